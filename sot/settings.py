@@ -1,0 +1,131 @@
+"""The SOT_* environment variables. Each is read when asked for, so a change takes effect at once."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+MAX_THREADS = 256
+_MAX_LOG_LEVEL = 3
+_SWITCHES = {
+    **dict.fromkeys(("1", "true", "on", "yes"), True),
+    **dict.fromkeys(("", "0", "false", "off", "no"), False),
+}
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+
+_complaints: set[tuple[str, str]] = set()
+
+
+def strict() -> bool:
+    """Whether a fault inside sot raises instead of falling back."""
+    return _switch("SOT_STRICT")
+
+
+def disabled() -> bool:
+    """Whether everything runs plain."""
+    return _switch("SOT_DISABLE")
+
+
+def log_level() -> int:
+    """How much is logged, from 0 (nothing) to 3."""
+    text = _word("SOT_LOG")
+    if text in _SWITCHES:
+        return int(_SWITCHES[text])
+    level = _whole_number(text)
+    if level is None:
+        _complain("SOT_LOG", "0, 1, 2 or 3", "logging is off")
+        return 0
+    return min(level, _MAX_LOG_LEVEL)
+
+
+def thread_count() -> int:
+    """How many threads a kernel may use, the caller's included."""
+    text = _word("SOT_NUM_THREADS")
+    count = _whole_number(text)
+    if text and not count:
+        _complain("SOT_NUM_THREADS", "a whole number, 1 or more", "using the default")
+    # OpenMP takes a list, one count for each level of nesting. A bad one is not ours to report.
+    count = count or _whole_number(_word("OMP_NUM_THREADS").partition(",")[0].strip())
+    return min(count or _usable_cpus(), MAX_THREADS)
+
+
+def cache_dir() -> Path | None:
+    """The folder for compiled code, or None if the cache is off."""
+    if "SOT_CACHE_DIR" in os.environ:
+        return _path("SOT_CACHE_DIR", "a folder, or nothing to turn the cache off", _default_cache_dir())
+    return _default_cache_dir()
+
+
+def profile_path() -> Path | None:
+    """The Chrome trace file to write, if any."""
+    return _path("SOT_PROFILE", "a file name, such as trace.json", None)
+
+
+def _word(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
+def _whole_number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 20 else None
+
+
+def _switch(name: str) -> bool:
+    value = _SWITCHES.get(_word(name))
+    if value is None:
+        _complain(name, "1, true, on, 0, false or off", "it stays off")
+    return bool(value)
+
+
+def _path(name: str, expected: str, default: Path | None) -> Path | None:
+    switch = _SWITCHES.get(_word(name))
+    if switch is None:
+        return Path(os.path.abspath(os.path.expanduser(os.environ[name])))
+    if switch and default is None:
+        _complain(name, expected, "it stays off")
+    return default if switch else None
+
+
+def _complain(name: str, expected: str, outcome: str) -> None:
+    value = os.environ[name]
+    if (name, value) not in _complaints:
+        _complaints.add((name, value))
+        print(f"sot: {name}={value!r} is not valid (expected {expected}); {outcome}.", file=sys.stderr)
+
+
+def _default_cache_dir() -> Path | None:
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    candidates = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(usual))
+    return next((Path(folder, "sot") for folder in candidates if os.path.isabs(folder)), None)
+
+
+def _usable_cpus() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min([cpus, *_cpu_quotas()])
+
+
+def _cpu_quotas() -> Iterator[int]:
+    """The quota, in CPUs, of each control group that holds this process. A parent's binds too."""
+    for line in _read(_CGROUP_MEMBERSHIP).splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if not controllers:
+            root, files = _CGROUP_ROOT, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            root, files = _CGROUP_ROOT / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        leaf = Path(group.lstrip("/"))
+        for folder in (leaf, *leaf.parents):
+            words = [word for file in files for word in _read(root / folder / file).split()]
+            quota, period = map(_whole_number, words) if len(words) == 2 else (None, None)
+            if quota and period:
+                yield math.ceil(quota / period)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

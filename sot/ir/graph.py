@@ -1,0 +1,252 @@
+"""Values, nodes, regions and snapshots.
+
+Values are assigned once, and arrays are mutable: nodes take effect in the order of their region.
+A region sees every value defined before it in the regions around it. A symbolic size is an
+expression over Python-int values. Where a size is first known together with its array (a carried
+array, a call-out's result), that int stands in the same list of parameters or results.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+
+from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Symbol, relate, substitute, symbols_in
+from sot.ir.types import BOOL, INT, OBJECT, ArrayType, Type, scalar_type_of
+
+
+class Value(Symbol):
+    """A node's result, a region's parameter or a graph's input. Only a result has a `node`."""
+
+    __slots__ = ("node", "type")
+
+    def __init__(self, type: Type, low: int = INT_MIN, high: int = INT_MAX) -> None:
+        super().__init__(low, high)
+        self.type = type
+        self.node: Node | None = None
+
+    def __repr__(self) -> str:
+        return f"v{self.serial}"
+
+
+class Undefined(enum.Enum):
+    UNDEFINED = enum.auto()
+
+
+UNDEFINED: Final = Undefined.UNDEFINED
+"""Stands for an array or object on a path that has none. It is passed on but never read; Python sees None."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Held:
+    """A constant Python object as an operand."""
+
+    value: object
+
+
+Operand: TypeAlias = Value | Expr | Condition | bool | int | float | complex | np.generic | Held | Undefined
+"""An `Expr` is a Python int and a `Condition` a Python bool. A Python-int `Value` is used through an `Expr`."""
+
+
+def as_operand(value: Value) -> Operand:
+    return Expr.of(value) if value.type == INT else value
+
+
+def type_of(operand: Operand) -> Type:
+    if isinstance(operand, Value):
+        return operand.type
+    if isinstance(operand, Expr):
+        return INT
+    if isinstance(operand, Condition):
+        return BOOL
+    return scalar_type_of(operand) or OBJECT
+
+
+def values_in(operand: Operand) -> Iterator[Value]:
+    if isinstance(operand, Value):
+        yield operand
+    elif isinstance(operand, Expr | Condition):
+        for symbol in symbols_in(operand if isinstance(operand, Expr) else operand.expr):
+            assert isinstance(symbol, Value)
+            yield symbol
+
+
+def values_in_type(type: Type) -> Iterator[Value]:
+    if isinstance(type, ArrayType):
+        for size in type.shape + type.strides:
+            yield from values_in(size)
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A line of the user's code. `namespace` is its globals, where warnings keep their registry."""
+
+    filename: str
+    line: int
+    function: str
+    namespace: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Snapshot:
+    """How to leave the graph just before a node: hand `values` to the driver, with `state`, which is its own."""
+
+    values: tuple[Operand, ...]
+    state: object
+
+
+class Outcome(enum.Enum):
+    """What became of the instruction at a side exit."""
+
+    NOT_RUN = enum.auto()
+    RAISED = enum.auto()
+    RETURNED = enum.auto()
+
+
+class SideExit(Exception):
+    """Raised by a compiled graph to leave at a snapshot. `payload` is what was raised or returned."""
+
+    def __init__(
+        self, state: object, values: tuple[Any, ...], outcome: Outcome = Outcome.NOT_RUN, payload: Any = None
+    ) -> None:
+        self.state, self.values, self.outcome, self.payload = state, values, outcome, payload
+
+
+class Kind(enum.Enum):
+    """The family of an op. `sot.ops.primitives` states each family's contract."""
+
+    CONTROL = enum.auto()
+    NUMBER = enum.auto()
+    ELEMENTWISE = enum.auto()
+    VIEW = enum.auto()
+    CREATE = enum.auto()
+    MEMORY = enum.auto()
+    REDUCE = enum.auto()
+    PRODUCT = enum.auto()
+    CALL = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """An operation. `meaning(*operands, **attrs)` performs it with NumPy and gives the result, or a tuple of several.
+
+    `shaped`: the meaning also takes `result`, the first result's type with its sizes evaluated.
+    `writes`: it changes the array that is its first operand. `function`: the ufunc or Python function it applies.
+    """
+
+    name: str
+    kind: Kind
+    meaning: Callable[..., Any] | None = None
+    function: Any = None
+    shaped: bool = False
+    writes: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One operation. `attrs` holds constants only. A node that can fail has a `snapshot`, and is never dropped."""
+
+    op: Op
+    operands: tuple[Operand, ...]
+    results: tuple[Value, ...] = ()
+    attrs: dict[str, Any] = field(default_factory=dict)
+    regions: tuple[Region, ...] = ()
+    location: Location | None = None
+    snapshot: Snapshot | None = None
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.node = self
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether the node itself, leaving aside its regions, changes something that already exists."""
+        return self.op.writes or bool(self.attrs.get("effectful"))
+
+    def uses(self) -> Iterator[Value]:
+        """What the node, its snapshot, its types and its regions' results name. Nested nodes answer for themselves."""
+        operands = [*self.operands, *(self.snapshot.values if self.snapshot else ())]
+        declared = list(self.results)
+        for region in self.regions:
+            operands += region.results or ()
+            declared += region.params
+        for operand in operands:
+            yield from values_in(operand)
+        for value in declared:
+            yield from (used for used in values_in_type(value.type) if used not in declared)
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """Nodes in order. `results` is None where control never reaches the end, because every path exits."""
+
+    params: tuple[Value, ...] = ()
+    nodes: list[Node] = field(default_factory=list)
+    results: tuple[Operand, ...] | None = None
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """A function of `body.params` that returns the tuple `body.results` or raises `SideExit`.
+
+    `facts` hold for the inputs on every call. Inputs may overlap in memory, or be the same object.
+    """
+
+    name: str
+    body: Region
+    facts: tuple[Condition, ...] = ()
+
+
+def replace_in_size(size: Size, mapping: Mapping[Any, Any]) -> Size:
+    if isinstance(size, int) or not any(symbol in mapping for symbol in symbols_in(size)):
+        return size
+    return substitute(size, mapping.get)
+
+
+def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:
+    """Apply a mapping from values to operands."""
+    if isinstance(operand, Value):
+        replaced: Operand = mapping.get(operand, operand)
+        return replaced
+    if isinstance(operand, Expr):
+        return replace_in_size(operand, mapping)
+    if isinstance(operand, Condition):
+        return relate(replace_in_size(operand.expr, mapping), operand.relation)
+    return operand
+
+
+def replace_uses(region: Region, mapping: Mapping[Any, Any]) -> None:
+    """Apply a mapping from values to operands, in place, to every use and type in the region."""
+
+    def replace_all(operands: Iterable[Operand]) -> tuple[Operand, ...]:
+        return tuple(replace_in(operand, mapping) for operand in operands)
+
+    def retype(values: Iterable[Value]) -> None:
+        for value in values:
+            if isinstance(value.type, ArrayType):
+                value.type = value.type.map_sizes(lambda size: replace_in_size(size, mapping))
+
+    retype(region.params)
+    for node in region.nodes:
+        node.operands = replace_all(node.operands)
+        retype(node.results)
+        if node.snapshot:
+            node.snapshot = Snapshot(replace_all(node.snapshot.values), node.snapshot.state)
+        for inner in node.regions:
+            replace_uses(inner, mapping)
+    if region.results is not None:
+        region.results = replace_all(region.results)

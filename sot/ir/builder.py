@@ -89,9 +89,7 @@ class Builder:
         self.node_count += 1
         self.effect_count += node.has_effect
 
-    def emit(
-        self, op: Op, operands: Sequence[Operand], type: Type, *, can_fail: bool = False, **attrs: Any
-    ) -> Value:
+    def emit(self, op: Op, operands: Sequence[Operand], type: Type, *, can_fail: bool = False, **attrs: Any) -> Value:
         """Add a node that has one result."""
         return self.add(op, operands, [Value(type)], can_fail=can_fail, **attrs).result
 
@@ -219,9 +217,7 @@ class Builder:
         self.facts = self.facts.assuming(truth)
         if truth.relation != "==":
             return
-        for monomial, factor in sorted(truth.expr.terms.items(), key=lambda term: [a.key for a in term[0]])[
-            ::-1
-        ]:
+        for monomial, factor in sorted(truth.expr.terms.items(), key=lambda term: [a.key for a in term[0]])[::-1]:
             # Only inputs are renamed, and only to inputs: those are defined everywhere.
             if len(monomial) == 1 and isinstance(symbol := monomial[0], Value) and abs(factor) == 1:
                 solution = as_operand(symbol)

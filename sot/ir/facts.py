@@ -163,8 +163,7 @@ class Facts:
         atom = max(bounded, key=lambda atom: atom.key)
         parts = _split(size, atom)
         return parts is not None and any(
-            all(self._never_negative(case, depth - 1) for case in cases)
-            for cases in self._bounds_by_atom(atom, *parts)
+            all(self._never_negative(case, depth - 1) for case in cases) for cases in self._bounds_by_atom(atom, *parts)
         )
 
     def _bounds_by_atom(self, atom: Atom, factor: Size, rest: Size) -> Iterator[tuple[Size, ...]]:

@@ -65,9 +65,7 @@ class _Printer:
 
     def node(self, node: Node) -> str:
         arguments = [self.operand(operand) for operand in node.operands]
-        arguments += [
-            f"{key}={_constant(value)}" for key, value in node.attrs.items() if key not in _HIDDEN_ATTRS
-        ]
+        arguments += [f"{key}={_constant(value)}" for key, value in node.attrs.items() if key not in _HIDDEN_ATTRS]
         text = f"{node.op.name}({', '.join(arguments)})"
         if "name" in node.attrs:
             text = f"{node.op.name} {node.attrs['name']}({', '.join(arguments)})"

@@ -72,9 +72,7 @@ def ufunc_op(ufunc: np.ufunc) -> Op:
     NumPy scalars, which warns of integer overflow. An integer `power` has had its exponents checked.
     """
 
-    def meaning(
-        *inputs: Any, loop: tuple[DType, ...], spelling: Any = None, scalar_rules: bool = False
-    ) -> Any:
+    def meaning(*inputs: Any, loop: tuple[DType, ...], spelling: Any = None, scalar_rules: bool = False) -> Any:
         return spelling(*inputs) if spelling else ufunc(*inputs, signature=(*loop, None), casting="unsafe")
 
     return Op(ufunc.__name__, Kind.ELEMENTWISE, meaning, ufunc)
@@ -136,9 +134,7 @@ Indices are in range and not negative, except that the start of an empty slice m
 """
 
 TRANSPOSE = Op("transpose", Kind.VIEW, lambda array, *, axes: array.transpose(axes))
-BROADCAST = Op(
-    "broadcast", Kind.VIEW, lambda array, *, result: np.broadcast_to(array, result.shape), shaped=True
-)
+BROADCAST = Op("broadcast", Kind.VIEW, lambda array, *, result: np.broadcast_to(array, result.shape), shaped=True)
 
 DIAGONAL = Op("diagonal", Kind.VIEW, lambda array: array.diagonal(0, -2, -1))
 """(array): the main diagonal of the last two axes, as the last axis."""
@@ -186,9 +182,7 @@ def index_map(node: Node) -> tuple[AxisIndex, ...] | None:
     if node.op is TRANSPOSE:
         sources = [[node.attrs["axes"].index(axis)] for axis in range(rank)]
     elif node.op is BROADCAST:
-        sources = [
-            [] if size == 1 else [axis + view.ndim - rank] for axis, size in enumerate(base.type.shape)
-        ]
+        sources = [[] if size == 1 else [axis + view.ndim - rank] for axis, size in enumerate(base.type.shape)]
     elif node.op is DIAGONAL:
         sources = [[min(axis, rank - 2)] for axis in range(rank)]
     elif node.op is WINDOWS:

@@ -1,0 +1,117 @@
+"""Builds the code objects behind `resume`, `revive` and `intercept_calls`."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import CodeType
+
+from opcodes.assembler import Catch
+from opcodes.emitter import ENTRY, SUSPENDS, Emitter, OnCall, reachable
+from opcodes.instructions import Opcode
+from opcodes.layouts import METHOD_NULL
+from opcodes.liveness import WRITES_SLOT, all_successors
+from opcodes.program import Program
+from opcodes.states import StateEmitter
+
+
+def resuming_code(
+    program: Program, pc: int, stops: frozenset[int], throws: bool, on_call: OnCall | None, returned: int
+) -> CodeType:
+    step = program.steps[pc]
+    if throws:
+        arrivals = reachable(program, [step.handler.target] if step.handler else [], stops)
+        layout = step.op_layout[: step.handler.depth] if step.handler else ""
+    else:
+        arrivals = reachable(program, all_successors(program.instructions, pc), stops)
+        layout = step.layout
+    stops &= arrivals
+    performed = arrivals - stops if throws else arrivals - stops | {pc}
+    written = {program.instructions[at].arg for at in performed if program.instructions[at].opcode in WRITES_SLOT}
+
+    emitter = StateEmitter(program, suspends=False, on_call=on_call)
+    emitter.binds_methods |= any(METHOD_NULL in program.steps[stop].layout for stop in stops)
+    out = emitter.out
+    emitter.copy_free_variables()
+    emitter.start(program.instructions[pc].line)
+    emitter.load_state(pc, layout, with_marks=bool(stops), throws=throws)
+    out.jump("JUMP", ENTRY)
+    emitter.declare_cells()
+    if throws:
+        out.mark(ENTRY)
+        _throw(emitter, pc, len(layout))
+    for at in sorted(performed | stops):
+        emitter.arrive(at)
+        if at in stops:
+            emitter.return_state(at, written)
+        if at == pc and not throws:
+            out.mark(ENTRY)
+        if at in performed:
+            if program.instructions[at].opcode is Opcode.RETURN:
+                _pair_result(emitter, at, returned)
+            emitter.perform(at)
+    return emitter.finish()
+
+
+def _throw(emitter: Emitter, pc: int, depth: int) -> None:
+    """Raises the top of the stack. It is the handled exception meanwhile, so its context stays as it is."""
+    out, raised = emitter.out, object()
+    position = emitter.program.steps[pc].op.position
+    line = emitter.program.instructions[pc].line
+    out.position = position if position[0] else (line, line, None, None)
+    out.add("PUSH_EXC_INFO")
+    out.catch = Catch(raised, depth + emitter.stack_shift + 1)
+    out.add("RAISE_VARARGS", 1)
+    out.catch = None
+    out.mark(raised)
+    out.add("SWAP", 2)
+    out.add("POP_EXCEPT")
+    out.catch = emitter.catch_at(pc)
+    out.add("RERAISE", 0)
+
+
+def _pair_result(emitter: Emitter, pc: int, returned: int) -> None:
+    out = emitter.out
+    out.position, out.catch = emitter.program.steps[pc].op.position, None
+    out.load_constant(returned)
+    if emitter.stack_shift:
+        out.add("SWAP", 3)
+        out.add("POP_TOP")
+    else:
+        out.add("SWAP", 2)
+    out.add("BUILD_TUPLE", 2)
+
+
+@lru_cache(maxsize=256)
+def reviving_code(program: Program, pc: int | None) -> CodeType:
+    """A generator function of the state. With a `pc`, its first step yields None from there."""
+    emitter = StateEmitter(program, suspends=True)
+    out = emitter.out
+    emitter.copy_free_variables()
+    if pc is None:
+        emitter.load_state(0, "")
+        emitter.start(program.code.co_firstlineno)
+    else:
+        emitter.start(program.instructions[pc].line)
+        emitter.load_state(pc, program.steps[pc].layout[:-1])
+        out.load_constant(None)
+        out.jump("JUMP", pc)
+        emitter.declare_cells()
+    for at in sorted(reachable(program, [pc or 0])):
+        emitter.arrive(at)
+        emitter.perform(at)
+    return emitter.finish()
+
+
+@lru_cache(maxsize=256)
+def intercepting_code(program: Program, on_call: OnCall) -> CodeType:
+    code = program.code
+    emitter = Emitter(program, suspends=bool(code.co_flags & SUSPENDS), on_call=on_call)
+    emitter.copy_free_variables()
+    body = next(pc for pc, each in enumerate(program.instructions) if each.opcode is not Opcode.MAKE_CELL)
+    for pc in range(len(program.instructions)):
+        if pc == body:
+            emitter.start(code.co_firstlineno)
+        emitter.arrive(pc)
+        emitter.perform(pc)
+    emitter.end()
+    return emitter.out.finish(stack_size=code.co_stacksize + 4, flags=code.co_flags)

@@ -1,0 +1,197 @@
+"""Writes a program's instructions out again as CPython's own."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Final, TypeAlias
+
+from opcodes.assembler import NOWHERE, Assembler, Catch
+from opcodes.instructions import Opcode
+from opcodes.layouts import CALL_OPS, HIDDEN, call_size
+from opcodes.liveness import all_successors
+from opcodes.native import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, Op
+from opcodes.program import Program
+
+OnCall: TypeAlias = Callable[[Any], Any]
+
+SUSPENDS: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+ENTRY: Final = "entry"
+_STOP_ITERATION: Final = "stop iteration"
+_STOP_ITERATION_ERROR: Final = 3  # The intrinsic that turns StopIteration into RuntimeError.
+
+
+def reachable(program: Program, starts: Iterable[int], stops: Collection[int] = ()) -> set[int]:
+    """The pcs that control can arrive at from `starts`, going no further than `stops`."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        pc = pending.pop()
+        if pc not in stops:
+            fresh = set(all_successors(program.instructions, pc)) - found
+            found |= fresh
+            pending += fresh
+    return found
+
+
+def _bind_special(*found: Any) -> Any:
+    """LOAD_SPECIAL gives either a bound method, or a self and its method."""
+    if len(found) == 1:
+        return found[0]
+    owner, method = found
+    return type(method).__get__(method, owner, type(owner))
+
+
+class Emitter:
+    """The label of an instruction is its pc. Instructions keep their order, so jumps keep their direction."""
+
+    def __init__(self, program: Program, *, suspends: bool, on_call: OnCall | None = None) -> None:
+        self.program = program
+        self.out = Assembler(program.code)
+        self.suspends = suspends
+        self.on_call = on_call
+        self.binds_methods = on_call is not None
+        self.slot_shift = 0  # Slots of ours before the program's.
+        self.stack_shift = 0  # Stack entries of ours under the program's.
+        self._landings: dict[int, int] = {}
+
+    def copy_free_variables(self) -> None:
+        if self.program.code.co_freevars:
+            self.out.add("COPY_FREE_VARS", len(self.program.code.co_freevars))
+
+    def start(self, line: int) -> None:
+        self.out.position = (line, line, None, None)
+        if self.suspends:
+            self.out.add("RETURN_GENERATOR")
+            self.out.add("POP_TOP")
+        self.out.catch = self._outermost_catch()
+        self.out.add("RESUME", 0)
+        self.leave_user_code()
+
+    def leave_user_code(self) -> None:
+        self.out.position, self.out.catch = NOWHERE, None
+
+    def arrive(self, pc: int) -> None:
+        """Marks where jumps to `pc` land."""
+        if pc in self._landings:
+            source = self._landings[pc]
+            op = self.program.steps[source].op
+            self.out.position, self.out.catch = op.position, self.catch_at(source)
+            if op.name == "SEND":
+                self.out.mark(("thrown", pc))
+                self.out.add("CLEANUP_THROW")
+            self.out.mark(("landing", pc))
+            for name in LANDINGS[op.name]:
+                self.out.add(name)
+        self.out.mark(pc)
+
+    def perform(self, pc: int) -> None:
+        step, out = self.program.steps[pc], self.out
+        out.catch = None
+        for op in step.prelude:
+            out.position = op.position
+            self._add(op)
+        op, target = step.op, self.program.instructions[pc].target
+        out.position, out.catch = op.position, self.catch_at(pc)
+        if op.name in CONDITION_OPS and VERSION >= (3, 13):
+            out.add("TO_BOOL")
+        if op.name in CALL_OPS and self.on_call is not None:
+            size = call_size(op)
+            self._replace_callee(size - (step.op_layout[-size] in HIDDEN))
+        if op.name == "YIELD_VALUE":
+            self._yield(pc)
+        elif target is None:
+            self._add(op)
+        elif op.name in LANDINGS:
+            self._landings[target] = pc
+            out.jump(op.name, ("landing", target))
+        else:
+            out.jump(op.name, target)
+
+    def end(self) -> None:
+        if self._outermost_catch() is not None:
+            self.leave_user_code()
+            self.out.mark(_STOP_ITERATION)
+            self.out.add("CALL_INTRINSIC_1", _STOP_ITERATION_ERROR)
+            self.out.add("RERAISE", 1)
+
+    def catch_at(self, pc: int) -> Catch | None:
+        handler = self.program.steps[pc].handler
+        if handler is None:
+            return self._outermost_catch()
+        return Catch(handler.target, handler.depth + self.stack_shift, handler.pushes_lasti)
+
+    def _outermost_catch(self) -> Catch | None:
+        return Catch(_STOP_ITERATION, 0, True) if self.suspends and VERSION >= (3, 12) else None
+
+    def _add(self, op: Op) -> None:
+        out, name, arg = self.out, op.name, op.arg
+        match name:
+            case "SKIP":
+                pass
+            case "LOAD_CONST":
+                out.load_constant(arg)
+            case "LOAD_FAST":
+                out.load_slot(arg + self.slot_shift)
+            case "BINARY_SUBSCR":
+                out.load_item()
+            case "CALL":
+                out.call(*arg)
+            case "LOAD_ATTR" | "LOAD_METHOD" | "LOAD_SUPER_METHOD":
+                self._load_attribute(name, arg)
+            case "LOAD_SPECIALS":
+                self._enter_with(*arg)
+            case _:
+                out.add(name, arg + self.slot_shift if name in SLOT_OPS else arg)
+
+    def _load_attribute(self, name: str, arg: int) -> None:
+        is_method = name != "LOAD_ATTR"
+        keeps_self_apart = is_method and not self.binds_methods
+        if name == "LOAD_SUPER_METHOD":
+            self.out.add("LOAD_SUPER_ATTR", arg | keeps_self_apart)
+        elif VERSION >= (3, 12):
+            self.out.add("LOAD_ATTR", arg << 1 | keeps_self_apart)
+        else:
+            self.out.add("LOAD_METHOD" if keeps_self_apart else "LOAD_ATTR", arg)
+        if is_method and not keeps_self_apart:
+            self.out.make_callee()
+
+    def _enter_with(self, exit_method: int, enter_method: int) -> None:
+        out = self.out
+        out.add("COPY", 1)
+        out.add("LOAD_SPECIAL", exit_method)
+        out.load_constant(_bind_special)
+        out.add("SWAP", 3)
+        out.call(1)
+        out.make_callee()
+        out.add("SWAP", 2)
+        out.add("SWAP", 3)
+        out.add("LOAD_SPECIAL", enter_method)
+        out.call(0)
+
+    def _replace_callee(self, distance: int) -> None:
+        out = self.out
+        out.load_constant(self.on_call)
+        out.make_callee()
+        out.add("COPY", distance + 2)
+        out.call(1)
+        out.add("SWAP", distance + 1)
+        out.add("POP_TOP")
+
+    def _yield(self, pc: int) -> None:
+        out, step = self.out, self.program.steps[pc]
+        if not self.suspends:
+            out.catch = None
+            out.load_constant(RuntimeError)
+            out.make_callee()
+            out.load_constant(f"resumed code of {self.program.code.co_qualname} cannot yield: use revive")
+            out.call(1)
+            out.add("RAISE_VARARGS", 1)
+            return
+        before = self.program.instructions[pc - 1]
+        if before.opcode is Opcode.SEND and "SEND" in LANDINGS:
+            out.catch = Catch(("thrown", before.target), len(step.op_layout) + self.stack_shift)
+        yield_arg, resume_arg = step.op.arg
+        out.add("YIELD_VALUE", yield_arg)
+        out.catch = self.catch_at(pc)
+        out.add("RESUME", resume_arg)

@@ -1,0 +1,145 @@
+"""A code object, decoded into neutral instructions."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from functools import cached_property
+from types import CodeType
+from typing import Final, NamedTuple
+
+from opcodes.flow import Flow
+from opcodes.instructions import Handler, Instruction, Opcode
+from opcodes.layouts import EXCEPTION, find_layouts, neutral_depth
+from opcodes.liveness import successors
+from opcodes.meanings import meaning
+from opcodes.native import SLOT_OPS, Op, read_ops
+
+_FRAME_READERS: Final = frozenset({"locals", "vars", "dir", "eval", "exec"})
+
+
+class Step(NamedTuple):
+    """How CPython performs one neutral instruction."""
+
+    layout: str  # Before the prelude.
+    prelude: tuple[Op, ...]  # Only moves NULLs.
+    op: Op
+    op_layout: str
+    handler: Handler | None  # Its target is a pc, but its depth counts NULLs.
+
+
+class Program:
+    """Get one from `decode`. Every pc is reachable from pc 0."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code: Final = code
+        cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
+        self.slot_names: Final = code.co_varnames + cells + code.co_freevars
+        instructions, steps = _translate(code)
+        self.instructions: Final = instructions
+        self.steps: Final = steps
+        self.depths: Final = tuple(neutral_depth(step.layout) for step in steps)
+
+    def __repr__(self) -> str:
+        return f"<Program {self.code.co_qualname}, {len(self.instructions)} instructions>"
+
+    def resumable(self, pc: int) -> bool:
+        """False where an exception is in flight or is being handled."""
+        return EXCEPTION not in self.steps[pc].layout
+
+    def catches(self, pc: int) -> bool:
+        """Whether an exception at `pc` reaches an `except`, `finally` or `with` of this frame."""
+        handler = self.instructions[pc].handler
+        while handler is not None:
+            if self.steps[handler.target].op.name in ("PUSH_EXC_INFO", "END_ASYNC_FOR"):
+                return True
+            handler = self.instructions[handler.target].handler
+        return False
+
+    def successors(self, pc: int) -> frozenset[int]:
+        """Where control may go from `pc` without an exception."""
+        return frozenset(successors(self.instructions, pc))
+
+    @cached_property
+    def loop_headers(self) -> frozenset[int]:
+        """The targets of backward jumps: every loop header, and perhaps more."""
+        return frozenset(
+            instruction.target
+            for pc, instruction in enumerate(self.instructions)
+            if instruction.target is not None and instruction.target <= pc
+        )
+
+    @cached_property
+    def comprehension_slots(self) -> frozenset[int]:
+        """The slots that an inlined comprehension empties for a while."""
+        return frozenset(each.arg for each in self.instructions if each.opcode is Opcode.TAKE_LOCAL)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.instructions, self._implicit_reads())
+
+    def _implicit_reads(self) -> frozenset[int]:
+        """The slots that something other than a neutral instruction may read."""
+        slots = set()
+        if "__class__" in self.code.co_freevars:  # super() finds its arguments in the frame.
+            slots |= {0, self.slot_names.index("__class__")}
+        for instruction, step in zip(self.instructions, self.steps, strict=True):
+            if instruction.opcode is Opcode.LOAD_GLOBAL and instruction.arg in _FRAME_READERS:
+                return frozenset(range(len(self.slot_names)))
+            if instruction.opcode is Opcode.OTHER and step.op.name in SLOT_OPS:
+                slots.add(step.op.arg)
+        return frozenset(slots)
+
+
+# A program holds its code, so the id stays that code's for as long as the entry exists.
+_programs: Final[weakref.WeakValueDictionary[int, Program]] = weakref.WeakValueDictionary()
+_recent: Final[deque[Program]] = deque(maxlen=256)
+
+
+def decode(code: CodeType) -> Program:
+    """The program of `code`: the same object for as long as anything holds it."""
+    program = _programs.get(id(code))
+    if program is None:
+        if not isinstance(code, CodeType):
+            raise TypeError(f"decode needs a code object, not {type(code).__name__}")
+        program = _programs.setdefault(id(code), Program(code))
+        _recent.append(program)
+    return program
+
+
+def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Step, ...]]:
+    ops = read_ops(code)
+    reachable = [(i, ops[i], layout) for i, layout in enumerate(find_layouts(ops)) if layout is not None]
+    targets = {op.target for _, op, _ in reachable if op.name != "SKIP"}
+
+    # An operation with no neutral meaning joins the next one, unless a jump lands between them.
+    groups = []
+    pc_of: dict[int, int] = {}
+    prelude: list[Op] = []
+    start = None
+    for position, (index, op, layout) in enumerate(reachable):
+        pc_of[index] = len(groups)
+        start = layout if start is None else start
+        neutral = meaning(code, op, layout)
+        if neutral is None and reachable[position + 1][0] not in targets:
+            prelude.append(op)
+            continue
+        groups.append((neutral or (Opcode.NOP, None), Step(start, tuple(prelude), op, layout, None)))
+        prelude, start = [], None
+
+    instructions, steps = [], []
+    line = code.co_firstlineno
+    for (opcode, arg), step in groups:
+        op = step.op
+        line = op.position[0] or line
+        target = None if op.target is None or opcode is Opcode.NOP else pc_of[op.target]
+        handler = op.handler
+        if handler is not None and handler.depth <= len(step.op_layout):
+            step = step._replace(handler=Handler(pc_of[handler.target], handler.depth, handler.pushes_lasti))
+            depth = neutral_depth(step.op_layout[: handler.depth])
+            handler = Handler(pc_of[handler.target], depth, handler.pushes_lasti)
+        else:
+            handler = None
+        instructions.append(Instruction(opcode, arg, line, target, handler))
+        steps.append(step)
+    return tuple(instructions), tuple(steps)

@@ -1,0 +1,85 @@
+"""Hands a frame to CPython, for one instruction or for good.
+
+A *state* is one list: every slot (UNBOUND where empty), then the neutral stack.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator, Iterable
+from types import CellType, CodeType, FunctionType
+from typing import Any, Final
+
+from opcodes.instructions import Opcode
+from opcodes.program import Program, decode
+
+RETURNED: Final = -1
+"""Stands where a pc would, when the function has returned."""
+
+
+def resume(
+    program: Program,
+    pc: int,
+    globals: dict[str, Any],
+    *,
+    stops: Iterable[int] = frozenset(),
+    throws: bool = False,
+    on_call: Callable[[Any], Any] | None = None,
+) -> Callable[[list[Any]], tuple[int, Any]]:
+    """A function that empties a state into a real frame, and runs that from `pc`.
+
+    It gives `(stop, state)` when control next arrives at one of `stops`, or `(RETURNED, value)`. With
+    `throws`, the state ends with an exception, which the instruction at `pc` raises. `on_call` maps each
+    callee to what is called in its place. Reaching a YIELD is an error: see `revive`.
+    """
+    from opcodes.building import resuming_code  # Loads bytecode.
+
+    stops = frozenset(stops)
+    for at in (pc, *stops):
+        _check_resumable(program, at)
+    return _state_function(resuming_code(program, pc, stops, throws, on_call, RETURNED), globals)
+
+
+def revive(program: Program, pc: int | None, globals: dict[str, Any], state: list[Any]) -> Generator[Any, Any, Any]:
+    """A real generator, suspended at the YIELD at `pc`. It empties `state`, which lacks the yielded value.
+
+    With no `pc` it has not started, and `state` is the slots as they are before pc 0.
+    """
+    from opcodes.building import reviving_code  # Loads bytecode.
+
+    if not program.code.co_flags & inspect.CO_GENERATOR:
+        raise ValueError(f"{program.code.co_qualname} is not a generator function")
+    if pc is not None:
+        _check_resumable(program, pc)
+        if program.instructions[pc].opcode is not Opcode.YIELD:
+            raise ValueError(f"pc {pc} of {program.code.co_qualname} is not a YIELD")
+    generator: Generator[Any, Any, Any] = _state_function(reviving_code(program, pc), globals)(state)
+    if pc is not None:
+        next(generator)
+    return generator
+
+
+def intercept_calls(function: FunctionType, on_call: Callable[[Any], Any]) -> FunctionType:
+    """A copy of `function` that calls `on_call(callee)` in place of each callee."""
+    from opcodes.building import intercepting_code  # Loads bytecode.
+
+    code = intercepting_code(decode(function.__code__), on_call)
+    copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = function.__qualname__
+    copy.__module__ = function.__module__
+    copy.__doc__ = function.__doc__
+    copy.__dict__.update(function.__dict__)
+    return copy
+
+
+def _check_resumable(program: Program, pc: int) -> None:
+    if not 0 <= pc < len(program.instructions):
+        raise ValueError(f"{program.code.co_qualname} has no pc {pc}")
+    if not program.resumable(pc):
+        raise ValueError(f"pc {pc} of {program.code.co_qualname} is inside an exception handler")
+
+
+def _state_function(code: CodeType, globals: dict[str, Any]) -> FunctionType:
+    # The state's cells replace these. Until then a debugger may look, and must find cells.
+    return FunctionType(code, globals, closure=tuple(CellType() for _ in code.co_freevars))

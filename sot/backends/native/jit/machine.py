@@ -1,0 +1,64 @@
+"""Facts about the CPU that we compile for."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+_USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
+
+
+@dataclass(frozen=True)
+class Host:
+    triple: str
+    cpu: str
+    feature_string: str  # As LLVM spells it, with the absent features too.
+    l1_bytes: int
+    l2_bytes: int
+    l3_bytes: int
+
+    @functools.cached_property
+    def features(self) -> frozenset[str]:
+        return frozenset(word[1:] for word in self.feature_string.split(",") if word.startswith("+"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or "fma" in self.features
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and "avx512f" not in self.features else 32
+
+
+@functools.cache
+def host() -> Host:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()  # For inline assembly.
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # Some systems do not say. The CPU's name then implies them.
+        features = ""
+    caches = _USUAL_CACHE_BYTES | _data_cache_bytes()
+    return Host(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2], caches[3])
+
+
+def _data_cache_bytes() -> dict[int, int]:
+    try:
+        return {
+            int((cache / "level").read_text()): int((cache / "size").read_text().strip().rstrip("K")) << 10
+            for cache in _CACHES.glob("index*")
+            if (cache / "type").read_text().strip() != "Instruction"
+        }
+    except (OSError, ValueError):
+        return {}

@@ -1,0 +1,76 @@
+"""Link-time symbols for things in this process: NumPy's C API, types, dtypes and shared state."""
+
+import ctypes
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native import jit
+from sot.backends.native.support import emit
+from sot.backends.native.support.code import Field
+
+# Positions in NumPy's API tables, which its ABI fixes.
+_NUMPY_API = {
+    "PyArray_NewFromDescr": ("_ARRAY_API", 94),
+    "PyArray_SetBaseObject": ("_ARRAY_API", 282),
+    "PyDataMem_GetHandler": ("_ARRAY_API", 305),
+    "PyUFunc_GiveFloatingpointErrors": ("_UFUNC_API", 46),
+}
+_DTYPES = {str(np.dtype(char).num): np.dtype(char) for char in "?bBhHiIlLqQefdgFDG"}
+_TYPES: dict[str, type] = {
+    **{cls.__name__: cls for cls in (bool, int, float, complex, tuple, list, dict, str, slice, np.ndarray)},
+    **{number: dtype.type for number, dtype in _DTYPES.items()},
+}
+_TYPE_NAMES = {cls: name for name, cls in _TYPES.items()}
+
+
+def python_function(name: str, returns: Any, *parameters: Any) -> Any:
+    """A function of CPython's C API. Those in `ctypes.pythonapi` are shared, so we leave their types alone."""
+    return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
+
+
+def peek(address: int, field: Field) -> int:
+    return int.from_bytes(ctypes.string_at(address + field.offset, field.size), "little")
+
+
+def poke(address: int, field: Field, value: int) -> None:
+    ctypes.memmove(address + field.offset, value.to_bytes(field.size, "little"), field.size)
+
+
+def permanent_memory(nbytes: int) -> int:
+    """Zeroed memory on a cache line. It is never freed: native threads may use it while Python exits."""
+    calloc = python_function("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+    return int(calloc(nbytes + 64, 1) + 63) & -64
+
+
+@functools.cache
+def numpy_api_address(name: str) -> int:
+    table, index = _NUMPY_API[name]
+    capsule = getattr(importlib.import_module("numpy._core._multiarray_umath"), table)
+    open_capsule = python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return peek(open_capsule(capsule, None), Field(8 * index))
+
+
+numpy_api = jit.provide_symbols("numpy", numpy_api_address)
+_dtype_symbol = jit.provide_symbols("dtype", lambda number: id(_DTYPES[number]))
+_type_symbol = jit.provide_symbols("type", lambda name: id(_TYPES[name]))
+_bool_symbol = jit.provide_symbols("bool", lambda name: id(np.bool_(name == "True")))
+
+
+def dtype_object(b: ir.IRBuilder, dtype: np.dtype[Any]) -> ir.Value:
+    if str(dtype.num) not in _DTYPES or not dtype.isnative:
+        raise TypeError(f"native code cannot name the dtype {dtype!r}")
+    return emit.symbol(b, _dtype_symbol(dtype.num))
+
+
+def type_object(b: ir.IRBuilder, cls: type) -> ir.Value:
+    if cls not in _TYPE_NAMES:
+        raise TypeError(f"native code cannot name {cls!r}: pass it as a constant")
+    return emit.symbol(b, _type_symbol(_TYPE_NAMES[cls]))
+
+
+def numpy_bool(b: ir.IRBuilder, value: bool) -> ir.Value:
+    return emit.symbol(b, _bool_symbol(value))

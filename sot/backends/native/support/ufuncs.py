@@ -1,0 +1,67 @@
+"""Calling a ufunc's own inner loop from generated code."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native import jit
+from sot.backends.native.support import emit, layout, process
+from sot.backends.native.support.code import Field
+from sot.backends.native.support.emit import PTR, VOID, Int
+
+# Loops that the linker gave out. Code points into these objects.
+_linked_loops: dict[str, bytes | None] = {}
+
+
+def find_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> bytes | None:
+    """The function and data pointers of the loop for exactly these inputs and outputs, if it has one.
+
+    They are addresses: give them to the builtin as a constant, with the ufunc, and never put them in metadata.
+    """
+    if type(ufunc) is not np.ufunc or len(dtypes) != ufunc.nargs:
+        return None
+    if not all(dtype.kind in "biufc" and dtype.isnative for dtype in dtypes):
+        return None
+    functions, data, types, count = (
+        process.peek(id(ufunc), field)
+        for field in (layout.UFUNC_FUNCTIONS, layout.UFUNC_DATA, layout.UFUNC_TYPES, layout.UFUNC_LOOP_COUNT)
+    )
+    if not functions or not types:  # Its loops are registered in a newer way, which has no table.
+        return None
+    wanted = bytes(dtype.num for dtype in dtypes)
+    for index in range(count):
+        if ctypes.string_at(types + index * len(wanted), len(wanted)) == wanted:
+            entry = Field(8 * index)
+            function = process.peek(functions, entry)
+            return struct.pack("PP", function, data and process.peek(data, entry)) if function else None
+    return None
+
+
+def numpy_loop(b: ir.IRBuilder, ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> ir.Value:
+    """A loop of one of NumPy's own ufuncs, for `call_loop`. The linker finds it, so it needs no constant."""
+    if getattr(np, ufunc.__name__, None) is not ufunc:
+        raise TypeError(f"{ufunc.__name__} is not NumPy's own: use find_loop")
+    return emit.symbol(b, _loop_symbol(f"{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"))
+
+
+def call_loop(
+    b: ir.IRBuilder, loop: ir.Value, pointers: Sequence[ir.Value], sizes: Sequence[Int], steps: Sequence[Int]
+) -> None:
+    """`sizes` is the count and then any core sizes. `steps` are in bytes, and in NumPy's order."""
+    arrays = [emit.stack_array(b, values) for values in (pointers, sizes, steps)]
+    emit.call(b, emit.load(b, PTR, loop), VOID, *arrays, emit.load(b, PTR, loop, 8))
+
+
+def _link_loop(member: str) -> int:
+    name, _, chars = member.partition(".")
+    loop = _linked_loops.setdefault(member, find_loop(getattr(np, name), [np.dtype(char) for char in chars]))
+    if loop is None:
+        raise jit.LinkError(f"numpy.{name} has no loop for the types {chars}")
+    return id(loop) + layout.BYTES_CONTENT
+
+
+_loop_symbol = jit.provide_symbols("loop", _link_loop)

@@ -1,0 +1,149 @@
+import functools
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from sot.backends.native import jit
+from sot.backends.native.support import arrays, buffers, fpflags, gil, pool, scalars
+from sot.backends.native.support.code import Field, define
+from sot.backends.native.support.emit import F64, I32, I64, PTR, VOID
+from tests.native_support.harness import box, builtin, run_python
+
+
+def parallel(write_kernel):
+    """(array, count, chunk) -> the floating-point flags."""
+
+    def body(c, a):
+        with define(c.b.module, "_kernel", VOID, PTR, I64, I64) as (k, parameters):
+            write_kernel(k, *parameters)
+        arena, data, count, chunk = buffers.open_arena(c.b), arrays.data(c.b, a[0]), a.int(1), a.int(2)
+        gil.release_gil(c.b, arena)
+        fpflags.clear(c.b)
+        pool.parallel_for(c.b, k.b.function, data, count, chunk)
+        flags = fpflags.read(c.b)
+        buffers.close_arena(c.b, arena)
+        return box(c, flags)
+
+    return builtin(body)
+
+
+def add_chunk_start(c, data, begin, end):
+    with c.range(begin, end) as index:
+        (data + index * 8).atomic_update("add", Field(0), begin + 1)
+
+
+@functools.cache
+def marker():
+    return parallel(add_chunk_start)
+
+
+def check_marks(count, chunk):
+    marks = np.zeros(count, np.int64)
+    marker()(marks, count, chunk)
+    assert (marks == np.arange(count) // chunk * chunk + 1).all()
+
+
+def test_each_chunk_runs_once(threads):
+    for count in (0, 1, 2, 7, 100, 10_001):
+        for chunk in (1, 3, 100, 1 << 62):
+            check_marks(count, chunk)
+
+
+def test_concurrent_callers(threads):
+    marker()
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(check_marks, range(1, 1500), [7] * 1500))
+
+
+def test_nested_jobs(threads):
+    def rows(c, data, begin, end):
+        with define(c.b.module, "_inner", VOID, PTR, I64, I64) as (inner, parameters):
+            add_chunk_start(inner, *parameters)
+        pool.parallel_for(c.b, inner.b.function, data + begin * 80, 10, 5)
+
+    marks = np.zeros((50, 10), np.int64)
+    parallel(rows)(marks, 50, 1)
+    assert (marks == [1] * 5 + [6] * 5).all()
+
+
+@pytest.mark.parametrize("threads", [2], indirect=True)
+def test_a_workers_flags_reach_the_caller(threads):
+    def meet_then_divide(c, data, begin, end):
+        data.atomic_update("add", Field(0), 1)
+        with c.loop() as waiting:  # Only two threads can get past this.
+            waiting.leave_if(data.atomic_load(Field(0)).eq(2))
+            c.call("sched_yield", I32)
+        slot = data + 8 + begin * 8
+        slot.store(c.b.fdiv(F64(1), slot.load(F64)))
+
+    run = parallel(meet_then_divide)
+    assert run(np.array([0.0, 1.0, 0.0]), 2, 1) == fpflags.DIVIDE
+    assert run(np.array([0.0, 1.0, 2.0]), 2, 1) == 0
+
+
+def test_fork_and_exit(monkeypatch):
+    monkeypatch.setenv("SOT_NUM_THREADS", "3")
+    program = """
+        import os
+        from tests.native_support.harness import box, builtin
+        from tests.native_support.test_native_threads import check_marks
+        check_marks(1000, 10)
+        child = os.fork()
+        check_marks(1000, 10)
+        assert builtin(lambda c, a: box(c, 5))() == 5
+        if child:
+            print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(program, "-W", "error::DeprecationWarning") == "0"
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_signal_ends_a_native_loop(released):
+    def body(c, a):
+        arena = buffers.open_arena(c.b)
+        if released:
+            gil.release_gil(c.b, arena)
+        with c.loop() as forever:
+            forever.leave_if(gil.poll_signals(c.b, arena))
+        buffers.close_arena(c.b, arena)
+        return c.null
+
+    def interrupt(*_):
+        raise TimeoutError
+
+    spin = builtin(body)
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(TimeoutError):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
+            spin()
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_flags_of_a_division():
+    def body(c, a):
+        x, y = (scalars.unbox_python(c.b, a[index], float) for index in range(2))
+        fpflags.clear(c.b)
+        fpflags.pin(c.b, c.b.fdiv(fpflags.pin(c.b, x), y))
+        return box(c, fpflags.read(c.b))
+
+    divide = builtin(body, opt=jit.Opt.FULL)
+    pairs = [(1.0, 0.0), (1e300, 1e-300), (1e-300, 1e300), (0.0, 0.0), (1.0, 3.0)]
+    expected = [fpflags.DIVIDE, fpflags.OVERFLOW, fpflags.UNDERFLOW, fpflags.INVALID, 0]
+    assert [divide(*pair) for pair in pairs] == expected
+
+
+def test_raised_flags_are_reported_as_numpy_does():
+    def body(c, a):
+        fpflags.clear(c.b)
+        fpflags.raise_flags(c.b, a.int(0).to(I32))
+        c.return_if(fpflags.report(c.b, "log", fpflags.read(c.b)), c.null)
+
+    report = builtin(body)
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in log"):
+        report(fpflags.INVALID)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
+        report(fpflags.OVERFLOW)

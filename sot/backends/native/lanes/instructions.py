@@ -1,0 +1,137 @@
+"""Arithmetic, comparisons and conversions, with control over the flags that they raise.
+
+LLVM assumes that nobody reads the flags, so it speculates arithmetic and picks comparisons that
+signal on NaN. Its constrained intrinsics are the same instructions without those liberties.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from sot.backends.native.lanes.registers import Registers
+from sot.backends.native.lanes.types import mangled, register_type
+from sot.ops.bodies import Flags, Value
+from sot.ops.bodies.value import DType, where
+
+FLOAT_OPCODES = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+INTEGER_OPCODES = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl"}
+SIGNED_OPCODES = INTEGER_OPCODES | {"/": "sdiv", "%": "srem", ">>": "ashr"}
+UNSIGNED_OPCODES = INTEGER_OPCODES | {"/": "udiv", "%": "urem", ">>": "lshr"}
+PREDICATES = {"<": "olt", "<=": "ole", ">": "ogt", ">=": "oge", "==": "oeq", "!=": "une"}
+ROUNDED_STRICTLY = ("round.tonearest", "fpexcept.strict")
+
+
+class Instructions(Registers):
+    """The second layer of `Lanes`."""
+
+    def _declared(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Function:
+        module = self.builder.module
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        return module.globals.get(name) or ir.Function(module, signature, name)
+
+    def _call(self, name: str, result: ir.Type, operands: Sequence[ir.Value], *attrs: str) -> ir.Value:
+        return self.builder.call(self._declared(name, result, operands), operands, attrs=attrs)
+
+    def _constrained(
+        self, name: str, result: ir.Type, values: Sequence[Value], modes: Sequence[str], *attrs: str
+    ) -> ir.Value:
+        operands = [value.raw for value in values]
+        operands += [ir.MetaDataString(self.builder.module, mode) for mode in modes]
+        return self._call(f"llvm.experimental.constrained.{name}", result, operands, *attrs)
+
+    def _strict(self, name: str, *values: Value) -> Value:
+        type_ = values[0].raw.type
+        raw = self._constrained(f"{name}.{mangled(type_)}", type_, values, ROUNDED_STRICTLY)
+        return self.wrap(raw, values[0].dtype)
+
+    def binary(self, symbol: str, a: Value, b: Value) -> Value:
+        if a.dtype.kind == "f" and self.flags is Flags.GUARDED:
+            return self._strict(FLOAT_OPCODES[symbol], a, b)
+        opcodes = {"f": FLOAT_OPCODES, "i": SIGNED_OPCODES}.get(a.dtype.kind, UNSIGNED_OPCODES)
+        return self.wrap(getattr(self.builder, opcodes[symbol])(a.raw, b.raw), a.dtype)
+
+    def overflowing(self, symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
+        name = ("s" if a.dtype.kind == "i" else "u") + INTEGER_OPCODES[symbol]
+        result = ir.LiteralStructType([a.raw.type, register_type(np.bool_, self.count)])
+        both = self._call(f"llvm.{name}.with.overflow.{mangled(a.raw.type)}", result, [a.raw, b.raw])
+        value, wrapped = (self.builder.extract_value(both, index) for index in (0, 1))
+        return self.wrap(value, a.dtype), self.wrap(wrapped, np.bool_)
+
+    def negate(self, value: Value) -> Value:
+        return self.wrap(self.builder.fneg(value.raw), value.dtype) if value.dtype.kind == "f" else 0 - value
+
+    def intrinsic(self, name: str, *values: Value) -> Value:
+        if name in ("sqrt", "fma") and self.flags is Flags.GUARDED:
+            return self._strict(name, *values)
+        type_ = values[0].raw.type
+        raw = self._call(f"llvm.{name}.{mangled(type_)}", type_, [value.raw for value in values])
+        return self.wrap(raw, values[0].dtype)
+
+    def opaque(self, value: Value) -> Value:
+        return value if self.flags is Flags.IGNORED else self.intrinsic("arithmetic.fence", value)
+
+    def compare(self, symbol: str, a: Value, b: Value, *, quiet: bool = True) -> Value:
+        if a.dtype.kind != "f":
+            compare = self.builder.icmp_signed if a.dtype.kind == "i" else self.builder.icmp_unsigned
+            return self.wrap(compare(symbol, a.raw, b.raw), np.bool_)
+        is_equality = symbol in ("==", "!=")
+        # Vector equality and NaN tests are quiet as they are.
+        if not quiet or self.flags is Flags.IGNORED or (is_equality and (self.count > 1 or a is b)):
+            compare = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
+            return self.wrap(compare(symbol, a.raw, b.raw), np.bool_)
+        if self.count > 1 and not self.cpu.quiet_vector_compare:
+            numbers = a.eq(self.opaque(a)) & b.eq(self.opaque(b))
+            a, b = (self.opaque(where(numbers, side, 0)) for side in (a, b))
+            return numbers & self.compare(symbol, a, b, quiet=False)
+        name, mask = f"fcmp.{mangled(a.raw.type)}", register_type(np.bool_, self.count)
+        raw = self._constrained(name, mask, (a, b), (PREDICATES[symbol], "fpexcept.ignore"), "readnone")
+        return self.wrap(raw, np.bool_)
+
+    def view(self, value: Value, dtype: DTypeLike) -> Value:
+        return self.wrap(self.builder.bitcast(value.raw, register_type(dtype, self.count)), dtype)
+
+    def convert(self, value: Value, dtype: DTypeLike) -> Value:
+        source, target = value.dtype, np.dtype(dtype)
+        if source == target:
+            return value
+        if source.kind == "f":
+            return self._resized(value, target) if target.kind == "f" else self._truncated(value, target)
+        if target.kind == "f":
+            opcode = "sitofp" if source.kind == "i" else "uitofp"
+        elif source.kind == "b" or source.itemsize < target.itemsize:
+            opcode = "sext" if source.kind == "i" else "zext"
+        else:
+            opcode = "trunc"
+        return self.wrap(getattr(self.builder, opcode)(value.raw, register_type(target, self.count)), target)
+
+    def _resized(self, value: Value, target: DType) -> Value:
+        type_ = register_type(target, self.count)
+        # The fences keep LLVM from merging two conversions of float16 into one that the CPU lacks.
+        if target.itemsize > value.dtype.itemsize:
+            wide = self.wrap(self.builder.fpext(value.raw, type_), target)
+            return self.intrinsic("arithmetic.fence", wide) if value.dtype == np.float16 else wide
+        if self.flags is Flags.GUARDED:
+            name = f"fptrunc.{mangled(type_)}.{mangled(value.raw.type)}"
+            return self.wrap(self._constrained(name, type_, [value], ROUNDED_STRICTLY), target)
+        if target == np.float16:
+            value = self.intrinsic("arithmetic.fence", value)
+        return self.wrap(self.builder.fptrunc(value.raw, type_), target)
+
+    def _truncated(self, value: Value, target: DType) -> Value:
+        """Out of range, NumPy gives whatever the CPU's instruction does, so use the same one."""
+        size = max(target.itemsize, 4)
+        if target.kind == "u" and target.itemsize == size and self.cpu.x86:
+            top = 1 << 8 * size - 1
+            high = value >= float(top)
+            low = self._truncated(value - where(high, float(top), value.like(0)), np.dtype(f"i{size}"))
+            return where(high, low ^ top, low).view(target)
+        is_signed = target.kind == "i" or self.cpu.x86
+        type_ = register_type(f"i{size}", self.count)
+        name = f"{'fptosi' if is_signed else 'fptoui'}.{mangled(type_)}.{mangled(value.raw.type)}"
+        mode = "fpexcept.ignore" if self.flags is Flags.IGNORED else "fpexcept.strict"
+        raw = self._constrained(name, type_, [self.intrinsic("arithmetic.fence", value)], [mode])
+        return self.convert(self.wrap(raw, f"i{size}"), target)

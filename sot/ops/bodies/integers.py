@@ -1,0 +1,160 @@
+"""Bit operations, division, powers and overflow warnings of integers."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from sot.ops.bodies.floats import unsigned
+from sot.ops.bodies.registry import body
+from sot.ops.bodies.value import Value, everywhere, where
+
+T = TypeVar("T")
+
+body(np.bitwise_and, "b i u")(operator.and_)
+body(np.bitwise_or, "b i u")(operator.or_)
+body(np.bitwise_xor, "b i u")(operator.xor)
+body(np.invert, "b i u")(operator.invert)
+
+
+@body(np.bitwise_count, "i u", cost=6)
+def bitwise_count(x: Value) -> Value:
+    return abs(x).call("ctpop").to(np.uint8)
+
+
+@body(np.left_shift, "i u", cost=2)
+def left_shift(x: Value, count: Value) -> Value:
+    return where(unsigned(count) < x.width, x << count, 0)
+
+
+@body(np.right_shift, "i u", cost=2)
+def right_shift(x: Value, count: Value) -> Value:
+    if x.dtype.kind == "i":
+        return x >> unsigned(count).call("umin", x.width - 1).view(x.dtype)
+    return where(count < x.width, x >> count, 0)
+
+
+def is_smallest(x: Value) -> Value:
+    return x.eq(np.iinfo(x.dtype).min)
+
+
+def quotient_overflows(a: Value, b: Value) -> Value:
+    return is_smallest(a) & b.eq(-1) if a.dtype.kind == "i" else everywhere(a, False)
+
+
+def truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    """C's quotient and remainder, for operands that cannot trap."""
+    if a.lanes.count == 1 or a.width == 64 or b.constant is not None:
+        return a / b, a % b
+    # Vector units divide only floats, whose quotient is close enough to truncate exactly.
+    exact = np.float64 if a.width == 32 else np.float32
+    quotient = (a.to(exact) / b.to(exact)).to(a.dtype)
+    return quotient, a - quotient * b
+
+
+def floored_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    """Python's quotient and remainder, for operands that cannot trap."""
+    if b.constant is not None and b.constant > 0 and b.constant.bit_count() == 1:
+        return a >> b.constant.bit_length() - 1, a & b.constant - 1
+    quotient, rest = truncated_divmod(a, b)
+    if a.dtype.kind == "u":
+        return quotient, rest
+    past = rest < 0 if b.constant is not None and b.constant > 0 else rest.ne(0) & (rest ^ b < 0)
+    return quotient - past.to(a.dtype), where(past, rest + b, rest)
+
+
+def safe_divisor(a: Value, b: Value) -> Value:
+    """1 in the lanes that would trap, which gives them NumPy's remainder of 0."""
+    if b.constant not in (None, 0, -1):
+        return b
+    return where(b.eq(0) | quotient_overflows(a, b), 1, b)
+
+
+@body(np.divmod, "i u", cost=25, flags=True)
+def divmod_(a: Value, b: Value) -> tuple[Value, Value]:
+    a.lanes.signal("divide", b.eq(0))
+    a.lanes.signal("overflow", quotient_overflows(a, b))
+    quotient, rest = floored_divmod(a, safe_divisor(a, b))
+    return where(b.eq(0), 0, quotient), rest
+
+
+@body(np.floor_divide, "i u", cost=25, flags=True)
+def floor_divide(a: Value, b: Value) -> Value:
+    return divmod_(a, b)[0]
+
+
+@body(np.remainder, "i u", cost=25, flags=True)
+def remainder(a: Value, b: Value) -> Value:
+    a.lanes.signal("divide", b.eq(0))
+    return floored_divmod(a, safe_divisor(a, b))[1]
+
+
+@body(np.fmod, "i u", cost=20, flags=True)
+def fmod(a: Value, b: Value) -> Value:
+    a.lanes.signal("divide", b.eq(0))
+    return truncated_divmod(a, safe_divisor(a, b))[1]
+
+
+@body(np.reciprocal, "i u", cost=10, flags=True)
+def reciprocal(x: Value) -> Value:
+    return (1 / x.to(np.float64)).to(x.dtype)
+
+
+def repeated_product(base: T, count: int, multiply: Callable[[T, T], T]) -> T:
+    """`base` to a known positive power, by squaring."""
+    result = base
+    for digit in f"{count:b}"[1:]:
+        result = multiply(result, result)
+        if digit == "1":
+            result = multiply(result, base)
+    return result
+
+
+@body(np.power, "i u", cost=15)
+def power(x: Value, exponent: Value) -> Value:
+    """The caller has refused negative exponents."""
+    if exponent.constant is not None and exponent.constant >= 0:
+        return repeated_product(x, exponent.constant, operator.mul) if exponent.constant else x.like(1)
+
+    def step(result: Value, base: Value, rest: Value) -> Sequence[Value]:
+        return where((rest & 1).ne(0), result * base, result), base * base, rest >> 1
+
+    return x.lanes.repeat((x.like(1), x, unsigned(exponent)), lambda *state: state[2].ne(0), step)[0]
+
+
+@body(np.gcd, "i u", cost=300)
+def gcd(a: Value, b: Value) -> Value:
+    def step(x: Value, y: Value) -> Sequence[Value]:
+        return where(y.eq(0), x, y), truncated_divmod(x, y.call("umax", 1))[1]
+
+    magnitudes = unsigned(abs(a)), unsigned(abs(b))
+    return a.lanes.repeat(magnitudes, lambda _, y: y.ne(0), step)[0].view(a.dtype)
+
+
+@body(np.lcm, "i u", cost=320)
+def lcm(a: Value, b: Value) -> Value:
+    divisor = unsigned(gcd(a, b)).call("umax", 1)
+    return (unsigned(abs(a)) / divisor * unsigned(abs(b))).view(a.dtype)
+
+
+def warning_of_overflow(symbol: str, a: Value, b: Value) -> Value:
+    result, wrapped = a.lanes.overflowing(symbol, a, b)
+    a.lanes.signal("overflow", wrapped)
+    return result
+
+
+for _ufunc, _symbol in ((np.add, "+"), (np.subtract, "-"), (np.multiply, "*")):
+    body(_ufunc, "i u", flags=True, operator=True)(partial(warning_of_overflow, _symbol))
+
+
+@body(np.negative, "i u", flags=True, operator=True)
+def scalar_negative(x: Value) -> Value:
+    return warning_of_overflow("-", x.like(0), x)
+
+
+@body(np.absolute, "i", flags=True, operator=True)
+def scalar_absolute(x: Value) -> Value:
+    x.lanes.signal("overflow", is_smallest(x))
+    return abs(x)

@@ -1,0 +1,208 @@
+"""What bodies are written with: a value in every lane, and the emitter that makes its instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+DType: TypeAlias = np.dtype[Any]
+Flag: TypeAlias = Literal["divide", "overflow", "invalid"]
+Operand: TypeAlias = "Value | float"
+Body: TypeAlias = Callable[..., "Value"]
+
+
+class Flags(Enum):
+    """What the code around a body makes of the hardware's floating-point flags."""
+
+    IGNORED = "ignored"  # They are discarded, so the cheapest code will do.
+    WATCHED = "watched"  # They become warnings.
+    GUARDED = "guarded"  # They become warnings, and the code is conditional: it must not be speculated.
+
+
+class Emitter(Protocol):
+    """Machine operations on `count` lanes at once. A mask is a bool value."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def flags(self) -> Flags: ...
+
+    @property
+    def has_fma(self) -> bool: ...
+
+    def with_flags(self, flags: Flags) -> Emitter: ...
+
+    def wrap(self, raw: Any, dtype: DTypeLike) -> Value: ...
+
+    def constant(self, number: complex, dtype: DTypeLike) -> Value: ...
+
+    def binary(self, symbol: str, a: Value, b: Value) -> Value:
+        """One of `+ - * / % & | ^ << >>`. Integer division truncates, and may trap."""
+
+    def overflowing(self, symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
+        """An integer `+ - *`, and the mask of the lanes that wrapped."""
+
+    def negate(self, value: Value) -> Value: ...
+
+    def compare(self, symbol: str, a: Value, b: Value, *, quiet: bool = True) -> Value:
+        """Only `!=` holds for a NaN, which may raise the invalid flag unless `quiet`."""
+
+    def intrinsic(self, name: str, *values: Value) -> Value:
+        """An LLVM intrinsic whose result has the type of its operands."""
+
+    def convert(self, value: Value, dtype: DTypeLike) -> Value:
+        """C's conversion between real types on this machine; float16 only to and from float32."""
+
+    def view(self, value: Value, dtype: DTypeLike) -> Value: ...
+
+    def select(self, mask: Value, a: Value, b: Value) -> Value: ...
+
+    def opaque(self, value: Value) -> Value:
+        """The same floats, but the optimiser cannot move arithmetic on them to before this point."""
+
+    def pair(self, real: Value, imag: Value) -> Value: ...
+
+    def part(self, value: Value, index: int) -> Value: ...
+
+    def signal(self, flag: Flag, mask: Value) -> None:
+        """Raise a floating-point flag if any lane of the mask is set."""
+
+    def branch(self, mask: Value, rare: Callable[[], Value], usual: Callable[[], Value]) -> Value:
+        """Run `rare` if any lane of the mask is set, and `usual` if none is."""
+
+    def repeat(self, state: Sequence[Value], proceed: Body, step: Callable[..., Sequence[Value]]) -> Sequence[Value]:
+        """Replace `state` by `step(*state)` while any lane of `proceed(*state)` is set."""
+
+    def outline(self, name: str, body: Body, values: Sequence[Value]) -> Value:
+        """`body(*values)` as a function that is emitted once. Its arithmetic must raise no flag."""
+
+    def patch(self, name: str, mask: Value, usual: Value, body: Body, values: Sequence[Value]) -> Value:
+        """`usual`, with each masked lane replaced by `body` of that lane alone, on a cold path."""
+
+    def quietly(self, name: str, body: Body, values: Sequence[Value]) -> Value:
+        """`body(*values)` on a cold path that clears the flags which it raises."""
+
+    def libm(self, name: str, *values: Value) -> Value:
+        """The C library's function, lane by lane. `name` is that of its double-precision form."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """One element per lane. Its operators are machine operations on real dtypes, not NumPy's."""
+
+    lanes: Emitter
+    raw: Any
+    dtype: DType
+    constant: Any = None  # The Python number in every lane, where it is known.
+    uniform: bool = False  # A scalar operand, which NumPy would broadcast with a stride of 0.
+
+    @property
+    def width(self) -> int:
+        return self.dtype.itemsize * 8
+
+    @property
+    def real(self) -> Value:
+        return self.lanes.part(self, 0) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Value:
+        return self.lanes.part(self, 1) if self.dtype.kind == "c" else self.like(0)
+
+    def like(self, operand: Operand) -> Value:
+        """A value as it is, or a Python number as a constant of this dtype."""
+        return operand if isinstance(operand, Value) else self.lanes.constant(operand, self.dtype)
+
+    def to(self, dtype: DTypeLike) -> Value:
+        return self.lanes.convert(self, dtype)
+
+    def view(self, dtype: DTypeLike) -> Value:
+        return self.lanes.view(self, dtype)
+
+    def call(self, intrinsic: str, *others: Operand) -> Value:
+        return self.lanes.intrinsic(intrinsic, self, *map(self.like, others))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a lane's value is not known until it runs; use `where` or `branch`")
+
+    def __neg__(self) -> Value:
+        return self.lanes.negate(self)
+
+    def __abs__(self) -> Value:
+        if self.dtype.kind == "f":
+            return self.call("fabs")
+        return self.call("smax", -self) if self.dtype.kind == "i" else self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __add__(self, other: Operand) -> Value:
+        return self.lanes.binary("+", self, self.like(other))
+
+    def __sub__(self, other: Operand) -> Value:
+        return self.lanes.binary("-", self, self.like(other))
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Value:
+        return self.lanes.binary("*", self, self.like(other))
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.lanes.binary("/", self, self.like(other))
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __mod__(self, other: Operand) -> Value:
+        return self.lanes.binary("%", self, self.like(other))
+
+    def __and__(self, other: Operand) -> Value:
+        return self.lanes.binary("&", self, self.like(other))
+
+    def __or__(self, other: Operand) -> Value:
+        return self.lanes.binary("|", self, self.like(other))
+
+    def __xor__(self, other: Operand) -> Value:
+        return self.lanes.binary("^", self, self.like(other))
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self.lanes.binary("<<", self, self.like(other))
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self.lanes.binary(">>", self, self.like(other))
+
+    def __lt__(self, other: Operand) -> Value:
+        return self.lanes.compare("<", self, self.like(other))
+
+    def __le__(self, other: Operand) -> Value:
+        return self.lanes.compare("<=", self, self.like(other))
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.lanes.compare(">", self, self.like(other))
+
+    def __ge__(self, other: Operand) -> Value:
+        return self.lanes.compare(">=", self, self.like(other))
+
+    def eq(self, other: Operand) -> Value:
+        return self.lanes.compare("==", self, self.like(other))
+
+    def ne(self, other: Operand) -> Value:
+        return self.lanes.compare("!=", self, self.like(other))
+
+
+def where(mask: Value, a: Operand, b: Operand) -> Value:
+    """Choose by lane. One of `a` and `b` may be a Python number."""
+    model = a if isinstance(a, Value) else b
+    assert isinstance(model, Value)
+    return mask.lanes.select(mask, model.like(a), model.like(b))
+
+
+def everywhere(model: Value, truth: bool) -> Value:
+    """A constant mask for the lanes of `model`."""
+    return model.lanes.constant(truth, np.bool_)

@@ -20,6 +20,10 @@ NOWHERE: Final[Position] = (None, None, None, None)
 _CACHE: Final = ConcreteInstr("CACHE", 0)
 
 
+def on_line(line: int) -> Position:
+    return line, line, None, None
+
+
 class Catch(NamedTuple):
     label: Hashable
     depth: int

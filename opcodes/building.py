@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from types import CodeType
 
-from opcodes.assembler import Catch
+from opcodes.assembler import Catch, on_line
 from opcodes.emitter import ENTRY, SUSPENDS, Emitter, OnCall, reachable
 from opcodes.instructions import Opcode
 from opcodes.layouts import METHOD_NULL
@@ -32,14 +32,18 @@ def resuming_code(
     emitter.binds_methods |= any(METHOD_NULL in program.steps[stop].layout for stop in stops)
     out = emitter.out
     emitter.copy_free_variables()
-    emitter.start(program.instructions[pc].line)
     emitter.load_state(pc, layout, with_marks=bool(stops), throws=throws)
+    lacks_cells = pc < program.body_start and not throws
+    if not lacks_cells:
+        emitter.start(program.instructions[pc].line)
     out.jump("JUMP", ENTRY)
     emitter.declare_cells()
     if throws:
         out.mark(ENTRY)
         _throw(emitter, pc, len(layout))
     for at in sorted(performed | stops):
+        if lacks_cells and at == program.body_start and at in performed:
+            emitter.start(program.code.co_firstlineno)
         emitter.arrive(at)
         if at in stops:
             emitter.return_state(at, written)
@@ -49,6 +53,8 @@ def resuming_code(
             if program.instructions[at].opcode is Opcode.RETURN:
                 _pair_result(emitter, at, returned)
             emitter.perform(at)
+    if lacks_cells and program.body_start not in performed:
+        emitter.start(program.code.co_firstlineno)  # Never run, but CPython expects all code to have one.
     return emitter.finish()
 
 
@@ -57,7 +63,7 @@ def _throw(emitter: Emitter, pc: int, depth: int) -> None:
     out, raised = emitter.out, object()
     position = emitter.program.steps[pc].op.position
     line = emitter.program.instructions[pc].line
-    out.position = position if position[0] else (line, line, None, None)
+    out.position = position if position[0] else on_line(line)
     out.add("PUSH_EXC_INFO")
     out.catch = Catch(raised, depth + emitter.stack_shift + 1)
     out.add("RAISE_VARARGS", 1)
@@ -89,14 +95,15 @@ def reviving_code(program: Program, pc: int | None) -> CodeType:
     emitter.copy_free_variables()
     if pc is None:
         emitter.load_state(0, "")
-        emitter.start(program.code.co_firstlineno)
-    else:
-        emitter.start(program.instructions[pc].line)
-        emitter.load_state(pc, program.steps[pc].layout[:-1])
-        out.load_constant(None)
-        out.jump("JUMP", pc)
-        emitter.declare_cells()
-    for at in sorted(reachable(program, [pc or 0])):
+        emitter.perform_all()
+        return emitter.finish()
+    emitter.become_generator()
+    emitter.load_state(pc, program.steps[pc].layout[:-1])
+    emitter.start(program.instructions[pc].line)
+    out.load_constant(None)
+    out.jump("JUMP", pc)
+    emitter.declare_cells()
+    for at in sorted(reachable(program, [pc])):
         emitter.arrive(at)
         emitter.perform(at)
     return emitter.finish()
@@ -107,11 +114,6 @@ def intercepting_code(program: Program, on_call: OnCall) -> CodeType:
     code = program.code
     emitter = Emitter(program, suspends=bool(code.co_flags & SUSPENDS), on_call=on_call)
     emitter.copy_free_variables()
-    body = next(pc for pc, each in enumerate(program.instructions) if each.opcode is not Opcode.MAKE_CELL)
-    for pc in range(len(program.instructions)):
-        if pc == body:
-            emitter.start(code.co_firstlineno)
-        emitter.arrive(pc)
-        emitter.perform(pc)
+    emitter.perform_all()
     emitter.end()
     return emitter.out.finish(stack_size=code.co_stacksize + 4, flags=code.co_flags)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, TypeAlias
 
-from opcodes.assembler import NOWHERE, Assembler, Catch
+from opcodes.assembler import NOWHERE, Assembler, Catch, on_line
 from opcodes.instructions import Opcode
 from opcodes.layouts import CALL_OPS, HIDDEN, call_size
 from opcodes.liveness import all_successors
@@ -59,14 +59,27 @@ class Emitter:
         if self.program.code.co_freevars:
             self.out.add("COPY_FREE_VARS", len(self.program.code.co_freevars))
 
+    def become_generator(self) -> None:
+        line = self.program.code.co_firstlineno
+        self.out.position, self.out.catch = on_line(line), None
+        self.out.add("RETURN_GENERATOR")
+        self.out.add("POP_TOP")
+
     def start(self, line: int) -> None:
-        self.out.position = (line, line, None, None)
-        if self.suspends:
-            self.out.add("RETURN_GENERATOR")
-            self.out.add("POP_TOP")
-        self.out.catch = self._outermost_catch()
+        """Tracers and other threads see the frame from here on, so its cells must be in place."""
+        self.out.position, self.out.catch = on_line(line), self._outermost_catch()
         self.out.add("RESUME", 0)
         self.leave_user_code()
+
+    def perform_all(self) -> None:
+        """The whole program, from a frame that is as a call leaves it."""
+        for pc in range(len(self.program.instructions)):
+            if pc == self.program.body_start:
+                if self.suspends:
+                    self.become_generator()
+                self.start(self.program.code.co_firstlineno)
+            self.arrive(pc)
+            self.perform(pc)
 
     def leave_user_code(self) -> None:
         self.out.position, self.out.catch = NOWHERE, None

@@ -70,6 +70,11 @@ class Program:
         )
 
     @cached_property
+    def body_start(self) -> int:
+        """The first pc after the function has made its cells."""
+        return next(pc for pc, each in enumerate(self.instructions) if each.opcode is not Opcode.MAKE_CELL)
+
+    @cached_property
     def comprehension_slots(self) -> frozenset[int]:
         """The slots that an inlined comprehension empties for a while."""
         return frozenset(each.arg for each in self.instructions if each.opcode is Opcode.TAKE_LOCAL)

@@ -8,8 +8,9 @@ from collections.abc import Collection
 from types import CodeType
 from typing import Final
 
+from opcodes.assembler import on_line
 from opcodes.emitter import SUSPENDS, Emitter, OnCall
-from opcodes.instructions import UNBOUND, Opcode
+from opcodes.instructions import UNBOUND
 from opcodes.layouts import HIDDEN, SAVED_LOCAL, VALUE, neutral_depth
 from opcodes.program import Program
 
@@ -114,7 +115,10 @@ class StateEmitter(Emitter):
                 out.add("POP_TOP")
             else:
                 out.add("STORE_FAST", _STATE_SLOT)  # POP_TOP cannot take a NULL.
+        if layout.strip(VALUE) and not self.slot_shift:
+            self._restore_first_slot()
         out.add("BUILD_TUPLE", 2)
+        out.position = on_line(self.program.instructions[pc].line)
         out.add("RETURN_VALUE")
 
     def finish(self) -> CodeType:
@@ -136,10 +140,7 @@ class StateEmitter(Emitter):
         """The slots in which CPython takes a cell for granted at `pc`."""
         program = self.program
         slots = set(range(self._slot_count - len(program.code.co_freevars), self._slot_count))
-        for made in range(pc):
-            if program.instructions[made].opcode is not Opcode.MAKE_CELL:
-                break
-            slots.add(program.instructions[made].arg)
+        slots.update(each.arg for each in program.instructions[: min(pc, program.body_start)])
         return slots - program.comprehension_slots
 
     def _load_from_state(self, index: int) -> None:
@@ -162,11 +163,14 @@ class StateEmitter(Emitter):
             self._load_from_state(index)
             index += 1
             if entry == SAVED_LOCAL:
-                bound = object()
-                self._jump_if_bound(bound)
-                self.out.add("POP_TOP")
-                self.out.add("PUSH_NULL")
-                self.out.mark(bound)
+                self._unbound_to_null()
+
+    def _unbound_to_null(self) -> None:
+        bound = object()
+        self._jump_if_bound(bound)
+        self.out.add("POP_TOP")
+        self.out.add("PUSH_NULL")
+        self.out.mark(bound)
 
     def _fill_slot(self, slot: int, needs_cell: bool, to_marks: int | None) -> None:
         out, real = self.out, slot + self.slot_shift
@@ -187,8 +191,17 @@ class StateEmitter(Emitter):
         out.add("STORE_FAST", real)
         out.mark(done)
 
+    def _restore_first_slot(self) -> None:
+        """From the new state, on top of the stack: the frame may outlive the call, by sys._getframe."""
+        out = self.out
+        out.add("COPY", 1)
+        out.load_constant(0)
+        out.load_item()
+        self._unbound_to_null()
+        out.add("STORE_FAST", _STATE_SLOT)
+
     def _load_or_unbound(self, slot: int) -> None:
-        """Spoils the slot: a cell is the only thing that takes its content without minding a NULL."""
+        """Goes through a cell, the only thing that takes a slot's content without minding a NULL."""
         out, empty, done = self.out, object(), object()
         out.add("MAKE_CELL", slot)
         out.load_slot(slot)
@@ -201,7 +214,10 @@ class StateEmitter(Emitter):
         out.add("COMPARE_OP", _EQUALS)
         out.jump("POP_JUMP_IF_TRUE", empty)
         out.add("LOAD_DEREF", slot)
+        out.add("COPY", 1)
+        out.add("STORE_FAST", slot)
         out.jump("JUMP", done)
         out.mark(empty)
+        out.add("DELETE_FAST", slot)
         out.load_constant(UNBOUND)
         out.mark(done)

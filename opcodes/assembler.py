@@ -10,13 +10,12 @@ from itertools import accumulate, groupby
 from types import CodeType
 from typing import Any, Final, NamedTuple
 
-from bytecode import UNSET, CompilerFlags, ConcreteBytecode, ConcreteInstr
+from bytecode import CompilerFlags, ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
-from bytecode.instr import InstrLocation
+from bytecode.instr import UNSET, InstrLocation
 
-from opcodes.native import NULL_UNDER_CALLEE, SUBSCRIPT, VERSION, Position
+from opcodes.native import NULL_UNDER_CALLEE, SUBSCRIPT, TAKES_ARG, VERSION, Position
 
-NOWHERE: Final[Position] = (None, None, None, None)
 _CACHE: Final = ConcreteInstr("CACHE", 0)
 
 
@@ -47,7 +46,7 @@ class Assembler:
     """Each operation takes the `position` and the `catch` that are set when it is added."""
 
     def __init__(self, original: CodeType) -> None:
-        self.position = NOWHERE
+        self.position = on_line(original.co_firstlineno)
         self.catch: Catch | None = None
         self._original = original
         self._items: list[_Item] = []
@@ -60,6 +59,11 @@ class Assembler:
 
     def add(self, name: str, arg: int | None = None) -> None:
         self._items.append(_Item(name, arg, self.position, self.catch))
+
+    def open_range(self) -> None:
+        """From 3.13 on, an error out of a Python callee finds the handler of the operation before the call."""
+        if VERSION >= (3, 13) and self._items and self._items[-1].catch != self.catch:
+            self.add("NOP")
 
     def jump(self, name: str, label: Hashable) -> None:
         direction = "BACKWARD" if label in self._labels else "FORWARD"
@@ -156,7 +160,7 @@ class Assembler:
 
 @cache
 def _cache_size(name: str) -> int:
-    takes_arg = dis.opmap[name] in getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256))
+    takes_arg = dis.opmap[name] in TAKES_ARG
     return (ConcreteInstr(name, 0) if takes_arg else ConcreteInstr(name)).use_cache_opcodes()
 
 

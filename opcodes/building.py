@@ -35,7 +35,7 @@ def resuming_code(
     emitter.load_state(pc, layout, with_marks=bool(stops), throws=throws)
     lacks_cells = pc < program.body_start and not throws
     if not lacks_cells:
-        emitter.start(program.instructions[pc].line)
+        emitter.start(program.instructions[pc].line, emitter.catch_at(pc))  # Ctrl-C may arrive here.
     out.jump("JUMP", ENTRY)
     emitter.declare_cells()
     if throws:

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, TypeAlias
 
-from opcodes.assembler import NOWHERE, Assembler, Catch, on_line
+from opcodes.assembler import Assembler, Catch, on_line
 from opcodes.instructions import Opcode
 from opcodes.layouts import CALL_OPS, HIDDEN, call_size
 from opcodes.liveness import all_successors
@@ -17,6 +17,7 @@ OnCall: TypeAlias = Callable[[Any], Any]
 
 SUSPENDS: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 ENTRY: Final = "entry"
+_MAY_ENTER_PYTHON: Final = CALL_OPS | {"FOR_ITER", "SEND", "LOAD_ATTR", "LOAD_METHOD", "BINARY_SUBSCR"}
 _STOP_ITERATION: Final = "stop iteration"
 _STOP_ITERATION_ERROR: Final = 3  # The intrinsic that turns StopIteration into RuntimeError.
 
@@ -65,11 +66,11 @@ class Emitter:
         self.out.add("RETURN_GENERATOR")
         self.out.add("POP_TOP")
 
-    def start(self, line: int) -> None:
+    def start(self, line: int, catch: Catch | None = None) -> None:
         """Tracers and other threads see the frame from here on, so its cells must be in place."""
-        self.out.position, self.out.catch = on_line(line), self._outermost_catch()
+        self.out.position, self.out.catch = on_line(line), catch or self._outermost_catch()
         self.out.add("RESUME", 0)
-        self.leave_user_code()
+        self.out.catch = None
 
     def perform_all(self) -> None:
         """The whole program, from a frame that is as a call leaves it."""
@@ -80,9 +81,6 @@ class Emitter:
                 self.start(self.program.code.co_firstlineno)
             self.arrive(pc)
             self.perform(pc)
-
-    def leave_user_code(self) -> None:
-        self.out.position, self.out.catch = NOWHERE, None
 
     def arrive(self, pc: int) -> None:
         """Marks where jumps to `pc` land."""
@@ -100,20 +98,23 @@ class Emitter:
 
     def perform(self, pc: int) -> None:
         step, out = self.program.steps[pc], self.out
-        out.catch = None
+        out.catch = self.catch_at(pc)
         for op in step.prelude:
             out.position = op.position
             self._add(op)
         op, target = step.op, self.program.instructions[pc].target
-        out.position, out.catch = op.position, self.catch_at(pc)
+        out.position = op.position
+        if op.name == "YIELD_VALUE":
+            self._yield(pc)
+            return
+        if op.name in _MAY_ENTER_PYTHON:
+            out.open_range()
         if op.name in CONDITION_OPS and VERSION >= (3, 13):
             out.add("TO_BOOL")
         if op.name in CALL_OPS and self.on_call is not None:
             size = call_size(op)
             self._replace_callee(size - (step.op_layout[-size] in HIDDEN))
-        if op.name == "YIELD_VALUE":
-            self._yield(pc)
-        elif target is None:
+        if target is None:
             self._add(op)
         elif op.name in LANDINGS:
             self._landings[target] = pc
@@ -123,7 +124,7 @@ class Emitter:
 
     def end(self) -> None:
         if self._outermost_catch() is not None:
-            self.leave_user_code()
+            self.out.position, self.out.catch = (None, None, None, None), None
             self.out.mark(_STOP_ITERATION)
             self.out.add("CALL_INTRINSIC_1", _STOP_ITERATION_ERROR)
             self.out.add("RERAISE", 1)

@@ -41,12 +41,9 @@ def neutral_depth(layout: str) -> int:
 
 def call_size(op: Op) -> int:
     """How many entries a call takes from CPython's stack."""
-    count: int
     if op.name == "CALL":
-        count = op.arg[0]
-    else:
-        count = 2 if VERSION >= (3, 14) else 1 + (op.arg & 1)
-    return count + 2
+        return int(op.arg[0]) + 2
+    return 4 if VERSION >= (3, 14) or op.arg & 1 else 3
 
 
 def find_layouts(ops: Sequence[Op]) -> list[str | None]:

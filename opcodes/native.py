@@ -22,14 +22,15 @@ CONDITION_OPS: Final = frozenset({"POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE", "UNAR
 SUBSCRIPT: Final = 26  # The argument of BINARY_OP that stands for `a[b]` from 3.14 on.
 
 # What stands at the target of a finished FOR_ITER or SEND, and belongs to that jump.
-LANDINGS: Final[dict[str, tuple[str, ...]]] = {
+_LANDINGS_BY_VERSION: Final[dict[tuple[int, int], dict[str, tuple[str, ...]]]] = {
     (3, 11): {},
     (3, 12): {"FOR_ITER": ("END_FOR",), "SEND": ("END_SEND",)},
     (3, 13): {"FOR_ITER": ("END_FOR", "POP_TOP"), "SEND": ("END_SEND",)},
     (3, 14): {"FOR_ITER": ("END_FOR", "POP_ITER"), "SEND": ("END_SEND",)},
-}[VERSION]
+}
+LANDINGS: Final = _LANDINGS_BY_VERSION[VERSION]
 
-_TAKES_ARG: Final = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
+TAKES_ARG: Final = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
 _JUMPS: Final = frozenset(dis.hasjrel) - {dis.opmap["END_ASYNC_FOR"]}  # Its target only informs monitors.
 _COMMON_CONSTANTS: Final = (AssertionError, NotImplementedError, tuple, all, any)
 _BOOL_FLAG: Final = 16
@@ -128,7 +129,7 @@ def _read_raw(code: CodeType) -> list[Op]:
             while 2 * end < len(data) and not data[2 * end]:
                 end += 1
             target = index_at[end - arg if "BACKWARD" in name else end + arg]
-        given = arg if number in _TAKES_ARG else None
+        given = arg if number in TAKES_ARG else None
         ops.append(Op(name, given, positions[offset], target, handler_at.get(offset)))
     return ops
 

@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from functools import cached_property
 from types import CodeType
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from opcodes.flow import Flow
 from opcodes.instructions import Handler, Instruction, Opcode
@@ -118,7 +118,7 @@ def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Step, ...
     targets = {op.target for _, op, _ in reachable if op.name != "SKIP"}
 
     # An operation with no neutral meaning joins the next one, unless a jump lands between them.
-    groups = []
+    groups: list[tuple[tuple[Opcode, Any], Step]] = []
     pc_of: dict[int, int] = {}
     prelude: list[Op] = []
     start = None

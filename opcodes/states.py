@@ -16,7 +16,11 @@ from opcodes.program import Program
 
 _STATE_SLOT: Final = 0
 _EQUALS, _MULTIPLY_IN_PLACE = (
-    next(each.arg for each in dis.get_instructions(source) if each.opname in ("COMPARE_OP", "BINARY_OP"))
+    next(
+        each.arg
+        for each in dis.get_instructions(compile(source, "", "exec"))
+        if each.opname in ("COMPARE_OP", "BINARY_OP")
+    )
     for source in ("a == b", "a *= b")
 )
 
@@ -82,7 +86,7 @@ class StateEmitter(Emitter):
     def return_state(self, pc: int, written: Collection[int]) -> None:
         """Returns `(pc, state)`. Only the slots in `written` may have been filled or emptied."""
         out, count, layout = self.out, self._slot_count, self.program.steps[pc].layout
-        self.leave_user_code()
+        out.position, out.catch = on_line(self.program.instructions[pc].line), None
         out.load_constant(pc)
         out.add("SWAP", len(layout) + 2)  # The pc goes to the bottom, the marks to the top.
         out.add("UNPACK_SEQUENCE", count)
@@ -118,7 +122,6 @@ class StateEmitter(Emitter):
         if layout.strip(VALUE) and not self.slot_shift:
             self._restore_first_slot()
         out.add("BUILD_TUPLE", 2)
-        out.position = on_line(self.program.instructions[pc].line)
         out.add("RETURN_VALUE")
 
     def finish(self) -> CodeType:

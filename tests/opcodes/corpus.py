@@ -216,6 +216,43 @@ def handlers(log):
         log.append("last")
 
 
+class Failing:
+    def __call__(self):
+        raise KeyError("call")
+
+    def __getitem__(self, key):
+        raise KeyError("item")
+
+    def __iter__(self):
+        raise KeyError("iteration")
+        yield
+
+    @property
+    def value(self):
+        raise KeyError("property")
+
+
+def failing_callees(log):
+    failing = Failing()
+    for kind in (0, 1, 2, 3, 4, 5) * 3:
+        try:
+            if kind == 0:
+                failing.__call__()
+            elif kind == 1:
+                (failing.__call__ or None)()
+            elif kind == 2:
+                Failing.__call__(*[failing])
+            elif kind == 3:
+                failing[0]
+            elif kind == 4:
+                log.append(failing.value)
+            else:
+                for _ in failing:
+                    pass
+        except KeyError as error:
+            log.append(error.args)
+
+
 def chained_error(log):
     try:
         {}["key"]
@@ -279,7 +316,7 @@ def unbound_local(log):
 def frame_readers(log):
     a, cell = 1, 2
     if log:
-        never = 3  # noqa: F841
+        never = 3
     log.append((lambda: cell)())
     log.append(sorted(sys._getframe().f_locals))
     return dir(), eval("a + cell"), locals()["cell"], sorted(vars()), a
@@ -299,5 +336,6 @@ def many_locals():
 CASES = [
     *(arithmetic, comparisons, truth_tests, containers, strings, attributes_and_globals, imports, calls),
     *(repeated_keyword, definitions, closures, loops, comprehensions, failing_comprehension, handlers),
+    failing_callees,
     *(chained_error, groups, assertion, managers, not_a_manager, patterns, unbound_local, frame_readers),
 ]

@@ -74,6 +74,24 @@ def test_a_tracer_that_reads_every_frame_changes_nothing(function):
     assert traced == run_once == expected
 
 
+def test_a_warm_step_still_reaches_its_handler():
+    function, expected = corpus.failing_callees, outcome(corpus.failing_callees)
+    program = decode(function.__code__)
+    header = find(program, Opcode.FOR_ITER)
+    steps = {
+        pc: resume(program, pc, vars(corpus), stops={header, *program.successors(pc)})
+        for pc in filter(program.resumable, range(len(program.instructions)))
+    }
+
+    def run(log):
+        pc, state = 0, first_state(function, log)
+        while pc != RETURNED:
+            pc, state = steps[pc](state)
+        return state
+
+    assert all(outcome(run) == expected for _ in range(30))
+
+
 def test_three_hundred_locals():
     wide = corpus.many_locals()
     state = run_to(wide, header := find(decode(wide.__code__), Opcode.FOR_ITER), log := [])

@@ -112,7 +112,7 @@ class Assembler:
         instructions = []
         for item in self._items:
             arg = UNSET if item.arg is None else item.arg
-            instructions.append(ConcreteInstr(item.name, arg, location=_location(item.position)))  # type: ignore[arg-type]
+            instructions.append(ConcreteInstr(item.name, arg, location=_location(item.position)))
             instructions += [_CACHE] * _cache_size(item.name)
         built = ConcreteBytecode(
             instructions,

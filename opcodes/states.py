@@ -15,14 +15,15 @@ from opcodes.layouts import HIDDEN, SAVED_LOCAL, VALUE, neutral_depth
 from opcodes.program import Program
 
 _STATE_SLOT: Final = 0
-_EQUALS, _MULTIPLY_IN_PLACE = (
-    next(
-        each.arg
-        for each in dis.get_instructions(compile(source, "", "exec"))
-        if each.opname in ("COMPARE_OP", "BINARY_OP")
-    )
-    for source in ("a == b", "a *= b")
-)
+
+
+def _operator_number(source: str) -> int | None:
+    instructions = dis.get_instructions(compile(source, "", "exec"))
+    return next(each.arg for each in instructions if each.opname in ("COMPARE_OP", "BINARY_OP"))
+
+
+_EQUALS: Final = _operator_number("a == b")
+_MULTIPLY_IN_PLACE: Final = _operator_number("a *= b")
 
 
 class StateEmitter(Emitter):
@@ -65,7 +66,7 @@ class StateEmitter(Emitter):
         out.add("UNPACK_SEQUENCE", unpacked)
         out.load_slot(_STATE_SLOT)
         out.load_constant(0)
-        out.add("BINARY_OP", _MULTIPLY_IN_PLACE)
+        out.add("BINARY_OP", _MULTIPLY_IN_PLACE)  # `state *= 0` clears it with no call.
         out.add("POP_TOP")
         if self.slot_shift:
             out.add("DELETE_FAST", _STATE_SLOT)
@@ -91,19 +92,13 @@ class StateEmitter(Emitter):
         out.add("SWAP", len(layout) + 2)  # The pc goes to the bottom, the marks to the top.
         out.add("UNPACK_SEQUENCE", count)
         for slot in range(count):
-            done = object()
             if slot in written:
                 self._load_or_unbound(slot + self.slot_shift)
             else:
-                out.add("COPY", count - slot)
-                out.jump("POP_JUMP_IF_NOT_NONE", done)
-                out.load_slot(slot + self.slot_shift)
-            out.add("SWAP", count - slot + 1)
-            out.add("POP_TOP")
-            out.mark(done)
+                self._load_as_marked(slot + self.slot_shift)
         size = count
         for index, entry in enumerate(layout):
-            distance = size + len(layout) - index
+            distance = size + count + len(layout) - index
             if entry == VALUE:
                 out.add("COPY", distance)
             elif entry == SAVED_LOCAL:
@@ -113,6 +108,10 @@ class StateEmitter(Emitter):
                 self._load_or_unbound(_STATE_SLOT)
             size += entry not in HIDDEN
         out.add("BUILD_LIST", size)
+        if count:  # Drop the marks from under the list, all at once.
+            out.add("SWAP", count + 1)
+            out.add("BUILD_TUPLE", count)
+            out.add("POP_TOP")
         for entry in reversed(layout):
             out.add("SWAP", 2)
             if entry == VALUE:
@@ -131,7 +130,7 @@ class StateEmitter(Emitter):
         if not self.suspends:
             flags &= ~(SUSPENDS | inspect.CO_ITERABLE_COROUTINE)
         return self.out.finish(
-            stack_size=2 * code.co_stacksize + self._slot_count + 8,
+            stack_size=2 * (code.co_stacksize + self._slot_count) + 8,
             flags=flags | (inspect.CO_VARARGS if self._is_starred else 0),
             argcount=0 if self._is_starred else 1,
             posonlyargcount=0,
@@ -202,6 +201,17 @@ class StateEmitter(Emitter):
         out.load_item()
         self._unbound_to_null()
         out.add("STORE_FAST", _STATE_SLOT)
+
+    def _load_as_marked(self, slot: int) -> None:
+        """The marks are unpacked, and each earlier slot's value is above them."""
+        out, bound, done = self.out, object(), object()
+        out.add("COPY", self._slot_count)
+        out.jump("POP_JUMP_IF_NONE", bound)
+        out.load_constant(UNBOUND)
+        out.jump("JUMP", done)
+        out.mark(bound)
+        out.load_slot(slot)
+        out.mark(done)
 
     def _load_or_unbound(self, slot: int) -> None:
         """Goes through a cell, the only thing that takes a slot's content without minding a NULL."""

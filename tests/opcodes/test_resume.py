@@ -164,6 +164,25 @@ def test_an_empty_free_variable_fails_as_plain(cell):
     assert outcome(lambda log: resume(decode(read.__code__), 0, {})([cell])) == expected
 
 
+def test_a_debugger_can_change_a_local_during_a_step():
+    def work(value):
+        return value
+
+    def debugger(frame, event, arg):
+        if event == "line":
+            frame.f_locals["value"] = "changed"
+        return debugger
+
+    program, previous = decode(work.__code__), sys.gettrace()
+    step = resume(program, 0, {}, stops={1})
+    sys.settrace(debugger)
+    try:
+        _, state = step(["given"])
+    finally:
+        sys.settrace(previous)
+    assert state == ["changed", "changed"]
+
+
 def test_cells_are_the_ones_given():
     def store(value):
         nonlocal shared

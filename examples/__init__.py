@@ -1,0 +1,1 @@
+"""Programs to read and run. The benchmarks and the tests import them too."""

@@ -1,0 +1,1 @@
+"""Plain NumPy against captured, side by side. Run `python -m benchmarks --help`."""

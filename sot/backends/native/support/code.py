@@ -71,6 +71,9 @@ class Expr:
     def is_null(self) -> Expr:
         return Expr(self.b, emit.is_null(self.b, self))
 
+    def select(self, chosen: Operand, otherwise: Operand) -> Expr:
+        return Expr(self.b, self.b.select(self, emit.i64(chosen), emit.i64(otherwise)))
+
     def to(self, target: ir.Type) -> Expr:
         """Convert between integer widths (without sign), or between an integer and a pointer."""
         if PTR in (self.type, target):
@@ -182,7 +185,7 @@ class Code:
     def select(self, condition: Condition, chosen: Operand, otherwise: Operand) -> Expr:
         if isinstance(condition, bool):
             return self.wrap(chosen if condition else otherwise)
-        return self.wrap(self.b.select(condition, emit.i64(chosen), emit.i64(otherwise)))
+        return condition.select(chosen, otherwise)
 
     def min(self, first: Operand, second: Operand) -> Expr:
         return self.call("llvm.smin.i64", I64, first, second)

@@ -1,0 +1,48 @@
+"""The choices that only measurement can settle: which kernel runs a product, and what it will cost."""
+
+from sot.backends.native import jit
+from sot.backends.native.products import blas
+from sot.backends.native.products.partial import all_of, any_of, equal, negate
+from sot.backends.native.products.problem import Problem
+from sot.backends.native.support.code import Condition, Operand
+
+_SMALL_CYCLES = 200_000
+_FEW_ROWS = 512
+_VECTOR_BYTES_PER_CYCLE = 16
+
+
+def prefers_blas(problem: Problem) -> Condition:
+    """BLAS has no epilogue, and its idle workers spin beside ours, so it has to win clearly.
+
+    Our kernel is known to keep up with OpenBLAS on AVX2 where the left operand has contiguous rows, and few.
+    """
+    host = jit.host()
+    is_known_ground = host.is_x86 and host.vector_bytes == 32 and "openblas" in (blas.library_name() or "")
+    is_symmetric = equal(problem.left.data, problem.right.data)  # BLAS then does half of the work.
+    we_keep_up = all_of(is_known_ground, equal(problem.left.column, 1), problem.m <= _FEW_ROWS, negate(is_symmetric))
+    # A size that turns out to be 1 only at run time is not worth compiling our vector kernels for.
+    is_vector = all_of(any_of(equal(problem.m, 1), equal(problem.n, 1)), vector_cycles(problem) > 500)
+    return any_of(is_vector, all_of(blocked_cycles(problem) > _SMALL_CYCLES, negate(we_keep_up)))
+
+
+def is_tiny(columns: Operand, depth: Operand) -> bool:
+    """Whether a right operand is worth a kernel of its own."""
+    return isinstance(columns, int) and isinstance(depth, int) and 0 < columns * depth <= 64 and depth <= 16
+
+
+def unrolled_cycles(problem: Problem) -> Operand:
+    return problem.m * (_row_bytes(problem) // _VECTOR_BYTES_PER_CYCLE + problem.k + 2) + 10
+
+
+def vector_cycles(problem: Problem) -> Operand:
+    return problem.m * problem.n * (problem.k + 8) * problem.dtype.itemsize // _VECTOR_BYTES_PER_CYCLE + 20
+
+
+def blocked_cycles(problem: Problem) -> Operand:
+    vector_bytes = jit.host().vector_bytes
+    steps = {"f": 1, "c": 2}.get(problem.dtype.kind, 4) * (problem.m + 4) * (problem.k + 8)
+    return steps * (problem.n * problem.dtype.itemsize + vector_bytes) // (2 * vector_bytes)
+
+
+def _row_bytes(problem: Problem) -> Operand:
+    return problem.n * problem.k * problem.dtype.itemsize

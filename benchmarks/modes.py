@@ -19,6 +19,8 @@ def speed(job: Job, peers: list[str]) -> Row:
             row["over_products"] = seconds["captured"] / seconds["products"]
         if "unbroken" in seconds:
             row["break_cost"] = seconds["captured"] - seconds["unbroken"] - seconds["breaking_call"]
+    if peers and not seconds and row["status"] != "skipped":  # Our failure must not lower a peer's mean.
+        seconds = run_job(replace(job, task="plain", side="plain")).get("seconds")
     if seconds:
         row["peers"] = {peer: _peer(job, peer, seconds["plain"]) for peer in peers}
     return row

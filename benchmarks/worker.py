@@ -122,6 +122,10 @@ def memory_use(trial: Trial) -> None:
     trial.checked_call("warm call", function)
 
 
+def plain_speed(trial: Trial) -> None:
+    trial.time({"plain": trial.plain})
+
+
 def peer(trial: Trial) -> None:
     trial.stage("loading the peer")
     compiled = peers.compile_with(trial.job.side, trial.program.function)
@@ -135,6 +139,7 @@ TASKS: dict[str, Callable[[Trial], None]] = {
     "check": check,
     "compile-time": compile_time,
     "memory": memory_use,
+    "plain": plain_speed,
     "peer": peer,
 }
 

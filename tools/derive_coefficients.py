@@ -149,7 +149,7 @@ def fits() -> Iterator[Fit]:
         lambda x: -mp.log(mp.erfc(x)) / x - 1,
         # The floor keeps the fit close enough at the far end for the result to round to 1.
         lambda x: x * mp.erfc(x) / mp.erf(x) + (mp.erfc(x) ** 0.9 if x > 3 else 0),
-        {32: (9, 0, 4), 64: (21, 0, 6)},
+        {32: (9, 0, 4), 64: (24, 0, 6)},
     )
 
 

@@ -56,10 +56,15 @@ def operands_for(ufunc, dtypes):
     return columns
 
 
-def agrees(ufunc, got, want):
+def agrees(ufunc, operands, got, want):
     name = ufunc.__name__
+    if ufunc is np.power and got.dtype == np.complex64:  # NumPy's own can be far from the true value.
+        with np.errstate(all="ignore"):
+            return close(got, want) | close(got, np.power(*operands, dtype="D").astype("F"))
     if got.dtype.kind == "c" and name not in ("add", "subtract", "divide", "negative", "conjugate"):
         return close(got, want)
+    if name.startswith("logaddexp"):  # Its sum can cancel, in NumPy too.
+        return close(got, want) | np.isclose(got, want, rtol=0, atol=np.finfo(got.dtype).eps)
     if got.dtype.kind == "f" and (name in APPROXIMATE or name == "absolute"):
         return close(got, want, 16 if name == "erfc" else 6)  # The reference has its own error.
     return identical(got, want) | (got == want if name in ANY_ZERO or got.dtype == np.float16 else False)
@@ -89,7 +94,7 @@ def test_values_and_flags_are_numpys(ufunc):
             check = partial(assert_all, label=label, operands=operands)
             outputs, flags = loop.each(*operands)
             for got, want, among_others in zip(outputs, wanted, mixed, strict=True):
-                check(agrees(ufunc, got, want), got=got, want=want)
+                check(agrees(ufunc, operands, got, want), got=got, want=want)
                 if loop.cpu is None:
                     check(identical(got, among_others), alone=got, among_others=among_others)
             if loop.flags is not Flags.IGNORED:

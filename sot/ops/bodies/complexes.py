@@ -184,6 +184,7 @@ def lane_power(z: Value, exponent: Value) -> Value:
         return lanes.branch(n < 0, lambda: divide(z.like(1), result), lambda: result)
 
     is_real = exponent.imag.eq(0)
+    lanes.signal("invalid", is_real & is_nan(n))
     cases = [
         (~truth(exponent), lambda: z.like(1)),
         (~truth(z), of_zero),

@@ -102,7 +102,7 @@ class Lanes(Instructions):
     def patch(self, name: str, mask: Value, usual: Value, body: Body, values: Sequence[Value]) -> Value:
         flags = self._unless_ignored(Flags.GUARDED)
         if self.count == 1:
-            return self.branch(mask, lambda: self._helper(name, body, values, flags), lambda: usual)
+            return self.branch(mask, lambda: self._helper(f"patch.{name}", body, values, flags), lambda: usual)
         # An integer crosses into the cold block for free, where a vector of bits would be repacked.
         word = ir.IntType(max(self.count, 64))
         todo = self.with_count(1).wrap(self.builder.zext(self._mask_bits(mask), word), np.uint64)

@@ -28,14 +28,6 @@ ROUNDED_STRICTLY = ("round.tonearest", "fpexcept.strict")
 class Instructions(Registers):
     """The second layer of `Lanes`."""
 
-    def _declared(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Function:
-        module = self.builder.module
-        signature = ir.FunctionType(result, [operand.type for operand in operands])
-        return module.globals.get(name) or ir.Function(module, signature, name)
-
-    def _call(self, name: str, result: ir.Type, operands: Sequence[ir.Value], *attrs: str) -> ir.Value:
-        return self.builder.call(self._declared(name, result, operands), operands, attrs=attrs)
-
     def _constrained(
         self, name: str, result: ir.Type, values: Sequence[Value], modes: Sequence[str], *attrs: str
     ) -> ir.Value:
@@ -48,8 +40,13 @@ class Instructions(Registers):
         raw = self._constrained(f"{name}.{mangled(type_)}", type_, values, ROUNDED_STRICTLY)
         return self.wrap(raw, values[0].dtype)
 
+    def _must_be_strict(self, value: Value) -> bool:
+        """x86 pads a vector of two float32s with whatever the register held, and that can raise a flag."""
+        is_padded = self.cpu.x86 and self.count == 2 and value.dtype == np.float32
+        return self.flags is Flags.GUARDED or (is_padded and self.flags is Flags.WATCHED)
+
     def binary(self, symbol: str, a: Value, b: Value) -> Value:
-        if a.dtype.kind == "f" and self.flags is Flags.GUARDED:
+        if a.dtype.kind == "f" and self._must_be_strict(a):
             return self._strict(FLOAT_OPCODES[symbol], a, b)
         opcodes = {"f": FLOAT_OPCODES, "i": SIGNED_OPCODES}.get(a.dtype.kind, UNSIGNED_OPCODES)
         return self.wrap(getattr(self.builder, opcodes[symbol])(a.raw, b.raw), a.dtype)
@@ -65,14 +62,11 @@ class Instructions(Registers):
         return self.wrap(self.builder.fneg(value.raw), value.dtype) if value.dtype.kind == "f" else 0 - value
 
     def intrinsic(self, name: str, *values: Value) -> Value:
-        if name in ("sqrt", "fma") and self.flags is Flags.GUARDED:
+        if name in ("sqrt", "fma") and self._must_be_strict(values[0]):
             return self._strict(name, *values)
         type_ = values[0].raw.type
         raw = self._call(f"llvm.{name}.{mangled(type_)}", type_, [value.raw for value in values])
         return self.wrap(raw, values[0].dtype)
-
-    def opaque(self, value: Value) -> Value:
-        return value if self.flags is Flags.IGNORED else self.intrinsic("arithmetic.fence", value)
 
     def compare(self, symbol: str, a: Value, b: Value, *, quiet: bool = True) -> Value:
         if a.dtype.kind != "f":
@@ -114,7 +108,7 @@ class Instructions(Registers):
         if target.itemsize > value.dtype.itemsize:
             wide = self.wrap(self.builder.fpext(value.raw, type_), target)
             return self.intrinsic("arithmetic.fence", wide) if value.dtype == np.float16 else wide
-        if self.flags is Flags.GUARDED:
+        if self._must_be_strict(value):
             name = f"fptrunc.{mangled(type_)}.{mangled(value.raw.type)}"
             return self.wrap(self._constrained(name, type_, [value], ROUNDED_STRICTLY), target)
         if target == np.float16:

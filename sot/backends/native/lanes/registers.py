@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from sot.backends.native.lanes.types import Cpu, host_cpu, part_dtype, register_type
+from sot.backends.native.lanes.types import Cpu, host_cpu, mangled, part_dtype, register_type
 from sot.ops.bodies import Emitter, Flags, Value
 
 INDEX = ir.IntType(32)
@@ -64,6 +64,19 @@ class Registers:
             return ir.Constant.literal_struct(parts)
         scalar = ir.Constant(register_type(dtype), number)
         return scalar if self.count == 1 else Splat(register_type(dtype, self.count), scalar)
+
+    def _declared(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Function:
+        module = self.builder.module
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        return module.globals.get(name) or ir.Function(module, signature, name)
+
+    def _call(self, name: str, result: ir.Type, operands: Sequence[ir.Value], *attrs: str) -> ir.Value:
+        return self.builder.call(self._declared(name, result, operands), operands, attrs=attrs)
+
+    def opaque(self, value: Value) -> Value:
+        if self.flags is Flags.IGNORED or value.dtype.char not in "fdFD":
+            return value
+        return self._by_parts(lambda x: self._call(f"llvm.arithmetic.fence.{mangled(x.type)}", x.type, [x]), value)
 
     def pair(self, real: Value, imag: Value) -> Value:
         dtype = np.dtype(f"c{2 * real.dtype.itemsize}")
@@ -121,14 +134,17 @@ class Registers:
         if value.lanes.count == 1:
             return value
         position = INDEX(index) if isinstance(index, int) else index
-        return self.with_count(1)._by_parts(lambda raw: self.builder.extract_element(raw, position), value)
+        lanes = self.with_count(1)
+        return lanes.opaque(lanes._by_parts(lambda raw: self.builder.extract_element(raw, position), value))
 
     def insert(self, value: Value, scalar: Value, index: ir.Value) -> Value:
         return self._by_parts(lambda x, y: self.builder.insert_element(x, y, index), value, scalar)
 
     def shuffle(self, a: Value, b: Value, indices: Sequence[int]) -> Value:
         """Pick from the lanes of `a` followed by those of `b`."""
-        return self.with_count(len(indices))._by_parts(lambda x, y: self._shuffled(x, y, indices), a, b)
+        lanes = self.with_count(len(indices))
+        # LLVM would otherwise compute first and pick afterwards, raising the flags of the other lanes.
+        return lanes.opaque(lanes._by_parts(lambda x, y: self._shuffled(x, y, indices), a, b))
 
     def _shuffled(self, a: ir.Value, b: ir.Value, indices: Sequence[int]) -> ir.Value:
         if not isinstance(a.type, ir.VectorType):

@@ -109,7 +109,8 @@ def _optimised(unit: Unit) -> Iterator[llvm.ModuleRef]:
 
 def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, opt: Opt) -> None:
     with llvm.create_pipeline_tuning_options(speed_level=opt.value) as options:
-        options.loop_vectorization = options.slp_vectorization = opt is Opt.FULL
+        options.loop_vectorization = opt is Opt.FULL
+        options.slp_vectorization = False  # It computes on unused lanes, which raises false flags.
         with llvm.create_pass_builder(machine, options) as builder:
             passes = builder.getModulePassManager() if opt is Opt.FULL else _few_passes(opt)
             try:

@@ -1,0 +1,37 @@
+"""Where traced values came from, what was assumed of them, and the code that checks it."""
+
+from guards.compiler import Source, compile_guards, failed_guard
+from guards.expression import StringifyExpression, Weak
+from guards.guard import Guard, GuardKind
+from guards.trackers import (
+    BuiltinTracker,
+    CellTracker,
+    ConstTracker,
+    DerivedTracker,
+    FunctionTracker,
+    GetAttrTracker,
+    GetItemTracker,
+    GlobalTracker,
+    LocalTracker,
+    Tracker,
+)
+
+__all__ = [
+    "BuiltinTracker",
+    "CellTracker",
+    "ConstTracker",
+    "DerivedTracker",
+    "FunctionTracker",
+    "GetAttrTracker",
+    "GetItemTracker",
+    "GlobalTracker",
+    "Guard",
+    "GuardKind",
+    "LocalTracker",
+    "Source",
+    "StringifyExpression",
+    "Tracker",
+    "Weak",
+    "compile_guards",
+    "failed_guard",
+]

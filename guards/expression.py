@@ -1,0 +1,94 @@
+"""Python expressions whose values are kept apart from their text."""
+
+from __future__ import annotations
+
+import reprlib
+import types
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+_PLAIN = frozenset({type(None), bool, int, str, bytes})
+_NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
+
+
+class Weak:
+    """Names an object without keeping it alive, where Python allows that. Equal only for the same object."""
+
+    __slots__ = ("_id", "get", "is_strong", "label")
+
+    def __init__(self, target: object) -> None:
+        self._id = id(target)
+        self.label = describe_constant(target)
+        self.get: Callable[[], object]
+        try:
+            self.get, self.is_strong = weakref.ref(target), False
+        except TypeError:
+            self.get, self.is_strong = lambda: target, True
+
+    def __hash__(self) -> int:
+        return self._id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Weak) and self._id == other._id and self.get() is other.get()
+
+
+class StringifyExpression:
+    """`template` names its inputs `{0}`, `{1}`... and its free variables `{name}`.
+
+    A template is always our own text. Whatever comes from the user is a free variable.
+    """
+
+    __slots__ = ("_hash", "_key", "free", "inputs", "template")
+
+    def __init__(self, template: str, /, *inputs: StringifyExpression, **free: object) -> None:
+        self.template, self.inputs, self.free = template, inputs, free
+        self._key = (template, inputs, tuple(map(_identity, free.values())))
+        self._hash = hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, StringifyExpression) and self._hash == other._hash and self._key == other._key
+        )
+
+    def __str__(self) -> str:
+        """The expression as the user would write it."""
+        free = {name: describe_constant(value) for name, value in self.free.items()}
+        return self.template.format(*map(str, self.inputs), **free)
+
+
+def _identity(value: object) -> Hashable:
+    """Tells constants apart without running their code. An `id` is safe because the expression holds its object."""
+    if type(value) in _PLAIN or type(value) is Weak:
+        return type(value), value
+    if type(value) is tuple:
+        return tuple(map(_identity, value))
+    return id(value)
+
+
+def describe_constant(value: Any) -> str:
+    """A short description that runs no user code."""
+    cls = type(value)
+    if cls is Weak:
+        return str(value.label)
+    if cls is tuple:
+        items = [describe_constant(item) for item in value[:8]]
+        return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    if cls is int and value.bit_length() > 256:
+        return "<a huge int>"
+    if cls in _PLAIN or cls in (float, complex, range, types.EllipsisType):
+        return reprlib.repr(value)
+    if issubclass(cls, type):
+        return str(type.__dict__["__name__"].__get__(value))
+    if cls is types.CodeType:
+        return f"<code of {value.co_name}>"
+    if cls in _NAMED or cls is np.ufunc:
+        return str(getattr(value, "__name__", cls.__name__))
+    if issubclass(cls, np.dtype):
+        return str(value)
+    return f"<{describe_constant(cls)}>"

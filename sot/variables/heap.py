@@ -1,0 +1,60 @@
+"""All simulated state, with a log that can undo it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TypeAlias
+
+from sot.variables.base import Mutable, Slots, Variable
+
+Objects: TypeAlias = dict[Mutable, Slots]
+HeapMark: TypeAlias = tuple[Objects, int]
+NO_SLOTS: Slots = {}
+
+
+class Heap:
+    """An object's slots are replaced, never changed, so a shallow copy of `objects` is a snapshot."""
+
+    def __init__(self) -> None:
+        self.objects: Objects = {}
+        self._log: list[tuple[Objects, Mutable, Slots | None]] = []
+
+    def slots(self, owner: Mutable) -> Slots:
+        return self.objects.get(owner, NO_SLOTS)
+
+    def write(self, owner: Mutable, key: Hashable, value: Variable) -> None:
+        self.replace(owner, {**self.slots(owner), key: value})
+
+    def replace(self, owner: Mutable, slots: Slots) -> None:
+        self._log.append((self.objects, owner, self.objects.get(owner)))
+        self.objects[owner] = slots
+
+    def adopt(self, objects: Objects) -> None:
+        """Go on from another path's state."""
+        self.objects = dict(objects)
+
+    def mark(self) -> HeapMark:
+        return self.objects, len(self._log)
+
+    def rollback(self, mark: HeapMark) -> None:
+        self.objects, length = mark
+        while len(self._log) > length:
+            _restore(*self._log.pop())
+
+    def as_of(self, mark: HeapMark) -> Objects:
+        """The state at a mark, for reading only."""
+        objects, length = mark
+        if length == len(self._log):
+            return objects
+        earlier = dict(objects)
+        for changed, owner, old in reversed(self._log[length:]):
+            if changed is objects:
+                _restore(earlier, owner, old)
+        return earlier
+
+
+def _restore(objects: Objects, owner: Mutable, old: Slots | None) -> None:
+    if old is None:
+        del objects[owner]
+    else:
+        objects[owner] = old

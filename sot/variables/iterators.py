@@ -1,0 +1,362 @@
+"""Iterators. `next` gives an item or EXHAUSTED, or a union of the two where only the run can tell."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from sot.ir.errors import WouldRaise
+from sot.ir.sizes import Size, equal, less
+from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
+from sot.variables.mappings import DictVariable, same_keys
+from sot.variables.sequences import ListVariable, TupleVariable
+from sot.variables.signals import unsupported
+from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, size_of
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+
+class IteratorVariable(Mutable):
+    """One that can say how many items remain can drive a counted loop, through `skip` and `take`."""
+
+    @classmethod
+    def new(cls, trace: Trace, real_class: type, **slots: Variable) -> Self:
+        made = cls(real_class)
+        trace.heap.replace(made, dict[Hashable, Variable](slots.items()))
+        return made
+
+    def size(self, trace: Trace, key: str) -> Size:
+        return size_of(trace.read(self, key))
+
+    def remaining(self, trace: Trace) -> Size | None:
+        """Perhaps negative, which means none."""
+        return None
+
+    def yields_data(self, trace: Trace) -> bool:
+        """Whether `take` works at a position that is known only at run time."""
+        return False
+
+    def parts(self, trace: Trace) -> list[IteratorVariable]:
+        return [self]
+
+    def skip(self, trace: Trace, count: Size) -> None:
+        trace.heap.write(self, "position", from_operand(self.size(trace, "position") + count))
+
+    def take(self, trace: Trace) -> Variable:
+        """The next item, which is known to exist."""
+        raise NotImplementedError
+
+    def next(self, trace: Trace) -> Variable:
+        remaining = self.remaining(trace)
+        assert remaining is not None
+        return trace.branch(less(0, remaining), lambda: self.take(trace), lambda: self.finish(trace))
+
+    def finish(self, trace: Trace) -> Variable:
+        return EXHAUSTED
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+        """Source for the fields of a `Cursor`, for an iterator over data."""
+        return None
+
+
+class RangeIterator(IteratorVariable):
+    """Slots: start, step, length and position."""
+
+    def remaining(self, trace: Trace) -> Size:
+        return self.size(trace, "length") - self.size(trace, "position")
+
+    def yields_data(self, trace: Trace) -> bool:
+        return True
+
+    def take(self, trace: Trace) -> Variable:
+        item = self.size(trace, "start") + self.size(trace, "step") * self.size(trace, "position")
+        self.skip(trace, 1)
+        return from_operand(item)
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> str:
+        start, step, length, position = (out.build(slots[key]) for key in ("start", "step", "length", "position"))
+        return f"('range', {start} + {step} * {position}, {step}, {length} - {position})"
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(open_cursor, self.cursor(out, slots))
+
+
+class SequenceIterator(IteratorVariable):
+    """Slots: sequence and position. It sees a list change, until it has once been exhausted."""
+
+    def remaining(self, trace: Trace) -> Size:
+        return trace.length(trace.read(self, "sequence")) - self.size(trace, "position")
+
+    def yields_data(self, trace: Trace) -> bool:
+        sequence = trace.resolve(trace.read(self, "sequence"))
+        return isinstance(sequence, ArrayVariable) or (isinstance(sequence, ListVariable) and trace.is_data(sequence))
+
+    def take(self, trace: Trace) -> Variable:
+        sequence, position = trace.resolve(trace.read(self, "sequence")), trace.read(self, "position")
+        self.skip(trace, 1)
+        return self.item(trace, sequence, position)
+
+    @staticmethod
+    def item(trace: Trace, sequence: Variable, position: Variable) -> Variable:
+        if isinstance(sequence, ListVariable | TupleVariable):  # Not through a subclass's `__getitem__`.
+            layout = sequence.layout if isinstance(sequence, ListVariable) else tuple
+            return trace.apply(layout.__getitem__, sequence, position)
+        return trace.apply(operator.getitem, sequence, position)
+
+    def finish(self, trace: Trace) -> Variable:
+        if isinstance(trace.resolve(trace.read(self, "sequence")), ListVariable):
+            trace.heap.write(self, "sequence", TupleVariable(()))
+        return EXHAUSTED
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+        if not isinstance(slots["sequence"], ArrayVariable):
+            return None
+        return f"('array', {out.build(slots['sequence'])}, {out.build(slots['position'])})"
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        sequence = slots["sequence"]
+        if isinstance(sequence, ListVariable) and sequence.layout is not list:
+            raise unsupported("an iterator over a deque is needed as a real object")
+        start = list.__iter__ if isinstance(sequence, ListVariable) else _iterate
+        return out.call(start, out.build(sequence))
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        out.emit_last(f"{name}.__setstate__({out.build(slots['position'])})")
+
+
+def _iterate(sequence: Any) -> Iterator[Any]:
+    if isinstance(sequence, tuple):
+        return tuple.__iter__(sequence)
+    return iter(() if sequence is None else sequence)  # None: it is in an alternative that was not chosen.
+
+
+class ReversedIterator(SequenceIterator):
+    """Slots: sequence, length and position, which counts from the end."""
+
+    def remaining(self, trace: Trace) -> Size:
+        length = self.size(trace, "length")
+        sequence = trace.resolve(trace.read(self, "sequence"))
+        if isinstance(sequence, ListVariable) and not trace.builder.knows(equal(sequence.length(trace), length)):
+            raise unsupported("a list changes length while it is iterated in reverse")
+        return length - self.size(trace, "position")
+
+    def take(self, trace: Trace) -> Variable:
+        index = from_operand(self.size(trace, "length") - self.size(trace, "position") - 1)
+        self.skip(trace, 1)
+        return self.item(trace, trace.resolve(trace.read(self, "sequence")), index)
+
+    def finish(self, trace: Trace) -> Variable:
+        trace.heap.replace(self, {"sequence": TupleVariable(()), "length": _ZERO, "position": _ZERO})
+        return EXHAUSTED
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> None:
+        return None
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        sequence = out.build_whole(slots["sequence"])
+        return out.call(_reversed_from, sequence, out.build(slots["length"]), out.build(slots["position"]))
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        pass
+
+
+def _reversed_from(sequence: Any, length: int, position: int) -> Iterator[Any]:
+    iterator: Any = reversed(() if sequence is None else sequence)
+    iterator.__setstate__(length - position - 1)
+    return iterator  # type: ignore[no-any-return]
+
+
+_ZERO = ConstantVariable(0)
+
+
+class DictIterator(IteratorVariable):
+    """Slots: owner, keys (as they were at the start) and position."""
+
+    def remaining(self, trace: Trace) -> Size:
+        owner = trace.resolve(trace.read(self, "owner"))
+        assert isinstance(owner, DictVariable)
+        keys = trace.read(self, "keys")
+        assert isinstance(keys, KeysAtStart)
+        order = trace.heap.slots(owner).get(owner.ORDER)
+        if order is not keys.order and not same_keys(owner.keys(trace), keys.keys):
+            raise WouldRaise
+        return len(keys.keys) - self.size(trace, "position")
+
+    def take(self, trace: Trace) -> Variable:
+        owner, keys = trace.resolve(trace.read(self, "owner")), trace.read(self, "keys")
+        assert isinstance(owner, DictVariable) and isinstance(keys, KeysAtStart)
+        key = keys.keys[trace.builder.constant(self.size(trace, "position"), "the next key")]
+        self.skip(trace, 1)
+        if keys.kind == "keys":
+            return trace.literal(key)
+        value = owner.get(trace, key)
+        return value if keys.kind == "values" else TupleVariable([trace.literal(key), value])
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        owner, keys = slots["owner"], slots["keys"]
+        assert isinstance(keys, KeysAtStart)
+        if not isinstance(owner, DictVariable) or keys.order is not out.objects.get(owner, {}).get(owner.ORDER):
+            raise unsupported("a dict changes while it is iterated")
+        view = out.call(getattr(owner.layout, keys.kind), out.build_whole(owner))
+        return out.call(_advanced, view, out.build(slots["position"]))
+
+
+class KeysAtStart(Variable):
+    def __init__(self, keys: tuple[Any, ...], kind: str, order: Variable | None) -> None:
+        self.keys, self.kind, self.order = keys, kind, order
+
+
+class WrappingIterator(IteratorVariable):
+    """Takes one item from each of the iterators in its slot `sources`."""
+
+    def sources(self, trace: Trace) -> list[Variable]:
+        sources = trace.read(self, "sources")
+        assert isinstance(sources, TupleVariable)
+        return [trace.resolve(source) for source in sources.children]
+
+    def _countable(self, trace: Trace) -> list[IteratorVariable]:
+        """The sources, if nothing else can advance them."""
+        sources = [source for source in self.sources(trace) if isinstance(source, IteratorVariable)]
+        return sources if trace.read(self, "owns_sources") is TRUE else []
+
+    def remaining(self, trace: Trace) -> Size | None:
+        least: Size | None = None
+        for source in self._countable(trace):
+            count = source.remaining(trace)
+            if count is None:
+                return None
+            if least is not None and trace.read(self, "strict") is TRUE:
+                trace.builder.require(equal(count, least))
+            least = count if least is None else trace.builder.minimum(least, count)
+        return least
+
+    def yields_data(self, trace: Trace) -> bool:
+        sources = self._countable(trace)
+        return bool(sources) and all(source.yields_data(trace) for source in sources)
+
+    def parts(self, trace: Trace) -> list[IteratorVariable]:
+        return [self, *(part for source in self._countable(trace) for part in source.parts(trace))]
+
+    def skip(self, trace: Trace, count: Size) -> None:
+        for source in self._countable(trace):
+            source.skip(trace, count)
+
+    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
+        raise NotImplementedError
+
+    def take(self, trace: Trace) -> Variable:
+        return self.combine(trace, [source.take(trace) for source in self._countable(trace)])
+
+    def next(self, trace: Trace) -> Variable:
+        if self.remaining(trace) is not None:
+            return super().next(trace)
+        sources = self.sources(trace)
+
+        def gather(items: list[Variable]) -> Variable:
+            if len(items) == len(sources):
+                return self.combine(trace, items)
+            item = trace.next(sources[len(items)])
+            return trace.unless_exhausted(item, lambda item: gather([*items, item]), lambda: stop(len(items)))
+
+        def stop(position: int) -> Variable:
+            others = sources[1:] if trace.read(self, "strict") is TRUE else []
+            if others and (position or any(trace.resolve(trace.next(other)) is not EXHAUSTED for other in others)):
+                raise WouldRaise
+            return EXHAUSTED
+
+        return gather([]) if sources else EXHAUSTED
+
+    def _source_cursors(self, out: Rebuilder, slots: Slots) -> str | None:
+        sources = slots["sources"]
+        assert isinstance(sources, TupleVariable)
+        if slots["owns_sources"] is not TRUE or slots.get("strict") is TRUE:
+            return None
+        fields = [
+            source.cursor(out, out.objects[source]) if isinstance(source, IteratorVariable) else None
+            for source in sources.children
+        ]
+        return "".join(f"{field}, " for field in fields) if fields and all(fields) else None
+
+
+class ZipIterator(WrappingIterator):
+    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
+        return TupleVariable(items)
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+        sources = self._source_cursors(out, slots)
+        return sources and f"('zip', {sources})"
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(zip, f"*{out.build(slots['sources'])}", f"strict={slots.get('strict') is TRUE}")
+
+
+class EnumerateIterator(WrappingIterator):
+    """Its slot `position` holds the next number."""
+
+    def skip(self, trace: Trace, count: Size) -> None:
+        super().skip(trace, count)
+        IteratorVariable.skip(self, trace, count)
+
+    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
+        number = trace.read(self, "position")
+        IteratorVariable.skip(self, trace, 1)
+        return TupleVariable([number, *items])
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+        source = self._source_cursors(out, slots)
+        return source and f"('enumerate', {source}{out.build(slots['position'])})"
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(enumerate, f"*{out.build(slots['sources'])}", out.build(slots["position"]))
+
+
+class MapIterator(WrappingIterator):
+    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
+        return trace.call(trace.read(self, "function"), items)
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(map, out.build(slots["function"]), f"*{out.build(slots['sources'])}")
+
+
+class Cursor:
+    """A `for` loop's own iterator, between two graphs. Unlike a real one it can be read, so the loop compiles again."""
+
+    __slots__ = ("fields", "real")
+
+    def __init__(self, fields: tuple[Any, ...]) -> None:
+        self.fields = fields
+        self.real: Iterator[Any] | None = None
+
+    def open(self) -> Iterator[Any]:
+        if self.real is None:
+            self.real = open_cursor(self.fields)
+        return self.real
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self.open())
+
+
+def open_cursor(fields: tuple[Any, ...]) -> Iterator[Any]:
+    match fields:
+        case ("range", start, step, count):
+            return iter(range(start, start + step * count, step or 1))
+        case ("array", array, position):
+            iterator = iter(array)
+            iterator.__setstate__(position)
+            return iterator  # type: ignore[no-any-return]
+        case ("enumerate", source, number):
+            return enumerate(open_cursor(source), number)
+    return zip(*map(open_cursor, fields[1:]), strict=False)
+
+
+def _advanced(iterable: Iterable[Any], count: int) -> Iterator[Any]:
+    iterator = iter(iterable)
+    next(itertools.islice(iterator, count, count), None)
+    return iterator

@@ -1,0 +1,13 @@
+"""Bounds on tracing. Past one, the code runs plain and the report says which."""
+
+INLINE_DEPTH = 40
+NODES = 20_000
+INSTRUCTIONS = 400_000
+SECONDS = 20.0
+CONTAINER_ITEMS = 4096
+UNROLLED_TRIPS = 4096
+ALTERNATIVES = 6
+TRANSLATIONS = 16
+
+# A longer list of numbers is data: it is read at run time, and not guarded item by item.
+SHORT_LIST = 16

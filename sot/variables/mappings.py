@@ -1,0 +1,294 @@
+"""Dicts and sets. Their keys are real values, known while tracing."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import operator
+import types
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
+from opcodes import UNBOUND
+from sot.ir.sizes import Size
+from sot.variables.base import MISSING, Composite, Slots, Variable
+from sot.variables.immutables import is_immutable
+from sot.variables.instances import ObjectVariable, may_be_missing
+from sot.variables.sequences import check_length, item_tracker, length_tracker
+from sot.variables.signals import unsupported
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """The heap slot for one key."""
+
+    key: Any
+
+
+def is_plain_key(key: Any) -> bool:
+    """Whether hashing and comparing it runs no code that matters, and it cannot change."""
+    if type(key) is tuple:
+        return all(map(is_plain_key, key))
+    if is_immutable(key):
+        return True
+    cls: Any = type(key)
+    if issubclass(cls, enum.Enum):
+        return not hasattr(cls.__eq__, "__code__")
+    return cls.__hash__ in _IDENTITY_HASHES and not hasattr(cls.__eq__, "__code__")
+
+
+_IDENTITY_HASHES = (object.__hash__, types.BuiltinFunctionType.__hash__)
+
+
+def held(key: Any) -> Any:
+    """A key as a guard's free variable."""
+    if is_immutable(key):
+        return key
+    return tuple(map(held, key)) if type(key) is tuple else Weak(key)
+
+
+def same_keys(found: Iterable[Any], expected: tuple[Any, ...]) -> bool:
+    """Equal keys of equal types, in order. Types come first, so no user's `__eq__` runs."""
+    keys = tuple(found)
+    if len(keys) != len(expected):
+        return False
+    return all(map(operator.is_, keys, expected)) or all(map(_same_key, keys, expected))
+
+
+def _same_key(first: Any, second: Any) -> bool:
+    if type(first) is not type(second):
+        return False
+    if type(first) is tuple:
+        return same_keys(first, second)
+    return first is second or (is_immutable(first) and bool(first == second) and repr(first) == repr(second))
+
+
+def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
+    assert owner.tracker is not None
+    layout: Any = owner.layout
+    check_length(layout.__len__(owner.value), layout.__name__)
+    keys = tuple(layout.__iter__(owner.value))
+    if not all(map(is_plain_key, keys)):
+        raise unsupported(f"a {layout.__name__} has keys with their own `__hash__` or `__eq__`")
+    template = "{same}({0}, {keys})" if owner.cls is layout else "{same}({layout}.__iter__({0}), {keys})"
+    trace.guard(Guard(GuardKind.STRUCTURE, template, owner.tracker, same=same_keys, layout=layout, keys=held(keys)))
+    return keys
+
+
+def guard_membership(trace: Trace, owner: ObjectVariable, key: Any) -> bool:
+    assert owner.tracker is not None
+    layout: Any = owner.layout
+    present = bool(layout.__contains__(owner.value, key))
+    test = "{key} in {0}" if owner.cls is layout else "{layout}.__contains__({0}, {key})"
+    template = test if present else f"not ({test})"
+    trace.guard(Guard(GuardKind.STRUCTURE, template, owner.tracker, layout=layout, key=held(key)))
+    return present
+
+
+class KeyOrder(Composite):
+    """`form` is (keys added, in order; original keys removed). An added key may be missing on some paths."""
+
+    is_structure = True
+    form: tuple[tuple[Any, ...], frozenset[Any]]
+
+    def common_form(self, other: Self) -> Self | None:
+        shorter, longer = (other, self) if len(other.form[0]) <= len(self.form[0]) else (self, other)
+        is_prefix = same_keys(longer.form[0][: len(shorter.form[0])], shorter.form[0])
+        return longer if is_prefix and self.form[1] == other.form[1] else None
+
+
+_UNCHANGED = KeyOrder((), ((), frozenset()))
+
+
+class DictVariable(ObjectVariable):
+    """A dict of any subclass: one `Item` slot for each key written, and the slot `ORDER`."""
+
+    ORDER = "order"
+    layout: Any = dict
+
+    @staticmethod
+    def new(trace: Trace, items: Iterable[tuple[Any, Variable]] = (), cls: type = dict) -> DictVariable:
+        made = (OrderedDictVariable if issubclass(cls, collections.OrderedDict) else DictVariable)(cls)
+        entries = dict(items)
+        check_length(len(entries), "dict")
+        slots: dict[Hashable, Variable] = {Item(key): value for key, value in entries.items()}
+        trace.heap.replace(made, {**slots, made.ORDER: KeyOrder((), (tuple(entries), frozenset()))})
+        return made
+
+    def initial(self, trace: Trace, key: Hashable) -> Variable:
+        if key == self.ORDER:
+            return _UNCHANGED
+        if not isinstance(key, Item):
+            return super().initial(trace, key)
+        return self.original(trace, key.key)
+
+    def original(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:
+        if self.tracker is None:
+            return MISSING
+        if not dict.__contains__(self.value, key):
+            guard_membership(trace, self, key)
+            return MISSING
+        if tracker_class and self.cls is dict:
+            tracker: Any = tracker_class(self.tracker, key)
+        elif self.cls is dict:
+            tracker = item_tracker(self.tracker, dict, dict, held(key))
+        else:  # Not `__getitem__`, which would call `__missing__`.
+            guard_membership(trace, self, key)
+            tracker = DerivedTracker("{layout}.get({0}, {key})", self.tracker, layout=dict, key=held(key))
+        trace.require_loadable(tracker)
+        return trace.wrap(tracker, dict.get(self.value, key))
+
+    def get(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:
+        """The value, or MISSING."""
+        found = trace.heap.slots(self).get(Item(key)) or self.original(trace, key, tracker_class)
+        return trace.resolve(found) if may_be_missing(found) else found
+
+    def _order(self, trace: Trace) -> tuple[tuple[Any, ...], frozenset[Any]]:
+        order = trace.read(self, self.ORDER)
+        assert isinstance(order, KeyOrder)
+        return order.form
+
+    def set(self, trace: Trace, key: Any, value: Variable) -> None:
+        added, removed = self._order(trace)
+        is_last = bool(added) and same_keys(added[-1:], (key,))
+        if not is_last and self.get(trace, key) is MISSING:
+            check_length(len(added), "dict")
+            if Item(key) in trace.heap.slots(self):
+                added = tuple(other for other in added if other != key)
+            trace.heap.write(self, self.ORDER, KeyOrder((), ((*added, key), removed)))
+        trace.heap.write(self, Item(key), value)
+
+    def delete(self, trace: Trace, key: Any) -> None:
+        """For a key that is present."""
+        added, removed = self._order(trace)
+        if key in added:
+            added = tuple(other for other in added if other != key)
+        else:
+            removed |= {key}
+        trace.heap.write(self, self.ORDER, KeyOrder((), (added, removed)))
+        trace.heap.write(self, Item(key), MISSING)
+
+    def keys(self, trace: Trace) -> list[Any]:
+        added, removed = self._order(trace)
+        original = [key for key in guard_keys(trace, self) if key not in removed] if self.tracker else []
+        return original + [key for key in added if self.get(trace, key) is not MISSING]
+
+    def entries(self, trace: Trace) -> list[tuple[Any, Variable]]:
+        return [(key, self.get(trace, key)) for key in self.keys(trace)]
+
+    def length(self, trace: Trace) -> Size:
+        added, removed = self._order(trace)
+        change = sum(self.get(trace, key) is not MISSING for key in added) - len(removed)
+        if self.tracker is None:
+            return change
+        return trace.inputs.size(length_tracker(self.tracker, self.cls, dict), dict.__len__(self.value)) + change
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return "{}" if self.cls is dict else super().create(out, slots)
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        super().fill(out, name, slots)
+        order = slots.get(self.ORDER, _UNCHANGED)
+        assert isinstance(order, KeyOrder)
+        added, removed = order.form
+        for key in removed:
+            out.emit(out.call(self.layout.__delitem__, name, out.known(key)))
+        new = set(added)
+        replaced = [slot.key for slot in slots if isinstance(slot, Item) and slot.key not in new]
+        for key in (*replaced, *added):
+            value = slots.get(Item(key), MISSING)
+            if value is MISSING:
+                continue
+            built = out.build(value)
+            test = f"if {built} is not {out.constant(UNBOUND)}: " if may_be_missing(value) else ""
+            if self.cls is dict:
+                out.emit(f"{test}{name}[{out.known(key)}] = {built}")
+            else:
+                out.emit(test + out.call(self.layout.__setitem__, name, out.known(key), built))
+
+
+class OrderedDictVariable(DictVariable):
+    layout = collections.OrderedDict
+
+
+class DictViewVariable(Composite):
+    """`form` is "keys", "values" or "items", and the child is the dict."""
+
+    form: str
+
+    def __init__(self, owner: DictVariable, kind: str) -> None:
+        super().__init__([owner], kind)
+        self.cls = type(getattr(owner.layout(), kind)())
+        self.method = getattr(owner.layout, kind)
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(self.method, out.build(self.children[0])))
+
+
+class SetEdits(Composite):
+    """`form` lists (method, argument) calls. Replaying them, unlike storing the members, keeps the real order."""
+
+    is_structure = True
+    form: tuple[tuple[str, Any], ...]
+
+
+class SetVariable(ObjectVariable):
+    EDITS = "edits"
+    layout: Any = set
+
+    def initial(self, trace: Trace, key: Hashable) -> Variable:
+        return SetEdits((), ()) if key == self.EDITS else super().initial(trace, key)
+
+    def edits(self, trace: Trace) -> tuple[tuple[str, Any], ...]:
+        edits = trace.read(self, self.EDITS)
+        assert isinstance(edits, SetEdits)
+        return edits.form
+
+    def edit(self, trace: Trace, method: str, argument: Any) -> None:
+        edits = self.edits(trace)
+        if method == "add" and self._edited_membership(trace, argument):
+            return
+        check_length(len(edits), "set")
+        trace.heap.write(self, self.EDITS, SetEdits((), (*edits, (method, argument))))
+
+    def _edited_membership(self, trace: Trace, key: Any) -> bool | None:
+        for method, argument in reversed(self.edits(trace)):
+            if key in (argument if method == "update" else {argument}):
+                return method != "discard"
+        return None
+
+    def contains(self, trace: Trace, key: Any) -> bool:
+        known = self._edited_membership(trace, key)
+        return self.tracker is not None and guard_membership(trace, self, key) if known is None else known
+
+    def members(self, trace: Trace, *, ordered: bool) -> Any:
+        """A real set of them, or if need be something else that iterates in the right order."""
+        edits = self.edits(trace)
+        original = guard_keys(trace, self) if self.tracker else ()
+        if self.tracker and ordered:
+            if edits:
+                raise unsupported("the order of a set that was changed here is not known")
+            return original
+        members = set(original)
+        for method, argument in edits:
+            getattr(members, method)(argument)
+        return members
+
+    def length(self, trace: Trace) -> Size:
+        if self.tracker is None:
+            return len(self.members(trace, ordered=False))
+        touched = {key for method, given in self.edits(trace) for key in (given if method == "update" else [given])}
+        change = sum(self.contains(trace, key) - guard_membership(trace, self, key) for key in touched)
+        return trace.inputs.size(length_tracker(self.tracker, self.cls, set), set.__len__(self.value)) + change
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        super().fill(out, name, slots)
+        edits = slots.get(self.EDITS)
+        for method, argument in edits.form if isinstance(edits, SetEdits) else ():
+            out.emit(out.call(getattr(set, method), name, out.known(argument)))

@@ -1,0 +1,173 @@
+"""Tuples, lists, ranges and slices."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Tracker
+from sot.ir.sizes import Size, equal
+from sot.variables import limits
+from sot.variables.base import Composite, Slots, Variable
+from sot.variables.instances import ObjectVariable
+from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables.values import size_of
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+
+def check_length(length: int, what: str) -> None:
+    if length > limits.CONTAINER_ITEMS:
+        raise GraphBreak(BreakKind.LIMIT, f"a {what} has more than {limits.CONTAINER_ITEMS} items, too many to trace")
+
+
+def item_tracker(owner: Tracker, cls: type, layout: Any, key: object) -> Tracker:
+    """An item, read without any `__getitem__` of a subclass."""
+    if cls is layout:
+        return GetItemTracker(owner, key)
+    return DerivedTracker("{layout}.__getitem__({0}, {key})", owner, layout=layout, key=key)
+
+
+def length_tracker(owner: Tracker, cls: type, layout: type) -> Tracker:
+    return DerivedTracker("len({0})" if cls is layout else "{layout}.__len__({0})", owner, layout=layout)
+
+
+class TupleVariable(Composite):
+    """A tuple or a named tuple."""
+
+    def __init__(self, items: Sequence[Variable], cls: type = tuple, tracker: Tracker | None = None) -> None:
+        super().__init__(items, id(cls))
+        self.cls, self.tracker = cls, tracker
+
+    @staticmethod
+    def read(trace: Trace, tracker: Tracker, value: tuple[Any, ...]) -> TupleVariable:
+        cls, length = type(value), tuple.__len__(value)
+        check_length(length, "tuple")
+        trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length))
+        items = enumerate(tuple.__iter__(value))
+        return TupleVariable([trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker)
+
+    def rebuild(self, out: Rebuilder) -> str:
+        items = f"({out.items(self.children)})"
+        return out.assign(items if self.cls is tuple else out.call(tuple.__new__, out.known(self.cls), items))
+
+
+class SliceVariable(Composite):
+    cls = slice
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(slice, out.items(self.children)))
+
+
+class RangeVariable(Composite):
+    """A range with a symbolic bound. The children are its start, stop, step and length."""
+
+    cls = range
+
+    def rebuild(self, out: Rebuilder) -> str:
+        start, stop, step, _ = map(out.build, self.children)
+        return out.assign(out.call(range, start, stop, f"{step} or 1"))
+
+
+class Items(Composite):
+    """A list's items. If `form` is true they follow whatever the real list holds, which nothing has read."""
+
+    is_structure = True
+
+
+class RealItems(Composite):
+    """A list that is real while the graph runs. The children are that object and its length.
+
+    `form` is what its items are like: None while it has had none, or an `ItemForm`.
+    """
+
+    is_structure = True
+
+    def common_form(self, other: Self) -> Self | None:
+        mine: Any = self.form
+        merged = other.form if mine is None else mine.merged(other.form)
+        return self if merged == mine else type(self)(self.children, merged)
+
+
+class ListVariable(ObjectVariable):
+    """A list, with its `Items` or `RealItems` in the slot `ITEMS`."""
+
+    ITEMS = "items"
+    layout: Any = list
+
+    @classmethod
+    def new(cls, trace: Trace, items: Sequence[Variable], of_class: type | None = None) -> Self:
+        made = cls(of_class or cls.layout)
+        made.set_items(trace, items)
+        return made
+
+    def initial(self, trace: Trace, key: Hashable) -> Variable:
+        return Items((), True) if key == self.ITEMS else super().initial(trace, key)
+
+    def contents(self, trace: Trace) -> Items | RealItems:
+        contents = trace.read(self, self.ITEMS)
+        assert isinstance(contents, Items | RealItems)
+        return contents
+
+    def original_length(self, trace: Trace) -> Size:
+        assert self.tracker is not None
+        return trace.inputs.size(length_tracker(self.tracker, self.cls, self.layout), self.layout.__len__(self.value))
+
+    def original_item(self, trace: Trace, index: int) -> Variable:
+        assert self.tracker is not None
+        tracker = item_tracker(self.tracker, self.cls, self.layout, index)
+        return trace.wrap(tracker, self.layout.__getitem__(self.value, index))
+
+    def length(self, trace: Trace) -> Size:
+        contents = self.contents(trace)
+        if isinstance(contents, RealItems):
+            return size_of(contents.children[1])
+        return len(contents.children) + (self.original_length(trace) if contents.form else 0)
+
+    def items(self, trace: Trace) -> tuple[Variable, ...]:
+        contents = self.contents(trace)
+        if isinstance(contents, RealItems):
+            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this needs every item of a list that is built at run time")
+        if not contents.form:
+            return contents.children
+        length = self.layout.__len__(self.value)
+        check_length(length, "list")
+        trace.builder.decide(equal(self.original_length(trace), length), "the list's length")
+        return (*(self.original_item(trace, index) for index in range(length)), *contents.children)
+
+    def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+        check_length(len(items), "list")
+        if isinstance(trace.heap.slots(self).get(self.ITEMS), RealItems):
+            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this changes a list that is built at run time")
+        trace.heap.write(self, self.ITEMS, Items(items, False))
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        contents = slots[self.ITEMS]
+        if isinstance(contents, RealItems):
+            return out.build(contents.children[0])
+        return "[]" if self.cls is list else super().create(out, slots)
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        super().fill(out, name, slots)
+        contents = slots.get(self.ITEMS)
+        if isinstance(contents, Items):
+            items = f"({out.items(contents.children)})"
+            if self.tracker and not contents.form:
+                out.emit(out.call(self.layout.clear, name))
+            if contents.children:
+                out.emit(out.call(self.layout.extend, name, items))
+
+
+class DequeVariable(ListVariable):
+    layout = collections.deque
+    maxlen: int | None = None
+
+    @property
+    def form(self) -> Hashable:
+        return super().form, self.maxlen
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(collections.deque, "()", out.constant(self.maxlen))

@@ -1,0 +1,82 @@
+"""The ways in which simulating an instruction can stop short."""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING
+
+from sot.ir.graph import Location
+
+if TYPE_CHECKING:
+    from sot.variables.base import Mutable, UnionVariable, Variable
+
+
+class BreakKind(enum.StrEnum):
+    OPAQUE_CALL = "opaque call"
+    OUTPUT = "output"
+    UNSUPPORTED = "unsupported operation"
+    DATA_DEPENDENT = "data-dependent value"
+    CONTROL_FLOW = "control flow"
+    UNKNOWN_ITERATOR = "unknown iterator"
+    FRAME_ACCESS = "frame access"
+    REQUESTED = "requested"
+    LIMIT = "limit"
+
+
+_REMEDIES = {
+    BreakKind.OPAQUE_CALL: "call it before or after this function, or declare it with sot.register_op",
+    BreakKind.OUTPUT: "move it out of the hot path, or use sot.psdb.print, which stays in the graph",
+    BreakKind.UNSUPPORTED: "do this before or after the function, and pass the result in",
+    BreakKind.DATA_DEPENDENT: "compute that value outside the function, or keep the data in an array",
+    BreakKind.CONTROL_FLOW: "give containers the same keys and lengths on every path, or keep the data in an array",
+    BreakKind.UNKNOWN_ITERATOR: "none is needed, as the loop's body is still compiled; a range, list or array is faster",
+    BreakKind.FRAME_ACCESS: "pass the values that it needs explicitly",
+    BreakKind.REQUESTED: "remove the request",
+    BreakKind.LIMIT: "decorate smaller functions, or keep long data in arrays",
+}
+
+
+class GraphBreak(Exception):
+    """The instruction has to be performed for real. `where` is the innermost line of the user's code."""
+
+    def __init__(self, kind: BreakKind, reason: str, remedy: str | None = None) -> None:
+        super().__init__(reason)
+        self.kind, self.reason, self.remedy = kind, reason, remedy or _REMEDIES[kind]
+        self.where: Location | None = None
+
+
+def unsupported(reason: str) -> GraphBreak:
+    return GraphBreak(BreakKind.UNSUPPORTED, reason)
+
+
+class CannotMerge(GraphBreak):
+    """Two paths leave `owner` with different structures."""
+
+    def __init__(self, reason: str, owner: Mutable | None = None) -> None:
+        super().__init__(BreakKind.CONTROL_FLOW, reason)
+        self.owner = owner
+
+
+class Raised(Exception):
+    """The simulated code raises. Where the exception is not known exactly, `WouldRaise` is used instead."""
+
+    def __init__(self, exception: Variable, *, again: bool = False) -> None:
+        self.exception, self.again = exception, again
+
+
+class NeedsSplit(Exception):
+    """The instruction has to be traced once for each thing that the value may be."""
+
+    def __init__(self, union: UnionVariable) -> None:
+        self.union = union
+
+
+class Abandon(Exception):
+    """Give up on the frame: it finishes in CPython."""
+
+    def __init__(self, cause: GraphBreak) -> None:
+        self.cause = cause
+
+
+class Restart(Exception):
+    """Trace again from the start. Whoever raises this has first changed the trace's `Lessons`."""

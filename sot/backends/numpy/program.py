@@ -1,0 +1,288 @@
+"""Turns a graph into one Python function: control flow, side exits, call-outs and the freeing of temporaries."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sot.backends.numpy import support
+from sot.backends.numpy.expressions import expression, is_ufunc, statement, ufunc_call
+from sot.backends.numpy.source import Source
+from sot.ir.control import CHECK, EXIT, FOR, IF, POLL
+from sot.ir.graph import Graph, Kind, Location, Node, Operand, Outcome, Region, SideExit, Value, type_of, values_in
+from sot.ir.sizes import INT_MAX, INT_MIN, Expr
+from sot.ir.types import INT, ArrayType, ScalarType
+from sot.ops.primitives import ASSIGN, CALL, SCATTER
+
+_MAX_DEPTH = 14  # CPython compiles at most 20 nested blocks, so deeper regions become functions.
+
+
+def compile_graph(graph: Graph) -> Callable[..., tuple[Any, ...]]:
+    """`run(*inputs)`, which gives the graph's results or raises `SideExit`."""
+    writer = _Writer(graph)
+    writer.function("run", graph.body.params, graph.body)
+    while writer.outlined:
+        writer.function(*writer.outlined.pop())
+    replay = writer.source.build("run")
+
+    def run(*inputs: Any) -> tuple[Any, ...]:
+        outcome: tuple[Any, ...] | SideExit = replay(*inputs)
+        if isinstance(outcome, tuple):
+            return outcome
+        try:
+            raise outcome
+        finally:
+            del outcome  # Or its traceback would hold it, and every value in it, in a cycle.
+
+    return run
+
+
+def _home(graph: Graph) -> Location | None:
+    """The first location in the file that holds the most nodes."""
+    locations = [node.location for node in graph.body.walk() if node.location]
+    files = Counter(location.filename for location in locations)
+    return max(locations, key=lambda location: files[location.filename], default=None)
+
+
+def _deep_uses(node: Node) -> Iterator[Value]:
+    yield from node.uses()
+    for region in node.regions:
+        for inner in region.walk():
+            yield from inner.uses()
+
+
+def _values_of(operands: Iterable[Operand]) -> set[Value]:
+    return {value for operand in operands for value in values_in(operand)}
+
+
+def _covering_poll(body: Region) -> Node | None:
+    """A poll whose snapshot can be taken anywhere in the loop, since Python runs signal handlers anywhere."""
+    made = {result for node in body.nodes for result in node.results}
+    polls = (node for node in body.nodes if node.op is POLL)
+    return next((poll for poll in polls if poll.snapshot and made.isdisjoint(_values_of(poll.snapshot.values))), None)
+
+
+class _Writer:
+    """Generated functions return a `SideExit` and never raise it, so that it has no `__context__`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.source = Source(_home(graph))
+        self.outlined: list[tuple[str, Sequence[Value], Region]] = []
+        self.use_counts = Counter(value for node in graph.body.walk() for value in node.uses())
+        self.use_counts.update(_values_of(graph.body.results or ()))
+
+    def function(self, name: str, params: Sequence[Value], body: Region) -> None:
+        source = self.source
+        with source.block(f"def {name}({', '.join(map(source.name, params))})"):
+            self.region(body, kept=set(params))
+            if body.results is not None:
+                source.write(f"return {source.operands(body.results)}")
+
+    def region(self, region: Region, kept: set[Value]) -> list[Value]:
+        """Write the nodes. Gives the region's own values that are still to be freed once its results are read."""
+        last_use = dict.fromkeys(region.params, 0)
+        for position, node in enumerate(region.nodes):
+            last_use.update((value, position) for value in _deep_uses(node) if value in last_use)
+            last_use.update(dict.fromkeys(node.results, position))
+        kept = kept | _values_of(region.results or ())
+        dying: dict[int, list[Value]] = {}
+        for value, position in last_use.items():
+            if value not in kept:
+                dying.setdefault(position, []).append(value)
+        position = 0
+        while position < len(region.nodes):
+            node, *following = region.nodes[position : position + 2]
+            if node.location and self.source.is_home(node):
+                self.source.line = node.location.line
+            dead = dying.get(position, [])
+            if following and self.writes_straight_to(node, following[0]):
+                self.source.write(ufunc_call(self.source, node, self.source.operand(following[0].operands[0])))
+                position += 1
+                dead = [value for value in dead + dying.get(position, []) if value is not node.result]
+            else:
+                self.node(node, dead)
+            self.free(dead)
+            position += 1
+        return [value for value in last_use if value in kept and value not in region.params]
+
+    def free(self, values: Iterable[Value]) -> None:
+        if names := [self.source.name(value) for value in values if not isinstance(value.type, ScalarType)]:
+            self.source.write(f"{' = '.join(names)} = None")
+
+    def writes_straight_to(self, node: Node, following: Node) -> bool:
+        """Whether a ufunc's result is only ever copied into an array by the next node."""
+        if not is_ufunc(node) or following.op is not ASSIGN or node.snapshot or following.snapshot:
+            return False
+        target: Any = type_of(following.operands[0])
+        result = node.result.type
+        is_only_copied = following.operands[1:] == node.results and self.use_counts[node.result] == 1
+        return is_only_copied and isinstance(result, ArrayType) and result.dtype == target.dtype
+
+    def spare_buffer(self, node: Node, dead: list[Value]) -> Value | None:
+        """A temporary that a ufunc may overwrite with its result."""
+        if not is_ufunc(node) or node.snapshot or not isinstance(node.result.type, ArrayType):
+            return None
+        for value in dead:
+            is_temporary = value.node is not None and value.node.op.kind is Kind.ELEMENTWISE
+            if is_temporary and self.use_counts[value] == 1 and value.type == node.result.type:
+                return value
+        return None
+
+    def leave(self, node: Node, outcome: Outcome = Outcome.NOT_RUN, payload: str = "None") -> None:
+        source = self.source
+        if node.snapshot is None:
+            source.write(f"raise {source.call(TypeError, repr('a call returned an unexpected type'))}")
+            return
+        state, values = source.constant(node.snapshot.state), source.operands(node.snapshot.values)
+        source.write(f"return {source.call(SideExit, state, values, source.constant(outcome), payload)}")
+
+    def leave_if(self, condition: str, node: Node, outcome: Outcome = Outcome.NOT_RUN, payload: str = "None") -> None:
+        with self.source.block(f"if {condition}"):
+            self.leave(node, outcome, payload)
+
+    @contextlib.contextmanager
+    def catching(self, node: Node | None) -> Iterator[None]:
+        """Turn what the enclosed code raises into the node's side exit."""
+        if node is None or node.snapshot is None:
+            yield
+            return
+        source = self.source
+        with source.block("try"):
+            yield
+        has_run = node.op is POLL or node.attrs.get("effectful") or node.attrs.get("combine")
+        if node.op is SCATTER or not has_run:  # `ufunc.at` checks indices first, and floating-point flags last.
+            with source.block(f"except {source.constant(IndexError if has_run else Exception)}"):
+                self.leave(node)
+        if has_run:
+            with source.block(f"except {source.constant(BaseException)} as error"):
+                self.leave(node, Outcome.RAISED, "error")
+
+    def node(self, node: Node, dead: list[Value]) -> None:
+        source = self.source
+        if node.regions:
+            if source.depth > _MAX_DEPTH:
+                self.outline(node)
+            elif node.op is IF:
+                self.branch(node)
+            else:
+                self.loop(node, dead)
+        elif node.op is CHECK:
+            self.leave_if(f"not {source.operand(node.operands[0])}", node)
+        elif node.op is EXIT:
+            self.leave(node)
+        elif node.op is CALL:
+            self.call_out(node)
+        elif node.op.writes:
+            with self.catching(node):
+                source.write(statement(source, node))
+        elif node.op is not POLL:
+            spare = self.spare_buffer(node, dead)
+            text = ufunc_call(source, node, source.name(spare)) if spare else expression(source, node)
+            with self.catching(node):
+                source.write(f"{source.name(node.result)} = {text}")
+            if node.op.kind is Kind.NUMBER and node.snapshot:
+                self.leave_if(self.scalar_differs(node.result), node)
+
+    def assign(self, names: Sequence[str], operands: Sequence[Operand]) -> None:
+        pairs = [(name, self.source.operand(operand)) for name, operand in zip(names, operands, strict=True)]
+        if pairs := [(name, text) for name, text in pairs if name != text]:
+            self.source.write(f"{', '.join(name for name, _ in pairs)} = {', '.join(text for _, text in pairs)}")
+
+    def branch(self, node: Node) -> None:
+        source = self.source
+        for header, arm in zip((f"if {source.operand(node.operands[0])}", "else"), node.regions, strict=True):
+            with source.block(header):
+                left = self.region(arm, set())
+                if arm.results is not None:
+                    self.assign([source.name(result) for result in node.results], arm.results)
+                    self.free(left)
+
+    def loop(self, node: Node, dead: list[Value]) -> None:
+        source, (body,) = self.source, node.regions
+        trip, *carried = map(source.name, body.params)
+        self.assign([trip, *carried], [0, *node.operands[node.op is FOR :]])
+        inside = {value for inner in body.walk() for value in inner.uses()} | _values_of(body.results or ())
+        self.free(value for value in dead if value not in inside and value not in node.results)
+        poll = _covering_poll(body)
+        header = (
+            f"for {trip} in {source.call(range, source.operand(node.operands[0]))}" if node.op is FOR else "while 1"
+        )
+        with self.catching(poll), source.block(header):
+            left = self.region(body, _values_of(poll.snapshot.values) if poll and poll.snapshot else set())
+            if body.results is not None:
+                again, *passed = body.results
+                if again is not True:
+                    source.write(f"again = {source.operand(again)}")
+                self.assign(carried, passed)
+                self.free(left)
+                if again is not True:
+                    source.write("if not again: break")
+                if node.op is not FOR:
+                    source.write(f"{trip} += 1")
+        self.assign([source.name(result) for result in node.results], body.params[1:])
+        self.free(body.params)
+
+    def outline(self, node: Node) -> None:
+        source = self.source
+        whole = Region((), [node], node.results)
+        defined = {v for inner in whole.walk() for v in (*inner.results, *(p for r in inner.regions for p in r.params))}
+        params = [value for value in dict.fromkeys(_deep_uses(node)) if value not in defined]
+        name = f"part{len(source.lines)}"
+        self.outlined.append((name, params, whole))
+        source.write(f"returned = {name}{source.operands(params)}")
+        source.write(f"if {source.call(type, 'returned')} is {source.constant(SideExit)}: return returned")
+        source.write(f"{source.operands(node.results)} = returned")
+
+    def scalar_differs(self, value: Value) -> str:
+        assert isinstance(value.type, ScalarType)
+        name = self.source.name(value)
+        wrong_class = f"{self.source.call(type, name)} is not {self.source.constant(value.type.cls)}"
+        low, high = max(value.low, INT_MIN), min(value.high, INT_MAX)
+        return f"{wrong_class} or not {low} <= {name} <= {high}" if value.type == INT else wrong_class
+
+    def call_out(self, node: Node) -> None:
+        source, nesting = self.source, node.attrs["nesting"]
+        arguments = map(source.operand, node.operands)
+        with self.catching(node):
+            source.write(f"returned = {source.call_at(node, node.attrs['function'], *arguments, own_frame=True)}")
+        failure = (node, Outcome.RETURNED, "returned") if node.has_effect else (node, Outcome.NOT_RUN, "None")
+        direct = [node.results[number] for number in _numbers_in(nesting)]
+        if isinstance(nesting, tuple):
+            source.write("parts = {}")
+            self.leave_if(f"not {source.call(support.unpack, 'returned', source.constant(nesting), 'parts')}", *failure)
+            for number in _numbers_in(nesting):
+                source.write(f"{source.name(node.results[number])} = parts.pop({number})")
+        elif nesting is not None:
+            source.write(f"{source.name(direct[0])} = returned")
+        unread = set(node.results).difference(direct)
+        arrays = [(source.name(value), value.type) for value in direct if isinstance(value.type, ArrayType)]
+        for value in direct:
+            if isinstance(value.type, ScalarType):
+                self.leave_if(self.scalar_differs(value), *failure)
+        for name, declared in arrays:
+            wrong_class = f"{source.call(type, name)} is not {source.constant(np.ndarray)}"
+            self.leave_if(f"{wrong_class} or {name}.ndim != {declared.ndim}", *failure)
+            for axis, size in enumerate(declared.shape):
+                if isinstance(size, Expr) and isinstance(size.atom, Value) and size.atom in unread:
+                    unread.remove(size.atom)
+                    source.write(f"{source.name(size.atom)} = {name}.shape[{axis}]")
+        for name, declared in arrays:
+            strides = source.operands(stride * declared.dtype.itemsize for stride in declared.strides)
+            expected = (
+                source.constant(declared.dtype),
+                source.operands(declared.shape),
+                strides,
+                str(declared.writeable),
+            )
+            self.leave_if(f"not {source.call(support.has_layout, name, *expected)}", *failure)
+        source.write("returned = None")
+
+
+def _numbers_in(nesting: Any) -> list[int]:
+    if isinstance(nesting, tuple):
+        return [number for inner in nesting for number in _numbers_in(inner)]
+    return [] if nesting is None else [nesting]

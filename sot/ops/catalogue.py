@@ -1,0 +1,103 @@
+"""Recognises the functions that are captured, by identity, and gives their dotted names."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import sys
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+_LIBRARIES = (
+    "numpy",
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.lib.stride_tricks",
+    "numpy.lib.scimath",
+    "numpy.polynomial.polynomial",
+    "numpy.random",
+    "random",
+    "scipy.special",
+    "scipy.linalg",
+    "scipy.fft",
+)
+_ORIGINS = ("numpy", "scipy", "random", "_random")
+_CAPTURED_CLASSES = ("numpy.ndarray", "numpy.random.RandomState")
+_UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat", "__call__")
+_BUILTINS = ("abs", "len", "pow", "divmod", "round", "int", "float", "bool", "complex")
+
+_names: dict[int, tuple[object, str]] = {}
+_unread = list(_LIBRARIES)
+_python_names = {id(getattr(operator, name)): f"operator.{name}" for name in operator.__all__}
+_python_names |= {id(getattr(builtins, name)): f"builtins.{name}" for name in _BUILTINS}
+_python_names[id(operator.inv)] = "operator.invert"
+
+
+def _is_library_function(function: Any) -> bool:
+    """Whether it is the library's own, and not something that a user has put in its place."""
+    cls = type(function)
+    if cls is MethodType:
+        return _is_library_function(function.__func__)
+    if cls is FunctionType:
+        origin = function.__globals__.get("__name__")
+    elif cls is BuiltinFunctionType:
+        origin = function.__module__ or type(function.__self__).__module__
+    elif cls is np.ufunc or cls is type(np.sum):
+        return True
+    elif cls.__name__ in ("cython_function_or_method", "fused_cython_function"):
+        origin = function.__module__
+    else:
+        return False
+    return isinstance(origin, str) and origin.partition(".")[0] in _ORIGINS
+
+
+def _read_libraries() -> None:
+    """Learn the names in each library that the program has imported since the last time."""
+    for library in [library for library in _unread if library in sys.modules]:
+        members = vars(sys.modules[library])
+        if getattr(members.get("__spec__"), "_initializing", False):
+            continue
+        for name in members.get("__all__", ()):
+            member, dotted = members.get(name), f"{library}.{name}"
+            if _is_library_function(member) or dotted in _CAPTURED_CLASSES:
+                is_alias = getattr(member, "__name__", name) != name
+                if not is_alias or id(member) not in _names:
+                    _names[id(member)] = member, _names[id(member)][1] if _is_elsewhere(member, library) else dotted
+        if library in _unread:
+            _unread.remove(library)
+
+
+def _is_elsewhere(member: object, library: str) -> bool:
+    """Whether an earlier library has already named it."""
+    return id(member) in _names and _names[id(member)][1].rpartition(".")[0] != library
+
+
+def library_name(function: object) -> str | None:
+    """Such as `numpy.linalg.solve`."""
+    if id(function) not in _names:
+        _read_libraries()
+    return _names[id(function)][1] if id(function) in _names else None
+
+
+def python_name(function: object) -> str | None:
+    """Such as `operator.add` or `builtins.abs`."""
+    return _python_names.get(id(function))
+
+
+def is_ufunc(function: Any) -> bool:
+    """Those that only take objects, as from `np.frompyfunc`, run Python code."""
+    return type(function) is np.ufunc and not (function.types and all("O" in loop for loop in function.types))
+
+
+def ufunc_method(function: Any) -> tuple[np.ufunc, str] | None:
+    if is_ufunc(function):
+        return function, "__call__"
+    if type(function) is BuiltinFunctionType and is_ufunc(function.__self__) and function.__name__ in _UFUNC_METHODS:
+        return function.__self__, function.__name__  # type: ignore[return-value]
+    return None
+
+
+def is_scalar_class(function: Any) -> bool:
+    return type(function) is type and issubclass(function, np.number | np.bool_) and function.__module__ == "numpy"

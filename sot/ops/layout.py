@@ -1,0 +1,167 @@
+"""NumPy's rules for memory: the order of a result's axes, contiguity, and when a reshape is a view."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sot.ir.builder import Builder
+from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, product
+from sot.ir.types import ArrayType, DType, ScalarType
+from sot.ops.operands import array_type, as_choice, ask, is_array
+
+Order = tuple[int, ...]
+
+
+def _physical_memory() -> int:
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return SIZE_MAX
+
+
+_MEMORY = _physical_memory()
+
+
+def require_room(b: Builder, dtype: DType, shape: Sequence[Size]) -> None:
+    """Leave an array that cannot fit in memory to NumPy, which has its own errors for that."""
+    limit = _MEMORY // dtype.itemsize // (product([size for size in shape if isinstance(size, int) and size]))
+    assert isinstance(limit, int)
+    varying = [size for size in shape if not isinstance(size, int)]
+    total = product(varying)
+    if b.facts.fits(total) or (b.optimistic and b.hint(total) is not None):
+        b.require(at_least(limit, total))
+        return
+    so_far: Size = 1
+    for size in varying:  # Divide, because the product might overflow.
+        b.require(at_least(limit // derive("max", so_far, 1), size))
+        so_far = so_far * size
+
+
+def dense(dtype: DType, shape: Sequence[Size], order: Sequence[int] | None = None) -> ArrayType:
+    """As `ArrayType.dense`, but in C order wherever only axes of size 1 are out of it."""
+    moving = [axis for axis in order or () if shape[axis] != 1]
+    return ArrayType.dense(dtype, shape, None if moving == sorted(moving) else order)
+
+
+def dense_or_scalar(dtype: DType, shape: Sequence[Size], order: Sequence[int] | None = None) -> ArrayType | ScalarType:
+    return dense(dtype, shape, order) if shape else ScalarType(dtype)
+
+
+def _steps(b: Builder, x: Any) -> list[int]:
+    """Likely distances between neighbours along each axis, or 0 where there are none."""
+    declared = array_type(b, x)
+    pairs = zip(declared.shape, declared.strides, strict=True)
+    return [0 if size == 1 else abs(b.estimate(stride)) for size, stride in pairs]
+
+
+def kept_order(b: Builder, x: Any) -> Order:
+    """The order of a copy made with `order="K"`."""
+    declared = array_type(b, x)
+    if declared.ndim < 2:
+        return tuple(range(declared.ndim))
+    steps = _steps(b, x)
+    return declared.dense_order() or tuple(sorted(range(declared.ndim), key=lambda axis: -steps[axis]))
+
+
+def iteration_order(b: Builder, operands: Sequence[Any], ndim: int) -> Order:
+    """The order of a ufunc's result: that on which its operands agree, and C order where they do not."""
+    if ndim < 2:
+        return tuple(range(ndim))
+    steps = [[0] * (ndim - len(own)) + own for own in (_steps(b, x) for x in operands if is_array(x))]
+    inward: list[int] = []
+    for axis in reversed(range(ndim)):
+        place = 0
+        for position, other in enumerate(inward):
+            votes = [own[other] > own[axis] for own in steps if own[other] and own[axis]]
+            if votes and not all(votes):
+                break
+            if votes:
+                place = position + 1
+        inward.insert(place, axis)
+    return tuple(inward)
+
+
+def chosen_order(b: Builder, x: Any, order: Any) -> Order:
+    """What an `order=` argument means for a copy of this array."""
+    letter = as_choice(order, "C", "F", "A", "K")
+    if letter == "K":
+        return kept_order(b, x)
+    axes = tuple(range(array_type(b, x).ndim))
+    if letter == "A":
+        letter = "F" if is_contiguous(b, x, "F") and not is_contiguous(b, x) else "C"
+    return axes if letter == "C" else axes[::-1]
+
+
+def is_contiguous(b: Builder, x: Any, order: str = "C") -> bool:
+    declared = array_type(b, x)
+    axes = list(zip(declared.shape, declared.strides, strict=True))
+    if 0 in declared.shape:
+        return True
+    step: Size = 1
+    for size, stride in reversed(axes) if order == "C" else axes:
+        if size != 1 and stride != step and not ask(b, at_least(1, size)) and not ask(b, equal(stride, step)):
+            return any(ask(b, equal(size, 0)) for size in declared.shape if b.hint(size) == 0)
+        step = step * size
+    return True
+
+
+def reshaped_strides(b: Builder, old: ArrayType, shape: Sequence[Size]) -> tuple[Size, ...] | None:
+    """The strides of the view that has this shape, or None where NumPy copies."""
+    if 0 in old.shape or 0 in shape:
+        return ArrayType.dense(old.dtype, shape).strides
+    return _regrouped(old, shape, b.knows) or _regrouped(old, shape, lambda truth: ask(b, truth))
+
+
+def _regrouped(old: ArrayType, shape: Sequence[Size], holds: Callable[[Truth], bool]) -> tuple[Size, ...] | None:
+    runs: list[tuple[Size, Size]] = []  # The size and stride of each evenly spaced stretch, innermost first.
+    for size, stride in zip(old.shape[::-1], old.strides[::-1], strict=True):
+        if holds(at_least(1, size)):
+            if size != 1 and holds(equal(size, 0)):
+                return ArrayType.dense(old.dtype, shape).strides
+        elif runs and holds(equal(stride, runs[-1][0] * runs[-1][1])):
+            runs[-1] = (runs[-1][0] * size, runs[-1][1])
+        else:
+            runs.append((size, stride))
+    runs = runs or [(1, 1)]
+    strides: list[Size] = []
+    covered: Size = 1
+    for size in reversed(shape):
+        strides.insert(0, covered * runs[0][1])
+        covered = covered * size
+        if len(runs) > 1 and holds(equal(covered, runs[0][0])):
+            runs, covered = runs[1:], 1
+    return tuple(strides) if len(runs) == 1 else None
+
+
+def laid_out_like(b: Builder, x: Any, data: Any) -> Any:
+    """A copy of real data, with the operand's order of axes, directions, gaps and repeats."""
+    declared = array_type(b, x)
+    if not declared.ndim:
+        return np.array(data)
+    order = kept_order(b, x)
+    strides = [
+        1 if size == 1 else b.estimate(step) for size, step in zip(declared.shape, declared.strides, strict=True)
+    ]
+    gap = 1 if declared.dense_order() else 2
+    room = np.zeros([data.shape[axis] * (gap if axis == order[-1] else 1) for axis in order], data.dtype)
+    copy = room[..., ::gap].transpose(np.argsort(order))
+    copy = copy[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)]
+    copy[...] = data
+    if 0 in strides:
+        return np.broadcast_to(copy[tuple(slice(None if stride else 1) for stride in strides)], data.shape)
+    return copy
+
+
+def miniature(b: Builder, x: Any) -> Any:
+    """A tiny real array of zeros, laid out like the operand, on which NumPy can show how it orders a result."""
+    declared = array_type(b, x)
+    return laid_out_like(b, x, np.zeros([1 if size == 1 else 2 for size in declared.shape], declared.dtype))
+
+
+def order_of(array: Any) -> Order:
+    """The axes of a real array, from outermost to innermost."""
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))

@@ -1,0 +1,66 @@
+"""The table of NumPy's spellings that are built from primitives."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sot.ir.builder import Builder
+from sot.ir.errors import Unsupported
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+class Declined(Unsupported):
+    """This form of the call is not built from primitives, so NumPy itself is called. Nothing was written yet."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`rule(builder, ...)` takes those of the real parameters that it handles, by the same names and positions."""
+
+    name: str
+    rule: Callable[..., Any]
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.rule)
+
+    def build(self, b: Builder, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            self.signature.bind(b, *args, **kwargs)
+        except TypeError:
+            raise Declined(f"`{self.name}` is not captured with these arguments") from None
+        return self.rule(b, *args, **kwargs)
+
+
+SPELLINGS: dict[str, Spelling] = {}
+"""By name: `numpy.sum`, `ndarray.sum` for a method, `ufunc.reduce`, `operator.add` or `builtins.abs`."""
+
+ATTRIBUTES: dict[str, Callable[[Builder, Any], Any]] = {}
+
+
+def declare(*names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        for name in names:
+            assert name not in SPELLINGS, name
+            SPELLINGS[name] = Spelling(name, rule)
+        return rule
+
+    return register
+
+
+def declare_attribute(name: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        ATTRIBUTES[name] = rule
+        return rule
+
+    return register
+
+
+def decline_unless(condition: bool, what: str = "this form of the call") -> None:
+    if not condition:
+        raise Declined(f"{what} is not captured")

@@ -107,13 +107,21 @@ class Outcome(enum.Enum):
     RETURNED = enum.auto()
 
 
+@dataclass(frozen=True, slots=True)
+class Unforeseen:
+    """Wraps what a call-out gave so that it fails its type check, as when it is a view of an operand."""
+
+    value: object
+
+
 class SideExit(Exception):
     """Raised by a compiled graph to leave at a snapshot. `payload` is what was raised or returned."""
 
     def __init__(
         self, state: object, values: tuple[Any, ...], outcome: Outcome = Outcome.NOT_RUN, payload: Any = None
     ) -> None:
-        self.state, self.values, self.outcome, self.payload = state, values, outcome, payload
+        self.state, self.values, self.outcome = state, values, outcome
+        self.payload = payload.value if type(payload) is Unforeseen else payload
 
 
 class Kind(enum.Enum):

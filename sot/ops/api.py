@@ -5,6 +5,7 @@ Each function may raise `Unsupported`, `NeedsConstant` or `WouldRaise`, after wh
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,49 +13,108 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
-from sot.ops import catalogue, creation, indexing, operators, products  # noqa: F401
-from sot.ops.registry import ATTRIBUTES, SPELLINGS
+from sot.ops import catalogue, creation, indexing, operators, products, reductions, shapes
+from sot.ops.arguments import Opaque
+from sot.ops.calls import custom, objects
+from sot.ops.calls.custom import register_op
+from sot.ops.calls.library import call_library
+from sot.ops.calls.standins import is_generator_class, is_sparse_class
+from sot.ops.operands import is_array, typed
+from sot.ops.registry import ATTRIBUTES, SPELLINGS, Declined
+from sot.ops.shapes import reshaped_in_place
+
+__all__ = [
+    "attribute",
+    "call",
+    "call_method",
+    "has_method",
+    "is_api",
+    "is_foldable",
+    "is_opaque_class",
+    "register_op",
+    "reshaped_in_place",
+]
+
+# Importing a topic declares its spellings.
+TOPICS = (creation, indexing, operators, products, reductions, shapes)
+
+_FOLDABLE = (
+    *(np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.min_scalar_type),
+    *(np.issubdtype, np.isdtype, np.can_cast, np.broadcast_shapes, np.isscalar),
+)
 
 
 def is_api(function: object) -> bool:
+    """Whether calls to it go to `call`. Ask this before inlining, since a registered op may be a Python function."""
     return bool(
-        catalogue.ufunc_method(function) or catalogue.is_scalar_class(function) or catalogue.library_name(function)
+        catalogue.ufunc_method(function)
+        or catalogue.is_scalar_class(function)
+        or catalogue.library_name(function)
+        or catalogue.array_method(function)
+        or custom.find(function)
     )
 
 
 def is_foldable(function: object) -> bool:
-    return any(function is f for f in (np.dtype, np.finfo, np.iinfo, np.result_type, np.issubdtype, np.promote_types))
+    """Whether it is pure and gives an immutable result, so that it may be called for real on constants."""
+    return any(function is foldable for foldable in _FOLDABLE)
 
 
 def is_opaque_class(cls: type) -> bool:
-    return False
+    return is_generator_class(cls) or is_sparse_class(cls)
 
 
 def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if op := custom.find(function):
+        return custom.call(b, op, args, kwargs)
+    if (method_name := catalogue.array_method(function)) and args and is_array(args[0]):
+        return call_method(b, args[0], method_name, args[1:], kwargs)
     name = catalogue.python_name(function) or catalogue.library_name(function)
+    spelling, leading = name, []
     if name not in SPELLINGS:
         if method := catalogue.ufunc_method(function):
-            name, args = f"ufunc.{method[1]}", [method[0], *args]
+            spelling, leading = f"ufunc.{method[1]}", [method[0]]
+            name = name or (method[0].__name__ if method[1] == "__call__" else f"{method[0].__name__}.{method[1]}")
         elif catalogue.is_scalar_class(function):
-            name, args = "generic.__new__", [function, *args]
-    if name not in SPELLINGS:
-        raise Unsupported(f"`{name}` is not captured")
-    return SPELLINGS[name].build(b, args, kwargs)
+            name, spelling, leading = f"numpy.{function.__name__}", "generic.__new__", [function]
+    if name is None:
+        raise Unsupported(f"`{getattr(function, '__name__', 'this function')}` of an array is not captured")
+    if any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
+        return objects.call(b, function, name, args, kwargs)
+    if spelling in SPELLINGS:
+        with contextlib.suppress(Declined):
+            return SPELLINGS[spelling].build(b, [*leading, *args], kwargs)
+    return call_library(b, function, name, args, kwargs)
 
 
 def attribute(b: Builder, receiver: Any, name: str) -> Any:
-    if name not in ATTRIBUTES:
-        raise Unsupported(f"the attribute `{name}` of an array is not captured")
+    if isinstance(receiver, Opaque):
+        return objects.attribute(b, receiver, name)
+    if name not in ATTRIBUTES or not hasattr(_class_of(receiver), name):
+        raise Unsupported(
+            f"the attribute `{name}` of {'an array' if is_array(receiver) else 'a scalar'} is not captured"
+        )
     return ATTRIBUTES[name](b, receiver)
 
 
+def _class_of(receiver: Any) -> type:
+    return np.ndarray if is_array(receiver) else typed(receiver).cls  # type: ignore[no-any-return]
+
+
 def has_method(receiver: Any, name: str) -> bool:
-    return f"ndarray.{name}" in SPELLINGS
+    if isinstance(receiver, Opaque):
+        return objects.has_method(receiver, name)
+    is_named = not name.startswith("_") or f"ndarray.{name}" in SPELLINGS
+    return is_named and callable(getattr(_class_of(receiver), name, None))
 
 
 def call_method(b: Builder, receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return SPELLINGS[f"ndarray.{name}"].build(b, [receiver, *args], kwargs)
-
-
-def register_op(fn: Any = None, *, infer: Any) -> Any:
-    raise NotImplementedError
+    if isinstance(receiver, Opaque):
+        return objects.call_method(b, receiver, name, args, kwargs)
+    if not has_method(receiver, name):
+        raise Unsupported(f"the method `{name}` is not captured")
+    spelling = f"ndarray.{name}"
+    if spelling in SPELLINGS:
+        with contextlib.suppress(Declined):
+            return SPELLINGS[spelling].build(b, [receiver, *args], kwargs)
+    return call_library(b, getattr(_class_of(receiver), name), spelling, [receiver, *args], kwargs)

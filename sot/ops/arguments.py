@@ -2,11 +2,14 @@
 
 Arguments and results are tuples, lists, dicts and slices of: graph operands, immutable constants
 (None, Ellipsis, strings, ranges, dtypes, classes, NumPy's functions), and the classes here.
+A result may also be a named tuple, as from `np.linalg.eigh`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from sot.ir.graph import Value
 from sot.ir.sizes import Size
@@ -46,3 +49,24 @@ class Opaque:
 
     value: Value
     example: object
+
+
+def like(sequence: Any, items: list[Any]) -> Any:
+    """The items in a list, tuple or named tuple of the same class."""
+    return getattr(type(sequence), "_make", type(sequence))(items)
+
+
+def map_leaves(nest: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(nest, tuple | list):
+        return like(nest, [map_leaves(item, change) for item in nest])
+    if isinstance(nest, dict):
+        return {key: map_leaves(item, change) for key, item in nest.items()}
+    if isinstance(nest, slice):
+        return slice(*(map_leaves(part, change) for part in (nest.start, nest.stop, nest.step)))
+    return change(nest)
+
+
+def leaves(nest: Any) -> Iterator[Any]:
+    found: list[Any] = []
+    map_leaves(nest, found.append)
+    return iter(found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 import sys
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,26 @@ _LIBRARIES = (
     "random",
     "scipy.special",
     "scipy.linalg",
-    "scipy.fft",
 )
 _ORIGINS = ("numpy", "scipy", "random", "_random")
 _CAPTURED_CLASSES = ("numpy.ndarray", "numpy.random.RandomState")
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat", "__call__")
-_BUILTINS = ("abs", "len", "pow", "divmod", "round", "int", "float", "bool", "complex")
+_BUILTINS = (
+    "abs",
+    "len",
+    "pow",
+    "divmod",
+    "round",
+    "int",
+    "float",
+    "bool",
+    "complex",
+    "sum",
+    "min",
+    "max",
+    "any",
+    "all",
+)
 
 _names: dict[int, tuple[object, str]] = {}
 _unread = list(_LIBRARIES)
@@ -101,3 +115,9 @@ def ufunc_method(function: Any) -> tuple[np.ufunc, str] | None:
 
 def is_scalar_class(function: Any) -> bool:
     return type(function) is type and issubclass(function, np.number | np.bool_) and function.__module__ == "numpy"
+
+
+def array_method(function: Any) -> str | None:
+    """The name of a method taken from the class, as in `np.ndarray.sum`."""
+    is_method = type(function) is MethodDescriptorType and function.__objclass__ is np.ndarray
+    return function.__name__ if is_method and not function.__name__.startswith("_") else None

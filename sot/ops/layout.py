@@ -156,6 +156,12 @@ def laid_out_like(b: Builder, x: Any, data: Any) -> Any:
     return copy
 
 
+def allocate_like(b: Builder, x: Any, shape: Sequence[int]) -> Any:
+    """Real zeros, with the operand's order of axes."""
+    order = kept_order(b, x)
+    return np.zeros([shape[axis] for axis in order], array_type(b, x).dtype).transpose(np.argsort(order))
+
+
 def miniature(b: Builder, x: Any) -> Any:
     """A tiny real array of zeros, laid out like the operand, on which NumPy can show how it orders a result."""
     declared = array_type(b, x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.conversion import as_array, as_data, as_strong, sole_element
-from sot.ops.layout import dense, is_contiguous, kept_order
+from sot.ops.layout import dense, is_contiguous, kept_order, reshaped_strides
 from sot.ops.operands import (
     array_type,
     as_axes,
@@ -189,6 +190,20 @@ def reshape(b: Builder, a: Any, /, shape: Any, order: Any = "C") -> Any:
     if as_choice(order, "C", "F") == "C":
         return reshaped(b, x, sizes)
     return transpose(b, reshaped(b, transpose(b, x), sizes[::-1]))
+
+
+def reshaped_in_place(b: Builder, array: Any, shape: Any) -> Any:
+    """The view that stands for the array after `array.shape = shape`."""
+    base = array_type(b, array)
+    sizes = resolved_shape(b, base.size, shape)
+    if not is_array(array) or (sizes and reshaped_strides(b, base, sizes) is None) or _setting_shape_warns():
+        raise WouldRaise
+    return reshaped(b, array, sizes)
+
+
+@functools.cache
+def _setting_shape_warns() -> bool:
+    return bool(np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0")
 
 
 @declare("ndarray.reshape")

@@ -1,0 +1,125 @@
+"""Predicts a call's result by making the call on small, made-up arguments. The graph checks it at run time."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sot.ir.builder import Builder
+from sot.ir.errors import Unsupported, WouldRaise
+from sot.ir.graph import Value
+from sot.ops.arguments import leaves, like
+from sot.ops.calls.results import describe_leaf, generalise, is_sequence
+from sot.ops.calls.standins import Filling, StandIns
+from sot.ops.calls.trials import Numbers, Sizes
+
+_CHEAP = 2**14  # Elements. Up to here a call is rehearsed at its true size.
+_AFFORDABLE = 2**21
+_LARGEST_CHEAP_INTEGER = 128
+_ENOUGH_TRIALS = 4
+
+
+class _ThisThread:
+    """Stands for a warning filter's pattern. `catch_warnings` would silence other threads, and reset `once` filters."""
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+
+    def match(self, _text: str) -> bool:
+        return threading.get_ident() == self.thread
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    entry = ("ignore", _ThisThread(), Warning, None, 0)
+    filters.insert(0, entry)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(entry)
+
+
+@dataclass
+class Prediction:
+    expected: Any
+    changed: set[Value] = field(default_factory=set)  # The arrays that were seen to be written.
+
+
+def _cost(sizes: Sizes, numbers: Numbers) -> int:
+    """Roughly how many elements are involved. Integers count as the axes of one more array."""
+    return max(math.prod(max(numbers[key], 1) for key in shape) for shape in [*sizes.shapes, sizes.integers])
+
+
+def _plans(sizes: Sizes) -> Iterator[list[Numbers]]:
+    if sizes.are_constant:
+        (exact,) = next(sizes.plans(shrink=False))
+        if _cost(sizes, exact) <= _CHEAP and all(exact[key] <= _LARGEST_CHEAP_INTEGER for key in sizes.integers):
+            yield [exact]
+            return
+    for shrink in (True, False):
+        for trials in sizes.plans(shrink):
+            largest = max((math.prod(trials[-1][key] for key in shape) for shape in sizes.shapes), default=0)
+            if (largest if shrink else _cost(sizes, trials[-1])) <= _AFFORDABLE:
+                yield trials
+
+
+def _describe(value: Any, given: dict[Value, Any], inputs: list[Any], name: str) -> Any:
+    if is_sequence(value):
+        return like(value, [_describe(part, given, inputs, name) for part in value])
+    if isinstance(value, np.ndarray):
+        for operand, stand_in in given.items():
+            if value is stand_in:
+                return operand
+        if any(other is value or np.shares_memory(value, other) for other in inputs):
+            raise Unsupported(f"`{name}` gives a view of another array, which is not captured")
+        inputs.append(value)
+    return describe_leaf(value, name)
+
+
+def predict(
+    b: Builder,
+    function: Callable[..., Any],
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    by_value: bool = False,
+) -> Prediction:
+    stand_ins = StandIns(b, (list(args), dict(kwargs)))
+    changed: set[Value] = set()
+    errors: list[Exception] = []
+
+    def rehearse(numbers: Numbers, filling: Filling) -> Any:
+        made_args, made_kwargs = made = stand_ins.make(numbers, filling)
+        before = {operand: array.tobytes() for operand, array in stand_ins.arrays.items()}
+        returned = function(*made_args, **made_kwargs)
+        changed.update(operand for operand, array in stand_ins.arrays.items() if array.tobytes() != before[operand])
+        return _describe(returned, stand_ins.arrays, [x for x in leaves(made) if isinstance(x, np.ndarray)], name)
+
+    with quietly():
+        for trials in _plans(stand_ins.sizes):
+            for filling in (Filling.TAME, Filling.SHARES, Filling.ONES):
+                seen = []
+                try:
+                    for numbers in trials:
+                        seen.append(rehearse(numbers, filling))
+                except Unsupported:
+                    raise
+                except Exception as error:
+                    errors.append(error.with_traceback(None))
+                if len(seen) >= min(len(trials), _ENOUGH_TRIALS):
+                    return Prediction(generalise(seen, stand_ins.sizes, trials[: len(seen)], name, by_value), changed)
+    if errors and all(isinstance(error, TypeError | np.exceptions.AxisError) for error in errors):
+        raise WouldRaise
+    cause = f": on made-up arguments it raised {type(errors[0]).__name__}" if errors else ""
+    raise Unsupported(f"what `{name}` gives cannot be predicted{cause}")

@@ -1,0 +1,131 @@
+"""Chooses the sizes at which a call is rehearsed, and works out a result's size from what they gave."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from sot.ir.sizes import Expr, Size, derive, product
+
+SMALL = 8
+"""A constant up to this may be an axis or the 3 of a cross product, so it is never changed."""
+
+_TRIALS = 4
+_NEAR = 2  # Sizes this close keep their distance, as the edges of bins do from their number.
+_UNKNOWN_SIZE = 64
+_MOST_PAIRED = 6
+
+Key = Hashable
+"""A `Size`, or any other name for a size that the graph cannot spell."""
+
+Numbers = dict[Key, int]
+
+
+@dataclass
+class Sizes:
+    """The sizes and integers among a call's arguments, each with its value on this call if that is known."""
+
+    likely: dict[Key, int | None] = field(default_factory=dict)
+    shapes: list[tuple[Key, ...]] = field(default_factory=list)
+
+    @property
+    def are_constant(self) -> bool:
+        return all(isinstance(key, int) for key in self.likely)
+
+    @property
+    def integers(self) -> list[Key]:
+        """Those that are not the size of an axis."""
+        return [key for key in self.likely if not any(key in shape for shape in self.shapes)]
+
+    def plans(self, shrink: bool) -> Iterator[list[Numbers]]:
+        """Sets of trials, from the one that assumes least. Each later one takes more sizes to be equal."""
+        fixed = {key: key for key in self.likely if isinstance(key, int) and (key <= SMALL or not shrink)}
+        seen: list[dict[Key, Key]] = []
+        for leaders in self._ties([key for key in self.likely if key not in fixed], list(fixed)):
+            if leaders not in seen:
+                seen.append(leaders)
+                yield self._trials(leaders, dict(fixed.items()), shrink)
+
+    def _ties(self, varying: list[Key], fixed: list[Key]) -> Iterator[dict[Key, Key]]:
+        """Maps from each varying size to the one whose value it takes."""
+        varying = sorted(varying, key=lambda key: (not isinstance(key, int), not isinstance(key, Expr)))
+        yield {key: key for key in varying}
+        axes = [key for key in fixed if key != 1 and key not in self.integers]
+        for candidates in (varying, axes + varying):
+            tied = {key: self._first_equal(key, candidates) for key in varying}
+            yield tied
+        unknown = [key for key in varying if self.likely[key] is None or not isinstance(key, int | Expr)]
+        for leader in [*unknown[:1], *dict.fromkeys(tied.values()), *axes]:
+            yield tied | dict.fromkeys(unknown, leader)
+
+    def _first_equal(self, key: Key, candidates: list[Key]) -> Key:
+        likely = self.likely[key]
+        return key if likely is None else next(other for other in candidates if self.likely[other] == likely)
+
+    def _rank(self, key: Key) -> int:
+        """An unknown integer may be an index, so it comes before every size."""
+        likely = self.likely[key]
+        return likely if likely is not None else 0 if key in self.integers else _UNKNOWN_SIZE
+
+    def _trials(self, leaders: dict[Key, Key], fixed: Numbers, shrink: bool) -> list[Numbers]:
+        ascending = sorted((key for key in dict.fromkeys(leaders.values()) if key not in fixed), key=self._rank)
+        if not ascending:
+            return [fixed | {key: fixed[leader] for key, leader in leaders.items()}]
+        orders = [ascending] * _TRIALS
+        if shrink and not self.are_constant:
+            orders.append(ascending[::-1])  # Shows where a size is the lesser of two.
+        trials = []
+        for trial, order in enumerate(orders):
+            numbers, gaps, offset = dict(fixed), random.Random(trial), SMALL + trial
+            for previous, key in zip([None, *order], order, strict=False):
+                gap = _distance(previous, key)
+                offset += gap or gaps.randint(1, 5)
+                numbers[key] = numbers[previous] + gap if gap else offset + (0 if shrink else self._rank(key))
+            trials.append(numbers | {key: numbers[leader] for key, leader in leaders.items()})
+        return trials
+
+    def formula(self, trials: Sequence[Numbers], found: Sequence[int]) -> Size | None:
+        """The size that was `found` in each trial, if a simple expression gives it."""
+        if len(set(found)) == 1:
+            return found[0]
+        for size, values in self._candidates(trials):
+            other = next((n for n, value in enumerate(values) if value != values[0]), None)
+            if other is not None:
+                scale = (found[other] - found[0]) // (values[other] - values[0])
+                shift = found[0] - scale * values[0]
+                if all(scale * value + shift == result for value, result in zip(values, found, strict=True)):
+                    return size * scale + shift
+        return None
+
+    def _candidates(self, trials: Sequence[Numbers]) -> Iterator[tuple[Size, list[int]]]:
+        keys: list[Size] = [key for key in self.likely if isinstance(key, int | Expr)]
+        keys.sort(key=lambda key: isinstance(key, Expr))
+        single = [(key, [numbers[key] for numbers in trials]) for key in keys]
+        single = [(key, values) for key, values in single if len(set(values)) > 1]
+        yield from single
+        for shape in self.shapes:
+            sizes = [key for key in shape if isinstance(key, int | Expr)]
+            if len(sizes) == len(shape):
+                yield product(sizes), [int(product([numbers[key] for key in sizes])) for numbers in trials]  # type: ignore[arg-type]
+        for key, values in single:
+            yield key // 2, [value // 2 for value in values]
+            yield key * key, [value * value for value in values]
+        for (a, left), (b, right) in itertools.combinations(single[:_MOST_PAIRED], 2):
+            pairs = list(zip(left, right, strict=True))
+            least, most = derive("min", a, b), derive("max", a, b)
+            yield least, [min(pair) for pair in pairs]
+            yield most, [max(pair) for pair in pairs]
+            yield a + b, [x + y for x, y in pairs]
+            yield a - b, [x - y for x, y in pairs]
+            yield most - least, [abs(x - y) for x, y in pairs]
+            yield a * b, [x * y for x, y in pairs]
+
+
+def _distance(lower: Key, higher: Key) -> int:
+    """How far apart two sizes are, if they are always near, and otherwise 0."""
+    if not isinstance(lower, int | Expr) or not isinstance(higher, int | Expr):
+        return 0
+    gap = higher - lower
+    return gap if isinstance(gap, int) and 0 < gap <= _NEAR else 0

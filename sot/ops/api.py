@@ -6,6 +6,7 @@ Each function may raise `Unsupported`, `NeedsConstant` or `WouldRaise`, after wh
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,23 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
-from sot.ops import catalogue, creation, indexing, operators, products, reductions, shapes
+from sot.ops import (
+    catalogue,
+    creation,
+    einsum,
+    formulas,
+    grids,
+    indexing,
+    joining,
+    operators,
+    products,
+    queries,
+    reductions,
+    selection,
+    shapes,
+    statistics,
+    tiling,
+)
 from sot.ops.arguments import Opaque
 from sot.ops.calls import custom, objects
 from sot.ops.calls.custom import register_op
@@ -30,13 +47,29 @@ __all__ = [
     "has_method",
     "is_api",
     "is_foldable",
+    "is_index_helper",
     "is_opaque_class",
     "register_op",
     "reshaped_in_place",
 ]
 
 # Importing a topic declares its spellings.
-TOPICS = (creation, indexing, operators, products, reductions, shapes)
+TOPICS = (
+    creation,
+    einsum,
+    formulas,
+    grids,
+    indexing,
+    joining,
+    operators,
+    products,
+    queries,
+    reductions,
+    selection,
+    shapes,
+    statistics,
+    tiling,
+)
 
 _FOLDABLE = (
     *(np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.min_scalar_type),
@@ -60,6 +93,11 @@ def is_foldable(function: object) -> bool:
     return any(function is foldable for foldable in _FOLDABLE)
 
 
+def is_index_helper(receiver: object) -> bool:
+    """Whether it is `np.mgrid`, `np.r_` or their like, which `call` takes as the receiver of `operator.getitem`."""
+    return catalogue.index_helper(receiver) is not None
+
+
 def is_opaque_class(cls: type) -> bool:
     return is_generator_class(cls) or is_sparse_class(cls)
 
@@ -69,8 +107,10 @@ def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
         return custom.call(b, op, args, kwargs)
     if (method_name := catalogue.array_method(function)) and args and is_array(args[0]):
         return call_method(b, args[0], method_name, args[1:], kwargs)
+    if function is operator.getitem and len(args) == 2 and (helper := catalogue.index_helper(args[0])):
+        return _build_or_call(b, getattr(np, helper.partition(".")[2]).__getitem__, helper, helper, args[1:], kwargs)
     name = catalogue.python_name(function) or catalogue.library_name(function)
-    spelling, leading = name, []
+    spelling, leading = name or "", []
     if name not in SPELLINGS:
         if method := catalogue.ufunc_method(function):
             spelling, leading = f"ufunc.{method[1]}", [method[0]]
@@ -81,6 +121,18 @@ def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
         raise Unsupported(f"`{getattr(function, '__name__', 'this function')}` of an array is not captured")
     if any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
         return objects.call(b, function, name, args, kwargs)
+    return _build_or_call(b, function, name, spelling, args, kwargs, leading)
+
+
+def _build_or_call(
+    b: Builder,
+    function: Any,
+    name: str,
+    spelling: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    leading: Sequence[Any] = (),
+) -> Any:
     if spelling in SPELLINGS:
         with contextlib.suppress(Declined):
             return SPELLINGS[spelling].build(b, [*leading, *args], kwargs)
@@ -98,7 +150,7 @@ def attribute(b: Builder, receiver: Any, name: str) -> Any:
 
 
 def _class_of(receiver: Any) -> type:
-    return np.ndarray if is_array(receiver) else typed(receiver).cls  # type: ignore[no-any-return]
+    return np.ndarray if is_array(receiver) else typed(receiver).cls
 
 
 def has_method(receiver: Any, name: str) -> bool:
@@ -114,7 +166,4 @@ def call_method(b: Builder, receiver: Any, name: str, args: Sequence[Any], kwarg
     if not has_method(receiver, name):
         raise Unsupported(f"the method `{name}` is not captured")
     spelling = f"ndarray.{name}"
-    if spelling in SPELLINGS:
-        with contextlib.suppress(Declined):
-            return SPELLINGS[spelling].build(b, [receiver, *args], kwargs)
-    return call_library(b, getattr(_class_of(receiver), name), spelling, [receiver, *args], kwargs)
+    return _build_or_call(b, getattr(_class_of(receiver), name), spelling, spelling, [receiver, *args], kwargs)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from sot.ir.graph import Held
+
 _LIBRARIES = (
     "numpy",
     "numpy.linalg",
@@ -47,6 +49,7 @@ _unread = list(_LIBRARIES)
 _python_names = {id(getattr(operator, name)): f"operator.{name}" for name in operator.__all__}
 _python_names |= {id(getattr(builtins, name)): f"builtins.{name}" for name in _BUILTINS}
 _python_names[id(operator.inv)] = "operator.invert"
+_index_helpers = {id(getattr(np, name)): f"numpy.{name}" for name in ("mgrid", "ogrid", "r_", "c_", "s_", "index_exp")}
 
 
 def _is_library_function(function: Any) -> bool:
@@ -98,6 +101,11 @@ def library_name(function: object) -> str | None:
 def python_name(function: object) -> str | None:
     """Such as `operator.add` or `builtins.abs`."""
     return _python_names.get(id(function))
+
+
+def index_helper(receiver: object) -> str | None:
+    """Such as `numpy.mgrid`."""
+    return _index_helpers.get(id(receiver.value if isinstance(receiver, Held) else receiver))
 
 
 def is_ufunc(function: Any) -> bool:

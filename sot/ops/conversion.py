@@ -126,7 +126,7 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Value:
         return copied(b, x)
     if not is_array(x):
         return from_sequence(b, x, dtype)
-    return x if dtype is None or dtype == dtype_of(x) else copied(b, x, dtype)  # type: ignore[no-any-return]
+    return x if dtype is None or dtype == dtype_of(x) else copied(b, x, dtype)
 
 
 def _is_literal(x: Any) -> bool:

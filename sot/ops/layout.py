@@ -30,7 +30,7 @@ def require_room(b: Builder, dtype: DType, shape: Sequence[Size]) -> None:
     """Leave an array that cannot fit in memory to NumPy, which has its own errors for that."""
     limit = _MEMORY // dtype.itemsize // (product([size for size in shape if isinstance(size, int) and size]))
     assert isinstance(limit, int)
-    varying = [size for size in shape if not isinstance(size, int)]
+    varying: list[Size] = [size for size in shape if not isinstance(size, int)]
     total = product(varying)
     if b.facts.fits(total) or (b.optimistic and b.hint(total) is not None):
         b.require(at_least(limit, total))
@@ -85,6 +85,30 @@ def iteration_order(b: Builder, operands: Sequence[Any], ndim: int) -> Order:
     return tuple(inward)
 
 
+def joined_order(b: Builder, arrays: Sequence[Any]) -> Order:
+    """The order of a concatenation: that on which the arrays agree, and C order where they do not."""
+    measured = [(array_type(b, x).shape, _steps(b, x)) for x in arrays]
+    inward: list[int] = []
+    for axis in range(len(measured[0][0])):
+        place = axis
+        for position in reversed(range(axis)):
+            other = inward[position]
+            votes = [own[axis] > own[other] for shape, own in measured if shape[axis] != 1 and shape[other] != 1]
+            if votes and not all(votes):
+                break
+            if votes:
+                place = position
+        inward.insert(place, axis)
+    return tuple(inward)
+
+
+def native_order(b: Builder, x: Any) -> Order:
+    """Fortran order for an array that is contiguous only in that order, and otherwise C order."""
+    axes = tuple(range(array_type(b, x).ndim))
+    is_fortran = kept_order(b, x) != axes and is_contiguous(b, x, "F") and not is_contiguous(b, x)
+    return axes[::-1] if is_fortran else axes
+
+
 def chosen_order(b: Builder, x: Any, order: Any) -> Order:
     """What an `order=` argument means for a copy of this array."""
     letter = as_choice(order, "C", "F", "A", "K")
@@ -92,7 +116,7 @@ def chosen_order(b: Builder, x: Any, order: Any) -> Order:
         return kept_order(b, x)
     axes = tuple(range(array_type(b, x).ndim))
     if letter == "A":
-        letter = "F" if is_contiguous(b, x, "F") and not is_contiguous(b, x) else "C"
+        return native_order(b, x)
     return axes if letter == "C" else axes[::-1]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
-from sot.ir.graph import Node, Op, Operand, Value, as_operand, type_of
+from sot.ir.graph import Kind, Node, Op, Operand, Value, as_operand, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Truth, at_least, negation
 from sot.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, DType, ScalarType, is_numeric, scalar_type_of
 from sot.ops.primitives import CAST, LOAD, UNWRAP
@@ -26,6 +26,11 @@ def is_array(x: Any) -> bool:
     return isinstance(x, Value) and isinstance(x.type, ArrayType)
 
 
+def is_fresh(x: Value) -> bool:
+    """Whether an array was computed element by element, so that only its own views share its memory."""
+    return x.node is not None and x.node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT)
+
+
 def is_constant(x: Any) -> bool:
     """Whether it is a number that is known now."""
     return scalar_type_of(x) is not None
@@ -39,7 +44,7 @@ def is_scalar(x: Any) -> bool:
 
 def python_class(x: Any) -> type | None:
     """bool, int, float or complex, if it is one of Python's own numbers."""
-    return typed(x).python if is_scalar(x) else None  # type: ignore[no-any-return]
+    return typed(x).python if is_scalar(x) else None
 
 
 def typed(x: Any) -> Any:
@@ -198,7 +203,8 @@ def as_shape(b: Builder, x: Any) -> tuple[Size, ...]:
 
 def as_dtype(x: Any, default: Any = None) -> DType:
     if x is None:
-        return np.dtype(default)
+        fallback: DType = np.dtype(default)
+        return fallback
     is_known_class = type(x) is type and (x in (bool, int, float, complex) or x.__module__ == "numpy")
     decline_unless(is_known_class or isinstance(x, str | np.dtype), "this dtype")
     try:

@@ -8,6 +8,8 @@ Operands *broadcast* to a shape when, aligned on the right, each of their sizes 
 or equal at run time to the shape's, though perhaps spelt differently. Scalars broadcast to anything.
 A result that is not a view is fresh memory, laid out densely as its type says. A result's type also
 says whether it is a scalar or a 0-d array.
+
+A ufunc, a reduction or a product with the attribute `quiet=True` gives no floating-point warning or error.
 """
 
 from __future__ import annotations
@@ -35,6 +37,18 @@ def allocate(result: Any, make: Callable[..., Any] = np.empty) -> Any:
         return make(result.shape, result.dtype, order="F")
     model = make([result.shape[axis] for axis in order], result.dtype).transpose(np.argsort(order))
     return model.copy("K")
+
+
+def unwarned(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*args, **kwargs)
+
+
+def _taking_quiet(meaning: Callable[..., Any]) -> Callable[..., Any]:
+    def perform(*operands: Any, quiet: bool = False, **attrs: Any) -> Any:
+        return unwarned(meaning, *operands, **attrs) if quiet else meaning(*operands, **attrs)
+
+    return perform
 
 
 # Python's numbers.
@@ -75,7 +89,7 @@ def ufunc_op(ufunc: np.ufunc) -> Op:
     def meaning(*inputs: Any, loop: tuple[DType, ...], spelling: Any = None, scalar_rules: bool = False) -> Any:
         return spelling(*inputs) if spelling else ufunc(*inputs, signature=(*loop, None), casting="unsafe")
 
-    return Op(ufunc.__name__, Kind.ELEMENTWISE, meaning, ufunc)
+    return Op(ufunc.__name__, Kind.ELEMENTWISE, _taking_quiet(meaning), ufunc)
 
 
 def _cast(value: Any, *, result: Type) -> Any:
@@ -280,7 +294,7 @@ def reduce_op(ufunc: np.ufunc) -> Op:
         return ufunc.reduce(array, axes, result.dtype, keepdims=keepdims)
 
     name = _REDUCTION_NAMES.get(ufunc.__name__, f"{ufunc.__name__}.reduce")
-    return Op(name, Kind.REDUCE, meaning, ufunc, shaped=True)
+    return Op(name, Kind.REDUCE, _taking_quiet(meaning), ufunc, shaped=True)
 
 
 @functools.cache
@@ -298,7 +312,7 @@ ARGMAX = Op("argmax", Kind.REDUCE, lambda array, *, axis: array.argmax(axis))
 
 ARGMIN = Op("argmin", Kind.REDUCE, lambda array, *, axis: array.argmin(axis))
 
-MATMUL = Op("matmul", Kind.PRODUCT, np.matmul)
+MATMUL = Op("matmul", Kind.PRODUCT, _taking_quiet(np.matmul))
 """(a, b): `np.matmul` of two arrays that have the result's dtype. Either may be a vector; batches broadcast."""
 
 

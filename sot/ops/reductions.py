@@ -256,7 +256,7 @@ def peak_to_peak(b: Builder, /, a: Any, axis: Any = None, out: Any = None, keepd
 @declare("numpy.count_nonzero")
 def count_nonzero(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = reduce_with(b, np.add, cast(b, as_strong(b, a), BOOLS), axis, INTP, keepdims=keepdims)
-    gives_python_int = type(np.count_nonzero(np.ones(1))) is int  # Before NumPy 2.3.
+    gives_python_int = not hasattr(np.count_nonzero(np.ones(1)), "dtype")  # Before NumPy 2.3.
     return as_size(b, count) if gives_python_int and axis is None and not is_array(count) else count
 
 

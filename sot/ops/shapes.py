@@ -13,7 +13,7 @@ from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.conversion import as_array, as_data, as_strong, sole_element
-from sot.ops.layout import dense, is_contiguous, kept_order, reshaped_strides
+from sot.ops.layout import dense, is_contiguous, kept_order, native_order, reshaped_strides
 from sot.ops.operands import (
     array_type,
     as_axes,
@@ -107,8 +107,7 @@ def imaginary_part(b: Builder, /, val: Any) -> Any:
         return _part(b, x, "imag")
     if not is_array(x):
         return dtype_of(x).type(0)
-    is_fortran = ndim_of(x) > 1 and is_contiguous(b, x, "F") and not is_contiguous(b, x)
-    zeros = b.emit(ZEROS, [], dense(dtype_of(x), shape_of(b, x), range(ndim_of(x))[:: -1 if is_fortran else 1]))
+    zeros = b.emit(ZEROS, [], dense(dtype_of(x), shape_of(b, x), native_order(b, x)))
     return stretched(b, zeros, shape_of(b, x))  # Only to make it read-only.
 
 

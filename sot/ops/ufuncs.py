@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ from sot.ops.operands import (
     shape_of,
     unwrap,
 )
-from sot.ops.primitives import ASSIGN, CAST, WHERE, reduce_op, ufunc_op
+from sot.ops.primitives import ASSIGN, CAST, MATMUL, WHERE, reduce_op, ufunc_op
 from sot.ops.registry import Declined, declare, decline_unless
 from sot.ops.views import broadcast, fitted, with_new_axes
 
@@ -134,6 +134,16 @@ def apply(
         return b.emit(ufunc_op(ufunc), operands, ScalarType(loop[-1]), loop=loop[:-1], **rules)
     operands, shape = broadcast(b, operands)
     return b.emit(ufunc_op(ufunc), operands, result_layout(b, loop[-1], operands, shape), loop=loop[:-1])
+
+
+@contextlib.contextmanager
+def unwarned(b: Builder) -> Iterator[None]:
+    """Mark the arithmetic added inside as quiet, for functions in which NumPy reports no floating-point fault."""
+    start = len(b.region.nodes)
+    yield
+    for node in b.region.nodes[start:]:
+        if "loop" in node.attrs or "keepdims" in node.attrs or node.op is MATMUL:
+            node.attrs["quiet"] = True
 
 
 def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequence[int] | None = None) -> Value:

@@ -183,7 +183,7 @@ def broadcast(b: Builder, operands: Sequence[Any], skipped: int = 0) -> tuple[li
 
 def array_shape(x: Any) -> tuple[Size, ...]:
     """The shape as a back end will read it, before any renaming."""
-    return x.type.shape if is_array(x) else ()  # type: ignore[no-any-return]
+    return x.type.shape if is_array(x) else ()
 
 
 def fitted(b: Builder, x: Any, shape: Sequence[Size], *, drop_leading: bool = False) -> Any:

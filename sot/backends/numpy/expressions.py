@@ -45,7 +45,7 @@ def _types(node: Node) -> list[Any]:
 
 
 def _is_c_order(declared: Any) -> bool:
-    return declared.ndim < 2 or declared.dense_order() == tuple(range(declared.ndim))
+    return bool(declared.ndim < 2 or declared.dense_order() == tuple(range(declared.ndim)))
 
 
 def _fills_result(node: Node) -> bool:

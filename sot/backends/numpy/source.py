@@ -11,6 +11,7 @@ from sot.ir.graph import UNDEFINED, Held, Location, Node, Operand, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType
 from sot.ops.frames import call_from, relocate
+from sot.ops.primitives import unwarned
 
 
 class Source:
@@ -78,6 +79,8 @@ class Source:
 
     def call_at(self, node: Node, function: object, *arguments: str, own_frame: bool = False) -> str:
         """A call that may warn, made from the node's line."""
+        if node.attrs.get("quiet"):
+            return self.call(unwarned, self.constant(function), *arguments)
         if self.is_home(node) and not own_frame:
             return self.call(function, *arguments)
         key = node.location, id(node.location and node.location.namespace)
@@ -87,7 +90,7 @@ class Source:
 
     def build(self, entry: str) -> Callable[..., Any]:
         """Compile everything, and give the function of that name."""
-        closure = {**DERIVED_MEANINGS, **dict(self._constants.values())}
+        closure: dict[str, object] = dict([*DERIVED_MEANINGS.items(), *self._constants.values()])
         text = [f"def make({', '.join(closure)}):", *(line for line, _ in self.lines), f" return {entry}"]
         module = compile("\n".join(text), "<sot graph>", "exec")
         code = next(constant for constant in module.co_consts if isinstance(constant, CodeType))

@@ -107,13 +107,14 @@ def _numeric_dtype(x: Any) -> Any:
 
 
 def _is_size(x: Any) -> bool:
-    return x is None or (isinstance(x, int | np.integer) and x >= 0)
+    return x is None or (isinstance(x, int | np.integer) and int(x) >= 0)
 
 
 def _describe(said: Any, op: CustomOp, written: dict[Value, Any]) -> Any:
     """Read what `infer` returned."""
     if is_sequence(said):
-        shape, dtype = said if len(said) == 2 else (None, None)
+        shape: Any
+        shape, dtype = said if len(said) == 2 else (0, None)
         if is_sequence(shape) and all(map(_is_size, shape)) and (dtype := _numeric_dtype(dtype)) is not None:
             return NewArray(dtype, tuple(size and int(size) for size in shape), tuple(range(len(shape))))
         return like(said, [_describe(part, op, written) for part in said])

@@ -57,7 +57,7 @@ def _data(filling: Filling, dtype: DType, shape: tuple[int, ...]) -> Any:
         return np.full(shape, filling is Filling.ONES, dtype)
     steps = np.arange(count).reshape(shape)
     if dtype.kind in "biu":
-        tame = steps % 2 if len(shape) < 2 else np.broadcast_to(np.eye(*shape[-2:]), shape)
+        tame = steps % 2 if len(shape) < 2 else np.broadcast_to(np.eye(shape[-2], shape[-1]), shape)
         return np.asarray(tame if filling is Filling.TAME or dtype.kind == "b" else steps).astype(dtype)
     if filling is Filling.SHARES:
         return np.full(shape, 1 / shape[-1] if shape else 1, dtype)

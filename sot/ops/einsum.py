@@ -1,0 +1,187 @@
+"""`np.einsum`, as diagonals, sums and matrix products taken two operands at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sot.ir.builder import Builder
+from sot.ir.errors import WouldRaise
+from sot.ir.sizes import Size, equal, product
+from sot.ir.types import DType
+from sot.ops.conversion import as_array, cast, sole_element
+from sot.ops.layout import dense, kept_order, miniature, order_of
+from sot.ops.operands import dtype_of, ndim_of, shape_of
+from sot.ops.products import multiply_matrices
+from sot.ops.reductions import delivered, reduce
+from sot.ops.registry import Declined, declare, decline_unless
+from sot.ops.ufuncs import apply, unwarned
+from sot.ops.views import (
+    along,
+    copied,
+    main_diagonal,
+    permuted,
+    reshaped_for_reading,
+    transposed,
+    with_new_axes,
+)
+
+_TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
+_SUBSCRIPTS = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
+_UNNAMED = "0123456789"  # Labels for the axes that an ellipsis covers.
+
+
+@dataclass(frozen=True)
+class _Factor:
+    """An array or a scalar, with a label for each axis."""
+
+    value: Any
+    labels: str
+
+    def arranged(self, b: Builder, labels: str) -> Any:
+        """The value with its axes in this order. Labels that it lacks become axes of size 1."""
+        if not self.labels:
+            return self.value
+        own = permuted(b, self.value, [self.labels.index(label) for label in labels if label in self.labels])
+        return with_new_axes(b, own, [axis for axis, label in enumerate(labels) if label not in self.labels])
+
+
+def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """One label for each axis of each operand, and of the result."""
+    decline_unless(_SUBSCRIPTS.fullmatch(subscripts) is not None)
+    left, arrow, output = subscripts.partition("->")
+    terms = left.split(",")
+    decline_unless(len(terms) == len(ranks))
+    covered = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
+    if any(count < 0 or (count and "..." not in term) for term, count in zip(terms, covered, strict=True)):
+        raise WouldRaise
+    decline_unless(max(covered) <= len(_UNNAMED))
+    unnamed = _UNNAMED[: max(covered)]
+    terms = [term.replace("...", unnamed[len(unnamed) - count :]) for term, count in zip(terms, covered, strict=True)]
+    if not arrow:
+        output = "..." + "".join(sorted(label for label in left if label.isalpha() and left.count(label) == 1))
+    decline_unless("..." in output or not unnamed)
+    output = output.replace("...", unnamed)
+    if len(set(output)) != len(output) or not set(output) <= set("".join(terms)):
+        raise WouldRaise
+    return terms, output
+
+
+def _without_repeats(b: Builder, factor: _Factor) -> _Factor:
+    value, labels = factor.value, factor.labels
+    while repeated := next((label for label in labels if labels.count(label) > 1), None):
+        pair = [labels.index(repeated), labels.rindex(repeated)]
+        others = [axis for axis in range(len(labels)) if axis not in pair]
+        b.require(equal(*(shape_of(b, value)[axis] for axis in pair)))
+        value = main_diagonal(b, permuted(b, value, others + pair))
+        labels = "".join(labels[axis] for axis in others) + repeated
+    return _Factor(value, labels)
+
+
+def _agreed_sizes(b: Builder, factors: list[_Factor]) -> dict[str, Size]:
+    """The size of each label. A factor loses an axis of size 1 that broadcasts against a longer one."""
+    sizes: dict[str, Size] = {}
+    for factor in factors:
+        for label, size in zip(factor.labels, shape_of(b, factor.value), strict=True):
+            if label not in sizes or b.hint(sizes[label]) == 1 != b.hint(size):
+                sizes[label] = size
+    for number, factor in enumerate(factors):
+        for axis, size in reversed(list(enumerate(shape_of(b, factor.value)))):
+            wanted = sizes[factor.labels[axis]]
+            if b.hint(size) == 1 != b.hint(wanted) and b.decide(equal(size, 1), "broadcasting"):
+                factor = _Factor(along(b, factor.value, axis, 0), factor.labels[:axis] + factor.labels[axis + 1 :])
+            else:
+                b.require(equal(size, wanted))
+        factors[number] = factor
+    return sizes
+
+
+def _summed(b: Builder, factor: _Factor, needed: str, dtype: DType) -> _Factor:
+    axes = [axis for axis, label in enumerate(factor.labels) if label not in needed]
+    if not axes:
+        return factor
+    return _Factor(reduce(b, np.add, factor.value, axes, dtype), _among(factor.labels, needed))
+
+
+def _among(labels: str, chosen: str) -> str:
+    return "".join(label for label in labels if label in chosen)
+
+
+def _apart_from(labels: str, dropped: str) -> str:
+    return "".join(label for label in labels if label not in dropped)
+
+
+def _product(b: Builder, left: _Factor, right: _Factor, needed: str, sizes: dict[str, Size], dtype: DType) -> _Factor:
+    left, right = _summed(b, left, needed + right.labels, dtype), _summed(b, right, needed + left.labels, dtype)
+    shared = _among(left.labels, right.labels)
+    batch, depth = _among(needed, shared), _apart_from(shared, needed)
+    rows, columns = _apart_from(left.labels, shared), _apart_from(right.labels, shared)
+    if depth and (bool(rows and columns) or (not batch and max(len(left.labels), len(right.labels)) <= 2)):
+        stack, *flat = ([sizes[label] for label in labels] for labels in (batch, rows, depth, columns))
+        m, k, n = map(product, flat)
+        first = reshaped_for_reading(b, left.arranged(b, batch + rows + depth), [*stack, m, k] if rows else [k])
+        second = reshaped_for_reading(b, right.arranged(b, batch + depth + columns), [*stack, k, n] if columns else [k])
+        result = multiply_matrices(b, first, second)
+        return _Factor(reshaped_for_reading(b, result, [*stack, *flat[0], *flat[2]]), batch + rows + columns)
+    labels = _among(needed, left.labels + right.labels) + depth
+    return _summed(
+        b, _Factor(apply(b, np.multiply, left.arranged(b, labels), right.arranged(b, labels)), labels), needed, dtype
+    )
+
+
+def _contracted(b: Builder, factors: list[_Factor], output: str, dtype: DType) -> Any:
+    sizes = _agreed_sizes(b, factors)
+
+    def needed_after(pair: tuple[int, int]) -> str:
+        others = "".join(factor.labels for number, factor in enumerate(factors) if number not in pair)
+        return "".join(dict.fromkeys(output + others))
+
+    def cost(pair: tuple[int, int]) -> tuple[int, int]:
+        labels = set(factors[pair[0]].labels + factors[pair[1]].labels)
+        kept = labels & set(needed_after(pair))
+        work, size = (math.prod(b.estimate(sizes[label]) for label in chosen) for chosen in (labels, kept))
+        return work, size
+
+    while len(factors) > 1:
+        first, second = pair = min(itertools.combinations(range(len(factors)), 2), key=cost)
+        factors[first] = _product(b, factors[first], factors[second], needed_after(pair), sizes, dtype)
+        del factors[second]
+    return _summed(b, factors[0], output, dtype).arranged(b, output)
+
+
+def _result_order(b: Builder, arrays: Sequence[Any], subscripts: str, optimize: Any) -> Any:
+    """NumPy's order for the result's axes, seen on miniatures."""
+    models = [miniature(b, x) for x in arrays]
+    try:
+        return order_of(np.einsum(subscripts, *models, optimize=optimize))
+    except ValueError:  # The miniatures' sizes need not agree as the real ones do.
+        raise Declined("this `einsum` is not captured") from None
+
+
+@declare("numpy.einsum")
+def einsum(b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    decline_unless(isinstance(subscripts, str) and len(operands) > 0)
+    decline_unless(optimize is False or (optimize in (True, "greedy", "optimal") and len(operands) == 2))
+    arrays = [as_array(b, x) for x in operands]
+    terms, output = _parse(subscripts.replace(" ", ""), list(map(ndim_of, arrays)))
+    dtype = np.result_type(*map(dtype_of, arrays))
+    if len(arrays) == 1 and set(output) == set(terms[0]) and output and out is None:
+        decline_unless(len(output) == len(terms[0]), "a writable view of a diagonal")
+        return transposed(b, arrays[0], [terms[0].index(label) for label in output])
+    decline_unless(dtype != np.float16 and (optimize is False or (output != "" and dtype.kind in "fc")))
+    factors = [_without_repeats(b, _Factor(cast(b, x, dtype), term)) for x, term in zip(arrays, terms, strict=True)]
+    with unwarned(b):
+        result = _contracted(b, factors, output, dtype)
+    if not output:
+        result = sole_element(b, result)
+    elif len(output) > 1 and out is None:
+        order = _result_order(b, arrays, subscripts, optimize)
+        if dense(dtype, shape_of(b, result), order) != dense(dtype, shape_of(b, result), kept_order(b, result)):
+            result = copied(b, result, order=order)
+    return delivered(b, result, out)

@@ -18,7 +18,7 @@ _LIBRARIES = (
     "numpy.fft",
     "numpy.lib.stride_tricks",
     "numpy.lib.scimath",
-    "numpy.polynomial.polynomial",
+    *(f"numpy.polynomial.{family}" for family in ("polynomial", "chebyshev", "legendre", "hermite", "laguerre")),
     "numpy.random",
     "random",
     "scipy.special",
@@ -76,7 +76,7 @@ def _read_libraries() -> None:
         members = vars(sys.modules[library])
         if getattr(members.get("__spec__"), "_initializing", False):
             continue
-        for name in members.get("__all__", ()):
+        for name in members.get("__all__") or [name for name in members if not name.startswith("_")]:
             member, dotted = members.get(name), f"{library}.{name}"
             if _is_library_function(member) or dotted in _CAPTURED_CLASSES:
                 is_alias = getattr(member, "__name__", name) != name

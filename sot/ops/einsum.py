@@ -176,7 +176,7 @@ def einsum(b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, opti
         return transposed(b, arrays[0], [terms[0].index(label) for label in output])
     decline_unless(dtype != np.float16 and (optimize is False or (output != "" and dtype.kind in "fc")))
     factors = [_without_repeats(b, _Factor(cast(b, x, dtype), term)) for x, term in zip(arrays, terms, strict=True)]
-    with unwarned(b):
+    with unwarned(b, optimize is False):
         result = _contracted(b, factors, output, dtype)
     if not output:
         result = sole_element(b, result)

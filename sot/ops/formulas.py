@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from typing import Any
 
@@ -33,7 +32,7 @@ from sot.ops.operands import (
     unwrap,
 )
 from sot.ops.reductions import delivered, everywhere, reduce
-from sot.ops.registry import declare, decline_unless
+from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import imaginary_part, real_part
 from sot.ops.ufuncs import apply, call_ufunc, require_all, select, unwarned
 from sot.ops.views import along, copied, stretched, with_new_axes
@@ -41,18 +40,14 @@ from sot.ops.views import along, copied, stretched, with_new_axes
 _CLIP: np.ufunc = importlib.import_module("numpy._core.umath").clip
 _EXACT_POWERS_OF_TEN = 22
 _MOST_TERMS = 32
-
-
-@functools.cache
-def _drops_wide_bounds() -> bool:
-    return bool(np.lib.NumpyVersion(np.__version__) >= "2.1.0")
+_HAS_STANDARD_CLIP = numpy_is_at_least("2.1")
 
 
 @declare("ndarray.clip")
 def clip(b: Builder, x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
     x = as_strong(b, x)
     decline_unless(min is not None or max is not None)
-    if dtype_of(x).kind in "iu" and _drops_wide_bounds():
+    if dtype_of(x).kind in "iu" and _HAS_STANDARD_CLIP:
         low, high = integer_range(dtype_of(x))
         min, max = (low if type(min) is int and min < low else min), (high if type(max) is int and max > high else max)
     if min is None or max is None:
@@ -62,7 +57,7 @@ def clip(b: Builder, x: Any, /, min: Any = None, max: Any = None, out: Any = Non
 
 @declare("numpy.clip")
 def clip_function(b: Builder, /, a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, **bounds: Any) -> Any:
-    if a_min is ... and a_max is ... and _drops_wide_bounds():
+    if a_min is ... and a_max is ... and _HAS_STANDARD_CLIP:
         a_min, a_max = bounds.pop("min", None), bounds.pop("max", None)
     decline_unless(not bounds and a_min is not ... and a_max is not ...)
     return clip(b, a, a_min, a_max, out)

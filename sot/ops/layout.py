@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
-from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, product
+from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, less, product, symbols_in
 from sot.ir.types import ArrayType, DType, ScalarType
 from sot.ops.operands import array_type, as_choice, ask, is_array
 
@@ -51,11 +52,24 @@ def dense_or_scalar(dtype: DType, shape: Sequence[Size], order: Sequence[int] | 
     return dense(dtype, shape, order) if shape else ScalarType(dtype)
 
 
+def _likely_strides(b: Builder, x: Any) -> list[int]:
+    """Numbers that have the strides' signs and compare as they do. An axis of size 1 gets 0."""
+    declared = array_type(b, x)
+    axes = list(zip(declared.shape, declared.strides, strict=True))
+    symbols = {symbol for size, stride in axes if size != 1 for symbol in symbols_in(stride)}
+    is_free = any(symbol.low < 0 for symbol in symbols)  # A product of sizes orders itself, but these can be anything.
+    if not is_free or declared.ndim < 2 or not all(symbol in b.hints for symbol in symbols):
+        return [0 if size == 1 else b.estimate(stride) for size, stride in axes]
+    strides = [0 if b.hint(size) == 1 and ask(b, equal(size, 1)) else stride for size, stride in axes]
+    lengths = sorted((stride if ask(b, at_least(stride, 0)) else -stride for stride in strides), key=b.hint)
+    for shorter, longer in itertools.pairwise([0, *lengths]):
+        ask(b, less(shorter, longer) if b.hint(shorter) < b.hint(longer) else equal(shorter, longer))
+    return [b.hint(b.simplify(stride)) for stride in strides]
+
+
 def _steps(b: Builder, x: Any) -> list[int]:
     """Likely distances between neighbours along each axis, or 0 where there are none."""
-    declared = array_type(b, x)
-    pairs = zip(declared.shape, declared.strides, strict=True)
-    return [0 if size == 1 else abs(b.estimate(stride)) for size, stride in pairs]
+    return [abs(stride) for stride in _likely_strides(b, x)]
 
 
 def kept_order(b: Builder, x: Any) -> Order:
@@ -63,8 +77,10 @@ def kept_order(b: Builder, x: Any) -> Order:
     declared = array_type(b, x)
     if declared.ndim < 2:
         return tuple(range(declared.ndim))
+    if order := declared.dense_order():
+        return order
     steps = _steps(b, x)
-    return declared.dense_order() or tuple(sorted(range(declared.ndim), key=lambda axis: -steps[axis]))
+    return tuple(sorted(range(declared.ndim), key=lambda axis: -steps[axis]))
 
 
 def iteration_order(b: Builder, operands: Sequence[Any], ndim: int) -> Order:
@@ -167,9 +183,7 @@ def laid_out_like(b: Builder, x: Any, data: Any) -> Any:
     if not declared.ndim:
         return np.array(data)
     order = kept_order(b, x)
-    strides = [
-        1 if size == 1 else b.estimate(step) for size, step in zip(declared.shape, declared.strides, strict=True)
-    ]
+    strides = [1 if size == 1 else step for size, step in zip(declared.shape, _likely_strides(b, x), strict=True)]
     gap = 1 if declared.dense_order() else 2
     room = np.zeros([data.shape[axis] * (gap if axis == order[-1] else 1) for axis in order], data.dtype)
     copy = room[..., ::gap].transpose(np.argsort(order))

@@ -29,10 +29,12 @@ from sot.ops.operands import (
 from sot.ops.operators import binary
 from sot.ops.primitives import CONCATENATE, MATMUL
 from sot.ops.reductions import delivered, reduce, reduce_with, reduced_axes, squared_modulus
-from sot.ops.registry import declare, decline_unless
+from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import diagonal, imaginary_part, real_part
-from sot.ops.ufuncs import apply, call_ufunc, resolve
+from sot.ops.ufuncs import apply, call_ufunc, resolve, unwarned
 from sot.ops.views import Span, along, broadcast, flattened, permuted, reshaped_for_reading, with_new_axes
+
+_DOT_WARNS = numpy_is_at_least("2.3")
 
 
 @declare("operator.matmul", "numpy.linalg.matmul")
@@ -96,8 +98,10 @@ def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
         return apply(b, np.multiply, left, right)
     right_axis = max(0, ndim_of(right) + right_axis)
     if ndim_of(left) <= 2 and ndim_of(right) <= 2:
-        return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
-    return contract(b, left, right, [ndim_of(left) - 1], [right_axis])
+        with unwarned(b, not _DOT_WARNS):
+            return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
+    with unwarned(b):
+        return contract(b, left, right, [ndim_of(left) - 1], [right_axis])
 
 
 @declare("numpy.dot", "ndarray.dot")
@@ -116,7 +120,8 @@ def _conjugated(b: Builder, x: Any) -> Any:
 
 @declare("numpy.vdot")
 def vdot(b: Builder, left: Any, right: Any, /) -> Any:
-    return multiply_matrices(b, _conjugated(b, flattened(b, as_array(b, left))), flattened(b, as_array(b, right)))
+    with unwarned(b):
+        return multiply_matrices(b, _conjugated(b, flattened(b, as_array(b, left))), flattened(b, as_array(b, right)))
 
 
 @declare("numpy.outer")

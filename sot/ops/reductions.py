@@ -10,7 +10,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.sizes import Size, at_least, product
 from sot.ir.types import DType, is_numeric
-from sot.ops.conversion import as_array, as_data, as_strong, cast, checked_cast, truth
+from sot.ops.conversion import as_array, as_data, as_strong, cast, checked_cast, require_shape, truth
 from sot.ops.layout import dense, dense_or_scalar, iteration_order
 from sot.ops.operands import (
     BOOLS,
@@ -85,7 +85,8 @@ def delivered(b: Builder, result: Any, out: Any) -> Any:
     """Copy a result into an `out=` array that has exactly its dtype and shape."""
     if (out := as_out(out)) is None:
         return result
-    decline_unless(dtype_of(out) == dtype_of(result) and shape_of(b, out) == shape_of(b, result), "this `out`")
+    decline_unless(dtype_of(out) == dtype_of(result) and ndim_of(out) == ndim_of(result), "this `out`")
+    require_shape(b, result, shape_of(b, out))
     return write(b, out, result)
 
 

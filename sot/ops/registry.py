@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 
@@ -59,6 +61,10 @@ def declare_attribute(name: str) -> Callable[[Rule], Rule]:
         return rule
 
     return register
+
+
+def numpy_is_at_least(release: str) -> bool:
+    return bool(np.lib.NumpyVersion(np.__version__) >= f"{release}.0.dev0")
 
 
 def decline_unless(condition: bool, what: str = "this form of the call") -> None:

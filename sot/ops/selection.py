@@ -11,7 +11,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import equal
 from sot.ops.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
-from sot.ops.creation import band
+from sot.ops.creation import arange, band
 from sot.ops.indexing import get_item, nonzero_indices, set_item
 from sot.ops.joining import joined
 from sot.ops.layout import dense, require_room
@@ -20,6 +20,7 @@ from sot.ops.operands import (
     array_type,
     as_axis,
     as_count,
+    as_int,
     as_size,
     dtype_of,
     is_array,
@@ -80,6 +81,7 @@ def select_first(b: Builder, /, condlist: Any, choicelist: Any, default: Any = 0
     masks, choices = [as_strong(b, x) for x in condlist], [as_data(b, x) for x in (*choicelist, default)]
     decline_unless(all(dtype_of(mask) == BOOLS for mask in masks))
     dtype, order = promoted(*choices), range(max(map(ndim_of, masks + choices)))
+    decline_unless(all(np.can_cast(dtype_of(choice), dtype, "same_kind") for choice in choices[:-1]))
     result = choices.pop()
     for mask, choice in zip(masks[::-1], choices[::-1], strict=True):
         result = select(b, mask, choice, result, dtype, order[: max(map(ndim_of, (mask, choice, result)))])
@@ -173,6 +175,18 @@ def _diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) ->
     """A writable view of a diagonal of a matrix that is in C order."""
     columns = shape_of(b, x)[1]
     return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
+
+
+@declare("numpy.diag_indices")
+def diagonal_indices(b: Builder, /, n: Any, ndim: Any = 2) -> Any:
+    return (arange(b, as_size(b, n)),) * as_int(b, ndim, "the rank")
+
+
+@declare("numpy.diag_indices_from")
+def diagonal_indices_of(b: Builder, /, arr: Any) -> Any:
+    decline_unless(is_array(arr) and ndim_of(arr) > 1)
+    require_shape(b, arr, shape_of(b, arr)[:1] * ndim_of(arr))
+    return diagonal_indices(b, shape_of(b, arr)[0], ndim_of(arr))
 
 
 @declare("numpy.fill_diagonal")

@@ -12,6 +12,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
+from sot.ops.calls.nodes import add_call
 from sot.ops.conversion import as_array, as_data, as_strong, sole_element
 from sot.ops.layout import dense, is_contiguous, kept_order, native_order, reshaped_strides
 from sot.ops.operands import (
@@ -34,7 +35,7 @@ from sot.ops.operands import (
     shape_of,
 )
 from sot.ops.primitives import PART, REINTERPRET, WINDOWS, ZEROS
-from sot.ops.registry import declare, declare_attribute, decline_unless
+from sot.ops.registry import declare, declare_attribute, decline_unless, numpy_is_at_least
 from sot.ops.views import (
     Span,
     broadcast,
@@ -49,6 +50,8 @@ from sot.ops.views import (
     transposed,
     with_new_axes,
 )
+
+_SET_SHAPE = functools.partial(setattr, np.empty(0), "shape", 0)
 
 declare_attribute("dtype")(lambda b, x: dtype_of(x))
 declare_attribute("itemsize")(lambda b, x: dtype_of(x).itemsize)
@@ -195,14 +198,11 @@ def reshaped_in_place(b: Builder, array: Any, shape: Any) -> Any:
     """The view that stands for the array after `array.shape = shape`."""
     base = array_type(b, array)
     sizes = resolved_shape(b, base.size, shape)
-    if not is_array(array) or (sizes and reshaped_strides(b, base, sizes) is None) or _setting_shape_warns():
+    if not is_array(array) or (sizes and reshaped_strides(b, base, sizes) is None):
         raise WouldRaise
+    if numpy_is_at_least("2.5"):  # It is deprecated there, so let NumPy say so.
+        add_call(b, _SET_SHAPE, "ndarray.shape", [], {}, None, effectful=True)
     return reshaped(b, array, sizes)
-
-
-@functools.cache
-def _setting_shape_warns() -> bool:
-    return bool(np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0")
 
 
 @declare("ndarray.reshape")

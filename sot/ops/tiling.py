@@ -9,7 +9,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.graph import Value
-from sot.ir.sizes import Size, at_least, equal
+from sot.ir.sizes import Size, at_least, derive, equal
 from sot.ops.conversion import as_array, as_element, as_strong, cast
 from sot.ops.joining import joined
 from sot.ops.layout import dense, kept_order, native_order, require_room
@@ -92,7 +92,7 @@ def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
         if isinstance(shift, int) and b.prefers(at_least(size, abs(shift))):
             tail = shift if shift >= 0 else size + shift
         else:
-            tail = shift % size
+            tail = derive("mod", shift, size)
         parts = [along(b, result, axis, part) for part in (Span(size - tail, tail), Span(0, size - tail))]
         result = joined(b, parts, axis, order=order)
     return result if shifts else copied(b, x)

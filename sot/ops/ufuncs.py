@@ -137,11 +137,11 @@ def apply(
 
 
 @contextlib.contextmanager
-def unwarned(b: Builder) -> Iterator[None]:
+def unwarned(b: Builder, applies: bool = True) -> Iterator[None]:
     """Mark the arithmetic added inside as quiet, for functions in which NumPy reports no floating-point fault."""
     start = len(b.region.nodes)
     yield
-    for node in b.region.nodes[start:]:
+    for node in b.region.nodes[start:] if applies else ():
         if "loop" in node.attrs or "keepdims" in node.attrs or node.op is MATMUL:
             node.attrs["quiet"] = True
 

@@ -14,7 +14,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Held, Value
-from sot.ir.sizes import SIZE_MAX, Condition, Expr
+from sot.ir.sizes import SIZE_MAX, Condition, Expr, equal
 from sot.ir.types import DType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, map_leaves
 from sot.ops.calls.trials import Key, Numbers, Sizes
@@ -72,7 +72,7 @@ class StandIns:
 
     def __init__(self, b: Builder, arguments: Any) -> None:
         self.b, self.arguments = b, arguments
-        self.sizes = Sizes()
+        self.sizes = Sizes(self._are_equal)
         self.arrays: dict[Value, Any] = {}
         self._numbers: Numbers = {}
         self._filling = Filling.TAME
@@ -82,6 +82,9 @@ class StandIns:
     def make(self, numbers: Numbers, filling: Filling) -> Any:
         self._numbers, self._filling, self.arrays = numbers, filling, {}
         return map_leaves(self._makers, lambda maker: maker())
+
+    def _are_equal(self, one: Key, other: Key) -> bool:
+        return isinstance(one, int | Expr) and isinstance(other, int | Expr) and self.b.prefers(equal(one, other))
 
     def _note(self, key: Key, likely: int | None = None) -> Key:
         self.sizes.likely[key] = self.b.hint(key) if isinstance(key, int | Expr) else likely

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from sot.ir.sizes import Expr, Size, derive, product
+from sot.ir.sizes import Expr, Size, derive, product, symbols_in
 
 SMALL = 8
 """A constant up to this may be an axis or the 3 of a cross product, so it is never changed."""
@@ -27,6 +27,7 @@ Numbers = dict[Key, int]
 class Sizes:
     """The sizes and integers among a call's arguments, each with its value on this call if that is known."""
 
+    are_equal: Callable[[Key, Key], bool]
     likely: dict[Key, int | None] = field(default_factory=dict)
     shapes: list[tuple[Key, ...]] = field(default_factory=list)
 
@@ -96,8 +97,18 @@ class Sizes:
                 scale = (found[other] - found[0]) // (values[other] - values[0])
                 shift = found[0] - scale * values[0]
                 if all(scale * value + shift == result for value, result in zip(values, found, strict=True)):
-                    return size * scale + shift
+                    return size * scale + shift if self._is_unambiguous(size, trials) else None
         return None
+
+    def _is_unambiguous(self, size: Size, trials: Sequence[Numbers]) -> bool:
+        """Whether each size in a formula equals all those that the trials could not tell from it."""
+        named = set(symbols_in(size))
+        for key in self.likely:
+            if key == size or (isinstance(key, Expr) and not named.isdisjoint(symbols_in(key))):
+                twins = [other for other in self.likely if all(numbers[other] == numbers[key] for numbers in trials)]
+                if not all(self.are_equal(key, other) for other in twins):
+                    return False
+        return True
 
     def _candidates(self, trials: Sequence[Numbers]) -> Iterator[tuple[Size, list[int]]]:
         keys: list[Size] = [key for key in self.likely if isinstance(key, int | Expr)]

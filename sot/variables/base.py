@@ -35,6 +35,7 @@ class Variable:
 
     cls: Any = object
     tracker: Tracker | None = None
+    has_known_class = True
 
     @property
     def type_name(self) -> str:
@@ -86,6 +87,11 @@ class UnionVariable(Variable):
 
     def __init__(self, tag: Size, alternatives: dict[int, Variable]) -> None:
         self.tag, self.alternatives = tag, alternatives
+
+    def without(self, code: int) -> Variable:
+        """For where the tag is known not to be `code`."""
+        rest = {other: value for other, value in self.alternatives.items() if other != code}
+        return UnionVariable(self.tag, rest) if len(rest) > 1 else next(iter(rest.values()))
 
     def rebuild(self, out: Rebuilder) -> str:
         with out.alternative():

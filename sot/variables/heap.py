@@ -6,10 +6,13 @@ from collections.abc import Hashable
 from typing import TypeAlias
 
 from sot.variables.base import Mutable, Slots, Variable
+from sot.variables.signals import unsupported
 
 Objects: TypeAlias = dict[Mutable, Slots]
 HeapMark: TypeAlias = tuple[Objects, int]
 NO_SLOTS: Slots = {}
+GIVEN_AWAY: Slots = {}  # The graph has made the object real, so the trace no longer knows its state.
+DROPPED: Slots = {}  # Nothing refers to the object any more.
 
 
 class Heap:
@@ -20,7 +23,7 @@ class Heap:
         self._log: list[tuple[Objects, Mutable, Slots | None]] = []
 
     def slots(self, owner: Mutable) -> Slots:
-        return self.objects.get(owner, NO_SLOTS)
+        return checked_slots(self.objects, owner)
 
     def write(self, owner: Mutable, key: Hashable, value: Variable) -> None:
         self.replace(owner, {**self.slots(owner), key: value})
@@ -51,6 +54,13 @@ class Heap:
             if changed is objects:
                 _restore(earlier, owner, old)
         return earlier
+
+
+def checked_slots(objects: Objects, owner: Mutable) -> Slots:
+    slots = objects.get(owner, NO_SLOTS)
+    if slots is GIVEN_AWAY:
+        raise unsupported(f"a `{owner.type_name}` is used after it was put in a list that is built at run time")
+    return slots
 
 
 def _restore(objects: Objects, owner: Mutable, old: Slots | None) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from guards import CellTracker, ConstTracker, DerivedTracker, GetAttrTracker, GetItemTracker, Guard, GuardKind
 from guards.guard import hold
 from opcodes import UNBOUND
-from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Variable
+from sot.variables.base import MISSING, Arguments, Composite, Keywords, Mutable, Result, Slots, UnionVariable, Variable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.signals import unsupported
 
@@ -116,6 +116,9 @@ class ClassVariable(Mutable):
 
     def __init__(self, value: type) -> None:
         super().__init__(type(value), ConstTracker(value), value)
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return trace.instantiate(self, args, kwargs)
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
         assert self.tracker is not None

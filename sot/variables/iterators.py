@@ -30,7 +30,7 @@ class IteratorVariable(Mutable):
         return made
 
     def size(self, trace: Trace, key: str) -> Size:
-        return size_of(trace.read(self, key))
+        return size_of(trace.resolve(trace.read(self, key)))
 
     def remaining(self, trace: Trace) -> Size | None:
         """Perhaps negative, which means none."""
@@ -179,7 +179,7 @@ class DictIterator(IteratorVariable):
     def remaining(self, trace: Trace) -> Size:
         owner = trace.resolve(trace.read(self, "owner"))
         assert isinstance(owner, DictVariable)
-        keys = trace.read(self, "keys")
+        keys = trace.resolve(trace.read(self, "keys"))
         assert isinstance(keys, KeysAtStart)
         order = trace.heap.slots(owner).get(owner.ORDER)
         if order is not keys.order and not same_keys(owner.keys(trace), keys.keys):
@@ -187,7 +187,7 @@ class DictIterator(IteratorVariable):
         return len(keys.keys) - self.size(trace, "position")
 
     def take(self, trace: Trace) -> Variable:
-        owner, keys = trace.resolve(trace.read(self, "owner")), trace.read(self, "keys")
+        owner, keys = trace.resolve(trace.read(self, "owner")), trace.resolve(trace.read(self, "keys"))
         assert isinstance(owner, DictVariable) and isinstance(keys, KeysAtStart)
         key = keys.keys[trace.builder.constant(self.size(trace, "position"), "the next key")]
         self.skip(trace, 1)

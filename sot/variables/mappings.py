@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
 from opcodes import UNBOUND
-from sot.ir.sizes import Size
-from sot.variables.base import MISSING, Composite, Slots, Variable
+from sot.ir.sizes import Size, equal, negation
+from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
 from sot.variables.immutables import is_immutable
 from sot.variables.instances import ObjectVariable, may_be_missing
 from sot.variables.sequences import check_length, item_tracker, length_tracker
 from sot.variables.signals import unsupported
+from sot.variables.values import from_operand
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
@@ -148,6 +149,14 @@ class DictVariable(ObjectVariable):
         """The value, or MISSING."""
         found = trace.heap.slots(self).get(Item(key)) or self.original(trace, key, tracker_class)
         return trace.resolve(found) if may_be_missing(found) else found
+
+    def has(self, trace: Trace, key: Any) -> Variable:
+        found = trace.narrow(trace.heap.slots(self).get(Item(key)) or self.original(trace, key))
+        if isinstance(found, UnionVariable):
+            for code, alternative in found.alternatives.items():
+                if alternative is MISSING:
+                    return from_operand(negation(equal(found.tag, code)))
+        return from_operand(found is not MISSING)
 
     def _order(self, trace: Trace) -> tuple[tuple[Any, ...], frozenset[Any]]:
         order = trace.read(self, self.ORDER)

@@ -12,7 +12,7 @@ from guards import ConstTracker, Source, Tracker
 from sot.ir.graph import Operand, Value
 from sot.ir.sizes import Condition, Expr
 from sot.variables.base import Mutable, Variable
-from sot.variables.heap import NO_SLOTS, Objects
+from sot.variables.heap import NO_SLOTS, Objects, checked_slots
 from sot.variables.immutables import is_immutable
 from sot.variables.signals import unsupported
 
@@ -38,8 +38,9 @@ class Recipe:
 class Rebuilder:
     """Objects are made empty and filled afterwards, so identity, sharing and cycles survive."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, *, is_rare: bool = False) -> None:
         self.objects = objects
+        self.is_rare = is_rare  # If so, a generator may stand in for one of Python's built-in iterators.
         self.source = Source("o")
         self.built: dict[Variable, str] = {}
         self.references: Counter[Variable] = Counter()
@@ -96,7 +97,7 @@ class Rebuilder:
                 raise unsupported(f"a {variable.type_name} that contains itself is needed as a real object")
             self._making.add(variable)
             if isinstance(variable, Mutable):
-                self.built[variable] = self.assign(variable.create(self, self.objects.get(variable, NO_SLOTS)))
+                self.built[variable] = self.assign(variable.create(self, checked_slots(self.objects, variable)))
                 self._unfilled.append(variable)
             else:
                 self.built[variable] = variable.rebuild(self)

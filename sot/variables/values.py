@@ -78,6 +78,7 @@ class RuntimeObjectVariable(GraphVariable):
     def __init__(self, operand: Value, cls: type, fold: Callable[[], Any] | None = None, example: Any = None) -> None:
         super().__init__(operand, cls)
         self.fold, self.example = fold, example
+        self.has_known_class = cls is not Unknown
 
 
 class Unknown:

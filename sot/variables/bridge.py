@@ -1,0 +1,214 @@
+"""Between Variables and the arguments and results of `sot.ops.api`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sot.ir.errors import WouldRaise
+from sot.ir.graph import Kind, Value
+from sot.ir.sizes import Condition, Expr
+from sot.ops import api
+from sot.ops.arguments import Opaque, SymbolicRange
+from sot.variables import folding, limits, protocols, realized
+from sot.variables.base import Arguments, Keywords, Result, Tail, Variable
+from sot.variables.immutables import is_builtin_class, is_immutable
+from sot.variables.instances import ClassVariable, ObjectVariable
+from sot.variables.mappings import DictVariable
+from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
+from sot.variables.signals import BreakKind, GraphBreak, unsupported
+from sot.variables.values import (
+    ArrayVariable,
+    ConstantVariable,
+    GraphVariable,
+    MappedViewVariable,
+    RuntimeObjectVariable,
+    from_operand,
+    size_of,
+)
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+INTEGERS = (np.integer, np.bool_)
+# What these give for an `np.memmap` is a plain array, a number, or a view.
+_MAPPED_METHODS = frozenset({"sum", "mean", "min", "max", "std", "var", "prod", "any", "all", "fill", "item"})
+_MAPPED_VIEWS = frozenset({"reshape", "transpose", "T", "swapaxes"})
+_MAPPED_ATTRIBUTES = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes"})
+
+
+def is_numpy(variable: Variable) -> bool:
+    """For a resolved variable: whether NumPy's operations decide what operators do with it."""
+    if isinstance(variable, RuntimeObjectVariable):
+        return variable.example is not None
+    if isinstance(variable, ConstantVariable | GraphVariable):
+        return issubclass(variable.cls, np.ndarray | np.generic)
+    return False
+
+
+def is_index_helper(variable: Variable) -> bool:
+    return isinstance(variable, ObjectVariable) and api.is_index_helper(variable.value)
+
+
+class _Conversion:
+    """Remembers the arrays that went in, since one that comes back is the same object."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.arrays: dict[Value, Variable] = {}
+        self.reads_list = False
+
+    def argument(self, variable: Variable, depth: int = 0) -> Any:
+        trace = self.trace
+        variable = folding.underlying(trace, variable)
+        if depth > limits.NESTING:
+            raise unsupported("an argument is nested too deeply")
+        match variable:
+            case ConstantVariable():
+                return variable.value
+            case ClassVariable() if is_builtin_class(variable.value):
+                return variable.value
+            case RuntimeObjectVariable() if variable.example is not None:
+                return Opaque(variable.operand, variable.example)
+            case RuntimeObjectVariable():
+                return trace.constant(variable, "this argument")
+            case GraphVariable():
+                if isinstance(variable, ArrayVariable):
+                    self.arrays[variable.operand] = variable
+                return variable.operand
+            case TupleVariable():
+                return tuple(self.argument(item, depth + 1) for item in variable.children)
+            case SliceVariable():
+                return slice(*(self.argument(part, depth + 1) for part in variable.children))
+            case RangeVariable():
+                return SymbolicRange(*map(size_of, variable.children))
+            case ListVariable() if variable.cls is list and (listed := realized.as_listed(trace, variable)):
+                self.reads_list = True
+                return listed
+            case ListVariable() if is_builtin_class(variable.cls):
+                return [self.argument(item, depth + 1) for item in variable.items(trace)]
+            case DictVariable() if variable.cls is dict:
+                return {key: self.argument(item, depth + 1) for key, item in variable.entries(trace)}
+        value = getattr(variable, "value", None)
+        if is_index_helper(variable) or (variable.tracker and api.is_api(value)):
+            return trace.pin_identity(variable) if isinstance(variable, ObjectVariable) else value
+        raise not_plain(variable)
+
+    def result(self, value: Any) -> Variable:
+        if isinstance(value, Value) and value in self.arrays:
+            return self.arrays[value]
+        if isinstance(value, Value | Expr | Condition):
+            return from_operand(value)
+        if isinstance(value, Opaque):
+            return RuntimeObjectVariable(value.value, type(value.example), example=value.example)
+        if isinstance(value, tuple):
+            return TupleVariable([self.result(item) for item in value], type(value))
+        if isinstance(value, list):
+            return ListVariable.new(self.trace, [self.result(item) for item in value])
+        if isinstance(value, slice):
+            return SliceVariable([self.result(part) for part in (value.start, value.stop, value.step)])
+        assert is_immutable(value), value
+        return self.trace.literal(value)
+
+    def run(self, build: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Variable:
+        converted = [self.argument(arg) for arg in args], {name: self.argument(arg) for name, arg in kwargs.items()}
+        first_node = len(self.trace.builder.region.nodes)
+        value = build(*converted)
+        self.trace.note_effects(first_node)
+        return self.result(value)
+
+    @property
+    def has_mapped(self) -> bool:
+        return any(variable.cls is np.memmap for variable in self.arrays.values())
+
+
+def not_plain(variable: Variable) -> GraphBreak:
+    if variable.cls is np.ndarray or variable.cls is np.memmap:
+        reason = "an array of objects, text, dates, records or unaligned numbers keeps NumPy's own behaviour"
+        return GraphBreak(BreakKind.UNSUPPORTED, reason, "use a numeric dtype in the hot path")
+    return unsupported(f"a `{variable.type_name}` as an operand of NumPy's keeps its own behaviour")
+
+
+def _mapped_result(result: Variable, conversion: _Conversion, remake: Callable[..., Any], args: Arguments) -> Variable:
+    if not isinstance(result, ArrayVariable) or result.operand in conversion.arrays:
+        return result
+    node = result.operand.node
+    if node and node.op.kind is Kind.VIEW:
+        base: Any = node.operands[0]
+        while base not in conversion.arrays and base.node and base.node.op.kind is Kind.VIEW:
+            base = base.node.operands[0]
+        if base in conversion.arrays and conversion.arrays[base].cls is np.memmap:
+            return MappedViewVariable(result.operand, remake, args)
+    return result
+
+
+def _not_for_mapped(name: str) -> GraphBreak:
+    return GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` of an `np.memmap` is not captured", "pass in `np.asarray` of it")
+
+
+def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
+    given = [*args, *kwargs.values()]
+    if api.is_foldable(function) and all(folding.is_plain(trace, arg) for arg in given):
+        if all(folding.is_constant(trace, arg) for arg in given) or not api.is_api(function):
+            return folding.fold(trace, function, args, kwargs)
+    if (overridden := protocols.override(trace, function, args, kwargs)) is not None:
+        return overridden
+
+    def run() -> Variable:
+        conversion = _Conversion(trace)
+        result = conversion.run(lambda a, k: api.call(trace.builder, function, a, k), args, kwargs)
+        if not conversion.has_mapped:
+            return result
+        name = getattr(function, "__name__", "this function")
+        if function is operator.getitem:
+            return _mapped_result(result, conversion, function, args)
+        is_operator = getattr(function, "__module__", None) in ("_operator", "builtins")
+        if is_operator or isinstance(function, np.ufunc) or name in _MAPPED_METHODS or name in ("dot", "array"):
+            if name != "array" or not kwargs.keys() - {"dtype"}:
+                return result
+        raise _not_for_mapped(name)
+
+    return Tail(run)
+
+
+def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kwargs: Keywords) -> Result:
+    def run() -> Variable:
+        conversion = _Conversion(trace)
+        given = [receiver, *args]
+        result = conversion.run(lambda a, k: api.call_method(trace.builder, a[0], name, a[1:], k), given, kwargs)
+        if not conversion.has_mapped or name in _MAPPED_METHODS:
+            return result
+        if name in _MAPPED_VIEWS and not kwargs:
+            view = _mapped_result(result, conversion, getattr(np.memmap, name), given)
+            if isinstance(view, MappedViewVariable):
+                return view
+        raise _not_for_mapped(name)
+
+    return Tail(run)
+
+
+def has_method(trace: Trace, receiver: Variable, name: str) -> bool:
+    return api.has_method(_Conversion(trace).argument(receiver), name)
+
+
+def attribute(trace: Trace, receiver: Variable, name: str) -> Result:
+    def run() -> Variable:
+        conversion = _Conversion(trace)
+        result = conversion.run(lambda a, _: api.attribute(trace.builder, a[0], name), [receiver], {})
+        if not conversion.has_mapped or name in _MAPPED_ATTRIBUTES:
+            return result
+        if name in _MAPPED_VIEWS:
+            return _mapped_result(result, conversion, operator.attrgetter(name), [receiver])
+        raise _not_for_mapped(name)
+
+    return Tail(run)
+
+
+def reshaped_in_place(trace: Trace, array: Variable, shape: Variable) -> Variable:
+    """The array as it is after `array.shape = shape`."""
+    if not isinstance(array, ArrayVariable):
+        raise WouldRaise
+    return _Conversion(trace).run(lambda a, _: api.reshaped_in_place(trace.builder, *a), [array, shape], {})

@@ -1,0 +1,163 @@
+"""Calling a class: `__new__`, then `__init__`, unless its metaclass says otherwise."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import inspect
+import types
+from typing import TYPE_CHECKING, Any
+
+from sot.ir.errors import WouldRaise
+from sot.ops import api
+from sot.variables import attributes, bridge, folding, polyfills
+from sot.variables.base import Arguments, Keywords, Result, Variable
+from sot.variables.callables import BuiltinVariable
+from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.immutables import is_builtin_class
+from sot.variables.instances import INSTANCE_DICT, ClassVariable, ExceptionVariable, Member, ObjectVariable
+from sot.variables.mappings import DictVariable, SetVariable
+from sot.variables.sequences import ListVariable, TupleVariable
+from sot.variables.signals import unsupported
+from sot.variables.values import NONE
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+DEFAULT_FACTORY = Member(vars(collections.defaultdict)["default_factory"])
+_MODELLED = (object, list, dict, set, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace)
+# The other built-in exceptions keep fields that they parse from their arguments.
+_SIMPLE_EXCEPTIONS = tuple(
+    cls
+    for cls in vars(builtins).values()
+    if isinstance(cls, type)
+    and issubclass(cls, BaseException)
+    and not issubclass(cls, OSError | SyntaxError | ImportError | UnicodeError | SystemExit | BaseExceptionGroup)
+    and cls is not MemoryError
+)
+
+
+def instantiate(trace: Trace, cls: ClassVariable, args: Arguments, kwargs: Keywords) -> Result:
+    if attributes.builtin_owner(trace, attributes.lookup(trace, cls.cls, "__call__")) is None:
+        return trace.call_special(cls, "__call__", args, kwargs)
+    if api.is_api(cls.value) or api.is_foldable(cls.value):
+        return bridge.call(trace, cls.value, args, kwargs)
+    if DISPATCHER.handles(cls.value) or folding.is_pure(cls.value):
+        return DISPATCHER.call(trace, cls.value, args, kwargs)
+    return new_and_initialise(trace, cls, *args, **kwargs)
+
+
+@DISPATCHER.methods(ClassVariable, type)("__call__")
+def new_and_initialise(trace: Trace, cls: ClassVariable, /, *args: Variable, **kwargs: Variable) -> Result:
+    if is_builtin_class(cls.value) and cls.value not in (*_MODELLED, *_SIMPLE_EXCEPTIONS):
+        raise DISPATCHER.refusal(cls.value, [*args, *kwargs.values()])
+    new = trace.force(attributes.get_of_class(trace, cls, "__new__"))
+    instance = trace.resolve(trace.call(new, [cls, *args], kwargs))
+    if not any(base is cls.value for base in trace.known_class(trace.class_of(instance)).mro(trace)):
+        return instance
+    initialise = attributes.special_method(trace, instance, "__init__")
+    assert initialise is not None
+    if attributes.builtin_owner(trace, attributes.lookup(trace, instance.cls, "__init__")) is not None:
+        trace.call(initialise, args, kwargs)
+        return instance
+    return trace.known(polyfills.construct).call(trace, [instance, initialise, *args], kwargs)
+
+
+def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
+    """The class, if its instances are made as those of one of these built-in classes are."""
+    cls = trace.resolve(given)
+    if not isinstance(cls, ClassVariable):
+        raise WouldRaise
+    builtin = [base for base in cls.mro(trace) if is_builtin_class(base)]
+    if builtin[0] not in bases or any(not issubclass(builtin[0], base) for base in builtin if base.__basicsize__ > 16):
+        raise unsupported(f"making a `{cls.value.__name__}` is not captured")
+    if attributes.lookup(trace, cls.value, "__del__"):
+        raise unsupported(f"a `{cls.value.__name__}` has `__del__`, so only CPython knows when that runs")
+    if inspect.isabstract(cls.value):
+        raise WouldRaise
+    return cls.value
+
+
+def _with_dict(trace: Trace, instance: ObjectVariable) -> Variable:
+    if instance.cls.__dictoffset__ and instance.cls is not collections.OrderedDict:
+        trace.heap.write(instance, INSTANCE_DICT, DictVariable.new(trace))
+    return instance
+
+
+def _is_objects_own(trace: Trace, cls: type, name: str) -> bool:
+    found = attributes.lookup(trace, cls, name)
+    found = found and trace.resolve(found)
+    return isinstance(found, BuiltinVariable) and found.value is vars(object)[name]
+
+
+@handles(object.__new__)
+def new_object(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    cls = _checked(trace, given, object)
+    if (args or kwargs) and (_is_objects_own(trace, cls, "__init__") or not _is_objects_own(trace, cls, "__new__")):
+        raise WouldRaise
+    return _with_dict(trace, ObjectVariable(cls))
+
+
+@handles(object.__init__)
+def initialise_object(trace: Trace, instance: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    cls = instance.cls
+    if (args or kwargs) and (_is_objects_own(trace, cls, "__new__") or not _is_objects_own(trace, cls, "__init__")):
+        raise WouldRaise
+    return NONE
+
+
+@handles(types.SimpleNamespace.__new__)
+def new_namespace(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    return _with_dict(trace, ObjectVariable(_checked(trace, given, types.SimpleNamespace)))
+
+
+@handles(types.SimpleNamespace.__init__)
+def initialise_namespace(trace: Trace, instance: Variable, /, **kwargs: Variable) -> Variable:
+    own = attributes.instance_dict(trace, instance)
+    assert own is not None
+    for name, value in kwargs.items():
+        own.set(trace, name, value)
+    return NONE
+
+
+@handles(list.__new__)
+def new_list(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    return _with_dict(trace, ListVariable.new(trace, [], _checked(trace, given, list)))
+
+
+@handles(set.__new__)
+def new_set(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    return _with_dict(trace, SetVariable(_checked(trace, given, set)))
+
+
+@handles(dict.__new__, collections.OrderedDict.__new__, collections.defaultdict.__new__)
+def new_dict(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    cls = _checked(trace, given, dict, collections.OrderedDict, collections.defaultdict)
+    made = DictVariable.new(trace, (), cls)
+    if issubclass(cls, collections.defaultdict):
+        trace.heap.write(made, DEFAULT_FACTORY, NONE)
+    return _with_dict(trace, made)
+
+
+@handles(tuple.__new__)
+def new_tuple(trace: Trace, given: Variable, items: Variable | None = None, /) -> Variable | None:
+    cls = _checked(trace, given, tuple)
+    return None if cls.__dictoffset__ else TupleVariable(trace.unpack(items) if items else (), cls)
+
+
+@handles(*dict.fromkeys(vars(cls)["__new__"] for cls in _SIMPLE_EXCEPTIONS if "__new__" in vars(cls)))
+def new_exception(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
+    cls = trace.resolve(given)
+    if isinstance(cls, ClassVariable) and any(
+        is_builtin_class(base) and base not in (*_SIMPLE_EXCEPTIONS, object) for base in cls.mro(trace)
+    ):
+        raise unsupported(f"making a `{cls.value.__name__}` is not captured")
+    made = ExceptionVariable(_checked(trace, given, *_SIMPLE_EXCEPTIONS))
+    trace.heap.write(made, "args", TupleVariable(args))
+    return _with_dict(trace, made)
+
+
+@DISPATCHER.methods(ExceptionVariable, *_SIMPLE_EXCEPTIONS)("__init__")
+def initialise_exception(trace: Trace, exception: ExceptionVariable, /, *args: Variable) -> Variable:
+    trace.heap.write(exception, "args", TupleVariable(args))
+    return NONE

@@ -1,0 +1,265 @@
+"""Methods of dicts, their subclasses in `collections`, and their views."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from typing import TYPE_CHECKING, Any
+
+from sot.ir.errors import WouldRaise
+from sot.variables import attributes, polyfills
+from sot.variables.base import MISSING, Result, Variable
+from sot.variables.builtins.classes import DEFAULT_FACTORY
+from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.immutables import is_builtin_class
+from sot.variables.iterators import DictIterator, KeysAtStart
+from sot.variables.mappings import DictVariable, DictViewVariable
+from sot.variables.sequences import TupleVariable
+from sot.variables.values import NONE, NOT_IMPLEMENTED, TRUE, ConstantVariable, from_operand, is_none
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+_KINDS = ("keys", "values", "items")
+_VIEWS = [type(getattr(cls(), kind)()) for cls in (dict, collections.OrderedDict) for kind in _KINDS]
+_of_dicts = DISPATCHER.methods(DictVariable, dict, collections.OrderedDict)
+_of_ordered = DISPATCHER.methods(DictVariable, collections.OrderedDict)
+_of_defaults = DISPATCHER.methods(DictVariable, collections.defaultdict)
+_of_views = DISPATCHER.methods(DictViewVariable, *_VIEWS)
+
+
+def _is_direct(trace: Trace, owner: DictVariable) -> bool:
+    """An `OrderedDict`'s methods go through a subclass's item methods, where a dict's do not."""
+    return owner.layout is dict or all(
+        attributes.builtin_owner(trace, attributes.lookup(trace, owner.cls, name))
+        for name in ("__getitem__", "__setitem__", "__delitem__", "__contains__")
+    )
+
+
+@_of_dicts("__len__")
+def length(trace: Trace, owner: DictVariable, /) -> Variable:
+    return from_operand(owner.length(trace))
+
+
+@_of_dicts("__getitem__")
+def get_item(trace: Trace, owner: DictVariable, key: Variable, /) -> Result:
+    found = owner.get(trace, trace.key(key))
+    if found is not MISSING:
+        return found
+    if method := attributes.special_method(trace, owner, "__missing__"):
+        return trace.invoke(method, [key])
+    raise trace.error(KeyError, [key])
+
+
+@_of_defaults("__missing__")
+def fill_missing(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable:
+    factory = trace.resolve(trace.read(owner, DEFAULT_FACTORY))
+    if is_none(factory):
+        raise trace.error(KeyError, [key])
+    value = trace.call(factory, [])
+    trace.apply(operator.setitem, owner, key, value)
+    return value
+
+
+@_of_dicts("__setitem__")
+def set_item(trace: Trace, owner: DictVariable, key: Variable, value: Variable, /) -> Variable:
+    owner.set(trace, trace.key(key), value)
+    return NONE
+
+
+@_of_dicts("__delitem__")
+def delete_item(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable:
+    _take(trace, owner, key, None)
+    return NONE
+
+
+def _take(trace: Trace, owner: DictVariable, key: Variable, default: Variable | None) -> Variable:
+    real = trace.key(key)
+    found = owner.get(trace, real)
+    if found is MISSING:
+        if default is None:
+            raise trace.error(KeyError, [key])
+        return default
+    owner.delete(trace, real)
+    return found
+
+
+@_of_dicts("pop")
+def pop(trace: Trace, owner: DictVariable, key: Variable, default: Variable | None = None, /) -> Variable | None:
+    return _take(trace, owner, key, default) if _is_direct(trace, owner) else None
+
+
+@_of_dicts("__contains__")
+def contains(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable:
+    return owner.has(trace, trace.key(key))
+
+
+@_of_dicts("get")
+def get(trace: Trace, owner: DictVariable, key: Variable, default: Variable = NONE, /) -> Variable:
+    found = owner.get(trace, trace.key(key))
+    return default if found is MISSING else found
+
+
+@_of_dicts("setdefault")
+def set_default(trace: Trace, owner: DictVariable, key: Variable, default: Variable = NONE, /) -> Variable | None:
+    if not _is_direct(trace, owner):
+        return None
+    found = owner.get(trace, trace.key(key))
+    if found is MISSING:
+        set_item(trace, owner, key, default)
+    return default if found is MISSING else found
+
+
+def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any, Variable]]:
+    """What `dict.update` takes from it. Without `pairs`, it must be a mapping."""
+    source = trace.resolve(source)
+    if isinstance(source, DictVariable) and (is_builtin_class(source.cls) or _iterates_as_dict(trace, source)):
+        return source.entries(trace)
+    keys = attributes.get_or(trace, source, "keys", MISSING)
+    if keys is not MISSING:
+        return [(trace.key(key), trace.apply(operator.getitem, source, key)) for key in trace.unpack(trace.call(keys, []))]
+    entries = [trace.unpack(pair) for pair in trace.unpack(source)] if pairs else [()]
+    if any(len(pair) != 2 for pair in entries):
+        raise WouldRaise
+    return [(trace.key(pair[0]), pair[1]) for pair in entries]
+
+
+def _iterates_as_dict(trace: Trace, source: Variable) -> bool:
+    return attributes.builtin_owner(trace, attributes.lookup(trace, source.cls, "__iter__")) is dict
+
+
+@_of_dicts("update", "__init__")
+def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /, **named: Variable) -> Variable | None:
+    if not _is_direct(trace, owner):
+        return None
+    for key, value in [*(entries_of(trace, source, pairs=True) if source else ()), *named.items()]:
+        owner.set(trace, key, value)
+    return NONE
+
+
+@_of_defaults("__init__")
+def initialise_default(
+    trace: Trace, owner: DictVariable, factory: Variable = NONE, /, *source: Variable, **named: Variable
+) -> Variable | None:
+    if len(source) > 1 or not (is_none(trace.resolve(factory)) or trace.truth(trace.apply(callable, factory)) is True):
+        raise WouldRaise
+    trace.heap.write(owner, DEFAULT_FACTORY, factory)
+    return update(trace, owner, *source, **named)
+
+
+@_of_dicts("__ior__")
+def update_in_place(trace: Trace, owner: DictVariable, source: Variable, /) -> Variable | None:
+    return update(trace, owner, source) and owner
+
+
+@_of_dicts("copy")
+def copy(trace: Trace, owner: DictVariable, /) -> DictVariable | None:
+    return DictVariable.new(trace, owner.entries(trace), owner.cls) if owner.cls is owner.layout else None
+
+
+@_of_dicts("__or__")
+def united(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable | None:
+    if not isinstance(trace.resolve(other), DictVariable):
+        return NOT_IMPLEMENTED
+    made = copy(trace, owner)
+    return made and update_in_place(trace, made, other)
+
+
+@handles(vars(dict)["fromkeys"])
+def from_keys(trace: Trace, cls: Variable, keys: Variable, value: Variable = NONE, /) -> Variable | None:
+    if getattr(trace.resolve(cls), "value", None) is not dict:
+        return None
+    return DictVariable.new(trace, [(trace.key(key), value) for key in trace.unpack(keys)])
+
+
+@_of_dicts("clear")
+def clear(trace: Trace, owner: DictVariable, /) -> Variable:
+    for key in owner.keys(trace):
+        owner.delete(trace, key)
+    return NONE
+
+
+@_of_dicts("popitem")
+def pop_last(trace: Trace, owner: DictVariable, /) -> Variable | None:
+    return pop_end(trace, owner)
+
+
+@_of_ordered("popitem")
+def pop_end(trace: Trace, owner: DictVariable, /, last: Variable = TRUE) -> Variable | None:
+    keys = owner.keys(trace)
+    if not keys or not _is_direct(trace, owner):
+        raise WouldRaise
+    key = trace.literal(keys[-1 if trace.constant(last, "`last`") else 0])
+    return TupleVariable([key, _take(trace, owner, key, None)])
+
+
+@_of_ordered("move_to_end")
+def move_to_end(trace: Trace, owner: DictVariable, /, key: Variable) -> Variable:
+    return set_item(trace, owner, key, _take(trace, owner, key, None))
+
+
+def _register_view(kind: str) -> None:
+    @_of_dicts(kind)
+    def view(trace: Trace, owner: DictVariable, /) -> Variable | None:
+        return DictViewVariable(owner, kind) if _is_direct(trace, owner) else None
+
+
+for _kind in _KINDS:
+    _register_view(_kind)
+
+
+def _owner(trace: Trace, view: DictViewVariable) -> DictVariable:
+    owner = trace.resolve(view.children[0])
+    assert isinstance(owner, DictVariable)
+    return owner
+
+
+def _iterator(trace: Trace, owner: DictVariable, kind: str) -> Variable:
+    keys = KeysAtStart(tuple(owner.keys(trace)), kind, trace.heap.slots(owner).get(owner.ORDER))
+    cls = type(iter(getattr(owner.layout(), kind)()))
+    return DictIterator.new(trace, cls, owner=owner, keys=keys, position=ConstantVariable(0))
+
+
+@_of_dicts("__iter__")
+def iterate(trace: Trace, owner: DictVariable, /) -> Variable:
+    return _iterator(trace, owner, "keys")
+
+
+@_of_views("__iter__")
+def iterate_view(trace: Trace, view: DictViewVariable, /) -> Variable:
+    return _iterator(trace, _owner(trace, view), view.form)
+
+
+@DISPATCHER.methods(DictVariable | DictViewVariable, dict, collections.OrderedDict, *_VIEWS)("__reversed__")
+def backwards(trace: Trace, variable: Variable, /) -> Variable:
+    items = TupleVariable(trace.unpack(variable))
+    generator = trace.apply(polyfills.backwards, items, ConstantVariable(len(items.children)))
+    generator.cls = type(reversed({}))
+    return generator
+
+
+@_of_views("__len__")
+def view_length(trace: Trace, view: DictViewVariable, /) -> Variable:
+    return length(trace, _owner(trace, view))
+
+
+@_of_views("__contains__")
+def view_contains(trace: Trace, view: DictViewVariable, key: Variable, /) -> Variable | None:
+    return contains(trace, _owner(trace, view), key) if view.form == "keys" else None
+
+
+def _register_equality(name: str) -> None:
+    @DISPATCHER.methods(DictVariable, dict)(f"__{name}__")
+    def equality(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable:
+        other = trace.resolve(other)
+        if not isinstance(other, DictVariable):
+            return NOT_IMPLEMENTED
+        keys = owner.keys(trace)
+        if set(keys) != set(other.keys(trace)):
+            return ConstantVariable(name == "ne")
+        values = (TupleVariable([each.get(trace, key) for key in keys]) for each in (owner, other))
+        return trace.apply(getattr(operator, name), *values)
+
+
+_register_equality("eq")
+_register_equality("ne")

@@ -1,0 +1,89 @@
+"""`np.errstate`, which the graph enters and leaves for real, in order with its other nodes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sot.ir.errors import WouldRaise
+from sot.ir.graph import Value
+from sot.ir.types import OBJECT
+from sot.ops.primitives import CALL
+from sot.variables.base import Variable
+from sot.variables.dispatcher import handles
+from sot.variables.instances import ObjectVariable
+from sot.variables.signals import Restart
+from sot.variables.values import NONE, RuntimeObjectVariable
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+DEFAULT_MODES = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+
+
+def is_ordinary(modes: dict[str, Any]) -> bool:
+    """Whether each kind of error has NumPy's default or is ignored."""
+    return all(modes[kind] in ("ignore", default) for kind, default in DEFAULT_MODES.items())
+
+
+class ErrstateVariable(ObjectVariable):
+    """Its slot `real` holds the run-time object, once it has been entered."""
+
+    options: dict[str, Any]
+
+    def create(self, out: Rebuilder, slots: Any) -> str:
+        return out.build(slots["real"]) if "real" in slots else out.call(np.errstate, f"**{out.constant(self.options)}")
+
+    @property
+    def form(self) -> Any:
+        return super().form, tuple(self.options.items())
+
+
+@handles(np.errstate)
+def make(trace: Trace, /, **given: Variable) -> Variable | None:
+    options = {name: trace.constant(value, "the error mode") for name, value in given.items()}
+    if not all(name in ("all", *DEFAULT_MODES) and mode in ("ignore", "warn", "raise") for name, mode in options.items()):
+        return None
+    made = ErrstateVariable(np.errstate)
+    made.options = options
+    return made
+
+
+def _call_out(trace: Trace, function: Any, name: str, operands: list[Value], results: list[Value]) -> None:
+    builder, first_node = trace.builder, len(trace.builder.region.nodes)
+    precise, builder.precise = builder.precise, False
+    builder.add(CALL, operands, results, function=function, name=name, nesting=0 if results else None, effectful=True)
+    builder.precise = precise
+    trace.note_effects(first_node)
+
+
+@handles(np.errstate.__enter__, receiver=ErrstateVariable)
+def enter(trace: Trace, manager: ErrstateVariable, /) -> Variable:
+    options = manager.options
+    if "real" in trace.heap.slots(manager):
+        raise WouldRaise
+    modes = {kind: options.get(kind, options.get("all", default)) for kind, default in DEFAULT_MODES.items()}
+    if not is_ordinary(modes) and not trace.lessons.precise:
+        trace.lessons.precise = True
+        raise Restart
+
+    def entered() -> np.errstate:
+        real = np.errstate(**options)
+        real.__enter__()
+        return real
+
+    real = Value(OBJECT)
+    _call_out(trace, entered, "errstate.enter", [], [real])
+    trace.heap.write(manager, "real", RuntimeObjectVariable(real, np.errstate))
+    return NONE
+
+
+@handles(np.errstate.__exit__, receiver=ErrstateVariable)
+def leave(trace: Trace, manager: ErrstateVariable, /, *_: Variable) -> Variable | None:
+    real = trace.resolve(trace.read(manager, "real"))
+    if not isinstance(real, RuntimeObjectVariable):
+        return None
+    _call_out(trace, np.errstate.__exit__, "errstate.exit", [real.operand], [])
+    return NONE

@@ -1,0 +1,141 @@
+"""Methods of sets."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from sot.variables import polyfills
+from sot.variables.base import Result, Variable
+from sot.variables.builtins.iteration import stand_in
+from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.immutables import is_immutable
+from sot.variables.mappings import DictViewVariable, SetVariable
+from sot.variables.sequences import TupleVariable
+from sot.variables.values import NONE, NOT_IMPLEMENTED, ConstantVariable, SymbolicScalarVariable, from_operand
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+_of_sets = DISPATCHER.methods(SetVariable, set)
+_of_both = DISPATCHER.methods(SetVariable | ConstantVariable, set, frozenset)
+
+
+def members(trace: Trace, variable: Variable, *, ordered: bool) -> Any:
+    """A real set with the same members, or None if it is no set."""
+    variable = trace.resolve(variable)
+    if isinstance(variable, SetVariable):
+        return variable.members(trace, ordered=ordered)
+    return variable.value if isinstance(variable, ConstantVariable) and variable.cls is frozenset else None
+
+
+@_of_sets("add")
+def add(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
+    owner.edit(trace, "add", trace.key(item))
+    return NONE
+
+
+@_of_sets("discard")
+def discard(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
+    owner.edit(trace, "discard", trace.key(item))
+    return NONE
+
+
+@_of_sets("remove")
+def remove(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
+    if not owner.contains(trace, trace.key(item)):
+        raise trace.error(KeyError, [item])
+    return discard(trace, owner, item)
+
+
+@_of_sets("update")
+def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable | None:
+    for source in map(trace.resolve, sources):
+        if isinstance(source, ConstantVariable) and source.cls is frozenset:
+            owner.edit(trace, "update", source.value)
+        elif isinstance(source, SetVariable):
+            real = members(trace, source, ordered=False)
+            if source.tracker or not is_immutable(frozenset(real)):
+                return None
+            owner.edit(trace, "update", frozenset(real))
+        else:
+            for item in trace.unpack(source):
+                add(trace, owner, item)
+    return NONE
+
+
+@_of_sets("__init__")
+def initialise(trace: Trace, owner: SetVariable, source: Variable | None = None, /) -> Variable | None:
+    if owner.tracker or owner.edits(trace):
+        return None
+    return update(trace, owner, source) if source else NONE
+
+
+@handles(frozenset)
+def freeze(trace: Trace, source: Variable, /) -> Variable | None:
+    real = members(trace, source, ordered=True)
+    frozen = frozenset(map(trace.key, trace.unpack(source))) if real is None else frozenset(real)
+    return ConstantVariable(frozen) if is_immutable(frozen) else None
+
+
+@_of_sets("__len__")
+def length(trace: Trace, owner: SetVariable, /) -> Variable:
+    return from_operand(owner.length(trace))
+
+
+@_of_both("__contains__")
+def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result:
+    if isinstance(trace.resolve(item), SymbolicScalarVariable):
+        real = members(trace, owner, ordered=False)
+        if all(type(member) in (int, float, bool) for member in real):
+            return trace.delegate(polyfills.contains, trace.literal(tuple(real)), item)
+    key = trace.key(item)
+    is_member = owner.contains(trace, key) if isinstance(owner, SetVariable) else key in members(trace, owner, ordered=False)
+    return ConstantVariable(is_member)
+
+
+@_of_both("__iter__")
+def iterate(trace: Trace, owner: Variable, /) -> Variable:
+    items = TupleVariable([trace.literal(member) for member in members(trace, owner, ordered=True)])
+    size = from_operand(len(items.children))
+    return stand_in(trace, type(iter(set())), polyfills.set_members, owner, items, size)
+
+
+def _register_query(name: str) -> None:
+    @_of_both(name)
+    def query(trace: Trace, owner: Variable, other: Variable, /) -> Variable:
+        real = members(trace, other, ordered=False)
+        if real is None and name.startswith("__"):
+            return NOT_IMPLEMENTED
+        real = set(map(trace.key, trace.unpack(other))) if real is None else real
+        return ConstantVariable(getattr(set(members(trace, owner, ordered=False)), name)(real))
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "issubset", "issuperset", "isdisjoint"):
+    _register_query(_name)
+
+
+def _register_combination(*names: str) -> None:
+    @_of_sets(*names)
+    def combine(trace: Trace, owner: SetVariable, other: Variable, /) -> Variable | None:
+        other = trace.resolve(other)
+        if owner.tracker or other.tracker or members(trace, other, ordered=True) is None:
+            return None
+        real = getattr(members(trace, owner, ordered=True), names[0])(members(trace, other, ordered=True))
+        made = trace.literal(real)
+        return made if list(members(trace, made, ordered=True)) == list(real) else None
+
+
+_register_combination("union", "__or__")
+_register_combination("intersection", "__and__")
+_register_combination("difference", "__sub__")
+_register_combination("symmetric_difference", "__xor__")
+
+
+@DISPATCHER.methods(DictViewVariable, type({}.keys()))("__eq__")
+def same_keys(trace: Trace, view: DictViewVariable, other: Variable, /) -> Variable | None:
+    other = trace.resolve(other)
+    if other.cls is not view.cls and members(trace, other, ordered=False) is None:
+        return None
+    mine, theirs = (set(map(trace.key, trace.unpack(each))) for each in (view, other))
+    return ConstantVariable(operator.eq(mine, theirs))

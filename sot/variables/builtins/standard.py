@@ -1,0 +1,281 @@
+"""`functools`, `itertools`, `operator`, `dataclasses`, `copy` and the few NumPy functions that call back into Python."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sot.ir.errors import WouldRaise
+from sot.variables import attributes, bridge, limits, polyfills
+from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Variable
+from sot.variables.builtins import numbers
+from sot.variables.builtins.dicts import entries_of
+from sot.variables.builtins.iteration import stand_in
+from sot.variables.builtins.operators import index_of
+from sot.variables.callables import PartialVariable, UserDefinedFunctionVariable, is_placeholder
+from sot.variables.dispatcher import handles
+from sot.variables.instances import ObjectVariable
+from sot.variables.mappings import DictVariable
+from sot.variables.sequences import ListVariable, TupleVariable, check_length
+from sot.variables.signals import unsupported
+from sot.variables.values import (
+    FALSE,
+    NONE,
+    ArrayVariable,
+    ConstantVariable,
+    SymbolicScalarVariable,
+    from_operand,
+    is_none,
+)
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+_ZERO, _ONE = ConstantVariable(0), ConstantVariable(1)
+_NOTHING = ConstantVariable(polyfills.NOTHING)
+
+
+@handles(functools.partial)
+def make_partial(trace: Trace, function: Variable, /, *args: Variable, **kwargs: Variable) -> Variable | None:
+    if trace.truth(trace.apply(callable, function)) is not True or any(is_placeholder(trace, arg) for arg in args):
+        return None
+    inner = trace.resolve(function)
+    if isinstance(inner, PartialVariable):  # CPython flattens it, unless it has been given attributes.
+        if inner.tracker or inner.cls is not functools.partial or "__dict__" in trace.heap.slots(inner):
+            return None
+        function, given, keywords = (trace.read(inner, part) for part in inner.PARTS)
+        args, kwargs = (*trace.unpack(given), *args), {**dict(entries_of(trace, keywords, pairs=False)), **kwargs}
+    made = PartialVariable(functools.partial)
+    parts = (function, TupleVariable(args), DictVariable.new(trace, kwargs.items()))
+    trace.heap.replace(made, dict(zip(made.PARTS, parts, strict=True)))
+    return made
+
+
+@handles(functools.reduce)
+def reduce(trace: Trace, function: Variable, iterable: Variable, initial: Variable | None = None, /) -> Result | None:
+    if initial is not None and trace.class_of(initial) is type(polyfills.NOTHING):
+        return None
+    return trace.delegate(polyfills.reduce, function, iterable, initial or _NOTHING)
+
+
+@handles(functools.update_wrapper)
+def update_wrapper(trace: Trace, /, wrapper: Variable, wrapped: Variable, **options: Variable) -> Variable | None:
+    defaults = {"assigned": functools.WRAPPER_ASSIGNMENTS, "updated": functools.WRAPPER_UPDATES}
+    if any(trace.constant(value, f"`{name}`") != defaults.get(name) for name, value in options.items()):
+        return None
+    target, source = trace.resolve(wrapper), trace.resolve(wrapped)
+    if not isinstance(target, UserDefinedFunctionVariable) or not isinstance(source, UserDefinedFunctionVariable):
+        return None
+    if target.tracker:
+        return None
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+        trace.heap.write(target, name, trace.read(source, name))
+    lazy = next(name for name in ("__annotate__", "__annotations__") if name in functools.WRAPPER_ASSIGNMENTS)
+    if source.tracker or lazy in trace.heap.slots(source):
+        trace.heap.write(target, lazy, trace.read(source, lazy))
+    own, theirs = attributes.instance_dict(trace, target), attributes.instance_dict(trace, source)
+    assert own is not None and theirs is not None
+    for key, value in [*theirs.entries(trace), ("__wrapped__", source)]:
+        own.set(trace, key, value)
+    return target
+
+
+class GetterVariable(Composite):
+    """`operator.itemgetter` or `attrgetter`, which is its `form`, of the children."""
+
+    form: Any
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        if len(args) != 1 or kwargs:
+            raise WouldRaise
+        found = [self._get(trace, args[0], key) for key in self.children]
+        return found[0] if len(found) == 1 else TupleVariable(found)
+
+    def _get(self, trace: Trace, owner: Variable, key: Variable) -> Variable:
+        if self.form is operator.itemgetter:
+            return trace.apply(operator.getitem, owner, key)
+        for name in trace.constant(key, "the attribute's name").split("."):
+            owner = trace.force(attributes.get(trace, owner, name))
+        return owner
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(self.form, out.items(self.children)))
+
+
+def _register_getter(cls: Any) -> None:
+    @handles(cls)
+    def make_getter(trace: Trace, first: Variable, /, *rest: Variable) -> Variable:
+        if cls is operator.attrgetter and any(trace.class_of(name) is not str for name in (first, *rest)):
+            raise WouldRaise
+        made = GetterVariable([first, *rest], cls)
+        made.cls = cls
+        return made
+
+    @handles(cls.__call__, receiver=ObjectVariable)
+    def call_getter(trace: Trace, getter: ObjectVariable, owner: Variable, /) -> Result:
+        keys = trace.pin_identity(getter).__reduce__()[1]
+        return make_getter(trace, *map(trace.known, keys)).call(trace, [owner], {})
+
+
+_register_getter(operator.itemgetter)
+_register_getter(operator.attrgetter)
+
+
+@handles(math.prod)
+def product_of(trace: Trace, iterable: Variable, /, *, start: Variable = _ONE) -> Result:
+    return trace.delegate(polyfills.multiply_up, iterable, start)
+
+
+@handles(itertools.chain)
+def chain(trace: Trace, /, *iterables: Variable) -> Variable:
+    return stand_in(trace, itertools.chain, polyfills.chain, TupleVariable(iterables))
+
+
+@handles(vars(itertools.chain)["from_iterable"])
+def chain_from(trace: Trace, cls: Variable, iterables: Variable, /) -> Variable:
+    return stand_in(trace, itertools.chain, polyfills.chain, trace.apply(iter, iterables))
+
+
+@handles(itertools.count)
+def count(trace: Trace, /, start: Variable = _ZERO, step: Variable = _ONE) -> Variable | None:
+    given = [trace.resolve(start), trace.resolve(step)]
+    if all(numbers.is_number(each) and each.cls is not bool for each in given):
+        return stand_in(trace, itertools.count, polyfills.count, *given)
+    return None
+
+
+@handles(itertools.repeat)
+def repeat(trace: Trace, /, object: Variable, times: Variable | None = None) -> Variable:
+    return stand_in(trace, itertools.repeat, polyfills.repeat, object, from_operand(index_of(trace, times)) if times else NONE)
+
+
+@handles(itertools.accumulate)
+def accumulate(trace: Trace, /, iterable: Variable, func: Variable = NONE, *, initial: Variable = NONE) -> Variable:
+    return stand_in(trace, itertools.accumulate, polyfills.accumulate, trace.apply(iter, iterable), func, initial)
+
+
+@handles(itertools.islice)
+def islice(trace: Trace, iterable: Variable, first: Variable, /, *rest: Variable) -> Variable | None:
+    if len(rest) > 2:
+        return None
+    given = [*((first, *rest) if rest else (NONE, first)), NONE][:3]
+    bounds = []
+    for part, default, least in zip(given, (_ZERO, NONE, _ONE), (_ZERO, _ZERO, _ONE), strict=True):
+        bounds.append(default if is_none(trace.resolve(part)) else from_operand(index_of(trace, part)))
+        if bounds[-1] is not NONE:
+            trace.builder.require(trace.truth(trace.apply(operator.ge, bounds[-1], least)))
+    return stand_in(trace, itertools.islice, polyfills.islice, trace.apply(iter, iterable), *bounds)
+
+
+@handles(itertools.product)
+def product(trace: Trace, /, *iterables: Variable, repeat: Variable = _ONE) -> Variable:
+    times = trace.builder.constant(index_of(trace, repeat), "`repeat`")
+    if not 0 <= times * len(iterables) <= limits.NESTING:
+        raise unsupported("this many factors in `itertools.product` are not captured")
+    pools = [each if trace.class_of(each) is range else TupleVariable(trace.unpack(each)) for each in iterables]
+    return stand_in(trace, itertools.product, polyfills.product, TupleVariable(pools * times))
+
+
+def _register_wrapper(cls: Any, polyfill: Any, arity: int, *extra: Variable) -> None:
+    @handles(cls)
+    def wrap(trace: Trace, /, *args: Variable) -> Variable | None:
+        if len(args) != arity:
+            return None
+        return stand_in(trace, cls, polyfill, *args[:-1], trace.apply(iter, args[-1]), *extra)
+
+
+_register_wrapper(itertools.cycle, polyfills.cycle, 1)
+_register_wrapper(itertools.pairwise, polyfills.pairwise, 1)
+_register_wrapper(itertools.starmap, polyfills.starmap, 2)
+_register_wrapper(itertools.takewhile, polyfills.takewhile, 2)
+_register_wrapper(itertools.dropwhile, polyfills.dropwhile, 2)
+_register_wrapper(itertools.filterfalse, polyfills.filtered, 2, FALSE)
+
+
+def _register_selection(cls: Any) -> None:
+    @handles(cls)
+    def select(trace: Trace, /, iterable: Variable, r: Variable = NONE) -> Variable:
+        pool, size = trace.unpack(iterable), trace.constant(r, "`r`")
+        try:
+            chosen = list(itertools.islice(cls(pool, size), limits.UNROLLED_TRIPS + 1))
+        except (TypeError, ValueError):
+            raise WouldRaise from None
+        check_length(len(chosen) * limits.CONTAINER_ITEMS // limits.UNROLLED_TRIPS, cls.__name__)
+        return stand_in(trace, cls, polyfills.chain, TupleVariable([TupleVariable([*map(TupleVariable, chosen)])]))
+
+
+for _cls in (itertools.combinations, itertools.permutations, itertools.combinations_with_replacement):
+    _register_selection(_cls)
+
+
+@handles(copy.copy)
+def shallow_copy(trace: Trace, /, x: Variable) -> Result | None:
+    x = trace.resolve(x)
+    if x.cls is np.ndarray:
+        return bridge.call_method(trace, x, "copy", [ConstantVariable("K")], {})
+    if x.cls in (list, dict):
+        return trace.delegate(x.cls.copy, x)
+    return x if isinstance(x, ConstantVariable | SymbolicScalarVariable) or x.cls is tuple else None
+
+
+@handles(copy.deepcopy)
+def deep_copy(trace: Trace, /, x: Variable) -> Variable | None:
+    copies: dict[Any, Variable] = {}
+
+    def copied(variable: Variable, depth: int) -> Variable:
+        variable = trace.resolve(variable)
+        if isinstance(variable, ConstantVariable | SymbolicScalarVariable):
+            return variable
+        if depth > limits.NESTING or variable.cls not in (np.ndarray, list, dict, tuple):
+            raise unsupported(f"`copy.deepcopy` of a `{variable.type_name}` is not captured")
+        if isinstance(variable, TupleVariable):
+            return TupleVariable([copied(item, depth + 1) for item in variable.children])
+        for earlier, result in copies.items():
+            if earlier.cls is variable.cls:
+                same = trace.truth(trace.apply(operator.is_, earlier, variable))
+                if same is True:
+                    return result
+                trace.builder.require(trace.truth(numbers.negated(trace, same)))
+        if isinstance(variable, ListVariable):
+            made: Variable = ListVariable.new(trace, [copied(item, depth + 1) for item in variable.items(trace)])
+        elif isinstance(variable, DictVariable):
+            made = DictVariable.new(trace, [(key, copied(item, depth + 1)) for key, item in variable.entries(trace)])
+        elif isinstance(variable, ArrayVariable):
+            made = trace.force(bridge.call_method(trace, variable, "copy", [ConstantVariable("K")], {}))
+        else:
+            raise bridge.not_plain(variable)
+        return copies.setdefault(variable, made)
+
+    return copied(x, 0)
+
+
+@handles(dataclasses.is_dataclass)
+def is_dataclass(trace: Trace, /, obj: Variable) -> Variable:
+    cls = trace.resolve(obj) if issubclass(trace.class_of(obj), type) else trace.known(trace.class_of(obj))
+    return ConstantVariable(attributes.get_or(trace, cls, "__dataclass_fields__", MISSING) is not MISSING)
+
+
+@handles(np.fromfunction)
+def from_function(trace: Trace, /, function: Variable, shape: Variable, **kwargs: Variable) -> Result | None:
+    dtype = kwargs.pop("dtype", trace.known(float))
+    return None if "like" in kwargs else trace.delegate(polyfills.from_function, function, shape, dtype, **kwargs)
+
+
+@handles(globals)
+def own_globals(trace: Trace) -> Variable:
+    return trace.caller_globals(0)
+
+
+@handles(sys.intern)
+def interned(trace: Trace, text: Variable, /) -> Variable | None:
+    text = trace.resolve(text)
+    return ConstantVariable(sys.intern(text.value)) if isinstance(text, ConstantVariable) and text.cls is str else None

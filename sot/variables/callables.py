@@ -1,0 +1,238 @@
+"""Things that can be called."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from guards import ConstTracker, GetAttrTracker, Guard, Tracker
+from opcodes import decode
+from sot.ir.errors import WouldRaise
+from sot.variables import bridge, dispatcher, libraries
+from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Tail, Variable
+from sot.variables.binding import binder
+from sot.variables.generators import UserDefinedGeneratorVariable
+from sot.variables.instances import INSTANCE_DICT, Member, ObjectVariable
+from sot.variables.mappings import DictVariable
+from sot.variables.sequences import TupleVariable
+from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables.values import NONE, ConstantVariable, is_none
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+
+
+class FunctionVariable(Variable):
+    """A callable that becomes a method when it is found on an instance's class."""
+
+    def binds(self) -> bool:
+        return True
+
+    def bind(self, receiver: Variable) -> Variable:
+        return MethodVariable(self, receiver) if self.binds() else self
+
+
+class BuiltinVariable(FunctionVariable):
+    """A function known by identity, whose meaning the `Dispatcher` knows or does not."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.cls, self.tracker = value, type(value), ConstTracker(value)
+
+    def binds(self) -> bool:
+        return hasattr(self.cls, "__get__")
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return dispatcher.DISPATCHER.call(trace, self.value, args, kwargs)
+
+
+class NumpyApiVariable(BuiltinVariable):
+    """A function of NumPy's or SciPy's, or a registered op. A call becomes nodes."""
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return bridge.call(trace, self.value, args, kwargs)
+
+
+class TensorFunctionVariable(Composite):
+    """A method of an array, a NumPy scalar or a random generator. `form` is its name, and the child its receiver."""
+
+    cls = types.BuiltinFunctionType
+    form: str
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return bridge.call_method(trace, self.children[0], self.form, args, kwargs)
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(getattr, out.build(self.children[0]), out.constant(self.form), "None"))
+
+
+class MethodVariable(Composite):
+    """The children are the function and its receiver."""
+
+    def __init__(self, function: Variable, receiver: Variable, tracker: Tracker | None = None) -> None:
+        super().__init__([function, receiver])
+        self.tracker = tracker
+        self.cls = _BOUND_CLASSES.get(function.cls, types.MethodType)
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return trace.invoke(self.children[0], [self.children[1], *args], kwargs)
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(_bind, out.items(self.children)))
+
+
+_BOUND_CLASSES: dict[type, type] = {
+    types.MethodDescriptorType: types.BuiltinFunctionType,
+    types.ClassMethodDescriptorType: types.BuiltinFunctionType,
+    types.WrapperDescriptorType: types.MethodWrapperType,
+}
+
+
+def _bind(function: Any, receiver: Any) -> Any:
+    if receiver is None:  # It is in an alternative that was not chosen, or a method of None itself.
+        return getattr(None, getattr(function, "__name__", ""), None)
+    if type(function) is types.ClassMethodDescriptorType:
+        return function.__get__(None, receiver)
+    return function.__get__(receiver) if type(function) in _BOUND_CLASSES else types.MethodType(function, receiver)
+
+
+class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
+    """A Python function, which is inlined. It is guarded by its code, and its slots are named as its attributes."""
+
+    FIELDS = ("__defaults__", "__kwdefaults__", "__name__", "__qualname__", "__doc__", "__module__")
+    made_from: types.CodeType
+    namespace: dict[str, Any]
+
+    @staticmethod
+    def new(trace: Trace, code: types.CodeType, maker: UserDefinedFunctionVariable) -> UserDefinedFunctionVariable:
+        made = UserDefinedFunctionVariable(types.FunctionType)
+        made.made_from, made.namespace = code, maker.real_globals
+        slots: dict[Hashable, Variable] = {name: trace.read(maker, name) for name in ("__globals__", "__builtins__")}
+        trace.heap.replace(made, {**slots, INSTANCE_DICT: DictVariable.new(trace)})
+        return made
+
+    @property
+    def form(self) -> Hashable:
+        return super().form, id(self.value.__code__ if self.tracker else self.made_from), id(self.real_globals)
+
+    @property
+    def real_globals(self) -> dict[str, Any]:
+        return self.value.__globals__ if self.tracker else self.namespace  # type: ignore[no-any-return]
+
+    def code(self, trace: Trace) -> types.CodeType:
+        if self.tracker is None:
+            return self.made_from
+        code: types.CodeType = self.value.__code__
+        if not libraries.module_of(self.value).startswith("sot."):
+            trace.guard(Guard.identity(GetAttrTracker(self.tracker, "__code__"), code))
+        return code
+
+    def initial(self, trace: Trace, key: Hashable) -> Variable:
+        if not isinstance(key, str) or key == INSTANCE_DICT:
+            return super().initial(trace, key)
+        if self.tracker:
+            return trace.wrap(GetAttrTracker(self.tracker, key), getattr(self.value, key))
+        if key == "__module__":
+            namespace = trace.resolve(trace.read(self, "__globals__"))
+            assert isinstance(namespace, DictVariable)
+            found = namespace.get(trace, "__name__")
+            return NONE if found is MISSING else found
+        if key in ("__name__", "__qualname__", "__doc__"):
+            cells = tuple(types.CellType() for _ in self.made_from.co_freevars)
+            return ConstantVariable(getattr(types.FunctionType(self.made_from, {}, closure=cells), key))
+        return NONE
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        code = self.code(trace)
+        self._check_traceable(trace, code)
+        slots = self._parameters(trace, code, args, kwargs)
+        cells = trace.unpack(trace.read(self, "__closure__")) if code.co_freevars else ()
+        slots += [MISSING] * (len(decode(code).slot_names) - len(slots) - len(cells))
+        slots += cells
+        if code.co_flags & inspect.CO_GENERATOR:
+            return UserDefinedGeneratorVariable.new(trace, self, code, slots)
+        return Tail(lambda: trace.inline(self, slots))
+
+    def _check_traceable(self, trace: Trace, code: types.CodeType) -> None:
+        name = code.co_qualname
+        if self.tracker and libraries.is_disabled(self.value):
+            raise GraphBreak(BreakKind.REQUESTED, f"`{name}` is marked with sot.disable")
+        if self.tracker and (library := libraries.library_of(self.value)):
+            kind = BreakKind.OUTPUT if library in ("logging", "warnings", "pprint") else BreakKind.OPAQUE_CALL
+            raise GraphBreak(kind, f"`{name}` belongs to {library}, whose code is not traced")
+        if code.co_flags & _ASYNCHRONOUS:
+            raise GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` is a coroutine, and runs in CPython", "none is needed")
+        if code in trace.lessons.real_generators:
+            reason = f"the generator `{name}` is dropped inside a `try` or `with`, so CPython has to finalise it"
+            raise GraphBreak(BreakKind.UNSUPPORTED, reason, "run it to its end, or close it")
+
+    def _parameters(self, trace: Trace, code: types.CodeType, args: Arguments, kwargs: Keywords) -> list[Variable]:
+        named = code.co_argcount + code.co_kwonlyargcount
+        is_starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        if len(args) == code.co_argcount == named and not kwargs and not is_starred:
+            return list(args)
+        defaults = kwdefaults = None
+        if len(args) < code.co_argcount and not is_none(given := trace.resolve(trace.read(self, "__defaults__"))):
+            defaults = tuple(trace.unpack(given))
+        if not kwargs.keys() >= set(code.co_varnames[code.co_argcount : named]):
+            given = trace.resolve(trace.read(self, "__kwdefaults__"))
+            kwdefaults = dict(given.entries(trace)) if isinstance(given, DictVariable) else None
+        try:
+            bound = binder(code, defaults, kwdefaults)(*args, **kwargs)
+        except TypeError:
+            raise WouldRaise from None
+        starred = [TupleVariable(x) if type(x) is tuple else DictVariable.new(trace, x.items()) for x in bound[named:]]
+        return [*bound[:named], *starred]
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        namespace, closure = out.build(slots["__globals__"]), out.build(slots.get("__closure__", NONE))
+        return out.call(types.FunctionType, out.constant(self.made_from), namespace, "None", "None", closure)
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        super().fill(out, name, slots)
+        for key in (*self.FIELDS, "__annotate__", "__annotations__"):
+            if key in slots:
+                out.emit(f"{name}.{key} = {out.build(slots[key])}")
+
+
+class DecoratedVariable(ObjectVariable, FunctionVariable):
+    """What `symbolic_translate` returned."""
+
+    def binds(self) -> bool:
+        return type(self.value.__wrapped__) is types.FunctionType
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        assert self.tracker is not None
+        wrapped = trace.wrap(GetAttrTracker(self.tracker, "__wrapped__"), self.value.__wrapped__)
+        return trace.invoke(wrapped, args, kwargs)
+
+
+class PartialVariable(ObjectVariable):
+    PARTS = tuple(Member(vars(functools.partial)[name]) for name in ("func", "args", "keywords"))
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        if self.cls is not functools.partial:
+            return super().call(trace, args, kwargs)
+        function, given, keywords = (trace.resolve(trace.read(self, part)) for part in self.PARTS)
+        assert isinstance(keywords, DictVariable)
+        leading = trace.unpack(given)
+        if any(is_placeholder(trace, item) for item in leading):
+            raise GraphBreak(BreakKind.UNSUPPORTED, "a `partial` with placeholders is not captured")
+        return trace.invoke(function, [*leading, *args], {**dict(keywords.entries(trace)), **kwargs})
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        function, given, keywords = (out.build_whole(slots[part]) for part in self.PARTS)
+        return out.call(functools.partial, function, f"*{given}", f"**{keywords}")
+
+    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+        super().fill(out, name, {key: value for key, value in slots.items() if key not in self.PARTS})
+
+
+def is_placeholder(trace: Trace, variable: Variable) -> bool:
+    placeholder = getattr(functools, "Placeholder", None)
+    return placeholder is not None and trace.class_of(variable) is type(placeholder)

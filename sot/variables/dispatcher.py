@@ -1,0 +1,100 @@
+"""Finds what a built-in function means for the Variables that it is given."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from guards.expression import describe_constant
+from sot.ir.errors import WouldRaise
+from sot.variables import folding
+from sot.variables.base import Arguments, Keywords, Result, Unread
+from sot.variables.signals import BreakKind, GraphBreak
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+Handler = TypeVar("Handler", bound=Callable[..., Result | None])
+
+_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_FRAME_READERS = ("locals", "vars", "dir", "eval", "exec", "globals", "_getframe", "exc_info", "breakpoint")
+_signature = functools.cache(inspect.signature)
+
+
+class Dispatcher:
+    """A handler takes the trace and the call's arguments, and gives None for arguments that are not its own.
+
+    A method's handler gets its receiver resolved, and only one that fits the handler's `receiver` class.
+    """
+
+    def __init__(self) -> None:
+        self._handlers: dict[int, list[tuple[Any, Callable[..., Result | None], Any]]] = {}
+
+    def register(self, *functions: Any, receiver: Any = object) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            for function in functions:
+                self._handlers.setdefault(id(function), []).append((function, handler, receiver))
+            return handler
+
+        return add
+
+    def methods(self, receiver: Any, *classes: type) -> Callable[..., Callable[[Handler], Handler]]:
+        """`method(*names)` registers a handler for those methods of each class that defines them."""
+
+        def method(*names: str) -> Callable[[Handler], Handler]:
+            found = [vars(cls)[name] for cls in classes for name in names if name in vars(cls)]
+            return self.register(*found, receiver=receiver)
+
+        return method
+
+    def handles(self, function: object) -> bool:
+        return id(function) in self._handlers
+
+    def attempt(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result | None:
+        if type(function) in _METHODS:
+            if not args or not issubclass(trace.class_of(args[0]), function.__objclass__):
+                raise WouldRaise
+            args = [trace.resolve(args[0]), *args[1:]]
+        for _, handler, receiver in self._handlers.get(id(function), ()):
+            fits = receiver is object or (bool(args) and isinstance(trace.resolve(args[0]), receiver))
+            if fits and _accepts(handler, args, kwargs):
+                given = args if receiver is object else [trace.resolve(args[0]), *args[1:]]
+                if (result := handler(trace, *given, **kwargs)) is not None:
+                    return result
+        return folding.attempt(trace, function, args, kwargs)
+
+    def call(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
+        result = self.attempt(trace, function, args, kwargs)
+        if result is None:
+            raise self.refusal(function, [*args, *kwargs.values()])
+        return result
+
+    def refusal(self, function: Any, args: Arguments) -> GraphBreak:
+        name = getattr(function, "__qualname__", None) or describe_constant(function)
+        if function is print or name.endswith((".write", ".flush")):
+            return GraphBreak(BreakKind.OUTPUT, f"`{name}` writes output")
+        if name in _FRAME_READERS:
+            return GraphBreak(BreakKind.FRAME_ACCESS, f"`{name}` needs a real frame")
+        if self.handles(function) or folding.is_pure(function):
+            classes = (describe_constant(type(x.value)) if isinstance(x, Unread) else x.type_name for x in args)
+            return GraphBreak(BreakKind.UNSUPPORTED, f"`{name}({', '.join(classes)})` is not captured")
+        return GraphBreak(BreakKind.OPAQUE_CALL, f"`{name}` is compiled code whose result cannot be known in advance")
+
+
+def _accepts(handler: Callable[..., Any], args: Arguments, kwargs: Keywords) -> bool:
+    code = handler.__code__
+    if not kwargs and len(args) + 1 == code.co_argcount:
+        return True
+    try:
+        _signature(handler).bind(None, *args, **kwargs)
+    except TypeError:
+        return False
+    return "trace" not in kwargs
+
+
+DISPATCHER = Dispatcher()
+handles = DISPATCHER.register
+has_handler = DISPATCHER.handles

@@ -1,0 +1,89 @@
+"""Generators made in the trace. One runs lazily, and between steps its frame lies in the heap."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from opcodes import decode, revive
+from sot.variables.base import Composite, Marker, Mutable, Slots, UnionVariable, Variable
+from sot.variables.heap import Objects
+from sot.variables.iterators import IteratorVariable
+from sot.variables.signals import Restart, unsupported
+from sot.variables.values import NONE
+
+if TYPE_CHECKING:
+    from sot.variables.rebuild import Rebuilder
+    from sot.variables.trace import Trace
+
+FINISHED = Marker(False)
+RUNNING = Marker(True)
+
+
+class Suspended(Composite):
+    """A frame's slots and stack, then the exception that it is handling. `form` is the pc of its YIELD, or None."""
+
+    form: int | None
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(f"({self.form}, [{out.items(self.children[:-1])}])")
+
+
+class UserDefinedGeneratorVariable(IteratorVariable):
+    """Slots: function, frame, and returned once it has. Its class is another where it stands in for a built-in."""
+
+    code: types.CodeType
+
+    @staticmethod
+    def new(  # type: ignore[override]
+        trace: Trace, function: Variable, code: types.CodeType, slots: list[Variable]
+    ) -> UserDefinedGeneratorVariable:
+        made = UserDefinedGeneratorVariable(types.GeneratorType)
+        made.code = code
+        trace.heap.replace(made, {"function": function, "frame": Suspended([*slots, NONE]), "returned": NONE})
+        return made
+
+    @property
+    def form(self) -> Hashable:
+        return super().form, id(self.code)
+
+    def next(self, trace: Trace) -> Variable:
+        return trace.resume(self, NONE)
+
+    def suspensions(self, slots: Slots) -> list[int]:
+        """The YIELDs at which it may be waiting."""
+        frame = slots.get("frame")
+        frames = frame.alternatives.values() if isinstance(frame, UnionVariable) else [frame]
+        return [each.form for each in frames if isinstance(each, Suspended) and each.form is not None]
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        if self.cls is not types.GeneratorType and not out.is_rare:
+            raise unsupported(f"a `{self.type_name}` iterator made here is needed as a real object")
+        program, waits = decode(self.code), self.suspensions(slots)
+        if slots["frame"] is RUNNING or not all(map(program.resumable, waits)):
+            raise unsupported("a generator is needed as a real object while it runs or handles an exception")
+        if out.in_alternative and any(map(program.catches, waits)):
+            raise unsupported("a generator inside a `try` exists on some paths only")
+        return out.call(_revived, out.build(slots["function"]), out.constant(self.code), out.build(slots["frame"]))
+
+
+def _revived(function: Any, code: types.CodeType, frame: Any) -> Any:
+    program = decode(code)
+    if frame is False:
+        cells = [types.CellType() for _ in program.slot_names]
+        generator = revive(program, None, function.__globals__, cells)
+        generator.close()
+    else:
+        generator = revive(program, frame[0], function.__globals__, frame[1])
+    generator.__name__, generator.__qualname__ = function.__name__, function.__qualname__  # type: ignore[attr-defined]
+    return generator
+
+
+def check_dropped(trace: Trace, objects: Objects, dropped: Iterable[Mutable]) -> None:
+    """CPython closes a generator when it is dropped, which runs its handlers. Only a real one has that moment."""
+    for owner in dropped:
+        if isinstance(owner, UserDefinedGeneratorVariable):
+            if any(map(decode(owner.code).catches, owner.suspensions(objects[owner]))):
+                trace.lessons.real_generators.add(owner.code)
+                raise Restart

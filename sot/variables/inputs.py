@@ -1,0 +1,186 @@
+"""The graph's inputs: which tracked numbers and arrays are symbols, and the guards that describe them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from guards import DerivedTracker, GetAttrTracker, GetItemTracker, Guard, GuardKind, LocalTracker, Tracker
+from sot.ir.graph import Value, values_in
+from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Symbol, spell
+from sot.ir.types import INT, OBJECT, ArrayType, DType, Type, is_numeric
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+_DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
+_REMEMBERED_VALUES = 4
+
+
+@dataclass
+class Profile:
+    """What the earlier translations of one site saw."""
+
+    dynamic: bool | None = None
+    optimistic: bool = True
+    shapes_keep_changing: bool = False
+    seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+    declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
+
+    def changes(self, key: Hashable, value: Hashable) -> int:
+        """How many other values this one has had, counting only the first few."""
+        values = self.seen.setdefault(key, set())
+        if len(values) < _REMEMBERED_VALUES:
+            values.add(value)
+        return len(values) - 1
+
+    def varies(self, key: Hashable, value: Hashable) -> bool:
+        if key in self.declared:
+            return self.declared[key]
+        return self.changes(key, value) > 0 if self.dynamic is None else self.dynamic
+
+
+def is_plain_array(array: Any) -> bool:
+    """Whether the graph can compute with it."""
+    if not is_numeric(array.dtype) or not array.flags.aligned:
+        return False
+    return not any(stride % array.itemsize for stride in array.strides)
+
+
+def has_layout(array: Any, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], writeable: bool) -> bool:
+    found, flags = array.dtype, array.flags
+    if found is not dtype and not (found == dtype and found.char == dtype.char and found.metadata is None):
+        return False
+    if array.shape != shape or not flags.aligned or flags.writeable != writeable:
+        return False
+    if array.strides == strides or not array.size:
+        return True
+    return all(size == 1 or a == b for size, a, b in zip(shape, array.strides, strides, strict=True))
+
+
+def shape_tracker(array: Tracker, axis: int) -> Tracker:
+    return GetItemTracker(GetAttrTracker(array, "shape"), axis)
+
+
+class Inputs:
+    def __init__(self, trace: Trace, profile: Profile) -> None:
+        self.trace, self.profile = trace, profile
+        self.params: dict[Value, Tracker] = {}
+        self.examples: dict[Value, Any] = {}
+        self.trackers: dict[Symbol, Tracker] = {}  # For every value that has a hint, inputs or not.
+        self.sizes: set[Symbol] = set()
+        self._integers: dict[Tracker, Size] = {}
+        self._objects: dict[Tracker, Value] = {}
+
+    def add(self, tracker: Tracker, value: Any, type: Type, low: int = INT_MIN, high: int = INT_MAX) -> Value:
+        param = Value(type, low, high)
+        self.params[param], self.examples[param] = tracker, value
+        if not isinstance(type, ArrayType) and type != OBJECT:
+            self.hint(param, tracker, value)
+        return param
+
+    def hint(self, symbol: Value, tracker: Tracker, value: Any) -> None:
+        self.trackers[symbol], self.trace.builder.hints[symbol] = tracker, value
+
+    def object(self, tracker: Tracker, value: Any) -> Value:
+        if tracker not in self._objects:
+            self._objects[tracker] = self.add(tracker, value, OBJECT)
+        return self._objects[tracker]
+
+    def size(self, tracker: Tracker, value: int, *, varies: bool = False) -> Size:
+        """A length: a constant at first, and a symbol once it has changed."""
+        if tracker not in self._integers:
+            if varies or self.profile.varies(tracker, value):
+                self._integers[tracker] = self._size_symbol(tracker, value)
+            else:
+                self.trace.guard(Guard(GuardKind.SIZE, "{0} == {value}", tracker, value=value))
+                self._integers[tracker] = value
+        return self._integers[tracker]
+
+    def _size_symbol(self, tracker: Tracker, value: int, low: int = 0) -> Expr:
+        symbol = self.add(tracker, value, INT, low, SIZE_MAX)
+        self.sizes.add(symbol)
+        return Expr.of(symbol)
+
+    def integer(self, tracker: Tracker, value: int) -> Size:
+        """For an int that fits 64 bits. A narrow range spares most overflow checks."""
+        if not self.profile.varies(tracker, value):
+            self.trace.guard(Guard.equals(tracker, value))
+            return value
+        low, high = (-SIZE_MAX, SIZE_MAX) if abs(value) <= SIZE_MAX else (INT_MIN, INT_MAX)
+        self.trace.guard(Guard(GuardKind.SIZE, "{low} <= {0} <= {high}", tracker, low=low, high=high))
+        return Expr.of(self.add(tracker, value, INT, low, high))
+
+    def array(self, tracker: Tracker, array: Any) -> Value:
+        all_vary = self.profile.shapes_keep_changing and isinstance(tracker, LocalTracker)
+        shape: list[Size] = []
+        for axis, size in enumerate(array.shape):
+            source = shape_tracker(tracker, axis)
+            varies = self.profile.varies(source, size) or (all_vary and size > 1)
+            if size == 1 and self.profile.dynamic and source not in self.profile.declared:
+                varies = False  # Most likely it is there to broadcast.
+            shape.append(self._size_symbol(source, size) if varies else size)
+        order = _dense_order(array)
+        if order is None:
+            strides = tuple(self._stride(tracker, array, axis) for axis in range(array.ndim))
+        else:
+            strides = ArrayType.dense(array.dtype, shape, order).strides
+        return self.add(tracker, array, ArrayType(array.dtype, tuple(shape), strides, array.flags.writeable))
+
+    def _stride(self, tracker: Tracker, array: Any, axis: int) -> Size:
+        stride = int(array.strides[axis] // array.itemsize)
+        source = DerivedTracker("{0}.strides[{axis}] // {unit}", tracker, axis=axis, unit=array.itemsize)
+        if abs(stride) <= 1 or not self.profile.varies(source, stride):
+            return stride
+        return self._size_symbol(source, stride, -SIZE_MAX)
+
+    def spelled(self, sizes: Sequence[Size], first: int = 0) -> tuple[list[str], list[Tracker]]:
+        """Templates for the sizes, and the trackers that they name, numbered from `first`."""
+        symbols: list[Symbol] = list(dict.fromkeys(value for size in sizes for value in values_in(size)))
+        texts = [spell(size, lambda symbol: f"{{{first + symbols.index(symbol)}}}") for size in sizes]
+        return [_DERIVED_NAME.sub(r"{\1}(", text) for text in texts], [self.trackers[symbol] for symbol in symbols]
+
+    def _expression(self, size: Size) -> tuple[str, list[Tracker], dict[str, Any]]:
+        (text,), trackers = self.spelled([size])
+        return text, trackers, {name: DERIVED_MEANINGS[name] for name in re.findall(r"{([a-z]+)}", text)}
+
+    def condition_guard(self, condition: Condition) -> Guard:
+        text, trackers, free = self._expression(condition.expr)
+        return Guard(GuardKind.SIZE, f"{text} {condition.relation} 0", *trackers, **free)
+
+    def fits_guard(self, size: Size) -> Guard:
+        text, trackers, free = self._expression(size)
+        return Guard(GuardKind.SIZE, f"-2**63 <= {text} < 2**63", *trackers, **free)
+
+    def tracker_of(self, operand: Value | Expr | Condition) -> Tracker:
+        """For an operand that has a hint."""
+        if isinstance(operand, Value):
+            return self.trackers[operand]
+        text, trackers, free = self._expression(operand if isinstance(operand, Expr) else operand.expr)
+        return DerivedTracker(f"({text})" if isinstance(operand, Expr) else f"({text} {operand.relation} 0)", *trackers, **free)
+
+    def array_guards(self) -> list[Guard]:
+        guards = []
+        for param, tracker in self.params.items():
+            if isinstance(type := param.type, ArrayType):
+                byte_strides = [stride * type.dtype.itemsize for stride in type.strides]
+                texts, trackers = self.spelled([*type.shape, *byte_strides], 1)
+                shape, strides = ("".join(f"{t}, " for t in part) for part in (texts[: type.ndim], texts[type.ndim :]))
+                template = f"{{has}}({{0}}, {{dtype}}, ({shape.rstrip()}), ({strides.rstrip()}), {type.writeable})"
+                free: dict[str, Any] = {"has": has_layout, "dtype": type.dtype}
+                free.update(DERIVED_MEANINGS.items())
+                guards.append(Guard(GuardKind.ARRAY, template, tracker, *trackers, **free))
+        return guards
+
+
+def _dense_order(array: np.ndarray[Any, Any]) -> tuple[int, ...] | None:
+    if array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    if array.flags.f_contiguous:
+        return tuple(reversed(range(array.ndim)))
+    order = tuple(sorted(range(array.ndim), key=lambda axis: -array.strides[axis]))
+    return order if array.transpose(order).flags.c_contiguous else None

@@ -1,0 +1,287 @@
+"""Python's built-in functions, written in Python so that they can be traced.
+
+A side exit may finish one of these in CPython, so each is exact, errors included: for those it calls the real thing.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+NOTHING: Any = ...  # No call that passes `...` itself as one of these options is sent here.
+
+# Newer Pythons add floats with compensation, and the newest treat ints among them in the same way.
+_COMPENSATES = sum([1.0, 1e100, 1.0, -1e100]) == 2.0
+_COMPENSATES_INTS = sum([1e100, 1, -1e100]) == 1.0
+
+
+def construct(instance: Any, initialise: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = initialise(*args, **kwargs)
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return instance
+
+
+def add_up(iterable: Any, start: Any) -> Any:
+    total = start
+    for item in iterable:
+        total = total + item
+    return total
+
+
+def add_up_compensated(iterable: Any, start: Any) -> Any:
+    total, error = start, 0.0
+    is_simple = type(start) is int or type(start) is float
+    for item in iterable:
+        kind = type(item)
+        is_whole = kind is int or kind is bool
+        if is_simple and type(total) is float and (kind is float or (is_whole and _COMPENSATES_INTS)):
+            term = float(item)
+            rounded = total + term
+            error += (total - rounded) + term if abs(total) >= abs(term) else (term - rounded) + total
+            total = rounded
+        elif is_simple and (is_whole or kind is float):
+            total = total + item
+        else:
+            if is_simple and type(total) is float and error != 0.0 and error - error == 0.0:
+                total += error
+            is_simple = False
+            total = total + item
+    if is_simple and type(total) is float and error != 0.0 and error - error == 0.0:
+        total += error
+    return total
+
+
+SUM = add_up_compensated if _COMPENSATES else add_up
+
+
+def extreme_of_two(is_max: bool, first: Any, second: Any) -> Any:
+    if second > first if is_max else second < first:
+        return second
+    return first
+
+
+def extreme(is_max: bool, iterable: Any, key: Any, default: Any) -> Any:
+    iterator = iter(iterable)
+    for best in iterator:  # noqa: B007
+        break
+    else:
+        return (max if is_max else min)(()) if default is NOTHING else default
+    if key is None:
+        for item in iterator:
+            if item > best if is_max else item < best:
+                best = item
+        return best
+    best_key = key(best)
+    for item in iterator:
+        item_key = key(item)
+        if item_key > best_key if is_max else item_key < best_key:
+            best, best_key = item, item_key
+    return best
+
+
+def any_of(iterable: Any) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_of(iterable: Any) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def extend(target: list[Any], iterable: Any) -> None:
+    for item in iterable:
+        list.append(target, item)
+
+
+def list_of(iterable: Any) -> list[Any]:
+    items: list[Any] = []
+    for item in iterable:
+        items.append(item)
+    return items
+
+
+def contains(iterable: Any, wanted: Any) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item is wanted or item == wanted:
+            return True
+    return False
+
+
+def count_of(iterable: Any, wanted: Any) -> int:
+    found = 0
+    for item in iterable:
+        if item is wanted or item == wanted:
+            found += 1
+    return found
+
+
+def index_of(iterable: Any, wanted: Any) -> int:
+    for position, item in enumerate(iterable):
+        if item is wanted or item == wanted:
+            return position
+    return -1
+
+
+def compare_items(compare: Any, is_equality: bool, first: Any, second: Any) -> Any:
+    for a, b in zip(first, second):  # noqa: B905
+        if not (a is b or a == b):
+            return compare(0, 1) if is_equality else compare(a, b)
+    return compare(len(first), len(second))
+
+
+def reduce(function: Any, iterable: Any, initial: Any) -> Any:
+    iterator = iter(iterable)
+    value = initial
+    if initial is NOTHING:
+        for value in iterator:  # noqa: B007
+            break
+        else:
+            return functools.reduce(function, ())
+    for item in iterator:
+        value = function(value, item)
+    return value
+
+
+def multiply_up(iterable: Any, start: Any) -> Any:
+    total = start
+    for item in iterable:
+        total = total * item
+    return total
+
+
+def from_function(function: Any, shape: Any, dtype: Any, /, **kwargs: Any) -> Any:
+    return function(*np.indices(shape, dtype=dtype), **kwargs)
+
+
+def by_index(sequence: Any) -> Iterator[Any]:
+    for position in itertools.count():
+        try:
+            item = sequence[position]
+        except (IndexError, StopIteration):
+            return
+        yield item
+
+
+def backwards(sequence: Any, length: int) -> Iterator[Any]:
+    for position in range(length - 1, -1, -1):
+        yield sequence[position]
+
+
+def filtered(keep: Any, iterator: Any, wanted: bool) -> Iterator[Any]:
+    for item in iterator:
+        if bool(item if keep is None else keep(item)) is wanted:
+            yield item
+
+
+def chain(iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        for item in iterable:  # noqa: UP028
+            yield item
+
+
+def count(start: Any, step: Any) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+def repeat(item: Any, times: int | None) -> Iterator[Any]:
+    if times is None:
+        while True:
+            yield item
+    for _ in range(times):
+        yield item
+
+
+def cycle(iterator: Any) -> Iterator[Any]:
+    seen = []
+    for item in iterator:
+        seen.append(item)
+        yield item
+    while seen:
+        for item in seen:  # noqa: UP028
+            yield item
+
+
+def accumulate(iterator: Any, function: Any, initial: Any) -> Iterator[Any]:
+    total = initial
+    if initial is None:
+        for total in iterator:  # noqa: B007
+            break
+        else:
+            return
+    yield total
+    for item in iterator:
+        total = total + item if function is None else function(total, item)
+        yield total
+
+
+def pairwise(iterator: Any) -> Iterator[Any]:
+    for previous in iterator:  # noqa: B007
+        break
+    else:
+        return
+    for item in iterator:
+        yield previous, item
+        previous = item
+
+
+def islice(iterator: Any, start: int, stop: int | None, step: int) -> Iterator[Any]:
+    position, wanted = 0, start
+    limit = stop if stop is None else max(start, stop)
+    if limit == 0:
+        return
+    for item in iterator:
+        if position == wanted:
+            yield item
+            wanted += step
+        position += 1
+        if position == limit:
+            return
+
+
+def product(pools: Any) -> Iterator[Any]:
+    if not pools:
+        yield ()
+        return
+    for leading in product(pools[:-1]):
+        for item in pools[-1]:
+            yield (*leading, item)
+
+
+def starmap(function: Any, iterator: Any) -> Iterator[Any]:
+    for args in iterator:
+        yield function(*args)
+
+
+def takewhile(keep: Any, iterator: Any) -> Iterator[Any]:
+    for item in iterator:
+        if not keep(item):
+            return
+        yield item
+
+
+def dropwhile(drop: Any, iterator: Any) -> Iterator[Any]:
+    for item in iterator:
+        if not drop(item):
+            yield item
+            break
+    for item in iterator:  # noqa: UP028
+        yield item
+
+
+def set_members(owner: Any, members: tuple[Any, ...], size: int) -> Iterator[Any]:
+    for member in members:
+        yield member
+        if len(owner) != size:
+            raise RuntimeError("Set changed size during iteration")

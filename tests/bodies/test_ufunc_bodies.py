@@ -26,8 +26,37 @@ UFUNCS = sorted(
     key=lambda ufunc: ufunc.__name__,
 )
 APPROXIMATE = set(
-    "exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan sinh cosh tanh arcsin arccos "
-    "arctan arctan2 arcsinh arccosh arctanh cbrt hypot power float_power erf erfc expit".split()
+    [
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "logaddexp",
+        "logaddexp2",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "arctan2",
+        "arcsinh",
+        "arccosh",
+        "arctanh",
+        "cbrt",
+        "hypot",
+        "power",
+        "float_power",
+        "erf",
+        "erfc",
+        "expit",
+    ]
 )
 # NumPy's own answer for two zeros depends on where they are in the array.
 ANY_ZERO = {"fmax", "fmin"}

@@ -13,7 +13,7 @@ from sot.backends.native.support.emit import I8, I32, I64, NULL, PTR, VOID, Int
 
 C_CONTIGUOUS, F_CONTIGUOUS, OWNDATA, ALIGNED, WRITEABLE = 0x1, 0x2, 0x4, 0x100, 0x400
 
-_SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 _HANDLER_NAME_BYTES = 127
 _HANDLER_VERSION = 1
 _HANDLER_FUNCTIONS = {
@@ -55,7 +55,7 @@ def flags(b: ir.IRBuilder, array: ir.Value) -> ir.Value:
 def has_dtype(b: ir.IRBuilder, array: ir.Value, dtype: np.dtype[Any]) -> ir.Value:
     """Equal dtypes need not be one object: an unpickled array has its own."""
     actual = Expr(b, descr(b, array))
-    return b.and_(actual[layout.DESCR_TYPE_NUMBER].eq(dtype.num), actual[layout.DESCR_BYTE_ORDER].ne(_SWAPPED))
+    return b.and_(actual[layout.DESCR_TYPE_NUMBER].eq(dtype.num), actual[layout.DESCR_BYTE_ORDER].ne(SWAPPED))
 
 
 def owning_array(
@@ -68,7 +68,7 @@ def owning_array(
     nbytes = emit.i64(dtype.itemsize)
     for extent in shape:
         nbytes = b.mul(nbytes, emit.i64(extent))
-    return _ROUTINES.call(b, "owning_array", PTR, owner, *_geometry(b, dtype, shape, strides), nbytes)
+    return ROUTINES.call(b, "owning_array", PTR, owner, *_geometry(b, dtype, shape, strides), nbytes)
 
 
 def view_array(
@@ -82,7 +82,7 @@ def view_array(
 ) -> ir.Value:
     """A new view into the borrowed array `base`. It is read-only if `base` is."""
     allowed = I32(WRITEABLE if writeable else 0)
-    return _ROUTINES.call(b, "view_array", PTR, base, *_geometry(b, dtype, shape, strides), data, allowed)
+    return ROUTINES.call(b, "view_array", PTR, base, *_geometry(b, dtype, shape, strides), data, allowed)
 
 
 def _geometry(b: ir.IRBuilder, dtype: np.dtype[Any], shape: Sequence[Int], strides: Sequence[Int]) -> list[ir.Value]:
@@ -138,4 +138,4 @@ def _write(module: ir.Module) -> None:
         c.ret(c.null)
 
 
-_ROUTINES = Routines(_write)
+ROUTINES = Routines(_write)

@@ -1,0 +1,43 @@
+"""The native back end: compiles a graph to machine code with LLVM. Importing it does not yet import LLVM."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sot.ir.graph import Graph
+
+if TYPE_CHECKING:
+    from sot.backends.native.compiler import Compiled
+
+__all__ = ["Unavailable", "compile_graph", "describe"]
+
+
+class Unavailable(Exception):
+    """Native code cannot be had on this machine. The message says why."""
+
+
+def compile_graph(graph: Graph) -> Callable[..., Any]:
+    """A builtin `run(*inputs)`, which gives the graph's results or raises `SideExit`.
+
+    It gives `NotImplemented`, before any effect, for inputs that do not have the graph's types.
+    """
+    run: Callable[..., Any] = _compiler().compile_native(graph)
+    return run
+
+
+def describe(run: Callable[..., Any]) -> Compiled:
+    """The kernels, calls and LLVM code of what `compile_graph` gave."""
+    compiled: Compiled = _compiler().describe(run)
+    return compiled
+
+
+def _compiler() -> Any:
+    try:
+        compiler = importlib.import_module("sot.backends.native.compiler")
+    except (ImportError, OSError) as error:
+        raise Unavailable(f"LLVM cannot be loaded: {error}") from error
+    if problem := importlib.import_module("sot.backends.native.support.selftest").layout_problem():
+        raise Unavailable(problem)
+    return compiler

@@ -1,0 +1,77 @@
+"""From a graph to a builtin function."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sot.backends.native import jit, kernels
+from sot.backends.native.keys import graph_key
+from sot.backends.native.lanes import is_native
+from sot.backends.native.lowering import entry_unit
+from sot.backends.native.sites import Constants
+from sot.backends.native.support import objects
+from sot.ir.graph import Graph, Location, Node
+from sot.ops.primitives import CALL
+from sot.passes import optimise
+from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+
+
+@dataclass(frozen=True)
+class KernelSummary:
+    """`operations` are the names and lines of the nodes that were fused into it."""
+
+    operations: tuple[tuple[str, Location | None], ...]
+    is_threaded: bool
+
+
+class Compiled:
+    """What became of a graph, for reports."""
+
+    def __init__(self, original: Graph, inputs_overlap: bool) -> None:
+        self.inputs_overlap = inputs_overlap
+        self.graph = optimise(original, is_native, inputs_overlap)
+        careful = functools.cache(functools.partial(compile_native, original, inputs_overlap=True))
+        self.constants = Constants(self.graph, None if inputs_overlap else lambda *inputs: careful()(*inputs))
+
+    def unit(self) -> jit.Unit:
+        return entry_unit(self.graph, self.constants, self.inputs_overlap)
+
+    @property
+    def kernels(self) -> list[KernelSummary]:
+        nodes = list(self.graph.body.walk())
+        threaded = {inner for node in nodes if node.op is PARALLEL for inner in node.regions[0].walk()}
+        found: dict[tuple[Node, ...], bool] = {}
+        for node in nodes:
+            if node.op in (KERNEL, PRODUCT):
+                sources = tuple(node.attrs.get("sources", [node]))
+                found[sources] = found.get(sources, False) or node in threaded
+        return [
+            KernelSummary(tuple(("matmul" if n.op is PRODUCT else n.op.name, n.location) for n in sources), is_threaded)
+            for sources, is_threaded in found.items()
+        ]
+
+    @property
+    def calls(self) -> list[tuple[str, Location | None]]:
+        """Each call into Python: the graph's call-outs, and the nodes that have no native code."""
+        return [(node.attrs["name"], node.location) for node in self.graph.body.walk() if node.op is CALL]
+
+    def llvm_ir(self) -> str:
+        """The entry and each kernel, as optimised. It is generated anew, which takes as long as compiling."""
+        distinct = {
+            node.attrs["kernel"].key: node.attrs["kernel"] for node in self.graph.body.walk() if node.op is KERNEL
+        }
+        units = [self.unit(), *(kernels.kernel_unit(each) for each in distinct.values() if not kernels.is_tiny(each))]
+        return "\n".join(map(jit.optimised_ir, units))
+
+
+def compile_native(graph: Graph, inputs_overlap: bool = False) -> Callable[..., Any]:
+    compiled = Compiled(graph, inputs_overlap)
+    library = jit.load(f"graph {inputs_overlap}\n{graph_key(compiled.graph, compiled.constants)}", compiled.unit)
+    return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
+
+
+def describe(run: Callable[..., Any]) -> Compiled:
+    return next(each for each in run.__self__ if isinstance(each, Compiled))  # type: ignore[attr-defined]

@@ -1,0 +1,283 @@
+"""Emits a kernel's loops. Each step is computed in the outermost loop that it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sot.backends.native.kernels.memory import Memory, lane_numbers
+from sot.backends.native.kernels.reductions import Accumulator
+from sot.backends.native.kernels.schedule import loops_used, plan
+from sot.backends.native.lanes import Flags, Lanes
+from sot.backends.native.support.code import Code, Expr, Operand, Variable
+from sot.ir.types import DType
+from sot.ops import bodies
+from sot.ops.bodies import Value
+from sot.passes.kernels import Access, Affine, Kernel, Number, Parameter
+from sot.passes.nests import Role, Step, Write, step_cost
+
+_UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
+_TRIPS_PER_PUSH = 32
+
+
+@dataclass(frozen=True)
+class _Point:
+    """What is known inside some of the loops. `offsets` has the sum so far for each tuple of strides."""
+
+    memory: Memory
+    values: dict[int, Value]
+    offsets: dict[tuple[Number, ...], Operand]
+    totals: dict[int, Accumulator] = field(default_factory=dict)
+    trips: Variable | None = None  # Since the pairwise sums were last pushed.
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.memory.lanes
+
+
+class KernelWriter:
+    """Writes the kernel at the builder's position. An argument is a pointer or a scalar in a register."""
+
+    def __init__(self, lanes: Lanes, kernel: Kernel, arguments: Sequence[Any]) -> None:
+        self.c, self.one, self.kernel, self.arguments = Code(lanes.builder), lanes, kernel, arguments
+        self.schedule = schedule = plan(kernel)
+        self.used = loops_used(kernel)
+        depths = {loop: depth + 1 for depth, loop in enumerate(schedule.order)}
+        self.is_guarded: list[bool] = []
+        self.by_depth: list[list[int]] = [[] for _ in range(len(depths) + 1)]
+        for position, step in enumerate(kernel.steps):
+            self.is_guarded.append(step.op == "chosen" or any(self.is_guarded[arg] for arg in step.args))
+            if not self.is_guarded[-1]:
+                self.by_depth[max((depths[loop] for loop in self.used[position]), default=0)].append(position)
+        self.kept = sum(loop.role is not Role.REDUCED for loop in kernel.loops)
+        self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
+        self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
+
+    def write(self) -> None:
+        kernel = self.kernel
+        forms = [s.detail.offset if s.op == "read" else s.detail for s in kernel.steps if s.op in ("read", "index")]
+        forms += [write.target.offset for write in kernel.writes]
+        point = _Point(Memory(self.one), {}, {form.strides: 0 for form in forms})
+        sizes = [self.number(loop.size) for loop in kernel.loops[: self.kept]]
+        if any(isinstance(size, int) and size <= 0 for size in sizes):
+            return
+        tests = [size > 0 for size in sizes if isinstance(size, Expr)]
+        if not tests:
+            self.inside(0, point)
+            return
+        for test in tests[1:]:
+            tests[0] &= test
+        with self.c.when(tests[0], likely=True):
+            self.inside(0, point)
+
+    def number(self, number: Number) -> Operand:
+        return number if isinstance(number, int) else self.c.operand(self.arguments[number.position])
+
+    def inside(self, depth: int, point: _Point) -> None:
+        """The code within the first `depth` loops."""
+        if depth == self.kept and any(write.combine for write in self.kernel.writes):
+            point = self.start_reductions(point)
+        self.evaluate(self.by_depth[depth], point)
+        if depth == len(self.schedule.order):
+            for position, write in enumerate(self.kernel.writes):
+                self.perform(write, point.totals.get(position), point)
+        else:
+            self.loop(depth, point)
+        if depth == self.kept:
+            for position, total in point.totals.items():
+                self.finish_reduction(self.kernel.writes[position], total, point)
+
+    def start_reductions(self, point: _Point) -> _Point:
+        kernel, schedule = self.kernel, self.schedule
+        lanes, counts = point.lanes, [point.lanes.count]
+        if schedule.vector is not None and kernel.loops[schedule.vector].role is Role.REDUCED:
+            lanes, counts = self.one.with_count(schedule.lanes), list({schedule.lanes: 0, schedule.wide: 0})
+        totals = {
+            position: Accumulator(
+                lanes, counts, write.combine, kernel.steps[write.value].dtype, kernel.has_long_reduction
+            )
+            for position, write in enumerate(kernel.writes)
+            if write.combine
+        }
+        is_pairwise = any(total.is_pairwise for total in totals.values())
+        return replace(point, totals=totals, trips=self.c.variable(0) if is_pairwise else None)
+
+    def finish_reduction(self, write: Write, total: Accumulator, point: _Point) -> None:
+        value, stride = total.result(point.lanes.count), self.vector_stride(write.target.offset, point)
+        address, resumes = self.address(write.target, value.dtype, point), self.number(write.resumes)
+        if isinstance(resumes, Expr):
+            slot = self.c.stack(value.raw.type)
+            slot.store(value.raw)
+            with self.c.when(resumes.ne(0)):
+                slot.store(total.combined([point.memory.load(address, value.dtype, stride)], [value])[0].raw)
+            value = point.lanes.wrap(self.c.b.load(slot, typ=value.raw.type), value.dtype)
+        point.memory.store(value, address, stride)
+
+    def loop(self, depth: int, point: _Point) -> None:
+        loop = self.schedule.order[depth]
+        size, c = self.number(self.kernel.loops[loop].size), self.c
+
+        def body(index: Operand, memory: Memory) -> None:
+            offsets = {
+                strides: offset if strides[loop] == 0 else index * self.number(strides[loop]) + offset
+                for strides, offset in point.offsets.items()
+            }
+            self.inside(depth + 1, replace(point, memory=memory, values=dict(point.values), offsets=offsets))
+
+        def run(start: Operand, stop: Operand) -> None:
+            if loop == self.schedule.vector:
+                self.in_vectors(start, stop, body)
+            else:
+                self.repeat(start, stop, 1, lambda index: body(index, point.memory))
+
+        if point.trips is None or depth + 1 < len(self.schedule.order):
+            run(0, size)
+            return
+        width = self.schedule.wide if loop == self.schedule.vector else 1
+        is_one_chunk = isinstance(size, int) and size <= width * _TRIPS_PER_PUSH
+
+        def chunk(start: Operand) -> None:
+            assert point.trips is not None
+            with c.when(point.trips.get() >= width * _TRIPS_PER_PUSH, likely=False):
+                for total in point.totals.values():
+                    if total.is_pairwise:
+                        total.push()
+                point.trips.set(0)
+            length = size if is_one_chunk else c.min(size - start, width * _TRIPS_PER_PUSH)
+            point.trips.set(point.trips.get() + length)
+            run(start, start + length)
+
+        if is_one_chunk:
+            chunk(0)
+        else:
+            with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
+                chunk(start)
+
+    def repeat(self, start: Operand, stop: Operand, step: int, body: Callable[[Operand], None]) -> None:
+        if isinstance(start, int) and isinstance(stop, int):
+            indices, cost = range(start, stop, step), self.cost
+            if len(indices) <= 1 or (len(indices) <= _UNROLLED_TRIPS and cost * len(indices) <= _UNROLLED_COST):
+                self.cost = cost * len(indices)
+                for index in indices:
+                    body(index)
+                self.cost = cost
+                return
+        with self.c.range(start, stop, step) as variable:
+            body(variable)
+
+    def in_vectors(self, start: Operand, stop: Operand, body: Callable[[Operand, Memory], None]) -> None:
+        schedule, lanes = self.schedule, self.one.with_count(self.schedule.lanes)
+        size = self.kernel.loops[schedule.vector or 0].size
+        wide = Memory(self.one.with_count(schedule.wide))
+        if isinstance(size, int) and size % schedule.wide == 0:
+            self.repeat(start, stop, schedule.wide, lambda index: body(index, wide))
+            return
+        middle = stop & -schedule.wide
+
+        def partly(index: Operand) -> None:
+            left = stop - index
+            if (isinstance(left, int) and left >= lanes.count) or (isinstance(size, int) and size % lanes.count == 0):
+                body(index, Memory(lanes))
+                return
+            small = np.dtype(np.int8 if lanes.count > 16 else np.int32)
+            bound = lanes.splat(bodies.cast(Memory(self.one).spread(left), small))
+            body(index, Memory(lanes, left, bodies.cast(lane_numbers(lanes), small) < bound))
+
+        self.repeat(start, middle, schedule.wide, lambda index: body(index, wide))
+        if schedule.wide == lanes.count and isinstance(middle, Expr):
+            with self.c.when(middle < stop):
+                partly(middle)
+        else:
+            self.repeat(middle, stop, lanes.count, partly)
+
+    def vector_stride(self, form: Affine, point: _Point) -> Operand:
+        vector = self.schedule.vector
+        return 0 if vector is None or point.lanes.count == 1 else self.number(form.strides[vector])
+
+    def address(self, access: Access, dtype: DType, point: _Point, indices: Sequence[Value] = ()) -> Expr:
+        """Of the first lane, leaving out indirect indices that differ from lane to lane."""
+        offset = point.offsets[access.offset.strides]
+        for index, stride in zip(indices, access.indirect, strict=False):
+            if index.lanes.count == 1:
+                offset = self.c.wrap(index.raw) * self.number(stride) + offset
+        start = self.c.wrap(self.arguments[access.pointer.position])
+        return start + offset * dtype.itemsize + self.number(access.offset.start) * dtype.itemsize
+
+    def evaluate(self, positions: Iterable[int], point: _Point, flags: Flags | None = None) -> None:
+        for position in positions:
+            memory = point.memory if self.schedule.vector in self.used[position] else Memory(self.one)
+            if flags is not None and memory.lanes.flags is not Flags.IGNORED:
+                memory = replace(memory, lanes=memory.lanes.with_flags(flags))
+            point.values[position] = self.step(position, self.kernel.steps[position], replace(point, memory=memory))
+
+    def operand(self, position: int, point: _Point) -> Value:
+        value, lanes = point.values[position], point.lanes
+        return replace(value, lanes=lanes) if value.lanes.count == lanes.count else lanes.splat(value)
+
+    def step(self, position: int, step: Step, point: _Point) -> Value:
+        lanes, memory = point.lanes, point.memory
+        if step.op == "read":
+            return self.read(step, point)
+        if step.op == "scalar":
+            if isinstance(step.detail, Parameter):
+                return replace(lanes.wrap(self.arguments[step.detail.position], step.dtype), uniform=True)
+            return lanes.constant(step.detail, step.dtype)
+        if step.op == "index":
+            first = memory.spread(point.offsets[step.detail.strides] + self.number(step.detail.start))
+            if lanes.count == 1:
+                return replace(first, constant=None, uniform=False)
+            return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
+        args = [self.operand(arg, point) for arg in step.args]
+        if step.op == "apply":
+            return bodies.apply(step.detail, args)
+        if step.op == "cast":
+            return bodies.cast(args[0], step.dtype)
+        if step.op == "where":
+            return lanes.select(*args)
+        if step.op == "chosen":
+            return memory.first_chosen(*args)
+        count = self.cursors[position].get()
+        self.cursors[position].set(count + self.c.wrap(args[0].raw).to(count.type))
+        return lanes.wrap(count, step.dtype)
+
+    def read(self, step: Step, point: _Point) -> Value:
+        memory, access, indices = point.memory, step.detail, [point.values[arg] for arg in step.args]
+        address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
+        varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
+        if not varying:
+            value = memory.load(address, step.dtype, stride)
+            return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
+        offsets = memory.real_lanes() * memory.spread(stride)
+        for index, each in varying:
+            offsets = offsets + index * memory.spread(self.number(each))
+        return memory.gather(address, step.dtype, offsets)
+
+    def perform(self, write: Write, total: Accumulator | None, point: _Point) -> None:
+        mask = None if write.mask is None else self.operand(write.mask, point)
+        if mask is not None and self.is_guarded[write.value]:
+            with self.c.when(self.c.wrap(point.lanes.any(mask))):
+                guarded = replace(point, values=dict(point.values))
+                self.evaluate(self.guarded_steps(write.value), guarded, Flags.GUARDED)
+                self.deliver(write, total, guarded, mask if point.lanes.count > 1 else None)
+        else:
+            self.deliver(write, total, point, mask)
+
+    def guarded_steps(self, last: int) -> list[int]:
+        needed = {last}
+        for position in range(last, -1, -1):
+            if position in needed:
+                needed.update(arg for arg in self.kernel.steps[position].args if self.is_guarded[arg])
+        return sorted(needed)
+
+    def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Value | None) -> None:
+        value, memory = self.operand(write.value, point), point.memory
+        if total is None:
+            address = self.address(write.target, value.dtype, point, [point.values[arg] for arg in write.args])
+            memory.store(value, address, self.vector_stride(write.target.offset, point), mask)
+            return
+        if memory.mask is not None and self.kernel.loops[self.schedule.vector or 0].role is Role.REDUCED:
+            mask = memory.mask if mask is None else mask & memory.mask
+        total.add([value, *(self.operand(arg, point) for arg in write.args)], mask)

@@ -1,0 +1,133 @@
+"""Loads and stores of a vector's worth of elements, at any stride, where only some lanes may be touched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native.kernels.schedule import SHUFFLED_STRIDES
+from sot.backends.native.lanes import Lanes, register_type
+from sot.backends.native.lanes.types import mangled, part_dtype
+from sot.backends.native.support import emit
+from sot.backends.native.support.code import Expr, Operand
+from sot.backends.native.support.emit import I32, I64, VOID
+from sot.ir.types import DType
+from sot.ops.bodies import Value, cast
+
+_BYTES = np.dtype(np.uint8)
+
+
+def lane_numbers(lanes: Lanes) -> Value:
+    return lanes.wrap(register_type(np.int64, lanes.count)(list(range(lanes.count))), np.int64)
+
+
+def _doubled(mask: Value, lanes: Lanes) -> Value:
+    return lanes.shuffle(mask, mask, [lane // 2 for lane in range(2 * lanes.count)])
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Only the first `active` lanes are real, if it is given, as `mask` says too.
+
+    The others are loaded as copies of the first, so that they raise no flag of their own.
+    """
+
+    lanes: Lanes
+    active: Operand | None = None
+    mask: Value | None = None
+
+    def load(self, pointer: Expr, dtype: DType, stride: Operand) -> Value:
+        lanes, count = self.lanes, self.lanes.count
+        if dtype.kind == "b":
+            return self.load(pointer, _BYTES, stride).ne(0)
+        known = stride if isinstance(stride, int) else None
+        if count == 1 or known == 0:
+            return lanes.splat(lanes.with_count(1).load(pointer, dtype))
+        if known == 1:
+            return lanes.load(pointer, dtype) if self.mask is None else self._load_first(pointer, dtype, self.mask)
+        if self.mask is None and known == -1:
+            backwards = lanes.load(pointer + (1 - count) * dtype.itemsize, dtype)
+            return lanes.shuffle(backwards, backwards, range(count - 1, -1, -1))
+        if self.mask is None and known in SHUFFLED_STRIDES and dtype.kind != "c":
+            # Two overlapping loads cover the elements, and read nothing past the last.
+            span = (count - 1) * known + 1
+            half = lanes.with_count(1 << (span - 1).bit_length() - 1)
+            skipped = span - half.count
+            low, high = half.load(pointer, dtype), half.load(pointer + skipped * dtype.itemsize, dtype)
+            picks = [at if at < half.count else at - skipped + half.count for at in range(0, span, known)]
+            return half.shuffle(low, high, picks)
+        step = stride * dtype.itemsize
+        if self.mask is None:
+            return lanes.pack([lanes.with_count(1).load(pointer + step * lane, dtype) for lane in range(count)])
+        return self.gather(pointer, dtype, self.real_lanes() * self.spread(stride))
+
+    def spread(self, number: Operand) -> Value:
+        one = self.lanes.with_count(1)
+        return self.lanes.splat(
+            one.constant(number, np.int64) if isinstance(number, int) else one.wrap(number, np.int64)
+        )
+
+    def real_lanes(self) -> Value:
+        """Each lane's number, or 0 where it is not real."""
+        numbers = lane_numbers(self.lanes)
+        return numbers if self.mask is None else self.lanes.select(self.mask, numbers, numbers.like(0))
+
+    def _load_first(self, pointer: Expr, dtype: DType, mask: Value) -> Value:
+        lanes = self.lanes
+        if dtype.kind == "c":
+            both = self._masked_load(
+                pointer, lanes.with_count(2 * lanes.count).constant(0, part_dtype(dtype)), _doubled(mask, lanes)
+            )
+            parts = [lanes.shuffle(both, both, range(part, 2 * lanes.count, 2)) for part in (0, 1)]
+            first = lanes.splat(lanes.with_count(1).load(pointer, dtype))
+            return lanes.opaque(lanes.select(mask, lanes.pair(*parts), first))
+        return lanes.opaque(self._masked_load(pointer, lanes.splat(lanes.with_count(1).load(pointer, dtype)), mask))
+
+    def _masked_load(self, pointer: Expr, others: Value, mask: Value) -> Value:
+        type_ = others.raw.type
+        name = f"llvm.masked.load.{mangled(type_)}.p0"
+        return others.lanes.wrap(
+            emit.call(self.lanes.builder, name, type_, pointer, I32(1), mask.raw, others.raw), others.dtype
+        )
+
+    def gather(self, pointer: Expr, dtype: DType, offsets: Value) -> Value:
+        """Every lane's offset, in elements, must be that of a real element."""
+        lanes, one = self.lanes, self.lanes.with_count(1)
+        places = [Expr(lanes.builder, lanes.extract(offsets, lane).raw) for lane in range(lanes.count)]
+        return lanes.pack([one.load(pointer + place * dtype.itemsize, dtype) for place in places])
+
+    def store(self, value: Value, pointer: Expr, stride: Operand, mask: Value | None = None) -> None:
+        lanes, count, b = self.lanes, self.lanes.count, self.lanes.builder
+        if value.dtype.kind == "b":
+            value = cast(value, _BYTES)
+        if self.mask is not None:
+            mask = self.mask if mask is None else mask & self.mask
+        if count > 1 and isinstance(stride, int) and stride == 1:
+            return lanes.store(value, pointer) if mask is None else self._masked_store(value, pointer, mask)
+        step, one = stride * value.dtype.itemsize, lanes.with_count(1)
+        # A lane that is left out goes to a spare slot, since a branch on data would often be mispredicted.
+        spare = None if mask is None else emit.stack(b, I64, 2)
+        for lane in range(count):
+            place = pointer + step * lane if lane else pointer
+            place = place if mask is None else b.select(lanes.extract(mask, lane).raw, place, spare)
+            one.store(lanes.extract(value, lane), place)
+        return None
+
+    def _masked_store(self, value: Value, pointer: Expr, mask: Value) -> None:
+        lanes, count = self.lanes, self.lanes.count
+        if value.dtype.kind == "c":
+            interleaved = [lane + part for lane in range(count) for part in (0, count)]
+            value, mask = lanes.shuffle(value.real, value.imag, interleaved), _doubled(mask, lanes)
+        name = f"llvm.masked.store.{mangled(value.raw.type)}.p0"
+        emit.call(lanes.builder, name, VOID, value.raw, pointer, I32(1), mask.raw)
+
+    def first_chosen(self, value: Value, mask: Value) -> Value:
+        """The value, with a lane where the mask is true standing in for those where it is not. There must be one."""
+        lanes, b = self.lanes, self.lanes.builder
+        if lanes.count == 1:
+            return lanes.opaque(value)
+        first = b.cttz(b.bitcast(mask.raw, ir.IntType(lanes.count)), ir.IntType(1)(1))
+        position = b.zext(first, I64) if lanes.count < 64 else first
+        return lanes.opaque(lanes.select(mask, value, lanes.splat(lanes.extract(value, position))))

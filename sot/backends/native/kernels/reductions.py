@@ -1,0 +1,130 @@
+"""The running state of one reduction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sot.backends.native.lanes import Lanes, register_type
+from sot.backends.native.support.code import Code, Expr
+from sot.ir.types import DType
+from sot.ops import bodies
+from sot.ops.bodies import Value
+
+State = Sequence[Value]
+_INT64 = np.dtype(np.int64)
+_LAST_POSITION = (1 << 63) - 1
+_LEVELS = 48
+
+
+def _identity(combine: Any, dtype: DType) -> complex:
+    if combine in (np.fmax, np.fmin) and dtype.kind in "fc":
+        return complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
+    if getattr(combine, "identity", None) is not None:
+        return int(combine.identity)
+    is_max = combine in (np.maximum, np.fmax, "argmax")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if is_max else np.iinfo(dtype).max
+    extreme = -np.inf if is_max else np.inf
+    return not is_max if dtype.kind == "b" else complex(extreme, extreme) if dtype.kind == "c" else extreme
+
+
+class Accumulator:
+    """Partial results, lane by lane, for each lane count that feeds it.
+
+    A long sum of floats moves them now and then onto a stack that merges equal levels, so that it is pairwise.
+    """
+
+    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Any, dtype: DType, is_long: bool) -> None:
+        self.c, self.lanes, self.combine = Code(lanes.builder), lanes, combine
+        self.dtypes = (dtype, _INT64) if isinstance(combine, str) else (dtype,)
+        self.slots = {count: [self.c.stack(register_type(d, count)) for d in self.dtypes] for count in counts}
+        self.is_pairwise = is_long and combine is np.add and dtype.kind in "fc"
+        if self.is_pairwise:
+            self.levels = self.c.stack(register_type(dtype, lanes.count), _LEVELS)
+            self.pushes = self.c.variable(0)
+        self.reset()
+
+    def identity(self, count: int) -> State:
+        numbers = _identity(self.combine, self.dtypes[0]), _LAST_POSITION
+        return [self.lanes.with_count(count).constant(n, d) for n, d in zip(numbers, self.dtypes, strict=False)]
+
+    def reset(self) -> None:
+        for count in self.slots:
+            self.set(count, self.identity(count))
+
+    def get(self, count: int) -> State:
+        lanes = self.lanes.with_count(count)
+        pairs = zip(self.slots[count], self.dtypes, strict=True)
+        return [lanes.wrap(lanes.builder.load(slot, typ=register_type(d, count)), d) for slot, d in pairs]
+
+    def set(self, count: int, state: State) -> None:
+        for slot, value in zip(self.slots[count], state, strict=True):
+            slot.store(value.raw)
+
+    def combined(self, first: State, second: State) -> State:
+        if not isinstance(self.combine, str):
+            return [bodies.apply(self.combine, [first[0], second[0]])]
+        (best, best_at), (value, at) = first, second
+        lanes, is_earlier = value.lanes, at < best_at
+        if value.dtype.kind in "bf" and value.dtype.itemsize <= 2:
+            best, value = (bodies.cast(x, np.float32 if x.dtype.kind == "f" else np.uint8) for x in (best, value))
+        wins = (value > best if self.combine == "argmax" else value < best) | (value.eq(best) & is_earlier)
+        if value.dtype.kind == "f":
+            wins = wins | (value.ne(value) & (best.eq(best) | is_earlier))
+        return [lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
+
+    def add(self, state: State, mask: Value | None) -> None:
+        lanes = state[0].lanes
+        if mask is not None:
+            pairs = zip(state, self.identity(lanes.count), strict=True)
+            state = [lanes.opaque(lanes.select(mask, value, neutral)) for value, neutral in pairs]
+        self.set(lanes.count, self.combined(self.get(lanes.count), state))
+
+    def halved(self, state: State, count: int) -> State:
+        """Fold the lanes down to this many."""
+        while (have := state[0].lanes.count) > count:
+            lanes = self.lanes.with_count(have)
+            low, high = ([lanes.shuffle(x, x, range(at, at + have // 2)) for x in state] for at in (0, have // 2))
+            state = self.combined(low, high)
+        return state
+
+    def current(self) -> State:
+        states = [self.halved(self.get(count), self.lanes.count) for count in self.slots]
+        return states[0] if len(states) == 1 else self.combined(*states)
+
+    def level(self, depth: Expr) -> Expr:
+        return self.levels + depth * (self.dtypes[0].itemsize * self.lanes.count)
+
+    def stacked(self, depth: Expr) -> State:
+        raw = self.lanes.builder.load(self.level(depth), typ=register_type(self.dtypes[0], self.lanes.count), align=1)
+        return [self.lanes.wrap(raw, self.dtypes[0])]
+
+    def push(self) -> None:
+        c, count, pushes = self.c, self.lanes.count, self.pushes.get()
+        self.set(count, self.current())
+        depth = c.variable(0)
+        with c.loop() as carrying:
+            carrying.leave_if(((pushes >> depth.get()) & 1).eq(0))
+            self.set(count, self.combined(self.stacked(depth.get()), self.get(count)))
+            depth.set(depth.get() + 1)
+        self.level(depth.get()).store(self.get(count)[0].raw, align=1)
+        self.pushes.set(pushes + 1)
+        self.reset()
+
+    def result(self, count: int) -> Value:
+        """The total for each of `count` lanes: one where the reduced loop ran in vectors, and else all of them."""
+        state = self.current()
+        if self.is_pairwise:
+            c, own = self.c, self.lanes.count
+            self.set(own, state)
+            with c.loop() as merging:
+                left = self.pushes.get()
+                merging.leave_if(left.eq(0))
+                depth = c.wrap(c.b.cttz(left, self.lanes.with_count(1).constant(True, np.bool_).raw))
+                self.set(own, self.combined(self.stacked(depth), self.get(own)))
+                self.pushes.set(left & (left - 1))
+            state = self.get(own)
+        return self.halved(state, count)[-1]

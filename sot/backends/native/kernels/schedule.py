@@ -1,0 +1,135 @@
+"""Chooses the loop that a kernel runs in vectors, and the order of its loops."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from sot.backends.native import jit
+from sot.passes.kernels import Access, Kernel, Number
+from sot.passes.nests import Role, step_cost
+
+SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
+_TINY_POINTS, _TINY_STEPS = 4, 64
+_SHORT_LOOP = 4
+_ACCUMULATORS = 4
+_LIGHT_BODY = 14
+_LANE_BY_LANE = 150  # A body that costs this much calls the C library for each lane.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    order: tuple[int, ...]
+    vector: int | None
+    lanes: int = 1
+    wide: int = 1  # Lanes in the main loop, where several vectors at once hide the latency of a reduction.
+
+
+def is_tiny(kernel: Kernel) -> bool:
+    """Whether it is better written out in its caller, where its arrays can stay in registers."""
+    sizes = [loop.size for loop in kernel.loops if isinstance(loop.size, int)]
+    points, cost = math.prod(sizes), sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
+    return (
+        len(sizes) == len(kernel.loops) and points <= _TINY_POINTS and (points <= 1 or cost * points <= 4 * _TINY_STEPS)
+    )
+
+
+def loops_used(kernel: Kernel) -> list[frozenset[int]]:
+    """For each step, the loops along which it may change."""
+    used: list[frozenset[int]] = []
+    every = frozenset(range(len(kernel.loops)))
+    for step in kernel.steps:
+        own: frozenset[int] = frozenset()
+        if step.op in ("read", "index"):
+            strides = (step.detail.offset if step.op == "read" else step.detail).strides
+            own = frozenset(loop for loop, stride in enumerate(strides) if stride != 0)
+            own = every if step.op == "read" and step.detail.is_rewritten else own
+        elif step.op == "cursor":
+            own = frozenset(loop for loop in every if kernel.loops[loop].role is Role.ORDERED)
+        elif step.op == "chosen":
+            own = every
+        used.append(own.union(*(used[arg] for arg in step.args)))
+    return used
+
+
+def plan(kernel: Kernel) -> Schedule:
+    order = tuple(range(len(kernel.loops)))
+    if is_tiny(kernel):
+        return Schedule(order, None)
+    used = loops_used(kernel)
+    allowed = (Role.FREE,) if kernel.keeps_order else (Role.FREE, Role.REDUCED)
+    candidates = [loop for loop in reversed(order) if kernel.loops[loop].role in allowed]
+    vector = min([*candidates, None], key=lambda loop: _cost(kernel, used, loop))
+    if vector is None:
+        return Schedule(order, None)
+    role, lanes = kernel.loops[vector].role, _lanes(kernel, used, vector)
+    inside = [loop for loop in order[vector + 1 :] if kernel.loops[loop].role is not Role.REDUCED]
+    if role is Role.REDUCED or any(kernel.loops[loop].likely > _SHORT_LOOP for loop in inside):
+        last = order[-1] if role is Role.REDUCED else inside[-1]
+        order = (*order[:vector], *order[vector + 1 : last + 1], vector, *order[last + 1 :])
+    wide = lanes
+    is_light = sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
+    is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
+    if is_light and is_dense and any(write.combine for write in kernel.writes):
+        while wide < min(_ACCUMULATORS * lanes, 64) and 2 * wide <= kernel.loops[vector].likely:
+            wide *= 2
+    return Schedule(order, vector, lanes, wide)
+
+
+def _accesses(kernel: Kernel) -> list[Access]:
+    return [step.detail for step in kernel.steps if step.op == "read"] + [write.target for write in kernel.writes]
+
+
+def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int) -> int:
+    dtypes = [step.dtype for step, loops in zip(kernel.steps, used, strict=True) if vector in loops]
+    dtypes += [kernel.steps[write.value].dtype for write in kernel.writes]
+    widest = max(dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
+    lanes, loop = jit.host().vector_bytes // widest, kernel.loops[vector]
+    if any(access.indirect or access.offset.strides[vector] not in (0, 1) for access in _accesses(kernel)):
+        lanes = min(lanes, 16)
+    while isinstance(loop.size, int) and lanes > 2 and lanes // 2 >= loop.size:
+        lanes //= 2
+    return lanes
+
+
+def _access_cost(stride: Number, is_scattered: bool, lanes: int, is_write: bool) -> float:
+    if not is_scattered and stride in (0, 1):
+        return 1
+    if not is_scattered and (stride == -1 or (stride in SHUFFLED_STRIDES and not is_write)):
+        return 1.5 * abs(stride)  # type: ignore[arg-type]
+    return (2.2 if is_scattered or is_write else 1.6) * lanes
+
+
+def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> float:
+    """Instructions for each point."""
+    reduces = any(write.combine for write in kernel.writes)
+    if vector is None:
+        costs = [1 if step.op == "read" else step_cost(step, kernel.steps) for step in kernel.steps]
+        is_float = reduces and any(kernel.steps[write.value].dtype.kind in "fc" for write in kernel.writes)
+        return sum(costs) + len(kernel.writes) + 1 + 4 * is_float + _far_strides(kernel, len(kernel.loops) - 1)
+    loop, lanes = kernel.loops[vector], _lanes(kernel, used, vector)
+    total = 1.0
+    for step, loops in zip(kernel.steps, used, strict=True):
+        if step.op == "read":
+            is_scattered = any(vector in used[arg] for arg in step.args)
+            total += _access_cost(step.detail.offset.strides[vector], is_scattered, lanes, False)
+        else:
+            cost = step_cost(step, kernel.steps)
+            total += cost * (lanes if cost >= _LANE_BY_LANE and vector in loops else 1)
+    reduced = math.prod(each.likely for each in kernel.loops if each.role is Role.REDUCED) or 1
+    for write in kernel.writes:
+        stride = write.target.offset.strides[vector]
+        if stride == 0 and loop.role is Role.FREE:
+            return math.inf  # The last point wins, which lanes would not respect.
+        total += _access_cost(stride, False, lanes, True) / (reduced if write.combine else 1)
+    size = max(loop.likely, 1)
+    folding = 6 * math.log2(lanes) / reduced if loop.role is Role.REDUCED else 0
+    return total * math.ceil(size / lanes) / size + folding + _far_strides(kernel, vector)
+
+
+def _far_strides(kernel: Kernel, loop: int) -> float:
+    """A new cache line for each element costs more than the instruction that reads it."""
+    if loop < 0 or len(kernel.loops) < 2:
+        return 0
+    strides = [access.offset.strides[loop] for access in _accesses(kernel)]
+    return sum(not isinstance(stride, int) or abs(stride) > 16 for stride in strides)

@@ -1,0 +1,80 @@
+"""Text that is equal for two optimised graphs only if they have the same machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sot.backends.native.sites import Constants, can_flag, is_object
+from sot.ir.graph import Graph, Node, Operand, Region, Value
+from sot.ir.sizes import Condition, Expr, Symbol, spell
+from sot.ir.types import ArrayType, ScalarType
+
+_LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name"})
+
+
+def graph_key(graph: Graph, constants: Constants) -> str:
+    return "\n".join(_Speller(constants).region(graph.body))
+
+
+class _Speller:
+    def __init__(self, constants: Constants) -> None:
+        self.constants = constants
+        self.names: dict[Symbol, str] = {}
+
+    def name(self, symbol: Symbol) -> str:
+        return self.names.setdefault(symbol, f"v{len(self.names)}")
+
+    def operand(self, operand: Operand) -> str:
+        if isinstance(operand, Value):
+            return self.name(operand)
+        if isinstance(operand, Expr):
+            return spell(operand, self.name)
+        if isinstance(operand, Condition):
+            return spell(operand.expr, self.name) + operand.relation
+        if is_object(operand):
+            return f"held{self.constants.held(operand)}"
+        if isinstance(operand, float | complex | np.generic):
+            return f"{type(operand).__name__}:{np.asarray(operand).tobytes().hex()}"
+        return repr(operand)
+
+    def operands(self, operands: Iterable[Operand]) -> str:
+        return ",".join(map(self.operand, operands))
+
+    def declared(self, value: Value) -> str:
+        name, declared = self.name(value), value.type
+        if isinstance(declared, ArrayType):
+            return (
+                f"{name}:{declared.dtype.char}[{self.operands(declared.shape + declared.strides)}]{declared.writeable}"
+            )
+        if isinstance(declared, ScalarType):
+            return f"{name}:{declared.dtype.char}{declared.python is None}{value.low},{value.high}"
+        return name
+
+    def attribute(self, name: str, value: Any) -> str:
+        if name == "kernel":
+            return str(value.key)
+        return (
+            self.operand(value)
+            if name == "work"
+            else ""
+            if name in _LEFT_TO_PYTHON or name == "replays"
+            else repr(value)
+        )
+
+    def node(self, node: Node) -> str:
+        function = node.op.function
+        op = f"{node.op.name} {getattr(function, '__module__', '')} {can_flag(node)}"
+        attrs = {name: self.attribute(name, value) for name, value in node.attrs.items()}
+        exits = node.snapshot and self.operands(node.snapshot.values)
+        return f"{op}({self.operands(node.operands)}){attrs} {exits} -> {list(map(self.declared, node.results))}"
+
+    def region(self, region: Region) -> Iterator[str]:
+        yield f"{{ {list(map(self.declared, region.params))}"
+        for node in region.nodes:
+            yield self.node(node)
+            for inner in node.regions:
+                yield from self.region(inner)
+        yield f"}} {None if region.results is None else self.operands(region.results)}"

@@ -1,0 +1,248 @@
+"""Regions, branches, loops and polls, and the release of memory after its last use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from sot.backends.native.lanes import Flags, register_type
+from sot.backends.native.lowering.exits import leave, leave_if, table_of
+from sot.backends.native.lowering.frames import UNWATCHED
+from sot.backends.native.lowering.function import LOWERINGS, Function, lowers
+from sot.backends.native.sites import can_flag
+from sot.backends.native.support import buffers, fpflags, gil
+from sot.backends.native.support.code import Expr
+from sot.backends.native.support.emit import I64, PTR
+from sot.ir.control import CHECK, EXIT, FOR, IF, POLL, WHILE
+from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Region, Value
+from sot.ir.types import ArrayType, ScalarType
+from sot.ops.primitives import CALL, LOAD
+from sot.passes.costs import CYCLE
+from sot.passes.graphs import is_view, values_of, viewed, within
+
+_WORK_PER_POLL = 500_000 * CYCLE
+_WORK_PER_TRIP = 30 * CYCLE
+
+Edge = tuple[ir.Block, list[Any]]
+
+
+def _with_bases(values: Iterable[Value]) -> Iterator[Value]:
+    for value in values:
+        yield value
+        while is_view(value.node):
+            value = viewed(value.node)
+            yield value
+
+
+def _used_inside(node: Node) -> Iterator[Value]:
+    for region in node.regions:
+        yield from _with_bases(values_of(region.results or ()))
+        yield from _with_bases(value for inner in region.walk() for value in inner.uses())
+
+
+def _release(f: Function, values: Iterable[Value]) -> None:
+    for value in values:
+        if value in f.owners and value not in f.objects:
+            buffers.release(f.c.b, f.arena, f.owners[value])
+
+
+def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False) -> Any:
+    """Gives what `end` does, which runs while the results are still held. None if control never gets there."""
+    last_use = {param: -1 for param in region.params if not isinstance(param.type, ScalarType)}
+    for position, node in enumerate(region.nodes):
+        last_use.update((v, position) for v in (*_with_bases(node.uses()), *_used_inside(node)) if v in last_use)
+        last_use.update((result, position) for result in node.results if not isinstance(result.type, ScalarType))
+    last_use.update((v, len(region.nodes)) for v in _with_bases(values_of(region.results or ())) if v in last_use)
+    dying: dict[int, list[Value]] = {}
+    for value, position in last_use.items():
+        dying.setdefault(position, []).append(value)
+
+    _release(f, dying.get(-1, ()))
+    varying = set(region.params if is_loop_body else ())
+    for position, node in enumerate(region.nodes):
+        # LLVM cannot run arithmetic early that needs the trip under way, so it may have its way with that.
+        is_varying = is_loop_body and (node.op is LOAD or not varying.isdisjoint(node.uses()))
+        varying.update(node.results if is_varying else ())
+        if f.lanes.flags is not Flags.IGNORED:
+            f.lanes = f.lanes.with_flags(Flags.WATCHED if is_varying and not node.op.writes else Flags.GUARDED)
+        dead = dying.get(position, [])
+        if not f.in_loop and not f.is_worker:
+            _name_site(f, node)
+        if node.op in (FOR, WHILE):
+            dead = _write_loop(f, node, dead)
+        else:
+            (LOWERINGS.get(node.op) or LOWERINGS[node.op.kind])(f, node)
+        if f.c.b.block.is_terminated:
+            return None
+        _release(f, dead)
+    if region.results is None:
+        f.c.b.unreachable()
+        return None
+    outcome = end()
+    if not f.c.b.block.is_terminated:
+        _release(f, dying.get(len(region.nodes), ()))
+    return outcome
+
+
+def _name_site(f: Function, node: Node) -> None:
+    if node.op is IF or not any(map(can_flag, within(node))):
+        return
+    is_scalar = node.op.kind is Kind.ELEMENTWISE
+    if not (is_scalar and f.site and f.site.op.kind is Kind.ELEMENTWISE and f.site.location == node.location):
+        f.frame.enter(f.program.constants.numbers[node])
+        f.site = node
+
+
+def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value]) -> list[Any]:
+    """The registers that carry the operands to a join. Each owner has one more reference."""
+    registers: list[Any] = []
+    for operand, value in zip(operands, declared, strict=True):
+        if isinstance(value.type, ScalarType):
+            registers.append(f.scalar(operand).raw)
+            continue
+        if isinstance(value.type, ArrayType):
+            registers.append(f.c.null if operand is UNDEFINED else f.address(operand))
+        if operand is UNDEFINED:
+            owner = f.c.null
+        elif isinstance(operand, Value):
+            buffers.retain(f.c.b, owner := f.owners[operand])
+        else:
+            f.fail_if((owner := f.frame.hold_first(table_of(f, [operand]))).is_null)
+        registers.append(owner)
+    return registers
+
+
+def _join(f: Function, values: Sequence[Value]) -> list[ir.PhiInstr]:
+    phis: list[ir.PhiInstr] = []
+
+    def phi(type_: ir.Type) -> ir.PhiInstr:
+        phis.append(f.c.b.phi(type_))
+        return phis[-1]
+
+    for value in values:
+        if isinstance(value.type, ScalarType):
+            f.scalars[value] = f.lanes.wrap(phi(register_type(value.type.dtype)), value.type.dtype)
+            continue
+        if isinstance(value.type, ArrayType):
+            f.data[value] = f.c.wrap(phi(PTR))
+        f.owners[value] = f.c.wrap(phi(PTR))
+    return phis
+
+
+def _connect(phis: Sequence[ir.PhiInstr], edges: Iterable[Edge]) -> None:
+    for block, registers in edges:
+        for phi, register in zip(phis, registers, strict=True):
+            phi.add_incoming(register, block)
+
+
+@lowers(IF)
+def _branch(f: Function, node: Node) -> None:
+    b, edges = f.c.b, []
+    *starts, join = (b.append_basic_block() for _ in range(3))
+    branch = b.cbranch(f.truth(node.operands[0]), *starts)
+    if any(arm.results is None for arm in node.regions):
+        branch.set_weights([1 if arm.results is None else 99 for arm in node.regions])
+    for start, arm in zip(starts, node.regions, strict=True):
+        b.position_at_end(start)
+        f.site = None
+        with f.scope():
+            registers = write_region(f, arm, lambda arm=arm: _passed(f, arm.results, node.results))  # type: ignore[misc]
+        if registers is not None:
+            edges.append((b.block, registers))
+            b.branch(join)
+    b.position_at_end(join)
+    f.site = None
+    if edges:
+        _connect(_join(f, node.results), edges)
+    else:
+        b.unreachable()
+
+
+def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
+    """Gives those of the dying values that are still to be released."""
+    c, b, (body,) = f.c, f.c.b, node.regions
+    trip, *carried = body.params
+    initial = _passed(f, node.operands[node.op is FOR :], carried)
+    held = {*_used_inside(node), *node.results}
+    _release(f, (value for value in dead if value not in held))
+    outer = f.in_loop, f.budget, f.lanes
+    _enter_loop(f, node)
+    count = c.wrap(f.size(node.operands[0])) if node.op is FOR else None
+    head, done = b.append_basic_block(), b.append_basic_block()
+    before, exits = b.block, []
+    if count is None:
+        b.branch(head)
+    else:
+        b.cbranch(count > 0, head, done)
+        exits.append((before, initial))
+    b.position_at_end(head)
+    phis = _join(f, body.params)
+    _connect(phis, [(before, [I64(0), *initial])])
+
+    def end() -> tuple[Expr, list[Any]]:
+        assert body.results is not None
+        return f.truth(body.results[0]), _passed(f, body.results[1:], carried)
+
+    with f.scope():
+        ending = write_region(f, body, end, is_loop_body=True)
+    if ending is not None:
+        again, registers = ending
+        following = c.wrap(b.add(f.scalars[trip].raw, I64(1), flags=["nuw", "nsw"]))
+        _connect(phis, [(b.block, [following, *registers])])
+        exits.append((b.block, registers))
+        b.cbranch(again if count is None else again & (following < count), head, done)
+    f.in_loop, f.budget, f.lanes = outer
+    b.position_at_end(done)
+    if not exits:
+        b.unreachable()
+        return []
+    _connect(_join(f, node.results), exits)
+    if not f.in_loop and not f.is_worker:
+        _pin_floats(f, node.results)
+    return [value for value in dead if value in held]
+
+
+def _enter_loop(f: Function, node: Node) -> None:
+    if not f.in_loop and not f.is_worker and not any(map(can_flag, within(node))):
+        f.frame.enter(UNWATCHED)
+        f.site, f.lanes = None, f.lanes.with_flags(Flags.IGNORED)
+    f.in_loop = True
+    if "trip_work" in node.attrs:
+        f.spend(node.operands[0] * min(node.attrs["trip_work"], _WORK_PER_POLL))  # type: ignore[operator, arg-type]
+        f.budget = None
+    elif f.budget is None and not f.is_worker:
+        f.budget = f.c.variable(_WORK_PER_POLL)
+        f.needs_gil = any(inner.op is CALL for inner in within(node))
+
+
+def _pin_floats(f: Function, values: Sequence[Value]) -> None:
+    """Keep LLVM from finishing a loop's arithmetic after its flags have been read."""
+    for value in values:
+        if isinstance(value.type, ScalarType) and value.type.dtype.char in "fd":
+            f.scalars[value] = f.lanes.wrap(fpflags.pin(f.c.b, f.scalars[value].raw), value.type.dtype)
+
+
+@lowers(CHECK)
+def _check(f: Function, node: Node) -> None:
+    leave_if(f, ~f.truth(node.operands[0]), node)
+
+
+@lowers(EXIT)
+def _exit(f: Function, node: Node) -> None:
+    leave(f, node)
+
+
+@lowers(POLL)
+def _poll(f: Function, node: Node) -> None:
+    if f.budget is None:
+        return
+    f.spend(_WORK_PER_TRIP)
+    budget = f.budget.get()
+    # An overflow in the estimates must not put the next poll off.
+    with f.c.when(f.c.wrap(f.c.b.icmp_unsigned(">", budget, I64(_WORK_PER_POLL))), likely=False):
+        f.budget.set(_WORK_PER_POLL)
+        leave_if(f, f.c.wrap(gil.poll_signals(f.c.b, f.arena)), node)
+        if not f.needs_gil:
+            gil.release_gil(f.c.b, f.arena)

@@ -1,0 +1,119 @@
+"""The function that Python calls: it checks the inputs, runs the graph, and gives its results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+
+from sot.backends.native import jit, kernels, sites
+from sot.backends.native.lowering import checks
+from sot.backends.native.lowering.control import write_region
+from sot.backends.native.lowering.exits import table_of
+from sot.backends.native.lowering.frames import Frame
+from sot.backends.native.lowering.function import Function, Program
+from sot.backends.native.lowering.memory import borrow
+from sot.backends.native.support import buffers, emit, gil, objects
+from sot.backends.native.support.code import Code, Expr, define
+from sot.backends.native.support.emit import I64, NULL, PTR
+from sot.ir.control import FOR, WHILE
+from sot.ir.graph import Graph, Node, Value
+from sot.ir.types import ArrayType, ScalarType
+from sot.ops.primitives import CALL, LOAD, STORE
+from sot.passes.aliases import Aliases, exposed_by
+from sot.passes.graphs import arrays_of, base_of, dtype_of
+from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+
+_MANY_NODES = 100
+
+
+def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool) -> jit.Unit:
+    module, aliases, opt = jit.new_module("graph"), Aliases(graph, inputs_overlap), _effort(graph)
+    kept = {array for node in graph.body.walk() for array in exposed_by(node)}
+    tags = _alias_tags(module, graph, aliases) if opt is jit.Opt.FULL else {}
+    with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
+        f = Function(Program(module, constants, aliases, kept, tags), c)
+        _read_inputs(f, graph, builtin_self, args, count)
+        if not inputs_overlap:
+            _divert_overlapping(f, graph, builtin_self, args, count)
+        f.open(Frame(c, builtin_self))
+        write_region(f, graph.body, lambda: c.ret(f.frame.finish(table_of(f, graph.body.results or ()))))
+        c.b.position_at_end(f.out_of_memory)
+        gil.acquire_gil(c.b, f.arena)
+        objects.raise_memory_error(c.b)
+        c.b.branch(f.failure)
+        c.b.position_at_end(f.failure)
+        buffers.close_arena(c.b, f.arena)
+        c.ret(c.null)
+    return jit.Unit(module, opt)
+
+
+def _is_slow(node: Node) -> bool:
+    """Whether it takes so long that the code around it hardly matters."""
+    if node.op is KERNEL:
+        return not kernels.is_tiny(node.attrs["kernel"])
+    return node.op in (CALL, PRODUCT, PARALLEL, FOR, WHILE)
+
+
+def _effort(graph: Graph) -> jit.Opt:
+    nodes = list(graph.body.walk())
+    loops = [node for node in nodes if node.op in (FOR, WHILE)]
+    if any(not any(map(_is_slow, loop.regions[0].nodes)) for loop in loops):
+        return jit.Opt.FULL
+    return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE
+
+
+def _read_inputs(f: Function, graph: Graph, builtin_self: Expr, args: Expr, count: Expr) -> None:
+    c, params = f.c, graph.body.params
+    mismatch, resume = c.b.append_basic_block("mismatch"), c.b.block
+    c.b.position_at_end(mismatch)
+    c.ret(objects.incref(c.b, emit.symbol(c.b, "_Py_NotImplementedStruct")))
+    c.b.position_at_end(resume)
+
+    def require(condition: Expr) -> None:
+        rest = c.b.append_basic_block()
+        c.b.cbranch(condition, rest, mismatch)
+        c.b.position_at_end(rest)
+
+    require(count.eq(len(params)))
+    given = {param: c.wrap(objects.argument(c.b, args, position)) for position, param in enumerate(params)}
+    for param, obj in given.items():
+        if isinstance(param.type, ScalarType):
+            f.scalars[param] = checks.scalar(f.lanes, obj, param, require)
+    memmap = c.wrap(objects.constant(c.b, builtin_self, sites.MEMMAP))
+    for param, obj in given.items():
+        if isinstance(param.type, ArrayType):
+            require(checks.has_layout(c, obj, f.words(checks.array_words(param.type, f.size)), memmap))
+        if not isinstance(param.type, ScalarType):
+            borrow(f, param, obj)
+
+
+def _divert_overlapping(f: Function, graph: Graph, builtin_self: Expr, args: Expr, count: Expr) -> None:
+    """The graph was optimised for inputs that do not overlap. Others go to code that was not."""
+    c: Code = f.c
+    written: list[tuple[Expr, int]] = []
+    others: list[tuple[Expr, int]] = []
+    for array in arrays_of(graph.body.params):
+        (written if array in f.program.aliases.written else others).append((f.objects[array], dtype_of(array).itemsize))
+    if written and len(written) + len(others) > 1:
+        with c.when(checks.any_overlap(c, written, others), likely=False):
+            careful = objects.constant(c.b, builtin_self, sites.OVERLAPPING)
+            c.ret(c.call("PyObject_Vectorcall", PTR, careful, args, count, NULL))
+
+
+def _alias_tags(module: ir.Module, graph: Graph, aliases: Aliases) -> dict[Value, Any]:
+    """A type for LLVM's alias analysis, for each set of arrays that may share memory."""
+    accessed = [array for node in graph.body.walk() if node.op in (LOAD, STORE) for array in arrays_of(node.operands)]
+    origins = {base: aliases.origins(base) for base in map(base_of, accessed)}
+    if aliases.inputs_overlap or any(aliases.is_foreign(each) for found in origins.values() for each in found):
+        return {}
+    classes: list[set[Value]] = []
+    for found in origins.values():
+        joined = found.union(*(each for each in classes if each & found))
+        classes = [*(each for each in classes if not each & found), joined]
+    root, tags = module.add_metadata(["arrays"]), {}
+    for number, members in enumerate(classes):
+        kind = module.add_metadata([f"array{number}", root, I64(0)])
+        tag = module.add_metadata([kind, kind, I64(0)])
+        tags.update({base: tag for base, found in origins.items() if found & members})
+    return tags

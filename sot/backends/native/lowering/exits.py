@@ -1,0 +1,87 @@
+"""Hands values to Python: at a side exit, a call, or the end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sot.backends.native.lowering import tables
+from sot.backends.native.lowering.function import Function
+from sot.backends.native.lowering.tables import HIDDEN, Entry
+from sot.backends.native.sites import is_object
+from sot.backends.native.support import arrays, objects, process
+from sot.backends.native.support.code import Expr
+from sot.ir.graph import UNDEFINED, Node, Operand, Value, type_of
+from sot.ir.types import ArrayType, ScalarType
+
+_PYTHON_NUMBERS = {bool: Entry.BOOL, int: Entry.INT, float: Entry.FLOAT, complex: Entry.COMPLEX}
+
+
+def table_of(f: Function, operands: Sequence[Operand]) -> Expr:
+    table = _Table(f)
+    for position, operand in enumerate(operands):
+        table.add(operand, position)
+    return f.words([len(operands), 8 * len(table.words), *table.words[tables.HEADER_WORDS :]], is_written=True)
+
+
+def leave(f: Function, node: Node, returned: Expr | None = None) -> None:
+    """Ends the block. With no snapshot, an exception must be set."""
+    if node.snapshot:
+        with f.scope():
+            table = table_of(f, node.snapshot.values)
+        f.frame.leave(f.program.constants.exits[node], table, f.c.null if returned is None else returned)
+    f.c.b.branch(f.failure)
+
+
+def leave_if(f: Function, condition: Expr, node: Node) -> None:
+    with f.c.when(condition, likely=False):
+        leave(f, node)
+
+
+class _Table:
+    def __init__(self, f: Function) -> None:
+        self.f = f
+        self.words: list[Any] = [0] * tables.HEADER_WORDS
+        self.starts: dict[Value, int] = {}
+
+    def add(self, operand: Operand, position: int) -> int:
+        """Gives where the entry starts, in bytes."""
+        is_known = isinstance(operand, Value) and operand in self.starts
+        kind, *rest = (Entry.AGAIN, self.starts[operand]) if is_known else self.entry(operand)  # type: ignore[index]
+        start = 8 * len(self.words)
+        self.words += [int(kind), 8 * (tables.PAYLOAD_WORD + len(rest)), position, *rest]
+        if isinstance(operand, Value):
+            self.starts[operand] = start
+        return start
+
+    def entry(self, operand: Any) -> Sequence[Any]:
+        f, declared = self.f, type_of(operand)
+        if operand is UNDEFINED:
+            return Entry.OBJECT, f.c.wrap(objects.none(f.c.b))
+        if is_object(operand):
+            return Entry.OBJECT, f.frame.constant(f.program.constants.held(operand))
+        if isinstance(declared, ScalarType):
+            return self.number(operand, declared)
+        if operand in f.objects:
+            return Entry.OBJECT, f.objects[operand]
+        if not isinstance(declared, ArrayType) or (operand in f.owners and operand not in f.data):
+            return Entry.HELD, f.owners[operand]
+        itemsize = declared.dtype.itemsize
+        if operand in f.data:
+            kind, payload = (Entry.WHOLE, f.owners[operand]) if operand in f.owners else (Entry.COPY, f.data[operand])
+            extent = declared.size * itemsize
+        else:
+            base, extent = f.located(operand)
+            kind, payload = Entry.VIEW, self.starts.get(base) or self.add(base, HIDDEN)  # type: ignore[assignment]
+        dtype = f.c.wrap(process.dtype_object(f.c.b, declared.dtype))
+        geometry = map(f.size, (*declared.shape, *(stride * itemsize for stride in declared.strides)))
+        return kind, payload, dtype, declared.ndim, f.size(extent), arrays.WRITEABLE * declared.writeable, *geometry
+
+    def number(self, operand: Operand, declared: ScalarType) -> Sequence[Any]:
+        f = self.f
+        value = int(operand) if isinstance(operand, int) else f.scalar(operand)
+        if declared.python:
+            return _PYTHON_NUMBERS[declared.python], value, *([0] * (declared.python is complex))
+        if declared.dtype.kind == "b":
+            return Entry.NUMPY_BOOL, value
+        return Entry.NUMPY, value, 0, f.c.wrap(process.type_object(f.c.b, declared.cls)), declared.dtype.itemsize

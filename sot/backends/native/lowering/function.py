@@ -1,0 +1,215 @@
+"""One native function under construction, and where each of the graph's values is in it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native.lanes import Flags, Lanes
+from sot.backends.native.lowering.frames import Frame
+from sot.backends.native.sites import Constants
+from sot.backends.native.support import emit
+from sot.backends.native.support.code import Code, Expr, Operand, Variable
+from sot.backends.native.support.emit import I1, I64, VOID
+from sot.ir import sizes
+from sot.ir.graph import Node, Op, Value
+from sot.ir.graph import Operand as GraphOperand
+from sot.ir.sizes import Condition, Derived, Size
+from sot.ir.types import DType
+from sot.ops import bodies
+from sot.ops.primitives import PART, index_map
+from sot.passes.aliases import Aliases
+from sot.passes.graphs import array_type, dtype_of, is_view, viewed
+from sot.passes.stages import converted
+
+_FEW_CONSTANT_WORDS = 6
+
+Lowering = Callable[["Function", Node], None]
+LOWERINGS: dict[object, Lowering] = {}
+
+
+def lowers(*ops: Op | object) -> Callable[[Lowering], Lowering]:
+    """Register for ops, or for a whole `Kind`."""
+
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(ops, lowering))
+        return lowering
+
+    return register
+
+
+@dataclass(frozen=True)
+class Program:
+    """What all functions of one graph share. `kept` are the arrays that have to be Python objects or owners."""
+
+    module: ir.Module
+    constants: Constants
+    aliases: Aliases
+    kept: set[Value]
+    alias_tags: dict[Value, Any]
+
+
+def offset_in_base(view: Node) -> Size:
+    """In bytes."""
+    base = array_type(viewed(view))
+    if view.op is PART:
+        return base.dtype.itemsize // 2 if view.attrs["name"] == "imag" else 0
+    starts = [axis.start * stride for axis, stride in zip(index_map(view) or (), base.strides, strict=False)]
+    return sum(starts) * base.dtype.itemsize
+
+
+class Function:
+    """An array has `data`, unless it is a view, which takes no code at all. It may have an owner, and an object."""
+
+    def __init__(self, program: Program, c: Code, arena: Expr | None = None) -> None:
+        self.program, self.c, self._arena = program, c, arena
+        self._frame: Frame | None = None
+        self.lanes = Lanes(c.b, flags=Flags.GUARDED)
+        self.scalars: dict[Value, bodies.Value] = {}
+        self.data: dict[Value, Expr] = {}
+        self.owners: dict[Value, Expr] = {}
+        self.objects: dict[Value, Expr] = {}
+        self.failure = c.b.append_basic_block("failure")  # An exception is set.
+        self.out_of_memory = c.b.append_basic_block("out_of_memory")
+        self.budget: Variable | None = None  # The work until the next poll, inside a loop that has polls.
+        self.in_loop = False
+        self.needs_gil = False  # Whether the outermost loop calls Python.
+        self.site: Node | None = None
+        self.stack_bytes = 0
+        self._sizes: dict[object, Operand] = {}
+        self._scratch: Any = None
+
+    def open(self, frame: Frame) -> None:
+        self._frame, self._arena = frame, frame.arena
+
+    @property
+    def frame(self) -> Frame:
+        assert self._frame is not None, "a worker cannot reach Python"
+        return self._frame
+
+    @property
+    def is_worker(self) -> bool:
+        return self._frame is None
+
+    @property
+    def arena(self) -> Expr:
+        assert self._arena is not None
+        return self._arena
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For code that what follows cannot count on having run."""
+        known = self._sizes
+        self._sizes = dict(known)
+        yield
+        self._sizes = known
+
+    def size(self, size: Any) -> Operand:
+        if isinstance(size, int):
+            return size
+        if size not in self._sizes:
+            total: Operand = 0
+            for monomial, factor in sizes.sorted_terms(size):
+                term: Operand = factor
+                for atom in monomial:
+                    term = self._atom(atom) if isinstance(term, int) and term == 1 else self._atom(atom) * term
+                total = term + total
+            self._sizes[size] = total
+        return self._sizes[size]
+
+    def _atom(self, atom: sizes.Atom) -> Expr:
+        if isinstance(atom, Value):
+            return self.c.wrap(self.scalars[atom].raw)
+        assert isinstance(atom, Derived)
+        if atom not in self._sizes:
+            self._sizes[atom] = _derived(self.c, atom.kind, self.c.wrap(self.size(atom.left)), self.size(atom.right))
+        return self.c.wrap(self._sizes[atom])
+
+    def scalar(self, operand: GraphOperand, dtype: DType | None = None) -> bodies.Value:
+        lanes = self.lanes
+        if isinstance(operand, Value):
+            value = replace(self.scalars[operand], lanes=lanes, uniform=True)
+        elif isinstance(operand, sizes.Expr):
+            value = replace(lanes.wrap(self.c.wrap(self.size(operand)), np.int64), uniform=True)
+        elif isinstance(operand, Condition):
+            size = self.c.wrap(self.size(operand.expr))
+            value = lanes.wrap(self.c.b.icmp_signed(operand.relation, size, I64(0)), np.bool_)
+        else:
+            number: Any = operand if dtype is None else converted(operand, dtype)
+            value = lanes.constant(number, dtype_of(number))
+        return value if dtype is None else bodies.cast(value, dtype)
+
+    def truth(self, operand: GraphOperand) -> Expr:
+        return self.c.wrap(self.scalar(operand).raw)
+
+    def located(self, array: Any) -> tuple[Value, Size]:
+        """The array with data of its own that it lies in, and how many bytes in."""
+        offset: Size = 0
+        while array not in self.data:
+            assert is_view(array.node)
+            array, offset = viewed(array.node), offset + offset_in_base(array.node)
+        return array, offset
+
+    def address(self, array: Any, elements: Any = 0) -> Expr:
+        base, offset = self.located(array)
+        return self.data[base] + self.size(offset + elements * dtype_of(array).itemsize)
+
+    def words(self, words: Sequence[Operand | bodies.Value], is_written: bool = False) -> Expr:
+        """A C array, which holds until the next one is made. A complex number spills into the following word."""
+        b, fixed = self.c.b, [word if isinstance(word, int) else 0 for word in words]
+        variable = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
+        if len(words) - len(variable) > _FEW_CONSTANT_WORDS or not variable:
+            content = struct.pack(f"{len(fixed)}q", *fixed)
+            name = f"words.{hashlib.sha256(content).hexdigest()[:24]}"
+            template = emit.private_global(b.module, name, emit.byte_array(content), constant=True)
+            template.align = 8
+            if not variable and not is_written:
+                return self.c.wrap(template)
+            emit.call(b, "llvm.memcpy.p0.p0.i64", VOID, self._room(len(words)), template, len(content), I1(False))
+        else:
+            variable = list(enumerate(words))[::-1]  # type: ignore[arg-type]
+        for position, word in variable:
+            place = self._room(len(words)) + 8 * position
+            self.lanes.store(word, place) if isinstance(word, bodies.Value) else place.store(word)
+        return self._room(len(words))
+
+    def _room(self, count: int) -> Expr:
+        if self._scratch is None:
+            self._scratch = emit.stack(self.c.b, I64)
+            self._scratch.operands = [I64(count)]
+        self._scratch.operands = [I64(max(count, self._scratch.operands[0].constant))]
+        return self.c.wrap(self._scratch)
+
+    def fail_if(self, condition: Expr) -> None:
+        with self.c.when(condition, likely=False):
+            self.c.b.branch(self.failure)
+
+    def spend(self, work: Size) -> None:
+        if self.budget is not None:
+            self.budget.set(self.budget.get() - self.size(work))
+
+
+def _derived(c: Code, kind: str, left: Expr, right: Operand) -> Expr:
+    if kind in ("min", "max"):
+        return (c.min if kind == "min" else c.max)(left, right)
+    if kind == "wrap":
+        return c.select(left < 0, left + right, left)
+    b = c.b
+    if isinstance(right, int) and right > 0 and right & (right - 1) == 0:
+        return left & (right - 1) if kind == "mod" else c.wrap(b.ashr(left, I64(right.bit_length() - 1)))
+    # The CPU traps on a divisor of 0, and may on one of -1.
+    divisor = c.wrap(right)
+    is_awkward = divisor.eq(0) | divisor.eq(-1)
+    safe = c.select(is_awkward, 1, divisor)
+    remainder = c.wrap(b.srem(left, safe))
+    is_rounded_up = remainder.ne(0) & (c.wrap(b.xor(remainder, safe)) < 0)
+    if kind == "mod":
+        return c.select(is_rounded_up, remainder + safe, remainder)
+    return c.select(is_awkward, left * divisor, c.wrap(b.sdiv(left, safe)) - is_rounded_up.to(I64))

@@ -1,0 +1,139 @@
+"""Allocations, views, single elements, and the calls of kernels and products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from sot.backends.native import kernels, products
+from sot.backends.native.lowering.exits import leave, table_of
+from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.support import arrays, blocks, buffers, emit, gil
+from sot.backends.native.support.code import Expr
+from sot.backends.native.support.emit import I1, I8, I64, VOID
+from sot.ir.graph import Kind, Node, Value
+from sot.ir.sizes import Size
+from sot.ops import primitives as p
+from sot.passes.costs import CYCLE, node_work
+from sot.passes.graphs import array_type, dtype_of, is_array
+from sot.passes.lowered import CONSTANT, KERNEL, PRODUCT
+
+_STACK_ARRAY_BYTES, _STACK_BYTES = 4 << 10, 48 << 10
+_WORK_WITHOUT_GIL = 300_000 * CYCLE
+_IMMORTAL = 1 << 60
+
+
+def borrow(f: Function, value: Value, obj: Expr) -> None:
+    """Bind an object that outlives the call. Where it needs an owner, that is a stand-in which never dies."""
+    f.objects[value] = obj
+    if is_array(value):
+        f.data[value] = f.c.wrap(arrays.data(f.c.b, obj))
+    if value in f.program.kept or not is_array(value):
+        f.owners[value] = owner = f.c.stack(I64, 2)
+        owner[blocks.COUNT], owner[blocks.OBJECT] = _IMMORTAL, obj
+
+
+def before_long_work(f: Function, work: Size) -> None:
+    f.spend(work)
+    if not f.is_worker and (is_long := f.size(work) >= _WORK_WITHOUT_GIL) is not False:
+        with f.c.when(is_long):
+            gil.release_gil(f.c.b, f.arena)
+
+
+@lowers(CONSTANT)
+def _constant(f: Function, node: Node) -> None:
+    borrow(f, node.result, f.frame.constant(f.program.constants.of_node[node]))
+
+
+@lowers(p.EMPTY, p.ZEROS)
+def _allocate(f: Function, node: Node) -> None:
+    c, array, declared = f.c, node.result, array_type(node.result)
+    nbytes = declared.size * declared.dtype.itemsize
+    is_small = isinstance(nbytes, int) and 0 <= nbytes <= min(_STACK_ARRAY_BYTES, _STACK_BYTES - f.stack_bytes)
+    if is_small and array not in f.program.aliases.escaping:
+        assert isinstance(nbytes, int)
+        slot = emit.stack(c.b, ir.ArrayType(I8, max(nbytes, 1)))
+        slot.align = 64 if nbytes >= 64 else 16
+        f.data[array], f.stack_bytes = c.wrap(slot), f.stack_bytes + nbytes
+        if node.op is p.ZEROS:
+            c.call("llvm.memset.p0.i64", VOID, slot, I8(0), nbytes, I1(False))
+        return
+    count = buffers.byte_count(c.b, declared.dtype.itemsize, [f.size(size) for size in declared.shape])
+    f.owners[array] = owner = c.wrap(buffers.allocate(c.b, f.arena, count, zeroed=node.op is p.ZEROS))
+    with c.when(owner.is_null, likely=False):
+        leave(f, node) if node.snapshot else c.b.branch(f.out_of_memory)
+    f.data[array] = c.wrap(buffers.memory(c.b, owner))
+    f.spend(node_work(node))
+
+
+@lowers(Kind.VIEW)
+def _view(f: Function, node: Node) -> None:
+    if not is_array(node.result):
+        f.scalars[node.result] = getattr(f.scalar(node.operands[0]), node.attrs["name"])
+    elif node.result in f.program.kept:
+        owner = f.frame.hold_first(table_of(f, node.results))
+        f.fail_if(owner.is_null)
+        f.owners[node.result] = owner
+
+
+def _element(f: Function, array: Any, index: Sequence[Any]) -> Expr:
+    offset: Size = sum(at * stride for at, stride in zip(index, array_type(array).strides, strict=True))
+    return f.address(array, offset)
+
+
+def _tag(f: Function, array: Any, first: int) -> None:
+    """Tell LLVM which memory the loads and stores from this position of the block on may touch."""
+    if (tag := f.program.alias_tags.get(f.located(array)[0])) is not None:
+        for instruction in f.c.b.block.instructions[first:]:
+            if isinstance(instruction, ir.LoadInstr | ir.StoreInstr):
+                instruction.set_metadata("tbaa", tag)
+
+
+@lowers(p.LOAD)
+def _load(f: Function, node: Node) -> None:
+    array, *index = node.operands
+    address, first = _element(f, array, index), len(f.c.b.block.instructions)
+    f.scalars[node.result] = f.lanes.load(address, dtype_of(array))
+    _tag(f, array, first)
+
+
+@lowers(p.STORE)
+def _store(f: Function, node: Node) -> None:
+    array, operand, *index = node.operands
+    value, address = f.scalar(operand, dtype_of(array)), _element(f, array, index)
+    first = len(f.c.b.block.instructions)
+    f.lanes.store(value, address)
+    _tag(f, array, first)
+
+
+@lowers(KERNEL)
+def _kernel(f: Function, node: Node) -> None:
+    kernel, operands = node.attrs["kernel"], iter(node.operands)
+    arguments = [
+        f.address(next(operands), next(operands)) if dtype is None else f.scalar(next(operands)).raw
+        for dtype in kernel.parameters
+    ]
+    f.spend(node_work(node)) if f.in_loop else before_long_work(f, node_work(node))
+    kernels.call_kernel(f.lanes, kernel, arguments)
+
+
+@lowers(PRODUCT)
+def _product(f: Function, node: Node) -> None:
+    out, left, _ = map(array_type, node.operands)
+    batch = out.shape[:-2]
+
+    def matrix(array: Any) -> products.Matrix:
+        declared = array_type(array)
+        strides = [
+            0 if size == 1 else stride for size, stride in zip(declared.shape[:-2], declared.strides, strict=False)
+        ]
+        strides = [0] * (len(batch) - len(strides)) + strides
+        return products.Matrix(f.address(array), *map(f.size, declared.strides[-2:]), list(map(f.size, strides)))  # type: ignore[call-arg, arg-type]
+
+    before_long_work(f, node_work(node))
+    sizes = map(f.size, (*out.shape[-2:], left.shape[-1]))
+    succeeded = products.matmul(f.c.b, out.dtype, *map(matrix, node.operands), *sizes, list(map(f.size, batch)))  # type: ignore[call-arg, arg-type]
+    with f.c.when(~f.c.wrap(succeeded), likely=False):
+        f.c.b.branch(f.out_of_memory)

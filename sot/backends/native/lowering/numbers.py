@@ -1,0 +1,71 @@
+"""Operations on Python's numbers and NumPy's scalars."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sot.backends.native.lowering.exits import leave_if
+from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.sites import is_object
+from sot.backends.native.support import blocks, objects
+from sot.backends.native.support.code import Expr
+from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Value
+from sot.ir.sizes import INT_MAX, INT_MIN
+from sot.ir.types import INT
+from sot.ops import bodies, numbers
+from sot.ops import primitives as p
+from sot.passes.graphs import dtype_of
+
+
+@lowers(Kind.NUMBER)
+def _python_number(f: Function, node: Node) -> None:
+    value, failed = numbers.apply(node.op.function, [f.scalar(operand) for operand in node.operands])
+    result = node.result
+    if node.snapshot:
+        if result.type == INT and (result.low > INT_MIN or result.high < INT_MAX):
+            outside = (value < max(result.low, INT_MIN)) | (value > min(result.high, INT_MAX))
+            failed = outside if failed is None else failed | outside
+        if failed is not None:
+            leave_if(f, f.c.wrap(failed.raw), node)
+    f.scalars[result] = value
+
+
+@lowers(p.UNWRAP)
+def _unwrap(f: Function, node: Node) -> None:
+    f.scalars[node.result] = value = f.scalar(node.operands[0], dtype_of(node.result))
+    if node.snapshot and dtype_of(node.operands[0]) == np.uint64:
+        leave_if(f, f.c.wrap((value < 0).raw), node)
+
+
+def _identity(f: Function, operand: Operand) -> Expr:
+    """Its object, or its owner while it has none: a later object would belong to that owner alone."""
+    c = f.c
+    if is_object(operand):
+        return f.frame.constant(f.program.constants.held(operand))
+    identity = c.variable(c.wrap(objects.none(c.b)))
+    if operand is not UNDEFINED:
+        assert isinstance(operand, Value)
+        owner = f.owners[operand]
+        with c.when(~owner.is_null):
+            identity.set(c.select(owner[blocks.OBJECT].is_null, owner, owner[blocks.OBJECT]))
+    return identity.get()
+
+
+@lowers(p.SAME)
+def _same(f: Function, node: Node) -> None:
+    first, second = (_identity(f, operand) for operand in node.operands)
+    f.scalars[node.result] = f.lanes.wrap(first.eq(second), np.bool_)
+
+
+@lowers(Kind.ELEMENTWISE)
+def _numpy_scalar(f: Function, node: Node) -> None:
+    dtype = dtype_of(node.result)
+    if node.op is p.CAST:
+        value = f.scalar(node.operands[0], dtype)
+    elif node.op is p.WHERE:
+        mask, yes, no = node.operands
+        value = f.lanes.select(f.scalar(mask), f.scalar(yes, dtype), f.scalar(no, dtype))
+    else:
+        inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.attrs["loop"], strict=True)]
+        value = (bodies.apply_operator if node.attrs.get("scalar_rules") else bodies.apply)(node.op.function, inputs)
+    f.scalars[node.result] = value

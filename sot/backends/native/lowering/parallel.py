@@ -1,0 +1,61 @@
+"""A parallel loop's body as a function of its own, which the pool runs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sot.backends.native.lowering.control import write_region
+from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.memory import before_long_work
+from sot.backends.native.support import buffers, pool
+from sot.backends.native.support.code import Field, define
+from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.ir.graph import Node, Value
+from sot.ops.primitives import EMPTY, ZEROS
+from sot.passes.graphs import dtype_of, free_values, is_array
+from sot.passes.lowered import PARALLEL
+
+_OUT_OF_MEMORY = Field(0)
+_SLOT_BYTES = 16
+
+
+@lowers(PARALLEL)
+def _parallel(f: Function, node: Node) -> None:
+    c, (body,) = f.c, node.regions
+    captured = [value for value in free_values(body.nodes) if value not in body.params]
+    shared = c.stack(I64, 2 * (len(captured) + 1))
+    shared[_OUT_OF_MEMORY] = 0
+    for position, value in enumerate(captured, 1):
+        slot = shared + position * _SLOT_BYTES
+        slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
+    name = f"_trips{f.program.constants.numbers[node]}"
+    _write_trips(f, node, name, captured)
+    before_long_work(f, node.attrs["work"])
+    pool.parallel_for(c.b, f.program.module.get_global(name), shared, *map(f.size, node.operands))
+    with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
+        c.b.branch(f.out_of_memory)
+
+
+def _write_trips(outer: Function, node: Node, name: str, captured: list[Value]) -> None:
+    (body,) = node.regions
+    with define(outer.program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
+        allocates = any(inner.op in (EMPTY, ZEROS) for inner in body.walk())
+        arena = c.wrap(buffers.open_arena(c.b)) if allocates else None
+        f = Function(outer.program, c, arena)
+        f.in_loop, f.lanes = True, f.lanes.with_flags(outer.lanes.flags)
+        for position, value in enumerate(captured, 1):
+            slot = shared + position * _SLOT_BYTES
+            if is_array(value):
+                f.data[value] = slot.load(PTR)
+            else:
+                f.scalars[value] = f.lanes.load(slot, dtype_of(value))
+        with c.range(begin, end) as trip:
+            f.scalars[body.params[0]] = f.lanes.wrap(trip, np.int64)
+            write_region(f, body, lambda: None)
+        c.b.branch(f.failure)
+        c.b.position_at_end(f.out_of_memory)
+        shared.atomic_store(_OUT_OF_MEMORY, 1)
+        c.b.branch(f.failure)
+        c.b.position_at_end(f.failure)
+        if arena is not None:
+            buffers.close_arena(c.b, arena)

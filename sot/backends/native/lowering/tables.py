@@ -1,0 +1,138 @@
+"""Turns values into Python objects by a table, so that an exit or a call takes little code of its own.
+
+A table is a row of words: how many objects it gives, where it ends, and then its entries.
+"""
+
+from __future__ import annotations
+
+import enum
+
+from llvmlite import ir
+
+from sot.backends.native.support import arrays, blocks, buffers, emit, layout, objects, process
+from sot.backends.native.support.code import Code, Expr, Field, Routines, define
+from sot.backends.native.support.emit import F64, I8, I32, I64, PTR
+
+
+class Entry(enum.IntEnum):
+    """What an entry's payload is."""
+
+    OBJECT = enum.auto()  # A borrowed object.
+    AGAIN = enum.auto()  # Where an earlier entry starts.
+    HELD = enum.auto()  # The owner of an object, or NULL for None.
+    WHOLE = enum.auto()  # The owner of an array, which may have no object yet, or NULL for None.
+    COPY = enum.auto()  # The data of an array on the stack.
+    VIEW = enum.auto()  # Where its base's entry starts.
+    BOOL = enum.auto()
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    COMPLEX = enum.auto()
+    NUMPY_BOOL = enum.auto()
+    NUMPY = enum.auto()  # A NumPy scalar, in two words. Its class and its size follow.
+
+
+HIDDEN = -1  # In place of a position: the object is only some view's base.
+HEADER_WORDS, PAYLOAD_WORD = 2, 3
+_COUNT, _END = Field(0), Field(8)
+_KIND, _BYTES, _POSITION, _PAYLOAD = Field(0), Field(8), Field(16), Field(24)
+_OBJECT = Field(24, PTR)  # It takes the payload's place.
+_CLASS, _ITEMSIZE = Field(40, PTR), Field(48)
+# An array's entry goes on with these, then its sizes, then its strides in bytes.
+_DTYPE, _RANK, _EXTENT, _FLAGS = Field(32, PTR), Field(40), Field(48), Field(56)
+_GEOMETRY = 64
+
+
+def box(b: ir.IRBuilder, arena: ir.Value, table: ir.Value) -> Expr:
+    """A new tuple, or NULL. It takes the GIL."""
+    return Expr(b, _ROUTINES.call(b, "box", PTR, arena, table))
+
+
+def _geometry(entry: Expr) -> tuple[Expr, Expr, Expr]:
+    return entry[_DTYPE], entry[_RANK].to(I32), entry + _GEOMETRY
+
+
+def _write_one(module: ir.Module) -> None:
+    with define(module, "_object", PTR, PTR, PTR, PTR, inline=True) as (c, (arena, table, entry)):
+        b, kind, payload, pointer = c.b, entry[_KIND], entry[_PAYLOAD], entry[_OBJECT]
+        number = entry + _PAYLOAD.offset
+
+        def give(obj: ir.Value) -> None:
+            c.ret(objects.incref(b, obj))
+
+        def whole(owner: Expr) -> Expr:
+            return c.wrap(arrays.ROUTINES.call(b, "owning_array", PTR, owner, *_geometry(entry), entry[_EXTENT]))
+
+        with c.when(kind.eq(Entry.HELD) | kind.eq(Entry.WHOLE)):
+            with c.when(pointer.is_null):
+                give(objects.none(b))
+            with c.when(kind.eq(Entry.WHOLE)):
+                c.ret(whole(pointer))
+            give(pointer[blocks.OBJECT])
+        with c.when(kind.eq(Entry.OBJECT)):
+            give(pointer)
+        with c.when(kind.eq(Entry.AGAIN)):
+            give((table + payload)[_OBJECT])
+        with c.when(kind.eq(Entry.VIEW)):
+            base = (table + payload)[_OBJECT]
+            data, flags = base[layout.ARRAY_DATA] + entry[_EXTENT], entry[_FLAGS].to(I32)
+            c.ret(arrays.ROUTINES.call(b, "view_array", PTR, base, *_geometry(entry), data, flags))
+        with c.when(kind.eq(Entry.COPY)):
+            owner = c.wrap(buffers.allocate(b, arena, entry[_EXTENT]))
+            with c.when(owner.is_null):
+                c.ret(c.call("PyErr_NoMemory", PTR))
+            c.call("memcpy", PTR, buffers.memory(b, owner), pointer, entry[_EXTENT])
+            array = whole(owner)
+            buffers.release(b, arena, owner)
+            c.ret(array)
+        _write_numbers(c, kind, entry, number)
+
+
+def _write_numbers(c: Code, kind: Expr, entry: Expr, number: Expr) -> None:
+    b, is_true = c.b, number.load(I8).ne(0)
+    with c.when(kind.eq(Entry.INT)):
+        c.ret(c.call("PyLong_FromLongLong", PTR, number.load(I64)))
+    with c.when(kind.eq(Entry.FLOAT)):
+        c.ret(c.call("PyFloat_FromDouble", PTR, number.load(F64)))
+    with c.when(kind.eq(Entry.BOOL)):
+        c.ret(c.call("PyBool_FromLong", PTR, is_true.to(I64)))
+    with c.when(kind.eq(Entry.COMPLEX)):
+        c.ret(c.call("PyComplex_FromDoubles", PTR, number.load(F64), (number + 8).load(F64)))
+    with c.when(kind.eq(Entry.NUMPY_BOOL)):
+        c.ret(objects.incref(b, b.select(is_true, process.numpy_bool(b, True), process.numpy_bool(b, False))))
+    scalar = c.call("PyType_GenericAlloc", PTR, entry[_CLASS], 0)
+    with c.when(~scalar.is_null):
+        c.call("memcpy", PTR, scalar + layout.SCALAR_VALUE, number, entry[_ITEMSIZE])
+    c.ret(scalar)
+
+
+def _write(module: ir.Module) -> None:
+    _write_one(module)
+    with define(module, "box", PTR, PTR, PTR) as (c, (arena, table)):
+        with c.when(~arena[blocks.ARENA_THREAD_STATE].is_null):
+            buffers.ROUTINES.call(c.b, "acquire_gil", emit.VOID, arena)
+        packed = c.variable(c.call("PyTuple_New", PTR, table[_COUNT]))
+        items, end = packed.get(), c.variable(8 * HEADER_WORDS)
+        c.return_if(items.is_null, c.null)
+        with c.loop() as making:
+            making.leave_if(end.get() >= table[_END])
+            entry = table + end.get()
+            entry[_OBJECT] = made = c.call("_object", PTR, arena, table, entry)
+            with c.when(made.is_null, likely=False):
+                packed.set(c.null)
+            making.leave_if(made.is_null)
+            with c.when(entry[_POSITION].ne(HIDDEN)):
+                (items + layout.TUPLE_ITEMS + entry[_POSITION] * 8).store(made)
+            end.set(end.get() + entry[_BYTES])
+        cursor = c.variable(8 * HEADER_WORDS)
+        with c.loop() as dropping:
+            dropping.leave_if(cursor.get() >= end.get())
+            entry = table + cursor.get()
+            with c.when(entry[_POSITION].eq(HIDDEN)):
+                objects.decref(c.b, entry[_OBJECT])
+            cursor.set(cursor.get() + entry[_BYTES])
+        with c.when(packed.get().is_null, likely=False):
+            objects.decref(c.b, items)
+        c.ret(packed.get())
+
+
+_ROUTINES = Routines(_write)

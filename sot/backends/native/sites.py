@@ -1,0 +1,157 @@
+"""The Python side of a compiled graph: what its code calls to warn, to leave, and to have NumPy run a node."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sot.backends import numpy as numpy_backend
+from sot.backends.native.support import fpflags, process
+from sot.ir.control import POLL
+from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit
+from sot.ir.sizes import INT_MAX, INT_MIN
+from sot.ops import bodies
+from sot.ops import primitives as p
+from sot.ops.frames import call_from
+from sot.passes.graphs import dtype_of, within
+from sot.passes.lowered import CONSTANT, PRODUCT, Replay
+
+WARN, OVERLAPPING, MEMMAP = range(3)
+
+_LIKELY_SOURCES = {
+    fpflags.DIVIDE: ("divide", "log", "log2", "log10", "log1p", "reciprocal", "floor_divide", "remainder", "power"),
+    fpflags.OVERFLOW: ("exp", "exp2", "expm1", "power", "sinh", "cosh", "square", "multiply"),
+    fpflags.INVALID: ("sqrt", "log", "log2", "log10", "arcsin", "arccos", "power", "divide", "subtract", "multiply"),
+}
+
+
+def is_object(operand: Operand) -> bool:
+    """Whether it is a constant that native code cannot hold as a number."""
+    return isinstance(operand, Held) or (type(operand) is int and not INT_MIN <= operand <= INT_MAX)
+
+
+def can_flag(node: Node) -> bool:
+    """Whether the node itself may raise a floating-point flag that NumPy would warn of."""
+    op = node.op
+    if "sources" in node.attrs:
+        return any(map(can_flag, node.attrs["sources"]))
+    if op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY) or op in (p.LOAD, p.STORE):
+        return False
+    dtype = dtype_of(node.operands[0] if op.writes else node.result)
+    if op is PRODUCT:
+        return dtype.kind in "fc"
+    function = op.function or node.attrs.get("combine")
+    loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))
+    if function and bodies.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
+        return True
+    return any(bodies.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
+
+
+class _Replayed:
+    """A graph that NumPy runs. Many never do, so it is compiled when first called."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @functools.cached_property
+    def run(self) -> Callable[..., tuple[Any, ...]]:
+        return numpy_backend.compile_graph(self.graph)
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        return self.run(*inputs)
+
+
+class Exit:
+    """Gives the exception with which a graph leaves at a node."""
+
+    def __init__(self, node: Node) -> None:
+        assert node.snapshot is not None
+        state = node.snapshot.state
+        self.replay = _Replayed(state.graph) if isinstance(state, Replay) else None
+        self.state = state.state if isinstance(state, Replay) else state
+        self.has_run = node.op is POLL or (node.op is p.CALL and node.has_effect and "replays" not in node.attrs)
+
+    def __call__(self, values: tuple[Any, ...], error: BaseException | None, returned: object) -> BaseException:
+        if error is not None and not self.has_run and not isinstance(error, Exception):
+            return error
+        if self.replay:
+            values = self.replay(*values)
+        if not self.has_run:
+            return SideExit(self.state, values)
+        if error is None:
+            return SideExit(self.state, values, Outcome.RETURNED, returned)
+        return SideExit(self.state, values, Outcome.RAISED, error)
+
+
+def _name_in_warnings(node: Node) -> str:
+    if node.op is PRODUCT or "name" in node.attrs:
+        return "matmul"
+    if node.op.kind is Kind.REDUCE:
+        return "reduce" if "axes" in node.attrs else "accumulate"
+    function = node.op.function or node.attrs.get("combine")
+    return "scalar " * bool(node.attrs.get("scalar_rules")) + function.__name__ if function else "cast"
+
+
+def _warn(nodes: list[Node], code: int) -> None:
+    """A kernel does not say which of its operations raised the flag, so name the likeliest."""
+    site, flag = divmod(code, 16)
+    sources = [source for node in within(nodes[site]) for source in node.attrs.get("sources", [node])]
+    suspects = [node for node in sources if can_flag(node)]
+    loud = [node for node in suspects if not node.attrs.get("quiet")]
+    if suspects and not loud:
+        return
+    likely = _LIKELY_SOURCES[flag]
+    node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))
+    give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+    address = process.numpy_api_address("PyUFunc_GiveFloatingpointErrors")
+    call_from(node.location)(give(address), _name_in_warnings(node).encode(), flag)
+
+
+class Constants:
+    """The objects that a graph's code names by position. Graphs with equal keys number them alike."""
+
+    def __init__(self, graph: Graph, overlapping: Callable[..., Any] | None) -> None:
+        nodes = list(graph.body.walk())
+        self.numbers = {node: number for number, node in enumerate(nodes)}
+        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap]
+        self.exits: dict[Node, int] = {}
+        self.of_node: dict[Node, int] = {}
+        self._held: dict[int, int] = {}
+        for node in nodes:
+            if node.snapshot:
+                self.exits[node] = self._add(Exit(node))
+            if node.op is p.CALL:
+                replays = node.attrs.get("replays")
+                self.of_node[node] = self._add(_Replayed(replays) if replays else _from_its_line(node))
+            elif node.op is CONSTANT:
+                self.of_node[node] = self._add(node.attrs["data"])
+
+    def _add(self, obj: object) -> int:
+        self.objects.append(obj)
+        return len(self.objects) - 1
+
+    def held(self, operand: Operand) -> int:
+        """Writing a graph's key asks for each of these, in order."""
+        obj = operand.value if isinstance(operand, Held) else operand
+        if id(obj) not in self._held:
+            self._held[id(obj)] = self._add(obj)
+        return self._held[id(obj)]
+
+
+def _from_its_line(node: Node) -> Callable[..., Any]:
+    """The call's function, made from a frame at the user's line unless it has one there already."""
+    function: Callable[..., Any] = node.attrs["function"]
+    code, where = getattr(function, "__code__", None), node.location
+    if where is None or node.attrs.get("frameless"):
+        return function
+    if code is not None and (code.co_filename, code.co_firstlineno, code.co_name) == (
+        where.filename,
+        where.line,
+        where.function,
+    ):
+        return function
+    return functools.partial(call_from(where), function)

@@ -1,0 +1,53 @@
+"""Rewrites a graph of primitives into one of kernels, scalar operations, products and calls."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from sot.ir.graph import Graph
+from sot.ir.types import DType
+from sot.passes.aliases import Aliases
+from sot.passes.blocking import divide_into_blocks
+from sot.passes.dead_code import remove_dead_code
+from sot.passes.expansion import expand
+from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
+from sot.passes.fusion import fuse
+from sot.passes.graphs import clone_graph, entry_facts
+from sot.passes.hoisting import hoist_invariants
+from sot.passes.kernels import seal_kernels
+from sot.passes.merging import merge_siblings
+from sot.passes.polls import drop_needless_polls
+from sot.passes.runs import allocate_late, rewrite_runs
+from sot.passes.selections import predicate_selections
+from sot.passes.sharing import share_values
+
+__all__ = ["optimise"]
+
+
+def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bool = False) -> Graph:
+    """A new graph. `supports` says which dtypes native code can compute with.
+
+    Unless `inputs_overlap`, it is right only where no input that is written shares memory with another.
+    """
+    graph = clone_graph(graph)
+    is_native = functools.partial(has_native_code, supports=supports)
+
+    def aliases() -> Aliases:
+        remove_dead_code(graph)
+        return Aliases(graph, inputs_overlap)
+
+    share_values(graph, aliases())
+    hoist_invariants(graph, aliases())
+    predicate_selections(graph, is_native)
+    call_numpy_for_the_rest(graph.body, is_native)
+    expand(graph.body)
+    fuse(graph, aliases())
+    rewrite_runs(graph, aliases(), merge_siblings)
+    rewrite_runs(graph, aliases(), divide_into_blocks)
+    remove_dead_code(graph)
+    allocate_late(graph.body)
+    seal_kernels(graph.body, entry_facts(graph))
+    drop_needless_polls(graph.body, entry_facts(graph))
+    remove_dead_code(graph)
+    return graph

@@ -1,0 +1,39 @@
+"""What a loop nest costs, in sixty-fourths of a cycle."""
+
+from __future__ import annotations
+
+from sot.ir.graph import Node
+from sot.ir.sizes import Size, product
+from sot.ops.primitives import ZEROS
+from sot.passes.graphs import dtype_of, shape_of
+from sot.passes.lowered import PRODUCT
+from sot.passes.nests import Nest, coefficient, step_cost
+
+CYCLE = 64
+_VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
+_INSTRUCTIONS_PER_CYCLE = 2.5
+_ACCESS_INSTRUCTIONS = 2
+
+
+def point_cost(nest: Nest) -> int:
+    widest = max(step.dtype.itemsize for step in nest.steps)
+    accesses = nest.reads + nest.targets
+    instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
+    last = nest.axes[-1].symbol if nest.axes else None
+    apart = sum(bool(ref.indirect) or bool(last and coefficient(ref.offset, last) not in (0, 1)) for ref in accesses)
+    return max(1, round(CYCLE * (instructions * widest / _VECTOR_BYTES / _INSTRUCTIONS_PER_CYCLE + apart)))
+
+
+def work(nest: Nest) -> Size:
+    return product([axis.size for axis in nest.axes]) * point_cost(nest)
+
+
+def node_work(node: Node) -> Size:
+    """Leaving aside its regions, unless it is a parallel loop."""
+    if node.op is PRODUCT:
+        out, left, _ = node.operands
+        return product([*shape_of(out), shape_of(left)[-1]]) * dtype_of(out).itemsize
+    if node.op is ZEROS:
+        return product(shape_of(node.result)) * dtype_of(node.result).itemsize * 4
+    known: Size = node.attrs.get("work", 2 * CYCLE)
+    return known

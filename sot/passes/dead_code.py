@@ -1,0 +1,94 @@
+"""Drops nodes and carried values that nothing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from sot.ir.control import FOR, IF, WHILE
+from sot.ir.graph import Graph, Node, Operand, Region, Value, values_in_type
+from sot.passes.graphs import values_of
+
+T = TypeVar("T")
+
+
+def remove_dead_code(graph: Graph) -> None:
+    liveness = _Liveness(graph)
+    liveness.sweep(graph.body)
+
+
+def _carried(node: Node, position: int) -> list[Operand]:
+    """All that stands at one position of a loop's or a branch's results."""
+    skipped = node.op is not IF
+    linked: list[Operand] = [node.results[position]]
+    linked += [region.results[position + skipped] for region in node.regions if region.results is not None]
+    if skipped:
+        linked += [node.operands[position + (node.op is FOR)], node.regions[0].params[position + 1]]
+    return linked
+
+
+class _Liveness:
+    def __init__(self, graph: Graph) -> None:
+        self.values: set[Value] = set()
+        self.nodes: set[Node] = set()
+        self.parents: dict[Node, Node] = {}
+        self.slots: dict[Value, tuple[Node, int]] = {}
+        self.waiting = list(values_of(graph.body.results or ()))
+        nodes = list(graph.body.walk())
+        for node in nodes:
+            for region in node.regions:
+                self.parents.update(dict.fromkeys(region.nodes, node))
+                for values in (node.results, region.params[1:]):
+                    self.slots.update((value, (node, position)) for position, value in enumerate(values))
+        for node in nodes:
+            if node.op is WHILE or node.has_effect or (node.snapshot and not node.regions) or "nesting" in node.attrs:
+                self.keep(node)
+        while self.waiting:
+            self.visit(self.waiting.pop())
+
+    def need(self, operands: Iterable[Operand]) -> None:
+        self.waiting += values_of(operands)
+
+    def keep(self, node: Node | None) -> None:
+        while node is not None and node not in self.nodes:
+            self.nodes.add(node)
+            if node.op in (IF, FOR, WHILE):
+                self.need(node.operands[: node.op is not WHILE])
+                self.need((node.regions[0].results or ())[: node.op is not IF])
+            else:
+                self.waiting += node.uses()
+            node = self.parents.get(node)
+
+    def visit(self, value: Value) -> None:
+        if value in self.values:
+            return
+        self.values.add(value)
+        self.waiting += values_in_type(value.type)
+        if value in self.slots:
+            node, position = self.slots[value]
+            self.keep(node)
+            self.need(_carried(node, position))
+        else:
+            self.keep(value.node)
+
+    def sweep(self, region: Region) -> None:
+        region.nodes = [node for node in region.nodes if node in self.nodes]
+        for node in region.nodes:
+            if node.op in (IF, FOR, WHILE):
+                self.narrow(node)
+            for inner in node.regions:
+                self.sweep(inner)
+
+    def narrow(self, node: Node) -> None:
+        is_live = [result in self.values for result in node.results]
+
+        def kept(items: Sequence[T]) -> tuple[T, ...]:
+            fixed = len(items) - len(is_live)
+            return (*items[:fixed], *(item for item, live in zip(items[fixed:], is_live, strict=True) if live))
+
+        node.results, node.snapshot = kept(node.results), None
+        if node.op is not IF:
+            node.operands = kept(node.operands)
+            node.regions[0].params = kept(node.regions[0].params)
+        for region in node.regions:
+            region.results = None if region.results is None else kept(region.results)

@@ -1,0 +1,65 @@
+"""Decides which nodes have native code, and hands the others to NumPy as calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sot.ir.graph import Graph, Kind, Node, Region, Value, as_operand, type_of, values_in_type
+from sot.ir.sizes import INT_MAX, INT_MIN
+from sot.ir.types import DType, ObjectType
+from sot.ops import bodies, numbers
+from sot.ops import primitives as p
+from sot.passes.graphs import dtype_of, free_values
+
+_MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
+_SIMPLE_OPS = (p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
+_CREATING_OPS = (p.EMPTY, p.ZEROS, p.LITERAL, p.CONCATENATE)
+_CHECKING_OPS = (p.UNWRAP, p.GATHER, p.SCATTER, p.EMPTY, p.ZEROS, p.LOAD, p.STORE)
+
+
+def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
+    op = node.op
+    if op.kind in (Kind.CONTROL, Kind.CALL, Kind.VIEW) or op is p.SAME:
+        return True
+    types: list[Any] = [*map(type_of, node.operands), *(result.type for result in node.results)]
+    if any(isinstance(each, ObjectType) or not supports(each.dtype) for each in types):
+        return False
+    if any(type(operand) is int and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
+        return False
+    if op.kind is Kind.NUMBER and op is not p.UNWRAP:
+        *given, result = (each.python for each in types)
+        return result is not None and not node.attrs and numbers.result_type(op.function, given) is result
+    if node.snapshot and op not in _CHECKING_OPS:  # It is to fail wherever NumPy would raise.
+        return False
+    if op is p.SCATTER and node.attrs.get("combine"):
+        return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
+    if op in _SIMPLE_OPS or op in _CREATING_OPS:
+        return True
+    if not isinstance(op.function, np.ufunc):
+        return False
+    loop = node.attrs.get("loop") or [dtype_of(node.result)] * 2
+    return all(map(supports, loop)) and bodies.has_body(op.function, loop)
+
+
+def call_numpy_for_the_rest(region: Region, is_native: Callable[[Node], bool]) -> None:
+    for position, node in enumerate(region.nodes):
+        if not is_native(node):
+            region.nodes[position] = _as_call(node)
+        for inner in node.regions:
+            call_numpy_for_the_rest(inner, is_native)
+
+
+def _as_call(node: Node) -> Node:
+    """A call whose `replays` is a graph of just that node."""
+    twins = tuple(Value(result.type, result.low, result.high) for result in node.results)
+    alone = Node(node.op, node.operands, twins, node.attrs, location=node.location)
+    sizes = [size for result in twins for size in values_in_type(result.type)]
+    params = tuple(dict.fromkeys([*sizes, *free_values([alone])]))
+    graph = Graph(node.op.name, Region(params, [alone], tuple(map(as_operand, twins))))
+    attrs: dict[str, Any] = {"replays": graph, "name": node.op.name, "nesting": tuple(range(len(twins)))}
+    if node.op.writes:
+        attrs |= {"effectful": True, "writes": (params.index(node.operands[0]),)}  # type: ignore[arg-type]
+    return Node(p.CALL, tuple(map(as_operand, params)), node.results, attrs, (), node.location, node.snapshot)

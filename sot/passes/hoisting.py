@@ -1,0 +1,91 @@
+"""Moves what a loop does not change to before the loop."""
+
+from __future__ import annotations
+
+from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
+from sot.ir.facts import Facts
+from sot.ir.graph import Graph, Kind, Node, Region, Value, as_operand, replace_in_size, values_in
+from sot.ir.sizes import Condition, at_least
+from sot.ir.types import ArrayType
+from sot.ops.primitives import CAST, IOTA, SAME
+from sot.passes.aliases import Aliases, Writes
+from sot.passes.graphs import (
+    arrays_of,
+    base_of,
+    entry_facts,
+    facts_after,
+    facts_inside,
+    is_array,
+    is_view,
+    shape_of,
+    within,
+)
+
+
+def hoist_invariants(graph: Graph, aliases: Aliases) -> None:
+    _hoist_in(graph.body, entry_facts(graph), aliases)
+
+
+def _hoist_in(region: Region, facts: Facts, aliases: Aliases) -> None:
+    nodes: list[Node] = []
+    for node in region.nodes:
+        for inner in node.regions:
+            _hoist_in(inner, facts_inside(facts, node, inner), aliases)
+        nodes += _with_preheader(node, facts, aliases) if node.op in (FOR, WHILE) else [node]
+        facts = facts_after(facts, node)
+    region.nodes = nodes
+
+
+def _with_preheader(loop: Node, facts: Facts, aliases: Aliases) -> list[Node]:
+    (body,) = loop.regions
+    invariant = _invariants(body, Writes([loop]), aliases)
+    if all(map(is_view, invariant)):
+        return [loop]
+    moved = set(invariant)
+    body.nodes = [node for node in body.nodes if node not in moved]
+    runs = True if loop.op is WHILE else facts.settle(at_least(loop.operands[0], 1))  # type: ignore[arg-type]
+    if runs is True:
+        return [*invariant, loop]
+    # A loop that makes no trip must read nothing and warn of nothing.
+    results, loop.results = loop.results, tuple(Value(each.type, each.low, each.high) for each in loop.results)
+    renamed = dict(zip(results, map(as_operand, loop.results), strict=True))
+    for result in loop.results:
+        result.node = loop
+        if isinstance(result.type, ArrayType):
+            result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
+    arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.operands[1:])
+    return [Node(IF, (runs,), results, regions=arms, location=loop.location)]
+
+
+def _invariants(body: Region, writes: Writes, aliases: Aliases) -> list[Node]:
+    varying, found = set(body.params), []
+    for node in body.nodes:
+        if _may_protect(node, varying):
+            break
+        is_invariant = _can_move(node, aliases) and varying.isdisjoint(node.uses())
+        if is_invariant and (is_view(node) or not aliases.clobbers(writes, node.operands)):
+            found.append(node)
+        else:
+            varying.update(node.results)
+    return found
+
+
+def _may_protect(node: Node, varying: set[Value]) -> bool:
+    """Whether later nodes may rely on it to leave first: an index that they share, or the user's own test."""
+    if node.op is CHECK:
+        return not isinstance(node.operands[0], Condition) or varying.isdisjoint(values_in(node.operands[0]))
+    return any(inner.op in (EXIT, CHECK) for inner in within(node))
+
+
+def _can_move(node: Node, aliases: Aliases) -> bool:
+    if node.snapshot or node.regions or node.has_effect or node.op is SAME or len(node.results) != 1:
+        return False
+    if not is_array(node.result):
+        return node.op.kind is not Kind.CALL
+    if is_view(node):
+        return node.result not in aliases.exposed
+    if node.op in (CAST, IOTA) or node.op.kind in (Kind.CREATE, Kind.CALL):
+        return False  # Fusing these costs less than reading them back.
+    if node.op.kind is Kind.ELEMENTWISE and all(shape_of(x) != shape_of(node.result) for x in arrays_of(node.operands)):
+        return False
+    return aliases.is_private(base_of(node.result))

@@ -1,0 +1,42 @@
+"""The operations that passes add to the primitives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sot.ir.graph import Graph, Kind, Op
+
+CONSTANT = Op("constant", Kind.CREATE, lambda *, data: data)
+"""(), data: an array that is only ever read."""
+
+CHOSEN = Op("chosen", Kind.ELEMENTWISE)
+"""(value, bools): the value where the mask is true. Nothing is computed from it elsewhere.
+
+What is computed from it has `selected=True`, and goes only to one write or reduction under the same mask.
+"""
+
+PRODUCT = Op("product", Kind.PRODUCT, writes=True)
+"""(out, a, b): `matmul` into an array that overlaps neither operand."""
+
+NEST = Op("nest", Kind.MEMORY, writes=True)
+"""(*all that it names), nest: a `Nest`, while it is still being merged and divided."""
+
+KERNEL = Op("kernel", Kind.MEMORY, writes=True)
+"""(*arguments), kernel, sources, work: a `Kernel`, made from the nodes in `sources`.
+
+An array is followed by an offset in elements, and the two make one argument.
+"""
+
+PARALLEL = Op("parallel", Kind.CONTROL)
+"""(count, chunk) with one region: (trip) -> (). Trips run in any order, `chunk` at a time on one thread.
+
+The region has no exit and needs no GIL.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """The state of a snapshot whose values were never computed. NumPy runs `graph` on those that were."""
+
+    graph: Graph
+    state: object

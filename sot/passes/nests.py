@@ -1,0 +1,197 @@
+"""Loop nests: what array operations become once they are fused.
+
+At each point of a nest all steps are evaluated, and then the writes are made in order. Points may be visited in
+any order and several at once, except along ordered axes.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sot.ir.graph import Node, Operand, Value, as_operand, replace_in_size, values_in
+from sot.ir.sizes import Expr, Size, from_terms, terms_of
+from sot.ir.types import DType
+from sot.ops import bodies
+from sot.passes.graphs import array_type
+from sot.passes.lowered import NEST
+
+
+class Role(enum.Enum):
+    FREE = "free"
+    REDUCED = "reduced"
+    ORDERED = "ordered"
+
+
+class Axis(NamedTuple):
+    symbol: Value
+    size: Size
+    role: Role = Role.FREE
+
+
+class Ref(NamedTuple):
+    """An element. Along the axes in `indirect`, a computed index is added."""
+
+    array: Value
+    index: tuple[Size, ...]
+    indirect: tuple[int, ...] = ()
+
+    @property
+    def offset(self) -> Size:
+        total: Size = 0
+        for index, stride in zip(self.index, array_type(self.array).strides, strict=True):
+            if index != 0:
+                total = total + index * stride
+        return total
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number that is the same at every point. `key` tells apart those that merely compare equal."""
+
+    key: Hashable
+    operand: Operand = field(compare=False)
+
+
+class Step(NamedTuple):
+    """One value at each point. `args` are the positions of earlier steps.
+
+    read     (*indirect indices), detail: the element
+    scalar   detail: a `Scalar`
+    index    detail: an int that is affine in the axes
+    apply    (*inputs), detail: the ufunc
+    cast     (value)
+    where    (mask, yes, no)
+    chosen   (value, mask): as the op of that name
+    cursor   (mask): at how many earlier points of the ordered axes the mask was true
+    """
+
+    op: str
+    dtype: DType
+    args: tuple[int, ...] = ()
+    detail: Any = None
+
+
+class Write(NamedTuple):
+    """Store a step where the mask is true, or reduce it over the reduced axes with `combine` and store that.
+
+    `combine` is a ufunc, or "argmax" or "argmin" with the position as the one step in `args`.
+    Otherwise `args` are the indirect indices. Unless `resumes` is 0, a reduction includes what is stored already.
+    """
+
+    target: Any
+    value: int
+    mask: int | None = None
+    args: tuple[int, ...] = ()
+    combine: np.ufunc | str | None = None
+    resumes: Any = 0
+
+    def renumbered(self, number: Callable[[int], int]) -> Write:
+        mask = None if self.mask is None else number(self.mask)
+        return self._replace(value=number(self.value), mask=mask, args=tuple(map(number, self.args)))
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return (self.value, *self.args, *([] if self.mask is None else [self.mask]))
+
+
+def coefficient(size: Size, symbol: Value) -> Size:
+    """The factor of an axis in an affine expression."""
+    if isinstance(size, int):
+        return 0
+    return from_terms(
+        {tuple(atom for atom in term if atom is not symbol): k for term, k in size.terms.items() if symbol in term}
+    )
+
+
+def without(size: Size, symbols: set[Value]) -> Size:
+    """An affine expression where these axes are 0."""
+    return from_terms({term: factor for term, factor in terms_of(size).items() if symbols.isdisjoint(term)})
+
+
+def step_cost(step: Step, steps: list[Step] | tuple[Step, ...]) -> float:
+    """Roughly the instructions for one vector, leaving memory aside."""
+    if step.op == "apply":
+        return bodies.cost(step.detail, [steps[arg].dtype for arg in step.args])
+    return 0 if step.op in ("read", "scalar") else 1
+
+
+@dataclass
+class Nest:
+    axes: list[Axis]  # From the outermost in memory to the innermost.
+    sources: list[Node]
+    steps: list[Step] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    _positions: dict[Step, int] = field(default_factory=dict)
+
+    def add(self, step: Step) -> int:
+        if step not in self._positions:
+            self._positions[step] = len(self.steps)
+            self.steps.append(step)
+        return self._positions[step]
+
+    @property
+    def reads(self) -> list[Ref]:
+        return [step.detail for step in self.steps if step.op == "read"]
+
+    @property
+    def targets(self) -> list[Ref]:
+        return [write.target for write in self.writes]
+
+    def has_role(self, role: Role) -> bool:
+        return any(axis.role is role for axis in self.axes)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether a reduction has to take its elements one after another, as a product of floats does."""
+        return any(w.combine is np.multiply and self.steps[w.value].dtype.kind in "fc" for w in self.writes)
+
+    def mapped(self, axes: list[Axis], mapping: dict[Value, Size], move: Callable[[Ref], Ref] | None = None) -> Nest:
+        """The nest over other axes. Each element is first moved, and then has its index rewritten."""
+
+        def element(ref: Ref) -> Ref:
+            ref = move(ref) if move else ref
+            return ref._replace(index=tuple(replace_in_size(index, mapping) for index in ref.index))
+
+        def rewritten(step: Step) -> Step:
+            if step.op == "index":
+                return step._replace(detail=replace_in_size(step.detail, mapping))
+            return step._replace(detail=element(step.detail)) if step.op == "read" else step
+
+        steps = list(map(rewritten, self.steps))
+        writes = [write._replace(target=element(write.target)) for write in self.writes]
+        return Nest(axes, self.sources, steps, writes, {step: position for position, step in enumerate(steps)})
+
+    def with_writes(self, writes: list[Write]) -> Nest:
+        """The nest with these writes, and only the steps that they need."""
+        needed = {position for write in writes for position in write.inputs}
+        for position in reversed(range(len(self.steps))):
+            if position in needed:
+                needed.update(self.steps[position].args)
+        nest, numbers = replace(self, steps=[], _positions={}), dict[int, int]()
+        for position in sorted(needed):
+            step = self.steps[position]
+            numbers[position] = nest.add(step._replace(args=tuple(numbers[arg] for arg in step.args)))
+        nest.writes = [write.renumbered(numbers.__getitem__) for write in writes]
+        return nest
+
+    def _scalars(self) -> Iterator[Operand]:
+        yield from (axis.size for axis in self.axes)
+        yield from (write.resumes for write in self.writes)
+        for ref in self.reads + self.targets:
+            yield from (index for index in ref.index if isinstance(index, Expr))
+        for step in self.steps:
+            if step.op in ("index", "scalar"):
+                yield step.detail if step.op == "index" else step.detail.operand
+
+    def as_node(self) -> Node:
+        own = {axis.symbol for axis in self.axes}
+        written = list(dict.fromkeys(ref.array for ref in self.targets))
+        scalars = [value for operand in self._scalars() for value in values_in(operand) if value not in own]
+        named = dict.fromkeys([*written, *(ref.array for ref in self.reads), *scalars])
+        attrs = {"nest": self, "writes": tuple(range(len(written)))}
+        return Node(NEST, tuple(map(as_operand, named)), attrs=attrs, location=self.sources[-1].location)

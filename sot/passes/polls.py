@@ -1,0 +1,47 @@
+"""Drops the polls of loops that are sure to end soon, so that nothing stands in the way of optimising them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sot.ir.control import FOR, POLL, WHILE
+from sot.ir.facts import Facts
+from sot.ir.graph import Node, Region
+from sot.ir.sizes import Expr
+from sot.ops.primitives import CALL, LOAD, STORE
+from sot.passes.costs import CYCLE, node_work
+from sot.passes.graphs import facts_after, facts_inside, upper_bound
+from sot.passes.nests import coefficient
+
+_BRIEF = 100_000_000 * CYCLE
+_LIGHT_TRIP = 200 * CYCLE
+
+
+def drop_needless_polls(region: Region, facts: Facts) -> float:
+    """Gives a bound on the region's work. A loop left without a poll has one on each trip's, as `trip_work`."""
+    total: float = 0
+    for node in region.nodes:
+        inner = [drop_needless_polls(arm, facts_inside(facts, node, arm)) for arm in node.regions]
+        if node.op is FOR:
+            count: Any = node.operands[0]
+            whole = inner[0] * max(upper_bound(count, facts), 1)
+            if whole <= _BRIEF or (inner[0] <= _LIGHT_TRIP and _walks_an_array(node)):
+                for arm in (node.regions[0], *(arm for each in node.regions[0].walk() for arm in each.regions)):
+                    arm.nodes = [each for each in arm.nodes if each.op is not POLL]
+                node.attrs["trip_work"] = int(inner[0])
+            total += whole
+        elif node.op in (WHILE, CALL):
+            total = math.inf
+        else:
+            total += upper_bound(node_work(node), facts) + (0 if "work" in node.attrs else max(inner, default=0))
+        facts = facts_after(facts, node)
+    return total
+
+
+def _walks_an_array(loop: Node) -> bool:
+    """Whether each trip touches another element, so that there are no more trips than memory has elements."""
+    trip = loop.regions[0].params[0]
+    accesses = (node for node in loop.regions[0].nodes if node.op in (LOAD, STORE))
+    steps = (coefficient(index, trip) for node in accesses for index in node.operands if isinstance(index, Expr))
+    return any(isinstance(step, int) and step != 0 for step in steps)

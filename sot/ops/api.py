@@ -28,8 +28,10 @@ from sot.ops import (
     reductions,
     selection,
     shapes,
+    signals,
     statistics,
     tiling,
+    ufuncs,
 )
 from sot.ops.arguments import Opaque
 from sot.ops.calls import custom, objects
@@ -55,20 +57,8 @@ __all__ = [
 
 # Importing a topic declares its spellings.
 TOPICS = (
-    creation,
-    einsum,
-    formulas,
-    grids,
-    indexing,
-    joining,
-    operators,
-    products,
-    queries,
-    reductions,
-    selection,
-    shapes,
-    statistics,
-    tiling,
+    *(operators, ufuncs, formulas, reductions, statistics, products, einsum, signals),
+    *(creation, grids, indexing, selection, shapes, joining, tiling, queries),
 )
 
 _FOLDABLE = (

@@ -16,7 +16,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, product
 from sot.ir.types import DType
 from sot.ops.conversion import as_array, cast, sole_element
-from sot.ops.layout import dense, kept_order, miniature, order_of
+from sot.ops.layout import miniature, order_of
 from sot.ops.operands import dtype_of, ndim_of, shape_of
 from sot.ops.products import multiply_matrices
 from sot.ops.reductions import delivered, reduce
@@ -24,7 +24,7 @@ from sot.ops.registry import Declined, declare, decline_unless
 from sot.ops.ufuncs import apply, unwarned
 from sot.ops.views import (
     along,
-    copied,
+    in_order,
     main_diagonal,
     permuted,
     reshaped_for_reading,
@@ -181,7 +181,5 @@ def einsum(b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, opti
     if not output:
         result = sole_element(b, result)
     elif len(output) > 1 and out is None:
-        order = _result_order(b, arrays, subscripts, optimize)
-        if dense(dtype, shape_of(b, result), order) != dense(dtype, shape_of(b, result), kept_order(b, result)):
-            result = copied(b, result, order=order)
+        result = in_order(b, result, _result_order(b, arrays, subscripts, optimize))
     return delivered(b, result, out)

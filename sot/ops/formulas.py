@@ -12,6 +12,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import at_least, equal
 from sot.ops.conversion import as_array, as_data, as_strong, cast, sole_element, truncated
+from sot.ops.creation import filled
 from sot.ops.indexing import get_item, span
 from sot.ops.joining import joined
 from sot.ops.layout import kept_order, native_order
@@ -35,7 +36,7 @@ from sot.ops.reductions import delivered, everywhere, reduce
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import imaginary_part, real_part
 from sot.ops.ufuncs import apply, call_ufunc, require_all, select, unwarned
-from sot.ops.views import along, copied, stretched, with_new_axes
+from sot.ops.views import along, in_order, stretched, with_new_axes
 
 _CLIP: np.ufunc = importlib.import_module("numpy._core.umath").clip
 _EXACT_POWERS_OF_TEN = 22
@@ -72,9 +73,7 @@ def round_to(b: Builder, /, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
     scale = 10.0 ** abs(places)
     result = apply(b, back, apply(b, np.rint, apply(b, there, x, scale)), scale)
-    if ndim_of(x) > 1 and (order := native_order(b, x)) != kept_order(b, result):
-        result = copied(b, result, order=order)
-    return delivered(b, result, out)
+    return delivered(b, in_order(b, result, native_order(b, x)), out)
 
 
 @declare("builtins.round")
@@ -146,7 +145,8 @@ def _is_close(b: Builder, x: Any, y: Any, rtol: Any, atol: Any, equal_nan: bool)
     is_near = apply(b, np.logical_and, apply(b, np.less_equal, gap, limit), apply(b, np.isfinite, y))
     result = apply(b, np.logical_or, is_near, apply(b, np.equal, x, y))
     if equal_nan:
-        return apply(b, np.logical_or, result, apply(b, np.logical_and, apply(b, np.isnan, x), apply(b, np.isnan, y)))
+        are_nan = apply(b, np.logical_and, apply(b, np.isnan, x), apply(b, np.isnan, y))
+        return in_order(b, apply(b, np.logical_or, result, are_nan), kept_order(b, result))
     return result
 
 
@@ -227,7 +227,7 @@ def polynomial_value(b: Builder, /, p: Any, x: Any) -> Any:
     coefficients, x = as_array(b, p), as_array(b, x)
     count = b.hint(shape_of(b, coefficients)[0]) if ndim_of(coefficients) == 1 else None
     decline_unless(count is not None and 0 < count <= _MOST_TERMS)
-    result = dtype_of(x).type(0)
+    result = filled(b, 0, dtype_of(x), shape_of(b, x), kept_order(b, x))
     for term in range(b.constant(shape_of(b, coefficients)[0], "the degree")):
         result = apply(b, np.add, apply(b, np.multiply, result, x), get_item(b, coefficients, term))
     return result

@@ -101,11 +101,18 @@ def iteration_order(b: Builder, operands: Sequence[Any], ndim: int) -> Order:
     return tuple(inward)
 
 
+def _one_if_so(b: Builder, size: Size) -> Size:
+    return 1 if b.hint(size) is not None and b.decide(equal(size, 1), "the result's layout") else size
+
+
 def joined_order(b: Builder, arrays: Sequence[Any]) -> Order:
     """The order of a concatenation: that on which the arrays agree, and C order where they do not."""
-    measured = [(array_type(b, x).shape, _steps(b, x)) for x in arrays]
+    axes = tuple(range(array_type(b, arrays[0]).ndim))
+    if all(kept_order(b, x) == axes for x in arrays):
+        return axes
+    measured = [([_one_if_so(b, size) for size in array_type(b, x).shape], _steps(b, x)) for x in arrays]
     inward: list[int] = []
-    for axis in range(len(measured[0][0])):
+    for axis in axes:
         place = axis
         for position in reversed(range(axis)):
             other = inward[position]

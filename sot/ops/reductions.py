@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sot.ir.builder import Builder
-from sot.ir.sizes import Size, at_least, product
+from sot.ir.sizes import INT_MAX, Size, at_least, product
 from sot.ir.types import DType, is_numeric
 from sot.ops.conversion import as_array, as_data, as_strong, cast, checked_cast, require_shape, truth
 from sot.ops.layout import dense, dense_or_scalar, iteration_order
@@ -25,6 +27,7 @@ from sot.ops.operands import (
     is_array,
     is_scalar,
     ndim_of,
+    python_class,
     shape_of,
 )
 from sot.ops.primitives import ARGMAX, ARGMIN, CAST, accumulate_op, reduce_op
@@ -90,6 +93,22 @@ def delivered(b: Builder, result: Any, out: Any) -> Any:
     return write(b, out, result)
 
 
+def _over_sizes(b: Builder, ufunc: np.ufunc, items: Any) -> Size | None:
+    """A reduction of Python's ints as an expression, so that `np.prod(x.shape)` is a size that is known in advance."""
+    combine = {
+        np.add: operator.add,
+        np.multiply: operator.mul,
+        np.maximum: b.facts.maximum,
+        np.minimum: b.facts.minimum,
+    }
+    if ufunc not in combine or not isinstance(items, tuple | list) or {*map(python_class, items)} != {int}:
+        return None
+    result: Size = functools.reduce(combine[ufunc], items)
+    is_known = b.optimistic and b.hint(result) is not None and b.facts.range_of(result)[0] >= 0
+    fits = b.facts.fits(result) or (is_known and b.prefers(at_least(INT_MAX, result)))
+    return result if fits and all(map(b.facts.fits, items)) else None
+
+
 @declare("ufunc.reduce")
 def reduce_with(
     b: Builder,
@@ -104,6 +123,9 @@ def reduce_with(
     where: Any = True,
 ) -> Any:
     decline_unless(ufunc in _REORDERABLE, f"`{ufunc.__name__}.reduce`")
+    is_plain = axis is None and dtype is None and out is None and keepdims is False and initial is ... and where is True
+    if is_plain and (folded := _over_sizes(b, ufunc, array)) is not None:
+        return cast(b, folded, INTP)
     x, mask = as_strong(b, array), as_mask(b, where)
     axes, dtype = reduced_axes(b, x, axis), _reduced_dtype(ufunc.reduce, x, dtype)
     if initial is not ...:

@@ -1,4 +1,4 @@
-"""Weighted averages, reductions that skip NaN, and Python's own `sum`, `min`, `max`, `any` and `all` of an array."""
+"""Weighted averages, softmax, reductions that skip NaN, and Python's own `sum`, `min`, `max`, `any` and `all`."""
 
 from __future__ import annotations
 
@@ -98,6 +98,15 @@ def mean_without_nan(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any =
     count = reduce(b, np.add, apply(b, np.equal, x, x), axes, INTP, keepdims)
     require_all(b, count)
     return divided_by_count(b, reduce(b, np.add, _without_nan(b, x, 0), axes, None, keepdims), count)
+
+
+@declare("scipy.special.softmax")
+def softmax(b: Builder, /, x: Any, axis: Any = None) -> Any:
+    scores = as_array(b, x)
+    decline_unless(dtype_of(scores).kind == "f")
+    axes = reduced_axes(b, scores, axis)
+    powers = apply(b, np.exp, apply(b, np.subtract, scores, reduce(b, np.maximum, scores, axes, keepdims=True)))
+    return apply(b, np.divide, powers, reduce(b, np.add, powers, axes, keepdims=True))
 
 
 def _require_vector(x: Any) -> None:

@@ -149,9 +149,9 @@ def unwarned(b: Builder, applies: bool = True) -> Iterator[None]:
 def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequence[int] | None = None) -> Value:
     """As `np.where`, with this dtype."""
     choices = [x if is_array(x) else checked_cast(b, x, dtype) for x in (yes, no)]
-    operands, shape = broadcast(b, [cast(b, mask, BOOLS), *choices])
+    operands, shape = broadcast(b, [mask, *choices])
     result = result_layout(b, dtype, operands, shape) if shape and order is None else dense(dtype, shape, order)
-    return b.emit(WHERE, operands, result)
+    return b.emit(WHERE, [cast(b, operands[0], BOOLS), *operands[1:]], result)
 
 
 def write(b: Builder, target: Value, value: Any, mask: Any = None) -> Value:
@@ -225,7 +225,7 @@ def call_ufunc(
     inputs = [fitted(b, x, shape) for x in inputs]
     if mask is not None:
         mask, harmless = fitted(b, mask, shape), _harmless_input(ufunc, loop)
-        decline_unless(harmless is not None)
+        decline_unless(harmless is not None and dtype_of(out).kind == loop[-1].kind)
         inputs = [select(b, mask, x, harmless, wanted) for x, wanted in zip(inputs, loop, strict=False)]
     return write(b, out, apply(b, ufunc, *inputs, loop=loop), mask)
 

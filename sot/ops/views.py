@@ -110,6 +110,13 @@ def copied(b: Builder, x: Any, dtype: DType | None = None, order: Sequence[int] 
     return b.emit(CAST, [x], dense(dtype, shape_of(b, x), kept_order(b, x) if order is None else order))
 
 
+def in_order(b: Builder, x: Any, order: Sequence[int]) -> Any:
+    """A fresh result with its axes in this order in memory: itself, or a copy."""
+    if ndim_of(x) < 2 or array_type(b, x) == dense(dtype_of(x), shape_of(b, x), order):
+        return x
+    return copied(b, x, order=order)
+
+
 def reshaped(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
     """The same elements in C order: a view wherever NumPy gives one."""
     base = array_type(b, x)

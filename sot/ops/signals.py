@@ -1,0 +1,118 @@
+"""Histograms with even bins, and convolutions with short kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sot.ir.builder import Builder
+from sot.ir.graph import Value
+from sot.ir.sizes import Size, at_least
+from sot.ops.conversion import as_array, cast, iota, require_shape
+from sot.ops.creation import linspace
+from sot.ops.formulas import differences
+from sot.ops.layout import dense, require_room
+from sot.ops.operands import (
+    FLOAT64,
+    INTP,
+    as_choice,
+    as_count,
+    dtype_of,
+    is_integer,
+    ndim_of,
+    python_class,
+    shape_of,
+)
+from sot.ops.primitives import SCATTER, ZEROS
+from sot.ops.reductions import reduce
+from sot.ops.registry import declare, decline_unless
+from sot.ops.shapes import flip, windows
+from sot.ops.tiling import pad
+from sot.ops.ufuncs import apply, require_all, select, unwarned
+from sot.ops.views import Span, along, copied, flattened
+
+_BLOCK_BITS = 16  # NumPy totals the weights of each 65536 elements apart, which keeps rounding errors small.
+_LONGEST_KERNEL = 32
+
+
+def _outer_edges(b: Builder, x: Value, bounds: Any) -> tuple[Any, Any]:
+    if bounds is None:
+        low, high = reduce(b, np.minimum, x, [0]), reduce(b, np.maximum, x, [0])
+    else:
+        decline_unless(isinstance(bounds, tuple | list) and len(bounds) == 2 and dtype_of(x) == FLOAT64)
+        decline_unless(all(python_class(end) in (int, float) for end in bounds))
+        low, high = (cast(b, end, FLOAT64) for end in bounds)
+    with unwarned(b):
+        width = apply(b, np.subtract, high, low)
+    require_all(b, apply(b, np.logical_and, apply(b, np.isfinite, width), apply(b, np.greater, width, 0)))
+    return low, high
+
+
+def _bin_numbers(b: Builder, x: Value, low: Any, high: Any, step: Any, count: Size) -> Any:
+    """Each element's bin: estimated by division, then corrected against that bin's own edges."""
+
+    def edge(number: Any) -> Any:
+        return apply(b, np.add, apply(b, np.multiply, cast(b, number, dtype_of(x)), step), low)
+
+    share = apply(b, np.divide, apply(b, np.subtract, x, low), apply(b, np.subtract, high, low))
+    number = apply(b, np.minimum, cast(b, apply(b, np.multiply, share, count), INTP), count - 1)
+    number = apply(b, np.subtract, number, apply(b, np.less, x, edge(number)))
+    is_past = apply(b, np.greater_equal, x, edge(apply(b, np.add, number, 1)))
+    return apply(b, np.minimum, apply(b, np.add, number, is_past), count - 1)
+
+
+@declare("numpy.histogram")
+def histogram(b: Builder, /, a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    data = as_array(b, a)
+    decline_unless(is_integer(bins) and dtype_of(data) in (np.float32, FLOAT64))
+    if weights is not None:
+        decline_unless(dtype_of(weights := as_array(b, weights)) == FLOAT64)
+        require_shape(b, weights, shape_of(b, data))
+    x, count = flattened(b, data), as_count(b, bins)
+    b.require(at_least(count, 1))
+    low, high = _outer_edges(b, x, range)
+    edges, step = linspace(b, low, high, count + 1, retstep=True)
+    require_all(b, apply(b, np.greater, differences(b, edges), 0))
+    if range is None:
+        numbers = _bin_numbers(b, x, low, high, step, count)
+    else:  # What lies outside goes to one more bin, which is dropped.
+        is_inside = apply(b, np.logical_and, apply(b, np.greater_equal, x, low), apply(b, np.less_equal, x, high))
+        numbers = _bin_numbers(b, select(b, is_inside, x, low, dtype_of(x)), low, high, step, count)
+        numbers = select(b, is_inside, numbers, count, INTP)
+    if weights is None:
+        totals = b.emit(ZEROS, [], dense(INTP, [count + 1]))
+        b.add(SCATTER, [totals, INTP.type(1), numbers], [], can_fail=True, combine=np.add)
+        return copied(b, along(b, totals, 0, Span(0, count))), edges
+    (size,) = shape_of(b, x)
+    shape = [size // 2**_BLOCK_BITS + 1, count + 1]
+    require_room(b, FLOAT64, shape)
+    blocks, totals = apply(b, np.right_shift, iota(b, [size]), _BLOCK_BITS), b.emit(ZEROS, [], dense(FLOAT64, shape))
+    places = apply(b, np.add, apply(b, np.multiply, blocks, count + 1), numbers)
+    b.add(SCATTER, [flattened(b, totals), flattened(b, weights), places], [], can_fail=True, combine=np.add)
+    return reduce(b, np.add, along(b, totals, 1, Span(0, count)), [0]), edges
+
+
+def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
+    """The kernel's dot product with each stretch of a signal that is no shorter."""
+    decline_unless(ndim_of(signal) == 1 and ndim_of(kernel) == 1)
+    dtype = np.result_type(dtype_of(signal), dtype_of(kernel))
+    (size,), (width,) = shape_of(b, signal), shape_of(b, kernel)
+    decline_unless(dtype in (np.float32, FLOAT64) or dtype.kind in "iu")
+    decline_unless(isinstance(width, int) and 0 < width <= _LONGEST_KERNEL and b.prefers(at_least(size, width)))
+    borders = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
+    if any(widths := borders[as_choice(mode, *borders)]):
+        require_all(b, apply(b, np.isfinite, kernel))  # It is multiplied by the padding's zeros.
+        signal = pad(b, signal, widths)
+    with unwarned(b):
+        return reduce(b, np.add, apply(b, np.multiply, windows(b, signal, width), kernel), [1], dtype)
+
+
+@declare("numpy.correlate")
+def correlate(b: Builder, /, a: Any, v: Any, mode: Any = "valid") -> Any:
+    return _slid(b, as_array(b, a), as_array(b, v), mode)
+
+
+@declare("numpy.convolve")
+def convolve(b: Builder, /, a: Any, v: Any, mode: Any = "full") -> Any:
+    return _slid(b, as_array(b, a), flip(b, v), mode)

@@ -75,7 +75,7 @@ def _cast(b: Builder, x: Any, dtype: DType) -> Any:
 
 @_expands(p.LITERAL)
 def _literal(b: Builder, node: Node) -> bool:
-    data = np.require(node.attrs["data"], requirements="CA")
+    data = np.require(node.attrs["data"], requirements=["C", "A"])
     b.add(p.CAST, [b.emit(CONSTANT, [], ArrayType.dense(data.dtype, data.shape), data=data)], node.results)
     return True
 

@@ -13,9 +13,10 @@ from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
 from sot.passes.graphs import dtype_of, free_values
+from sot.passes.lowered import CHOSEN
 
 _MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
-_SIMPLE_OPS = (p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
+_SIMPLE_OPS = (CHOSEN, p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
 _CREATING_OPS = (p.EMPTY, p.ZEROS, p.LITERAL, p.CONCATENATE)
 _CHECKING_OPS = (p.UNWRAP, p.GATHER, p.SCATTER, p.EMPTY, p.ZEROS, p.LOAD, p.STORE)
 
@@ -61,5 +62,5 @@ def _as_call(node: Node) -> Node:
     graph = Graph(node.op.name, Region(params, [alone], tuple(map(as_operand, twins))))
     attrs: dict[str, Any] = {"replays": graph, "name": node.op.name, "nesting": tuple(range(len(twins)))}
     if node.op.writes:
-        attrs |= {"effectful": True, "writes": (params.index(node.operands[0]),)}  # type: ignore[arg-type]
+        attrs |= {"effectful": True, "writes": (params.index(node.operands[0]),)}
     return Node(p.CALL, tuple(map(as_operand, params)), node.results, attrs, (), node.location, node.snapshot)

@@ -37,7 +37,7 @@ class Ref(NamedTuple):
     """An element. Along the axes in `indirect`, a computed index is added."""
 
     array: Value
-    index: tuple[Size, ...]
+    index: tuple[Size, ...]  # type: ignore[assignment]
     indirect: tuple[int, ...] = ()
 
     @property

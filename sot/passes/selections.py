@@ -50,7 +50,7 @@ def _is_selected(operand: Operand, ndim: int) -> bool:
 
 def _chain(value: Any, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
     """The elementwise nodes that lead from selections to the value, if nothing else reads them."""
-    ndim, found, waiting = len(shape_of(value)), [], [value]
+    ndim, found, waiting = len(shape_of(value)), list[Node](), [value]
     while waiting:
         node = waiting.pop().node
         if node in found:

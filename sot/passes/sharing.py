@@ -23,7 +23,7 @@ def share_values(graph: Graph, aliases: Aliases) -> None:
         replace_uses(graph.body, sharing.scalars)
 
 
-def operand_key(operand: Operand) -> Hashable:
+def operand_key(operand: Operand) -> Any:
     """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
     if isinstance(operand, float | complex | np.generic):
         return type(operand), np.asarray(operand).tobytes()

@@ -52,15 +52,15 @@ def domain(node: Node) -> tuple[Size, ...]:
 
 def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
     """Each operand, and where it is read at this point of the domain. None: it has to lie in memory."""
-    first, *rest = node.operands or [None]
+    first, rest = node.operands[:1], node.operands[1:]
     if node.op in (p.GATHER, p.SCATTER):
         indices = rest[node.op is p.SCATTER :]
         leading = index[: len(index) - len(shape_of(node.operands[0])) + len(indices)]
-        yield first, None
+        yield first[0], None
         yield from ((x, broadcast_index(x, index)) for x in rest[: node.op is p.SCATTER])
         yield from ((x, broadcast_index(x, leading)) for x in indices)
     elif node.op in (p.COMPRESS, p.PLACE):
-        yield from [(first, index)] if node.op is p.COMPRESS else [(first, None), (rest[0], None)]
+        yield from [(first[0], index)] if node.op is p.COMPRESS else [(first[0], None), (rest[0], None)]
         yield rest[-1], broadcast_index(rest[-1], index[: len(shape_of(rest[-1]))])
     else:
         for position, x in enumerate(node.operands):

@@ -96,7 +96,7 @@ def _access_cost(stride: Number, is_scattered: bool, lanes: int, is_write: bool)
     if not is_scattered and stride in (0, 1):
         return 1
     if not is_scattered and (stride == -1 or (stride in SHUFFLED_STRIDES and not is_write)):
-        return 1.5 * abs(stride)  # type: ignore[arg-type]
+        return 1.5 * abs(stride)
     return (2.2 if is_scattered or is_write else 1.6) * lanes
 
 

@@ -32,7 +32,7 @@ class Lanes(Instructions):
         with self.builder.if_then(self.any(mask), likely=False):
             strict = replace(self, count=1, flags=Flags.GUARDED)
             symbol, *operands = RAISING_OPERATIONS[flag]
-            strict.binary(symbol, *(strict.constant(number, np.float64) for number in operands))  # type: ignore[arg-type]
+            strict.binary(symbol, *(strict.constant(number, np.float64) for number in operands))
 
     def branch(self, mask: Value, rare: Callable[[], Value], usual: Callable[[], Value]) -> Value:
         return self._choose(self.any(mask), rare, usual)

@@ -51,7 +51,7 @@ class Registers:
         dtype = np.dtype(dtype)
         held: Any = number
         if dtype.kind in "iu":
-            lowest = np.iinfo(dtype).min
+            lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
             held = (int(held) - lowest) % (1 << 8 * dtype.itemsize) + lowest
         else:
             with np.errstate(all="ignore"):

@@ -164,7 +164,7 @@ class Function:
     def words(self, words: Sequence[Operand | bodies.Value], is_written: bool = False) -> Expr:
         """A C array, which holds until the next one is made. A complex number spills into the following word."""
         b, fixed = self.c.b, [word if isinstance(word, int) else 0 for word in words]
-        variable = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
+        variable: list[tuple[int, Any]] = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
         if len(words) - len(variable) > _FEW_CONSTANT_WORDS or not variable:
             content = struct.pack(f"{len(fixed)}q", *fixed)
             name = f"words.{hashlib.sha256(content).hexdigest()[:24]}"
@@ -174,7 +174,7 @@ class Function:
                 return self.c.wrap(template)
             emit.call(b, "llvm.memcpy.p0.p0.i64", VOID, self._room(len(words)), template, len(content), I1(False))
         else:
-            variable = list(enumerate(words))[::-1]  # type: ignore[arg-type]
+            variable = list(enumerate(words))[::-1]
         for position, word in variable:
             place = self._room(len(words)) + 8 * position
             self.lanes.store(word, place) if isinstance(word, bodies.Value) else place.store(word)

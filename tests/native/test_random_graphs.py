@@ -1,0 +1,58 @@
+"""The native back end against the numpy one, on seeded random graphs. SOT_TEST_ALL=1 runs many more."""
+
+import os
+
+import numpy as np
+import pytest
+
+from sot.backends import native
+from sot.backends import numpy as numpy_backend
+from sot.ir.graph import SideExit
+from sot.passes import blocking
+from tests.native.random_graphs import RandomGraph
+
+SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 40)
+
+
+def behaviour(run, inputs):
+    """How it ended, and every value that can be seen afterwards."""
+    try:
+        ending, values = None, run(*inputs)
+    except SideExit as exit:
+        ending, values = (exit.state, exit.outcome), exit.values
+    return ending, [*values, *inputs[:-1], *(array for pair in inputs[-1] for array in pair)]
+
+
+def relations(values):
+    arrays = [value for value in values if isinstance(value, np.ndarray) and value.size]
+    return [(x is y, np.shares_memory(x, y)) for x in arrays for y in arrays]
+
+
+def compare(seed):
+    case = RandomGraph(seed)
+    oracle, run = numpy_backend.compile_graph(case.graph), native.compile_graph(case.graph)
+    for variant in range(3):
+        (ending, wanted), (native_ending, values) = (behaviour(each, case.inputs(variant)) for each in (oracle, run))
+        assert native_ending == ending
+        for have, want in zip(values, wanted, strict=True):
+            assert type(have) is type(want)
+            np.testing.assert_array_equal(have, want, strict=True)
+        assert relations(values) == relations(wanted)
+
+
+def divide_everything(patch):
+    """Make small arrays go the way of large ones."""
+    patch.setattr(blocking, "_LEAST_WORK", {True: 2000, False: 0})
+    patch.setattr(blocking, "_LEAST_POINTS", 8)
+    patch.setattr(blocking, "_MOST_POINTS", 8)
+    patch.setattr(blocking, "_FEW_ROWS", 4)
+    patch.setattr(blocking, "_ROWS_PER_PASS", 2)
+    patch.setattr(blocking, "_LEAST_SEGMENTS", 3)
+    patch.setattr(blocking, "_PARTIAL_ELEMENTS", 3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_graph(seed, monkeypatch):
+    if seed % 2:
+        divide_everything(monkeypatch)
+    compare(seed)

@@ -17,6 +17,7 @@ from sot.passes.graphs import clone_graph, entry_facts
 from sot.passes.hoisting import hoist_invariants
 from sot.passes.kernels import seal_kernels
 from sot.passes.merging import merge_siblings
+from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.polls import drop_needless_polls
 from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
@@ -44,10 +45,10 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
     expand(graph.body)
     fuse(graph, aliases())
     rewrite_runs(graph, aliases(), merge_siblings)
+    drop_needless_polls(graph.body, entry_facts(graph))
+    parallelise_loops(graph, aliases())
     rewrite_runs(graph, aliases(), divide_into_blocks)
     remove_dead_code(graph)
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))
-    drop_needless_polls(graph.body, entry_facts(graph))
-    remove_dead_code(graph)
     return graph

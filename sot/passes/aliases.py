@@ -19,14 +19,18 @@ def written_by(node: Node) -> list[Value]:
     return arrays_of(node.operands[:1]) if node.op.writes else []
 
 
+def _may_keep_operands(node: Node) -> bool:
+    return node.op is CALL and node.has_effect and "replays" not in node.attrs
+
+
 def is_barrier(node: Node) -> bool:
     """Whether nothing that computes may move across it, since it may change `np.errstate`."""
-    return node.op is CALL and node.has_effect and not node.attrs.get("replays")
+    return _may_keep_operands(node) and not node.attrs.get("on_list")
 
 
 def exposed_by(node: Node) -> list[Value]:
     """The arrays whose identity the node keeps, tests or passes on."""
-    if node.op is SAME or is_barrier(node):
+    if node.op is SAME or _may_keep_operands(node):
         return arrays_of(node.operands)
     if node.regions:
         return arrays_of([*node.operands, *(each for region in node.regions for each in region.results or ())])
@@ -60,7 +64,9 @@ class Aliases:
         self.exposed.update(arrays_of(graph.body.results or ()))
         self.escaping = set(map(base_of, self.exposed))
         self.written = self._closure(array for node in nodes for array in written_by(node))
-        self._published = self._closure(a for node in nodes if is_barrier(node) for a in arrays_of(node.operands))
+        self._published = self._closure(
+            a for node in filter(_may_keep_operands, nodes) for a in arrays_of(node.operands)
+        )
 
     def _number(self, region: Region) -> None:
         for param in region.params:

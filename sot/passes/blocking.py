@@ -19,15 +19,13 @@ from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import Expr, Size, at_least, derive, product
 from sot.ir.types import ArrayType
 from sot.ops.primitives import EMPTY
-from sot.passes.costs import CYCLE, point_cost, work
+from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, point_cost, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
 from sot.passes.lowered import PARALLEL
 from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write
 from sot.passes.runs import Run, share_an_array
 
-# Between the trips of a loop the workers are still awake, so less work pays for using them.
-_LEAST_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
 _BLOCK_WORK = 6_000 * CYCLE
 _LEAST_POINTS, _MOST_POINTS = 256, 16384
 _FEW_ROWS = 32
@@ -37,7 +35,7 @@ _MAX_NESTS = 12
 
 
 def divide_into_blocks(run: Run) -> list[Node]:
-    facts, least = run.dependence.facts, _LEAST_WORK[run.in_loop]
+    facts, least = run.dependence.facts, LEAST_PARALLEL_WORK[run.in_loop]
     if upper_bound(sum(map(work, run.nests)), facts) < least:
         return [nest.as_node() for nest in run.nests]
     nodes: list[Node] = []

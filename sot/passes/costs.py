@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from sot.ir.graph import Node
+from sot.ir.graph import Kind, Node
 from sot.ir.sizes import Size, product
 from sot.ops.primitives import ZEROS
 from sot.passes.graphs import dtype_of, shape_of
-from sot.passes.lowered import PRODUCT
-from sot.passes.nests import Nest, coefficient, step_cost
+from sot.passes.lowered import NEST, PRODUCT
+from sot.passes.nests import Nest, Role, coefficient, step_cost
 
 CYCLE = 64
+# By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
+LEAST_PARALLEL_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
 _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
 _INSTRUCTIONS_PER_CYCLE = 2.5
 _ACCESS_INSTRUCTIONS = 2
+_CALL_WORK = 10 * CYCLE
 
 
 def point_cost(nest: Nest) -> int:
@@ -20,7 +23,9 @@ def point_cost(nest: Nest) -> int:
     accesses = nest.reads + nest.targets
     instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
     last = nest.axes[-1].symbol if nest.axes else None
-    apart = sum(bool(ref.indirect) or bool(last and coefficient(ref.offset, last) not in (0, 1)) for ref in accesses)
+    apart = sum(bool(last and coefficient(ref.offset, last) not in (0, 1)) for ref in accesses)
+    apart += sum(step.op == "read" and any(nest.steps[n].op != "wrapped" for n in step.args) for step in nest.steps)
+    apart += 2 * nest.has_role(Role.ORDERED)
     return max(1, round(CYCLE * (instructions * widest / _VECTOR_BYTES / _INSTRUCTIONS_PER_CYCLE + apart)))
 
 
@@ -33,7 +38,9 @@ def node_work(node: Node) -> Size:
     if node.op is PRODUCT:
         out, left, _ = node.operands
         return product([*shape_of(out), shape_of(left)[-1]]) * dtype_of(out).itemsize
+    if node.op is NEST:
+        return work(node.attrs["nest"]) + _CALL_WORK
     if node.op is ZEROS:
         return product(shape_of(node.result)) * dtype_of(node.result).itemsize * 4
-    known: Size = node.attrs.get("work", 2 * CYCLE)
+    known: Size = node.attrs.get("work", 0 if node.op.kind is Kind.VIEW else CYCLE)
     return known

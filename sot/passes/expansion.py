@@ -14,8 +14,8 @@ from sot.ir.sizes import Size, at_least, less, product
 from sot.ir.types import BOOL, ArrayType, DType, ScalarType
 from sot.ops import primitives as p
 from sot.ops.views import Span, along, with_new_axes
-from sot.passes.graphs import array_type, builder_for, dtype_of, is_array, shape_of
-from sot.passes.lowered import CONSTANT, PRODUCT
+from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of, viewed
+from sot.passes.lowered import CONSTANT, PRODUCT, ROTATE
 
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
 _TINY_PRODUCT = 512  # Multiplications, below which a call into a product routine costs more than they do.
@@ -83,6 +83,9 @@ def _literal(b: Builder, node: Node) -> bool:
 @_expands(p.CONCATENATE)
 def _concatenate(b: Builder, node: Node) -> bool:
     axis = node.attrs["axis"]
+    if rotation := _as_rotation(node):
+        b.add(ROTATE, rotation, node.results, axis=axis)
+        return True
     b.add(p.EMPTY, [], node.results)
     start: Size = 0
     for piece in node.operands:
@@ -90,6 +93,22 @@ def _concatenate(b: Builder, node: Node) -> bool:
         b.add(p.ASSIGN, [along(b, node.result, axis, Span(start, size)), piece], [])
         start = start + size
     return True
+
+
+def _as_rotation(node: Node) -> tuple[Value, Size] | None:
+    """The array and the start, if the pieces are its end and then its beginning, as `np.roll` gives them."""
+    slices = [piece.node for piece in arrays_of(node.operands) if piece.node and piece.node.op is p.SLICE]
+    if len(node.operands) != 2 or len(slices) != 2 or viewed(slices[0]) is not viewed(slices[1]):
+        return None
+    array, axis = viewed(slices[0]), node.attrs["axis"]
+    if (shape_of(array), dtype_of(array)) != (shape_of(node.result), dtype_of(node.result)):
+        return None
+    start = shape_of(node.operands[1])[axis]
+    for piece, first in zip(slices, (start, 0), strict=True):
+        whole = tuple(p.AxisIndex(first if n == axis else 0, ((n, 1),)) for n in range(len(shape_of(array))))
+        if p.index_map(piece) != whole or len(shape_of(piece.result)) != len(whole):
+            return None
+    return array, start
 
 
 @_expands(p.COUNT)

@@ -25,7 +25,7 @@ from sot.passes.graphs import (
     within,
 )
 from sot.passes.indices import Index, through_views
-from sot.passes.lowered import Replay
+from sot.passes.lowered import ROTATE, Replay
 from sot.passes.stages import StageBuilder, domain, inputs_at, is_indexable, is_stage, new_point
 
 _MAX_DEPTH = 48  # A longer chain is cut, to bound the size of a kernel.
@@ -147,7 +147,7 @@ class _Choice:
         if not is_indexable(node):
             return False
         cost, depth = self.costs[node.result]
-        if node.op is p.IOTA or (node.op is p.CAST and cost <= 1 + _READ_COST):
+        if node.op in (p.IOTA, ROTATE) or (node.op is p.CAST and cost <= 1 + _READ_COST):
             return True
         is_repeated = any(not axes <= {s for at in index for s in symbols_in(at)} for _, axes, index in uses.demands)
         copies = len(uses.demands)

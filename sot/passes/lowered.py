@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from sot.ir.graph import Graph, Kind, Op
+from sot.ops.primitives import CONCATENATE
+
+
+def _rotate(array: Any, start: int, *, axis: int, result: Any) -> Any:
+    return CONCATENATE.meaning(*np.split(array, [start], axis)[::-1], axis=axis, result=result)  # type: ignore[misc]
+
 
 CONSTANT = Op("constant", Kind.CREATE, lambda *, data: data)
 """(), data: an array that is only ever read."""
@@ -14,6 +23,9 @@ CHOSEN = Op("chosen", Kind.ELEMENTWISE)
 
 What is computed from it has `selected=True`, and goes only to one write or reduction under the same mask.
 """
+
+ROTATE = Op("rotate", Kind.MEMORY, _rotate, shaped=True)
+"""(array, start), axis: the elements from `start` on along the axis, and then those before it."""
 
 PRODUCT = Op("product", Kind.PRODUCT, writes=True)
 """(out, a, b): `matmul` into an array that overlaps neither operand."""

@@ -66,6 +66,7 @@ class Step(NamedTuple):
     apply    (*inputs), detail: the ufunc
     cast     (value)
     where    (mask, yes, no)
+    wrapped  (index, size): the index, less the size if it is not below it
     chosen   (value, mask): as the op of that name
     cursor   (mask): at how many earlier points of the ordered axes the mask was true
     """

@@ -34,7 +34,7 @@ def drop_needless_polls(region: Region, facts: Facts) -> float:
         elif node.op in (WHILE, CALL):
             total = math.inf
         else:
-            total += upper_bound(node_work(node), facts) + (0 if "work" in node.attrs else max(inner, default=0))
+            total += upper_bound(node_work(node), facts) + max(inner, default=0)
         facts = facts_after(facts, node)
     return total
 

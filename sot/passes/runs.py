@@ -12,7 +12,7 @@ from sot.ops.primitives import EMPTY, ZEROS
 from sot.passes.aliases import Aliases, Writes
 from sot.passes.dependence import Dependence
 from sot.passes.graphs import entry_facts, facts_after, facts_inside, is_view, values_of, within
-from sot.passes.lowered import NEST
+from sot.passes.lowered import NEST, PARALLEL
 from sot.passes.nests import Nest
 
 
@@ -62,7 +62,7 @@ def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[N
             if run and not _can_precede(node, run, aliases):
                 end_run()
             for inner in node.regions:
-                rewrite_region(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE))
+                rewrite_region(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE, PARALLEL))
             nodes.append(node)
             facts = facts_after(facts, node)
         end_run()

@@ -15,12 +15,12 @@ from sot.ops import primitives as p
 from sot.passes.dependence import Dependence, is_same_element
 from sot.passes.graphs import dtype_of, is_array, likely_size, new_index, shape_of
 from sot.passes.indices import Index, broadcast_index, through_views
-from sot.passes.lowered import CHOSEN
+from sot.passes.lowered import CHOSEN, ROTATE
 from sot.passes.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient
 from sot.passes.sharing import operand_key
 
 _INT64, _BOOLS = np.dtype(np.int64), np.dtype(np.bool_)
-_STAGE_OPS = (p.ASSIGN, p.GATHER, p.SCATTER, p.COMPRESS, p.PLACE)
+_STAGE_OPS = (ROTATE, p.ASSIGN, p.GATHER, p.SCATTER, p.COMPRESS, p.PLACE)
 
 
 def is_stage(node: Node) -> bool:
@@ -30,7 +30,7 @@ def is_stage(node: Node) -> bool:
 
 def is_indexable(node: Node) -> bool:
     """Whether each element of its result can be computed alone."""
-    return node.op is p.GATHER or (node.op.kind is Kind.ELEMENTWISE and is_array(node.result))
+    return node.op in (p.GATHER, ROTATE) or (node.op.kind is Kind.ELEMENTWISE and is_array(node.result))
 
 
 def _broadcast_shape(operands: Sequence[Operand]) -> tuple[Size, ...]:
@@ -59,6 +59,8 @@ def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
         yield first[0], None
         yield from ((x, broadcast_index(x, index)) for x in rest[: node.op is p.SCATTER])
         yield from ((x, broadcast_index(x, leading)) for x in indices)
+    elif node.op is ROTATE:
+        yield first[0], None
     elif node.op in (p.COMPRESS, p.PLACE):
         yield from [(first[0], index)] if node.op is p.COMPRESS else [(first[0], None), (rest[0], None)]
         yield rest[-1], broadcast_index(rest[-1], index[: len(shape_of(rest[-1]))])
@@ -84,7 +86,9 @@ def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
     """Sort the axes by how far apart their neighbours lie."""
     if len(nest.axes) < 2:
         return nest
-    offsets = [(ref.offset, 1.0) for ref in nest.reads] + [(ref.offset, 1.5) for ref in nest.targets]
+    offsets = [(ref.offset, 1.0) for ref in nest.reads if not ref.indirect] + [
+        (ref.offset, 1.5) for ref in nest.targets
+    ]
 
     def distance(axis: Axis) -> float:
         strides = [(coefficient(offset, axis.symbol), weight) for offset, weight in offsets]
@@ -138,11 +142,21 @@ class _Stage:
         if node.op is p.GATHER:
             ref, indices = self.indirect(node.operands[0], inputs[1:], index)
             return self.add("read", dtype, *indices, detail=ref)
+        if node.op is ROTATE:
+            return self.rotated(node, index)
         op, dtypes = {p.WHERE: ("where", (_BOOLS, dtype, dtype)), CHOSEN: ("chosen", (dtype, _BOOLS))}.get(
             node.op, ("apply", node.attrs.get("loop", ()))
         )
         args = [self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True)]
         return self.add(op, dtype, *args, detail=node.op.function)
+
+    def rotated(self, node: Node, index: Index) -> int:
+        array, start = node.operands
+        axis = node.attrs["axis"]
+        position = self.add("index", _INT64, detail=index[axis] + start)  # type: ignore[operator]
+        wrapped = self.add("wrapped", _INT64, position, self.scalar(shape_of(array)[axis], _INT64))
+        ref = element(array, (*index[:axis], 0, *index[axis + 1 :]), (axis,))
+        return self.add("read", dtype_of(array), wrapped, detail=ref)
 
     def indirect(self, array: Any, indices: Sequence[tuple[Any, Index | None]], index: Index) -> tuple[Ref, list[int]]:
         shape, steps = shape_of(array), []

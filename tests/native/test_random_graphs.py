@@ -8,7 +8,7 @@ import pytest
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir.graph import SideExit
-from sot.passes import blocking
+from sot.passes import blocking, costs
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 40)
@@ -42,7 +42,8 @@ def compare(seed):
 
 def divide_everything(patch):
     """Make small arrays go the way of large ones."""
-    patch.setattr(blocking, "_LEAST_WORK", {True: 2000, False: 0})
+    patch.setitem(costs.LEAST_PARALLEL_WORK, True, 2000)
+    patch.setitem(costs.LEAST_PARALLEL_WORK, False, 0)
     patch.setattr(blocking, "_LEAST_POINTS", 8)
     patch.setattr(blocking, "_MOST_POINTS", 8)
     patch.setattr(blocking, "_FEW_ROWS", 4)

@@ -146,7 +146,7 @@ def _from_its_line(node: Node) -> Callable[..., Any]:
     """The call's function, made from a frame at the user's line unless it has one there already."""
     function: Callable[..., Any] = node.attrs["function"]
     code, where = getattr(function, "__code__", None), node.location
-    if where is None or node.attrs.get("frameless"):
+    if where is None or node.attrs.get("frameless") or node.attrs.get("on_list"):
         return function
     if code is not None and (code.co_filename, code.co_firstlineno, code.co_name) == (
         where.filename,

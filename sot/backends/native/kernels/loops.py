@@ -10,7 +10,7 @@ import numpy as np
 
 from sot.backends.native.kernels.memory import Memory, lane_numbers
 from sot.backends.native.kernels.reductions import Accumulator
-from sot.backends.native.kernels.schedule import loops_used, plan
+from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
@@ -237,6 +237,8 @@ class KernelWriter:
             return bodies.cast(args[0], step.dtype)
         if step.op == "where":
             return lanes.select(*args)
+        if step.op == "wrapped":
+            return lanes.select(args[0] < args[1], args[0], args[0] - args[1])
         if step.op == "chosen":
             return memory.first_chosen(*args)
         count = self.cursors[position].get()
@@ -250,10 +252,27 @@ class KernelWriter:
         if not varying:
             value = memory.load(address, step.dtype, stride)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
-        offsets = memory.real_lanes() * memory.spread(stride)
-        for index, each in varying:
-            offsets = offsets + index * memory.spread(self.number(each))
-        return memory.gather(address, step.dtype, offsets)
+
+        def gathered() -> Value:
+            offsets = memory.real_lanes() * memory.spread(stride)
+            for index, each in varying:
+                offsets = offsets + index * memory.spread(self.number(each))
+            return memory.gather(address, step.dtype, offsets)
+
+        if not is_rotation(self.kernel, step, self.schedule.vector):
+            return gathered()
+        # Only the vector in which the index wraps round has to be gathered.
+        position, size = (self.kernel.steps[step.args[0]].args[n] for n in (0, 1))
+        form, length = self.kernel.steps[position].detail, self.c.wrap(point.values[size].raw)
+        first = self.c.wrap(point.offsets[form.strides] + self.number(form.start))
+        first = self.c.select(first < length, first, first - length)
+        wraps = self.one.wrap(
+            first + (point.lanes.count if memory.active is None else memory.active) > length, np.bool_
+        )
+        run = self.number(access.indirect[0])
+        start = address + first * run * step.dtype.itemsize
+        chosen = self.one.branch(wraps, gathered, lambda: memory.load(start, step.dtype, run + stride))
+        return point.lanes.wrap(chosen.raw, step.dtype)
 
     def perform(self, write: Write, total: Accumulator | None, point: _Point) -> None:
         mask = None if write.mask is None else self.operand(write.mask, point)

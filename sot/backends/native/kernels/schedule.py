@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sot.backends.native import jit
 from sot.passes.kernels import Access, Kernel, Number
-from sot.passes.nests import Role, step_cost
+from sot.passes.nests import Role, Step, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
 _TINY_POINTS, _TINY_STEPS = 4, 64
@@ -50,6 +50,13 @@ def loops_used(kernel: Kernel) -> list[frozenset[int]]:
             own = every
         used.append(own.union(*(used[arg] for arg in step.args)))
     return used
+
+
+def is_rotation(kernel: Kernel, read: Step, vector: int | None) -> bool:
+    """Whether the read's one indirect index counts up along the loop, but for wrapping round."""
+    if vector is None or len(read.args) != 1 or kernel.steps[read.args[0]].op != "wrapped":
+        return False
+    return bool(kernel.steps[kernel.steps[read.args[0]].args[0]].detail.strides[vector] == 1)
 
 
 def plan(kernel: Kernel) -> Schedule:
@@ -110,7 +117,9 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
     loop, lanes = kernel.loops[vector], _lanes(kernel, used, vector)
     total = 1.0
     for step, loops in zip(kernel.steps, used, strict=True):
-        if step.op == "read":
+        if step.op == "read" and is_rotation(kernel, step, vector):
+            total += 3 + _access_cost(step.detail.indirect[0], False, lanes, False)
+        elif step.op == "read":
             is_scattered = any(vector in used[arg] for arg in step.args)
             total += _access_cost(step.detail.offset.strides[vector], is_scattered, lanes, False)
         else:

@@ -16,6 +16,7 @@ from sot.ir import sizes
 from sot.ir.graph import Node, Value
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.primitives import CALL
+from sot.passes.aliases import is_barrier
 from sot.passes.costs import CYCLE
 
 _CALL_WORK = 100_000 * CYCLE  # It may take any time.
@@ -24,7 +25,7 @@ _CALL_WORK = 100_000 * CYCLE  # It may take any time.
 @lowers(CALL)
 def _call(f: Function, node: Node) -> None:
     c, b = f.c, f.c.b
-    owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), node.has_effect)
+    owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
     leave_if(f, owner.is_null, node)
     f.spend(_CALL_WORK)
     if node.attrs["nesting"] is None:

@@ -57,7 +57,7 @@ def _is_slow(node: Node) -> bool:
 
 def _effort(graph: Graph) -> jit.Opt:
     nodes = list(graph.body.walk())
-    loops = [node for node in nodes if node.op in (FOR, WHILE)]
+    loops = [node for node in nodes if node.op in (FOR, WHILE) or "is_loop" in node.attrs]
     if any(not any(map(_is_slow, loop.regions[0].nodes)) for loop in loops):
         return jit.Opt.FULL
     return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE

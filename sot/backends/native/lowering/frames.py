@@ -36,9 +36,9 @@ class Frame:
     def enter(self, site: int) -> None:
         self._run("enter", VOID, site)
 
-    def call(self, constant: int, table: Expr, is_effectful: bool) -> Expr:
+    def call(self, constant: int, table: Expr, warns_first: bool) -> Expr:
         """The owner of what the call returned, or NULL with an exception set."""
-        return self._run("call", PTR, constant, table, I1(is_effectful))
+        return self._run("call", PTR, constant, table, I1(warns_first))
 
     def hold_first(self, table: Expr) -> Expr:
         """An owner of the table's first object, or NULL with an exception set."""
@@ -103,9 +103,9 @@ def _take_exception(c: Code) -> Expr:
 
 def _write(module: ir.Module) -> None:
     _write_warnings(module)
-    with define(module, "call", PTR, PTR, I64, PTR, I1) as (c, (frame, constant, table, is_effectful)):
+    with define(module, "call", PTR, PTR, I64, PTR, I1) as (c, (frame, constant, table, warns_first)):
         c.call("enter", VOID, frame, frame[_SITE])
-        with c.when(is_effectful & frame[_PENDING].ne(0)):
+        with c.when(warns_first & frame[_PENDING].ne(0)):
             c.return_if(~c.call("_warn", I1, frame), c.null)
         arguments = tables.box(c.b, frame[_ARENA], table)
         c.return_if(arguments.is_null, c.null)

@@ -51,7 +51,7 @@ def _write_trips(outer: Function, node: Node, name: str, captured: list[Value]) 
                 f.scalars[value] = f.lanes.load(slot, dtype_of(value))
         with c.range(begin, end) as trip:
             f.scalars[body.params[0]] = f.lanes.wrap(trip, np.int64)
-            write_region(f, body, lambda: None)
+            write_region(f, body, lambda: None, is_loop_body=True)
         c.b.branch(f.failure)
         c.b.position_at_end(f.out_of_memory)
         shared.atomic_store(_OUT_OF_MEMORY, 1)

@@ -1,0 +1,152 @@
+"""Runs the trips of a user's loop on several threads, where no trip can see what another does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sot.ir.control import FOR, POLL, WHILE
+from sot.ir.facts import Facts
+from sot.ir.graph import Graph, Kind, Node, Region, Snapshot, Value, replace_in, values_in
+from sot.ir.sizes import Size, derive
+from sot.ir.types import ScalarType
+from sot.ops.primitives import EMPTY, LOAD, SAME, STORE, UNWRAP, ZEROS
+from sot.passes.aliases import Aliases
+from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
+from sot.passes.dependence import meet_only_at_equal
+from sot.passes.graphs import (
+    base_of,
+    entry_facts,
+    facts_after,
+    facts_inside,
+    likely_size,
+    new_index,
+    shape_of,
+    values_of,
+)
+from sot.passes.lowered import NEST, PARALLEL, PRODUCT
+from sot.passes.nests import Ref
+from sot.passes.stages import element, new_point
+
+_CHUNK_WORK = 10_000 * CYCLE
+_BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
+_FEW_TRIPS, _MANY_TRIPS = 4, 64
+
+
+def parallelise_loops(graph: Graph, aliases: Aliases) -> None:
+    def visit(region: Region, facts: Facts, in_loop: bool) -> None:
+        for position, node in enumerate(region.nodes):
+            if node.op is FOR and _is_plain(node) and _is_worthwhile(node, facts, in_loop) and _is_free(node, aliases):
+                region.nodes[position] = _in_parallel(node, facts)
+            else:
+                for inner in node.regions:
+                    visit(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE))
+            facts = facts_after(facts, node)
+
+    visit(graph.body, entry_facts(graph), False)
+
+
+def _defined_in(body: Region) -> set[Value]:
+    nodes = list(body.walk())
+    return {*body.params, *(v for node in nodes for v in (*node.results, *(p for r in node.regions for p in r.params)))}
+
+
+def _is_plain(loop: Node) -> bool:
+    """Whether it carries nothing, never leaves early, and needs nothing of Python but a poll of its own."""
+    (body,) = loop.regions
+    if loop.results or body.results is None or body.results[0] is not True:
+        return False
+    for node in body.walk():
+        if node.op is POLL:
+            made = _defined_in(body).difference(body.params)
+            if node not in body.nodes or not node.snapshot or not made.isdisjoint(values_of(node.snapshot.values)):
+                return False
+        elif (
+            node.snapshot
+            or node.op in (SAME, WHILE)
+            or node.op.kind is Kind.CALL
+            or (node.op.kind is Kind.CREATE and node.op not in (EMPTY, ZEROS))
+            or (node.regions and not all(isinstance(result.type, ScalarType) for result in node.results))
+        ):
+            return False
+    return True
+
+
+def _trip_work(region: Region, facts: Facts, inside: set[Value]) -> Size:
+    """Exact in the sizes that are known before the loop, and a guess in the others."""
+
+    def known(size: Any) -> Any:
+        return size if inside.isdisjoint(values_in(size)) else likely_size(size, facts)
+
+    total: Size = 0
+    for node in region.nodes:
+        inner = sum(_trip_work(arm, facts_inside(facts, node, arm), inside) for arm in node.regions)
+        total = total + (inner * known(node.operands[0]) if node.op is FOR else inner + known(node_work(node)))
+    return total
+
+
+def _work_of(loop: Node, facts: Facts) -> Size:
+    (body,) = loop.regions
+    return _trip_work(body, facts_inside(facts, loop, body), _defined_in(body)) + 1
+
+
+def _is_worthwhile(loop: Node, facts: Facts, in_loop: bool) -> bool:
+    count: Any = loop.operands[0]
+    trips, least = likely_size(count, facts), LEAST_PARALLEL_WORK[in_loop]
+    largest = max((likely_size(node_work(node), facts) for node in loop.regions[0].walk()), default=0)
+    is_enough = trips * likely_size(_work_of(loop, facts), facts) >= 2 * least
+    return is_enough and trips >= (_FEW_TRIPS if largest < 8 * least else _MANY_TRIPS)
+
+
+def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
+    """Each element that is touched, and whether it is written. The symbols that it adds go into `varying`."""
+    for node in body.walk():
+        operands: Any = node.operands
+        if node.op is NEST:
+            nest = node.attrs["nest"]
+            varying.update(axis.symbol for axis in nest.axes)
+            yield from [*((ref, False) for ref in nest.reads), *((ref, True) for ref in nest.targets)]
+        elif node.op in (LOAD, STORE):
+            yield element(operands[0], operands[1 + (node.op is STORE) :]), node.op is STORE
+        elif node.op is PRODUCT:
+            for position, array in enumerate(operands):
+                symbols, index = new_point(shape_of(array))
+                varying.update(symbols.values())
+                yield element(array, index), position == 0
+
+
+def _is_free(loop: Node, aliases: Aliases) -> bool:
+    (body,) = loop.regions
+    inside = _defined_in(body)
+    varying = set(inside)
+    shared = [(ref, is_written) for ref, is_written in _accesses(body, varying) if base_of(ref.array) not in inside]
+    return all(
+        target.array not in inside and meet_only_at_equal(body.params[0], varying, target, ref)
+        for target, is_written in shared
+        if is_written
+        for ref, _ in shared
+        if aliases.may_alias(target.array, ref.array)
+    )
+
+
+def _in_parallel(loop: Node, facts: Facts) -> Node:
+    (body,), work = loop.regions, _work_of(loop, facts)
+    count: Any = loop.operands[0]
+    chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
+    poll = next((node for node in body.nodes if node.op is POLL), None)
+    body.nodes, body.results = [node for node in body.nodes if node.op is not POLL], ()
+
+    def parallel(trips: Size) -> Node:
+        attrs = {"work": work * trips, "is_loop": True}
+        return Node(PARALLEL, (trips, chunk), attrs=attrs, regions=(body,), location=loop.location)
+
+    if poll is None or poll.snapshot is None:
+        return parallel(count)
+    span = derive("max", derive("floordiv", _BATCH_WORK, work), _FEW_TRIPS)
+    (trip,), (batch, number), (step, offset) = body.params, new_index(), new_index()
+    first = {trip: number * span}
+    poll.snapshot = Snapshot(tuple(replace_in(x, first) for x in poll.snapshot.values), poll.snapshot.state)
+    body.params = (step,)
+    body.nodes.insert(0, Node(UNWRAP, (number * span + offset,), (trip,)))
+    batches = Region((batch,), [poll, parallel(derive("min", span, count - number * span))], (True,))
+    return Node(FOR, (derive("floordiv", count - 1, span) + 1,), regions=(batches,), location=loop.location)

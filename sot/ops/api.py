@@ -22,6 +22,7 @@ from sot.ops import (
     grids,
     indexing,
     joining,
+    memory,
     operators,
     products,
     queries,
@@ -58,9 +59,10 @@ __all__ = [
 # Importing a topic declares its spellings.
 TOPICS = (
     *(operators, ufuncs, formulas, reductions, statistics, products, einsum, signals),
-    *(creation, grids, indexing, selection, shapes, joining, tiling, queries),
+    *(creation, grids, indexing, selection, shapes, joining, tiling, memory, queries),
 )
 
+_FLAT_ACCESS: dict[Any, Any] = {operator.getitem: memory.get_flat, operator.setitem: memory.set_flat}
 _FOLDABLE = (
     *(np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.min_scalar_type),
     *(np.issubdtype, np.isdtype, np.can_cast, np.broadcast_shapes, np.isscalar),
@@ -97,6 +99,8 @@ def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
         return custom.call(b, op, args, kwargs)
     if (method_name := catalogue.array_method(function)) and args and is_array(args[0]):
         return call_method(b, args[0], method_name, args[1:], kwargs)
+    if args and (array := memory.flat_source(args[0])) is not None and function in _FLAT_ACCESS:
+        return _FLAT_ACCESS[function](b, array, *args[1:])
     if function is operator.getitem and len(args) == 2 and (helper := catalogue.index_helper(args[0])):
         return _build_or_call(b, getattr(np, helper.partition(".")[2]).__getitem__, helper, helper, args[1:], kwargs)
     name = catalogue.python_name(function) or catalogue.library_name(function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -41,6 +42,13 @@ def relocate(code: CodeType, where: Location, line_of: Callable[[int], int]) -> 
     )
 
 
+def globals_at(location: Location | None) -> dict[str, Any]:
+    """The location's globals. As `exec` does, this adds the builtins, without which a frame cannot issue a warning."""
+    namespace = location.namespace if location else {}
+    namespace.setdefault("__builtins__", builtins)
+    return namespace
+
+
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
@@ -57,4 +65,4 @@ def call_from(location: Location | None) -> Callable[..., Any]:
     """
     if location is None:
         return _call
-    return FunctionType(_code_at(location.filename, location.line, location.function), location.namespace)
+    return FunctionType(_code_at(location.filename, location.line, location.function), globals_at(location))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Kind, Node, Op, Operand, Value, as_operand, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Truth, at_least, negation
 from sot.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, DType, ScalarType, is_numeric, scalar_type_of
-from sot.ops.primitives import CAST, LOAD, UNWRAP
+from sot.ops.primitives import CAST, LOAD, UNWRAP, WINDOWS
 from sot.ops.registry import Declined, decline_unless
 
 BOOLS = np.dtype(np.bool_)
@@ -20,6 +20,7 @@ INTP = np.dtype(np.intp)
 FLOAT64 = np.dtype(np.float64)
 _PYTHON_KINDS = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 _LOOK_BACK = 100
+_MOST_ITEMS = 16
 
 
 def is_array(x: Any) -> bool:
@@ -181,6 +182,15 @@ def as_sequence(x: Any) -> list[Any]:
     return list(x) if isinstance(x, tuple | list | range) else [x]
 
 
+def as_items(b: Builder, x: Any) -> list[Any]:
+    """As `as_sequence`, which also reads the elements of a short vector."""
+    if not is_array(x) or ndim_of(x) != 1:
+        return as_sequence(x)
+    count = b.hint(shape_of(b, x)[0])
+    decline_unless(count is not None and count <= _MOST_ITEMS)
+    return [b.emit(LOAD, [x, n], ScalarType(dtype_of(x))) for n in range(b.constant(shape_of(b, x)[0], "a length"))]
+
+
 def as_axis(b: Builder, x: Any, ndim: int) -> int:
     axis = as_int(b, x, "the axis")
     decline_unless(ndim > 0, "an axis of a scalar")
@@ -198,7 +208,7 @@ def as_axes(b: Builder, x: Any, ndim: int) -> tuple[int, ...]:
 
 
 def as_shape(b: Builder, x: Any) -> tuple[Size, ...]:
-    return tuple(as_count(b, size) for size in as_sequence(x))
+    return tuple(as_count(b, size) for size in as_items(b, x))
 
 
 def as_dtype(x: Any, default: Any = None) -> DType:
@@ -219,3 +229,8 @@ def as_dtype(x: Any, default: Any = None) -> DType:
 def require_writable(target: Operand) -> None:
     if not is_array(target) or not typed(target).writeable:
         raise WouldRaise
+    view: Any = target
+    while view.node and view.node.op.kind is Kind.VIEW:
+        if view.node.op is WINDOWS:
+            raise Unsupported("writing to a view whose elements may overlap is not captured")
+        view = view.node.operands[0]

@@ -21,6 +21,7 @@ from sot.ops.operands import (
     is_integer,
     is_scalar,
     ndim_of,
+    promoted,
     python_class,
     require_writable,
     shape_of,
@@ -28,7 +29,7 @@ from sot.ops.operands import (
     unwrap,
 )
 from sot.ops.primitives import number_op
-from sot.ops.registry import declare, decline_unless
+from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.ufuncs import COMPARISONS, apply, resolve, write
 from sot.ops.views import fitted
 
@@ -60,12 +61,15 @@ _QUICK_POWERS: dict[tuple[type, float], np.ufunc] = {
     (int, -1): np.reciprocal,
     (float, 0.5): np.sqrt,
 }
+_QUICK_POWERS_KEEP_DTYPE = not numpy_is_at_least("2.3")  # Even where the exponent is a wider NumPy scalar.
 _LARGEST_PINNED_POWER = 8
 
 
 def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
     """The ufunc that `array ** number` runs, and its inputs."""
     cls = python_class(exponent)
+    if _QUICK_POWERS_KEEP_DTYPE and is_array(base) and not cls and not ndim_of(exponent):
+        decline_unless(promoted(base, exponent) == dtype_of(base))
     if not is_array(base) or cls not in (int, float):
         return np.power, [base, exponent]
     likely = b.hint(exponent)

@@ -156,10 +156,12 @@ DIAGONAL = Op("diagonal", Kind.VIEW, lambda array: array.diagonal(0, -2, -1))
 WINDOWS = Op(
     "windows",
     Kind.VIEW,
-    lambda array, *, axes, result: sliding_window_view(array, result.shape[array.ndim :], axes),
+    lambda array, *, axes, result: sliding_window_view(
+        array, result.shape[array.ndim :], axes, writeable=result.writeable
+    ),
     shaped=True,
 )
-"""(array), axes: sliding windows, with one more axis at the end for each of `axes`."""
+"""(array), axes: sliding windows, with one more axis at the end for each of `axes`. Never written."""
 
 RESHAPE = Op("reshape", Kind.VIEW, lambda array, *, result: array.reshape(result.shape), shaped=True)
 """(array): the same elements in C order, where the layout is known to allow a view."""

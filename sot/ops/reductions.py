@@ -31,7 +31,7 @@ from sot.ops.operands import (
     shape_of,
 )
 from sot.ops.primitives import ARGMAX, ARGMIN, CAST, accumulate_op, reduce_op
-from sot.ops.registry import Declined, declare, decline_unless
+from sot.ops.registry import Declined, declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import imaginary_part, real_part
 from sot.ops.ufuncs import apply, as_mask, as_out, select, write
 from sot.ops.views import fitted, flattened, with_new_axes
@@ -279,8 +279,8 @@ def peak_to_peak(b: Builder, /, a: Any, axis: Any = None, out: Any = None, keepd
 @declare("numpy.count_nonzero")
 def count_nonzero(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = reduce_with(b, np.add, cast(b, as_strong(b, a), BOOLS), axis, INTP, keepdims=keepdims)
-    gives_python_int = not hasattr(np.count_nonzero(np.ones(1)), "dtype")  # Before NumPy 2.3.
-    return as_size(b, count) if gives_python_int and axis is None and not is_array(count) else count
+    gives_python_int = not numpy_is_at_least("2.3") and axis is None and not as_flag(b, keepdims)
+    return as_size(b, count) if gives_python_int else count
 
 
 def everywhere(b: Builder, bools: Any) -> Any:

@@ -23,6 +23,7 @@ from sot.ops.operands import (
     as_count,
     as_dtype,
     as_int,
+    as_items,
     as_sequence,
     as_shape,
     as_size,
@@ -34,7 +35,7 @@ from sot.ops.operands import (
     python_class,
     shape_of,
 )
-from sot.ops.primitives import PART, REINTERPRET, WINDOWS, ZEROS
+from sot.ops.primitives import PART, REINTERPRET, ZEROS
 from sot.ops.registry import declare, declare_attribute, decline_unless, numpy_is_at_least
 from sot.ops.views import (
     Span,
@@ -46,6 +47,7 @@ from sot.ops.views import (
     reshaped,
     reshaped_copy,
     sliced,
+    slid,
     stretched,
     transposed,
     with_new_axes,
@@ -75,14 +77,6 @@ def rank(b: Builder, /, a: Any) -> int:
 def element_count(b: Builder, /, a: Any, axis: Any = None) -> Size:
     shape = shape_tuple(b, a)
     return product(shape) if axis is None else shape[as_axis(b, axis, len(shape))]
-
-
-@declare_attribute("strides")
-def byte_strides(b: Builder, x: Any) -> tuple[Size, ...]:
-    declared = array_type(b, x)
-    if not all(ask(b, at_least(size, 2)) for size in declared.shape):
-        raise Unsupported("the strides of an array with an axis shorter than 2 are not known in advance")
-    return tuple(stride * declared.dtype.itemsize for stride in declared.strides)
 
 
 def _part(b: Builder, x: Any, name: str) -> Any:
@@ -170,7 +164,7 @@ def roll_axis(b: Builder, /, a: Any, axis: Any, start: Any = 0) -> Any:
 
 def resolved_shape(b: Builder, total: Size, shape: Any) -> list[Size]:
     """A new shape for this many elements, with its unknown size worked out."""
-    sizes = [as_size(b, size) for size in as_sequence(shape)]
+    sizes = [as_size(b, size) for size in as_items(b, shape)]
     unknown = [axis for axis, size in enumerate(sizes) if (b.hint(size) or 0) < 0 and ask(b, at_least(-1, size))]
     if len(unknown) > 1:
         raise WouldRaise
@@ -314,6 +308,9 @@ def diagonal(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any 
     return main_diagonal(b, x)
 
 
+declare("numpy.linalg.diagonal")(lambda b, x, /, *, offset=0: diagonal(b, x, offset, -2, -1))
+
+
 @declare("ndarray.view")
 def view(b: Builder, x: Any, /, dtype: Any = ...) -> Any:
     decline_unless(dtype is not None)
@@ -340,13 +337,8 @@ def view(b: Builder, x: Any, /, dtype: Any = ...) -> Any:
 @declare("numpy.lib.stride_tricks.sliding_window_view")
 def windows(b: Builder, /, x: Any, window_shape: Any, axis: Any = None) -> Any:
     x = as_array(b, x)
-    base, widths = array_type(b, x), [as_count(b, width) for width in as_sequence(window_shape)]
-    axes = list(range(base.ndim)) if axis is None else [as_axis(b, entry, base.ndim) for entry in as_sequence(axis)]
+    widths = [as_count(b, width) for width in as_sequence(window_shape)]
+    axes = range(ndim_of(x)) if axis is None else [as_axis(b, entry, ndim_of(x)) for entry in as_sequence(axis)]
     if len(axes) != len(widths):
         raise WouldRaise
-    shape = list(base.shape)
-    for slid, width in zip(axes, widths, strict=True):
-        b.require(at_least(shape[slid], width))
-        shape[slid] = shape[slid] - width + 1
-    strides = (*base.strides, *(base.strides[slid] for slid in axes))
-    return b.emit(WINDOWS, [x], ArrayType(base.dtype, (*shape, *widths), strides, writeable=False), axes=tuple(axes))
+    return slid(b, x, axes, widths)

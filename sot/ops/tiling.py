@@ -18,6 +18,7 @@ from sot.ops.operands import (
     as_axis,
     as_choice,
     as_count,
+    as_items,
     as_sequence,
     as_size,
     ask,
@@ -103,7 +104,7 @@ def roll(b: Builder, /, a: Any, shift: Any, axis: Any = None) -> Any:
     x = as_array(b, a)
     if axis is None:
         return reshaped_for_reading(b, roll(b, flattened(b, x), shift, 0), shape_of(b, x))
-    amounts = [as_size(b, amount) for amount in as_sequence(shift)]
+    amounts = [as_size(b, amount) for amount in as_items(b, shift)]
     axes = [as_axis(b, entry, ndim_of(x)) for entry in as_sequence(axis)]
     count = max(len(amounts), len(axes))
     decline_unless({len(amounts), len(axes)} <= {1, count})
@@ -148,7 +149,7 @@ def repeat(b: Builder, /, a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @declare("numpy.tile")
 def tile(b: Builder, /, A: Any, reps: Any) -> Any:
-    counts = [as_count(b, count) for count in as_sequence(reps)]
+    counts = [as_count(b, count) for count in as_items(b, reps)]
     x = with_rank(b, as_array(b, A), len(counts))
     counts = [*[1] * (ndim_of(x) - len(counts)), *counts]
     is_ordered = list(kept_order(b, x)) == list(range(ndim_of(x)))

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
-from sot.ir.sizes import Size, equal
+from sot.ir.sizes import Size, at_least, equal
 from sot.ir.types import ArrayType, DType
 from sot.ops.layout import dense, kept_order, reshaped_strides
 from sot.ops.operands import array_type, dtype_of, is_array, ndim_of, shape_of
-from sot.ops.primitives import BROADCAST, CAST, DIAGONAL, RESHAPE, SLICE, TRANSPOSE
+from sot.ops.primitives import BROADCAST, CAST, DIAGONAL, RESHAPE, SLICE, TRANSPOSE, WINDOWS
 
 
 class Span(NamedTuple):
@@ -100,6 +100,17 @@ def main_diagonal(b: Builder, x: Value) -> Value:
     shape = (*base.shape[:-2], b.minimum(*base.shape[-2:]))
     strides = (*base.strides[:-2], base.strides[-2] + base.strides[-1])
     return b.emit(DIAGONAL, [x], ArrayType(base.dtype, shape, strides, writeable=False))
+
+
+def slid(b: Builder, x: Value, axes: Sequence[int], widths: Sequence[Size], *, writeable: bool = False) -> Value:
+    """Sliding windows of these widths, each as one more axis at the end."""
+    base = array_type(b, x)
+    shape = list(base.shape)
+    for axis, width in zip(axes, widths, strict=True):
+        b.require(at_least(shape[axis], width))
+        shape[axis] = shape[axis] - width + 1
+    strides = (*base.strides, *(base.strides[axis] for axis in axes))
+    return b.emit(WINDOWS, [x], ArrayType(base.dtype, (*shape, *widths), strides, writeable), axes=tuple(axes))
 
 
 def copied(b: Builder, x: Any, dtype: DType | None = None, order: Sequence[int] | None = None) -> Value:

@@ -82,6 +82,7 @@ np.take(v, ij) ## np.take(t, i, 1) ## x.take(j, axis=-1) ## np.take(x, p) ## np.
 np.extract(mask, x)
 np.take_along_axis(x, ij, 1) ## np.put_along_axis(x, ij, 1, 1) ## np.putmask(x, mask, 1)
 np.tril(x) ## np.triu(t, 1) ## np.triu(x, p) ## np.tril(v) ## np.triu_indices(n, 1) ## np.tril_indices(m, 0, n)
+np.linalg.diagonal(t)
 np.diag_indices(n) ## np.diag_indices_from(q) ## np.diag(v) ## np.diag(v, p) ## np.diag(x, 1) ## np.fill_diagonal(x, 1)
 np.fill_diagonal(q, s)
 np.indices((m, n)) ## np.indices((m, n, k), float, True) ## np.meshgrid(u, v) ## np.meshgrid(u, v, j, indexing="ij")
@@ -147,7 +148,9 @@ np.pad(x, (1, 2), "wrap") ## np.pad(x, 2, "reflect") ## np.pad(t, 1, mode="symme
 x.max(initial=1)
 np.convolve(v, [1, f, 3]) ## np.convolve(v, u[:2].tolist(), "same") ## np.correlate(v, [s, 2])
 np.correlate(v, [1, 2], "same")
-np.broadcast_arrays(x, y) ## x.reshape(n, m, order="F")
+np.zeros(abs(j)) ## np.tile(v, np.array([2, 1])) ## np.roll(x, j[:2], (0, 1)) ## x.reshape(np.array([n, m]))
+np.lib.stride_tricks.as_strided(x, (m - 1, 2, 3), (x.strides[0], x.itemsize, 2 * x.itemsize)).sum(1)
+np.lib.stride_tricks.as_strided(v, (2, n - 1), v.strides * 2) ## np.broadcast_arrays(x, y) ## x.reshape(n, m, order="F")
 """)
 """Built from primitives where a guard can check the sizes."""
 
@@ -214,6 +217,8 @@ rng.random((m, n)) ## rng.normal() ## rng.integers(0, n, k) ## rng.standard_norm
 rng.shuffle(x) ## rng.permutation(x)
 rng.choice(v, k) ## rng.uniform(-f, f, x.shape) ## rng.random(out=v) ## rng.binomial(1, f, n) ## legacy.randn(m, n)
 legacy.randint(n)
+x.flat[p] ## x.flat[::2] ## x.flat[j] ## q.flat[:: n + 1] += 1 ## x.flat[j] = 1 ## np.random.zipf(1 + f)
+np.random.randint(j[0], n) ## np.random.choice(3, p=[0.2, f * 0.5, 0.8 - f * 0.5]) ## row.strides[1]
 sparse @ v ## sparse.dot(r) ## sparse.T @ u ## u @ sparse ## sparse.toarray() ## sparse.shape
 """)
 """Call-outs."""

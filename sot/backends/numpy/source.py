@@ -10,7 +10,7 @@ from typing import Any
 from sot.ir.graph import UNDEFINED, Held, Location, Node, Operand, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType
-from sot.ops.frames import call_from, relocate
+from sot.ops.frames import call_from, globals_at, relocate
 from sot.ops.primitives import unwarned
 
 
@@ -67,7 +67,7 @@ class Source:
         """The type with its sizes evaluated."""
         if all(isinstance(size, int) for size in declared.shape + declared.strides):
             return self.constant(declared)
-        sizes = f"{self.operands(declared.shape)}, {self.operands(declared.strides)}"
+        sizes = f"{self.operands(declared.shape)}, {self.operands(declared.strides)}, {declared.writeable}"
         return f"{self.constant(ArrayType)}({self.constant(declared.dtype)}, {sizes})"
 
     def is_home(self, node: Node) -> bool:
@@ -97,5 +97,5 @@ class Source:
         if self.home:
             numbers = [self.home.line] * 2 + [number for _, number in self.lines] + [self.home.line]
             code = relocate(code, self.home, numbers.__getitem__)
-        function: Callable[..., Any] = FunctionType(code, self.home.namespace if self.home else {})(*closure.values())
+        function: Callable[..., Any] = FunctionType(code, globals_at(self.home))(*closure.values())
         return function

@@ -143,7 +143,9 @@ def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwar
         is_array(x) for seq in args if isinstance(seq, tuple | list) for x in seq
     ):
         raise Unsupported(f"`{name}` picks among arrays, which is not captured")
-    prediction = predict(b, understudy, name, args, kwargs, by_value=_is_sized_by_value(name, labelled))
+    # Made-up probabilities need not sum to 1, and the type of a choice does not depend on them.
+    shown = {label: x for label, x in kwargs.items() if (short, label) != ("choice", "p")}
+    prediction = predict(b, understudy, name, args, shown, by_value=_is_sized_by_value(name, labelled))
     written += prediction.changed
     if known is None:  # An `out` passed by position shows only by coming back.
         written += arrays_in(prediction.expected)

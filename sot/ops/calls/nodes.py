@@ -16,7 +16,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, leaves, like
 from sot.ops.calls.results import NewArray, NewObject, is_sequence
-from sot.ops.frames import relocate
+from sot.ops.frames import globals_at, relocate
 from sot.ops.layout import dense
 from sot.ops.operands import is_array, is_constant
 from sot.ops.primitives import CALL
@@ -62,7 +62,7 @@ class _Text:
     def build(self, body: str, where: Location | None) -> Callable[..., Any]:
         code = _compiled(len(self.constants), len(self.operands), body)
         code = relocate(code, where, lambda _: where.line) if where else code
-        function: Callable[..., Any] = FunctionType(code, where.namespace if where else {})(*self.constants)
+        function: Callable[..., Any] = FunctionType(code, globals_at(where))(*self.constants)
         return function
 
 

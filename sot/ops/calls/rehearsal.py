@@ -71,6 +71,8 @@ def _plans(sizes: Sizes) -> Iterator[list[Numbers]]:
             largest = max((math.prod(trials[-1][key] for key in shape) for shape in sizes.shapes), default=0)
             if (largest if shrink else _cost(sizes, trials[-1])) <= _AFFORDABLE:
                 yield trials
+                if (least := sizes.with_least_unknowns(trials)) != trials:
+                    yield least
 
 
 def _describe(value: Any, given: dict[Value, Any], inputs: list[Any], name: str) -> Any:

@@ -137,7 +137,8 @@ class StandIns:
             return lambda: cls(self._numbers[key] * sign)
         if known is None:
             self._unknown_floats += 1  # They rise, because a pair is often the two ends of a range.
-            known = 1 - 0.5**self._unknown_floats if kind in "fc" else 1
+            fraction = 1 - 0.5**self._unknown_floats if kind in "fc" else 1
+            return lambda: cls(fraction + (self._filling is Filling.ONES))
         return lambda: cls(known)
 
     def _opaque(self, x: Opaque) -> Callable[[], Any]:

@@ -49,6 +49,11 @@ class Sizes:
                 seen.append(leaders)
                 yield self._trials(leaders, dict(fixed.items()), shrink)
 
+    def with_least_unknowns(self, trials: list[Numbers]) -> list[Numbers]:
+        """The trials with each unknown integer below every small constant, as an index or a lower bound has to be."""
+        unknown = [key for key in self.integers if self.likely[key] is None]
+        return [numbers | dict.fromkeys(unknown, 1 + (n % 3 > 0)) for n, numbers in enumerate(trials)]
+
     def _ties(self, varying: list[Key], fixed: list[Key]) -> Iterator[dict[Key, Key]]:
         """Maps from each varying size to the one whose value it takes."""
         varying = sorted(varying, key=lambda key: (not isinstance(key, int), not isinstance(key, Expr)))

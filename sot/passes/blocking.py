@@ -16,9 +16,9 @@ import numpy as np
 from sot.ir.control import FOR, IF
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
-from sot.ir.sizes import Expr, Size, at_least, derive, product
-from sot.ir.types import ArrayType
-from sot.ops.primitives import EMPTY
+from sot.ir.sizes import INT_MAX, Expr, Size, at_least, derive, product
+from sot.ir.types import INT, ArrayType
+from sot.ops.primitives import EMPTY, UNWRAP
 from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, point_cost, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
@@ -47,7 +47,9 @@ def divide_into_blocks(run: Run) -> list[Node]:
             continue
         # Arrays that only a block uses are allocated there, so the small case has its own.
         temporaries = run.temporaries(group.nests)
-        divided = _Division(group, temporaries, facts).nodes()
+        division = _Division(group, temporaries, facts)
+        divided = division.nodes()
+        divided[:0] = division.prologue
         if is_large is True or not run.in_loop:
             nodes += divided
         else:
@@ -156,8 +158,18 @@ class _Division:
             depth += 1
         self.depth, self.outer, self.length = depth, sizes[: depth - 1], sizes[depth - 1]
         self.reducing = [nest for nest in self.nests if nest.axes[0].role is Role.REDUCED]
-        self.block = self.block_length(points, product(sizes[depth:]))
-        self.blocks = _divided_up(self.length, self.block)
+        self.prologue: list[Node] = []
+        self.block = self.named(self.block_length(points, product(sizes[depth:])))
+        self.blocks = self.named(_divided_up(self.length, self.block))
+
+    def named(self, size: Size) -> Size:
+        """A symbol for the size, which keeps the expressions that use it short."""
+        if isinstance(size, int):
+            return size
+        low, high = self.facts.range_of(size)
+        value = Value(INT, max(low, 0), min(high, INT_MAX))
+        self.prologue.append(Node(UNWRAP, (size,), (value,)))
+        return Expr.of(value)
 
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
@@ -249,8 +261,10 @@ class _Division:
         totals = [(nest, write) for nest in self.reducing for write in nest.writes if write.combine]
         self.temporaries = [a for a in self.temporaries if all(a is not write.target.array for _, write in totals)]
         size = max(likely_size(array_type(write.target.array).size, self.facts) for _, write in totals)
-        span = derive("max", _divided_up(self.blocks, max(_LEAST_SEGMENTS, _PARTIAL_ELEMENTS // max(size, 1))), 1)
-        segments = _divided_up(self.blocks, span)
+        most = max(_LEAST_SEGMENTS, _PARTIAL_ELEMENTS // max(size, 1))
+        is_few = upper_bound(self.blocks, self.facts) <= most
+        span = 1 if is_few else self.named(derive("max", _divided_up(self.blocks, most), 1))
+        segments = self.named(_divided_up(self.blocks, span))
         (task, segment), (trip, step) = new_index(max(upper_bound(segments, self.facts) - 1, 0)), new_index(1 << 48)
         before, after, partials = [], [], {}
         for nest, write in totals:

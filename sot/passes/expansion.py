@@ -14,7 +14,7 @@ from sot.ir.sizes import Size, at_least, less, product
 from sot.ir.types import BOOL, ArrayType, DType, ScalarType
 from sot.ops import primitives as p
 from sot.ops.views import Span, along, with_new_axes
-from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of, viewed
+from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of, upper_bound, viewed
 from sot.passes.lowered import CONSTANT, PRODUCT, ROTATE
 
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
@@ -115,6 +115,7 @@ def _as_rotation(node: Node) -> tuple[Value, Size] | None:
 def _count(b: Builder, node: Node) -> bool:
     axes = tuple(range(len(shape_of(node.operands[0]))))
     total = b.emit(p.reduce_op(np.add), node.operands, ScalarType(_INT64), axes=axes, keepdims=False)
+    node.result.high = min(node.result.high, upper_bound(array_type(node.operands[0]).size, b.facts))
     b.add(p.UNWRAP, [total], node.results)
     return True
 

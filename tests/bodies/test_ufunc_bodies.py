@@ -26,37 +26,8 @@ UFUNCS = sorted(
     key=lambda ufunc: ufunc.__name__,
 )
 APPROXIMATE = set(
-    [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "logaddexp",
-        "logaddexp2",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "arcsin",
-        "arccos",
-        "arctan",
-        "arctan2",
-        "arcsinh",
-        "arccosh",
-        "arctanh",
-        "cbrt",
-        "hypot",
-        "power",
-        "float_power",
-        "erf",
-        "erfc",
-        "expit",
-    ]
+    "exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan sinh cosh tanh arcsin arccos "  # noqa: SIM905
+    "arctan arctan2 arcsinh arccosh arctanh cbrt hypot power float_power erf erfc expit".split()
 )
 # NumPy's own answer for two zeros depends on where they are in the array.
 ANY_ZERO = {"fmax", "fmin"}

@@ -27,6 +27,13 @@ def _doubled(mask: Value, lanes: Lanes) -> Value:
     return lanes.shuffle(mask, mask, [lane // 2 for lane in range(2 * lanes.count)])
 
 
+def _hidden(mask: Value, lanes: Lanes) -> Value:
+    """Where LLVM 22 sees that only one lane is stored, it forgets to narrow it, and overwrites its neighbours."""
+    b, bits = lanes.builder, ir.IntType(lanes.count)
+    word = b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [b.zext(b.bitcast(mask.raw, bits), I64)], side_effect=False)
+    return lanes.wrap(b.bitcast(b.trunc(word, bits), mask.raw.type), np.bool_)
+
+
 @dataclass(frozen=True)
 class Memory:
     """Only the first `active` lanes are real, if it is given, as `mask` says too.
@@ -120,6 +127,8 @@ class Memory:
         if value.dtype.kind == "c":
             interleaved = [lane + part for lane in range(count) for part in (0, count)]
             value, mask = lanes.shuffle(value.real, value.imag, interleaved), _doubled(mask, lanes)
+        if value.dtype.kind in "iu" and value.dtype.itemsize < 8:
+            mask = _hidden(mask, lanes)
         name = f"llvm.masked.store.{mangled(value.raw.type)}.p0"
         emit.call(lanes.builder, name, VOID, value.raw, pointer, I32(1), mask.raw)
 

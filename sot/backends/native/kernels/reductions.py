@@ -15,7 +15,6 @@ from sot.ops.bodies import Value
 
 State = Sequence[Value]
 _INT64 = np.dtype(np.int64)
-_LAST_POSITION = (1 << 63) - 1
 _LEVELS = 48
 
 
@@ -48,7 +47,7 @@ class Accumulator:
         self.reset()
 
     def identity(self, count: int) -> State:
-        numbers = _identity(self.combine, self.dtypes[0]), _LAST_POSITION
+        numbers = _identity(self.combine, self.dtypes[0]), 0  # If nothing beats the identity, the first ties with it.
         return [self.lanes.with_count(count).constant(n, d) for n, d in zip(numbers, self.dtypes, strict=False)]
 
     def reset(self) -> None:
@@ -64,24 +63,27 @@ class Accumulator:
         for slot, value in zip(self.slots[count], state, strict=True):
             slot.store(value.raw)
 
-    def combined(self, first: State, second: State) -> State:
+    def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
+        """`is_in_order`: the positions in `second` are the later ones."""
         if not isinstance(self.combine, str):
             return [bodies.apply(self.combine, [first[0], second[0]])]
         (best, best_at), (value, at) = first, second
-        lanes, is_earlier = value.lanes, at < best_at
         if value.dtype.kind in "bf" and value.dtype.itemsize <= 2:
             best, value = (bodies.cast(x, np.float32 if x.dtype.kind == "f" else np.uint8) for x in (best, value))
-        wins = (value > best if self.combine == "argmax" else value < best) | (value.eq(best) & is_earlier)
-        if value.dtype.kind == "f":
-            wins = wins | (value.ne(value) & (best.eq(best) | is_earlier))
-        return [lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
+        is_float = value.dtype.kind == "f"
+        wins = ~(value <= best if self.combine == "argmax" else value >= best)
+        wins = wins & best.eq(best) if is_float else wins
+        if not is_in_order:
+            ties = value.eq(best) | (value.ne(value) & best.ne(best)) if is_float else value.eq(best)
+            wins = wins | (ties & (at < best_at))
+        return [value.lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
 
     def add(self, state: State, mask: Value | None) -> None:
         lanes = state[0].lanes
         if mask is not None:
             pairs = zip(state, self.identity(lanes.count), strict=True)
             state = [lanes.opaque(lanes.select(mask, value, neutral)) for value, neutral in pairs]
-        self.set(lanes.count, self.combined(self.get(lanes.count), state))
+        self.set(lanes.count, self.combined(self.get(lanes.count), state, is_in_order=True))
 
     def halved(self, state: State, count: int) -> State:
         """Fold the lanes down to this many."""

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Kind, Node, Region, Value, as_operand, replace_in_size, values_in
-from sot.ir.sizes import Condition, at_least
-from sot.ir.types import ArrayType
-from sot.ops.primitives import CAST, IOTA, SAME
+from sot.ir.graph import (
+    UNDEFINED,
+    Graph,
+    Kind,
+    Node,
+    Region,
+    Value,
+    as_operand,
+    replace_in_size,
+    type_of,
+    values_in,
+    values_in_type,
+)
+from sot.ir.sizes import Condition, Expr, at_least, equal
+from sot.ir.types import OBJECT, ArrayType, ScalarType
+from sot.ops.primitives import CALL, CAST, IOTA, SAME
 from sot.passes.aliases import Aliases, Writes
 from sot.passes.graphs import (
     arrays_of,
@@ -18,6 +30,7 @@ from sot.passes.graphs import (
     is_array,
     is_view,
     shape_of,
+    values_of,
     within,
 )
 
@@ -38,7 +51,9 @@ def _hoist_in(region: Region, facts: Facts, aliases: Aliases) -> None:
 
 def _with_preheader(loop: Node, facts: Facts, aliases: Aliases) -> list[Node]:
     (body,) = loop.regions
-    invariant = _invariants(body, Writes([loop]), aliases)
+    writes = Writes([loop])
+    invariant = _invariants(body, writes, aliases)
+    _remember_calls(loop, invariant, writes, aliases)
     if all(map(is_view, invariant)):
         return [loop]
     moved = set(invariant)
@@ -55,6 +70,31 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases) -> list[Node]:
             result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
     arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.operands[1:])
     return [Node(IF, (runs,), results, regions=arms, location=loop.location)]
+
+
+def _remember_calls(loop: Node, invariant: list[Node], writes: Writes, aliases: Aliases) -> None:
+    """A call can fail, so it cannot move. It is made on the first trip, and what it gave is carried on."""
+    (body,) = loop.regions
+    varying = {*body.params, *(result for node in body.nodes if node not in invariant for result in node.results)}
+    for position, node in enumerate(body.nodes):
+        if node.op is not CALL or node.has_effect or body.results is None or not node.results:
+            continue
+        named = [*values_of(node.operands), *(size for each in node.results for size in values_in_type(each.type))]
+        if not varying.isdisjoint(named) or OBJECT in map(type_of, (*node.operands, *node.results)):
+            continue
+        if aliases.clobbers(writes, node.operands) or not all(map(aliases.is_private, node.results)):
+            continue
+        results = node.results
+        made, carried, last = (tuple(Value(each.type, each.low, each.high) for each in results) for _ in range(3))
+        call = Node(CALL, node.operands, made, node.attrs, (), node.location, node.snapshot)
+        arms = Region((), [call], tuple(map(as_operand, made))), Region((), [], tuple(map(as_operand, carried)))
+        is_first = equal(Expr.of(body.params[0]), 0)
+        body.nodes[position] = Node(IF, (is_first,), results, regions=arms, location=node.location)
+        body.params, body.results = body.params + carried, body.results + tuple(map(as_operand, results))
+        loop.operands += tuple(each.type.cls(0) if isinstance(each.type, ScalarType) else UNDEFINED for each in results)
+        loop.results += last
+        for result in last:
+            result.node = loop
 
 
 def _invariants(body: Region, writes: Writes, aliases: Aliases) -> list[Node]:

@@ -207,8 +207,8 @@ def attribute(trace: Trace, receiver: Variable, name: str) -> Result:
     return Tail(run)
 
 
-def reshaped_in_place(trace: Trace, array: Variable, shape: Variable) -> Variable:
+def reshaped_in_place(trace: Trace, array: Variable, shape: Variable) -> Result:
     """The array as it is after `array.shape = shape`."""
     if not isinstance(array, ArrayVariable):
         raise WouldRaise
-    return _Conversion(trace).run(lambda a, _: api.reshaped_in_place(trace.builder, *a), [array, shape], {})
+    return Tail(lambda: _Conversion(trace).run(lambda a, _: api.reshaped_in_place(trace.builder, *a), [array, shape], {}))

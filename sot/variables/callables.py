@@ -164,7 +164,9 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             raise GraphBreak(BreakKind.REQUESTED, f"`{name}` is marked with sot.disable")
         if self.tracker and (library := libraries.library_of(self.value)):
             kind = BreakKind.OUTPUT if library in ("logging", "warnings", "pprint") else BreakKind.OPAQUE_CALL
-            raise GraphBreak(kind, f"`{name}` belongs to {library}, whose code is not traced")
+            cause = GraphBreak(kind, f"`{name}` belongs to {library}, whose code is not traced")
+            cause.reads_locals = library in ("pandas", "inspect", "pdb", "traceback")
+            raise cause
         if code.co_flags & _ASYNCHRONOUS:
             raise GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` is a coroutine, and runs in CPython", "none is needed")
         if code in trace.lessons.real_generators:

@@ -14,6 +14,7 @@ import numpy as np
 
 from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, GuardKind, Tracker
 from opcodes import UNBOUND
+from sot.ir.facts import Facts
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import scalar_type_of
 from sot.ops import api
@@ -163,7 +164,11 @@ def ranges_and_slices(trace: Trace, tracker: Tracker, value: Any) -> Variable | 
         return None
     trace.guard_type(tracker, value)
     parts = [trace.wrap(GetAttrTracker(tracker, name), getattr(value, name)) for name in ("start", "stop", "step")]
-    made = SliceVariable(parts) if type(value) is slice else trace.apply(range, *parts)
+    facts, trace.builder.facts = trace.builder.facts, Facts()  # The result is used on other paths too.
+    try:
+        made = SliceVariable(parts) if type(value) is slice else trace.apply(range, *parts)
+    finally:
+        trace.builder.facts = facts
     if isinstance(made, SliceVariable | RangeVariable):
         made.tracker = tracker
     return made

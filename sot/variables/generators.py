@@ -48,6 +48,10 @@ class UserDefinedGeneratorVariable(IteratorVariable):
     def form(self) -> Hashable:
         return super().form, id(self.code)
 
+    @property
+    def is_real_kind(self) -> bool:
+        return self.cls is types.GeneratorType
+
     def next(self, trace: Trace) -> Variable:
         return trace.resume(self, NONE)
 
@@ -58,7 +62,7 @@ class UserDefinedGeneratorVariable(IteratorVariable):
         return [each.form for each in frames if isinstance(each, Suspended) and each.form is not None]
 
     def create(self, out: Rebuilder, slots: Slots) -> str:
-        if self.cls is not types.GeneratorType and not out.is_rare:
+        if not self.is_real_kind and not out.is_rare:
             raise unsupported(f"a `{self.type_name}` iterator made here is needed as a real object")
         program, waits = decode(self.code), self.suspensions(slots)
         if slots["frame"] is RUNNING or not all(map(program.resumable, waits)):

@@ -20,6 +20,7 @@ class Heap:
 
     def __init__(self) -> None:
         self.objects: Objects = {}
+        self.written: set[Mutable] = set()  # The tracked objects that any path has changed.
         self._log: list[tuple[Objects, Mutable, Slots | None]] = []
 
     def slots(self, owner: Mutable) -> Slots:
@@ -31,6 +32,8 @@ class Heap:
     def replace(self, owner: Mutable, slots: Slots) -> None:
         self._log.append((self.objects, owner, self.objects.get(owner)))
         self.objects[owner] = slots
+        if owner.tracker:
+            self.written.add(owner)
 
     def adopt(self, objects: Objects) -> None:
         """Go on from another path's state."""

@@ -20,7 +20,7 @@ from sot.variables.heap import GIVEN_AWAY
 from sot.variables.inputs import is_plain_array
 from sot.variables.rebuild import Rebuilder
 from sot.variables.sequences import Items, ListVariable, RealItems, TupleVariable, length_tracker
-from sot.variables.signals import unsupported
+from sot.variables.signals import NeedsReal, unsupported
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,
@@ -183,7 +183,7 @@ def _view(trace: Trace, owner: ListVariable) -> tuple[Value, Size, ItemForm | No
         assert owner.tracker is not None
         length = trace.inputs.size(length_tracker(owner.tracker, list, list), len(owner.value), varies=True)
         return trace.inputs.object(owner.tracker, owner.value), length, _current_form(trace, owner)
-    make_real(trace, owner)
+    ensure_real(trace, owner)
     real, size = owner.contents(trace).children
     assert isinstance(real, RuntimeObjectVariable)
     return real.operand, size_of(size), _current_form(trace, owner)
@@ -194,6 +194,13 @@ def can_be_real(trace: Trace, owner: object) -> bool:
         return False
     exists = owner.tracker is not None or ListVariable.ITEMS in trace.heap.objects.get(owner, ())
     return exists and isinstance(owner.contents(trace), Items)
+
+
+def ensure_real(trace: Trace, owner: ListVariable) -> None:
+    contents = owner.contents(trace)
+    if owner.tracker and isinstance(contents, Items) and (contents.children or not contents.form):
+        raise NeedsReal(owner)
+    make_real(trace, owner)
 
 
 def make_real(trace: Trace, owner: ListVariable) -> None:
@@ -226,7 +233,7 @@ def append(trace: Trace, owner: ListVariable, item: Variable) -> None:
 
 def store(trace: Trace, owner: ListVariable, index: Size, item: Variable) -> None:
     """For an index that is in range."""
-    make_real(trace, owner)
+    ensure_real(trace, owner)
     real, length, form = _view(trace, owner)
     form = form_of(trace, item).merged(form)
     call_out(trace, operator.setitem, [real, index], [item], False)
@@ -234,7 +241,7 @@ def store(trace: Trace, owner: ListVariable, index: Size, item: Variable) -> Non
 
 
 def remove(trace: Trace, owner: ListVariable, index: Size) -> None:
-    make_real(trace, owner)
+    ensure_real(trace, owner)
     real, length, form = _view(trace, owner)
     call_out(trace, operator.delitem, [real, index], [], False)
     trace.heap.write(owner, owner.ITEMS, _state(real, length - 1, form))

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Tracker
+from sot.ir.errors import NeedsConstant
 from sot.ir.sizes import Size, equal
 from sot.variables import limits
 from sot.variables.base import Composite, Slots, Variable
@@ -130,13 +131,17 @@ class ListVariable(ObjectVariable):
     def items(self, trace: Trace) -> tuple[Variable, ...]:
         contents = self.contents(trace)
         if isinstance(contents, RealItems):
-            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this needs every item of a list that is built at run time")
+            real: Any = contents.children[0]
+            raise NeedsConstant("this needs every item of a list that is built at run time", [real.operand])
+        return self.written_out(trace, contents).children
+
+    def written_out(self, trace: Trace, contents: Items) -> Items:
         if not contents.form:
-            return contents.children
+            return contents
         length = self.layout.__len__(self.value)
         check_length(length, "list")
         trace.builder.decide(equal(self.original_length(trace), length), "the list's length")
-        return (*(self.original_item(trace, index) for index in range(length)), *contents.children)
+        return Items([*(self.original_item(trace, index) for index in range(length)), *contents.children], False)
 
     def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
         check_length(len(items), "list")

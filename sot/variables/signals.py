@@ -43,6 +43,9 @@ class GraphBreak(Exception):
         super().__init__(reason)
         self.kind, self.reason, self.remedy = kind, reason, remedy or _REMEDIES[kind]
         self.where: Location | None = None
+        self.reads_locals = kind is BreakKind.FRAME_ACCESS  # Even those that the code itself never reads again.
+        self.ends_tracing = False  # Whether the rest of the frame runs in CPython.
+        self.is_quiet = False  # Whether it merely follows from an earlier break.
 
 
 def unsupported(reason: str) -> GraphBreak:
@@ -69,6 +72,13 @@ class NeedsSplit(Exception):
 
     def __init__(self, union: UnionVariable) -> None:
         self.union = union
+
+
+class NeedsReal(Exception):
+    """The caller's list has to be brought up to date before the instruction, not in the middle of it."""
+
+    def __init__(self, owner: Mutable) -> None:
+        self.owner = owner
 
 
 class Abandon(Exception):

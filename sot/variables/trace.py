@@ -55,6 +55,8 @@ class Lessons:
     unrolled: set[LoopKey] = field(default_factory=set)
     never_unrolled: set[LoopKey] = field(default_factory=set)
     too_big_to_unroll: set[LoopKey] = field(default_factory=set)
+    raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
+    keeps_dead_locals: bool = False
     recursive: set[CodeType] = field(default_factory=set)
     real_generators: set[CodeType] = field(default_factory=set)
 
@@ -104,6 +106,10 @@ class Trace(abc.ABC):
     @abc.abstractmethod
     def caller_globals(self, depth: int) -> Variable:
         """The globals of the current frame, or of the one `depth` calls out."""
+
+    @abc.abstractmethod
+    def is_referenced(self, variable: Mutable) -> bool:
+        """Whether any frame or any object from outside can reach it."""
 
     @abc.abstractmethod
     def note_effects(self, first_node: int, *, repeatable: bool = False) -> None:

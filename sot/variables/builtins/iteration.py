@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from guards import LocalTracker
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
 from sot.ir.sizes import Size, at_least, equal, less, negation
@@ -22,6 +23,7 @@ from sot.variables.generators import FINISHED, Suspended, UserDefinedGeneratorVa
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ExceptionVariable
 from sot.variables.iterators import (
+    Cursor,
     EnumerateIterator,
     IteratorVariable,
     MapIterator,
@@ -63,8 +65,7 @@ def make_range(trace: Trace, first: Variable, second: Variable | None = None, st
     b.require(negation(equal(stride, 0)))
     rises = isinstance(stride, int) and stride > 0
     if not isinstance(stride, int):
-        likely = b.hint(stride)
-        rises = likely is None or likely > 0
+        rises = b.hint(stride) is None or b.decide(less(0, stride), "the range's direction")
         b.require(less(0, stride) if rises else less(stride, 0))
     ends = [parts[1], parts[0]] if rises else [parts[0], parts[1]]
     span, pace = size_of(numbers.apply(trace, operator.sub, ends)), stride if rises else -stride
@@ -192,8 +193,11 @@ def advance(trace: Trace, iterator: Variable) -> Variable:
     method = attributes.lookup(trace, trace.class_of(iterator), "__next__")
     if method is None:
         raise WouldRaise
-    if attributes.builtin_owner(trace, method) is not None:
-        raise GraphBreak(BreakKind.UNKNOWN_ITERATOR, f"the items of a `{iterator.type_name}` are not known in advance")
+    if attributes.builtin_owner(trace, method) is not None or iterator.cls is Cursor:
+        cause = GraphBreak(BreakKind.UNKNOWN_ITERATOR, f"the items of a `{iterator.type_name}` are not known in advance")
+        is_loops_own = isinstance(iterator.tracker, LocalTracker) and not iterator.tracker.name.isidentifier()
+        cause.is_quiet = is_loops_own and iterator.cls.__name__.endswith(("iterator", "enumerate", "zip", "Cursor"))
+        raise cause
     try:
         return trace.force(trace.call_special(iterator, "__next__", []))
     except Raised as raised:
@@ -252,9 +256,13 @@ def _iterates_as(trace: Trace, variable: Variable, cls: type) -> bool:
 def _wrapping(trace: Trace, kind: Any, cls: type, iterables: Sequence[Variable], **slots: Variable) -> Variable:
     iterables = [trace.resolve(each) for each in iterables]
     sources = [trace.resolve(trace.apply(iter, each)) for each in iterables]
-    is_countable = all(isinstance(source, IteratorVariable) for source in sources)
     parts = [part for source in sources if isinstance(source, IteratorVariable) for part in source.parts(trace)]
-    owns = TRUE if is_countable and len(set(parts)) == len(parts) else FALSE
+    is_countable = all(isinstance(source, IteratorVariable) for source in sources) and len(set(parts)) == len(parts)
+    if len(sources) > 1 and any(isinstance(part, MapIterator) for part in parts):
+        is_countable = False  # Its function is called once more if a later source is shorter.
+    is_shared = any(isinstance(each, IteratorVariable) and trace.is_referenced(each) for each in iterables)
+    is_made_here = all(is_builtin_class(each.cls) or isinstance(each, ArrayVariable) for each in iterables)
+    owns = TRUE if is_countable and is_made_here and not is_shared else FALSE
     made: Variable = kind.new(trace, cls, sources=TupleVariable(sources), owns_sources=owns, **slots)
     return made
 

@@ -212,7 +212,7 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
             return index
         if not all(realized.form_of(trace, item).scalar for item in owner.items(trace)):
             trace.learn_constant(values_in(index))
-    realized.make_real(trace, owner)
+    realized.ensure_real(trace, owner)
     return checked_index(trace, key, owner.length(trace))
 
 

@@ -1,0 +1,188 @@
+"""Traces a frame from one pc, as many times as it takes, and hands over the finished graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, GuardKind, LocalTracker, Tracker
+from opcodes import UNBOUND, Instruction, Program
+from sot.executor import exits
+from sot.executor.executor import OpcodeExecutor, Stop, everywhere
+from sot.executor.exits import Exit
+from sot.executor.frame import Frame
+from sot.executor.tracer import Budget, Tracer
+from sot.ir.control import EXIT
+from sot.ir.graph import Graph, Node, replace_uses
+from sot.variables.base import MISSING, Mutable, Variable
+from sot.variables.binding import parameter_count
+from sot.variables.builtins.errstate import is_ordinary
+from sot.variables.builtins.iteration import range_iterator, sequence_iterator
+from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.inputs import Profile
+from sot.variables.instances import ClassVariable
+from sot.variables.iterators import Cursor, EnumerateIterator, ZipIterator
+from sot.variables.rebuild import Recipe
+from sot.variables.sequences import TupleVariable
+from sot.variables.signals import Abandon, BreakKind, GraphBreak, Restart
+from sot.variables.trace import Lessons
+from sot.variables.values import FALSE, TRUE, scalar_operand, size_of
+
+Observer = Callable[[Frame, Instruction], None]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """`ending` says what the graph's results are for: the function's own result, or an exit."""
+
+    graph: Graph
+    inputs: tuple[Tracker, ...]
+    guards: tuple[Guard, ...]
+    ending: Recipe | Exit | None
+    is_precise: bool
+
+
+def errstate_is_ordinary() -> bool:
+    state = _error_state()
+    if state is _last_ordinary[0]:
+        return True
+    if not is_ordinary(np.geterr()):
+        return False
+    _last_ordinary[0] = state
+    return True
+
+
+# NumPy replaces the object in this variable whenever a setting changes, and reading it is far quicker than `geterr`.
+_variable = getattr(getattr(np._core, "umath", None), "_extobj_contextvar", None)  # type: ignore[attr-defined]
+_error_state: Callable[[], object] = object if _variable is None else _variable.get
+_last_ordinary: list[object] = [None]
+
+
+def capture(
+    function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
+) -> Capture:
+    """Raises `Abandon` where the frame is better left to CPython."""
+    lessons, budget = Lessons(precise=not errstate_is_ordinary()), Budget()
+    while True:
+        tracer = Tracer(profile, lessons, budget)
+        tracer.on_instruction = observer
+        try:
+            return _finish(tracer, program, _trace(tracer, function, program, pc, state))
+        except Restart:
+            continue
+        except RecursionError:
+            raise Abandon(GraphBreak(BreakKind.LIMIT, "the code is nested too deeply to trace")) from None
+        finally:
+            tracer.release()
+
+
+def _trace(tracer: Tracer, function: FunctionType, program: Program, pc: int, state: list[Any]) -> Recipe | None:
+    tracer.is_resumed = pc > 0
+    root = UserDefinedFunctionVariable(FunctionType, FunctionTracker(), function)
+    values = [_initial(tracer, program, pc, index, value) for index, value in enumerate(state)]
+    count = len(program.slot_names)
+    frame = OpcodeExecutor(tracer, root, program, values[:count])
+    frame.pc, frame.stack, frame.born = pc, values[count:], 0
+    tracer.frames.append(frame)
+    try:
+        if frame.advance(everywhere) is not None:
+            return None
+        try:
+            return exits.result_recipe(tracer, frame.stack[0])
+        except GraphBreak as cause:
+            cause.where = tracer.location()
+            raise Stop(cause, [frame]) from None
+    except Stop as stop:
+        _end_early(tracer, frame, stop)
+        return None
+
+
+def _initial(tracer: Tracer, program: Program, pc: int, index: int, value: Any) -> Variable:
+    names, code = program.slot_names, program.code
+    if pc == 0 and parameter_count(code) <= index < len(names) - len(code.co_freevars) and value is UNBOUND:
+        return MISSING
+    tracker = LocalTracker(index, names[index] if index < len(names) else f"<stack {index - len(names)}>")
+    if type(value) is not Cursor or value.real is not None:
+        return tracer.wrap(tracker, value)
+    tracer.guard(Guard.type_is(tracker, Cursor))
+    tracer.guard(Guard(GuardKind.STRUCTURE, "{0}.real is None", tracker))
+    return _from_fields(tracer, tracer.wrap(GetAttrTracker(tracker, "fields"), value.fields))
+
+
+def _from_fields(tracer: Tracer, fields: Variable) -> Variable:
+    kind, *parts = tracer.unpack(fields)
+    match tracer.constant(kind, "the iterator"):
+        case "range":
+            numbers = [tracer.resolve(part) for part in parts]
+            if any(scalar_operand(number) is None for number in numbers):
+                raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds"))
+            return range_iterator(tracer, *map(size_of, numbers))
+        case "array":
+            iterator = sequence_iterator(tracer, parts[0], type(iter(np.empty(0))))
+            iterator.skip(tracer, size_of(tracer.resolve(parts[1])))
+            return iterator
+        case "enumerate":
+            sources, position = TupleVariable([_from_fields(tracer, parts[0])]), tracer.resolve(parts[1])
+            return EnumerateIterator.new(tracer, enumerate, sources=sources, owns_sources=TRUE, position=position)
+    sources = TupleVariable([_from_fields(tracer, part) for part in parts])
+    return ZipIterator.new(tracer, zip, sources=sources, owns_sources=TRUE, strict=FALSE)
+
+
+def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> None:
+    """At the latest of the root's instructions before which everything can be made real."""
+    tracer.frames[:] = stop.frames
+    points, position, stride = list(tracer.points), len(tracer.points) - 1, 1
+    while True:
+        tracer.roll_back(points[position].checkpoint)
+        try:
+            made = exits.snapshot_at(tracer, [root], points[position], stop.cause)
+            break
+        except GraphBreak:
+            if position == 0:
+                raise
+            position, stride = max(position - stride // 16 - 1, 0), stride + stride // 4 + 1
+    tracer.builder.append(Node(EXIT, (), snapshot=made))
+
+
+def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
+    builder, inputs = tracer.builder, tracer.inputs
+    body = builder.region
+    ending: Any = recipe
+    if recipe is not None:
+        body.results = recipe.operands
+    elif body.nodes[-1].op is EXIT:
+        last = body.nodes.pop().snapshot
+        assert last is not None
+        ending, body.results = last.state, last.values
+    body.params = tuple(inputs.params)
+    guards = [*tracer.guards, *_distinctness(tracer), *inputs.array_guards()]
+    if tracer.uses_numpy:
+        test = "{is_ordinary}()" if errstate_is_ordinary() else "not {is_ordinary}()"
+        guards.append(Guard(GuardKind.STATE, test, is_ordinary=errstate_is_ordinary))
+    if builder.renamed:
+        replace_uses(body, builder.renamed)
+    graph = Graph(program.code.co_name, body, tuple(builder.guarded))
+    return Capture(graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise)
+
+
+def _distinctness(tracer: Tracer) -> list[Guard]:
+    """A change to one object was not seen through any other, so those must stay different objects."""
+
+    def family(owner: Mutable) -> Any:
+        layout = getattr(owner, "layout", object)
+        return dict if issubclass(layout, dict) else owner.cls if layout is object else layout
+
+    written = {id(family(owner)) for owner in tracer.heap.written if not isinstance(owner, ClassVariable)}
+    families: dict[int, list[Tracker]] = {}
+    for owner in tracer.tracked.values():
+        if owner.tracker and id(family(owner)) in written:
+            families.setdefault(id(family(owner)), []).append(owner.tracker)
+    return [
+        Guard.distinct(trackers)
+        for trackers in families.values()
+        if len(trackers) > 1 and not all(isinstance(tracker, ConstTracker) for tracker in trackers)
+    ]

@@ -1,0 +1,282 @@
+"""Runs a frame's instructions. Whatever stops one short is dealt with here, where it can be undone."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import TypeAlias
+
+from opcodes import RETURNED, Loop
+from sot.executor import exits, loops
+from sot.executor.branches import Arm, two_arms
+from sot.executor.frame import Fork, Frame, Point
+from sot.executor.handlers import HANDLERS
+from sot.executor.paths import Exited, Flow
+from sot.ir.control import EXIT
+from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
+from sot.ir.graph import Node, Value, values_in
+from sot.ir.sizes import Condition, equal
+from sot.variables import realized
+from sot.variables.base import UnionVariable, Variable
+from sot.variables.sequences import ListVariable
+from sot.variables.signals import (
+    BreakKind,
+    CannotMerge,
+    GraphBreak,
+    NeedsReal,
+    NeedsSplit,
+    Raised,
+    Restart,
+    unsupported,
+)
+from sot.variables.values import ConstantVariable
+
+Scope: TypeAlias = Callable[[int], bool]
+Action: TypeAlias = Callable[[], Fork | Flow | None]
+
+
+def nowhere(pc: int) -> bool:
+    return False
+
+
+def everywhere(pc: int) -> bool:
+    return pc != RETURNED
+
+
+class Stop(Exception):
+    """Outside any branch or loop, the graph ends at the root frame, so that a callee's caller is a real frame."""
+
+    def __init__(self, cause: GraphBreak | None, frames: list[Frame]) -> None:
+        self.cause, self.frames = cause, frames
+
+
+class OpcodeExecutor(Frame):
+    """A `scope` says which pcs belong to the stretch of code that is being traced."""
+
+    def run(self, scope: Scope, first: Action | None = None) -> Flow:
+        """Until every path has left the scope. The first instruction may be replaced, and need not be in it."""
+        flow = self.advance(scope, first)
+        return flow or self.here()
+
+    def advance(self, scope: Scope, first: Action | None = None) -> Flow | None:
+        """As `run`, but gives None where the frame itself is the one path."""
+        while True:
+            loop = self.program.flow.loop_at(self.pc) if first is None and self.pc in self.program.loop_headers else None
+            flow = self.step(scope, functools.partial(self._run_loop, loop) if loop else first or self.perform)
+            if flow is not None or not scope(self.pc):
+                return flow
+            first = None
+
+    def _run_loop(self, loop: Loop) -> Flow:
+        return loops.run(self, loop)
+
+    def perform(self) -> Fork | None:
+        instruction = self.program.instructions[self.pc]
+        self.trace.count(self, instruction)
+        self.pc += 1
+        return HANDLERS[instruction.opcode](self, instruction)
+
+    def step(self, scope: Scope, action: Action) -> Flow | None:
+        point = self.mark()
+        earlier = self.resumable
+        self.trace.note_point(self, point)
+        try:
+            try:
+                flow = self._attempt(scope, action, point)
+            finally:
+                self.current, self.resumable = point, earlier  # Points inside a region are of no use after it.
+        except Exited:
+            return Flow()
+        except Raised as raised:
+            return self._unwind(raised, point)
+        except WouldRaise:
+            return self.leave(point, None)
+        except NeedsConstant as error:
+            self.trace.learn_constant(error.values)
+            return self.leave(point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error)))
+        except Unsupported as error:
+            return self.leave(point, unsupported(str(error)))
+        except GraphBreak as cause:
+            return self.leave(point, cause)
+        if flow is None or len(flow.paths) != 1:
+            return flow
+        self.enter(*next(iter(flow.paths.items())))
+        return None
+
+    def _attempt(self, scope: Scope, action: Action, point: Point) -> Flow | None:
+        outcome: Fork | Flow | None = None
+        try:
+            outcome = action()
+            while isinstance(outcome, Fork) and isinstance(taken := self._decided(outcome.condition), bool):
+                outcome = outcome.then() if taken else outcome.otherwise()
+            flow = self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
+            return flow and self.settle(flow, scope)
+        except NeedsSplit as split:
+            if any(value.serial >= point.checkpoint.serial for value in values_in(split.union.tag)):
+                raise unsupported("this operation meets a value whose type depends on data") from None
+            self.roll_back(point)
+            return self._repairing(scope, action, point, lambda: self.settle(self._split(split.union, action), scope))
+        except NeedsReal as needed:
+            return self._with_real_list(scope, action, point, needed.owner)
+        except CannotMerge as error:
+            return self._repaired(scope, action, point, error, outcome)
+
+    def _repairing(self, scope: Scope, action: Action, point: Point, attempt: Callable[[], Flow]) -> Flow | None:
+        try:
+            return attempt()
+        except CannotMerge as error:
+            return self._repaired(scope, action, point, error, None)
+
+    def _repaired(self, scope: Scope, action: Action, point: Point, error: CannotMerge, fork: object) -> Flow | None:
+        """Try again, with a guard in place of the branch or with the list that differs made real."""
+        self.roll_back(point)
+        if isinstance(fork, Fork) and self.trace.guard_condition(fork.condition):
+            return self.step(scope, action) or self.here()
+        if error.owner and error.owner.born < point.checkpoint.time and realized.can_be_real(self.trace, error.owner):
+            return self._with_real_list(scope, action, point, error.owner)
+        raise error
+
+    def _with_real_list(self, scope: Scope, action: Action, point: Point, owner: Variable) -> Flow | None:
+        assert isinstance(owner, ListVariable)
+        self.roll_back(point)
+        realized.make_real(self.trace, owner)
+        return self.step(scope, action) or self.here()
+
+    def _decided(self, condition: bool | Condition | Value) -> bool | Condition | Value:
+        """Sizes are guarded, as arms that differ by size seldom merge well. So is whatever ends a recursion."""
+        trace = self.trace
+        condition = trace.known_truth(condition)
+        if isinstance(condition, bool):
+            return condition
+        is_size = all(value in trace.inputs.sizes for value in values_in(condition))
+        if is_size or self.program.code in trace.lessons.recursive:
+            trace.guard_condition(condition)
+        return trace.known_truth(condition)
+
+    def _fork(self, fork: Fork, scope: Scope) -> Flow:
+        """Each arm goes on for as long as no other path can join it."""
+        assert self.current is not None and not isinstance(fork.condition, bool)
+        origin, resumable = self.current, self.resumable
+        pc, slots, stack, handled = self.pc, self.slots, self.stack, self.handled
+
+        def arm(action: Action) -> Flow:
+            self.pc, self.slots, self.stack, self.handled = pc, list(slots), list(stack), handled
+            self.current, self.resumable = origin, resumable
+            flow = self.trace.or_exit(lambda: self._finish_arm(action, scope))
+            if flow is not None:
+                return flow
+            if not scope(self.pc) or self.program.flow.is_join(self.pc):
+                return self.here()
+            return self.run(self._dominated(self.pc, scope))
+
+        start = self.trace.heap.objects
+        arms = (Arm(start, lambda: arm(fork.then)), Arm(start, lambda: arm(fork.otherwise)))
+        return two_arms(self.trace, fork.condition, arms, pinned=self.born)
+
+    def _finish_arm(self, action: Action, scope: Scope) -> Flow | None:
+        outcome = action()
+        while isinstance(outcome, Fork) and isinstance(taken := self._decided(outcome.condition), bool):
+            outcome = outcome.then() if taken else outcome.otherwise()
+        return self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
+
+    def _dominated(self, entry: int, scope: Scope, limit: int = sys.maxsize) -> Scope:
+        flow = self.program.flow
+        first = flow.order(entry)
+        return lambda pc: scope(pc) and first < flow.order(pc) < limit and flow.dominates(entry, pc)
+
+    def _split(self, union: UnionVariable, action: Action) -> Flow:
+        """Trace the instruction for one alternative, and for the rest."""
+        condition = equal(union.tag, next(iter(union.alternatives)))
+        assert isinstance(condition, Condition)
+        point, resumable = self.mark(), self.resumable
+
+        def arm() -> Flow:
+            self.restore(point)
+            self.resumable = resumable
+            return self.run(nowhere, action)
+
+        start = self.trace.heap.objects
+        return two_arms(self.trace, condition, (Arm(start, arm), Arm(start, arm)), pinned=self.born)
+
+    def settle(self, flow: Flow, scope: Scope) -> Flow:
+        """Go on with each path that is still in scope, earliest first, until they have met or left it."""
+        order = self.program.flow.order
+        while len(flow.paths) > 1 and (pending := [pc for pc in flow.paths if scope(pc)]):
+            target = min(pending, key=lambda pc: (self._awaits(pc, pending), order(pc)))
+            limit = min((order(pc) for pc in pending if order(pc) > order(target)), default=sys.maxsize)
+            flow = self.follow(flow, target, functools.partial(self.run, self._dominated(target, scope, limit)))
+        return flow
+
+    def _awaits(self, pc: int, pending: list[int]) -> bool:
+        """Whether it is the header of a loop that another path is still in."""
+        loop = self.program.flow.loop_at(pc)
+        return loop is not None and any(other != pc and other in loop.body for other in pending)
+
+    def follow(self, flow: Flow, target: int, run: Callable[[], Flow]) -> Flow:
+        """Take one of the paths further."""
+        path, rest, resumable = flow.paths[target], flow.without(target), self.resumable
+
+        def taken() -> Flow:
+            self.enter(target, path)
+            return run()
+
+        condition = equal(flow.tag, target)
+        if not rest.paths or condition is True:
+            return taken()
+        if isinstance(condition, bool):
+            return rest
+        try:
+            return two_arms(self.trace, condition, (Arm(path.objects, taken), Arm({}, lambda: rest)), pinned=self.born)
+        finally:
+            self.resumable = resumable
+
+    def _unwind(self, raised: Raised, point: Point) -> Flow | None:
+        trace, handler = self.trace, self.program.instructions[point.pc].handler
+        trace.note_raised(raised)
+        if (self.program.code, point.pc) in trace.lessons.raised_for_real:
+            return self.leave(point, None)
+        if handler is None or not self.program.catches(point.pc):
+            if self.is_inlined and trace.region_depth == self.region_depth:
+                raise raised
+            return self.leave(point, None)
+        lasti = [ConstantVariable(0)] * handler.pushes_lasti
+        self.pc, self.stack = handler.target, [*point.stack[: handler.depth], *lasti, raised.exception]
+        return None
+
+    def leave(self, point: Point, cause: GraphBreak | None) -> Flow:
+        """Undo the instruction, and end this path with an exit to CPython."""
+        trace = self.trace
+        if cause is not None and cause.where is None:
+            cause.where = trace.location()
+        self.roll_back(point)
+        if trace.region_depth == 0:
+            raise Stop(cause, list(trace.frames))
+        try:
+            made = exits.snapshot(trace, cause)
+        except (Unsupported, GraphBreak) as error:
+            origin = self.resumable
+            if origin and origin is not point and (self.program.code, origin.pc) not in trace.lessons.raised_for_real:
+                trace.lessons.raised_for_real.add((self.program.code, origin.pc))
+                raise Restart from None
+            if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
+                raise WouldRaise from None
+            raise cause or unsupported(str(error)) from None
+        trace.builder.append(Node(EXIT, (), location=trace.location(), snapshot=made))
+        return Flow()
+
+
+class OpcodeInlineExecutor(OpcodeExecutor):
+    """The frame of a function that is called, or a generator that is resumed, inside the trace."""
+
+    is_inlined = True
+
+    def result(self, first: Action | None = None) -> Variable:
+        self.trace.frames.append(self)
+        try:
+            flow = self.advance(everywhere, first)
+        finally:
+            self.trace.frames.pop()
+        if flow is not None:
+            raise Exited
+        return self.stack[0]

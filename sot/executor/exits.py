@@ -1,0 +1,157 @@
+"""The ways out of a graph: which frames CPython gets, and the recipe for their state."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from opcodes import Opcode, Program
+from sot.executor.frame import Frame, Point
+from sot.executor.paths import DEAD
+from sot.ir.errors import Unsupported
+from sot.ir.graph import Snapshot
+from sot.variables.base import Variable
+from sot.variables.generators import check_dropped
+from sot.variables.heap import Objects
+from sot.variables.iterators import Cursor, IteratorVariable
+from sot.variables.rebuild import Rebuilder, Recipe
+from sot.variables.signals import BreakKind, GraphBreak, Restart
+from sot.variables.values import NONE
+
+if TYPE_CHECKING:
+    from sot.executor.tracer import Tracer
+
+_DISCARDS_RESULT = frozenset(
+    {Opcode.STORE_ATTR, Opcode.DELETE_ATTR, Opcode.STORE_ITEM, Opcode.DELETE_ITEM, Opcode.LIST_EXTEND}
+)
+
+
+class ExitKind(enum.Enum):
+    SIDE = enum.auto()  # A check failed or the code raises. CPython performs the instruction.
+    BREAK = enum.auto()  # The same, for an instruction that cannot be captured.
+    FALLBACK = enum.auto()  # The frame finishes in CPython.
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    """`frames` lists (program, pc), outermost first. The recipe gives each one's function and then its state.
+
+    The last frame is just before its instruction. The others are in the middle of theirs, waiting for its result.
+    """
+
+    kind: ExitKind
+    frames: tuple[tuple[Program, int], ...]
+    recipe: Recipe
+    cause: GraphBreak | None = None
+    is_exact: bool = True  # Whether the last frame's instruction is the very one that was being traced.
+    is_repeatable: bool = False  # Whether to redo the instruction even if its call-out has run.
+
+
+def pushes_result(program: Program, pc: int) -> bool:
+    return program.instructions[pc].opcode not in _DISCARDS_RESULT
+
+
+def kept_depth(program: Program, pc: int) -> int:
+    """How much of the stack lies under the instruction's operands."""
+    return program.depths[pc + 1] - pushes_result(program, pc)
+
+
+def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
+    """For the current instruction, or for an outer or earlier one if redoing that repeats no effect."""
+    frames = trace.frames
+    depth = 1
+    while depth < len(frames) and frames[depth - 1].resumable is frames[depth - 1].current:
+        if not frames[depth].is_transparent or frames[depth].resumable is None:
+            break
+        depth += 1
+    refusal: Exception | None = None
+    while depth:
+        point = frames[depth - 1].resumable
+        if point is None or trace.has_effects_since(point.checkpoint):
+            break
+        try:
+            made = snapshot_at(trace, frames[:depth], point, cause)
+        except GraphBreak as error:
+            refusal, depth = refusal or error, depth - 1
+        else:
+            trace.rewinds.append(point.checkpoint)
+            return made
+    raise refusal or Unsupported(
+        "this can fail inside a generator, an operator or an exception handler, after that has already had an effect"
+    )
+
+
+def snapshot_at(trace: Tracer, frames: Sequence[Frame], point: Point, cause: GraphBreak | None) -> Snapshot:
+    objects = trace.heap.as_of(point.checkpoint.heap)
+    points = [*(frame.current for frame in frames[:-1]), point]
+    wants_all = cause is not None and cause.kind is not BreakKind.OUTPUT
+    if cause and cause.reads_locals and not trace.lessons.keeps_dead_locals:
+        if any(DEAD in each.slots for each in points if each):
+            trace.lessons.keeps_dead_locals = True
+            raise Restart
+    try:
+        recipe = _recipe(trace, objects, frames, points, is_rare=cause is None, all_locals=wants_all)
+    except GraphBreak:
+        if not wants_all or (cause and cause.reads_locals):
+            raise
+        recipe = _recipe(trace, objects, frames, points, is_rare=False, all_locals=False)
+    is_exact = frames[-1] is trace.frames[-1] and point is frames[-1].current
+    kind = ExitKind.SIDE if cause is None else ExitKind.FALLBACK if cause.ends_tracing and is_exact else ExitKind.BREAK
+    positions = tuple((frame.program, each.pc) for frame, each in zip(frames, points, strict=True) if each)
+    return Snapshot(recipe.operands, Exit(kind, positions, recipe, cause, is_exact))
+
+
+def _recipe(
+    trace: Tracer,
+    objects: Objects,
+    frames: Sequence[Frame],
+    points: Sequence[Point | None],
+    *,
+    is_rare: bool,
+    all_locals: bool,
+) -> Recipe:
+    out = Rebuilder(objects, is_rare=is_rare)
+    states: list[list[str | IteratorVariable]] = []
+    for frame, point in zip(frames, points, strict=True):
+        assert point is not None
+        program = frame.program
+        dead = frozenset() if all_locals else frame.dead_slots(point.pc)
+        slots = [DEAD if n in dead and not each.tracker else each for n, each in enumerate(point.slots)]
+        kept = len(point.stack) if point is points[-1] else kept_depth(program, point.pc)
+        stack = [each if n < kept else NONE for n, each in enumerate(point.stack)]
+        own = _loop_iterators(program, point.pc) if any(isinstance(x, IteratorVariable) for x in stack) else ()
+        state: list[str | IteratorVariable] = [out.build(each) for each in slots]
+        state += [x if n in own and isinstance(x, IteratorVariable) else out.build(x) for n, x in enumerate(stack)]
+        states.append(state)
+    functions = [out.build(frame.function) for frame in frames]
+    out.apply_effects()
+    out.complete()
+    spelled = [", ".join(x if isinstance(x, str) else _iterator(trace, out, x) for x in state) for state in states]
+    return finish(trace, out, "".join(f"{f}, [{state}], " for f, state in zip(functions, spelled, strict=True)).join("()"))
+
+
+def _loop_iterators(program: Program, pc: int) -> set[int]:
+    """Where on the stack the iterators of the `for` loops around `pc` are."""
+    headers = (loop.header for loop in program.flow.loops_around(pc))
+    return {program.depths[at] - 1 for at in headers if program.instructions[at].opcode is Opcode.FOR_ITER}
+
+
+def _iterator(trace: Tracer, out: Rebuilder, iterator: IteratorVariable) -> str:
+    """A `Cursor` where only the loop can see it."""
+    fields = None if out.references[iterator] else iterator.cursor(out, out.objects[iterator])
+    return out.build(iterator) if fields is None else out.assign(out.call(Cursor, fields))
+
+
+def finish(trace: Tracer, out: Rebuilder, result: str) -> Recipe:
+    recipe = out.finish(result)
+    check_dropped(trace, out.objects, (owner for owner in out.objects if owner not in out.built))
+    return recipe
+
+
+def result_recipe(trace: Tracer, result: Variable) -> Recipe:
+    out = Rebuilder(trace.heap.objects)
+    name = out.build(result)
+    out.apply_effects()
+    return finish(trace, out, name)

@@ -1,0 +1,329 @@
+"""Decides whether a loop is unrolled or captured, and captures it by tracing its body until the types settle."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from opcodes import Loop, Opcode
+from sot.executor import exits
+from sot.executor.carriers import ExitCarrier, LoopCarrier
+from sot.executor.frame import Checkpoint
+from sot.executor.joining import Joiner
+from sot.executor.paths import DEAD, Flow, Path
+from sot.ir.control import FOR, POLL, WHILE
+from sot.ir.errors import Unsupported
+from sot.ir.graph import Node, Region, Value, values_in
+from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
+from sot.ir.types import INT
+from sot.variables import limits, realized
+from sot.variables.base import Slots, UnionVariable, now
+from sot.variables.iterators import IteratorVariable, SequenceIterator
+from sot.variables.sequences import ListVariable
+from sot.variables.signals import Abandon, BreakKind, CannotMerge, GraphBreak, NeedsSplit, Restart
+
+if TYPE_CHECKING:
+    from sot.executor.executor import OpcodeExecutor
+
+_PASSES = 12
+# A loop is unrolled of its own accord only while it stays this small.
+_SHORT_TRIPS, _SHORT_NODES = 8, 96
+_IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
+_LIST_TRIPS, _LIST_NODES = 32, 1500  # For one that would otherwise need a real list.
+_PEELED_NODES = 48
+_UNDECIDED_TRIPS = 32
+
+
+class _NeverRepeats(Exception):
+    pass
+
+
+class _WantsPeeling(Exception):
+    pass
+
+
+class _CountChanges(Exception):
+    """The body advances the iterator, or changes the list that it runs over."""
+
+
+def run(frame: OpcodeExecutor, loop: Loop) -> Flow:
+    """From the header, until every path has left the loop."""
+    return _LoopRunner(frame, loop).run()
+
+
+class _LoopRunner:
+    def __init__(self, frame: OpcodeExecutor, loop: Loop) -> None:
+        self.frame, self.trace, self.loop, self.header = frame, frame.trace, loop, loop.header
+        self.key = (frame.program.code, loop.header)
+        self.instruction = frame.program.instructions[loop.header]
+        self.body_nodes = 0
+
+    def _in_body(self, pc: int) -> bool:
+        return pc != self.header and pc in self.loop.body
+
+    def _trip(self, flow: Flow) -> Flow:
+        return self.frame.follow(flow, self.header, lambda: self.frame.run(self._in_body, self.frame.perform))
+
+    def _iterator(self) -> IteratorVariable | None:
+        if self.instruction.opcode is not Opcode.FOR_ITER:
+            return None
+        iterator = self.trace.resolve(self.frame.stack[-1])
+        return iterator if isinstance(iterator, IteratorVariable) else None
+
+    def _count(self) -> Size | None:
+        iterator = self._iterator()
+        count = iterator.remaining(self.trace) if iterator else None
+        return None if count is None else self.trace.builder.simplify(count)
+
+    def run(self) -> Flow:
+        frame, lessons = self.frame, self.trace.lessons
+        if frame.generator and any(frame.program.instructions[pc].opcode is Opcode.YIELD for pc in self.loop.body):
+            return self._run_yielding()
+        iterator, count = self._iterator(), self._count()
+        if isinstance(count, int) and (count <= 1 or (iterator and not iterator.yields_data(self.trace))):
+            return self._unroll(limits.CONTAINER_ITEMS)
+        if self.key in lessons.unrolled:
+            return self._unroll_as_learnt(count)
+        if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
+            return flow
+        return self._capture_somehow(may_peel=True)
+
+    def _run_yielding(self) -> Flow:
+        """Most trips end at a `yield`, so the loop is captured only if one can pass without."""
+        flow = self.frame.here()
+        for _ in range(_IDLE_TRIPS):
+            flow = self._trip(flow)
+            if list(flow.paths) != [self.header]:
+                break
+        if self.header not in flow.paths:
+            return flow
+        if self.key in self.trace.lessons.unrolled:
+            return self.frame.follow(flow, self.header, lambda: self._unroll_as_learnt(self._count()))
+        return self.frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
+
+    def _unroll(self, most_trips: int, most_undecided: int | None = None) -> Flow:
+        flow = self.frame.here()
+        for trips in range(most_trips + 1):
+            flow = self._trip(flow)
+            if self.header not in flow.paths:
+                return flow
+            if most_undecided is not None and trips > most_undecided and len(flow.paths) > 1:
+                break
+        raise GraphBreak(BreakKind.LIMIT, f"this loop would have to be unrolled more than {trips} times")
+
+    def _unroll_as_learnt(self, count: Size | None) -> Flow:
+        builder, lessons = self.trace.builder, self.trace.lessons
+        self.trace.unrolling.append(self.key)
+        try:
+            if count is not None and builder.hint(count) is not None:
+                builder.constant(count, "the number of trips")
+            return self._unroll(limits.UNROLLED_TRIPS, _UNDECIDED_TRIPS if not isinstance(count, int) else None)
+        except (Abandon, GraphBreak):
+            lessons.unrolled.discard(self.key)
+            lessons.never_unrolled.add(self.key)
+            raise Restart from None
+        finally:
+            self.trace.unrolling.pop()
+
+    def _unroll_if_short(self, count: int | None) -> Flow | None:
+        frame, trace = self.frame, self.trace
+        most = _IDLE_TRIPS if self.loop.is_innermost else _SHORT_TRIPS
+        if self.key in trace.lessons.too_big_to_unroll or (count or 0) > most:
+            return None
+        point, instructions, resumable = frame.mark(), trace.budget.instructions, frame.resumable
+        flow = frame.here()
+        with contextlib.suppress(CannotMerge):
+            for trips in range(1, most + 2):
+                flow = self._trip(flow)
+                if self.header not in flow.paths:
+                    return flow
+                nodes, expected = trace.builder.node_count - point.checkpoint.node_count, max(count or 0, trips)
+                is_big = nodes * expected > _SHORT_NODES * trips or (nodes and expected > _SHORT_TRIPS)
+                is_undecided = count is None and len(flow.paths) > 1
+                if is_big or is_undecided or trace.budget.instructions - instructions > _IDLE_INSTRUCTIONS:
+                    break
+        trace.lessons.too_big_to_unroll.add(self.key)
+        frame.roll_back(point)
+        frame.resumable = resumable
+        return None
+
+    def _is_unrollable(self, count: Size | None) -> bool:
+        if self.key in self.trace.lessons.never_unrolled:
+            return False
+        likely = 0 if count is None else self.trace.builder.hint(count)
+        return likely is not None and likely <= limits.UNROLLED_TRIPS
+
+    def _capture_somehow(self, *, may_peel: bool) -> Flow:
+        frame, trace = self.frame, self.trace
+        iterator, count = self._iterator(), self._count()
+        is_counted = count is not None and iterator is not None and iterator.yields_data(trace)
+        while True:
+            point, resumable, born = frame.mark(), frame.resumable, now()
+            try:
+                return self._capture(iterator if is_counted else None, count, may_peel)
+            except (_NeverRepeats, _WantsPeeling, _CountChanges, CannotMerge) as error:
+                failure: Exception = error
+            frame.roll_back(point)
+            frame.current, frame.resumable = point, resumable
+            owner = failure.owner if isinstance(failure, CannotMerge) else None
+            if isinstance(failure, _CountChanges):
+                is_counted = False
+            elif isinstance(failure, _NeverRepeats):
+                return self._unroll(limits.UNROLLED_TRIPS if self._is_unrollable(count) else 1, _UNDECIDED_TRIPS)
+            elif isinstance(owner, ListVariable) and owner.born < born and realized.can_be_real(trace, owner):
+                if isinstance(count, int) and count <= _LIST_TRIPS and count * self.body_nodes <= _LIST_NODES:
+                    return self._unroll(count)
+                realized.make_real(trace, owner)
+                trace.note_real_list(owner, self.key if self._is_unrollable(count) else None)
+            elif may_peel:
+                flow = self._trip(frame.here())
+                if self.header not in flow.paths:
+                    return flow
+                return frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
+            elif self._is_unrollable(count):
+                trace.lessons.unrolled.add(self.key)
+                raise Restart
+            else:
+                raise failure
+
+    def _capture(self, iterator: IteratorVariable | None, count: Size | None, may_peel: bool) -> Flow:
+        frame, trace, builder = self.frame, self.trace, self.trace.builder
+        entry = frame.path()
+        pruned = [DEAD if n in entry.dead and (n in self.loop.stored or not x.tracker) else x for n, x in enumerate(entry.values)]
+        header = entry = replace(entry, values=tuple(pruned))
+        before, born, carrier = trace.checkpoint(), now(), LoopCarrier(trace)
+        most = INT_MAX // 2 if iterator and count is not None and builder.facts.range_of(count)[1] > SIZE_MAX else SIZE_MAX
+        trip = Value(INT, 0, most)
+        is_unrollable = self._is_unrollable(count)
+        for passes in range(_PASSES):
+            if is_unrollable:
+                trace.loop_of.update(dict.fromkeys([trip, *carrier.initial], self.key))
+            young, body = now(), Region()
+            flow = self._trace_body(body, header, trip, iterator, count)
+            self.body_nodes = builder.node_count - before.node_count
+            if self.header not in flow.paths:
+                raise _NeverRepeats
+            carrier.begin_pass()
+            joiner = Joiner(trace, carrier, (header, flow.paths[self.header]), pinned=frame.born, young=young)
+            values, objects = joiner.run(entry.objects)
+            if not joiner.has_changed:
+                self._check_rewinds(before)
+                return self._close(carrier, body, flow, header, entry, trip, iterator, count, born)
+            if joiner.made_union and may_peel and not passes and self.body_nodes <= _PEELED_NODES:
+                raise _WantsPeeling
+            header = replace(header, values=values, objects=objects)
+            trace.roll_back(before)
+        raise CannotMerge("the types in this loop do not settle")
+
+    def _trace_body(
+        self, body: Region, header: Path, trip: Value, iterator: IteratorVariable | None, count: Size | None
+    ) -> Flow:
+        frame, trace, builder = self.frame, self.trace, self.trace.builder
+        outer, resumable = builder.region, frame.resumable
+        builder.region = body
+        trace.region_depth += 1
+        try:
+            frame.enter(self.header, header)
+            if iterator is None or count is None:
+                self._poll()
+                return frame.run(self._in_body, frame.perform)
+            builder.facts = builder.facts.in_loop(trip, count)
+            return self._trace_counted(iterator, trip, header)
+        finally:
+            builder.region, frame.resumable = outer, resumable
+            trace.region_depth -= 1
+
+    def _trace_counted(self, iterator: IteratorVariable, trip: Value, header: Path) -> Flow:
+        frame, trace = self.frame, self.trace
+        parts = iterator.parts(trace)
+        lengths = self._list_lengths(parts)
+        taken: dict[IteratorVariable, Slots] = {}
+
+        def take() -> None:
+            frame.pc += 1
+            frame.push(iterator.take(trace))
+            taken.update((part, trace.heap.slots(part)) for part in parts)
+
+        iterator.skip(trace, Expr.of(trip))
+        self._poll()
+        flow = frame.run(self._in_body, take)
+        back = flow.paths.get(self.header)
+        if back is None:
+            return flow
+        trace.heap.adopt(back.objects)
+        is_advanced = any(back.objects[part] is not slots for part, slots in taken.items())
+        if is_advanced or lengths != self._list_lengths(parts):
+            raise _CountChanges
+        objects = back.objects | {part: header.objects[part] for part in parts}
+        return Flow({**flow.paths, self.header: replace(back, objects=objects)}, flow.tag)
+
+    def _list_lengths(self, parts: list[IteratorVariable]) -> list[Size]:
+        sequences = [self.trace.read(part, "sequence") for part in parts if isinstance(part, SequenceIterator)]
+        if any(isinstance(sequence, UnionVariable) for sequence in sequences):
+            raise _CountChanges
+        return [each.length(self.trace) for each in map(self.trace.resolve, sequences) if isinstance(each, ListVariable)]
+
+    def _poll(self) -> None:
+        self.frame.mark()
+        rewinds, made = len(self.trace.rewinds), None
+        with contextlib.suppress(Unsupported, GraphBreak, NeedsSplit):
+            made = exits.snapshot(self.trace)
+        del self.trace.rewinds[rewinds:]
+        state: Any = made and made.state
+        exact = made if made and state.is_exact else None
+        self.trace.builder.region.nodes.append(Node(POLL, (), location=self.trace.location(), snapshot=exact))
+
+    def _check_rewinds(self, before: Checkpoint) -> None:
+        """An exit that goes back to before the loop would also repeat the effects of the earlier trips."""
+        for point in self.trace.rewinds[before.rewind_count :]:
+            if point.serial <= before.serial and self.trace.has_effects_since(point):
+                raise CannotMerge("a loop with effects can fail inside a generator, an operator or a handler")
+
+    def _close(
+        self,
+        loop: LoopCarrier,
+        body: Region,
+        flow: Flow,
+        header: Path,
+        entry: Path,
+        trip: Value,
+        iterator: IteratorVariable | None,
+        count: Size | None,
+        born: int,
+    ) -> Flow:
+        frame, trace, builder = self.frame, self.trace, self.trace.builder
+        carrier = ExitCarrier(loop)
+
+        def outside(path: Path) -> Path:
+            joiner = Joiner(trace, carrier, (None, path), pinned=frame.born, young=born)
+            values, objects = joiner.run(entry.objects)
+            return replace(path, values=values, objects=objects, knowledge=entry.knowledge)
+
+        trace.recall(entry.knowledge)
+        paths = {}
+        if iterator is not None and count is not None:
+            carrier.from_header(has_run=builder.knows(at_least(count, 1)))
+            paths[self.header] = outside(header)
+        carrier.from_body(loop)
+        paths |= {target: outside(path) for target, path in flow.paths.items() if target != self.header}
+        tag: Size = next(iter(paths), self.header)
+        if len(paths) > 1:
+            tag = carrier.add(flow.tag, Value(INT, min(paths), max(self.header, *paths)), self.header if iterator else None)
+        body.params, body.results = (trip, *carrier.params), (equal(flow.tag, self.header), *carrier.next)
+        operands = (*([count] if iterator and count is not None else []), *carrier.initial)
+        op = FOR if iterator else WHILE
+        builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=frame.trace.location()))
+        if trip in trace.loop_of:
+            trace.loop_of.update(dict.fromkeys([*carrier.results, *values_in(tag)], self.key))
+        if iterator is None or count is None:
+            return Flow(paths, tag)
+
+        def exhausted() -> Flow:
+            iterator.skip(trace, builder.facts.maximum(count, 0))
+            iterator.finish(trace)
+            frame.pop()
+            frame.jump(self.instruction)
+            return frame.here()
+
+        return frame.follow(Flow(paths, tag), self.header, exhausted)

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Region, Value, as_operand, type_of, values_in_type
-from sot.ir.sizes import INT_MAX, INT_MIN
+from sot.ir.sizes import INT_MAX, INT_MIN, product
 from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
-from sot.passes.graphs import dtype_of, free_values
+from sot.ops.bodies.registry import LIBM_COST
+from sot.passes.graphs import dtype_of, free_values, likely_size
 from sot.passes.lowered import CHOSEN
 
+_FEW_ELEMENTS = 64
 _MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
 _SIMPLE_OPS = (CHOSEN, p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
 _CREATING_OPS = (p.EMPTY, p.ZEROS, p.LITERAL, p.CONCATENATE)
@@ -42,7 +45,11 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     if not isinstance(op.function, np.ufunc):
         return False
     loop = node.attrs.get("loop") or [dtype_of(node.result)] * 2
-    return all(map(supports, loop)) and bodies.has_body(op.function, loop)
+    if not all(map(supports, loop)) or not bodies.has_body(op.function, loop):
+        return False
+    # NumPy often has vector code where our body calls the C library for each element.
+    is_slow = loop[0].kind == "f" and bodies.cost(op.function, loop) >= LIBM_COST
+    return not is_slow or likely_size(product(types[-1].shape), Facts()) <= _FEW_ELEMENTS
 
 
 def call_numpy_for_the_rest(region: Region, is_native: Callable[[Node], bool]) -> None:

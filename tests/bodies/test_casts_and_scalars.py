@@ -49,7 +49,8 @@ def test_casts(source):
     for target, pair in loops.items():
         x = with_edges(source)
         if target == np.uint32 and source.kind in "fc":  # Out of range, NumPy's own loops disagree.
-            x = x[(abs(x.real) < 2.0**31) | ((x.real > 0) & (x.real.astype("d") < 2.0**32))]
+            wide = x.real.astype("d")
+            x = x[(wide > -(2.0**31)) & (wide < 2.0**32)]
         with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
             (want,), warned = by_element(lambda x, target=target: x.astype(target), x)
         assert bodies.cast_can_flag(source, target) or not warned.any()

@@ -88,6 +88,8 @@ def test_values_and_flags_are_numpys(ufunc):
         operands = operands_for(ufunc, dtypes)
         wanted, warned = by_element(ufunc, *operands)
         assert bodies.can_flag(ufunc, dtypes) or not warned.any(), dtypes
+        # With AVX-512, NumPy's power warns of results that are exact.
+        is_spurious = np.isinf(operands[-1]) & (ufunc is np.power and dtypes[0].kind == "f")
         mixed, _ = loops[0](*operands)
         for loop in loops:
             label = f"{dtypes} x{loop.count}"
@@ -98,4 +100,4 @@ def test_values_and_flags_are_numpys(ufunc):
                 if loop.cpu is None:
                     check(identical(got, among_others), alone=got, among_others=among_others)
             if loop.flags is not Flags.IGNORED:
-                check(flags == warned, flags=flags, warned=warned)
+                check((flags == warned) | (is_spurious & (flags == 0)), flags=flags, warned=warned)

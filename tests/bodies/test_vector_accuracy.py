@@ -116,7 +116,7 @@ def test_round_numbers_stay_round(dtype):
     )
     whole = np.arange(-37, 38)
     bases, counts = np.array(
-        [(b, n) for b in range(-99, 100) for n in range(54) if abs(b**n) < 2 / np.finfo(dtype).eps]
+        [(b, n) for b in range(-99, 100) for n in range(54) if abs(b**n) < 2 / float(np.finfo(dtype).eps)]
     ).T
     for loop, operands, want in [
         (log2, [2.0**whole], whole),

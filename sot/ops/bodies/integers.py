@@ -46,6 +46,13 @@ def quotient_overflows(a: Value, b: Value) -> Value:
 
 def truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     """C's quotient and remainder, for operands that cannot trap."""
+    if a.width == 64 and a.lanes.count >= 8:  # Only the widest vector units convert 64-bit integers.
+        x, y = a.view(np.int64), b.view(np.int64)
+        is_large = unsigned(abs(a) | abs(b)) >= 1 << 51
+        quotient = a.lanes.branch(
+            is_large, lambda: a / b, lambda: (x.to(np.float64) / y.to(np.float64)).to(np.int64).view(a.dtype)
+        )
+        return quotient, a - quotient * b
     if a.lanes.count == 1 or a.width == 64 or b.constant is not None:
         return a / b, a % b
     # Vector units divide only floats, whose quotient is close enough to truncate exactly.

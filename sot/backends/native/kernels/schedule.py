@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from sot.backends.native import jit
+from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.kernels import Access, Kernel, Number
 from sot.passes.nests import Role, Step, step_cost
 
@@ -14,7 +15,6 @@ _TINY_POINTS, _TINY_STEPS = 4, 64
 _SHORT_LOOP = 4
 _ACCUMULATORS = 4
 _LIGHT_BODY = 14
-_LANE_BY_LANE = 150  # A body that costs this much calls the C library for each lane.
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
             total += _access_cost(step.detail.offset.strides[vector], is_scattered, lanes, False)
         else:
             cost = step_cost(step, kernel.steps)
-            total += cost * (lanes if cost >= _LANE_BY_LANE and vector in loops else 1)
+            total += cost * (lanes if cost >= LIBM_COST and vector in loops else 1)
     reduced = math.prod(each.likely for each in kernel.loops if each.role is Role.REDUCED) or 1
     for write in kernel.writes:
         stride = write.target.offset.strides[vector]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from guards.expression import StringifyExpression, Weak
-from guards.guard import Guard
+from guards.guard import LOADABLE, Guard
 from guards.trackers import ConstTracker, FunctionTracker
 
 
@@ -50,6 +50,11 @@ class Source:
             self.lines.append(f"if {name} is None: {self.on_failure}")
         return self._loaded[weak]
 
+    @property
+    def anchors(self) -> list[Weak]:
+        """The objects without which the guards can never pass again."""
+        return [key for key in self._loaded if isinstance(key, Weak)]
+
     def render(self, expression: StringifyExpression) -> str:
         inputs = [self.load(source) for source in expression.inputs]
         free = {name: self.constant(value) for name, value in expression.free.items()}
@@ -63,6 +68,9 @@ class Source:
 
     def check(self, guards: Iterable[Guard]) -> None:
         for guard in guards:
+            if guard.template == LOADABLE:
+                self.load(guard.inputs[0])
+                continue
             self.lines.append(f"if not ({self.render(guard)}): {self.on_failure}")
 
     def shielded(self) -> list[str]:

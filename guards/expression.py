@@ -14,6 +14,19 @@ _PLAIN = frozenset({type(None), bool, int, str, bytes})
 _NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 
 
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def lasts(value: Any) -> bool:
+    """Whether it will live as long as the process anyway."""
+    cls = type(value)
+    if cls is types.ModuleType:
+        return str(vars(value).get("__name__")).partition(".")[0] in ("numpy", "scipy", "math", "builtins")
+    if cls is types.BuiltinFunctionType:
+        return type(value.__self__) is types.ModuleType
+    return cls is type(np.sum) or (cls is type and bool(value.__flags__ & _IMMUTABLE_TYPE))
+
+
 class Weak:
     """Names an object without keeping it alive, where Python allows that. Equal only for the same object."""
 
@@ -23,10 +36,8 @@ class Weak:
         self._id = id(target)
         self.label = describe_constant(target)
         self.get: Callable[[], object]
-        try:
-            self.get, self.is_strong = weakref.ref(target), False
-        except TypeError:
-            self.get, self.is_strong = lambda: target, True
+        self.is_strong = lasts(target) or not type(target).__weakrefoffset__
+        self.get = (lambda: target) if self.is_strong else weakref.ref(target)
 
     def __hash__(self) -> int:
         return self._id

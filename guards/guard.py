@@ -6,8 +6,11 @@ import enum
 import math
 from typing import Any
 
-from guards.expression import StringifyExpression, Weak
+from guards.expression import StringifyExpression, Weak, lasts
 from guards.trackers import Tracker
+
+
+LOADABLE = "{0} is {0}"
 
 
 class GuardKind(enum.Enum):
@@ -33,6 +36,13 @@ class Guard(StringifyExpression):
         return Guard(GuardKind.TYPE, "type({0}) is {cls}", source, cls=hold(cls))
 
     @staticmethod
+    def loadable(source: Tracker) -> Guard:
+        return Guard(GuardKind.STRUCTURE, LOADABLE, source)
+
+    def __str__(self) -> str:
+        return f"{self.inputs[0]} exists" if self.template == LOADABLE else super().__str__()
+
+    @staticmethod
     def identity(source: Tracker, value: object) -> Guard:
         return Guard(GuardKind.IDENTITY, "{0} is {value}", source, value=hold(value))
 
@@ -54,12 +64,9 @@ class Guard(StringifyExpression):
         return Guard(GuardKind.ALIAS, f"len({{{{{ids}}}}}) == {len(sources)}", *sources)
 
 
-_IMMUTABLE_TYPE = 1 << 8
-
-
 def hold(value: object) -> object:
     """A free variable for an object known by identity: weak, unless the object lasts as long as the process."""
-    if value is None or (type(value) is type and value.__flags__ & _IMMUTABLE_TYPE):
+    if value is None or lasts(value):
         return value
     return Weak(value)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -129,6 +130,8 @@ class Tracer(Trace):
         budget.instructions += 1
         if self.on_instruction:
             self.on_instruction(frame, instruction)
+        if self.pauses_next:
+            self._pause(frame, instruction)
         if budget.instructions % 256:
             return
         nodes = budget.nodes + self.builder.node_count
@@ -146,6 +149,15 @@ class Tracer(Trace):
         cause = GraphBreak(BreakKind.LIMIT, reason)
         cause.where = self.location()
         raise Abandon(cause)
+
+    def _pause(self, frame: Frame, instruction: Instruction) -> None:
+        """Once, however often the code is traced again."""
+        self.pauses_next = False
+        if (frame.program.code, frame.pc) not in self.lessons.paused_at:
+            self.lessons.paused_at.add((frame.program.code, frame.pc))
+            variables = dict(zip(frame.program.slot_names, frame.slots, strict=True))  # noqa: F841
+            sys.breakpointhook()  # Look at `instruction`, `variables` and `frame.stack`.
+            self.budget.deadline = time.thread_time() + limits.SECONDS
 
     # Positions and snapshots.
 

@@ -27,6 +27,7 @@ class Profile:
 
     dynamic: bool | None = None
     optimistic: bool = True
+    has_seen_shapes_change: bool = False
     shapes_keep_changing: bool = False
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
@@ -123,6 +124,7 @@ class Inputs:
             varies = self.profile.varies(source, size) or (all_vary and size > 1)
             if size == 1 and self.profile.dynamic and source not in self.profile.declared:
                 varies = False  # Most likely it is there to broadcast.
+            self.profile.has_seen_shapes_change |= varies
             shape.append(self._size_symbol(source, size) if varies else size)
         order = _dense_order(array)
         if order is None:

@@ -285,3 +285,7 @@ def set_members(owner: Any, members: tuple[Any, ...], size: int) -> Iterator[Any
         yield member
         if len(owner) != size:
             raise RuntimeError("Set changed size during iteration")
+
+
+def call(target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return target(*args, **kwargs)

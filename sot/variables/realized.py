@@ -151,7 +151,7 @@ def call_out(
     first_node = len(trace.builder.region.nodes)
     attrs = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None, "effectful": True}
     precise, trace.builder.precise = trace.builder.precise, False
-    trace.builder.add(CALL, operands, results, function=function if is_direct else recipe.compile(), on_list=True, **attrs)
+    trace.builder.add(CALL, operands, results, function=function if is_direct else recipe.compile(), on_list=True, frameless=True, **attrs)
     trace.builder.precise = precise
     trace.note_effects(first_node, repeatable=gives)
     for built in out.built:
@@ -268,7 +268,7 @@ def load(trace: Trace, owner: ListVariable, index: Size) -> Variable:
     nesting, item = expect(form or ItemForm())
     function = _exact_tuple_at if isinstance(nesting, tuple) else operator.getitem
     first_node = len(trace.builder.region.nodes)
-    attrs = {"name": "list.getitem", "nesting": nesting, "effectful": True, "aliases": True}
+    attrs = {"name": "list.getitem", "nesting": nesting, "effectful": True, "aliases": True, "frameless": True}
     trace.builder.add(CALL, [real, index], results, can_fail=item.cls is not Unknown, function=function, **attrs)
     trace.note_effects(first_node, repeatable=True)
     return item

@@ -56,6 +56,7 @@ class Lessons:
     never_unrolled: set[LoopKey] = field(default_factory=set)
     too_big_to_unroll: set[LoopKey] = field(default_factory=set)
     raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
+    paused_at: set[LoopKey] = field(default_factory=set)
     keeps_dead_locals: bool = False
     recursive: set[CodeType] = field(default_factory=set)
     real_generators: set[CodeType] = field(default_factory=set)
@@ -73,6 +74,7 @@ class Trace(abc.ABC):
         self.tracked: dict[int, Mutable] = {}
         self.identified: dict[int, Variable] = {}
         self.folds: dict[Value, Callable[[], Any]] = {}  # How to make a constant of a run-time string.
+        self.pauses_next = False  # For `psdb.breakpoint`.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
         self._unread: dict[Tracker, Unread] = {}
         self._resolved: dict[Tracker, Variable] = {}
@@ -128,7 +130,7 @@ class Trace(abc.ABC):
             self.guard(Guard.type_is(tracker, type(value)))
 
     def require_loadable(self, tracker: Tracker) -> None:
-        self.guard(Guard(GuardKind.STRUCTURE, LOADABLE, tracker))
+        self.guard(Guard.loadable(tracker))
 
     # From real values to Variables.
 
@@ -351,7 +353,3 @@ class Trace(abc.ABC):
         known = {} if args is None else {"args": TupleVariable(args)}
         self.heap.replace(exception, dict[Hashable, Variable]([*known.items(), ("__traceback__", TRACEBACK)]))
         return Raised(exception)
-
-
-LOADABLE = "{0} is {0}"
-"""The template of a guard that only needs its tracker to load."""

@@ -1,6 +1,6 @@
 """The meanings of Python's built-in functions, operators and methods. Importing a topic registers its handlers."""
 
-from sot.variables.builtins import classes, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text
+from sot.variables.builtins import classes, debugging, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text
 from sot.variables.builtins.classes import instantiate
 from sot.variables.builtins.inspection import identical
 from sot.variables.builtins.iteration import advance, unpack
@@ -9,4 +9,4 @@ from sot.variables.builtins.operators import truth
 
 __all__ = ["advance", "identical", "instantiate", "number_part", "truth", "unpack"]
 
-TOPICS = (classes, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text)
+TOPICS = (classes, debugging, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text)

@@ -1,0 +1,1 @@
+"""What happened to the user's code: the log, the counts and `explain`."""

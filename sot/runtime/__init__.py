@@ -1,0 +1,1 @@
+"""The decorator, the cache of translations, and the driver that runs them."""

@@ -1,0 +1,127 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import FunctionType, MethodType
+from typing import Any, TypeVar, overload
+
+from sot import settings
+from sot.report.events import Stats
+from sot.report.explain import Report
+from sot.report.journal import Journal
+from sot.runtime import switches
+from sot.runtime.options import Options
+from sot.runtime.sites import translating
+from sot.runtime.translated import Runner, Translated, alive
+from sot.variables import libraries
+
+F = TypeVar("F", bound=Callable[..., Any])
+_NO_FUNCTION: Any = object()
+
+
+@overload
+def symbolic_translate(
+    function: F,
+    /,
+    *,
+    backend: str | Callable[..., Any] = ...,
+    fullgraph: bool = ...,
+    dynamic: bool | None = ...,
+    input_spec: Any = ...,
+    verify: bool = ...,
+    background: bool = ...,
+) -> F: ...
+@overload
+def symbolic_translate(
+    *,
+    backend: str | Callable[..., Any] = ...,
+    fullgraph: bool = ...,
+    dynamic: bool | None = ...,
+    input_spec: Any = ...,
+    verify: bool = ...,
+    background: bool = ...,
+) -> Callable[[F], F]: ...
+def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
+    """Capture and compile a function, a method or any other callable. It behaves as before, faster.
+
+    backend: "native", "numpy", or a callable that takes a Graph and gives a callable.
+    fullgraph: raise `BreakGraphError` at any graph break or fallback.
+    dynamic: None makes a size symbolic once it has changed, True at once, and False never.
+    input_spec: an `InputSpec` for each argument.
+    verify: check every graph against the numpy back end.
+    background: compile on another thread, and run plain until that is done.
+    """
+    options = Options.parse(given)
+
+    def decorate(target: Any) -> Any:
+        if isinstance(target, staticmethod | classmethod):
+            return type(target)(decorate(target.__func__))
+        if not callable(target):
+            hint = "; options are passed by keyword" if isinstance(target, str) else ""
+            raise TypeError(f"symbolic_translate needs a callable, not a {type(target).__name__}{hint}")
+        return Translated(target.__wrapped__ if isinstance(target, Translated) else target, options)
+
+    return decorate if function is _NO_FUNCTION else decorate(function)
+
+
+def _translated(function: Any) -> Translated | None:
+    found = function.__func__ if isinstance(function, MethodType) else function
+    return found if isinstance(found, Translated) else None
+
+
+def stats(translated: Callable[..., Any], /) -> Stats:
+    """The counts for a decorated function, since it was made or `reset` was called."""
+    found = _translated(translated)
+    if found is None:
+        raise TypeError(f"stats needs what symbolic_translate returned, not a {type(translated).__name__}")
+    return found._runner.journal.stats()
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Call the function once, translating it afresh, and report what happened. It need not be decorated."""
+    if not callable(function):
+        raise TypeError(f"explain needs a callable, not a {type(function).__name__}")
+    target, options = function, Options()
+    if found := _translated(function):
+        target, options = found.__wrapped__, dataclasses.replace(found._options, fullgraph=False, background=False)
+        target = MethodType(target, function.__self__) if isinstance(function, MethodType) else target
+    journal = Journal(keeps_graphs=True)
+    if settings.disabled():
+        journal.add_note("everything ran plain, because SOT_DISABLE is set")
+    result = Runner(target, options, journal).slow(args, kwargs, 1)
+    return Report(getattr(target, "__qualname__", type(target).__qualname__), result, journal)
+
+
+def reset() -> None:
+    """Forget every translation, and set all counts to zero."""
+    with translating:
+        for translated in list(alive):
+            translated._start_afresh()
+
+
+@overload
+def disable() -> AbstractContextManager[None]: ...
+@overload
+def disable(function: F, /) -> F: ...
+def disable(function: Any = _NO_FUNCTION, /) -> Any:
+    """Mark a function as never to be traced, or, as `with sot.disable():`, run everything inside plain."""
+    if function is _NO_FUNCTION:
+        return switches.Disabled()
+    if not callable(function) and not isinstance(function, classmethod):
+        raise TypeError(f"disable needs a callable, not a {type(function).__name__}")
+    inner = function
+    while isinstance(inner, Translated | MethodType | staticmethod | classmethod):
+        inner = inner.__wrapped__ if isinstance(inner, Translated) else inner.__func__
+    if type(inner) is not FunctionType:
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        return call
+    libraries.disable(inner)
+    if found := _translated(function):
+        found._start_afresh()
+    return function

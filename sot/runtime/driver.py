@@ -1,0 +1,268 @@
+"""Runs a frame as a chain of translations, with CPython performing whatever lies between them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from opcodes import RETURNED, UNBOUND, Program, decode
+from sot import settings
+from sot.executor import ExitKind
+from sot.executor.exits import kept_depth, pushes_result
+from sot.ir.graph import Outcome
+from sot.report.events import Break, BreakGraphError
+from sot.report.journal import Journal
+from sot.runtime import switches
+from sot.runtime.departures import Departure
+from sot.runtime.options import Options
+from sot.runtime.sites import Site, translating
+from sot.runtime.translation import Outcomes, Translation
+from sot.variables import libraries
+from sot.variables.binding import binder, parameter_count
+from sot.variables.iterators import Cursor
+
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_LOOKS_AT_CALLERS = frozenset({"_getframe", "currentframe", "warn", "stack", "f_back", "extract_stack"})
+_DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
+_PACE_CHECK = 64  # How many segments run between two looks at whether the breaks are worth it.
+_QUICK_BREAK, _QUICK_SIDE_EXIT = 5e-6, 20e-6
+
+
+class _Depth(threading.local):
+    value = 0
+
+
+_depth = _Depth()
+
+
+class Code:
+    """What a driver knows of one code object."""
+
+    def __init__(self, code: CodeType, options: Options) -> None:
+        self.program: Program = decode(code)
+        self.options = options
+        self.sites: dict[int, Site] = {}
+        self.start = self.site(0)
+        self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
+        self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
+        self._binder: Any = None
+
+    def site(self, pc: int) -> Site:
+        if pc not in self.sites:
+            self.sites[pc] = Site(self.program, pc, self.options)
+        return self.sites[pc]
+
+    def state(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+        """None if the arguments do not fit."""
+        if len(args) == self.arity and not kwargs:
+            return [*args, *self.blanks, *(function.__closure__ or ())]
+        if self._binder is None:
+            self._binder = binder(self.program.code, None, None).__code__
+        bind = FunctionType(self._binder, {}, None, function.__defaults__)
+        bind.__kwdefaults__ = function.__kwdefaults__
+        try:
+            return [*bind(*args, **kwargs), *self.blanks, *(function.__closure__ or ())]
+        except TypeError:
+            return None
+
+
+class Driver:
+    """One decorated function's translations, and those of the functions that it calls across a break."""
+
+    def __init__(self, options: Options, journal: Journal) -> None:
+        self.options, self.journal = options, journal
+        self.codes: dict[int, Code] = {}
+        self.work = 0  # Counts the runs of graphs that did real work.
+        self.latest: Translation | None = None  # The one that the last call started with.
+
+    def code(self, code: CodeType) -> Code:
+        if id(code) not in self.codes:
+            self.codes[id(code)] = Code(code, self.options)
+        return self.codes[id(code)]
+
+    def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
+        site = code.start
+        if site.rest:
+            site.rest -= 1
+            return function(*args, **kwargs)
+        state = code.state(function, args, kwargs) if _depth.value < _DEEPEST else None
+        outcome = None if state is None else self._segment(site, function, state, False)
+        if outcome is None:
+            return function(*args, **kwargs)
+        if outcome[0] is None:
+            return outcome[1]
+        del args, kwargs, state
+        work = self.work - (not self.latest.is_light if self.latest else 0)
+        result = self.go_on(code, outcome)
+        if self.work != work:
+            site.gained()
+        elif not self.options.fullgraph:
+            site.gained_nothing(patience=2)
+        return result
+
+    def _segment(self, site: Site, function: FunctionType, state: list[Any], is_lenient: bool) -> Outcomes | None:
+        """Run the translation that fits, making it if need be. None means that CPython has to take over."""
+        tried = site.translations
+        for translation in tried:
+            outcome = translation.run(function, state)
+            if outcome is not None:
+                translation.was_reused = True
+                break
+        else:
+            found = self._after_miss(site, function, state, tried, is_lenient)
+            if found is None:
+                return None
+            translation, outcome = found
+        self.work += not translation.is_light
+        if not site.pc:
+            self.latest = translation
+        state.clear()
+        return outcome
+
+    def _after_miss(
+        self, site: Site, function: FunctionType, state: list[Any], tried: tuple[Translation, ...], is_lenient: bool
+    ) -> tuple[Translation, Outcomes] | None:
+        for _ in range(3):  # Another thread may change a guarded object between tracing and running.
+            if settings.disabled():
+                return None
+            with translating:
+                if site.refusal is None and site.translations is tried:
+                    site.translate(function, state, self.journal, is_strict=self.options.fullgraph and not is_lenient)
+                fresh, tried = [each for each in site.translations if each not in tried], site.translations
+            for translation in fresh:
+                if (outcome := translation.run(function, state)) is not None:
+                    return translation, outcome
+            if site.refusal is not None:
+                self._report(site.refusal, is_lenient)
+                return None
+        fault = AssertionError(f"a new translation fails its own guard: {tried[0].failed_guard(function, state)}")
+        if settings.strict() and threading.active_count() == 1:
+            raise fault
+        self._report(site.fault(fault), is_lenient)
+        return None
+
+    def _report(self, event: Break, is_lenient: bool) -> None:
+        """What follows a side exit is a rare path, which is allowed to be slow."""
+        if is_lenient:
+            self.journal.add_note(f"{event.filename}:{event.lineno}: after a side exit, CPython runs this: {event.reason}")
+        elif self.options.fullgraph:
+            raise BreakGraphError(str(event))
+        else:
+            self.journal.add_break(event)
+
+    def _announce(self, code: Code, departure: Departure, is_lenient: bool) -> None:
+        cause = departure.exit.cause
+        if cause is not None and not cause.is_quiet:
+            self._report(code.start.event(cause, is_fallback=departure.exit.kind is ExitKind.FALLBACK), is_lenient)
+        departure.is_reported = cause is None or not is_lenient
+
+    def go_on(self, code: Code, outcome: Outcomes, is_lenient: bool = False) -> Any:
+        """From a frame's first exit to its end."""
+        departure, frames = outcome
+        segments, work, clock = 0, self.work, 0.0
+        _depth.value += 1
+        try:
+            while departure is not None:
+                if not departure.is_reported:
+                    self._announce(code, departure, is_lenient)
+                if departure.is_side_exit:
+                    self.journal.side_exits += 1
+                    is_lenient = True
+                function = frames[0]
+                if departure.is_simple and departure.callee_index is None:
+                    pc, state = departure.step.within(function.__globals__)(frames[1])
+                else:
+                    pc, state = self._perform(departure, frames, 0, is_lenient)
+                segments += 1
+                if not segments % _PACE_CHECK and pc != RETURNED:
+                    each = (time.perf_counter() - clock) / _PACE_CHECK
+                    if self.work == work or each < (_QUICK_SIDE_EXIT if departure.is_side_exit else _QUICK_BREAK):
+                        self._give_up_loop(code.site(pc))
+                    work, clock = self.work, time.perf_counter()
+                departure, frames = self._from(code, function, pc, state, is_lenient)
+            return frames
+        finally:
+            _depth.value -= 1
+
+    def _give_up_loop(self, site: Site) -> None:
+        if site.out_of_loop is not None:
+            site.gained_nothing()
+            where = site.location
+            note = "this loop leaves the graph too often to gain from it, so CPython runs it"
+            self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
+
+    def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
+        while pc != RETURNED:
+            site = code.sites.get(pc) or code.site(pc)
+            if site.rest and site.out_of_loop:
+                site.rest -= 1
+                resumer = site.out_of_loop
+            else:
+                is_off = (switches.open_blocks or sys.gettrace()) and switches.wants_plain()
+                outcome = None if is_off else self._segment(site, function, state, is_lenient)
+                if outcome is not None:
+                    return outcome
+                resumer = site.to_end
+            state[:] = [each.open() if type(each) is Cursor else each for each in state]
+            pc, state = resumer.within(function.__globals__)(state)
+        return None, state
+
+    def _perform(self, departure: Departure, frames: tuple[Any, ...], level: int, is_lenient: bool) -> tuple[int, Any]:
+        """Finish the instruction of the frame at that level, and so all the frames inside it."""
+        (program, pc), function, state = departure.exit.frames[level], frames[2 * level], frames[2 * level + 1]
+        if level + 1 < len(departure.exit.frames):
+            try:
+                inner = self.code(departure.exit.frames[level + 1][0].code)
+                stop = self._perform(departure, frames, level + 1, is_lenient)
+                outcome = self._from(inner, frames[2 * level + 2], *stop, is_lenient)
+                result, has_raised = [self.go_on(inner, outcome, is_lenient)], False
+            except BreakGraphError:
+                raise
+            except BaseException as error:
+                result, has_raised = [error], True
+        elif departure.outcome is Outcome.NOT_RUN:
+            if departure.callee_index is not None:
+                state[departure.callee_index] = self.translated(state[departure.callee_index])
+            return departure.step.within(function.__globals__)(state)
+        else:
+            result, has_raised = frames[-1], departure.outcome is Outcome.RAISED
+        if has_raised:
+            state.append(result.pop())
+            return departure.throwers[level].within(function.__globals__)(state)
+        state[len(program.slot_names) + kept_depth(program, pc) :] = result if pushes_result(program, pc) else []
+        return pc + 1, state
+
+    def translated(self, callee: Any) -> Any:
+        """What to call in place of a callee, so that it is compiled too."""
+        cls = type(callee)
+        if cls is FunctionType:
+            return functools.partial(self.call, callee) if _is_worth_translating(callee) else callee
+        if cls is MethodType and type(callee.__func__) is FunctionType:
+            function = callee.__func__
+            return functools.partial(self.call, function, callee.__self__) if _is_worth_translating(function) else callee
+        if cls is functools.partial:
+            return functools.partial(self.translated(callee.func), *callee.args, **callee.keywords)
+        if issubclass(cls, libraries.Decorated):
+            return callee if self.journal.captured is None else self.translated(callee.__wrapped__)
+        method: Callable[..., Any] | None = next((vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None)
+        if type(method) is FunctionType and _is_worth_translating(method):
+            return functools.partial(self.call, method, callee)
+        return callee
+
+
+def _is_worth_translating(function: FunctionType) -> bool:
+    code = function.__code__
+    if code.co_flags & SUSPENDS or not _LOOKS_AT_CALLERS.isdisjoint(code.co_names) or switches.wants_plain():
+        return False
+    return libraries.library_of(function) is None and not libraries.is_disabled(function)
+
+
+

@@ -1,0 +1,35 @@
+"""The decorator's options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+BACKENDS = ("native", "numpy")
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str | Callable[..., Any] = "native"
+    fullgraph: bool = False
+    dynamic: bool | None = None
+    input_spec: Any = None
+    verify: bool = False
+    background: bool = False
+
+    @staticmethod
+    def parse(given: dict[str, Any]) -> Options:
+        names = [field.name for field in fields(Options)]
+        for name in given.keys() - names:
+            raise TypeError(f"symbolic_translate has no option {name!r}; its options are {', '.join(names)}")
+        options = Options(**given)
+        if not callable(options.backend) and not (isinstance(options.backend, str) and options.backend in BACKENDS):
+            valid = f"{', '.join(map(repr, BACKENDS))}, or a callable that takes a Graph and gives a callable"
+            raise ValueError(f"backend={options.backend!r} is not valid; use {valid}")
+        for name in ("fullgraph", "verify", "background"):
+            if type(getattr(options, name)) is not bool:
+                raise ValueError(f"{name}={getattr(options, name)!r} is not valid; use True or False")
+        if options.dynamic is not None and type(options.dynamic) is not bool:
+            raise ValueError(f"dynamic={options.dynamic!r} is not valid; use None, True or False")
+        return options

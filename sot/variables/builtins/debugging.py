@@ -1,0 +1,64 @@
+"""What `sot.psdb` means in a trace."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sot import psdb
+from sot.ops.primitives import CALL
+from sot.variables import folding
+from sot.variables.base import Result, Tail, Variable
+from sot.variables.dispatcher import handles
+from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables.values import NONE, TRUE
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+
+@handles(psdb.assert_true)
+def assert_true(trace: Trace, /, condition: Variable, message: Variable = NONE) -> Variable:
+    trace.builder.require(trace.truth(condition))
+    return NONE
+
+
+@handles(psdb.print)
+def print_in_graph(trace: Trace, /, *values: Variable, **options: Variable) -> Result:
+    given = [
+        value if folding.is_plain(trace, value, arrays=True) else trace.apply(str, value) for value in values
+    ]  # fmt: skip
+    if not all(folding.is_plain(trace, option) for option in options.values()):
+        raise GraphBreak(BreakKind.OUTPUT, "`psdb.print` has an option that is not a constant")
+
+    def run() -> Variable:
+        function, operands = folding.packed_call(trace, psdb.print, given, options)
+        first_node = len(trace.builder.region.nodes)
+        attrs = {"function": function, "name": "psdb.print", "nesting": None, "effectful": True}
+        trace.builder.add(CALL, operands, [], can_fail=True, **attrs)
+        trace.note_effects(first_node)
+        return NONE
+
+    return Tail(run)
+
+
+@handles(psdb.breakpoint)
+def pause(trace: Trace) -> Variable:
+    trace.pauses_next = True
+    return NONE
+
+
+@handles(psdb.breakgraph)
+def break_graph(trace: Trace) -> Variable:
+    raise GraphBreak(BreakKind.REQUESTED, "`psdb.breakgraph()` asks for a break")
+
+
+@handles(psdb.fallback)
+def fall_back(trace: Trace) -> Variable:
+    cause = GraphBreak(BreakKind.REQUESTED, "`psdb.fallback()` asks for CPython")
+    cause.ends_tracing = True
+    raise cause
+
+
+@handles(psdb.in_sot)
+def in_sot(trace: Trace) -> Variable:
+    return TRUE

@@ -9,7 +9,6 @@ from typing import Any
 from guards.expression import StringifyExpression, Weak, lasts
 from guards.trackers import Tracker
 
-
 LOADABLE = "{0} is {0}"
 
 
@@ -49,7 +48,10 @@ class Guard(StringifyExpression):
     @staticmethod
     def equals(source: Tracker, value: Any) -> Guard:
         """For an immutable value whose type is already guarded."""
-        is_inexact = isinstance(value, float | complex) or getattr(getattr(value, "dtype", None), "kind", "") in ("f", "c")
+        is_inexact = isinstance(value, float | complex) or getattr(getattr(value, "dtype", None), "kind", "") in (
+            "f",
+            "c",
+        )
         if is_inexact and (value != value or not (value.real and isinstance(value, float))):
             return Guard(GuardKind.VALUE, "{same}({0}, {value})", source, same=same_number, value=value)
         return Guard(GuardKind.VALUE, "{0} == {value}", source, value=value)

@@ -49,7 +49,9 @@ def two_arms(trace: Tracer, condition: Condition | Value, arms: tuple[Arm, Arm],
     if not flows[0].paths or not flows[1].paths:
         kept = 0 if flows[0].paths else 1
         stump = Region(results=())
-        builder.append(Node(IF, (condition,), regions=(regions[0], stump) if kept else (stump, regions[1]), location=location))
+        builder.append(
+            Node(IF, (condition,), regions=(regions[0], stump) if kept else (stump, regions[1]), location=location)
+        )
         outer.nodes += regions[kept].nodes  # The arm that goes on needs no region.
         trace.recall(ends[kept])
         return flows[kept]

@@ -70,7 +70,9 @@ class Carrier(abc.ABC):
     def _new_value(self, left: Any, right: Any, type: Type, bounds: Bounds | None) -> Value:
         if type != INT:
             return Value(type)
-        ranges = [facts.range_of(side) for facts, side in zip(self.facts, (left, right), strict=True) if side is not None]
+        ranges = [
+            facts.range_of(side) for facts, side in zip(self.facts, (left, right), strict=True) if side is not None
+        ]
         low, high = bounds or (INT_MIN, INT_MAX)
         return Value(INT, max(low, min(r[0] for r in ranges)), min(high, max(r[1] for r in ranges)))
 

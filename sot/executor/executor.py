@@ -62,7 +62,9 @@ class OpcodeExecutor(Frame):
     def advance(self, scope: Scope, first: Action | None = None) -> Flow | None:
         """As `run`, but gives None where the frame itself is the one path."""
         while True:
-            loop = self.program.flow.loop_at(self.pc) if first is None and self.pc in self.program.loop_headers else None
+            loop = (
+                self.program.flow.loop_at(self.pc) if first is None and self.pc in self.program.loop_headers else None
+            )
             flow = self.step(scope, functools.partial(self._run_loop, loop) if loop else first or self.perform)
             if flow is not None or not scope(self.pc):
                 return flow

@@ -129,7 +129,9 @@ def _recipe(
     out.apply_effects()
     out.complete()
     spelled = [", ".join(x if isinstance(x, str) else _iterator(trace, out, x) for x in state) for state in states]
-    return finish(trace, out, "".join(f"{f}, [{state}], " for f, state in zip(functions, spelled, strict=True)).join("()"))
+    return finish(
+        trace, out, "".join(f"{f}, [{state}], " for f, state in zip(functions, spelled, strict=True)).join("()")
+    )
 
 
 def _loop_iterators(program: Program, pc: int) -> set[int]:

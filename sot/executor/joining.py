@@ -137,7 +137,12 @@ class Joiner:
             a, b = (None if side is None else side.get(key) or owner.initial(self.trace, key) for side in (left, right))
             joined[key] = self._join_slot(owner, a, b)
             is_same = is_same and joined[key] is a
-        if left is not None and right is not None and isinstance(owner, ExceptionVariable) and left.keys() != right.keys():
+        if (
+            left is not None
+            and right is not None
+            and isinstance(owner, ExceptionVariable)
+            and left.keys() != right.keys()
+        ):
             raise CannotMerge("an exception differs between two paths", owner)
         return left if is_same and left is not None else joined
 
@@ -224,7 +229,9 @@ class Joiner:
             return self._placed[LEFT].get(left) is self._placed[RIGHT].get(right)
         if min(left.born, right.born) < self.pinned or left.form != right.form:
             return False
-        if (left.born < self.young and self._reaches(RIGHT, left)) or (right.born < self.young and self._reaches(LEFT, right)):
+        if (left.born < self.young and self._reaches(RIGHT, left)) or (
+            right.born < self.young and self._reaches(LEFT, right)
+        ):
             return False
         a, b = self.heaps[LEFT].get(left, NO_SLOTS), self.heaps[RIGHT].get(right, NO_SLOTS)
         structures = [(x, b.get(key)) for key, x in a.items() if isinstance(x, Composite) and x.is_structure]
@@ -295,7 +302,9 @@ class Joiner:
     def _is_dense(self, type: ArrayType, order: tuple[int, ...]) -> bool:
         simplify = self.trace.builder.simplify
         wanted = ArrayType.dense(type.dtype, type.shape, order).strides
-        return all(n == 1 or simplify(a) == simplify(b) for n, a, b in zip(type.shape, type.strides, wanted, strict=True))
+        return all(
+            n == 1 or simplify(a) == simplify(b) for n, a, b in zip(type.shape, type.strides, wanted, strict=True)
+        )
 
     def _join_strides(self, types: list[ArrayType | None], axis: int) -> Size:
         return self._join_sizes([type and type.strides[axis] for type in types], STRIDE_BOUNDS)
@@ -306,7 +315,9 @@ class Joiner:
             same = equal(self.trace.builder.simplify(left), self.trace.builder.simplify(right))
             if self.carrier.facts[RIGHT].proves(same) and (self.carrier.is_loop or not self.carrier.is_local(left)):
                 right = left
-            elif not self.carrier.is_loop and self.carrier.facts[LEFT].proves(same) and not self.carrier.is_local(right):
+            elif (
+                not self.carrier.is_loop and self.carrier.facts[LEFT].proves(same) and not self.carrier.is_local(right)
+            ):
                 left = right
         return self.carrier.carry(left, right, bounds=bounds)  # type: ignore[no-any-return]
 
@@ -322,7 +333,9 @@ class Joiner:
                 joined[match], renumbered[code] = self.join(ours[match], other), match
         for code, other in theirs.items():
             if code not in renumbered:
-                renumbered[code] = code if code not in ours and code not in joined else 1 + max([*ours, *theirs, *joined])
+                renumbered[code] = (
+                    code if code not in ours and code not in joined else 1 + max([*ours, *theirs, *joined])
+                )
                 joined[renumbered[code]] = self.join(None, other)
         joined = {code: joined.get(code) or self.join(one, None) for code, one in ours.items()} | joined
         if len(joined) > limits.ALTERNATIVES:

@@ -190,10 +190,15 @@ class _LoopRunner:
     def _capture(self, iterator: IteratorVariable | None, count: Size | None, may_peel: bool) -> Flow:
         frame, trace, builder = self.frame, self.trace, self.trace.builder
         entry = frame.path()
-        pruned = [DEAD if n in entry.dead and (n in self.loop.stored or not x.tracker) else x for n, x in enumerate(entry.values)]
+        pruned = [
+            DEAD if n in entry.dead and (n in self.loop.stored or not x.tracker) else x
+            for n, x in enumerate(entry.values)
+        ]
         header = entry = replace(entry, values=tuple(pruned))
         before, born, carrier = trace.checkpoint(), now(), LoopCarrier(trace)
-        most = INT_MAX // 2 if iterator and count is not None and builder.facts.range_of(count)[1] > SIZE_MAX else SIZE_MAX
+        most = (
+            INT_MAX // 2 if iterator and count is not None and builder.facts.range_of(count)[1] > SIZE_MAX else SIZE_MAX
+        )
         trip = Value(INT, 0, most)
         is_unrollable = self._is_unrollable(count)
         for passes in range(_PASSES):
@@ -262,7 +267,9 @@ class _LoopRunner:
         sequences = [self.trace.read(part, "sequence") for part in parts if isinstance(part, SequenceIterator)]
         if any(isinstance(sequence, UnionVariable) for sequence in sequences):
             raise _CountChanges
-        return [each.length(self.trace) for each in map(self.trace.resolve, sequences) if isinstance(each, ListVariable)]
+        return [
+            each.length(self.trace) for each in map(self.trace.resolve, sequences) if isinstance(each, ListVariable)
+        ]
 
     def _poll(self) -> None:
         self.frame.mark()
@@ -309,7 +316,9 @@ class _LoopRunner:
         paths |= {target: outside(path) for target, path in flow.paths.items() if target != self.header}
         tag: Size = next(iter(paths), self.header)
         if len(paths) > 1:
-            tag = carrier.add(flow.tag, Value(INT, min(paths), max(self.header, *paths)), self.header if iterator else None)
+            tag = carrier.add(
+                flow.tag, Value(INT, min(paths), max(self.header, *paths)), self.header if iterator else None
+            )
         body.params, body.results = (trip, *carrier.params), (equal(flow.tag, self.header), *carrier.next)
         operands = (*([count] if iterator and count is not None else []), *carrier.initial)
         op = FOR if iterator else WHILE

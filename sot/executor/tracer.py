@@ -285,11 +285,17 @@ class Tracer(Trace):
 
     # Frames.
 
-    def _new_frame(self, function: UserDefinedFunctionVariable, code: Any, slots: list[Variable]) -> OpcodeInlineExecutor:
+    def _new_frame(
+        self, function: UserDefinedFunctionVariable, code: Any, slots: list[Variable]
+    ) -> OpcodeInlineExecutor:
         if len(self.frames) >= limits.INLINE_DEPTH:
             raise GraphBreak(BreakKind.LIMIT, f"calls are nested more than {limits.INLINE_DEPTH} deep")
         depths = {frame.region_depth for frame in self.frames if frame.program.code is code}
-        if len(depths) >= _NESTED_RECURSIONS and self.region_depth not in depths and libraries.is_users(function.real_globals):
+        if (
+            len(depths) >= _NESTED_RECURSIONS
+            and self.region_depth not in depths
+            and libraries.is_users(function.real_globals)
+        ):
             if code not in self.lessons.recursive:
                 self.lessons.recursive.add(code)
                 raise Restart

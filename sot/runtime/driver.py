@@ -152,7 +152,9 @@ class Driver:
     def _report(self, event: Break, is_lenient: bool) -> None:
         """What follows a side exit is a rare path, which is allowed to be slow."""
         if is_lenient:
-            self.journal.add_note(f"{event.filename}:{event.lineno}: after a side exit, CPython runs this: {event.reason}")
+            self.journal.add_note(
+                f"{event.filename}:{event.lineno}: after a side exit, CPython runs this: {event.reason}"
+            )
         elif self.options.fullgraph:
             raise BreakGraphError(str(event))
         else:
@@ -247,12 +249,16 @@ class Driver:
             return functools.partial(self.call, callee) if _is_worth_translating(callee) else callee
         if cls is MethodType and type(callee.__func__) is FunctionType:
             function = callee.__func__
-            return functools.partial(self.call, function, callee.__self__) if _is_worth_translating(function) else callee
+            return (
+                functools.partial(self.call, function, callee.__self__) if _is_worth_translating(function) else callee
+            )
         if cls is functools.partial:
             return functools.partial(self.translated(callee.func), *callee.args, **callee.keywords)
         if issubclass(cls, libraries.Decorated):
             return callee if self.journal.captured is None else self.translated(callee.__wrapped__)
-        method: Callable[..., Any] | None = next((vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None)
+        method: Callable[..., Any] | None = next(
+            (vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None
+        )
         if type(method) is FunctionType and _is_worth_translating(method):
             return functools.partial(self.call, method, callee)
         return callee
@@ -263,6 +269,3 @@ def _is_worth_translating(function: FunctionType) -> bool:
     if code.co_flags & SUSPENDS or not _LOOKS_AT_CALLERS.isdisjoint(code.co_names) or switches.wants_plain():
         return False
     return libraries.library_of(function) is None and not libraries.is_disabled(function)
-
-
-

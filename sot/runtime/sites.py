@@ -60,7 +60,9 @@ class Site:
     @functools.cached_property
     def out_of_loop(self) -> Resumer | None:
         loops = self.program.flow.loops_around(self.pc)
-        return Resumer(self.program, self.pc, frozenset(filter(self.program.resumable, loops[0].exits))) if loops else None
+        return (
+            Resumer(self.program, self.pc, frozenset(filter(self.program.resumable, loops[0].exits))) if loops else None
+        )
 
     def gained_nothing(self, patience: int = 0) -> None:
         self._idle_runs += 1
@@ -78,7 +80,9 @@ class Site:
 
     def event(self, cause: GraphBreak, *, is_fallback: bool) -> Break:
         where = cause.where or self.location
-        return Break(str(cause.kind), cause.reason, cause.remedy, where.filename, where.line, where.function, is_fallback)
+        return Break(
+            str(cause.kind), cause.reason, cause.remedy, where.filename, where.line, where.function, is_fallback
+        )
 
     def translate(self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool) -> None:
         """Add a translation that fits the state, or set `refusal`. `is_strict`: a certain break is an error."""

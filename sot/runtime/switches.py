@@ -15,7 +15,11 @@ open_blocks: list[None] = []
 
 # The same test as `wants_plain`, or a wider one, for generated code.
 QUICK_TEST = "open_blocks or gettrace()" + (" or get_tool(0) or get_tool(1)" if _monitoring else "")
-QUICK_TEST_NAMES = {"open_blocks": open_blocks, "gettrace": sys.gettrace, "get_tool": _monitoring and _monitoring.get_tool}
+QUICK_TEST_NAMES = {
+    "open_blocks": open_blocks,
+    "gettrace": sys.gettrace,
+    "get_tool": _monitoring and _monitoring.get_tool,
+}
 
 
 class Disabled:
@@ -35,7 +39,9 @@ def is_watched() -> bool:
     """Whether a tool expects to see each of the user's lines run."""
     if sys.gettrace() is not None:
         return True
-    return _monitoring is not None and any(map(_monitoring.get_tool, (_monitoring.DEBUGGER_ID, _monitoring.COVERAGE_ID)))
+    return _monitoring is not None and any(
+        map(_monitoring.get_tool, (_monitoring.DEBUGGER_ID, _monitoring.COVERAGE_ID))
+    )
 
 
 def wants_plain() -> bool:

@@ -50,7 +50,9 @@ class Runner:
         function = self.function
         if switches.wants_plain() or libraries.is_disabled(function):
             if switches.is_watched():
-                self.journal.add_note(f"`{function.__qualname__}` ran plain, because a debugger or coverage tool is active")
+                self.journal.add_note(
+                    f"`{function.__qualname__}` ran plain, because a debugger or coverage tool is active"
+                )
             return self.target(*args, **kwargs)
         if function.__code__.co_flags & SUSPENDS:
             return self._suspending(function)(*self.leading, *args, **kwargs)
@@ -90,7 +92,9 @@ class Runner:
             return function
         if self._intercepting is None or self._intercepting[0] is not function.__code__:
             self._intercepting = function.__code__, intercept_calls(function, self._on_call)
-            self.journal.add_note(f"`{function.__qualname__}` suspends, so CPython runs it; what it calls is translated")
+            self.journal.add_note(
+                f"`{function.__qualname__}` suspends, so CPython runs it; what it calls is translated"
+            )
         made = self._intercepting[1]
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made

@@ -28,7 +28,9 @@ class Translation:
         self.was_reused = False
         self._exits = _SideExits(captured)
         self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
-        source, lines = self._write("return None", lambda outcome: f"return {outcome}", lambda result: f"None, {result}")
+        source, lines = self._write(
+            "return None", lambda outcome: f"return {outcome}", lambda result: f"None, {result}"
+        )
         self.anchors = source.anchors
         self.run: Callable[[FunctionType, list[Any]], Outcomes | None] = source.define("run", "function, state", lines)
         self.entry: Callable[..., Any] | None = None
@@ -84,7 +86,9 @@ class Translation:
             "return slow(args, kwargs, 0)", lambda outcome: f"return go_on({outcome})", lambda result: result
         )
         code = function.__code__
-        source.namespace.update(names, function=function, code=code, padding=tuple(padding), **switches.QUICK_TEST_NAMES)
+        source.namespace.update(
+            names, function=function, code=code, padding=tuple(padding), **switches.QUICK_TEST_NAMES
+        )
         unusual = f"kwargs or len(args) != {code.co_argcount} or function.__code__ is not code or {switches.QUICK_TEST}"
         opening = [
             f"if {unusual}: return slow(args, kwargs, 1)",

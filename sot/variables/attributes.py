@@ -117,7 +117,11 @@ def _get_special(trace: Trace, owner: Variable, name: str) -> Result | None:
     if bridge.is_numpy(owner):
         if bridge.has_method(trace, owner, name):
             return TensorFunctionVariable([owner], name)
-        if not hasattr(owner.cls, name) and issubclass(owner.cls, np.ndarray | np.generic) and owner.cls is not np.memmap:
+        if (
+            not hasattr(owner.cls, name)
+            and issubclass(owner.cls, np.ndarray | np.generic)
+            and owner.cls is not np.memmap
+        ):
             raise trace.error(AttributeError)
         return bridge.attribute(trace, owner, name)
     if isinstance(owner, MethodVariable):
@@ -254,9 +258,7 @@ def _described(trace: Trace, found: Variable, instance: Variable | None, cls: ty
         function = trace.resolve(_part(trace, found, classmethod, "__func__"))
         if isinstance(function, FunctionVariable):
             return MethodVariable(function, trace.known(cls))
-    elif kind is types.MethodType:
-        return found
-    elif instance is None and definer in (property, _TUPLE_FIELD, *_FIELD_DESCRIPTORS):
+    elif kind is types.MethodType or (instance is None and definer in (property, _TUPLE_FIELD, *_FIELD_DESCRIPTORS)):
         return found
     elif instance is not None and definer is property:
         function = trace.resolve(_part(trace, found, property, "fget"))

@@ -146,7 +146,9 @@ def _mapped_result(result: Variable, conversion: _Conversion, remake: Callable[.
 
 
 def _not_for_mapped(name: str) -> GraphBreak:
-    return GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` of an `np.memmap` is not captured", "pass in `np.asarray` of it")
+    return GraphBreak(
+        BreakKind.UNSUPPORTED, f"`{name}` of an `np.memmap` is not captured", "pass in `np.asarray` of it"
+    )
 
 
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
@@ -211,4 +213,6 @@ def reshaped_in_place(trace: Trace, array: Variable, shape: Variable) -> Result:
     """The array as it is after `array.shape = shape`."""
     if not isinstance(array, ArrayVariable):
         raise WouldRaise
-    return Tail(lambda: _Conversion(trace).run(lambda a, _: api.reshaped_in_place(trace.builder, *a), [array, shape], {}))
+    return Tail(
+        lambda: _Conversion(trace).run(lambda a, _: api.reshaped_in_place(trace.builder, *a), [array, shape], {})
+    )

@@ -163,7 +163,9 @@ class Inputs:
         if isinstance(operand, Value):
             return self.trackers[operand]
         text, trackers, free = self._expression(operand if isinstance(operand, Expr) else operand.expr)
-        return DerivedTracker(f"({text})" if isinstance(operand, Expr) else f"({text} {operand.relation} 0)", *trackers, **free)
+        return DerivedTracker(
+            f"({text})" if isinstance(operand, Expr) else f"({text} {operand.relation} 0)", *trackers, **free
+        )
 
     def array_guards(self) -> list[Guard]:
         guards = []

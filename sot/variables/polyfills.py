@@ -209,7 +209,7 @@ def cycle(iterator: Any) -> Iterator[Any]:
         seen.append(item)
         yield item
     while seen:
-        for item in seen:  # noqa: UP028
+        for item in seen:
             yield item
 
 
@@ -276,7 +276,7 @@ def dropwhile(drop: Any, iterator: Any) -> Iterator[Any]:
         if not drop(item):
             yield item
             break
-    for item in iterator:  # noqa: UP028
+    for item in iterator:
         yield item
 
 

@@ -96,7 +96,9 @@ def form_of(trace: Trace, variable: Variable, depth: int = 0) -> ItemForm:
             shape = tuple(size if isinstance(size, int) else None for size in type.shape)
             return ItemForm(is_array=type.dense_order() == tuple(range(type.ndim)), dtype=type.dtype, shape=shape)
         case TupleVariable() if depth < 2:
-            return _sequence_form([form_of(trace, item, depth + 1) for item in variable.children], variable.cls is tuple)
+            return _sequence_form(
+                [form_of(trace, item, depth + 1) for item in variable.children], variable.cls is tuple
+            )
         case ListVariable() if depth < 2 and variable.cls is list:
             contents = variable.contents(trace)
             if isinstance(contents, Items) and not contents.form:
@@ -151,7 +153,15 @@ def call_out(
     first_node = len(trace.builder.region.nodes)
     attrs = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None, "effectful": True}
     precise, trace.builder.precise = trace.builder.precise, False
-    trace.builder.add(CALL, operands, results, function=function if is_direct else recipe.compile(), on_list=True, frameless=True, **attrs)
+    trace.builder.add(
+        CALL,
+        operands,
+        results,
+        function=function if is_direct else recipe.compile(),
+        on_list=True,
+        frameless=True,
+        **attrs,
+    )
     trace.builder.precise = precise
     trace.note_effects(first_node, repeatable=gives)
     for built in out.built:

@@ -49,7 +49,9 @@ class TupleVariable(Composite):
         check_length(length, "tuple")
         trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length))
         items = enumerate(tuple.__iter__(value))
-        return TupleVariable([trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker)
+        return TupleVariable(
+            [trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker
+        )
 
     def rebuild(self, out: Rebuilder) -> str:
         items = f"({out.items(self.children)})"

@@ -243,7 +243,10 @@ class Trace(abc.ABC):
         variable = self.resolve(variable)
         if isinstance(variable, TupleVariable) and variable.cls is tuple:
             return tuple(map(self.key, variable.children))
-        if isinstance(variable, ListVariable | DictVariable | SetVariable | ArrayVariable) and not variable.cls.__hash__:
+        if (
+            isinstance(variable, ListVariable | DictVariable | SetVariable | ArrayVariable)
+            and not variable.cls.__hash__
+        ):
             raise WouldRaise
         if isinstance(variable, Mutable) and variable.tracker and is_plain_key(variable.value):
             return self.pin_identity(variable)

@@ -27,9 +27,7 @@ def _stay() -> None:
     pass
 
 
-def _jump_if(
-    frame: Frame, instr: Instruction, condition: Truth | Value, otherwise: Callable[[], None] = _stay
-) -> Fork:
+def _jump_if(frame: Frame, instr: Instruction, condition: Truth | Value, otherwise: Callable[[], None] = _stay) -> Fork:
     jump = functools.partial(frame.jump, instr)
     return Fork(condition, jump, otherwise) if instr.arg else Fork(condition, otherwise, jump)
 
@@ -102,7 +100,9 @@ def yield_value(frame: Frame, instr: Instruction) -> None:
     frame.finish(item)
 
 
-def _delegated(frame: Frame, send: Instruction, receiver: Variable, outcome: Variable, on_item: Callable[[], None]) -> Fork:
+def _delegated(
+    frame: Frame, send: Instruction, receiver: Variable, outcome: Variable, on_item: Callable[[], None]
+) -> Fork:
     trace = frame.trace
     has_item, item = trace.split_exhausted(outcome)
 
@@ -159,7 +159,9 @@ def raise_exception(frame: Frame, instr: Instruction) -> None:
     given, *cause = frame.pop_many(instr.arg)
     exception = as_exception(trace, given)
     if cause:
-        trace.heap.write(exception, "__cause__", NONE if is_none(trace.resolve(cause[0])) else as_exception(trace, cause[0]))
+        trace.heap.write(
+            exception, "__cause__", NONE if is_none(trace.resolve(cause[0])) else as_exception(trace, cause[0])
+        )
         trace.heap.write(exception, "__suppress_context__", TRUE)
     raise Raised(exception)
 

@@ -173,7 +173,14 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
     held = reachable([*others, *older_than(frame.born, trace.heap.objects)], trace.heap.objects)
     nodes = trace.builder.region.nodes
     is_kept = any(each.has_effect and each.op.kind is Kind.CALL and array.operand in each.operands for each in nodes)
-    if node is None or node.regions or node.attrs.get("aliases") or node not in nodes or is_kept or any(map(is_it, held)):
+    if (
+        node is None
+        or node.regions
+        or node.attrs.get("aliases")
+        or node not in nodes
+        or is_kept
+        or any(map(is_it, held))
+    ):
         raise unsupported("setting the shape of an array that other code may hold is not captured")
     view = trace.force(bridge.reshaped_in_place(trace, array, shape), in_tail=True)
     frame.slots, frame.stack = ([view if is_it(x) else x for x in part] for part in (frame.slots, frame.stack))

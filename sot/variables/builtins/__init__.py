@@ -1,6 +1,18 @@
 """The meanings of Python's built-in functions, operators and methods. Importing a topic registers its handlers."""
 
-from sot.variables.builtins import classes, debugging, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text
+from sot.variables.builtins import (
+    classes,
+    debugging,
+    dicts,
+    errstate,
+    inspection,
+    iteration,
+    lists,
+    operators,
+    sets,
+    standard,
+    text,
+)
 from sot.variables.builtins.classes import instantiate
 from sot.variables.builtins.inspection import identical
 from sot.variables.builtins.iteration import advance, unpack

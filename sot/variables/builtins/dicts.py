@@ -117,7 +117,9 @@ def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any
         return source.entries(trace)
     keys = attributes.get_or(trace, source, "keys", MISSING)
     if keys is not MISSING:
-        return [(trace.key(key), trace.apply(operator.getitem, source, key)) for key in trace.unpack(trace.call(keys, []))]
+        return [
+            (trace.key(key), trace.apply(operator.getitem, source, key)) for key in trace.unpack(trace.call(keys, []))
+        ]
     entries = [trace.unpack(pair) for pair in trace.unpack(source)] if pairs else [()]
     if any(len(pair) != 2 for pair in entries):
         raise WouldRaise

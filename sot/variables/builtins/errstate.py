@@ -44,7 +44,9 @@ class ErrstateVariable(ObjectVariable):
 @handles(np.errstate)
 def make(trace: Trace, /, **given: Variable) -> Variable | None:
     options = {name: trace.constant(value, "the error mode") for name, value in given.items()}
-    if not all(name in ("all", *DEFAULT_MODES) and mode in ("ignore", "warn", "raise") for name, mode in options.items()):
+    if not all(
+        name in ("all", *DEFAULT_MODES) and mode in ("ignore", "warn", "raise") for name, mode in options.items()
+    ):
         return None
     made = ErrstateVariable(np.errstate)
     made.options = options

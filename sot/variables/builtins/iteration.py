@@ -194,7 +194,9 @@ def advance(trace: Trace, iterator: Variable) -> Variable:
     if method is None:
         raise WouldRaise
     if attributes.builtin_owner(trace, method) is not None or iterator.cls is Cursor:
-        cause = GraphBreak(BreakKind.UNKNOWN_ITERATOR, f"the items of a `{iterator.type_name}` are not known in advance")
+        cause = GraphBreak(
+            BreakKind.UNKNOWN_ITERATOR, f"the items of a `{iterator.type_name}` are not known in advance"
+        )
         is_loops_own = isinstance(iterator.tracker, LocalTracker) and not iterator.tracker.name.isidentifier()
         cause.is_quiet = is_loops_own and iterator.cls.__name__.endswith(("iterator", "enumerate", "zip", "Cursor"))
         raise cause
@@ -218,7 +220,9 @@ def next_item(trace: Trace, iterator: Variable, default: Variable | None = None,
     iterator = trace.resolve(iterator)
     if default is None and not is_builtin_class(trace.class_of(iterator)):
         return trace.call_special(iterator, "__next__", [])
-    return trace.unless_exhausted(advance(trace, iterator), lambda item: item, lambda: default or _stop(trace, iterator))
+    return trace.unless_exhausted(
+        advance(trace, iterator), lambda item: item, lambda: default or _stop(trace, iterator)
+    )
 
 
 def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequence[Variable]:
@@ -323,7 +327,9 @@ def _register_extreme(function: Any) -> None:
     is_max = TRUE if function is max else FALSE
 
     @handles(function)
-    def extreme(trace: Trace, /, *args: Variable, key: Variable = NONE, default: Variable | None = None) -> Result | None:
+    def extreme(
+        trace: Trace, /, *args: Variable, key: Variable = NONE, default: Variable | None = None
+    ) -> Result | None:
         given, has_key = [trace.resolve(arg) for arg in args], not is_none(trace.resolve(key))
         if not given or (len(given) > 1 and default) or (default and trace.class_of(default) is types.EllipsisType):
             return None
@@ -384,7 +390,11 @@ def as_exception(trace: Trace, given: Variable) -> ExceptionVariable:
 @_of_generators("throw")
 def throw(trace: Trace, generator: UserDefinedGeneratorVariable, thrown: Variable, /, *legacy: Variable) -> Variable:
     if legacy:  # `contextlib` on Python 3.11 passes the class, the instance and the traceback.
-        if not _THROW_TAKES_THREE or len(legacy) != 2 or trace.class_of(legacy[0]) is not getattr(thrown, "value", None):
+        if (
+            not _THROW_TAKES_THREE
+            or len(legacy) != 2
+            or trace.class_of(legacy[0]) is not getattr(thrown, "value", None)
+        ):
             raise WouldRaise
         thrown = legacy[0]
     item = trace.resume(generator, as_exception(trace, thrown), throws=True)
@@ -417,5 +427,9 @@ def short_items(trace: Trace, iterable: Variable) -> Sequence[Variable] | None:
     if isinstance(iterable, TupleVariable):
         return iterable.children if iterable.cls is tuple else None
     if isinstance(iterable, ConstantVariable) and iterable.cls in (range, str):
-        return unpack(trace, iterable) if len(iterable.value[: limits.UNROLLED_TRIPS + 1]) <= limits.UNROLLED_TRIPS else None
+        return (
+            unpack(trace, iterable)
+            if len(iterable.value[: limits.UNROLLED_TRIPS + 1]) <= limits.UNROLLED_TRIPS
+            else None
+        )
     return None

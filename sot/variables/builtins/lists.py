@@ -101,7 +101,9 @@ def length(trace: Trace, sequence: Variable, /) -> Variable:
 
 
 def _constant_slice(trace: Trace, key: SliceVariable) -> slice:
-    parts = [part if is_none(part := trace.resolve(each)) else trace.apply(operator.index, part) for each in key.children]
+    parts = [
+        part if is_none(part := trace.resolve(each)) else trace.apply(operator.index, part) for each in key.children
+    ]
     result = slice(*(trace.constant(part, "which items the slice takes") for part in parts))
     if result.step == 0:
         raise WouldRaise

@@ -6,20 +6,18 @@ import operator
 import types
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, Truth, equal, negation
 from sot.variables import attributes, bridge, folding, polyfills, protocols
-from sot.variables.base import Result, Unread, Variable
+from sot.variables.base import Result, Variable
 from sot.variables.builtins import numbers
 from sot.variables.builtins.inspection import identical
 from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ClassVariable
 from sot.variables.mappings import DictViewVariable
-from sot.variables.sequences import ListVariable, RangeVariable, TupleVariable
+from sot.variables.sequences import RangeVariable, TupleVariable
 from sot.variables.signals import unsupported
 from sot.variables.values import (
     NOT_IMPLEMENTED,
@@ -35,7 +33,21 @@ from sot.variables.values import (
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
+_ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+)
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (list, tuple, str, bytes)
 _VALUE_CLASSES = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, range, types.NoneType)

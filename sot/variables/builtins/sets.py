@@ -90,7 +90,9 @@ def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result:
         if all(type(member) in (int, float, bool) for member in real):
             return trace.delegate(polyfills.contains, trace.literal(tuple(real)), item)
     key = trace.key(item)
-    is_member = owner.contains(trace, key) if isinstance(owner, SetVariable) else key in members(trace, owner, ordered=False)
+    is_member = (
+        owner.contains(trace, key) if isinstance(owner, SetVariable) else key in members(trace, owner, ordered=False)
+    )
     return ConstantVariable(is_member)
 
 

@@ -155,7 +155,9 @@ def count(trace: Trace, /, start: Variable = _ZERO, step: Variable = _ONE) -> Va
 
 @handles(itertools.repeat)
 def repeat(trace: Trace, /, object: Variable, times: Variable | None = None) -> Variable:
-    return stand_in(trace, itertools.repeat, polyfills.repeat, object, from_operand(index_of(trace, times)) if times else NONE)
+    return stand_in(
+        trace, itertools.repeat, polyfills.repeat, object, from_operand(index_of(trace, times)) if times else NONE
+    )
 
 
 @handles(itertools.accumulate)

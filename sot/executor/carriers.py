@@ -28,13 +28,13 @@ def serial_now() -> int:
 
 def key_of(operand: Operand | None) -> Hashable:
     """Equal only for operands that are the same, as 0.0 and -0.0 are not."""
-    return type(operand), repr(operand) if isinstance(operand, float | complex | np.generic) else operand
+    return id(type(operand)), repr(operand) if isinstance(operand, float | complex | np.generic) else operand
 
 
 def placeholder(value: Value) -> Operand:
     if not isinstance(value.type, ScalarType):
         return UNDEFINED
-    return max(value.low, min(0, value.high)) if value.type == INT else value.type.cls(0)  # type: ignore[no-any-return]
+    return max(value.low, min(0, value.high)) if value.type == INT else value.type.cls(0)
 
 
 class Carrier(abc.ABC):

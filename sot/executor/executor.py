@@ -109,24 +109,22 @@ class OpcodeExecutor(Frame):
     def _attempt(self, scope: Scope, action: Action, point: Point) -> Flow | None:
         outcome: Fork | Flow | None = None
         try:
-            outcome = action()
-            while isinstance(outcome, Fork) and isinstance(taken := self._decided(outcome.condition), bool):
-                outcome = outcome.then() if taken else outcome.otherwise()
+            outcome = self._until_undecided(action)
             flow = self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
             return flow and self.settle(flow, scope)
         except NeedsSplit as split:
             if any(value.serial >= point.checkpoint.serial for value in values_in(split.union.tag)):
                 raise unsupported("this operation meets a value whose type depends on data") from None
             self.roll_back(point)
-            return self._repairing(scope, action, point, lambda: self.settle(self._split(split.union, action), scope))
+            return self._split_and_settle(scope, action, point, split.union)
         except NeedsReal as needed:
             return self._with_real_list(scope, action, point, needed.owner)
         except CannotMerge as error:
             return self._repaired(scope, action, point, error, outcome)
 
-    def _repairing(self, scope: Scope, action: Action, point: Point, attempt: Callable[[], Flow]) -> Flow | None:
+    def _split_and_settle(self, scope: Scope, action: Action, point: Point, union: UnionVariable) -> Flow | None:
         try:
-            return attempt()
+            return self.settle(self._split(union, action), scope)
         except CannotMerge as error:
             return self._repaired(scope, action, point, error, None)
 
@@ -174,13 +172,17 @@ class OpcodeExecutor(Frame):
 
         start = self.trace.heap.objects
         arms = (Arm(start, lambda: arm(fork.then)), Arm(start, lambda: arm(fork.otherwise)))
-        return two_arms(self.trace, fork.condition, arms, pinned=self.born)
+        return self._two_arms(fork.condition, arms)
 
     def _finish_arm(self, action: Action, scope: Scope) -> Flow | None:
+        outcome = self._until_undecided(action)
+        return self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
+
+    def _until_undecided(self, action: Action) -> Fork | Flow | None:
         outcome = action()
         while isinstance(outcome, Fork) and isinstance(taken := self._decided(outcome.condition), bool):
             outcome = outcome.then() if taken else outcome.otherwise()
-        return self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
+        return outcome
 
     def _dominated(self, entry: int, scope: Scope, limit: int = sys.maxsize) -> Scope:
         flow = self.program.flow
@@ -199,7 +201,7 @@ class OpcodeExecutor(Frame):
             return self.run(nowhere, action)
 
         start = self.trace.heap.objects
-        return two_arms(self.trace, condition, (Arm(start, arm), Arm(start, arm)), pinned=self.born)
+        return self._two_arms(condition, (Arm(start, arm), Arm(start, arm)))
 
     def settle(self, flow: Flow, scope: Scope) -> Flow:
         """Go on with each path that is still in scope, earliest first, until they have met or left it."""
@@ -217,7 +219,7 @@ class OpcodeExecutor(Frame):
 
     def follow(self, flow: Flow, target: int, run: Callable[[], Flow]) -> Flow:
         """Take one of the paths further."""
-        path, rest, resumable = flow.paths[target], flow.without(target), self.resumable
+        path, rest = flow.paths[target], flow.without(target)
 
         def taken() -> Flow:
             self.enter(target, path)
@@ -228,8 +230,12 @@ class OpcodeExecutor(Frame):
             return taken()
         if isinstance(condition, bool):
             return rest
+        return self._two_arms(condition, (Arm(path.objects, taken), Arm({}, lambda: rest)))
+
+    def _two_arms(self, condition: Condition | Value, arms: tuple[Arm, Arm]) -> Flow:
+        resumable = self.resumable
         try:
-            return two_arms(self.trace, condition, (Arm(path.objects, taken), Arm({}, lambda: rest)), pinned=self.born)
+            return two_arms(self.trace, condition, arms, pinned=self.born)
         finally:
             self.resumable = resumable
 
@@ -242,6 +248,8 @@ class OpcodeExecutor(Frame):
             if self.is_inlined and trace.region_depth == self.region_depth:
                 raise raised
             return self.leave(point, None)
+        if self.resumable is point:
+            self.raised_at.add((self.program.code, point.pc))
         lasti = [ConstantVariable(0)] * handler.pushes_lasti
         self.pc, self.stack = handler.target, [*point.stack[: handler.depth], *lasti, raised.exception]
         return None
@@ -257,9 +265,8 @@ class OpcodeExecutor(Frame):
         try:
             made = exits.snapshot(trace, cause)
         except (Unsupported, GraphBreak) as error:
-            origin = self.resumable
-            if origin and origin is not point and (self.program.code, origin.pc) not in trace.lessons.raised_for_real:
-                trace.lessons.raised_for_real.add((self.program.code, origin.pc))
+            if self.resumable is not point and not self.raised_at <= trace.lessons.raised_for_real:
+                trace.lessons.raised_for_real |= self.raised_at
                 raise Restart from None
             if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
                 raise WouldRaise from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
 from opcodes import RETURNED, Instruction, Program
@@ -70,6 +71,7 @@ class Frame:
         self.is_transparent = False  # Whether what it returns is the result of its caller's instruction.
         self.born = now()
         self.region_depth = trace.region_depth
+        self.raised_at: set[tuple[CodeType, int]] = set()  # The instructions whose exceptions it has caught.
         self.current: Point | None = None
         self.resumable: Point | None = None  # The latest point at which CPython could take over.
 

@@ -123,7 +123,9 @@ class Joiner:
     def _drain(self) -> None:
         while self._pending:
             result, *owners = self._pending.pop()
-            left, right = (owner and heap.get(owner, NO_SLOTS) for owner, heap in zip(owners, self.heaps, strict=True))
+            left, right = (
+                heap.get(owner, NO_SLOTS) if owner else None for owner, heap in zip(owners, self.heaps, strict=True)
+            )
             slots = self._join_slots(result, left, right)
             self.has_changed |= slots is not left
             self.objects[result] = slots
@@ -254,8 +256,8 @@ class Joiner:
         real = next((side for side in (left, right) if isinstance(side, RuntimeObjectVariable)), None)
         if real is None:
             return one
-        operands = (Held(x.value) if isinstance(x, ConstantVariable) else x and x.operand for x in (left, right))
-        operand = self.carrier.carry(*operands, OBJECT)
+        a, b = (Held(x.value) if isinstance(x, ConstantVariable) else x and x.operand for x in (left, right))
+        operand = self.carrier.carry(a, b, OBJECT)
         is_same = one is real and operand is real.operand
         return one if is_same else RuntimeObjectVariable(operand, real.cls, example=real.example)
 

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _FIELD_DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _TUPLE_FIELD: type = type(vars(collections.namedtuple("Pair", "first"))["first"])
 # Built-in classes that keep `object`'s way with attributes, though some have a `__getattribute__` entry of their own.
-_ORDINARY = (
+_ORDINARY: tuple[type, ...] = (
     *(object, dict, list, tuple, set, frozenset, str, bytes, int, float, complex, range, slice, BaseException),
     *(collections.deque, collections.defaultdict, types.SimpleNamespace, functools.partial, property),
     *(types.ModuleType, types.FunctionType, types.GeneratorType, types.BuiltinFunctionType, np.ufunc, type(np.sum)),
@@ -106,7 +106,7 @@ def _get_through(trace: Trace, getter: Variable, owner: Variable, name: str) -> 
         return trace.call_special(owner, "__getattribute__", [ConstantVariable(name)])
     if definer is type and isinstance(owner, ClassVariable):
         return get_of_class(trace, owner, name)
-    if definer in _ORDINARY or issubclass(definer, BaseException):
+    if definer in _ORDINARY or definer.__module__ in ("builtins", "itertools"):
         return get_ordinary(trace, owner, name)
     raise _refusal(owner, name)
 
@@ -270,7 +270,8 @@ def _described(trace: Trace, found: Variable, instance: Variable | None, cls: ty
         if definer in _FIELD_DESCRIPTORS:
             return _read_field(trace, descriptor, instance)
         if definer is _TUPLE_FIELD and isinstance(instance, TupleVariable):
-            return instance.children[descriptor.__get__(tuple(range(len(instance.children))))]
+            position: int = descriptor.__get__(tuple(range(len(instance.children))))
+            return instance.children[position]
         if kind is functools._lru_cache_wrapper:
             return MethodVariable(found, instance)
     raise unsupported(f"a `{found.type_name}` as a descriptor is not captured")

@@ -127,12 +127,7 @@ class Mutable(Variable):
     @property
     def form(self) -> Hashable:
         """Objects made on different paths can stand in for each other if this is equal."""
-        return type(self), id(self.cls)
-
-    def twin(self) -> Self:
-        other = copy.copy(self)
-        other.born = now()
-        return other
+        return id(type(self)), id(self.cls)
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
         """What a slot holds until it is written."""

@@ -122,7 +122,7 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
 
     @property
     def real_globals(self) -> dict[str, Any]:
-        return self.value.__globals__ if self.tracker else self.namespace  # type: ignore[no-any-return]
+        return self.value.__globals__ if self.tracker else self.namespace
 
     def code(self, trace: Trace) -> types.CodeType:
         if self.tracker is None:

@@ -211,7 +211,7 @@ def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None
     if type(value) is types.MethodType:
         trace.guard_type(tracker, value)
         parts = [trace.wrap(GetAttrTracker(tracker, name), getattr(value, name)) for name in ("__func__", "__self__")]
-        return callables.MethodVariable(*parts, tracker=tracker)
+        return callables.MethodVariable(parts[0], parts[1], tracker)
     if type(value) is not types.BuiltinFunctionType and type(value) is not types.MethodWrapperType:
         return None
     receiver = value.__self__
@@ -229,7 +229,7 @@ def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None
 def _descriptor_of(method: Any) -> Any:
     """The entry of a built-in class that gave this bound method."""
     for cls in filter(is_builtin_class, type(method.__self__).__mro__):
-        found = vars(cls).get(method.__name__)
+        found: Any = vars(cls).get(method.__name__)
         if type(found) in _BUILTIN_CALLABLES[1:3] and found.__get__(method.__self__) == method:
             return found
     return None
@@ -290,7 +290,7 @@ def mutables(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
         return None
     variable = _object(trace, tracker, value, kind)
     if isinstance(variable, DequeVariable):
-        variable.maxlen = collections.deque.maxlen.__get__(value)  # type: ignore[attr-defined]
+        variable.maxlen = collections.deque.maxlen.__get__(value)
         limit = DerivedTracker("{get}({0})", tracker, get=_maxlen)
         trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {value}", limit, value=variable.maxlen))
     return variable

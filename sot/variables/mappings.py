@@ -269,7 +269,7 @@ class SetVariable(ObjectVariable):
     def _edited_membership(self, trace: Trace, key: Any) -> bool | None:
         for method, argument in reversed(self.edits(trace)):
             if key in (argument if method == "update" else {argument}):
-                return method != "discard"
+                return bool(method != "discard")
         return None
 
     def contains(self, trace: Trace, key: Any) -> bool:

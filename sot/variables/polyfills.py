@@ -241,11 +241,11 @@ def islice(iterator: Any, start: int, stop: int | None, step: int) -> Iterator[A
     limit = stop if stop is None else max(start, stop)
     if limit == 0:
         return
-    for item in iterator:
+    for item in iterator:  # Not `enumerate`, which would be one more object to rebuild.
         if position == wanted:
             yield item
             wanted += step
-        position += 1
+        position = position + 1
         if position == limit:
             return
 

@@ -151,7 +151,11 @@ def call_out(
     is_direct = not recipe.source.lines and len(operands) == len(leading) + len(items) and not recipe.trackers
     results = [Value(OBJECT)] if gives else []
     first_node = len(trace.builder.region.nodes)
-    attrs = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None, "effectful": True}
+    attrs: dict[str, Any] = {
+        "name": f"list.{function.__name__.strip('_')}",
+        "nesting": 0 if gives else None,
+        "effectful": True,
+    }
     precise, trace.builder.precise = trace.builder.precise, False
     trace.builder.add(
         CALL,

@@ -29,7 +29,7 @@ _REMEDIES = {
     BreakKind.UNSUPPORTED: "do this before or after the function, and pass the result in",
     BreakKind.DATA_DEPENDENT: "compute that value outside the function, or keep the data in an array",
     BreakKind.CONTROL_FLOW: "give containers the same keys and lengths on every path, or keep the data in an array",
-    BreakKind.UNKNOWN_ITERATOR: "none is needed, as the loop's body is still compiled; a range, list or array is faster",
+    BreakKind.UNKNOWN_ITERATOR: "none is needed, as the loop's body is compiled; a range or an array is faster",
     BreakKind.FRAME_ACCESS: "pass the values that it needs explicitly",
     BreakKind.REQUESTED: "remove the request",
     BreakKind.LIMIT: "decorate smaller functions, or keep long data in arrays",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 DEFAULT_MODES = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
-def is_ordinary(modes: dict[str, Any]) -> bool:
+def is_ordinary(modes: Mapping[str, Any]) -> bool:
     """Whether each kind of error has NumPy's default or is ignored."""
     return all(modes[kind] in ("ignore", default) for kind, default in DEFAULT_MODES.items())
 

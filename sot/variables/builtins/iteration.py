@@ -175,7 +175,7 @@ class _Indexed:
     def __getitem__(self, index: int) -> None: ...
 
 
-_BY_INDEX: type = type(iter(_Indexed()))  # type: ignore[call-overload]
+_BY_INDEX: type = type(iter(_Indexed()))
 
 
 def stand_in(trace: Trace, cls: type, polyfill: Any, *args: Variable) -> Variable:
@@ -295,7 +295,7 @@ def filtered(trace: Trace, function: Variable, iterable: Variable, /) -> Variabl
 def backwards(trace: Trace, sequence: Variable, /) -> Result | None:
     sequence = trace.resolve(sequence)
     if sequence.cls in (list, tuple, str) or isinstance(sequence, ArrayVariable):
-        cls = type(reversed([])) if sequence.cls is list else reversed
+        cls: type = type(reversed([])) if sequence.cls is list else reversed
         length = from_operand(trace.length(sequence))
         return ReversedIterator.new(trace, cls, sequence=sequence, length=length, position=_ZERO)
     if method := attributes.special_method(trace, sequence, "__reversed__"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -90,7 +91,7 @@ def make_deque(trace: Trace, /, iterable: Variable | None = None, maxlen: Variab
     limit = trace.constant(maxlen, "`maxlen`")
     if limit is not None and (type(limit) is not int or limit < 0):
         raise WouldRaise
-    made = DequeVariable.new(trace, collections.deque(trace.unpack(iterable) if iterable else (), limit))  # type: ignore[arg-type]
+    made = DequeVariable.new(trace, collections.deque(trace.unpack(iterable) if iterable else (), limit))
     made.maxlen = limit
     return made
 
@@ -162,7 +163,7 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     forms = [realized.form_of(trace, item) for item in items[: limits.SHORT_LIST]]
     if not all(form.scalar for form in forms):
         if trace.builder.hint(index) is not None:
-            return items[trace.builder.constant(index, "the item")]
+            return items[int(trace.builder.constant(index, "the item"))]
         trace.learn_constant(values_in(index))
     if len(items) <= limits.SHORT_LIST:
         return _choose(trace, items, index)
@@ -176,7 +177,8 @@ def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variabl
     contents = owner.contents(trace)
     if not (isinstance(contents, Items) and contents.form and isinstance(key, ConstantVariable) and key.cls is int):
         return None
-    index, added = key.value, contents.children
+    index: int = key.value
+    added = contents.children
     if -len(added) <= index < 0:
         return added[index]  # type: ignore[no-any-return]
     index += len(added) if index < 0 else 0
@@ -427,7 +429,7 @@ class _LaterKey:
     """Part of a tuple that is looked at only to break a tie, as the value in `sorted(d.items())` never is."""
 
     def __init__(self, trace: Trace, variable: Variable) -> None:
-        self.value = lambda: _sort_key(trace, variable)
+        self.value = functools.partial(_sort_key, trace, variable)
 
     def __eq__(self, other: Any) -> bool:
         return bool(self.value() == other.value())

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from guards import DerivedTracker
+from guards import DerivedTracker, Tracker
 from sot.ir.graph import Value, values_in
 from sot.ir.sizes import (
     INT_MAX,
@@ -85,7 +85,9 @@ def _likely(function: Any, hints: list[Any]) -> Any:
 
 
 def _tracker(trace: Trace, function: Any, operands: Sequence[Any]) -> DerivedTracker:
-    inputs, free, texts = [], {"function": function}, []
+    inputs: list[Tracker] = []
+    texts: list[str] = []
+    free = {"function": function}
     for operand in operands:
         if isinstance(operand, Value | Expr | Condition):
             texts.append(f"{{{len(inputs)}}}")
@@ -156,7 +158,7 @@ def _check_fits(trace: Trace, function: Any, operands: list[Any], result: Size, 
 
 def number_truth(trace: Trace, number: SymbolicScalarVariable) -> Truth | Value:
     if number.cls is bool:
-        return trace.builder.settle(number.operand) if isinstance(number.operand, Condition) else number.operand  # type: ignore[no-any-return]
+        return trace.builder.settle(number.operand) if isinstance(number.operand, Condition) else number.operand
     if number.cls is int:
         return trace.builder.settle(negation(equal(number.operand, 0)))
     return scalar_operand(apply(trace, operator.ne, [number, ConstantVariable(0)]))  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, Truth, equal, negation
+from sot.ir.types import FLOAT, INT
 from sot.variables import attributes, bridge, folding, polyfills, protocols
 from sot.variables.base import Result, Variable
 from sot.variables.builtins import numbers
@@ -169,7 +170,7 @@ def round_to(trace: Trace, number: Variable, ndigits: Variable) -> Result:
     if not all(map(numbers.is_number, given)):
         return trace.call_special(number, "__round__", [ndigits])
     if given[0].cls is float and not isinstance(given[0], ConstantVariable):
-        return folding.at_run_time(trace, round, given, {}, numbers.PYTHON_NUMBERS[float])
+        return folding.at_run_time(trace, round, given, {}, FLOAT)
     return numbers.apply(trace, round, given)
 
 
@@ -177,7 +178,7 @@ def round_to(trace: Trace, number: Variable, ndigits: Variable) -> Result:
 def modular_power(trace: Trace, base: Variable, exp: Variable, mod: Variable) -> Result | None:
     given = [trace.resolve(each) for each in (base, exp, mod)]
     if all(each.cls is int for each in given) and any(isinstance(each, SymbolicScalarVariable) for each in given):
-        return folding.at_run_time(trace, pow, given, {}, numbers.PYTHON_NUMBERS[int])
+        return folding.at_run_time(trace, pow, given, {}, INT)
     return None
 
 

@@ -1,4 +1,4 @@
-"""`functools`, `itertools`, `operator`, `dataclasses`, `copy` and the few NumPy functions that call back into Python."""
+"""`functools`, `itertools`, `operator`, `copy`, and NumPy's functions that call back into Python."""
 
 from __future__ import annotations
 

@@ -87,10 +87,14 @@ def snapshot_at(trace: Tracer, frames: Sequence[Frame], point: Point, cause: Gra
     objects = trace.heap.as_of(point.checkpoint.heap)
     points = [*(frame.current for frame in frames[:-1]), point]
     wants_all = cause is not None and cause.kind is not BreakKind.OUTPUT
-    if cause and cause.reads_locals and not trace.lessons.keeps_dead_locals:
-        if any(DEAD in each.slots for each in points if each):
-            trace.lessons.keeps_dead_locals = True
-            raise Restart
+    if (
+        cause
+        and cause.reads_locals
+        and not trace.lessons.keeps_dead_locals
+        and any(DEAD in each.slots for each in points if each)
+    ):
+        trace.lessons.keeps_dead_locals = True
+        raise Restart
     try:
         recipe = _recipe(trace, objects, frames, points, is_rare=cause is None, all_locals=wants_all)
     except GraphBreak:

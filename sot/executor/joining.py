@@ -345,9 +345,13 @@ class Joiner:
         if len(joined) == 1:
             return next(iter(joined.values()))
         tag = self.carrier.carry(left_tag, right_tag if right_tag is None else _renumber(right_tag, renumbered))
-        if isinstance(left, UnionVariable) and tag == left.tag and len(joined) == len(left.alternatives):
-            if all(joined[code] is one or joined[code] is ours[code] for code, one in left.alternatives.items()):
-                return left
+        if (
+            isinstance(left, UnionVariable)
+            and tag == left.tag
+            and len(joined) == len(left.alternatives)
+            and all(joined[code] is one or joined[code] is ours[code] for code, one in left.alternatives.items())
+        ):
+            return left
         self.made_union |= len(joined) > len(ours) > 0
         return UnionVariable(tag, joined)
 

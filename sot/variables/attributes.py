@@ -310,9 +310,10 @@ def _read_field(trace: Trace, descriptor: Any, instance: Variable) -> Result:
             if (trace.resolve(value) if may_be_missing(value) else value) is MISSING:
                 raise trace.error(AttributeError)
             return value
-    elif isinstance(folded := folding.underlying(trace, instance), ConstantVariable):
-        if is_immutable(value := descriptor.__get__(folded.value)):
-            return trace.literal(value)
+    elif isinstance(folded := folding.underlying(trace, instance), ConstantVariable) and is_immutable(
+        value := descriptor.__get__(folded.value)
+    ):
+        return trace.literal(value)
     raise _refusal(instance, name)
 
 

@@ -153,9 +153,12 @@ def _not_for_mapped(name: str) -> GraphBreak:
 
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
     given = [*args, *kwargs.values()]
-    if api.is_foldable(function) and all(folding.is_plain(trace, arg) for arg in given):
-        if all(folding.is_constant(trace, arg) for arg in given) or not api.is_api(function):
-            return folding.fold(trace, function, args, kwargs)
+    if (
+        api.is_foldable(function)
+        and all(folding.is_plain(trace, arg) for arg in given)
+        and (all(folding.is_constant(trace, arg) for arg in given) or not api.is_api(function))
+    ):
+        return folding.fold(trace, function, args, kwargs)
     if (overridden := protocols.override(trace, function, args, kwargs)) is not None:
         return overridden
 
@@ -168,9 +171,10 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
         if function is operator.getitem:
             return _mapped_result(result, conversion, function, args)
         is_operator = getattr(function, "__module__", None) in ("_operator", "builtins")
-        if is_operator or isinstance(function, np.ufunc) or name in _MAPPED_METHODS or name in ("dot", "array"):
-            if name != "array" or not kwargs.keys() - {"dtype"}:
-                return result
+        if (is_operator or isinstance(function, np.ufunc) or name in _MAPPED_METHODS or name in ("dot", "array")) and (
+            name != "array" or not kwargs.keys() - {"dtype"}
+        ):
+            return result
         raise _not_for_mapped(name)
 
     return Tail(run)

@@ -87,7 +87,8 @@ def _revived(function: Any, code: types.CodeType, frame: Any) -> Any:
 def check_dropped(trace: Trace, objects: Objects, dropped: Iterable[Mutable]) -> None:
     """CPython closes a generator when it is dropped, which runs its handlers. Only a real one has that moment."""
     for owner in dropped:
-        if isinstance(owner, UserDefinedGeneratorVariable):
-            if any(map(decode(owner.code).catches, owner.suspensions(objects[owner]))):
-                trace.lessons.real_generators.add(owner.code)
-                raise Restart
+        if isinstance(owner, UserDefinedGeneratorVariable) and any(
+            map(decode(owner.code).catches, owner.suspensions(objects[owner]))
+        ):
+            trace.lessons.real_generators.add(owner.code)
+            raise Restart

@@ -67,9 +67,12 @@ def identical(trace: Trace, left: Variable, right: Variable) -> Truth | Value:
     if left is right:
         return True
     for one, other in ((left, right), (right, left)):
-        if isinstance(one, ConstantVariable) and _is_singleton(one):
-            if (answer := _is_this_singleton(trace, other, one.value)) is not None:
-                return answer
+        if (
+            isinstance(one, ConstantVariable)
+            and _is_singleton(one)
+            and (answer := _is_this_singleton(trace, other, one.value)) is not None
+        ):
+            return answer
     if isinstance(left, Unread) and isinstance(right, Unread):
         trace.guard(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
         return left.value is right.value
@@ -98,14 +101,18 @@ def _same_of_one_class(trace: Trace, left: Variable, right: Variable) -> Truth |
     if left.cls is bool:
         return trace.truth(trace.apply(operator.eq, left, right))
     if isinstance(left, ConstantVariable) and isinstance(right, ConstantVariable):
-        if left.cls in SINGLETON_TYPES or (left.cls is int and -5 <= left.value <= 256) or left.value != right.value:
-            if left.value == left.value:
-                return bool(left.value == right.value)
+        if (
+            left.cls in SINGLETON_TYPES or (left.cls is int and -5 <= left.value <= 256) or left.value != right.value
+        ) and left.value == left.value:
+            return bool(left.value == right.value)
         if left.tracker is None and right.tracker is None and left.value is right.value:
             return True
-    if isinstance(left, TupleVariable) and isinstance(right, TupleVariable):
-        if len(left.children) != len(right.children):
-            return False
+    if (
+        isinstance(left, TupleVariable)
+        and isinstance(right, TupleVariable)
+        and len(left.children) != len(right.children)
+    ):
+        return False
     if isinstance(left, MethodVariable | TensorFunctionVariable) and not (left.tracker and right.tracker):
         return False
     raise unsupported(f"whether two `{left.type_name}` values are the same object is up to CPython")

@@ -180,7 +180,7 @@ def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variabl
     index: int = key.value
     added = contents.children
     if -len(added) <= index < 0:
-        return added[index]  # type: ignore[no-any-return]
+        return added[index]
     index += len(added) if index < 0 else 0
     if not -owner.layout.__len__(owner.value) <= index < owner.layout.__len__(owner.value):
         return None

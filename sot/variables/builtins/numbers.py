@@ -141,10 +141,14 @@ def _on_ints(trace: Trace, function: Any, operands: list[Any], is_hinted: bool) 
         return b.settle(at_least(left, 0)) if is_sign_test and function is operator.ge and right == 0 else None
     if function in (min, max) and b.facts.fits(left - right) and b.facts.fits(right - left):
         return (b.facts.minimum if function is min else b.facts.maximum)(left, right)
-    if function in (operator.floordiv, operator.mod) and b.facts.fits(left) and b.facts.fits(right):
-        if b.facts.range_of(right)[0] >= 0 or b.facts.fits(-left):
-            b.require(negation(equal(right, 0)))
-            return derive("floordiv" if function is operator.floordiv else "mod", left, right)
+    if (
+        function in (operator.floordiv, operator.mod)
+        and b.facts.fits(left)
+        and b.facts.fits(right)
+        and (b.facts.range_of(right)[0] >= 0 or b.facts.fits(-left))
+    ):
+        b.require(negation(equal(right, 0)))
+        return derive("floordiv" if function is operator.floordiv else "mod", left, right)
     return None
 
 
@@ -198,9 +202,12 @@ def _register_maths(function: Any) -> None:
 
     @handles(function)
     def maths(trace: Trace, *args: Variable) -> Variable | None:
-        if rounds and not all(issubclass(trace.class_of(arg), int | float) for arg in args):
-            if function is math.trunc or any(issubclass(trace.class_of(arg), bridge.INTEGERS) for arg in args):
-                return None
+        if (
+            rounds
+            and not all(issubclass(trace.class_of(arg), int | float) for arg in args)
+            and (function is math.trunc or any(issubclass(trace.class_of(arg), bridge.INTEGERS) for arg in args))
+        ):
+            return None
         given = [python_number(trace, arg, to_float=not takes_ints) for arg in args]
         converted = [number for number in given if number is not None]
         return apply(trace, function, converted) if converted and len(converted) == len(args) else None

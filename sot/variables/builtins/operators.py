@@ -217,9 +217,9 @@ class _Operator:
         is_in_place = self.in_place is not None and isinstance(left, ArrayVariable)
         if is_none(trace.resolve(override)) and not is_in_place:
             return self._first_answer(trace, [(right, self.reflected, left)])
-        if self.name == "pow" or not isinstance(left, ArrayVariable):  # These take short cuts before the ufunc.
-            if self.name in _MIRRORED or is_in_place:
-                raise unsupported("this operator between a NumPy scalar and an array wrapper is not captured")
+        # These take short cuts before the ufunc.
+        if (self.name == "pow" or not isinstance(left, ArrayVariable)) and (self.name in _MIRRORED or is_in_place):
+            raise unsupported("this operator between a NumPy scalar and an array wrapper is not captured")
         out = {"out": TupleVariable([left])} if is_in_place else {}
         return bridge.call(trace, protocols.OPERATOR_UFUNCS[self.function], [left, right], out)
 
@@ -234,12 +234,16 @@ class _Operator:
             attempts.insert(0 if goes_first else 1, (right, self.reflected, left))
         if self.in_place:
             attempts.insert(0, (left, f"__i{self.name}__", right))
-        if issubclass(first, _SEQUENCES) and self.name in ("add", "mul") and not is_builtin_class(second):
-            # A sequence concatenates and repeats only once the other's number methods have declined.
-            if attributes.lookup(trace, second, self.reflected) and not issubclass(second, _SEQUENCES):
-                if not is_builtin_class(first):
-                    raise unsupported("this operator on a subclass of a sequence is not captured")
-                attempts.sort(key=lambda attempt: attempt[1] != self.reflected)
+        if (
+            issubclass(first, _SEQUENCES)
+            and self.name in ("add", "mul")
+            and not is_builtin_class(second)
+            and attributes.lookup(trace, second, self.reflected)
+            and not issubclass(second, _SEQUENCES)
+        ):
+            if not is_builtin_class(first):
+                raise unsupported("this operator on a subclass of a sequence is not captured")
+            attempts.sort(key=lambda attempt: attempt[1] != self.reflected)
         return self._first_answer(trace, attempts, (left, right))
 
     def _first_answer(

@@ -89,6 +89,13 @@ def test_lanes_that_are_not_real_raise_no_flag(source):
             case.call({"x": np.full(size, 2.0), "y": np.arange(size) % 3 * 3.0 - 3})
 
 
+@pytest.mark.parametrize("source", ["x / x.sum(axis=1, keepdims=True)", "np.where(np.arange(10) < 2, x / x[0, 0], 0)"])
+def test_lanes_that_are_known_to_be_unused_raise_no_flag(source):
+    inputs = {"x": np.ones((9, 10))}
+    with warnings.catch_warnings(action="error"):
+        compiled(source, inputs).call(inputs)
+
+
 def test_a_warning_names_the_operation_and_the_line():
     inputs = {"x": np.zeros(40)}
     with pytest.warns(RuntimeWarning, match="divide by zero encountered in log") as caught:

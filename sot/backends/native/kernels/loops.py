@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sot.backends.native.kernels.memory import Memory, lane_numbers
+from sot.backends.native.kernels.memory import Memory, hidden, lane_numbers
 from sot.backends.native.kernels.reductions import Accumulator
 from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan
 from sot.backends.native.lanes import Flags, Lanes
@@ -183,7 +183,7 @@ class KernelWriter:
                 body(index, Memory(lanes))
                 return
             small = np.dtype(np.int8 if lanes.count > 16 else np.int32)
-            bound = lanes.splat(bodies.cast(Memory(self.one).spread(left), small))
+            bound = lanes.splat(bodies.cast(Memory(self.one).spread(hidden(self.c.b, left)), small))
             body(index, Memory(lanes, left, bodies.cast(lane_numbers(lanes), small) < bound))
 
         self.repeat(start, middle, schedule.wide, lambda index: body(index, wide))
@@ -226,9 +226,10 @@ class KernelWriter:
                 return replace(lanes.wrap(self.arguments[step.detail.position], step.dtype), uniform=True)
             return lanes.constant(step.detail, step.dtype)
         if step.op == "index":
-            first = memory.spread(point.offsets[step.detail.strides] + self.number(step.detail.start))
+            start = point.offsets[step.detail.strides] + self.number(step.detail.start)
             if lanes.count == 1:
-                return replace(first, constant=None, uniform=False)
+                return lanes.wrap(self.c.wrap(start), step.dtype)
+            first = memory.spread(hidden(self.c.b, start) if isinstance(start, int) else start)
             return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
         args = [self.operand(arg, point) for arg in step.args]
         if step.op == "apply":

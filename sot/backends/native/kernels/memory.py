@@ -27,11 +27,13 @@ def _doubled(mask: Value, lanes: Lanes) -> Value:
     return lanes.shuffle(mask, mask, [lane // 2 for lane in range(2 * lanes.count)])
 
 
-def _hidden(mask: Value, lanes: Lanes) -> Value:
-    """Where LLVM 22 sees that only one lane is stored, it forgets to narrow it, and overwrites its neighbours."""
-    b, bits = lanes.builder, ir.IntType(lanes.count)
-    word = b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [b.zext(b.bitcast(mask.raw, bits), I64)], side_effect=False)
-    return lanes.wrap(b.bitcast(b.trunc(word, bits), mask.raw.type), np.bool_)
+def hidden(b: ir.IRBuilder, number: Operand) -> Expr:
+    """The number, which LLVM cannot see, so that no mask made from it is a constant.
+
+    It fills the lanes that a constant mask leaves out with anything, which raises false flags. LLVM 22 also
+    forgets to narrow a store of one lane, and overwrites its neighbours.
+    """
+    return Expr(b, b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [emit.i64(number)], side_effect=False))
 
 
 @dataclass(frozen=True)
@@ -127,8 +129,6 @@ class Memory:
         if value.dtype.kind == "c":
             interleaved = [lane + part for lane in range(count) for part in (0, count)]
             value, mask = lanes.shuffle(value.real, value.imag, interleaved), _doubled(mask, lanes)
-        if value.dtype.kind in "iu" and value.dtype.itemsize < 8:
-            mask = _hidden(mask, lanes)
         name = f"llvm.masked.store.{mangled(value.raw.type)}.p0"
         emit.call(lanes.builder, name, VOID, value.raw, pointer, I32(1), mask.raw)
 

@@ -12,7 +12,7 @@ from sot.ir.builder import Builder
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, at_least
 from sot.ir.types import DType
-from sot.ops.conversion import as_array, as_data, cast, progression
+from sot.ops.conversion import as_array, as_data, cast, progression, truncated
 from sot.ops.creation import arange, filled, linspace, step_count
 from sot.ops.joining import as_columns, joined
 from sot.ops.layout import require_room
@@ -20,7 +20,6 @@ from sot.ops.operands import (
     FLOAT64,
     INTP,
     as_choice,
-    as_constant,
     as_dtype,
     as_flag,
     as_shape,
@@ -90,18 +89,19 @@ def _bounds(key: Any) -> tuple[Any, Any, Any]:
     return bounds
 
 
-def _point_count(b: Builder, step: Any) -> int:
+def _point_count(b: Builder, step: Any) -> Size:
     """What an imaginary step stands for."""
-    size = abs(as_constant(b, step, "the number of points"))
-    decline_unless(2 <= size < math.inf)
-    return int(size)
+    count = truncated(b, apply(b, np.absolute, step))
+    decline_unless(not isinstance(count, int) or count >= 2)
+    b.require(at_least(count, 2))
+    return count
 
 
 def _coordinates(b: Builder, start: Any, stop: Any, step: Any, dtype: DType) -> Any:
     count: Size
     if dtype_of(step).kind == "c":
         count = _point_count(b, step)
-        step = apply(b, np.divide, apply(b, np.subtract, stop, start), float(count - 1))
+        step = apply(b, np.divide, apply(b, np.subtract, stop, start), count - 1, loop=(FLOAT64,) * 3)
     elif all(dtype_of(bound) == INTP for bound in (start, stop, step)):
         start, stop, step = (as_size(b, bound) for bound in (start, stop, step))
         count = step_count(b, start, stop, step)

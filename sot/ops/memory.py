@@ -9,7 +9,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
-from sot.ir.sizes import Size, at_least, equal
+from sot.ir.sizes import Size, Truth, at_least, equal
 from sot.ir.types import INT
 from sot.ops.arguments import Opaque
 from sot.ops.calls.nodes import add_call
@@ -23,6 +23,7 @@ from sot.ops.operands import (
     as_sequence,
     as_shape,
     as_size,
+    ask,
     dtype_of,
     is_array,
     is_fresh,
@@ -37,17 +38,22 @@ from sot.ops.views import Span, along, copied, flattened, reshaped, slid
 _FLAT = "ndarray.flat"
 
 
+def _holds(b: Builder, truth: Truth) -> bool:
+    """Whether it is proven, or true on this call and now guarded."""
+    return b.knows(truth) or (b.hint(truth) is True and b.decide(truth, "the strides"))
+
+
 @declare_attribute("strides")
 def byte_strides(b: Builder, x: Any) -> tuple[Size, ...]:
     declared = array_type(b, x)
     strides = [stride * declared.dtype.itemsize for stride in declared.strides]
-    if all(b.prefers(at_least(size, 2)) for size in declared.shape):
+    if all(_holds(b, at_least(size, 2)) for size in declared.shape):
         return tuple(strides)
     # The type says nothing of an axis of size 1, or of an empty array.
     real = add_call(b, operator.attrgetter("strides"), "ndarray.strides", [x], {}, (INT,) * declared.ndim)
-    is_filled = all(b.prefers(at_least(size, 1)) for size in declared.shape)
+    is_filled = all(_holds(b, at_least(size, 1)) for size in declared.shape)
     axes = zip(declared.shape, strides, real, strict=True)
-    return tuple(stride if is_filled and b.prefers(at_least(size, 2)) else read for size, stride, read in axes)
+    return tuple(stride if is_filled and _holds(b, at_least(size, 2)) else read for size, stride, read in axes)
 
 
 @declare("numpy.lib.stride_tricks.as_strided")
@@ -57,8 +63,10 @@ def as_strided(b: Builder, /, x: Any, shape: Any, strides: Any, *, writeable: An
     itemsize, is_writeable = dtype_of(x).itemsize, as_flag(b, writeable) and array_type(b, x).writeable
     view = reshaped(b, x, [array_type(b, x).size])
     for size, stride in zip(as_shape(b, shape), as_sequence(strides), strict=True):
-        distance = itemsize if size == 1 else as_size(b, stride)
-        decline_unless(b.prefers(at_least(distance, 1)) and b.prefers(equal(distance % itemsize, 0)))
+        is_single = _holds(b, equal(size, 1))
+        distance = itemsize if is_single else as_size(b, stride)
+        decline_unless(ask(b, at_least(distance, 1)))
+        b.require(equal(distance % itemsize, 0))
         b.require(at_least(size, 1))
         step = distance // itemsize
         view = slid(b, view, [0], [(size - 1) * step + 1], writeable=is_writeable)

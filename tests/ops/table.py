@@ -87,7 +87,8 @@ np.diag_indices(n) ## np.diag_indices_from(q) ## np.diag(v) ## np.diag(v, p) ## 
 np.fill_diagonal(q, s)
 np.indices((m, n)) ## np.indices((m, n, k), float, True) ## np.meshgrid(u, v) ## np.meshgrid(u, v, j, indexing="ij")
 np.meshgrid(u, v, sparse=True)
-np.mgrid[0:m, 1:n] ## np.mgrid[:n] ## np.mgrid[0:1:5j, -1:f:3j] ## np.mgrid[0:1:0.3, 0:4] ## np.ogrid[:m, n:0:-2]
+np.mgrid[0:m, 1:n] ## np.mgrid[:n] ## np.ogrid[0:1:j[0] * 1j + 2j]
+np.mgrid[p:n] ## np.mgrid[0:1:5j, -1:f:3j] ## np.mgrid[0:1:0.3, 0:4] ## np.ogrid[:m, n:0:-2]
 np.ogrid[0:f:4j]
 np.r_[v, 0, w] ## np.r_[1:n, f] ## np.r_[x, y] ## np.r_[0:1:4j, s] ## np.c_[v, w] ## np.c_[x, u] ## x[np.s_[1:, ::2]]
 x[np.index_exp[0]]

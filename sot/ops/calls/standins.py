@@ -6,7 +6,7 @@ import enum
 import math
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -27,19 +27,27 @@ GENERATORS: dict[str, Callable[[], Any]] = {
     "numpy.random.mtrand.RandomState": lambda: np.random.RandomState(0),
     "random.Random": lambda: random.Random(0),
 }
-_SPARSE_CLASSES = [f"{form}_{kind}" for form in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")]
+_SPARSE_CLASSES = [
+    f"scipy.sparse.{form}_{kind}" for form in ("csr", "csc", "coo", "dia", "bsr") for kind in ("array", "matrix")
+]
 
 
 def class_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
+def _is_among(cls: type, dotted_names: Iterable[str]) -> bool:
+    """By identity, so that no metaclass's code runs."""
+    places = (name.rpartition(".") for name in dotted_names)
+    return any(module in sys.modules and vars(sys.modules[module]).get(name) is cls for module, _, name in places)
+
+
 def is_generator_class(cls: type) -> bool:
-    return class_name(cls) in GENERATORS and getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
+    return _is_among(cls, GENERATORS)
 
 
 def is_sparse_class(cls: type) -> bool:
-    return cls.__name__ in _SPARSE_CLASSES and getattr(sys.modules.get("scipy.sparse"), cls.__name__, None) is cls
+    return _is_among(cls, _SPARSE_CLASSES)
 
 
 class Filling(enum.Enum):

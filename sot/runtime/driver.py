@@ -22,6 +22,7 @@ from sot.runtime import switches
 from sot.runtime.departures import Departure
 from sot.runtime.options import Options
 from sot.runtime.sites import Site, translating
+from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 from sot.variables.binding import binder, parameter_count
@@ -88,6 +89,13 @@ class Driver:
         return self.codes[id(code)]
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._call(function, args, kwargs)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+
+    def _call(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
         site = code.start
         if site.rest:
@@ -99,7 +107,6 @@ class Driver:
             return function(*args, **kwargs)
         if outcome[0] is None:
             return outcome[1]
-        del args, kwargs, state
         work = self.work - (not self.latest.is_light if self.latest else 0)
         result = self.go_on(code, outcome)
         if self.work != work:
@@ -229,6 +236,7 @@ class Driver:
             except BreakGraphError:
                 raise
             except BaseException as error:
+                hide_own_frames(error)
                 result, has_raised = [error], True
         elif departure.outcome is Outcome.NOT_RUN:
             if departure.callee_index is not None:

@@ -15,6 +15,7 @@ from sot.report import log
 from sot.runtime import switches
 from sot.runtime.compiling import Compiled
 from sot.runtime.departures import Departure
+from sot.runtime.tracebacks import hide_own_frames
 from sot.variables.rebuild import Recipe
 
 Outcomes = tuple[Departure | None, Any]
@@ -99,7 +100,8 @@ class Translation:
         shielded = lines.index("except Exception:")
         guards = [line.replace("return slow(args, kwargs, 0)", "break") for line in lines[: shielded + 2]]
         body = ["while True:", *indented([*guards, *lines[shielded + 2 :], "break"]), "return slow(args, kwargs, 0)"]
-        return source.define("entry", "*args, **kwargs", [*opening, *body])
+        hiding = ["except BaseException as failure:", f"    {source.constant(hide_own_frames)}(failure)", "    raise"]
+        return source.define("entry", "*args, **kwargs", ["try:", *indented([*opening, *body]), *hiding])
 
 
 def _spelled(source: Source, operand: Operand, names: dict[Value, str]) -> str:

@@ -23,7 +23,7 @@ from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, point_cost, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
 from sot.passes.lowered import PARALLEL
-from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write
+from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
 from sot.passes.runs import Run, share_an_array
 
 _BLOCK_WORK = 6_000 * CYCLE
@@ -32,6 +32,7 @@ _FEW_ROWS = 32
 _ROWS_PER_PASS = 8  # A sum of rows updates its total once for at least this many.
 _LEAST_SEGMENTS, _PARTIAL_ELEMENTS = 16, 1 << 14
 _MAX_NESTS = 12
+_UNCACHED_BYTES = 4 << 20
 
 
 def divide_into_blocks(run: Run) -> list[Node]:
@@ -224,7 +225,7 @@ class _Division:
                 if ref.array in partials:
                     return Ref(partials[ref.array].array, (*partials[ref.array].index, *ref.index))
                 if ref.array not in made:
-                    return ref
+                    return self.looking_ahead(ref, nest)
                 index = list(ref.index)
                 for dimension in places[ref.array]:
                     index[dimension] = local if dimension == places[ref.array][-1] else 0
@@ -237,6 +238,16 @@ class _Division:
                 part.writes = [write._replace(resumes=resumes) if write.combine else write for write in part.writes]
             nodes.append(part.as_node())
         return [made[array] for array, found in places.items() if not found], nodes
+
+    def looking_ahead(self, ref: Ref, nest: Nest) -> Ref:
+        """A nest that finds its block of a large array in the cache has time to fetch the next block."""
+        declared = array_type(ref.array)
+        if ref.indirect or likely_size(declared.size, self.facts) * declared.dtype.itemsize < _UNCACHED_BYTES:
+            return ref
+        readers = [each for each in self.nests if any(read.array is ref.array for read in each.reads)]
+        if len(readers) < 2 or nest is not max(readers[1:], key=point_cost) or ref not in nest.reads:
+            return ref
+        return ref._replace(ahead=coefficient(ref.offset, nest.axes[self.depth - 1].symbol) * self.block)
 
     def shared_dimensions(self, array: Value) -> list[int]:
         """For each shared axis, the dimension that every access indexes by just that axis. Empty if there is none."""

@@ -47,6 +47,7 @@ class Access(NamedTuple):
     offset: Affine
     indirect: tuple[Number, ...]
     is_rewritten: bool
+    ahead: Number
 
 
 class Kernel(NamedTuple):
@@ -124,7 +125,8 @@ class _Sealer:
         pointer, origin = self.pointers[key]
         indirect = tuple(self.scalar(array_type(ref.array).strides[dimension]) for dimension in ref.indirect)
         is_rewritten = self.nest.has_role(Role.ORDERED) and any(ref.array is each.array for each in self.nest.targets)
-        return Access(pointer, Affine(fixed - origin, self.strides(self.offsets[ref])), indirect, is_rewritten)
+        offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
+        return Access(pointer, offset, indirect, is_rewritten, self.scalar(ref.ahead))
 
     def step(self, step: Step) -> Step:
         if step.op == "read":

@@ -34,11 +34,15 @@ class Axis(NamedTuple):
 
 
 class Ref(NamedTuple):
-    """An element. Along the axes in `indirect`, a computed index is added."""
+    """An element. Along the axes in `indirect`, a computed index is added.
+
+    Unless `ahead` is 0, the memory that many elements further on will be wanted soon.
+    """
 
     array: Value
     index: tuple[Size, ...]  # type: ignore[assignment]
     indirect: tuple[int, ...] = ()
+    ahead: Size = 0
 
     @property
     def offset(self) -> Size:
@@ -184,7 +188,7 @@ class Nest:
         yield from (axis.size for axis in self.axes)
         yield from (write.resumes for write in self.writes)
         for ref in self.reads + self.targets:
-            yield from (index for index in ref.index if isinstance(index, Expr))
+            yield from (index for index in (*ref.index, ref.ahead) if isinstance(index, Expr))
         for step in self.steps:
             if step.op in ("index", "scalar"):
                 yield step.detail if step.op == "index" else step.detail.operand

@@ -48,18 +48,26 @@ def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[N
         # An array that is made outside a loop may hand values from one trip to the next.
         local = Counter({result: users[result] for node in region.nodes for result in node.results})
 
+        later: list[Node] = []  # They need what the run computes, and can wait until it is over.
+
         def end_run() -> None:
             if run:
-                nodes.extend(
-                    rewrite(Run([node.attrs["nest"] for node in run], Dependence(aliases, facts), local, in_loop))
-                )
+                nests = [node.attrs["nest"] for node in run]
+                nodes.extend([*rewrite(Run(nests, Dependence(aliases, facts), local, in_loop)), *later])
                 run.clear()
+                later.clear()
 
         for node in region.nodes:
+            waits = any(value.node in later for value in node.uses()) if later else False
             if node.op is NEST:
+                if waits or any(aliases.clobbers(Writes([node]), each.operands) for each in later):
+                    end_run()
                 run.append(node)
                 continue
-            if run and not _can_precede(node, run, aliases):
+            if run and _is_movable(node) and (waits or _reads_from(node, run, aliases)):
+                later.append(node)
+                continue
+            if not _is_movable(node):
                 end_run()
             for inner in node.regions:
                 rewrite_region(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE, PARALLEL))
@@ -71,10 +79,12 @@ def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[N
     rewrite_region(graph.body, entry_facts(graph), False)
 
 
-def _can_precede(node: Node, run: list[Node], aliases: Aliases) -> bool:
-    if node.snapshot or node.has_effect or node.op.kind in (Kind.CONTROL, Kind.CALL):
-        return False
-    return node.op.kind is not Kind.MEMORY or not aliases.clobbers(Writes(run), node.operands)
+def _is_movable(node: Node) -> bool:
+    return not node.snapshot and not node.has_effect and node.op.kind not in (Kind.CONTROL, Kind.CALL)
+
+
+def _reads_from(node: Node, run: list[Node], aliases: Aliases) -> bool:
+    return node.op.kind is Kind.MEMORY and aliases.clobbers(Writes(run), node.operands)
 
 
 def allocate_late(region: Region) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from sot.ir.builder import Builder
 from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value
 from sot.ir.types import ArrayType
-from sot.ops.primitives import ASSIGN, COMPRESS, IOTA, PLACE
+from sot.ops.primitives import ASSIGN, COMPRESS, COUNT, IOTA, PLACE
 from sot.ops.views import with_new_axes
 from sot.passes.graphs import arrays_of, builder_for, dtype_of, is_array, shape_of, within
 from sot.passes.lowered import CHOSEN
@@ -35,12 +35,23 @@ def _rewrite(region: Region, readers: Counter[Value], is_native: Callable[[Node]
         replaced = None
         if is_native(node) and (node.op is PLACE or ("axes" in node.attrs and node.op.kind is Kind.REDUCE)):
             replaced = _predicated(node, unchanged, readers)
-        nodes += replaced or [node]
+        position = _before_count(node, nodes) if replaced else len(nodes)
+        nodes[position:position] = replaced or [node]
         if any(inner.has_effect for inner in within(node)):
             unchanged.clear()
         elif is_native(node):
             unchanged.add(node)
     region.nodes = nodes
+
+
+def _before_count(node: Node, nodes: list[Node]) -> int:
+    """Where a reduction of a bare selection goes: beside the mask's count, so that one pass gives both."""
+    source = arrays_of(node.operands)[0].node
+    if node.op is PLACE or source is None or source.op is not COMPRESS:
+        return len(nodes)
+    position = nodes.index(source) - 1
+    is_counted = position >= 0 and nodes[position].op is COUNT and nodes[position].operands[0] is source.operands[1]
+    return position if is_counted else len(nodes)
 
 
 def _is_selected(operand: Operand, ndim: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sot.backends.native.kernels.memory import Memory, hidden, lane_numbers
+from sot.backends.native.kernels.memory import Memory, hidden
 from sot.backends.native.kernels.reductions import Accumulator
 from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan
 from sot.backends.native.lanes import Flags, Lanes
@@ -54,6 +54,7 @@ class KernelWriter:
                 self.by_depth[max((depths[loop] for loop in self.used[position]), default=0)].append(position)
         self.kept = sum(loop.role is not Role.REDUCED for loop in kernel.loops)
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
+        self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
 
     def write(self) -> None:
@@ -182,9 +183,7 @@ class KernelWriter:
             if (isinstance(left, int) and left >= lanes.count) or (isinstance(size, int) and size % lanes.count == 0):
                 body(index, Memory(lanes))
                 return
-            small = np.dtype(np.int8 if lanes.count > 16 else np.int32)
-            bound = lanes.splat(bodies.cast(Memory(self.one).spread(hidden(self.c.b, left)), small))
-            body(index, Memory(lanes, left, bodies.cast(lane_numbers(lanes), small) < bound))
+            body(index, Memory.first(lanes, left if isinstance(left, int) else self.c.min(left, lanes.count)))
 
         self.repeat(start, middle, schedule.wide, lambda index: body(index, wide))
         if schedule.wide == lanes.count and isinstance(middle, Expr):
@@ -243,14 +242,16 @@ class KernelWriter:
         if step.op == "chosen":
             return memory.first_chosen(*args)
         count = self.cursors[position].get()
-        self.cursors[position].set(count + self.c.wrap(args[0].raw).to(count.type))
-        return lanes.wrap(count, step.dtype)
+        self.cursors[position].set(count + memory.count_chosen(args[0]))
+        return self.one.wrap(count, step.dtype)
 
     def read(self, step: Step, point: _Point) -> Value:
         memory, access, indices = point.memory, step.detail, [point.values[arg] for arg in step.args]
         address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
         varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
         if not varying:
+            if access.ahead != 0 and memory.mask is None and isinstance(stride, int) and stride == 1:
+                memory.prefetch(address + self.number(access.ahead) * step.dtype.itemsize, step.dtype)
             value = memory.load(address, step.dtype, stride)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
 
@@ -296,7 +297,10 @@ class KernelWriter:
         value, memory = self.operand(write.value, point), point.memory
         if total is None:
             address = self.address(write.target, value.dtype, point, [point.values[arg] for arg in write.args])
-            memory.store(value, address, self.vector_stride(write.target.offset, point), mask)
+            if mask is not None and self.packs:
+                memory.store_chosen(value, address, mask)
+            else:
+                memory.store(value, address, self.vector_stride(write.target.offset, point), mask)
             return
         if memory.mask is not None and self.kernel.loops[self.schedule.vector or 0].role is Role.REDUCED:
             mask = memory.mask if mask is None else mask & memory.mask

@@ -17,6 +17,7 @@ from sot.ir.types import DType
 from sot.ops.bodies import Value, cast
 
 _BYTES = np.dtype(np.uint8)
+_CACHE_LINE = 64
 
 
 def lane_numbers(lanes: Lanes) -> Value:
@@ -71,6 +72,11 @@ class Memory:
         if self.mask is None:
             return lanes.pack([lanes.with_count(1).load(pointer + step * lane, dtype) for lane in range(count)])
         return self.gather(pointer, dtype, self.real_lanes() * self.spread(stride))
+
+    def prefetch(self, pointer: Expr, dtype: DType) -> None:
+        for offset in range(0, self.lanes.count * dtype.itemsize, _CACHE_LINE):
+            # To read, into the second level.
+            emit.call(self.lanes.builder, "llvm.prefetch.p0", VOID, pointer + offset, I32(0), I32(2), I32(1))
 
     def spread(self, number: Operand) -> Value:
         one = self.lanes.with_count(1)
@@ -131,6 +137,33 @@ class Memory:
             value, mask = lanes.shuffle(value.real, value.imag, interleaved), _doubled(mask, lanes)
         name = f"llvm.masked.store.{mangled(value.raw.type)}.p0"
         emit.call(lanes.builder, name, VOID, value.raw, pointer, I32(1), mask.raw)
+
+    def count_chosen(self, mask: Value) -> Expr:
+        b, count = self.lanes.builder, self.lanes.count
+        mask = mask if self.mask is None else mask & self.mask
+        bits = mask.raw if count == 1 else b.ctpop(b.bitcast(mask.raw, ir.IntType(count)))
+        return Expr(b, b.zext(bits, I64))
+
+    def store_chosen(self, value: Value, pointer: Expr, mask: Value) -> None:
+        """Store the lanes where the mask is true next to one another."""
+        lanes = self.lanes
+
+        def packed(part: Value) -> Value:
+            type_ = part.raw.type
+            name = f"llvm.experimental.vector.compress.{mangled(type_)}"
+            return lanes.wrap(emit.call(lanes.builder, name, type_, part.raw, mask.raw, part.raw), part.dtype)
+
+        value = lanes.pair(packed(value.real), packed(value.imag)) if value.dtype.kind == "c" else packed(value)
+        self.first(lanes, self.count_chosen(mask)).store(value, pointer, 1)
+
+    @staticmethod
+    def first(lanes: Lanes, active: Operand) -> Memory:
+        """For only so many lanes, fewer than 128."""
+        small = np.dtype(np.int8 if lanes.count > 16 else np.int32)
+        number = lanes.with_count(1).wrap(
+            hidden(lanes.builder, active) if isinstance(active, int) else active, np.int64
+        )
+        return Memory(lanes, active, cast(lane_numbers(lanes), small) < lanes.splat(cast(number, small)))
 
     def first_chosen(self, value: Value, mask: Value) -> Value:
         """The value, with a lane where the mask is true standing in for those where it is not. There must be one."""

@@ -64,6 +64,9 @@ def plan(kernel: Kernel) -> Schedule:
     if is_tiny(kernel):
         return Schedule(order, None)
     used = loops_used(kernel)
+    if _can_pack(kernel):
+        lanes = _lanes(kernel, used, order[-1])
+        return Schedule(order, order[-1], lanes, lanes)
     allowed = (Role.FREE,) if kernel.keeps_order else (Role.FREE, Role.REDUCED)
     candidates = [loop for loop in reversed(order) if kernel.loops[loop].role in allowed]
     vector = min([*candidates, None], key=lambda loop: _cost(kernel, used, loop))
@@ -78,9 +81,21 @@ def plan(kernel: Kernel) -> Schedule:
     is_light = sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
     is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
     if is_light and is_dense and any(write.combine for write in kernel.writes):
+        loop = kernel.loops[vector]
+        if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < min(_ACCUMULATORS * lanes, 64):
+            lanes = wide = 1 << (loop.size - 1).bit_length()  # One pass over the reduced loops serves them all.
         while wide < min(_ACCUMULATORS * lanes, 64) and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
     return Schedule(order, vector, lanes, wide)
+
+
+def _can_pack(kernel: Kernel) -> bool:
+    """Whether it selects single elements into a dense array, and the CPU can do that for a whole vector."""
+    write = kernel.writes[0]
+    if [kernel.steps[arg].op for arg in write.args] != ["cursor"] or write.target.indirect != (1,):
+        return False
+    is_flat = bool(kernel.loops) and all(loop.role is Role.ORDERED for loop in kernel.loops)
+    return is_flat and kernel.steps[write.value].dtype.itemsize >= 4 and "avx512vl" in jit.host().features
 
 
 def _accesses(kernel: Kernel) -> list[Access]:

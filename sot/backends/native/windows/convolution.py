@@ -1,0 +1,109 @@
+"""Stages the images, and divides the output into blocks of filters by positions for the pool."""
+
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from sot.backends.native.products.arithmetic import lanes_of
+from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
+from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.windows import job, tiles
+from sot.backends.native.windows.epilogue import epilogue_function
+from sot.backends.native.windows.job import Images, divide_up
+from sot.backends.native.windows.staging import write_staging
+from sot.ir.types import DType
+from sot.passes.windows import Staging, Step
+
+_BLOCK_BYTES = 192 << 10  # Of the staged image: what every filter of a block reads again from the level 2 cache.
+_BLOCK_TILES = 2  # Down the filters.
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """`staged` has room for `images_at_once` images, and `offsets` for one word for each weight of a filter."""
+
+    dtype: DType
+    staging: Staging
+    groups: int
+    group_channels: int
+    group_filters: int
+    filters: Expr
+    staged: Expr
+    images_at_once: Operand
+    offsets: Expr
+    epilogue: tuple[Step, ...]
+    epilogue_args: Expr
+
+
+def convolve(c: Code, plan: Convolution, out: Images, source: Images) -> None:
+    """The GIL is not needed. Each sum is made in the same order however many threads there are."""
+    dtype, staging, size = plan.dtype, plan.staging, plan.dtype.itemsize
+    depth, positions = plan.group_channels * staging.down.taps * staging.along.taps, out.height * out.width
+    rows, whole = min(tiles.most_filters(), plan.group_filters), tiles.whole_positions(dtype)
+    position_bytes = plan.group_channels * staging.phases * staging.along.taps * size
+    block_positions, block_filters = max(_BLOCK_BYTES // (position_bytes * whole), 1) * whole, _BLOCK_TILES * rows
+    channel = staging.channel(out.height, out.width)
+
+    shared = job.new_job(c, out, source)
+    shared[job.FILTERS], shared[job.STAGED], shared[job.OFFSETS] = plan.filters, plan.staged, plan.offsets
+    shared[job.GROUPS], shared[job.GROUP_CHANNELS] = plan.groups, plan.group_channels
+    shared[job.GROUP_FILTERS], shared[job.DEPTH], shared[job.CHANNEL_BYTES] = plan.group_filters, depth, channel * size
+    shared[job.BLOCK_POSITIONS], shared[job.BLOCK_FILTERS] = block_positions, block_filters
+    shared[job.EPILOGUE], shared[job.EPILOGUE_ARGS] = epilogue_function(c, dtype, plan.epilogue), plan.epilogue_args
+    shared[job.LAST_POSITIONS] = _choose_tiles(c, shared, dtype, rows, positions)
+
+    stage, multiply = Routines(write_staging, dtype, staging), Routines(_write_blocks, dtype, rows)
+    stage.call(c.b, "offsets", VOID, shared)
+    across = _position_blocks(c, positions, block_positions, whole)
+    blocks = across * (plan.groups * divide_up(plan.group_filters, block_filters))
+    cycles = positions * (plan.groups * plan.group_filters * depth) // (blocks * lanes_of(dtype))
+    with c.range(0, source.count, plan.images_at_once) as first:
+        images = c.min(plan.images_at_once, source.count - first)
+        shared[job.FIRST_IMAGE] = first
+        shared[job.SOURCE] = source.data + first * source.channels * source.height * source.width * size
+        job.run_tasks(c, stage, shared, images * source.channels, channel // 4)
+        job.run_tasks(c, multiply, shared, images * blocks, cycles)
+
+
+def _choose_tiles(c: Code, shared: Expr, dtype: DType, rows: int, positions: Operand) -> Operand:
+    """Compile those that may be needed. Gives how many positions the last tile covers."""
+    lanes, whole = lanes_of(dtype), tiles.whole_positions(dtype)
+    if (positions >= whole) is not False:
+        shared[job.WHOLE_TILE] = tiles.tile_function(c, dtype, rows, (lanes,) * tiles.VECTORS)
+    if isinstance(positions, int):
+        if widths := tiles.last_widths(dtype, positions):
+            shared[job.LAST_TILE] = tiles.tile_function(c, dtype, rows, widths)
+        return whole
+    wide, narrow = (tiles.tile_function(c, dtype, rows, (width,)) for width in (lanes, 1))
+    shared[job.LAST_TILE] = c.select(positions >= lanes, wide, narrow)
+    return c.select(positions >= lanes, lanes, 1)
+
+
+def _position_blocks(c: Code, positions: Operand, block_positions: Operand, whole: int) -> Expr:
+    """The last tile may write over the end of the one before it, so the two are never in different blocks."""
+    return c.max(divide_up(positions - positions % whole, block_positions), 1)
+
+
+def _write_blocks(module: ir.Module, dtype: DType, rows: int) -> None:
+    size, whole = dtype.itemsize, tiles.whole_positions(dtype)
+    with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
+        positions, groups = shared[job.OUT_HEIGHT] * shared[job.OUT_WIDTH], shared[job.GROUPS]
+        filters, length, height = shared[job.GROUP_FILTERS], shared[job.BLOCK_POSITIONS], shared[job.BLOCK_FILTERS]
+        across, down = _position_blocks(c, positions, length, whole), divide_up(filters, height)
+        with c.range(begin, end) as task:
+            group, block = task // down // across, task // down % across  # Groups are counted through the images.
+            start = block * length
+            stop = c.select((block + 1).eq(across), positions, start + length)
+            ragged, top = stop - stop % whole, task % down * height
+            staged = shared[job.STAGED] + group * shared[job.GROUP_CHANNELS] * shared[job.CHANNEL_BYTES]
+            with c.range(top, c.min(top + height, filters), rows) as row:
+                channel, count = group % groups * filters + row, c.min(rows, filters - row)
+                corner = ((shared[job.FIRST_IMAGE] * groups + group) * filters + row) * positions
+                weights = shared[job.FILTERS] + channel * shared[job.DEPTH] * size
+                operands = shared, shared[job.OUT] + corner * size, weights, staged, count
+                with c.range(start, ragged, whole) as position:
+                    c.call(shared[job.WHOLE_TILE], VOID, *operands, position)
+                with c.range(ragged, stop, shared[job.LAST_POSITIONS]) as position:
+                    c.call(shared[job.LAST_TILE], VOID, *operands, position)
+                with c.when(~shared[job.EPILOGUE].is_null):
+                    c.call(shared[job.EPILOGUE], VOID, shared, channel, count, corner + start, corner + stop)

@@ -1,0 +1,71 @@
+"""The maximum or the mean of each window, for a vector of neighbouring windows at a time."""
+
+import math
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native.lanes import Lanes
+from sot.backends.native.products.arithmetic import fold, lanes_of
+from sot.backends.native.support.code import Code, Expr, Routines, define
+from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.windows import job
+from sot.backends.native.windows.job import Images
+from sot.backends.native.windows.rows import counting, read_row, spread, write_row
+from sot.ir.types import DType
+from sot.ops import bodies
+from sot.ops.bodies import Value
+from sot.ops.windows import Pair, Window
+
+
+def pool_images(
+    c: Code, dtype: DType, axes: tuple[Window, Window], margins: Pair | None, out: Images, source: Images
+) -> None:
+    """As `POOL` describes. One task is one channel."""
+    cycles = out.height * (out.width // lanes_of(dtype) + 1) * (4 * axes[0].taps * axes[1].taps)
+    routines = Routines(_write_pooling, dtype, *axes, margins)
+    job.run_tasks(c, routines, job.new_job(c, out, source), out.count * out.channels, cycles)
+
+
+def _write_pooling(module: ir.Module, dtype: DType, down: Window, along: Window, margins: Pair | None) -> None:
+    with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
+        lanes, size = Lanes(c.b, lanes_of(dtype)), dtype.itemsize
+        combine, fill = (np.add, 0) if margins else (np.maximum, -math.inf)
+        height, width, out_height, out_width = (
+            shared[x] for x in (job.HEIGHT, job.WIDTH, job.OUT_HEIGHT, job.OUT_WIDTH)
+        )
+        blank = lanes.constant(fill, dtype)
+
+        def pooled(source: Expr, top: Expr, left: Expr, used: Expr) -> Value:
+            def over_columns(column: Expr, carried: list[ir.Value]) -> list[ir.Value]:
+                def over_rows(row: Expr, carried: list[ir.Value]) -> list[ir.Value]:
+                    readable = c.select((row >= 0) & (row < height), width, 0)
+                    value = read_row(c, source + row * width * size, readable, column, along.stride, blank)
+                    value = lanes.select(lanes.wrap(used, np.bool_), value, blank) if margins else value
+                    return [bodies.apply(combine, [lanes.wrap(carried[0], dtype), value]).raw]
+
+                (line,) = fold(c, top, top + down.reach + 1, down.dilation, [blank.raw], over_rows)
+                return [bodies.apply(combine, [lanes.wrap(carried[0], dtype), lanes.wrap(line, dtype)]).raw]
+
+            (raw,) = fold(c, left, left + along.reach + 1, along.dilation, [blank.raw], over_columns)
+            return lanes.wrap(raw, dtype)
+
+        with c.range(begin, end) as channel, c.range(0, out_height) as row:
+            source, top = shared[job.SOURCE] + channel * height * width * size, row * down.stride - down.padding
+            target = shared[job.OUT] + (channel * out_height + row) * out_width * size
+            with c.range(0, out_width, lanes.count) as column:
+                left = column * along.stride - along.padding
+                used = c.b.icmp_signed("<", counting(lanes, column).raw, spread(lanes, out_width).raw)
+                value = pooled(source, top, left, used)  # Spare lanes add only zeros, and so raise no flag.
+                if margins:
+                    rows = _covered(lanes, spread(lanes, top), down, height, margins[0])
+                    columns = _covered(lanes, counting(lanes, left, along.stride), along, width, margins[1])
+                    value = bodies.apply(np.divide, [value, bodies.cast(rows * columns, dtype)])
+                write_row(c, value, target, out_width, column)
+
+
+def _covered(lanes: Lanes, start: Value, window: Window, size: Expr, margin: int) -> Value:
+    """How many taps count towards the mean. It is 1 in a spare lane."""
+    stop = bodies.apply(np.minimum, [start + window.taps, spread(lanes, size + margin)])
+    taps = stop - bodies.apply(np.maximum, [start, lanes.constant(-margin, np.int64)])
+    return bodies.apply(np.maximum, [taps, lanes.constant(1, np.int64)])

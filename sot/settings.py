@@ -1,5 +1,6 @@
 """The SOT_* environment variables. Each is read when asked for, so a change takes effect at once."""
 
+import contextlib
 import math
 import os
 import sys
@@ -42,12 +43,8 @@ def log_level() -> int:
 
 def thread_count() -> int:
     """How many threads a kernel may use, the caller's included."""
-    text = _word("SOT_NUM_THREADS")
-    count = _whole_number(text)
-    if text and not count:
-        _complain("SOT_NUM_THREADS", "a whole number, 1 or more", "using the default")
     # OpenMP takes a list, one count for each level of nesting. A bad one is not ours to report.
-    count = count or _whole_number(_word("OMP_NUM_THREADS").partition(",")[0].strip())
+    count = _own_thread_count() or _whole_number(_word("OMP_NUM_THREADS").partition(",")[0].strip())
     return min(count or _usable_cpus(), MAX_THREADS)
 
 
@@ -61,6 +58,23 @@ def cache_dir() -> Path | None:
 def profile_path() -> Path | None:
     """The Chrome trace file to write, if any."""
     return _path("SOT_PROFILE", "a file name, such as trace.json", None)
+
+
+def check_all() -> None:
+    """Report bad values now, even those that this program would never get round to reading."""
+    for read in (strict, disabled, log_level, _own_thread_count, profile_path):
+        read()
+    folder = cache_dir()
+    if "SOT_CACHE_DIR" in os.environ and folder and os.path.exists(folder) and not os.path.isdir(folder):
+        _complain("SOT_CACHE_DIR", "a folder, or nothing to turn the cache off", "the cache is off")
+
+
+def _own_thread_count() -> int | None:
+    text = _word("SOT_NUM_THREADS")
+    count = _whole_number(text)
+    if text and not count:
+        _complain("SOT_NUM_THREADS", "a whole number, 1 or more", "using the default")
+    return count
 
 
 def _word(name: str) -> str:
@@ -88,10 +102,16 @@ def _path(name: str, expected: str, default: Path | None) -> Path | None:
 
 
 def _complain(name: str, expected: str, outcome: str) -> None:
-    value = os.environ[name]
-    if (name, value) not in _complaints:
+    complain(name, f"is not valid (expected {expected}); {outcome}")
+
+
+def complain(name: str, problem: str) -> None:
+    """Say what is wrong with a variable, once for each value. It is no warning, which a filter could make an error."""
+    value = os.environ.get(name, "")
+    if (name, value) not in _complaints and sys.stderr is not None:
         _complaints.add((name, value))
-        print(f"sot: {name}={value!r} is not valid (expected {expected}); {outcome}.", file=sys.stderr)
+        with contextlib.suppress(OSError, ValueError):
+            print(f"sot: {name}={value!r} {problem}.", file=sys.stderr)
 
 
 def _default_cache_dir() -> Path | None:

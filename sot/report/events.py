@@ -35,6 +35,10 @@ class BreakGraphError(Exception):
     """A function with `fullgraph=True` cannot be captured whole. The message says where and why."""
 
 
+class VerificationError(AssertionError):
+    """With `verify=True`, a compiled graph disagreed with NumPy. The message names the first line that differs."""
+
+
 @dataclass(frozen=True)
 class Stats:
     """`breaks` and `fallbacks` count places in the code, and `calls` and `side_exits` count every occasion."""

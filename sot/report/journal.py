@@ -2,46 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from guards import Guard
-from sot.ir.graph import Graph
+from opcodes import Program
+from sot.ir.graph import Graph, Location
 from sot.ir.printer import format_graph
 from sot.report import log
 from sot.report.events import Break, Stats, printable
 
+if TYPE_CHECKING:
+    from sot.backends.native.compiler import Compiled as Native
+
+Lines = dict[Program, set[int]]
+_MOST_NOTES = 256  # A process may run for months.
+
 
 @dataclass(frozen=True)
 class Captured:
-    """One translation. `run` is its compiled graph, and `retranslation` says why an earlier one did not fit."""
+    """One translation."""
 
     graph: Graph
     guards: Sequence[Guard]
     backend: str
-    run: Callable[..., Any] | None
-    filename: str
-    lineno: int
-    retranslation: str | None
+    native: Native | None
+    remark: str | None  # Why it did not get the back end that was asked for.
+    where: Location
+    retranslation: str | None  # Why an earlier one did not fit.
+    lines: Lines  # Those that were traced, if the journal keeps graphs.
+    falls_back_at: tuple[Program, int] | None
 
 
 class Journal:
-    __slots__ = ("breaks", "calls", "captured", "compile_seconds", "notes", "side_exits", "translations")
+    """`captured` and `plain` are kept only for `explain`. `epoch` changes whenever everything is forgotten."""
+
+    __slots__ = (
+        "breaks",
+        "calls",
+        "captured",
+        "compile_seconds",
+        "epoch",
+        "notes",
+        "plain",
+        "retranslations",
+        "side_exits",
+        "translations",
+    )
 
     def __init__(self, *, keeps_graphs: bool = False) -> None:
         self.captured: list[Captured] | None = [] if keeps_graphs else None
+        self.plain: list[tuple[Program, int]] = []
+        self.epoch = 0
         self.clear()
 
     def clear(self) -> None:
+        self.epoch += 1
         self.calls = self.translations = self.side_exits = 0
         self.compile_seconds = 0.0
         self.breaks: dict[Break, None] = {}
         self.notes: dict[str, None] = {}
+        self.retranslations: dict[str, None] = {}
 
     def stats(self) -> Stats:
-        fallbacks = sum(each.is_fallback for each in self.breaks)
-        breaks = len(self.breaks) - fallbacks
+        events = list(self.breaks)
+        fallbacks = sum(each.is_fallback for each in events)
+        breaks = len(events) - fallbacks
         return Stats(self.calls, self.translations, breaks, fallbacks, self.side_exits, self.compile_seconds)
 
     def add_break(self, event: Break) -> None:
@@ -50,15 +77,34 @@ class Journal:
             log.write(log.EVENTS, lambda: event)
 
     def add_note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes[note] = None
-            log.write(log.EVENTS, lambda: printable(note))
+        _add_once(self.notes, note)
+
+    def add_plain(self, program: Program, pc: int) -> None:
+        """CPython runs the frame from there on."""
+        if self.captured is not None:
+            self.plain.append((program, pc))
 
     def add_translation(self, captured: Captured) -> None:
-        self.translations += 1
         if self.captured is not None:
             self.captured.append(captured)
+        if captured.falls_back_at:
+            self.add_plain(*captured.falls_back_at)
         if captured.retranslation:
-            self.add_note(f"{captured.filename}:{captured.lineno} in {captured.graph.name}: {captured.retranslation}")
-        log.write(log.GRAPHS, lambda: format_graph(captured.graph))
+            _add_once(self.retranslations, f"{place(captured.where)}: {captured.retranslation}")
+        if captured.remark:
+            self.add_note(f"{place(captured.where)}: {captured.remark}")
+        log.write(log.GRAPHS, lambda: "\n".join(map(printable, format_graph(captured.graph).split("\n"))))
         log.write(log.GRAPHS, lambda: "\n".join(["guards:", *(f"    {printable(str(g))}" for g in captured.guards)]))
+        if (native := captured.native) is not None:
+            log.write(log.INSTRUCTIONS, lambda: f"generated code:\n{native.llvm_ir()}")
+        self.translations += 1
+
+
+def place(where: Location) -> str:
+    return f"{where.filename}:{where.line} in {where.function}"
+
+
+def _add_once(entries: dict[str, None], text: str) -> None:
+    if text not in entries and len(entries) < _MOST_NOTES:
+        entries[text] = None
+        log.write(log.EVENTS, lambda: printable(text))

@@ -12,11 +12,14 @@ EVENTS, GRAPHS, INSTRUCTIONS = 1, 2, 3
 
 
 class _StandardError(logging.Handler):
-    """Follows `sys.stderr` when that is replaced."""
+    """Follows `sys.stderr` when that is replaced. A closed one must not make the user's call fail."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if sys.stderr is not None:
-            print(self.format(record), file=sys.stderr)
+        if sys.stderr is not None and is_on(EVENTS):
+            try:
+                sys.stderr.write(self.format(record) + "\n")
+            except (OSError, ValueError):
+                return
 
 
 _logger = logging.getLogger("sot")

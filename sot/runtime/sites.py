@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
-import threading
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
@@ -18,29 +18,25 @@ from sot.executor import Capture, Exit, ExitKind, capture
 from sot.executor.frame import Frame
 from sot.ir.graph import Location
 from sot.ir.verifier import verify
-from sot.report import log
-from sot.report.events import Break, BreakGraphError
-from sot.report.journal import Captured, Journal
-from sot.runtime.compiling import UsersError, compile_capture
+from sot.report import log, profile
+from sot.report.events import Break, BreakGraphError, printable
+from sot.report.journal import Captured, Journal, Lines
+from sot.report.misses import why_retranslated
+from sot.runtime import background
+from sot.runtime.background import translating
+from sot.runtime.compiling import UsersError, compile_capture, takes_time
 from sot.runtime.departures import Resumer
 from sot.runtime.options import Options
+from sot.runtime.profiling import ProfiledTranslation
 from sot.runtime.translation import Translation
-from sot.variables import limits
+from sot.variables import libraries, limits
 from sot.variables.inputs import Profile
 from sot.variables.signals import Abandon, BreakKind, GraphBreak
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
 _LONGEST_REST = 1024
 
-translating = threading.RLock()
-
-
-def _renew_lock() -> None:
-    translating._at_fork_reinit()  # type: ignore[attr-defined]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+__all__ = ["Site", "TranslationLimitWarning", "translating"]
 
 
 class Site:
@@ -52,6 +48,8 @@ class Site:
         self.profile = Profile(options.dynamic)
         self.refusal: Break | None = None  # Why no more translations are made.
         self.rest = self._idle_runs = self._wasted = 0
+        self._job: background.Job | None = None
+        self._held_errors: list[BaseException] = []  # From the background, for the next caller.
 
     @functools.cached_property
     def to_end(self) -> Resumer:
@@ -84,32 +82,86 @@ class Site:
             str(cause.kind), cause.reason, cause.remedy, where.filename, where.line, where.function, is_fallback
         )
 
-    def translate(self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool) -> None:
-        """Add a translation that fits the state, or set `refusal`. `is_strict`: a certain break is an error."""
-        started = time.perf_counter()
+    def obtain(
+        self, function: FunctionType, state: list[Any], tried: object, journal: Journal, *, is_strict: bool
+    ) -> bool:
+        """Translate, unless another thread has changed `translations` from `tried`. False: run plain this time."""
+        may_wait = not self.options.background
+        if self._is_compiling or not translating.acquire(blocking=may_wait):
+            return False
         try:
+            if self._is_compiling or background.is_shut_out():
+                return False
+            if self._held_errors:
+                raise self._held_errors.pop()
+            if self.refusal is not None or self.translations is not tried:
+                return True
+            return self.translate(function, state, journal, is_strict=is_strict, may_wait=may_wait)
+        finally:
+            translating.release()
+
+    @property
+    def _is_compiling(self) -> bool:
+        return self._job is not None and self._job.is_pending
+
+    def translate(
+        self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool, may_wait: bool = True
+    ) -> bool:
+        """Add a translation that fits the state, or set `refusal`. False if that is left to the background.
+
+        `is_strict`: a certain break is an error.
+        """
+        settings.check_all()
+        with self._attempt(journal):
             why = self._learn_from_miss(function, state)
             if len(self.translations) >= limits.TRANSLATIONS and not self._evict(function, state):
                 raise Abandon(self._too_many(why))
-            captured = capture(function, self.program, self.pc, state, self.profile, _observer())
+            lines: Lines | None = None if journal.captured is None else {}
+            with profile.span("trace", self.location, reason=why or "first call"):
+                captured = capture(function, self.program, self.pc, state, self.profile, _observer(lines))
             if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
                 event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
                 raise UsersError(BreakGraphError(str(event)))
-            self._add(captured, journal, why)
-            return
+            if not may_wait and takes_time(captured, self.options):
+                work = functools.partial(self._add_later, captured, journal, journal.epoch, why)
+                self._job = background.Job(work, is_ours=not callable(self.options.backend))
+                background.submit(self._job)
+                return False
+            self._add(*self._compile(captured, why, lines or {}), journal)
+        return True
+
+    @contextlib.contextmanager
+    def _attempt(self, journal: Journal) -> Iterator[None]:
+        """Keeps the time, and turns what goes wrong into `refusal`, unless it is the user's to see."""
+        started, epoch, error = time.perf_counter(), journal.epoch, None
+        try:
+            yield
         except Abandon as abandoned:
             self.refusal = self.event(abandoned.cause, is_fallback=True)
-            return
         except UsersError as wrapped:
             error = wrapped.error
         except Exception as fault:
             if settings.strict():
                 raise
             self.refusal = self.fault(fault)
-            return
         finally:
-            journal.compile_seconds += time.perf_counter() - started
-        raise error
+            if journal.epoch == epoch:
+                journal.compile_seconds += time.perf_counter() - started
+        if self.refusal is not None:
+            journal.add_plain(self.program, self.pc)
+        if error is not None:
+            raise error from error.__cause__
+
+    def _add_later(self, captured: Capture, journal: Journal, epoch: int, why: str | None) -> None:
+        if journal.epoch != epoch:  # `sot.reset` has dropped this site.
+            return
+        try:
+            with self._attempt(journal):
+                made = self._compile(captured, why, {})
+                if journal.epoch == epoch:
+                    self._add(*made, journal)
+        except BaseException as error:
+            self._held_errors.append(error)
 
     def fault(self, error: BaseException) -> Break:
         log.write(log.GRAPHS, lambda: "".join(traceback.format_exception(error)))
@@ -118,15 +170,31 @@ class Site:
         where = self.location
         return Break("internal fault", reason, remedy, where.filename, where.line, where.function, is_fallback=True)
 
-    def _add(self, captured: Capture, journal: Journal, why: str | None) -> None:
+    def _compile(self, captured: Capture, why: str | None, lines: Lines) -> tuple[Translation, Captured]:
         if settings.strict():
             verify(captured.graph)
-        compiled = compile_capture(captured, self.options)
-        self.translations = (Translation(captured, compiled), *self.translations)
         where = self.location
-        journal.add_translation(
-            Captured(captured.graph, captured.guards, compiled.backend, compiled.run, where.filename, where.line, why)
+        with profile.span("compile", where):
+            compiled = compile_capture(captured, self.options)
+            translation = (
+                ProfiledTranslation(captured, compiled, where) if profile.is_on() else Translation(captured, compiled)
+            )
+        ending = captured.ending
+        return translation, Captured(
+            captured.graph,
+            captured.guards,
+            compiled.backend,
+            compiled.native,
+            compiled.remark,
+            where,
+            why,
+            lines,
+            ending.frames[-1] if isinstance(ending, Exit) and ending.kind is ExitKind.FALLBACK else None,
         )
+
+    def _add(self, translation: Translation, record: Captured, journal: Journal) -> None:
+        self.translations = (translation, *self.translations)
+        journal.add_translation(record)
 
     def _learn_from_miss(self, function: FunctionType, state: list[Any]) -> str | None:
         guard = self.translations[0].failed_guard(function, state) if self.translations else None
@@ -136,7 +204,7 @@ class Site:
             self.profile.optimistic = False
         if guard.kind is GuardKind.ARRAY and self.profile.dynamic is None:
             self.profile.shapes_keep_changing = self.profile.has_seen_shapes_change
-        return f"translated again, because this no longer holds: {guard}"
+        return why_retranslated(guard, function, state)
 
     def _evict(self, function: FunctionType, state: list[Any]) -> bool:
         """Drop the translations that nothing is likely to need again."""
@@ -178,9 +246,16 @@ def _was_redefined(guard: Guard | None) -> bool:
     return isinstance(root, FunctionTracker) or guard.inputs[0].template.endswith(".__code__")
 
 
-def _observer() -> Any:
-    def show(frame: Frame, instruction: Instruction) -> None:
-        where = f"{frame.program.code.co_name}:{instruction.line}"
-        log.write(log.INSTRUCTIONS, lambda: f"{where} {frame.pc:4} {instruction.opcode.name} {instruction.arg!r:.60}")
+def _observer(lines: Lines | None) -> Any:
+    """Logs each simulated instruction, and collects the user's lines, where either is wanted."""
+    is_logged = log.is_on(log.INSTRUCTIONS)
 
-    return show if log.is_on(log.INSTRUCTIONS) else None
+    def see(frame: Frame, instruction: Instruction) -> None:
+        code = frame.program.code
+        if lines is not None and libraries.is_users(frame.function.real_globals):
+            lines.setdefault(frame.program, set()).add(instruction.line)
+        if is_logged:
+            text = f"{code.co_name}:{instruction.line} {frame.pc:4} {instruction.opcode.name} {instruction.arg!r:.60}"
+            log.write(log.INSTRUCTIONS, lambda: printable(text))
+
+    return see if is_logged or lines is not None else None

@@ -9,12 +9,13 @@ from typing import Any
 
 _is_disabled = contextvars.ContextVar("sot_is_disabled", default=False)
 _monitoring: Any = getattr(sys, "monitoring", None)
+_TOOL_IDS = (0, 1, 3, 4) if _monitoring else ()  # A debugger's, a coverage tool's, and two that any tool may take.
 
 open_blocks: list[None] = []
 """An entry for each `with sot.disable():` in any thread. Testing this is quicker than asking the context."""
 
 # The same test as `wants_plain`, or a wider one, for generated code.
-QUICK_TEST = "open_blocks or gettrace()" + (" or get_tool(0) or get_tool(1)" if _monitoring else "")
+QUICK_TEST = "open_blocks or gettrace()" + "".join(f" or get_tool({tool})" for tool in _TOOL_IDS)
 QUICK_TEST_NAMES = {
     "open_blocks": open_blocks,
     "gettrace": sys.gettrace,
@@ -39,9 +40,17 @@ def is_watched() -> bool:
     """Whether a tool expects to see each of the user's lines run."""
     if sys.gettrace() is not None:
         return True
-    return _monitoring is not None and any(
-        map(_monitoring.get_tool, (_monitoring.DEBUGGER_ID, _monitoring.COVERAGE_ID))
-    )
+    if _monitoring is None:
+        return False
+    in_use = _monitoring.get_tool
+    if in_use(0) or in_use(1):  # Spelt out, since every call that goes through the driver asks.
+        return True
+    return bool(in_use(3) or in_use(4)) and any(map(_follows_lines, (3, 4)))
+
+
+def _follows_lines(tool: int) -> bool:
+    events = _monitoring.events
+    return bool(_monitoring.get_tool(tool) and _monitoring.get_events(tool) & (events.LINE | events.INSTRUCTION))
 
 
 def wants_plain() -> bool:

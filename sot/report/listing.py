@@ -1,0 +1,149 @@
+"""The user's source, with what became of each line."""
+
+from __future__ import annotations
+
+import enum
+import linecache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType
+
+from opcodes import Program, decode
+from sot.ir.graph import Location
+from sot.ops.primitives import CALL
+from sot.report.journal import Captured, Journal
+from sot.report.steps import STOPWATCH
+
+_BOOKKEEPING = ("errstate.enter", "errstate.exit", STOPWATCH)
+Position = tuple[str, int]
+
+
+class Mark(enum.StrEnum):
+    """Where a line has several, the last of them in this order is shown."""
+
+    NONE = ""
+    NUMPY = "numpy"
+    NATIVE = "native"
+    CALL_OUT = "call-out"
+    PLAIN = "plain"
+    BREAK = "break"
+
+
+MEANINGS = {
+    Mark.NATIVE: "compiled to machine code, or settled while tracing",
+    Mark.NUMPY: "in a graph that NumPy or your own back end runs",
+    Mark.CALL_OUT: "in the graph, as a call to the real function",
+    Mark.BREAK: "CPython performs this between two graphs",
+    Mark.PLAIN: "left to CPython",
+}
+_RANKS = {mark: rank for rank, mark in enumerate(Mark)}
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str
+    mark: Mark
+    calls: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One function. Where its source cannot be found, only the marked lines are listed, with no text."""
+
+    name: str
+    filename: str
+    lines: tuple[Line, ...]
+
+
+def call_outs(captured: Captured) -> Iterator[tuple[str, Location]]:
+    graph = captured.native.graph if captured.native else captured.graph
+    for node in graph.body.walk():
+        if node.op is CALL and node.location and node.attrs["name"] not in _BOOKKEEPING:
+            yield node.attrs["name"], node.location
+
+
+def listings(root: CodeType | None, journal: Journal) -> list[Listing]:
+    """The function that was called, and then each function of the user's that tracing entered."""
+    captures = journal.captured or []
+    programs = [*(program for each in captures for program in each.lines), *(program for program, _ in journal.plain)]
+    codes = list(dict.fromkeys([*([root] if root else []), *(program.code for program in programs)]))
+    marks = _marks(journal, None if root is None or any(each.code is root for each in programs) else root)
+    calls: dict[Position, dict[str, None]] = {}
+    for name, where in (call for each in captures for call in call_outs(each)):
+        calls.setdefault((where.filename, where.line), {})[name] = None
+    spans = {code: _span(code) for code in codes}
+    found = []
+    for code, span in spans.items():
+        file = code.co_filename
+        if any(other.co_filename == file and code in _nested(other) for other in codes):
+            continue
+        texts = _dedented([linecache.getline(file, number).rstrip().expandtabs() for number in span])
+        lines = [
+            Line(number, text, marks.get((file, number), Mark.NONE), tuple(calls.get((file, number), ())))
+            for number, text in zip(span, texts, strict=True)
+        ]
+        found.append(Listing(code.co_qualname, file, tuple(line for line in lines if any(texts) or line.mark)))
+    return found
+
+
+def _marks(journal: Journal, untraced: CodeType | None) -> dict[Position, Mark]:
+    marks: dict[Position, Mark] = {}
+
+    def add(filename: str, line: int, mark: Mark) -> None:
+        marks[filename, line] = max(marks.get((filename, line), mark), mark, key=_RANKS.__getitem__)
+
+    captures = journal.captured or []
+    has_native = any(each.native for each in captures)
+    for captured in captures:
+        # A graph with no array work is glue between the others, and takes their mark.
+        is_native = captured.native or (has_native and not captured.remark)
+        for program, lines in captured.lines.items():
+            for line in lines - _heading(program):
+                add(program.code.co_filename, line, Mark.NATIVE if is_native else Mark.NUMPY)
+        for _, where in call_outs(captured):
+            add(where.filename, where.line, Mark.CALL_OUT)
+    compiled = {(at.filename, at.line) for each in captures for node in each.graph.body.walk() if (at := node.location)}
+    starts = [*journal.plain, *([(decode(untraced), 0)] if untraced else [])]
+    for program, pc in starts:
+        for line in _lines_from(program, pc) - _heading(program):
+            if (program.code.co_filename, line) not in compiled:
+                add(program.code.co_filename, line, Mark.PLAIN)
+    for event in journal.breaks:
+        if not event.is_fallback:
+            add(event.filename, event.lineno, Mark.BREAK)
+    return marks
+
+
+def _heading(program: Program) -> set[int]:
+    """The line of the `def` or its first decorator, unless the body is there too."""
+    first = program.code.co_firstlineno
+    is_own_line = program.code.co_name != "<lambda>" and any(each.line != first for each in program.instructions)
+    return {first} if is_own_line else set()
+
+
+def _lines_from(program: Program, start: int) -> set[int]:
+    reached, pending = set(), [start]
+    while pending:
+        if (pc := pending.pop()) not in reached:
+            reached.add(pc)
+            handler = program.instructions[pc].handler
+            pending += [*program.successors(pc), *([handler.target] if handler else [])]
+    return {program.instructions[pc].line for pc in reached}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _span(code: CodeType) -> range:
+    ends = (end or start for each in (code, *_nested(code)) for start, end, _, _ in each.co_positions())
+    return range(code.co_firstlineno, max(filter(None, ends), default=code.co_firstlineno) + 1)
+
+
+def _dedented(texts: list[str]) -> list[str]:
+    margin = min((len(text) - len(text.lstrip()) for text in texts if text), default=0)
+    return [text[margin:] for text in texts]

@@ -1,0 +1,34 @@
+"""Why a call did not fit a translation."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from guards import Guard, GuardKind, Source
+
+
+def why_retranslated(guard: Guard, function: FunctionType, state: list[Any]) -> str:
+    now = _present_value(guard, function, state) if guard.inputs else None
+    return f"translated again, because this no longer holds: {guard}" + (
+        f"; {guard.inputs[0]} is now {now}" if now else ""
+    )
+
+
+def _present_value(guard: Guard, function: FunctionType, state: list[Any]) -> str | None:
+    """Only for the few types whose description runs none of the user's code."""
+    source = Source()
+    name = source.load(guard.inputs[0])
+    found = source.define("read", "function, state", [*source.shielded(), f"return [{name}]"])(function, state)
+    if found is None:
+        return None
+    value, cls = found[0], type(found[0])
+    if guard.kind is GuardKind.TYPE:
+        return f"of type {type.__dict__['__name__'].__get__(cls)}"
+    if guard.kind is GuardKind.ARRAY and cls is np.ndarray:
+        strides = "" if value.flags.c_contiguous else f" and strides {value.strides}"
+        return f"a {'' if value.flags.writeable else 'read-only '}{value.dtype} array of shape {value.shape}{strides}"
+    is_short = (cls is int and value.bit_length() <= 64) or (cls is str and len(value) <= 40)
+    return repr(value) if is_short or value is None or cls is bool or cls is float else None

@@ -1,0 +1,145 @@
+"""A graph as the steps that a user would count: kernels, products, call-outs, scalar code, and loops of those."""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from sot.ir.control import IF
+from sot.ir.graph import Graph, Kind, Location, Node, Operand, Region, Value, values_in
+from sot.ir.types import ArrayType, ObjectType
+from sot.ops.primitives import CALL, EMPTY, LOAD, STORE
+from sot.passes.graphs import base_of
+from sot.passes.lowered import CONSTANT, KERNEL, PARALLEL, PRODUCT
+
+STOPWATCH = "sot.stopwatch"  # The name of the calls that profiling adds.
+_MOST_NAMES = 8
+
+
+class StepKind(enum.StrEnum):
+    INPUT = "input"
+    KERNEL = "kernel"
+    PRODUCT = "product"
+    OPERATION = "operation"
+    CALL_OUT = "call-out"
+    SCALAR = "scalar code"
+    LOOP = "loop"
+    BRANCH = "branch"
+    THREADS = "on threads"
+    RESULT = "result"
+
+
+@dataclass(eq=False)
+class Step:
+    """`operations` are those of the user's that it performs, and `needs` the steps whose arrays it reads."""
+
+    kind: StepKind
+    operations: list[tuple[str, Location | None]] = field(default_factory=list)
+    inner: list[Step] = field(default_factory=list)
+    needs: dict[Step, None] = field(default_factory=dict)
+    gives: ArrayType | None = None
+
+    def walk(self) -> Iterator[Step]:
+        yield self
+        for step in self.inner:
+            yield from step.walk()
+
+    @property
+    def locations(self) -> list[Location]:
+        return list(dict.fromkeys(where for step in self.walk() for _, where in step.operations if where))
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(name for step in self.walk() for name, _ in step.operations)
+        names = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
+        rest = len(names) - _MOST_NAMES
+        return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def steps_of(graph: Graph) -> list[Step]:
+    """For a graph as it was captured, or as the passes left it."""
+    reader, start, end = _Reader(), Step(StepKind.INPUT), Step(StepKind.RESULT)
+    reader.makers = {param: {start: None} for param in graph.body.params}
+    body = reader.region(graph.body)
+    end.needs = reader.makers_of(graph.body.results or ())
+    return [start, *body, end]
+
+
+def step_of(node: Node) -> Step | None:
+    """One node on its own. None if it does no work."""
+    return next(iter(_Reader().region(Region((), [node]))), None)
+
+
+def spell_lines(locations: Iterable[Location]) -> str:
+    lines = sorted({where.line for where in locations})
+    if len(lines) > 4:
+        return f"lines {lines[0]} to {lines[-1]}"
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}" if lines else ""
+
+
+def _name(node: Node) -> str:
+    return "matmul" if node.op is PRODUCT else str(node.attrs["name"]) if node.op is CALL else node.op.name
+
+
+def _kind(node: Node) -> StepKind | None:
+    op = node.op
+    if node.regions:
+        return StepKind.BRANCH if op is IF else StepKind.THREADS if op is PARALLEL else StepKind.LOOP
+    if op.kind in (Kind.VIEW, Kind.CONTROL) or op in (EMPTY, CONSTANT) or node.attrs.get("name") == STOPWATCH:
+        return None
+    if op is KERNEL or op is CALL or op.kind is Kind.PRODUCT:
+        return StepKind.KERNEL if op is KERNEL else StepKind.CALL_OUT if op is CALL else StepKind.PRODUCT
+    has_arrays = any(isinstance(x, Value) and isinstance(x.type, ArrayType) for x in (*node.operands, *node.results))
+    return StepKind.OPERATION if has_arrays and op not in (LOAD, STORE) else StepKind.SCALAR
+
+
+def _written(node: Node) -> list[Value]:
+    positions = node.attrs.get("writes", (0,) if node.op.writes else ())
+    return [value for position in positions for value in values_in(node.operands[position])]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.makers: dict[Value, dict[Step, None]] = {}
+
+    def makers_of(self, operands: Iterable[Operand]) -> dict[Step, None]:
+        data = (x for x in operands if isinstance(x, Value))  # Sizes and indices would tie everything together.
+        return {step: None for value in data for step in self.makers.get(base_of(value), ())}
+
+    def region(self, region: Region) -> list[Step]:
+        steps: list[Step] = []
+        for node in region.nodes:
+            kind = _kind(node)
+            if kind is None:
+                continue
+            step = self._enclosing(node, kind) if node.regions else self._single(node, kind)
+            if step is None:
+                continue
+            if step.kind is StepKind.SCALAR and steps and steps[-1].kind is StepKind.SCALAR:
+                steps[-1].operations += step.operations
+                steps[-1].needs |= {each: None for each in step.needs if each is not steps[-1]}
+                step = steps[-1]
+            else:
+                steps.append(step)
+            if not node.regions:
+                self.makers.update((base_of(value), {step: None}) for value in (*node.results, *_written(node)))
+        return steps
+
+    def _single(self, node: Node, kind: StepKind) -> Step:
+        operations = [(_name(source), source.location) for source in node.attrs.get("sources", [node])]
+        made = (value.type for value in (*node.results, *_written(node)) if not isinstance(value.type, ObjectType))
+        gives = next((each for each in made if isinstance(each, ArrayType)), None)
+        return Step(kind, operations, needs=self.makers_of(node.operands), gives=gives)
+
+    def _enclosing(self, node: Node, kind: StepKind) -> Step | None:
+        step, passed = Step(kind), self.makers_of(node.operands if kind is StepKind.LOOP else ())
+        given: list[dict[Step, None]] = [{} for _ in node.results]
+        for region in node.regions:
+            self.makers.update((param, passed) for param in region.params[1:])
+            step.inner += self.region(region)
+            for makers, operand in zip(reversed(given), reversed(region.results or ()), strict=False):
+                makers |= self.makers_of([operand])
+        self.makers.update(zip(node.results, given, strict=True))
+        return step if step.inner else None

@@ -22,8 +22,9 @@ from sot.ops.primitives import EMPTY, UNWRAP
 from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, point_cost, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
+from sot.passes.jamming import JAMMED_ROWS, jammed, wants_jamming
 from sot.passes.lowered import PARALLEL
-from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
+from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write
 from sot.passes.runs import Run, share_an_array
 
 _BLOCK_WORK = 6_000 * CYCLE
@@ -32,7 +33,7 @@ _FEW_ROWS = 32
 _ROWS_PER_PASS = 8  # A sum of rows updates its total once for at least this many.
 _LEAST_SEGMENTS, _PARTIAL_ELEMENTS = 16, 1 << 14
 _MAX_NESTS = 12
-_UNCACHED_BYTES = 4 << 20
+_CACHED_POINTS = 1280  # A block that several nests share stays in the first-level cache.
 
 
 def divide_into_blocks(run: Run) -> list[Node]:
@@ -154,13 +155,15 @@ class _Division:
         sizes = [axis.size for axis in self.largest.axes]
         cost = sum(point_cost(nest) for nest in self.nests if len(nest.axes) >= len(sizes))
         points = min(max(_BLOCK_WORK // cost, _LEAST_POINTS), _MOST_POINTS)
+        is_chain = len(self.nests) > 1 and all(nest.axes[0].role is Role.FREE for nest in self.nests)
+        self.chunk = max(points // _CACHED_POINTS, 1) if is_chain else 1
         depth = 1
         while depth < group.depth and (_known_part(sizes[depth:]) > 4 * points or product(sizes[:depth]) in (2, 3)):
             depth += 1
         self.depth, self.outer, self.length = depth, sizes[: depth - 1], sizes[depth - 1]
         self.reducing = [nest for nest in self.nests if nest.axes[0].role is Role.REDUCED]
         self.prologue: list[Node] = []
-        self.block = self.named(self.block_length(points, product(sizes[depth:])))
+        self.block = self.named(self.block_length(points // self.chunk, product(sizes[depth:])))
         self.blocks = self.named(_divided_up(self.length, self.block))
 
     def named(self, size: Size) -> Size:
@@ -174,12 +177,13 @@ class _Division:
 
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
+        unit = JAMMED_ROWS if any(wants_jamming(nest, self.facts) for nest in self.nests) else 1
         block = derive("max", derive("floordiv", points, derive("max", row, 1)), least)
         if not isinstance(block, int):
-            return block
+            return _divided_up(block, unit) * unit
         if isinstance(self.length, int) and block * _FEW_ROWS > self.length > 0:  # Few blocks had better be even.
             block = max(-(-self.length // (-(-self.length // (4 * block)) * 4)), least)
-        unit = 64 if block >= 256 else 16 if block >= 64 else 1
+        unit = 64 if block >= 256 else 16 if block >= 64 else unit
         return -(-block // unit) * unit
 
     def nodes(self) -> list[Node]:
@@ -204,7 +208,7 @@ class _Division:
     def loop(self, tasks: Size, task: Value, body: list[Node]) -> Node:
         region = Region((task,), body, ())
         attrs = {"work": sum(map(work, self.nests))}
-        return Node(PARALLEL, (tasks, 1), attrs=attrs, regions=(region,), location=body[-1].location)
+        return Node(PARALLEL, (tasks, self.chunk), attrs=attrs, regions=(region,), location=body[-1].location)
 
     def one_block(
         self, block: Size, outer: list[Size], partials: dict[Value, Ref], resumes: Size
@@ -221,11 +225,11 @@ class _Division:
             symbol, within = new_index()
             local: Size = 0 if count == 1 else within
 
-            def move(ref: Ref, nest: Nest = nest, local: Size = local) -> Ref:
+            def move(ref: Ref, local: Size = local) -> Ref:
                 if ref.array in partials:
                     return Ref(partials[ref.array].array, (*partials[ref.array].index, *ref.index))
                 if ref.array not in made:
-                    return self.looking_ahead(ref, nest)
+                    return ref
                 index = list(ref.index)
                 for dimension in places[ref.array]:
                     index[dimension] = local if dimension == places[ref.array][-1] else 0
@@ -236,18 +240,9 @@ class _Division:
             part = nest.mapped(axes, mapping, move)
             if blocked.role is Role.REDUCED:
                 part.writes = [write._replace(resumes=resumes) if write.combine else write for write in part.writes]
-            nodes.append(part.as_node())
+            parts = jammed(part) if wants_jamming(part, self.facts) else [part]
+            nodes += [each.as_node() for each in parts]
         return [made[array] for array, found in places.items() if not found], nodes
-
-    def looking_ahead(self, ref: Ref, nest: Nest) -> Ref:
-        """A nest that finds its block of a large array in the cache has time to fetch the next block."""
-        declared = array_type(ref.array)
-        if ref.indirect or likely_size(declared.size, self.facts) * declared.dtype.itemsize < _UNCACHED_BYTES:
-            return ref
-        readers = [each for each in self.nests if any(read.array is ref.array for read in each.reads)]
-        if len(readers) < 2 or nest is not max(readers[1:], key=point_cost) or ref not in nest.reads:
-            return ref
-        return ref._replace(ahead=coefficient(ref.offset, nest.axes[self.depth - 1].symbol) * self.block)
 
     def shared_dimensions(self, array: Value) -> list[int]:
         """For each shared axis, the dimension that every access indexes by just that axis. Empty if there is none."""

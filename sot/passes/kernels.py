@@ -47,7 +47,6 @@ class Access(NamedTuple):
     offset: Affine
     indirect: tuple[Number, ...]
     is_rewritten: bool
-    ahead: Number
 
 
 class Kernel(NamedTuple):
@@ -126,7 +125,7 @@ class _Sealer:
         indirect = tuple(self.scalar(array_type(ref.array).strides[dimension]) for dimension in ref.indirect)
         is_rewritten = self.nest.has_role(Role.ORDERED) and any(ref.array is each.array for each in self.nest.targets)
         offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
-        return Access(pointer, offset, indirect, is_rewritten, self.scalar(ref.ahead))
+        return Access(pointer, offset, indirect, is_rewritten)
 
     def step(self, step: Step) -> Step:
         if step.op == "read":

@@ -72,13 +72,9 @@ def _merged(first: Nest, second: Nest, dependence: Dependence) -> Nest | None:
     if any(conflicts(write, first.reads + first.targets) for write in second.writes):
         return None
     stored = {write.target: write for write in first.writes}
+    if any(ref in stored and stored[ref].mask is not None for ref in second.reads):
+        return None
     merged = first.mapped(axes, {})
     merged.sources = list(dict.fromkeys(first.sources + second.sources))
-    numbers: list[int] = []
-    for step in second.steps:
-        write = stored.get(step.detail) if step.op == "read" else None
-        if write and write.mask is not None:
-            return None
-        numbers.append(write.value if write else merged.add(step._replace(args=tuple(numbers[n] for n in step.args))))
-    merged.writes += [write.renumbered(numbers.__getitem__) for write in second.writes]
+    merged.append(second, {ref: write.value for ref, write in stored.items()})
     return merged

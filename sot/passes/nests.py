@@ -7,7 +7,7 @@ any order and several at once, except along ordered axes.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -34,15 +34,11 @@ class Axis(NamedTuple):
 
 
 class Ref(NamedTuple):
-    """An element. Along the axes in `indirect`, a computed index is added.
-
-    Unless `ahead` is 0, the memory that many elements further on will be wanted soon.
-    """
+    """An element. Along the axes in `indirect`, a computed index is added."""
 
     array: Value
     index: tuple[Size, ...]  # type: ignore[assignment]
     indirect: tuple[int, ...] = ()
-    ahead: Size = 0
 
     @property
     def offset(self) -> Size:
@@ -171,6 +167,16 @@ class Nest:
         writes = [write._replace(target=element(write.target)) for write in self.writes]
         return Nest(axes, self.sources, steps, writes, {step: position for position, step in enumerate(steps)})
 
+    def append(self, other: Nest, known: Mapping[Ref, int] | None = None) -> None:
+        """Add the steps and writes of a nest over the same axes. `known` has the steps that stand for elements."""
+        numbers: list[int] = []
+        for step in other.steps:
+            if known and step.op == "read" and step.detail in known:
+                numbers.append(known[step.detail])
+            else:
+                numbers.append(self.add(step._replace(args=tuple(numbers[arg] for arg in step.args))))
+        self.writes += [write.renumbered(numbers.__getitem__) for write in other.writes]
+
     def with_writes(self, writes: list[Write]) -> Nest:
         """The nest with these writes, and only the steps that they need."""
         needed = {position for write in writes for position in write.inputs}
@@ -188,7 +194,7 @@ class Nest:
         yield from (axis.size for axis in self.axes)
         yield from (write.resumes for write in self.writes)
         for ref in self.reads + self.targets:
-            yield from (index for index in (*ref.index, ref.ahead) if isinstance(index, Expr))
+            yield from (index for index in ref.index if isinstance(index, Expr))
         for step in self.steps:
             if step.op in ("index", "scalar"):
                 yield step.detail if step.op == "index" else step.detail.operand

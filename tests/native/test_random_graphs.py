@@ -8,7 +8,7 @@ import pytest
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir.graph import SideExit
-from sot.passes import blocking, costs
+from sot.passes import blocking, costs, jamming
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 40)
@@ -46,6 +46,7 @@ def divide_everything(patch):
     patch.setitem(costs.LEAST_PARALLEL_WORK, False, 0)
     patch.setattr(blocking, "_LEAST_POINTS", 8)
     patch.setattr(blocking, "_MOST_POINTS", 8)
+    patch.setattr(jamming, "_LONG_ROW_BYTES", 8)
     patch.setattr(blocking, "_FEW_ROWS", 4)
     patch.setattr(blocking, "_ROWS_PER_PASS", 2)
     patch.setattr(blocking, "_LEAST_SEGMENTS", 3)

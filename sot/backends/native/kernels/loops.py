@@ -250,8 +250,6 @@ class KernelWriter:
         address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
         varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
         if not varying:
-            if access.ahead != 0 and memory.mask is None and isinstance(stride, int) and stride == 1:
-                memory.prefetch(address + self.number(access.ahead) * step.dtype.itemsize, step.dtype)
             value = memory.load(address, step.dtype, stride)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
 

@@ -17,7 +17,6 @@ from sot.ir.types import DType
 from sot.ops.bodies import Value, cast
 
 _BYTES = np.dtype(np.uint8)
-_CACHE_LINE = 64
 
 
 def lane_numbers(lanes: Lanes) -> Value:
@@ -72,11 +71,6 @@ class Memory:
         if self.mask is None:
             return lanes.pack([lanes.with_count(1).load(pointer + step * lane, dtype) for lane in range(count)])
         return self.gather(pointer, dtype, self.real_lanes() * self.spread(stride))
-
-    def prefetch(self, pointer: Expr, dtype: DType) -> None:
-        for offset in range(0, self.lanes.count * dtype.itemsize, _CACHE_LINE):
-            # To read, into the second level.
-            emit.call(self.lanes.builder, "llvm.prefetch.p0", VOID, pointer + offset, I32(0), I32(2), I32(1))
 
     def spread(self, number: Operand) -> Value:
         one = self.lanes.with_count(1)

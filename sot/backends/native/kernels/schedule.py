@@ -78,13 +78,15 @@ def plan(kernel: Kernel) -> Schedule:
         last = order[-1] if role is Role.REDUCED else inside[-1]
         order = (*order[:vector], *order[vector + 1 : last + 1], vector, *order[last + 1 :])
     wide = lanes
+    totals = sum(bool(write.combine) for write in kernel.writes)
     is_light = sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
     is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
-    if is_light and is_dense and any(write.combine for write in kernel.writes):
+    if is_light and is_dense and totals:
+        most = min(min(_ACCUMULATORS, 2 * _ACCUMULATORS // totals) * lanes, 64)
         loop = kernel.loops[vector]
-        if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < min(_ACCUMULATORS * lanes, 64):
+        if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < most:
             lanes = wide = 1 << (loop.size - 1).bit_length()  # One pass over the reduced loops serves them all.
-        while wide < min(_ACCUMULATORS * lanes, 64) and 2 * wide <= kernel.loops[vector].likely:
+        while wide < most and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
     return Schedule(order, vector, lanes, wide)
 

@@ -88,9 +88,9 @@ def _pair_result(emitter: Emitter, pc: int, returned: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def reviving_code(program: Program, pc: int | None) -> CodeType:
+def reviving_code(program: Program, pc: int | None, on_call: OnCall | None) -> CodeType:
     """A generator function of the state. With a `pc`, its first step yields None from there."""
-    emitter = StateEmitter(program, suspends=True)
+    emitter = StateEmitter(program, suspends=True, on_call=on_call)
     out = emitter.out
     emitter.copy_free_variables()
     if pc is None:

@@ -40,7 +40,13 @@ def resume(
     return _state_function(resuming_code(program, pc, stops, throws, on_call, RETURNED), globals)
 
 
-def revive(program: Program, pc: int | None, globals: dict[str, Any], state: list[Any]) -> Generator[Any, Any, Any]:
+def revive(
+    program: Program,
+    pc: int | None,
+    globals: dict[str, Any],
+    state: list[Any],
+    on_call: Callable[[Any], Any] | None = None,
+) -> Generator[Any, Any, Any]:
     """A real generator, suspended at the YIELD at `pc`. It empties `state`, which lacks the yielded value.
 
     With no `pc` it has not started, and `state` is the slots as they are before pc 0.
@@ -53,7 +59,7 @@ def revive(program: Program, pc: int | None, globals: dict[str, Any], state: lis
         _check_resumable(program, pc)
         if program.instructions[pc].opcode is not Opcode.YIELD:
             raise ValueError(f"pc {pc} of {program.code.co_qualname} is not a YIELD")
-    generator: Generator[Any, Any, Any] = _state_function(reviving_code(program, pc), globals)(state)
+    generator: Generator[Any, Any, Any] = _state_function(reviving_code(program, pc, on_call), globals)(state)
     if pc is not None:
         next(generator)
     return generator

@@ -104,7 +104,7 @@ def snapshot_at(trace: Tracer, frames: Sequence[Frame], point: Point, cause: Gra
     is_exact = frames[-1] is trace.frames[-1] and point is frames[-1].current
     kind = ExitKind.SIDE if cause is None else ExitKind.FALLBACK if cause.ends_tracing and is_exact else ExitKind.BREAK
     positions = tuple((frame.program, each.pc) for frame, each in zip(frames, points, strict=True) if each)
-    return Snapshot(recipe.operands, Exit(kind, positions, recipe, cause, is_exact))
+    return Snapshot(recipe.operands, Exit(kind, positions, recipe, cause and cause.detached(), is_exact))
 
 
 def _recipe(

@@ -30,7 +30,7 @@ _PASSES = 12
 # A loop is unrolled of its own accord only while it stays this small.
 _SHORT_TRIPS, _SHORT_NODES = 8, 96
 _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
-_LIST_TRIPS, _LIST_NODES = 32, 1500  # For one that would otherwise need a real list.
+_LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
 _PEELED_NODES = 48
 _UNDECIDED_TRIPS = 32
 

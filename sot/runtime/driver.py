@@ -7,6 +7,7 @@ import inspect
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -21,7 +22,7 @@ from sot.report.journal import Journal
 from sot.runtime import switches
 from sot.runtime.departures import Departure
 from sot.runtime.options import Options
-from sot.runtime.sites import Site, translating
+from sot.runtime.sites import Site
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
@@ -43,12 +44,26 @@ class _Depth(threading.local):
 _depth = _Depth()
 
 
+class Interceptor:
+    """Gives the translated form of a callee. Cached code objects hold it, so it must not keep the driver alive."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._options = weakref.ref(driver), driver.options
+        self._heir: Driver | None = None
+
+    def __call__(self, callee: Any) -> Any:
+        driver = self._driver() or self._heir
+        if driver is None:  # The generator has outlived its decorated function.
+            driver = self._heir = Driver(self._options, Journal())
+        return driver.translated(callee)
+
+
 class Code:
     """What a driver knows of one code object."""
 
-    def __init__(self, code: CodeType, options: Options) -> None:
+    def __init__(self, code: CodeType, options: Options, on_call: Interceptor) -> None:
         self.program: Program = decode(code)
-        self.options = options
+        self.options, self.on_call = options, on_call
         self.sites: dict[int, Site] = {}
         self.start = self.site(0)
         self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
@@ -57,7 +72,7 @@ class Code:
 
     def site(self, pc: int) -> Site:
         if pc not in self.sites:
-            self.sites[pc] = Site(self.program, pc, self.options)
+            self.sites.setdefault(pc, Site(self.program, pc, self.options)).profile.on_call = self.on_call
         return self.sites[pc]
 
     def state(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
@@ -80,12 +95,13 @@ class Driver:
     def __init__(self, options: Options, journal: Journal) -> None:
         self.options, self.journal = options, journal
         self.codes: dict[int, Code] = {}
+        self.on_call = Interceptor(self)
         self.work = 0  # Counts the runs of graphs that did real work.
         self.latest: Translation | None = None  # The one that the last call started with.
 
     def code(self, code: CodeType) -> Code:
         if id(code) not in self.codes:
-            self.codes[id(code)] = Code(code, self.options)
+            self.codes.setdefault(id(code), Code(code, self.options, self.on_call))
         return self.codes[id(code)]
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,10 +156,11 @@ class Driver:
         for _ in range(3):  # Another thread may change a guarded object between tracing and running.
             if settings.disabled():
                 return None
-            with translating:
-                if site.refusal is None and site.translations is tried:
-                    site.translate(function, state, self.journal, is_strict=self.options.fullgraph and not is_lenient)
-                fresh, tried = [each for each in site.translations if each not in tried], site.translations
+            is_strict = self.options.fullgraph and not is_lenient
+            if not site.obtain(function, state, tried, self.journal, is_strict=is_strict):
+                return None  # The translation is not ready yet.
+            now = site.translations
+            fresh, tried = [each for each in now if each not in tried], now
             for translation in fresh:
                 if (outcome := translation.run(function, state)) is not None:
                     return translation, outcome

@@ -262,7 +262,7 @@ def builtin_functions(trace: Trace, tracker: Tracker, value: Any) -> Variable | 
 
 @FACTORY.rule()
 def call_out_objects(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
-    if type(type(value)) is not type or not api.is_opaque_class(type(value)):
+    if not api.is_opaque_class(type(value)):
         return None
     trace.guard_type(tracker, value)
     variable = RuntimeObjectVariable(trace.inputs.object(tracker, value), type(value), example=value)

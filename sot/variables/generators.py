@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from opcodes import decode, revive
+from sot.variables import polyfills
 from sot.variables.base import Composite, Marker, Mutable, Slots, UnionVariable, Variable
 from sot.variables.heap import Objects
 from sot.variables.iterators import IteratorVariable
@@ -34,6 +35,7 @@ class UserDefinedGeneratorVariable(IteratorVariable):
     """Slots: function, frame, and returned once it has. Its class is another where it stands in for a built-in."""
 
     code: types.CodeType
+    on_call: Callable[[Any], Any] | None
 
     @staticmethod
     def new(  # type: ignore[override]
@@ -41,6 +43,7 @@ class UserDefinedGeneratorVariable(IteratorVariable):
     ) -> UserDefinedGeneratorVariable:
         made = UserDefinedGeneratorVariable(types.GeneratorType)
         made.code = code
+        made.on_call = None if code.co_filename == polyfills.__file__ else trace.inputs.profile.on_call
         trace.heap.replace(made, {"function": function, "frame": Suspended([*slots, NONE]), "returned": NONE})
         return made
 
@@ -69,17 +72,18 @@ class UserDefinedGeneratorVariable(IteratorVariable):
             raise unsupported("a generator is needed as a real object while it runs or handles an exception")
         if out.in_alternative and any(map(program.catches, waits)):
             raise unsupported("a generator inside a `try` exists on some paths only")
-        return out.call(_revived, out.build(slots["function"]), out.constant(self.code), out.build(slots["frame"]))
+        function, frame = out.build(slots["function"]), out.build(slots["frame"])
+        return out.call(_revived, function, out.constant(self.code), frame, out.constant(self.on_call))
 
 
-def _revived(function: Any, code: types.CodeType, frame: Any) -> Any:
+def _revived(function: Any, code: types.CodeType, frame: Any, on_call: Callable[[Any], Any] | None) -> Any:
     program = decode(code)
     if frame is False:
         cells = [types.CellType() for _ in program.slot_names]
         generator = revive(program, None, function.__globals__, cells)
         generator.close()
     else:
-        generator = revive(program, frame[0], function.__globals__, frame[1])
+        generator = revive(program, frame[0], function.__globals__, frame[1], on_call)
     generator.__name__, generator.__qualname__ = function.__name__, function.__qualname__  # type: ignore[attr-defined]
     return generator
 

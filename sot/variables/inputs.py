@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ class Profile:
     optimistic: bool = True
     has_seen_shapes_change: bool = False
     shapes_keep_changing: bool = False
+    on_call: Callable[[Any], Any] | None = None  # What a generator that escapes calls in place of each callee.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
 

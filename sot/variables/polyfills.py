@@ -110,9 +110,17 @@ def list_of(iterable: Any) -> list[Any]:
     return items
 
 
+def same_or_equal(first: Any, second: Any) -> Any:
+    return first is second or first == second
+
+
+def same_or_equal_objects(first: Any, second: Any) -> Any:
+    return first is second or first == second
+
+
 def contains(iterable: Any, wanted: Any) -> bool:
     for item in iterable:  # noqa: SIM110
-        if item is wanted or item == wanted:
+        if same_or_equal(item, wanted):
             return True
     return False
 
@@ -120,21 +128,21 @@ def contains(iterable: Any, wanted: Any) -> bool:
 def count_of(iterable: Any, wanted: Any) -> int:
     found = 0
     for item in iterable:
-        if item is wanted or item == wanted:
+        if same_or_equal(item, wanted):
             found += 1
     return found
 
 
 def index_of(iterable: Any, wanted: Any) -> int:
     for position, item in enumerate(iterable):
-        if item is wanted or item == wanted:
+        if same_or_equal(item, wanted):
             return position
     return -1
 
 
 def compare_items(compare: Any, is_equality: bool, first: Any, second: Any) -> Any:
     for a, b in zip(first, second):  # noqa: B905
-        if not (a is b or a == b):
+        if not same_or_equal(a, b):
             return compare(0, 1) if is_equality else compare(a, b)
     return compare(len(first), len(second))
 

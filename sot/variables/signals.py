@@ -47,6 +47,12 @@ class GraphBreak(Exception):
         self.ends_tracing = False  # Whether the rest of the frame runs in CPython.
         self.is_quiet = False  # Whether it merely follows from an earlier break.
 
+    def detached(self) -> GraphBreak:
+        """A copy to keep. This one's traceback holds the tracer's frames, and through them the user's objects."""
+        copy = GraphBreak(self.kind, self.reason, self.remedy)
+        copy.where, copy.is_quiet = self.where, self.is_quiet
+        return copy
+
 
 def unsupported(reason: str) -> GraphBreak:
     return GraphBreak(BreakKind.UNSUPPORTED, reason)

@@ -95,7 +95,7 @@ def yield_value(frame: Frame, instr: Instruction) -> None:
     assert frame.generator is not None
     item, pc = frame.pop(), frame.pc - 1
     dead = frame.dead_slots(pc)
-    slots = [DEAD if n in dead else each for n, each in enumerate(frame.slots)]
+    slots = [DEAD if n in dead and not each.tracker else each for n, each in enumerate(frame.slots)]
     frame.trace.heap.write(frame.generator, "frame", Suspended([*slots, *frame.stack, frame.handled], pc))
     frame.finish(item)
 

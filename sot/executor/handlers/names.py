@@ -29,9 +29,22 @@ def nothing(frame: Frame, instr: Instruction) -> None:
     pass
 
 
+def release(frame: Frame, variable: Variable) -> None:
+    """An object from before a break may have its last reference here, and CPython must finalise it at this moment."""
+    if not (frame.trace.is_resumed and isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker)):
+        return
+    cls = type(variable.value)
+    is_finished = cls is types.GeneratorType and variable.value.gi_frame is None  # type: ignore[attr-defined]
+    is_held = any(variable in each.slots or variable in each.stack for each in frame.trace.frames)
+    if not is_held and not is_finished and any("__del__" in vars(base) for base in cls.__mro__):
+        cause = unsupported("an object that has a finaliser is dropped")
+        cause.is_quiet = True
+        raise cause
+
+
 @handles(Opcode.POP)
 def pop(frame: Frame, instr: Instruction) -> None:
-    frame.pop()
+    release(frame, frame.pop())
 
 
 @handles(Opcode.COPY)
@@ -65,13 +78,14 @@ def load_local(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.STORE_LOCAL)
 def store_local(frame: Frame, instr: Instruction) -> None:
-    frame.slots[instr.arg] = frame.pop()
+    replaced, frame.slots[instr.arg] = frame.slots[instr.arg], frame.pop()
+    release(frame, replaced)
 
 
 @handles(Opcode.DELETE_LOCAL)
 def delete_local(frame: Frame, instr: Instruction) -> None:
-    _bound(frame, instr.arg)
-    frame.slots[instr.arg] = MISSING
+    deleted, frame.slots[instr.arg] = _bound(frame, instr.arg), MISSING
+    release(frame, deleted)
 
 
 @handles(Opcode.TAKE_LOCAL)

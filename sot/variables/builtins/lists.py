@@ -8,11 +8,13 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
 from sot.ir.sizes import Size, at_least, equal, less
 from sot.variables import folding, limits, polyfills, realized
-from sot.variables.base import Result, Variable
+from sot.variables.base import Mutable, Result, Variable
 from sot.variables.builtins.iteration import checked_index, short_items
 from sot.variables.builtins.operators import index_of
 from sot.variables.dispatcher import DISPATCHER, handles
@@ -26,7 +28,7 @@ from sot.variables.sequences import (
     check_length,
 )
 from sot.variables.signals import Raised
-from sot.variables.values import FALSE, NONE, NOT_IMPLEMENTED, ConstantVariable, from_operand, is_none
+from sot.variables.values import FALSE, NONE, NOT_IMPLEMENTED, ArrayVariable, ConstantVariable, from_operand, is_none
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -357,6 +359,19 @@ def _is_foldable(trace: Trace, *given: Variable) -> bool:
         not _is_long(trace, trace.resolve(each)) and folding.is_plain(trace, each) and folding.is_constant(trace, each)
         for each in given
     )
+
+
+@handles(polyfills.same_or_equal)
+def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
+    """Of values that have no identity of their own here, only a NaN is the same as something that it does not equal."""
+    first, second = trace.resolve(first), trace.resolve(second)
+    if first is second or any(isinstance(each, Mutable | ArrayVariable) for each in (first, second)):
+        return trace.delegate(polyfills.same_or_equal_objects, first, second)
+    if first.cls is second.cls and issubclass(first.cls, float | complex | np.inexact):
+        is_nan = [trace.apply(bool, trace.apply(operator.ne, each, each)) for each in (first, second)]
+        if not any(isinstance(each, ConstantVariable) and not each.value for each in is_nan):
+            trace.builder.require(trace.truth(trace.apply(operator.not_, trace.apply(operator.and_, *is_nan))))
+    return trace.apply(operator.eq, first, second)
 
 
 def _register_search(name: str, polyfill: Any) -> None:

@@ -18,12 +18,13 @@ class Unavailable(Exception):
     """Native code cannot be had on this machine. The message says why."""
 
 
-def compile_graph(graph: Graph) -> Callable[..., Any]:
+def compile_graph(graph: Graph, instrument: Callable[[Graph], None] | None = None) -> Callable[..., Any]:
     """A builtin `run(*inputs)`, which gives the graph's results or raises `SideExit`.
 
     It gives `NotImplemented`, before any effect, for inputs that do not have the graph's types.
+    `instrument` may change the optimised graph before code is made for it.
     """
-    run: Callable[..., Any] = _compiler().compile_native(graph)
+    run: Callable[..., Any] = _compiler().compile_native(graph, instrument)
     return run
 
 

@@ -18,6 +18,8 @@ from sot.ops.primitives import CALL
 from sot.passes import optimise
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
 
+Instrument = Callable[[Graph], None]
+
 
 @dataclass(frozen=True)
 class KernelSummary:
@@ -30,10 +32,12 @@ class KernelSummary:
 class Compiled:
     """What became of a graph, for reports."""
 
-    def __init__(self, original: Graph, inputs_overlap: bool) -> None:
+    def __init__(self, original: Graph, instrument: Instrument | None, inputs_overlap: bool) -> None:
         self.inputs_overlap = inputs_overlap
         self.graph = optimise(original, is_native, inputs_overlap)
-        careful = functools.cache(functools.partial(compile_native, original, inputs_overlap=True))
+        if instrument:
+            instrument(self.graph)
+        careful = functools.cache(functools.partial(compile_native, original, instrument, inputs_overlap=True))
         self.constants = Constants(self.graph, None if inputs_overlap else lambda *inputs: careful()(*inputs))
 
     def unit(self) -> jit.Unit:
@@ -67,8 +71,10 @@ class Compiled:
         return "\n".join(map(jit.optimised_ir, units))
 
 
-def compile_native(graph: Graph, inputs_overlap: bool = False) -> Callable[..., Any]:
-    compiled = Compiled(graph, inputs_overlap)
+def compile_native(
+    graph: Graph, instrument: Instrument | None = None, inputs_overlap: bool = False
+) -> Callable[..., Any]:
+    compiled = Compiled(graph, instrument, inputs_overlap)
     library = jit.load(f"graph {inputs_overlap}\n{graph_key(compiled.graph, compiled.constants)}", compiled.unit)
     return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
 

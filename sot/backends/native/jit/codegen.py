@@ -5,8 +5,6 @@ import enum
 import functools
 import json
 import logging
-import os
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +14,10 @@ from llvmlite import ir
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from sot.backends.native.jit.machine import host
+from sot.backends.native.locks import llvm_lock
 
 _GENERATED_CODE = 5  # A logging level.
 _log = logging.getLogger("sot")
-
-# Held around all use of LLVM. A fork waits for it, so that no child inherits a half-done compilation.
-llvm_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
 
 
 class Opt(enum.Enum):

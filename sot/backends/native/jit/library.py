@@ -10,8 +10,9 @@ from typing import Any
 from llvmlite import ir
 
 from sot.backends.native.jit import disk
-from sot.backends.native.jit.codegen import ObjectCode, Unit, compile_object, llvm_lock
+from sot.backends.native.jit.codegen import ObjectCode, Unit, compile_object
 from sot.backends.native.jit.linker import Image, LinkError
+from sot.backends.native.locks import llvm_lock
 
 _IMPORT_PREFIX = "sot.library."
 

@@ -38,7 +38,7 @@ _STYLE = f"""
 & .mark:not(:empty) {{ background: rgb(var(--tint) / .28); }}
 & .legend {{ list-style: none; padding: 0; font-size: .9em; }}
 & .scroll {{ overflow-x: auto; }}
-& .source {{ border: 1px solid rgb(128 128 128 / .35); border-radius: 6px; padding: .4em 0; }}
+& .listing {{ border: 1px solid rgb(128 128 128 / .35); border-radius: 6px; padding: .4em 0; }}
 & .rows {{ min-width: max-content; }}
 & div.line {{ display: flex; gap: 1em; padding: 1px 1em 1px 0; white-space: pre; }}
 & div.line.break, & div.line.plain, & div.line.call-out {{ background: rgb(var(--tint) / .09); }}
@@ -63,7 +63,8 @@ def _safe(text: str) -> str:
 def as_page(findings: Findings) -> str:
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><meta name="color-scheme" content="light dark">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="color-scheme" content="light dark">'
         f"<title>sot: {_safe(findings.name)}</title><style>body {{ margin: 1.5rem; }}</style>"
     )
     return f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{as_fragment(findings)}\n</body></html>\n'
@@ -112,7 +113,7 @@ def _mark(mark: Mark) -> str:
 
 def _source(listing: Listing) -> str:
     heading = f'<h3>{_safe(listing.name)} <span class="faint">{_safe(listing.filename)}</span></h3>'
-    return f'{heading}<div class="source scroll"><div class="rows">{"".join(map(_line, listing.lines))}</div></div>'
+    return f'{heading}<div class="listing scroll"><div class="rows">{"".join(map(_line, listing.lines))}</div></div>'
 
 
 def _line(line: Line) -> str:

@@ -69,7 +69,7 @@ class _Drawing:
 
     def box(self, step: Step, depth: int) -> None:
         left, top, is_end = _GUTTER + depth * _INSET, self.y, step.kind in (StepKind.INPUT, StepKind.RESULT)
-        width, height = (90, _END) if is_end else (_WIDTH - 2 - left - depth * _INSET, _BOX)
+        width, height = _WIDTH - 2 - left - depth * _INSET, _END if is_end else _BOX
         is_fused = step.kind is StepKind.KERNEL and len(step.operations) > 1
         facts = ("fused kernel" if is_fused else str(step.kind), spell_lines(step.locations), _spell_type(step.gives))
         parts = [f'<rect x="{left}" y="{top}" width="{width}" height="{height}" rx="6"/>']
@@ -90,11 +90,7 @@ def _arrow(source: _Box, target: _Box) -> str:
     """Straight down to the next box. Otherwise an arc in the gutter, wider the further it goes."""
     distance = abs(target.order - source.order)
     if distance == 1:
-        x, y = (
-            max(source.left, target.left) + 6 + (70 if target.left > source.left and source.order else 34),
-            target.top,
-        )
-        x = x if source.height == target.height else max(source.left, target.left) + 4
+        x, y = (_GUTTER + _WIDTH) // 2, target.top
         line, head = f"M{x} {source.top + source.height}V{y - 5}", f"M{x} {y}l-3.5 -6h7z"
     else:
         start, end = source.top + source.height // 2 + 5, target.top + target.height // 2 - 5

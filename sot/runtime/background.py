@@ -10,6 +10,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
+# The handlers before a fork run last to first, and a fork has to take our locks before LLVM's, as a compiler does.
+from sot.backends.native import locks  # noqa: F401
+
 _LONGEST_WAIT = 20.0  # Seconds. A user's own back end may never return.
 _SWITCH_INTERVAL = 1e-4
 

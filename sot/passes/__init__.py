@@ -22,6 +22,7 @@ from sot.passes.polls import drop_needless_polls
 from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
 from sot.passes.sharing import share_values
+from sot.passes.windows import lower_windows
 
 __all__ = ["optimise"]
 
@@ -42,6 +43,7 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
     hoist_invariants(graph, aliases())
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
+    lower_windows(graph)
     expand(graph.body)
     fuse(graph, aliases())
     rewrite_runs(graph, aliases(), merge_siblings)

@@ -16,6 +16,7 @@ from sot.ops import primitives as p
 from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.graphs import dtype_of, free_values, likely_size
 from sot.passes.lowered import CHOSEN
+from sot.passes.windows import WINDOW_OPS, has_window_kernel
 
 _FEW_ELEMENTS = 64
 _MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
@@ -40,6 +41,8 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return False
     if op is p.SCATTER and node.attrs.get("combine"):
         return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
+    if op in WINDOW_OPS:
+        return has_window_kernel(node)
     if op in _SIMPLE_OPS or op in _CREATING_OPS:
         return True
     if not isinstance(op.function, np.ufunc):

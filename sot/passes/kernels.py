@@ -17,6 +17,7 @@ from sot.passes.lowered import KERNEL, NEST
 from sot.passes.nests import Nest, Ref, Role, Step, Write, coefficient, without
 
 _LONG_REDUCTION = 512
+_PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,9 @@ class _Sealer:
         self.operands: list[Operand] = []
         self.known: dict[Any, Parameter] = {}
         self.pointers: dict[tuple[Value, Size], tuple[Parameter, int]] = {}
+        # Other float constants are arguments, so that kernels which differ only in those are one kernel.
+        users = (step for step in nest.steps if step.op != "apply" or step.detail not in _PLAIN_ARITHMETIC)
+        self.specialised = {arg for step in users for arg in step.args}
         self.offsets = {ref: ref.offset for ref in nest.targets + nest.reads}
         forms = [*self.offsets.values(), *(step.detail for step in nest.steps if step.op == "index")]
         axes = sorted(nest.axes, key=lambda axis: axis.role is Role.REDUCED)
@@ -127,7 +131,9 @@ class _Sealer:
         offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
         return Access(pointer, offset, indirect, is_rewritten)
 
-    def step(self, step: Step) -> Step:
+    def step(self, position: int, step: Step) -> Step:
+        if step.op == "scalar" and step.dtype.char in "fd" and position not in self.specialised:
+            return step._replace(detail=self.parameter(step.dtype, step.detail.operand))
         if step.op == "read":
             return step._replace(detail=self.access(step.detail))
         if step.op == "index":
@@ -145,7 +151,7 @@ class _Sealer:
         nest = self.nest
         loops = tuple(self.loop(axis.size, axis.role) for axis in self.axes)
         writes = tuple(w._replace(target=self.access(w.target), resumes=self.scalar(w.resumes)) for w in nest.writes)
-        steps = tuple(map(self.step, nest.steps))
+        steps = tuple(self.step(position, step) for position, step in enumerate(nest.steps))
         reduced = product([axis.size for axis in nest.axes if axis.role is Role.REDUCED])
         is_long = upper_bound(reduced, self.facts) > _LONG_REDUCTION
         kernel = Kernel(tuple(self.parameters), loops, steps, writes, nest.keeps_order, is_long)

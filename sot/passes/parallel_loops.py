@@ -15,6 +15,7 @@ from sot.passes.aliases import Aliases
 from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.passes.dependence import meet_only_at_equal
 from sot.passes.graphs import (
+    arrays_of,
     base_of,
     entry_facts,
     facts_after,
@@ -24,7 +25,7 @@ from sot.passes.graphs import (
     shape_of,
     values_of,
 )
-from sot.passes.lowered import NEST, PARALLEL, PRODUCT
+from sot.passes.lowered import NEST, PARALLEL
 from sot.passes.nests import Ref
 from sot.passes.stages import element, new_point
 
@@ -108,8 +109,8 @@ def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
             yield from [*((ref, False) for ref in nest.reads), *((ref, True) for ref in nest.targets)]
         elif node.op in (LOAD, STORE):
             yield element(operands[0], operands[1 + (node.op is STORE) :]), node.op is STORE
-        elif node.op is PRODUCT:
-            for position, array in enumerate(operands):
+        elif node.op.kind is Kind.PRODUCT:
+            for position, array in enumerate(arrays_of(operands)):
                 symbols, index = new_point(shape_of(array))
                 varying.update(symbols.values())
                 yield element(array, index), position == 0

@@ -158,7 +158,7 @@ def _convolve(chain: Sequence[Node]) -> list[Node]:
     kernel: Any = shape_of(filters)[2:]
     axes = windows(kernel, attrs["stride"], attrs["padding"], attrs["dilation"])
     image: Size = Staging(*axes).channel(*shape_of(out)[2:]) * shape_of(images)[1]
-    at_once = derive("max", derive("min", shape_of(images)[0], derive("div", _STAGED_ELEMENTS, image)), 1)
+    at_once = derive("max", derive("min", shape_of(images)[0], derive("floordiv", _STAGED_ELEMENTS, image)), 1)
     depth = product(shape_of(filters)[1:])
     staged = b.emit(EMPTY, [], ArrayType.dense(dtype, (at_once, image)))
     offsets = b.emit(EMPTY, [], ArrayType.dense(np.int64, (depth,)))

@@ -96,6 +96,13 @@ def test_lanes_that_are_known_to_be_unused_raise_no_flag(source):
         compiled(source, inputs).call(inputs)
 
 
+@pytest.mark.parametrize("source", ["np.sqrt(np.maximum(0, x))", "1 / np.where(x == 0, 1, x)", "2 / (x < 99)"])
+def test_a_value_that_was_not_chosen_raises_no_flag(source):
+    inputs = {"x": np.arange(-20.0, 20)}
+    with warnings.catch_warnings(action="error"):
+        compiled(source, inputs).call(inputs)
+
+
 def test_a_warning_names_the_operation_and_the_line():
     inputs = {"x": np.zeros(40)}
     with pytest.warns(RuntimeWarning, match="divide by zero encountered in log") as caught:

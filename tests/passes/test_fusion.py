@@ -59,7 +59,7 @@ def test_a_row_wise_chain_keeps_only_a_block_of_its_temporaries():
 
 
 def test_equal_work_on_other_arrays_has_the_same_kernel():
-    graph = optimised("np.exp(x[1:]) * 2, np.exp(y[:-1]) * 2, np.exp(y[:5]) * 2.5")
+    graph = optimised("np.exp(x[1:]) * 2, np.exp(y[:-1]) * 3, np.exp(y[:5]) * 2.5")
     first, second, third = (node.attrs["kernel"].key for node in graph.body.nodes if node.op is KERNEL)
     assert first == second != third
 

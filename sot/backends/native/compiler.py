@@ -13,7 +13,7 @@ from sot.backends.native.lanes import is_native
 from sot.backends.native.lowering import entry_unit
 from sot.backends.native.sites import Constants
 from sot.backends.native.support import objects
-from sot.ir.graph import Graph, Location, Node
+from sot.ir.graph import Graph, Kind, Location, Node
 from sot.ops.primitives import CALL
 from sot.passes import optimise
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
@@ -49,7 +49,7 @@ class Compiled:
         threaded = {inner for node in nodes if node.op is PARALLEL for inner in node.regions[0].walk()}
         found: dict[tuple[Node, ...], bool] = {}
         for node in nodes:
-            if node.op in (KERNEL, PRODUCT):
+            if node.op is KERNEL or node.op.kind is Kind.PRODUCT:
                 sources = tuple(node.attrs.get("sources", [node]))
                 found[sources] = found.get(sources, False) or node in threaded
         return [

@@ -17,6 +17,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ops import bodies
 from sot.ops import primitives as p
 from sot.ops.frames import call_from
+from sot.ops.windows import CONV2D
 from sot.passes.graphs import dtype_of, within
 from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
@@ -42,7 +43,7 @@ def can_flag(node: Node) -> bool:
     if op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY) or op in (p.LOAD, p.STORE):
         return False
     dtype = dtype_of(node.operands[0] if op.writes else node.result)
-    if op is PRODUCT:
+    if op.kind is Kind.PRODUCT:
         return dtype.kind in "fc"
     function = op.function or node.attrs.get("combine")
     loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))
@@ -88,7 +89,7 @@ class Exit:
 
 
 def _name_in_warnings(node: Node) -> str:
-    if node.op is PRODUCT or "name" in node.attrs:
+    if node.op is PRODUCT or node.op is CONV2D or "name" in node.attrs:
         return "matmul"
     if node.op.kind is Kind.REDUCE:
         return "reduce" if "axes" in node.attrs else "accumulate"

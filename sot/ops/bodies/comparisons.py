@@ -102,10 +102,14 @@ def first_if(symbol: str, a: Value, b: Value, *, or_nan: Value | None = None) ->
             return where(compare(symbol + "=", b, a), b, a)
         return where(compare(symbol, a, b) | is_nan(or_nan), a, b)
 
+    def quick() -> Value:
+        x, y = lanes.anchored(a), lanes.anchored(b)
+        return where(lanes.compare(symbol, x, y, quiet=False), x, y)
+
     if lanes.count > 1 or (lanes.flags is Flags.IGNORED and or_nan is None):
         return quiet()
     # A quiet scalar comparison is an unpredictable jump; the CPU's own max and min signal on NaN.
-    return lanes.branch(is_nan(a) | is_nan(b), quiet, lambda: where(lanes.compare(symbol, a, b, quiet=False), a, b))
+    return lanes.branch(is_nan(a) | is_nan(b), quiet, quick)
 
 
 def extremum(symbol: str, propagates_nan: bool, a: Value, b: Value) -> Value:

@@ -66,6 +66,9 @@ class Emitter(Protocol):
     def opaque(self, value: Value) -> Value:
         """The same floats, but the optimiser cannot move arithmetic on them to before this point."""
 
+    def anchored(self, value: Value) -> Value:
+        """The same float, but nothing that uses it can run before the branch that this is under."""
+
     def pair(self, real: Value, imag: Value) -> Value: ...
 
     def part(self, value: Value, index: int) -> Value: ...

@@ -11,7 +11,7 @@ import numpy as np
 from sot.backends.native.kernels.memory import Memory, hidden
 from sot.backends.native.kernels.reductions import Accumulator
 from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan
-from sot.backends.native.lanes import Flags, Lanes
+from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
 from sot.ops import bodies
@@ -232,11 +232,12 @@ class KernelWriter:
             return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
         args = [self.operand(arg, point) for arg in step.args]
         if step.op == "apply":
-            return bodies.apply(step.detail, args)
+            value = bodies.apply(step.detail, args)
+            return value if bodies.can_flag(step.detail, [arg.dtype for arg in args]) else settled(value)
         if step.op == "cast":
-            return bodies.cast(args[0], step.dtype)
+            return settled(bodies.cast(args[0], step.dtype))
         if step.op == "where":
-            return lanes.select(*args)
+            return settled(lanes.select(*args))
         if step.op == "wrapped":
             return lanes.select(args[0] < args[1], args[0], args[0] - args[1])
         if step.op == "chosen":

@@ -73,6 +73,8 @@ class Instructions(Registers):
             compare = self.builder.icmp_signed if a.dtype.kind == "i" else self.builder.icmp_unsigned
             return self.wrap(compare(symbol, a.raw, b.raw), np.bool_)
         is_equality = symbol in ("==", "!=")
+        if a is b:  # LLVM would test a square root for NaN by ordering its operand, which signals.
+            a = b = self.opaque(a)
         # Vector equality and NaN tests are quiet as they are.
         if not quiet or self.flags is Flags.IGNORED or (is_equality and (self.count > 1 or a is b)):
             compare = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered

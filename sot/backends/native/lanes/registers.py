@@ -24,6 +24,11 @@ class Splat(ir.Constant):  # type: ignore[misc]
         return f"splat ({self.constant[0]})"
 
 
+def settled(value: Value) -> Value:
+    """For a value that may have been chosen from two. LLVM would compute on both, and raise the flags of both."""
+    return value if value.constant is not None else replace(value.lanes.opaque(value), uniform=value.uniform)
+
+
 @dataclass(frozen=True)
 class Registers:
     """The first layer of `Lanes`."""
@@ -77,6 +82,13 @@ class Registers:
         if self.flags is Flags.IGNORED or value.dtype.char not in "fdFD":
             return value
         return self._by_parts(lambda x: self._call(f"llvm.arithmetic.fence.{mangled(x.type)}", x.type, [x]), value)
+
+    def anchored(self, value: Value) -> Value:
+        if self.flags is Flags.IGNORED or value.constant is not None:
+            return value
+        type_, constraints = value.raw.type, "=x,0" if self.cpu.x86 else "=w,0"
+        raw = self.builder.asm(ir.FunctionType(type_, [type_]), "", constraints, [value.raw], side_effect=True)
+        return self.wrap(raw, value.dtype)
 
     def pair(self, real: Value, imag: Value) -> Value:
         dtype = np.dtype(f"c{2 * real.dtype.itemsize}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from sot.backends.native.lanes import Flags, register_type
+from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
 from sot.backends.native.lowering.function import LOWERINGS, Function, lowers
@@ -156,6 +156,7 @@ def _branch(f: Function, node: Node) -> None:
     f.site = None
     if edges:
         _connect(_join(f, node.results), edges)
+        f.scalars.update({value: settled(f.scalars[value]) for value in node.results if value in f.scalars})
     else:
         b.unreachable()
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.sites import is_object
+from sot.backends.native.sites import can_flag, is_object
 from sot.backends.native.support import blocks, objects
 from sot.backends.native.support.code import Expr
 from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Value
@@ -27,7 +28,7 @@ def _python_number(f: Function, node: Node) -> None:
             failed = outside if failed is None else failed | outside
         if failed is not None:
             leave_if(f, f.c.wrap(failed.raw), node)
-    f.scalars[result] = value
+    f.scalars[result] = settled(value) if node.op.function in (min, max, float) else value
 
 
 @lowers(p.UNWRAP)
@@ -67,5 +68,8 @@ def _numpy_scalar(f: Function, node: Node) -> None:
         value = f.lanes.select(f.scalar(mask), f.scalar(yes, dtype), f.scalar(no, dtype))
     else:
         inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.attrs["loop"], strict=True)]
+        pairs = zip(inputs, node.operands, strict=True)
+        inputs = [settled(x) if dtype_of(given).kind == "b" else x for x, given in pairs]
         value = (bodies.apply_operator if node.attrs.get("scalar_rules") else bodies.apply)(node.op.function, inputs)
-    f.scalars[node.result] = value
+    is_plain = can_flag(node) or (node.op is p.CAST and dtype_of(node.operands[0]).kind != "b")
+    f.scalars[node.result] = value if is_plain else settled(value)

@@ -33,6 +33,7 @@ from sot.ops import (
     statistics,
     tiling,
     ufuncs,
+    windows,
 )
 from sot.ops.arguments import Opaque
 from sot.ops.calls import custom, objects
@@ -77,6 +78,7 @@ def is_api(function: object) -> bool:
         or catalogue.library_name(function)
         or catalogue.array_method(function)
         or custom.find(function)
+        or windows.spelling_of(function)
     )
 
 
@@ -103,7 +105,7 @@ def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
         return _FLAT_ACCESS[function](b, array, *args[1:])
     if function is operator.getitem and len(args) == 2 and (helper := catalogue.index_helper(args[0])):
         return _build_or_call(b, getattr(np, helper.partition(".")[2]).__getitem__, helper, helper, args[1:], kwargs)
-    name = catalogue.python_name(function) or catalogue.library_name(function)
+    name = catalogue.python_name(function) or catalogue.library_name(function) or windows.spelling_of(function)
     spelling, leading = name or "", []
     if name not in SPELLINGS:
         if method := catalogue.ufunc_method(function):

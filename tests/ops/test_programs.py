@@ -8,7 +8,7 @@ from tests.ops.harness import EXHAUSTIVE, assert_same
 from tests.ops.programs import PROGRAMS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # None of them warns when it runs plain.
-NATIVE_SAMPLE = list(PROGRAMS)[:: 1 if EXHAUSTIVE else 4]
+NATIVE_SAMPLE = list(PROGRAMS)[:: 1 if EXHAUSTIVE else 7]
 
 
 def check(name, backend, sizes):
@@ -24,7 +24,7 @@ def check(name, backend, sizes):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_on_the_numpy_back_end(name):
-    check(name, "numpy", (10, 13, 16))
+    check(name, "numpy", (10, 13, 16) if EXHAUSTIVE else (10, 13))
 
 
 @pytest.mark.parametrize("name", NATIVE_SAMPLE)

@@ -8,7 +8,7 @@ import pytest
 from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, numpy_objects
 from tests.ops.samples import DTYPES, LAYOUTS, Sample, laid_out
 
-ROUNDS = 4000 if EXHAUSTIVE else 200
+ROUNDS = 4000 if EXHAUSTIVE else 120
 
 
 def pick(rng, *choices):

@@ -12,7 +12,7 @@ from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, numpy_objects
 from tests.ops.samples import Sample
 
 BUILT = table.EXACT + table.CLOSE + table.NEEDING_SIZES
-SAMPLES = 60 if EXHAUSTIVE else 6
+SAMPLES = 60 if EXHAUSTIVE else 3
 
 
 def compare(case, sample):

@@ -1,0 +1,78 @@
+"""A quick, seeded share of the fuzzing, and proof that it finds faults. `python -m tests.fuzz` is the long run."""
+
+import random
+import re
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings, strategies
+
+from sot.ir.builder import Builder
+from sot.ops import creation, indexing
+from tests.fuzz.shrinking import shrunk
+from tests.fuzz.trials import Trial, fault
+
+trials = strategies.randoms(use_true_random=False).map(Trial.drawn)
+
+
+def quick(count):
+    phases = [Phase.generate, Phase.shrink]
+    return settings(
+        max_examples=count, derandomize=True, deadline=None, phases=phases, suppress_health_check=list(HealthCheck)
+    )
+
+
+@quick(60)
+@given(trials)
+def test_on_the_numpy_back_end(trial):
+    assert fault(trial, "numpy") is None
+
+
+@quick(10)
+@given(trials)
+def test_on_the_native_back_end(trial):
+    assert fault(trial, "native") is None
+
+
+def drop_a_guard(monkeypatch):
+    monkeypatch.setattr(Builder, "decide", lambda self, truth, purpose: bool(self.hint(truth)))
+    monkeypatch.setattr(Builder, "prefers", lambda self, truth: bool(self.hint(truth)))
+
+
+def use_a_wrong_stride(monkeypatch):
+    span = indexing.span
+    monkeypatch.setattr(indexing, "span", lambda *a: (s := span(*a))._replace(step=1 if s.step == 2 else s.step))
+
+
+def lose_a_write(monkeypatch):
+    monkeypatch.setattr(indexing, "_is_same_view", lambda *_: True)
+
+
+def skip_a_copy(monkeypatch):
+    copied = creation.copied
+    monkeypatch.setattr(creation, "copied", lambda b, x, *a, **k: copied(b, x, *a, **k) if a else x)
+
+
+def first_to_fail():
+    """Only short programs without loops are tried, because they are quick."""
+    drawn = (Trial.drawn(random.Random(seed)) for seed in range(3000))
+    quickest = (
+        trial for trial in drawn if trial.source.count("\n") < 12 and not re.search("for |while ", trial.source)
+    )
+    return next((trial for trial in quickest if fault(trial, "numpy")), None)
+
+
+@pytest.mark.parametrize("plant", [drop_a_guard, use_a_wrong_stride, lose_a_write, skip_a_copy])
+def test_a_planted_fault_is_found(plant, monkeypatch):
+    with monkeypatch.context() as patch:
+        plant(patch)
+        trial = first_to_fail()
+    assert trial is not None
+    assert fault(trial, "numpy") is None
+
+
+def test_a_fault_is_cut_down_to_a_few_lines(monkeypatch):
+    lose_a_write(monkeypatch)
+    small = shrunk(first_to_fail(), lambda trial: fault(trial, "numpy"))
+    assert fault(small, "numpy")
+    assert len(small.calls) == 1
+    assert small.source.count("\n") <= 4

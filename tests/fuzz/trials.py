@@ -1,0 +1,135 @@
+"""A program with a sequence of calls, and the comparison of a decorated run with a plain one."""
+
+import contextlib
+import dataclasses
+import io
+import traceback
+import types
+import warnings
+import zlib
+
+import numpy as np
+
+import sot
+from tests.fuzz.grammar import PRELUDE, Writer
+from tests.ops.samples import laid_out
+
+FILENAME = "<fuzz>"
+OPTIONS = {
+    "n": (5, 4, 7, 9, 3, 17, 35, 70, 2, 1, 0),
+    "m": (3, 2, 5, 4, 1),
+    "dtype": ("f8", "f8", "i8", "f4", "i4", "f8", "i1", "u1"),
+    "other": (None, None, None, "f8", "i8", "f4"),
+    "layout": ("C", "C", "C", "F", "reversed", "strided"),
+    "overlap": ("apart", "apart", "apart", "apart", "same", "shifted", "mirrored", "row", "frozen"),
+    "k": (2, 3, 0, 1, 5, -2, 40, 2**62),
+    "x": (1.5, 2.0, -0.5, 0.0, 3, True, np.float64(2.5), np.float32(1), np.int64(2), float("nan")),
+    "gain": (None, 3, 0.5, -1),
+    "mode": (True, False),
+    "seed": tuple(range(8)),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """`calls` holds each call's choices from `OPTIONS`, apart from those that are the first."""
+
+    source: str
+    calls: tuple
+    dynamic: bool | None = None
+
+    @staticmethod
+    def drawn(random):
+        writer = Writer(random)
+        source, calls = writer.function(), [{name: writer.pick(choices) for name, choices in OPTIONS.items()}]
+        for _ in range(1 + writer.below(3)):
+            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x"]) for _ in range(1 + writer.below(3))]
+            calls.append(calls[-1] | {name: writer.pick(OPTIONS[name]) for name in changed})
+        unusual = [{name: value for name, value in call.items() if value is not OPTIONS[name][0]} for call in calls]
+        return Trial(source, tuple(unusual), writer.pick([None, None, None, True]))
+
+    def __repr__(self):
+        return f'Trial("""\\\n{self.source}""", {self.calls}, {self.dynamic})'
+
+
+def arguments(module, given):
+    """Builds a call's arguments, and changes the module's globals as the call asks."""
+    call = types.SimpleNamespace(**{name: choices[0] for name, choices in OPTIONS.items()} | given)
+    rng = np.random.default_rng(call.seed)
+
+    def array(dtype, *shape):
+        data = rng.integers(-4, 9, shape) / (2 if np.dtype(dtype).kind == "f" else 1)
+        return laid_out((abs(data) if dtype == "u1" else data).astype(dtype), call.layout)
+
+    memory, g = array(call.dtype, call.n + 1), array(call.dtype, call.m, call.n)
+    a, apart = memory[1:], array(call.other or call.dtype, call.n)
+    b = {"same": a, "shifted": memory[:-1], "mirrored": a[::-1], "row": g[0]}.get(call.overlap, apart)
+    b.flags.writeable = call.overlap != "frozen"
+    module.GAIN, module.MODE = module.GAIN if call.gain is None else call.gain, call.mode
+    np.random.seed(call.seed)
+    return a, b, g, call.k, call.x, module.Box(1, array(call.dtype, call.n)), []
+
+
+def described(value, arrays):
+    """Plain data that is equal for two values only if they behave alike. Zeros of either sign count as one."""
+    if isinstance(value, np.ndarray):
+        relations = [(value is other, np.shares_memory(value, other)) for other in arrays if value.size]
+        arrays.append(value)
+        data = np.where(value != value, np.nan, value + 0) if value.dtype.kind == "f" else value
+        shown = repr(data.tolist()) if data.size < 200 or data.dtype == object else zlib.crc32(data.tobytes())
+        return "array", str(value.dtype), value.shape, value.flags.writeable, shown, relations
+    if isinstance(value, tuple | list):
+        return type(value).__name__, [described(item, arrays) for item in value]
+    if isinstance(value, dict) or type(value).__name__ == "Box":
+        return "mapping", described(list((value if isinstance(value, dict) else vars(value)).items()), arrays)
+    if isinstance(value, float | np.floating):
+        return type(value).__name__, repr(float(value) + 0.0)
+    return type(value).__name__, hex(value) if type(value) is int else repr(value)
+
+
+def observe(trial, decorate):
+    """Yields what each call did, and the warnings that it gave."""
+    module = types.ModuleType("fuzzed")
+    with warnings.catch_warnings(action="ignore"):
+        exec(compile(PRELUDE + trial.source, FILENAME, "exec"), vars(module))
+    function = decorate(module.f)
+    for call in trial.calls:
+        given, printed, result, raised = arguments(module, call), io.StringIO(), None, None
+        with warnings.catch_warnings(record=True, action="always") as caught, contextlib.redirect_stdout(printed):
+            try:
+                result = function(*given)
+            except Exception as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                lines = [frame.lineno - PRELUDE.count("\n") for frame in frames if frame.filename == FILENAME]
+                raised = type(error).__name__, str(error), lines[-1:] or f"{frames[-1].filename}:{frames[-1].lineno}"
+        arrays = []
+        state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}
+        seen = {name: described(value, arrays) for name, value in state.items()}
+        effects = {"raised": raised, "printed": printed.getvalue(), "next draw": np.random.rand()}
+        yield effects | seen, {warning.category.__name__: str(warning.message) for warning in caught}
+
+
+def _difference(have, want):
+    if type(have) is type(want) and isinstance(want, tuple | list) and len(have) == len(want):
+        parts = [(n, pair) for n, pair in enumerate(zip(have, want, strict=True)) if pair[0] != pair[1]]
+        if isinstance(want[parts[0][0]], tuple | list):
+            return f"[{parts[0][0]}]" * isinstance(want, list) + _difference(*parts[0][1])
+    return f" {str(have)[:300]}, not {str(want)[:300]}"
+
+
+def fault(trial, backend, decorated=None):
+    """How the decorated program differs from the plain one, or None. `decorated` collects the decorated function."""
+    decorated = [] if decorated is None else decorated
+
+    def decorate(function):
+        decorated.append(sot.symbolic_translate(function, backend=backend, dynamic=trial.dynamic))
+        return decorated[-1]
+
+    runs = zip(observe(trial, decorate), observe(trial, lambda function: function), strict=True)
+    for number, ((have, warned), (want, allowed)) in enumerate(runs):
+        for aspect in want:
+            if have[aspect] != want[aspect]:
+                return f"{aspect}: call {number}{_difference(have[aspect], want[aspect])}"
+        if false := [message for category, message in warned.items() if category not in allowed]:
+            return f"warned: call {number} {false}"
+    return None

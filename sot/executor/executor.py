@@ -260,6 +260,7 @@ class OpcodeExecutor(Frame):
         if cause is not None and cause.where is None:
             cause.where = trace.location()
         self.roll_back(point)
+        trace.last_cause = cause and cause.detached()
         if trace.region_depth == 0:
             raise Stop(cause, list(trace.frames))
         try:

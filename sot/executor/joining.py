@@ -48,7 +48,7 @@ class Joiner:
         self.first = paths[LEFT] or cast(Path, paths[RIGHT])
         self.objects: Objects = {owner: self.first.objects[owner] for owner in older_than(young, self.first.objects)}
         self.has_changed = False  # Whether the result says less than the left side did.
-        self.made_union = False
+        self.made_union = self.changed_objects = False
         self._placed: tuple[dict[Mutable, Mutable], dict[Mutable, Mutable]] = ({}, {})
         self._pending: list[tuple[Mutable, Mutable | None, Mutable | None]] = []
         self._reachable: dict[int, set[Variable]] = {}
@@ -154,6 +154,7 @@ class Joiner:
         if isinstance(left, Items) and isinstance(right, Items) and left.form != right.form:
             assert isinstance(owner, ListVariable)
             left, right = (owner.written_out(self.trace, side) for side in (left, right))
+        self.changed_objects |= isinstance(left, KeyOrder) and left.form != right.form
         if not self._have_one_form(left, right):
             what = "keys" if isinstance(left, KeyOrder) else "items"
             raise CannotMerge(f"which {what} a `{owner.type_name}` has depends on data", owner)
@@ -352,7 +353,9 @@ class Joiner:
             and all(joined[code] is one or joined[code] is ours[code] for code, one in left.alternatives.items())
         ):
             return left
-        self.made_union |= len(joined) > len(ours) > 0
+        if len(joined) > len(ours) > 0:
+            self.made_union = True
+            self.changed_objects |= any(isinstance(each, Mutable | Composite) for each in joined.values())
         return UnionVariable(tag, joined)
 
     def _alternatives(self, variable: Variable | None) -> tuple[Size | None, dict[int, Variable]]:

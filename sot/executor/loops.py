@@ -31,7 +31,7 @@ _PASSES = 12
 _SHORT_TRIPS, _SHORT_NODES = 8, 96
 _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
 _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
-_PEELED_NODES = 48
+_PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 _UNDECIDED_TRIPS = 32
 
 
@@ -169,14 +169,14 @@ class _LoopRunner:
             owner = failure.owner if isinstance(failure, CannotMerge) else None
             if isinstance(failure, _CountChanges):
                 is_counted = False
-            elif isinstance(failure, _NeverRepeats):
-                return self._unroll(limits.UNROLLED_TRIPS if self._is_unrollable(count) else 1, _UNDECIDED_TRIPS)
             elif isinstance(owner, ListVariable) and owner.born < born and realized.can_be_real(trace, owner):
                 if isinstance(count, int) and count <= _LIST_TRIPS and count * self.body_nodes <= _LIST_NODES:
                     return self._unroll(count)
                 realized.make_real(trace, owner)
                 trace.note_real_list(owner, self.key if self._is_unrollable(count) else None)
             elif may_peel:
+                if count is not None:
+                    trace.builder.prefers(at_least(count, 1))  # Or the first trip's types would outlive the loop.
                 flow = self._trip(frame.here())
                 if self.header not in flow.paths:
                     return flow
@@ -184,6 +184,8 @@ class _LoopRunner:
             elif self._is_unrollable(count):
                 trace.lessons.unrolled.add(self.key)
                 raise Restart
+            elif isinstance(failure, _NeverRepeats):
+                raise trace.last_cause or CannotMerge("this loop can only be traced one trip at a time")
             else:
                 raise failure
 
@@ -215,7 +217,8 @@ class _LoopRunner:
             if not joiner.has_changed:
                 self._check_rewinds(before)
                 return self._close(carrier, body, flow, header, entry, trip, iterator, count, born)
-            if joiner.made_union and may_peel and not passes and self.body_nodes <= _PEELED_NODES:
+            worth_peeling = _PEELED_FOR_OBJECTS if joiner.changed_objects else _PEELED_NODES * joiner.made_union
+            if may_peel and not passes and self.body_nodes < worth_peeling:
                 raise _WantsPeeling
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)

@@ -66,6 +66,7 @@ class Tracer(Trace):
         self.loop_of: dict[Value, LoopKey] = {}  # For values that unrolling a loop might make constant.
         self.unrolling: list[LoopKey] = []
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
+        self.last_cause: GraphBreak | None = None
         self.uses_numpy = False
         self.is_resumed = False  # If so, the root's locals may be unbound.
         self._pinned_truths: dict[Tracker | None, bool] = {}

@@ -63,7 +63,7 @@ def test_break_in_try_and_with(x):
 
 @programs(X, breaks=None)
 def test_frame_is_real(x):
-    unused = x * 2 if x[0] > 0 else x * 3  # noqa: F841
+    unused = x * 2 if x[0] > 0 else x * 3
     return sorted(locals()), eval("unused + 1"), sys._getframe().f_code.co_name
 
 

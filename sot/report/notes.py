@@ -35,10 +35,12 @@ def _promotions(graph: Graph) -> Iterator[str]:
     for node in nodes:
         if any(x in widened for x in node.operands if isinstance(x, Value)):
             widened.update(x for x in node.results if getattr(x.type, "dtype", None) in _WIDER.values())
-        elif (narrow := _narrow_operand(node)) and node.location and node.result in kept and not _is_meant(node):
+        elif (narrow := _narrow_operand(node)) and node.location and node.result in kept:
             if node.op is CAST and _only_meets(node.result, widened, nodes):
                 continue
             widened.add(node.result)
+            if _is_meant(node):
+                continue
             promotion = f"{narrow.dtype} is silently promoted to {_WIDER[narrow.dtype]}"
             effect = "so what follows takes twice the memory, and often twice the time"
             yield f"{place(node.location)}: {promotion} by {_culprit(node, narrow)}, {effect}; {_remedy(node, narrow)}"

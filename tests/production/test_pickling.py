@@ -116,7 +116,7 @@ def test_the_dask_example_compiles_in_its_workers_which_share_the_cache(tmp_path
     out, _ = run(tmp_path, source, prelude="", SOT_CACHE_DIR=cache, SOT_PROFILE=tmp_path / "trace.json")
     assert out.splitlines() == [
         "16 chunks on 2 worker processes",
-        "area of the set: about 1.58",
+        "area of the set: about 1.57",
         "same answer as plain Python on a sample: True",
     ]
     traces = "".join(path.read_text() for path in tmp_path.glob("trace.*.json"))

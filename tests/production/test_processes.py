@@ -49,7 +49,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path, background):
     fast = sot.symbolic_translate(plain, background={background})
 
     def keep_compiling():
-        for dtype in "dfi":
+        for dtype in "dfl":
             while not check(fast, x[:64].astype(dtype)):
                 time.sleep(0.01)
 
@@ -59,7 +59,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path, background):
         time.sleep(0.05)
         if (child := os.fork()) == 0:
             signal.alarm(100)
-            while not check(fast, x[:64].astype("l")):
+            while not check(fast, x[:64].astype("L")):
                 time.sleep(0.01)
             os._exit(0)
         print(os.waitpid(child, 0)[1])
@@ -129,7 +129,7 @@ def test_exit_with_daemon_threads_in_native_code_and_in_the_compiler(tmp_path):
     for work in (keep_running, keep_compiling):
         threading.Thread(target=work, daemon=True).start()
     atexit.register(lambda: print(check(fast, x.astype("f"))))
-    for dtype in "fil":
+    for dtype in "flL":
         sot.symbolic_translate(plain, background=True)(x.astype(dtype))
     time.sleep(0.2)
     sys.exit(3)

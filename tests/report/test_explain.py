@@ -98,10 +98,10 @@ def test_each_earlier_retranslation_says_what_changed():
     function = sot.symbolic_translate(pick, backend="numpy")
     function(np.ones(2), "double")
     function(np.ones(2, "f"), "double")
-    function(np.ones(2, "f"), "keep")
+    function([1], "double")
     function([1], "keep")
     report = sot.explain(function, np.ones(2), "double")
-    changes = ["x is now a float32 array of shape (2,)", "mode is now 'keep'", "x is now of type list"]
+    changes = ["x is now a float32 array of shape (2,)", "x is now of type list", "mode is now 'keep'"]
     assert [note.rpartition("; ")[2] for note in report.notes] == changes
     assert all(note in str(report) for note in report.notes)
     assert sot.stats(function).calls == 4

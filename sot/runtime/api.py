@@ -13,9 +13,10 @@ from sot.report.events import Stats
 from sot.report.explain import Report
 from sot.report.journal import Journal
 from sot.runtime import switches
+from sot.runtime.checks import check_call
 from sot.runtime.options import Options
 from sot.runtime.sites import translating
-from sot.runtime.translated import Runner, Translated, alive
+from sot.runtime.translated import OfInstance, Runner, Translated, alive
 from sot.variables import libraries
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,7 +51,7 @@ def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
     backend: "native", "numpy", or a callable that takes a Graph and gives a callable.
     fullgraph: raise `BreakGraphError` at any graph break or fallback.
     dynamic: None makes a size symbolic once it has changed, True at once, and False never.
-    input_spec: an `InputSpec` for each argument.
+    input_spec: an `InputSpec`, or a nest of them, for each argument. A call that does not fit is an error.
     verify: check every graph against the numpy back end.
     background: compile on another thread, and run plain until that is done.
     """
@@ -62,14 +63,27 @@ def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
         if not callable(target):
             hint = "; options are passed by keyword" if isinstance(target, str) else ""
             raise TypeError(f"symbolic_translate needs a callable, not a {type(target).__name__}{hint}")
-        return Translated(target.__wrapped__ if isinstance(target, Translated) else target, options)
+        if not isinstance(target, Translated):
+            return Translated(target, options)
+        specs = target._options.input_spec if options.input_spec is None else options.input_spec
+        return Translated(target.__wrapped__, dataclasses.replace(options, input_spec=specs))
 
     return decorate if function is _NO_FUNCTION else decorate(function)
 
 
 def _translated(function: Any) -> Translated | None:
     found = function.__func__ if isinstance(function, MethodType) else function
+    found = found.translated if isinstance(found, OfInstance) else found
     return found if isinstance(found, Translated) else None
+
+
+def undecorated(function: Any) -> tuple[Any, Options]:
+    """The plain callable, and the options that it was decorated with."""
+    found = _translated(function)
+    if found is None:
+        return function, Options()
+    target = found.__wrapped__
+    return MethodType(target, function.__self__) if isinstance(function, MethodType) else target, found._options
 
 
 def stats(translated: Callable[..., Any], /) -> Stats:
@@ -84,15 +98,16 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     """Call the function once, translating it afresh, and report what happened. It need not be decorated."""
     if not callable(function):
         raise TypeError(f"explain needs a callable, not a {type(function).__name__}")
-    target, options = function, Options()
-    if found := _translated(function):
-        target, options = found.__wrapped__, dataclasses.replace(found._options, fullgraph=False, background=False)
-        target = MethodType(target, function.__self__) if isinstance(function, MethodType) else target
+    found, (target, options) = _translated(function), undecorated(function)
+    options = dataclasses.replace(options, fullgraph=False, background=False)
     journal = Journal(keeps_graphs=True)
     if settings.disabled():
         journal.add_note("everything ran plain, because SOT_DISABLE is set")
-    result = Runner(target, options, journal).slow(args, kwargs, 1)
-    return Report(getattr(target, "__qualname__", type(target).__qualname__), result, journal)
+    runner = Runner(target, options, journal)
+    if runner.declaration:
+        check_call(runner.declaration, args, kwargs)
+    result = runner.slow(args, kwargs, 1)
+    return Report(target, result, journal, earlier=found._runner.journal if found else None)
 
 
 def reset() -> None:
@@ -113,8 +128,8 @@ def disable(function: Any = _NO_FUNCTION, /) -> Any:
     if not callable(function) and not isinstance(function, classmethod):
         raise TypeError(f"disable needs a callable, not a {type(function).__name__}")
     inner = function
-    while isinstance(inner, Translated | MethodType | staticmethod | classmethod):
-        inner = inner.__wrapped__ if isinstance(inner, Translated) else inner.__func__
+    while isinstance(inner, libraries.Decorated | MethodType | staticmethod | classmethod):
+        inner = inner.__wrapped__ if isinstance(inner, libraries.Decorated) else inner.__func__
     if type(inner) is not FunctionType:
 
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -280,7 +280,7 @@ class Driver:
         if cls is functools.partial:
             return functools.partial(self.translated(callee.func), *callee.args, **callee.keywords)
         if issubclass(cls, libraries.Decorated):
-            return callee if self.journal.captured is None else self.translated(callee.__wrapped__)
+            return callee if self.journal.captured is None else self.translated(callee._inlined)
         method: Callable[..., Any] | None = next(
             (vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None
         )

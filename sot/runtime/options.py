@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
+
+from sot.runtime.declarations import frozen
 
 BACKENDS = ("native", "numpy")
 
@@ -32,4 +34,4 @@ class Options:
                 raise ValueError(f"{name}={getattr(options, name)!r} is not valid; use True or False")
         if options.dynamic is not None and type(options.dynamic) is not bool:
             raise ValueError(f"dynamic={options.dynamic!r} is not valid; use None, True or False")
-        return options
+        return options if options.input_spec is None else replace(options, input_spec=frozen(options.input_spec))

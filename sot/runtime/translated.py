@@ -8,16 +8,22 @@ import sys
 import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, Self
 
 from opcodes import intercept_calls
 from sot import settings
+from sot.annotations.signatures import mentions_spec
+from sot.deferred import Deferred
 from sot.report.journal import Journal
 from sot.runtime import switches
+from sot.runtime.ahead import Subject, compile_ahead, traced_form
+from sot.runtime.checks import check_call, checked
+from sot.runtime.declarations import Declaration
 from sot.runtime.driver import SUSPENDS, Driver
 from sot.runtime.options import Options
+from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
-from sot.variables import libraries, polyfills
+from sot.variables import libraries
 
 alive: weakref.WeakSet[Translated] = weakref.WeakSet()
 
@@ -27,27 +33,37 @@ class Runner:
 
     def __init__(self, target: Any, options: Options, journal: Journal) -> None:
         self.target, self.journal, self.driver = target, journal, Driver(options, journal)
-        self.function: FunctionType = polyfills.call  # type: ignore[assignment]
-        self.leading: tuple[Any, ...] = (target,)
-        if type(target) is FunctionType:
-            self.function, self.leading = target, ()
-        elif type(target) is MethodType and type(target.__func__) is FunctionType:
-            self.function, self.leading = target.__func__, (target.__self__,)
+        self.function, self.leading = traced_form(target)
+        self.declaration = None if options.input_spec is None else Declaration.of_specs(target, options.input_spec)
         self.owner: Callable[[], Translated | None] = lambda: None
         self._installed: Translation | None = None
         self._intercepting: tuple[CodeType, FunctionType] | None = None
-        self._on_call = _Interceptor(self.driver)
 
     def forget(self) -> None:
         self.driver.codes, self.driver.latest, self._installed = {}, None, None
         self.journal.clear()
 
+    def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        declaration = self.declaration or Declaration.of_signature(self.target)
+        if self.declaration:
+            check_call(declaration, args, kwargs)
+        is_plain = settings.disabled() or libraries.is_disabled(self.function)
+        if not is_plain and not self.function.__code__.co_flags & SUSPENDS:
+            compile_ahead(self.driver, Subject(self.function, self.leading, declaration), args, kwargs)
+
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.slow(args, kwargs, 1)
+        try:
+            return self.slow(args, kwargs, 1)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
 
     def slow(self, args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int) -> Any:
         self.journal.calls += uncounted
         function = self.function
+        for value in (*args, *kwargs.values()) if kwargs else args:
+            if issubclass(type(value), Deferred):
+                return value.defer(self.target, args, kwargs, self.target)
         if switches.wants_plain() or libraries.is_disabled(function):
             if switches.is_watched():
                 self.journal.add_note(
@@ -56,6 +72,8 @@ class Runner:
             return self.target(*args, **kwargs)
         if function.__code__.co_flags & SUSPENDS:
             return self._suspending(function)(*self.leading, *args, **kwargs)
+        if self.declaration and id(function.__code__) not in self.driver.codes:
+            Subject(function, self.leading, self.declaration).declare(self.driver.code(function.__code__).start.profile)
         self.driver.latest = None
         result = self.driver.call(function, *self.leading, *args, **kwargs)
         latest = self.driver.latest
@@ -84,31 +102,21 @@ class Runner:
             padding = (*code.blanks, *function.__closure__) if function.__closure__ else ()
             names = {"journal": self.journal, "slow": slow, "go_on": go_on}
             translation.entry = translation.make_entry(function, padding, names)
-        self._installed, owner.__call__ = translation, translation.entry
+        self._installed = translation
+        owner._enter_by(translation.entry)
 
     def _suspending(self, function: FunctionType) -> Callable[..., Any]:
         """A generator or coroutine runs in CPython, and what it calls runs translated."""
         if settings.disabled():
             return function
         if self._intercepting is None or self._intercepting[0] is not function.__code__:
-            self._intercepting = function.__code__, intercept_calls(function, self._on_call)
+            self._intercepting = function.__code__, intercept_calls(function, self.driver.on_call)
             self.journal.add_note(
                 f"`{function.__qualname__}` suspends, so CPython runs it; what it calls is translated"
             )
         made = self._intercepting[1]
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made
-
-
-class _Interceptor:
-    """Cached code objects hold it, so it must not keep the driver alive."""
-
-    def __init__(self, driver: Driver) -> None:
-        self._driver = weakref.ref(driver)
-
-    def __call__(self, callee: Any) -> Any:
-        driver = self._driver()
-        return callee if driver is None else driver.translated(callee)
 
 
 def _forwarded(name: str) -> property:
@@ -120,7 +128,7 @@ def _forwarded(name: str) -> property:
 class Translated(libraries.Decorated):
     """`__call__` is a slot, so that a warm call goes straight to generated code, with no method of ours between."""
 
-    __slots__ = ("__call__", "_options", "_runner")
+    __slots__ = ("__call__", "_binds_compile", "_inlined", "_options", "_past_checks", "_runner")
     __call__: Callable[..., Any]
 
     __code__ = _forwarded("__code__")
@@ -133,19 +141,40 @@ class Translated(libraries.Decorated):
         self._options = options
         self._runner = Runner(target, options, Journal())
         self._runner.owner = weakref.ref(self)
-        self.__call__ = self._runner.call
+        self._inlined = target
+        self._past_checks: _Route | None = None
+        self._binds_compile: bool | None = None
+        if declaration := self._runner.declaration:
+            self._past_checks = _Route(self._runner.call)
+            self.__call__ = checked(declaration, self._past_checks)
+            self._inlined = checked(declaration, _Route(target))
+        self._enter_by(self._runner.call)
         alive.add(self)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Self:
+        """Build now, from `input_spec` or the annotations, and run nothing. Arguments stand in for missing specs."""
+        self._runner.compile(args, kwargs)
+        return self
+
+    def _enter_by(self, entry: Callable[..., Any]) -> None:
+        if self._past_checks is None:
+            self.__call__ = entry
+        else:
+            self._past_checks.entry = entry
 
     def _start_afresh(self) -> None:
         self._runner.forget()
-        self.__call__ = self._runner.call
+        self._enter_by(self._runner.call)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        binds = instance is not None and type(self.__wrapped__) is FunctionType
-        return MethodType(self, instance) if binds else self
+        if instance is None or type(self.__wrapped__) is not FunctionType:
+            return self
+        if self._binds_compile is None:
+            self._binds_compile = self._past_checks is not None or mentions_spec(self.__wrapped__)
+        return MethodType(OfInstance(self, instance) if self._binds_compile else self, instance)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("__wrapped__", "_runner", "_options"):
+        if name == "__wrapped__" or name in Translated.__slots__:
             raise AttributeError(name)
         return getattr(self.__wrapped__, name)
 
@@ -167,6 +196,38 @@ class Translated(libraries.Decorated):
     def __deepcopy__(self, memo: dict[int, Any]) -> Translated:
         target = copy.deepcopy(self.__wrapped__, memo)
         return self if target is self.__wrapped__ else Translated(target, self._options)
+
+
+class OfInstance(libraries.Decorated):
+    """The `__func__` of a bound method that has specs. A method passes `compile` on to it, but not the instance."""
+
+    __slots__ = ("__call__", "__wrapped__", "_inlined", "_instance", "translated")
+    __call__: Callable[..., Any]
+
+    def __init__(self, translated: Translated, instance: object) -> None:
+        self.translated, self._instance = translated, instance
+        self.__call__, self.__wrapped__, self._inlined = translated, translated.__wrapped__, translated._inlined
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> MethodType:
+        self.translated.compile(self._instance, *args, **kwargs)
+        return MethodType(self, self._instance)
+
+    def __getattribute__(self, name: str) -> Any:
+        is_own = name in OfInstance.__slots__ or name in ("compile", "__class__")
+        return object.__getattribute__(self, name) if is_own else getattr(self.translated, name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OfInstance) and other.translated is self.translated
+
+    def __hash__(self) -> int:
+        return hash(self.translated)
+
+
+class _Route:
+    """Where a call goes once it has been checked."""
+
+    def __init__(self, entry: Callable[..., Any]) -> None:
+        self.entry = entry
 
 
 def _is_by_value(caller: Any) -> bool:

@@ -17,7 +17,7 @@ _OPAQUE_PACKAGES = frozenset(
 _TRACED_STANDARD_MODULES = frozenset(
     {"collections", "_collections_abc", "contextlib", "copy", "dataclasses", "enum", "functools", "types", "colorsys"}
 )
-_TRACED_OWN_MODULES = ("sot.variables.polyfills", "sot.nn", "sot.compat", "sot.wrapper", "sot.conventions")
+_TRACED_OWN_MODULES = ("sot.variables.polyfills", "sot.nn", "sot.compat", "sot.wrapper", "sot.conventions", "sot.checks")
 _STANDARD_FOLDER = (getattr(weakref, "__file__", None) or "").rpartition("weakref")[0]
 
 _disabled: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -27,6 +27,7 @@ class Decorated:
     """The base of what `symbolic_translate` returns. In a trace it stands for the callable that it wraps."""
 
     __wrapped__: Any
+    _inlined: Any  # What a trace calls: the same, behind the checks of its `input_spec`.
 
 
 def disable(function: Any) -> None:

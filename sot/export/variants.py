@@ -1,0 +1,90 @@
+"""The graphs to export: one for each way that the sizes lead the code, each free of what ONNX cannot do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from guards import GuardKind, StringifyExpression
+from sot.annotations.sources import underlying
+from sot.executor import Exit, ExitKind
+from sot.export.errors import ExportError
+from sot.export.sharing import check_writes
+from sot.ir.control import EXIT
+from sot.ir.graph import Location
+from sot.ops.primitives import CALL
+from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
+from sot.runtime.api import undecorated
+from sot.runtime.declarations import Declaration, frozen
+from sot.runtime.outlines import Outline, outlines
+from sot.variables.signals import Abandon
+
+
+def home_of(target: Any) -> Location | None:
+    function, _ = underlying(target)
+    return function and Location(function.__code__.co_filename, function.__code__.co_firstlineno, function.__name__)
+
+
+def variants_of(fn: Callable[..., Any], input_spec: Sequence[Any] | None) -> list[Outline]:
+    target, options = undecorated(fn)
+    entries = options.input_spec if input_spec is None else frozen(input_spec)
+    declaration = Declaration.of_signature(target) if entries is None else Declaration.of_specs(target, entries)
+    home = home_of(target)
+    found: list[Outline] = []
+    raising: list[Outline] = []
+    try:
+        for outline in outlines(target, declaration):
+            if always_raises(outline.captured):
+                raising.append(outline)
+                continue
+            _check(outline, home)
+            found.append(outline)
+            if len(found) > MOST_VARIANTS:
+                raise ExportError("the code takes another form for each size of an open axis: declare that size", home)
+    except Abandon as abandoned:
+        raise ExportError(abandoned.cause.reason, abandoned.cause.where or home) from None
+    if not found:
+        ending: Any = raising[0].captured.ending
+        raise ExportError("this raises or warns for arguments that fit the specs", location_of(ending))
+    return found
+
+
+def _check(outline: Outline, home: Location | None) -> None:
+    graph = outline.captured.graph
+    for node in graph.body.walk():
+        if node.op is CALL:
+            raise ExportError(f"`{node.attrs['name']}` is a call-out to Python", node.location or home)
+        if node.op is EXIT and node.snapshot:
+            _check_exit(node.snapshot.state)
+    _check_exit(outline.captured.ending)
+    check_writes(graph)
+    if outline.change:
+        raise ExportError("this changes an object from outside the function, and a model has no state", outline.change)
+    _check_nothing_is_pinned(outline, home)
+
+
+def _check_exit(exit: object) -> None:
+    if isinstance(exit, Exit) and exit.kind is not ExitKind.SIDE:
+        reason = f"graph break: {exit.cause.reason}" if exit.cause else "graph break"
+        raise ExportError(reason, location_of(exit))
+
+
+def _parts(expression: StringifyExpression) -> Iterator[StringifyExpression]:
+    yield expression
+    for inner in expression.inputs:
+        yield from _parts(inner)
+
+
+def _check_nothing_is_pinned(outline: Outline, home: Location | None) -> None:
+    """A guard on the value of an input means that the graph is right for the stand-in alone."""
+    subject = outline.subject
+    inputs = {
+        tracker: argument.describe(path)
+        for argument, path, _ in subject.declaration.leaves()
+        for tracker in subject.trackers(argument, path)
+    }
+    for guard in outline.captured.guards:
+        if guard.kind in (GuardKind.VALUE, GuardKind.IDENTITY):
+            for part in filter(inputs.__contains__, _parts(guard)):
+                reason = f"the graph depends on the value or the size of `{inputs[part]}`"
+                raise ExportError(f"{reason}: put a value or a size for it in input_spec", home)

@@ -128,7 +128,7 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
         if self.tracker is None:
             return self.made_from
         code: types.CodeType = self.value.__code__
-        if not libraries.module_of(self.value).startswith("sot."):
+        if not (isinstance(self.tracker, ConstTracker) and libraries.module_of(self.value).startswith("sot.")):
             trace.guard(Guard.identity(GetAttrTracker(self.tracker, "__code__"), code))
         return code
 
@@ -210,7 +210,7 @@ class DecoratedVariable(ObjectVariable, FunctionVariable):
 
     def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
         assert self.tracker is not None
-        wrapped = trace.wrap(GetAttrTracker(self.tracker, "__wrapped__"), self.value.__wrapped__)
+        wrapped = trace.wrap(GetAttrTracker(self.tracker, "_inlined"), self.value._inlined)
         return trace.invoke(wrapped, args, kwargs)
 
 

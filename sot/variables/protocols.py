@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sot.ir.errors import WouldRaise
+from sot.ops.windows import spelling_of
 from sot.variables import realized
 from sot.variables.base import Arguments, Keywords, Result, UnionVariable, Variable
 from sot.variables.instances import ObjectVariable
@@ -72,7 +73,7 @@ def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> 
         return _ufunc(trace, function, "__call__", args, kwargs)
     if type(function) is types.BuiltinFunctionType and type(function.__self__) is np.ufunc:
         return _ufunc(trace, function.__self__, function.__name__, args, kwargs)
-    if type(function) is not type(np.sum):
+    if type(function) is not type(np.sum) and not spelling_of(function):
         return None
     relevant = list(_relevant(trace, [*args, *kwargs.values()]))
     owners = [x for x in relevant if _is_instance(x) and trace.class_attribute(x.cls, "__array_function__")]

@@ -1,0 +1,56 @@
+"""Elementwise functions, softmax and dropout."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sot.nn import arguments
+from sot.ops.bodies.coefficients import ERF
+
+APPROXIMATIONS = ("none", "tanh")
+_ERF_SINGLE, _ERF_DOUBLE = ERF[32][::-1], ERF[64][::-1]
+_ROOT_HALF, _TANH_SCALE = math.sqrt(0.5), math.sqrt(2 / math.pi)
+
+
+def relu(input: Any, inplace: bool = False) -> Any:
+    return np.maximum(input, 0, out=input) if inplace else np.maximum(input, 0)
+
+
+def silu(input: Any, inplace: bool = False) -> Any:
+    decay = np.exp(-np.abs(input))  # It cannot overflow.
+    gate = np.where(input < 0, decay, 1) / (1 + decay)
+    return np.multiply(input, gate, out=input) if inplace else input * gate
+
+
+def _upper_tail(size: Any) -> Any:
+    """`1 - erf(size)` for sizes that are not negative, as `exp` of a polynomial. NumPy has no `erf`."""
+    series, limit = (_ERF_DOUBLE, 6) if size.dtype.itemsize > 4 else (_ERF_SINGLE, 4)
+    near = np.minimum(size, limit)
+    total = series[0]
+    for coefficient in series[1:]:
+        total = total * near + coefficient
+    return np.where(size < limit, np.exp(-near * (1 + total)), 0)
+
+
+def gelu(input: Any, approximate: str = "none") -> Any:
+    if arguments.choice("approximate", approximate, APPROXIMATIONS) == "tanh":
+        return 0.5 * input * (1 + np.tanh(_TANH_SCALE * (input + 0.044715 * input * input * input)))
+    tail = 0.5 * _upper_tail(np.abs(input) * _ROOT_HALF)
+    return input * np.where(input < 0, tail, 1 - tail)
+
+
+def softmax(input: Any, dim: int = -1) -> Any:
+    powers = np.exp(input - np.max(input, axis=dim, keepdims=True))
+    return powers / np.sum(powers, axis=dim, keepdims=True)
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    """It draws from NumPy's global generator."""
+    if not training or arguments.probability("p", p) == 0:
+        return input
+    scale = 1 / (1 - p) if p < 1 else 0.0
+    factors = (np.random.random(input.shape) >= p).astype(input.dtype) * scale
+    return np.multiply(input, factors, out=input) if inplace else input * factors

@@ -1,0 +1,177 @@
+"""The base of every layer: its weights and sublayers, its mode, and its hooks."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sot.deferred import Deferred
+from sot.nn import checkpoints
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Buffer:
+    """Assign `Buffer(array)` to a layer's attribute for state that is saved, but is not a parameter."""
+
+    def __init__(self, array: Array | None, persistent: bool = True) -> None:
+        if array is not None and not isinstance(array, np.ndarray):
+            raise TypeError(f"a buffer is a NumPy array or None, not a {type(array).__name__}")
+        self.array, self.persistent = array, persistent
+
+
+class HookHandle:
+    """A hook on a layer, until `remove()` or the end of a `with` block."""
+
+    def __init__(self, layer: Layer, hook: Callable[..., Any]) -> None:
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, and a {type(hook).__name__} is not")
+        self.layer, self.hook = layer, hook
+
+    def remove(self) -> None:
+        layer = self.layer
+        layer._pre_hooks = tuple([handle for handle in layer._pre_hooks if handle is not self])
+        layer._post_hooks = tuple([handle for handle in layer._post_hooks if handle is not self])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+class Layer:
+    """Subclass it and define `forward`.
+
+    An attribute that holds a layer is a sublayer. One that holds an array is a parameter, unless it was assigned
+    as a `Buffer`, or its name starts with an underscore. Both are read back as they are.
+    """
+
+    # An instance replaces these and never changes them, so they work before, or without, `__init__`.
+    training = True
+    _pre_hooks: tuple[HookHandle, ...] = ()
+    _post_hooks: tuple[HookHandle, ...] = ()
+    _buffers: Mapping[str, bool] = {}  # Whether each is saved.
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define forward()")
+
+    def __call__(self, /, *inputs: Any, **options: Any) -> Any:
+        for value in (*inputs, *options.values()):
+            if isinstance(value, Deferred):
+                return value.defer(self, inputs, options, self._run)
+        return self._run(*inputs, **options)
+
+    def _run(self, /, *inputs: Any, **options: Any) -> Any:
+        for handle in self._pre_hooks:
+            replaced = handle.hook(self, inputs)
+            if replaced is not None:
+                inputs = replaced if isinstance(replaced, tuple) else (replaced,)
+        output = self.forward(*inputs, **options)
+        for handle in self._post_hooks:
+            replaced = handle.hook(self, inputs, output)
+            if replaced is not None:
+                output = replaced
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[[Any, tuple[Any, ...]], Any]) -> HookHandle:
+        """`hook(layer, inputs)` runs before `forward`. A result other than None replaces the inputs."""
+        handle = HookHandle(self, hook)
+        self._pre_hooks = (*self._pre_hooks, handle)
+        return handle
+
+    def register_forward_post_hook(self, hook: Callable[[Any, tuple[Any, ...], Any], Any]) -> HookHandle:
+        """`hook(layer, inputs, output)` runs after `forward`. A result other than None replaces the output."""
+        handle = HookHandle(self, hook)
+        self._post_hooks = (*self._post_hooks, handle)
+        return handle
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Buffer):
+            object.__setattr__(self, "_buffers", {**self._buffers, name: value.persistent})
+            value = value.array
+        object.__setattr__(self, name, value)
+
+    def register_buffer(self, name: str, array: Array | None, persistent: bool = True) -> None:
+        setattr(self, name, Buffer(array, persistent))
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode of this layer and all below it."""
+        if not isinstance(mode, bool):
+            raise TypeError(f"the mode is True or False, not a {type(mode).__name__}")
+        self.training = mode
+        for _, child in self.named_children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
+        for name, value in self.__dict__.items():
+            if isinstance(value, Layer):
+                yield name, value
+
+    def named_layers(self, prefix: str = "") -> Iterator[tuple[str, Layer]]:
+        """This layer and all below it. One that is shared comes under each of its names."""
+        yield prefix, self
+        for name, child in self.named_children():
+            yield from child.named_layers(_joined(prefix, name))
+
+    def _arrays(self) -> Iterator[tuple[str, Layer, str, Array]]:
+        """Each parameter and buffer: its key, its layer, its name there, and the array."""
+        for prefix, layer in self.named_layers():
+            for name, value in layer.__dict__.items():
+                if isinstance(value, np.ndarray) and (name in layer._buffers or not name.startswith("_")):
+                    yield _joined(prefix, name), layer, name, value
+
+    def named_parameters(self) -> Iterator[tuple[str, Array]]:
+        """An array that is shared comes once, under its first name."""
+        return _distinct((key, array) for key, layer, name, array in self._arrays() if name not in layer._buffers)
+
+    def named_buffers(self) -> Iterator[tuple[str, Array]]:
+        return _distinct((key, array) for key, layer, name, array in self._arrays() if name in layer._buffers)
+
+    def parameters(self) -> Iterator[Array]:
+        return (array for _, array in self.named_parameters())
+
+    def state_dict(self) -> dict[str, Array]:
+        """The parameters and the saved buffers themselves, not copies, by their dotted names."""
+        return {key: array for key, layer, name, array in self._arrays() if layer._buffers.get(name, True)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> checkpoints.Unmatched:
+        """Copy a checkpoint into the weights, which keep their dtypes. If it does not fit, nothing changes.
+
+        Unless `strict`, missing and unexpected keys are returned and not refused.
+        """
+        return checkpoints.load(type(self).__name__, self.state_dict(), state_dict, strict)
+
+    def extra_repr(self) -> str:
+        """What the layer's `repr` shows of its settings."""
+        simple = bool | int | float | str | tuple
+        settings = [(name, x) for name, x in self.__dict__.items() if name != "training" and not name.startswith("_")]
+        return ", ".join(f"{name}={value!r}" for name, value in settings if isinstance(value, simple))
+
+    def __repr__(self) -> str:
+        settings = self.extra_repr()
+        children = [f"({name}): {child!r}" for name, child in self.named_children()]
+        if not children:
+            return f"{type(self).__name__}({settings})"
+        body = textwrap.indent("\n".join([settings, *children] if settings else children), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _distinct(named: Iterable[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
+    seen = set()
+    for key, array in named:
+        if id(array) not in seen:
+            seen.add(id(array))
+            yield key, array

@@ -1,0 +1,98 @@
+"""Layers, and the questions that `sot.nn` and `sot.compat` ask of a trace.
+
+A layer is guarded by its class, its `training` flag and whatever its call reads, never by its identity, so one
+translation serves every model of the same structure. Its weights are the graph's inputs.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from guards import Guard, Tracker
+from sot.compat.callers import called_by_sot, is_own_name
+from sot.nn.containers import Container
+from sot.nn.layer import Layer
+from sot.nn.weights import new_weight
+from sot.variables import attributes, factory
+from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
+from sot.variables.dispatcher import handles
+from sot.variables.instances import ObjectVariable
+from sot.variables.mappings import DictVariable
+from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables.values import FALSE, TRUE, ArrayVariable
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+
+class LayerVariable(ObjectVariable):
+    """A layer from outside the trace. One that is made inside is an ordinary new object, rebuilt if it escapes."""
+
+    def attribute(self, trace: Trace, name: str) -> Variable:
+        return trace.force(attributes.get(trace, self, name))
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        trace.truth(self.attribute(trace, "training"))
+        return self.run(trace, args, kwargs)
+
+    def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        return trace.call_special(self, "__call__", args, kwargs)
+
+
+class UserDefinedLayerVariable(LayerVariable):
+    """It is inlined through `__call__`."""
+
+
+class BuiltinLayerVariable(LayerVariable):
+    """One of ours. On arrays and with no hooks, a call is just the operations of its `forward`."""
+
+    def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        caller = trace.class_attribute(self.cls, "__call__")
+        is_bare = caller is not None and getattr(caller, "value", None) is _CALL and not kwargs
+        if not is_bare or not all(isinstance(trace.resolve(arg), ArrayVariable) for arg in args):
+            return super().run(trace, args, kwargs)
+        assert caller is not None and caller.tracker is not None
+        trace.guard(Guard.identity(caller.tracker, _CALL))
+        if any(trace.unpack(self.attribute(trace, hooks)) for hooks in ("_pre_hooks", "_post_hooks")):
+            return super().run(trace, args, kwargs)
+        return trace.invoke(self.attribute(trace, "forward"), args, kwargs)
+
+
+class ContainerLayerVariable(BuiltinLayerVariable):
+    """A `Sequential` or a `LayerList`. Its length and the class of each member are guarded when it is called."""
+
+    def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        for member in trace.unpack(self.attribute(trace, "_members")):
+            trace.class_of(member)
+        return super().run(trace, args, kwargs)
+
+
+_CALL = Layer.__call__
+
+
+@factory.FACTORY.rule(before=factory.mutables)
+def layers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+    cls = type(value)
+    if not type.__subclasscheck__(Layer, cls) or issubclass(cls, dict | list | set):
+        return None
+    if not is_own_name(vars(cls).get("__module__")):
+        return factory._object(trace, tracker, value, UserDefinedLayerVariable)
+    kind = ContainerLayerVariable if issubclass(cls, Container) else BuiltinLayerVariable
+    return factory._object(trace, tracker, value, kind)
+
+
+@handles(new_weight)
+def make_weights(trace: Trace, /, *args: Variable, **kwargs: Variable) -> Variable:
+    reason = "a layer with weights is created here, and gets new weights on every call"
+    raise GraphBreak(BreakKind.UNSUPPORTED, reason, "create the layer once, outside the translated function")
+
+
+@handles(called_by_sot)
+def simulated_caller(trace: Trace) -> Variable:
+    try:
+        namespace = trace.resolve(trace.caller_globals(1))
+    except GraphBreak:  # The dispatcher is itself the translated function, which only outside code asks for.
+        return FALSE
+    name = namespace.get(trace, "__name__") if isinstance(namespace, DictVariable) else MISSING
+    is_named = name is not MISSING and trace.class_of(name) is str
+    return TRUE if is_named and is_own_name(trace.constant(name, "the caller's module")) else FALSE

@@ -13,7 +13,7 @@ def _place_of(name: str) -> str | None:
         module = sys.modules[name]
         return getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), repr(module))
     spec = importlib.util.find_spec(name)
-    return spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    return None if spec is None else spec.origin or next(iter(spec.submodule_search_locations or ()), None)
 
 
 def _check(name: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import importlib
 import os
 import sys
 import threading
@@ -40,6 +41,11 @@ class _State:
     has_worker = False
     exiting_thread: int | None = None
     usual_interval: float | None = None
+
+
+def prepare() -> None:
+    """Import now what tracing needs. That takes longer than most traces, and would stall the first call."""
+    importlib.import_module("opcodes.blocks")
 
 
 def submit(job: Job) -> None:

@@ -40,7 +40,7 @@ class Verified:
             with tapes.playing(tape):
                 results = whole.oracle(*inputs)
         except SideExit as leaving:
-            if leaving.outcome is Outcome.RAISED and not isinstance(leaving.payload, Exception):
+            if _is_interrupted(leaving):
                 raise  # Ctrl-C does not wait for a second run.
             whole.see_ending(tape, inputs, leaving)
             self._check(before, tape, time.thread_time() - started)
@@ -58,6 +58,10 @@ class Verified:
             expected = stepwise.rerun(stepwise.oracle, inputs, Tape(real.answers))
             first = stepwise.compare(inputs, expected or [], real.answers, seconds) or difference
             raise VerificationError(_message(first, difference, self._whole.last_line))
+
+
+def _is_interrupted(leaving: SideExit) -> bool:
+    return leaving.outcome is Outcome.RAISED and not isinstance(leaving.payload, Exception)
 
 
 def _message(first: Difference, outcome: Difference, last_line: Location | None) -> str:
@@ -113,8 +117,9 @@ class _Check:
             with tapes.playing(tape):
                 ending = run(*inputs)
         except SideExit as leaving:
-            if leaving.outcome is Outcome.RAISED and not isinstance(leaving.payload, Exception):
-                raise leaving.payload from None
+            if _is_interrupted(leaving):
+                interruption: BaseException = leaving.payload
+                raise interruption from None
             ending = leaving.with_traceback(None)
         except MemoryError:
             raise

@@ -78,8 +78,9 @@ def _safe_divisor(s: Scope, x: Tensor) -> Tensor:
 def _fmod(s: Scope, a: Tensor, b: Tensor) -> Tensor:
     if _is_float(a):
         return s.op("Mod", a, b, fmod=1)
-    b = _safe_divisor(s, b)
-    return s.op("Sub", a, s.op("Mul", s.op("Div", a, b), b))
+    rest = remainder(s, a, b)
+    differs = s.op("And", s.op("Xor", s.test("Less", a, 0), s.test("Less", b, 0)), s.cast(rest, BOOL))
+    return s.where(differs, s.op("Sub", rest, b), rest)
 
 
 def _rounds_down(s: Scope, rest: Tensor, b: Tensor) -> Tensor:
@@ -89,6 +90,8 @@ def _rounds_down(s: Scope, rest: Tensor, b: Tensor) -> Tensor:
 
 
 def remainder(s: Scope, a: Tensor, b: Tensor) -> Tensor:
+    if not _is_float(a):
+        return s.op("Mod", a, _safe_divisor(s, b))
     rest = _fmod(s, a, b)
     return s.where(_rounds_down(s, rest, b), s.op("Add", rest, b), rest)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,9 @@ class _Model:
         names = [self.names.fresh(name, bare=True) for name, _, _ in _signature(self.variants[0])]
         if not names:
             raise NoEquivalent("a function that returns no array and no number")
-        groups: dict[int, list[Outline]] = {}
+        groups: dict[Hashable, list[Outline]] = {}
         for variant in self.variants:  # Most differ only in what is a view and what is a copy, which ONNX does not say.
-            form = self._arm(self.scope, variant).form if len(self.variants) > 1 else 0
+            form = self._form(variant) if len(self.variants) > 1 else 0
             groups.setdefault(form, []).append(variant)
         outputs = self._choose(self.scope, list(groups.values()))
         shapes = [self._output_shape(n, name) for n, name in enumerate(names)]
@@ -126,9 +126,17 @@ class _Model:
         shapes = [[None] * ndim for _, _, ndim in _signature(self.variants[0])]
         return scope.finish("variant", list(zip(outputs, shapes, strict=True)))
 
-    def _arm(self, outer: Scope, variant: Outline) -> Subgraph:
-        scope = Scope(self.names, outer)
-        return self._finished(scope, self._outputs(scope, variant))
+    def _form(self, variant: Outline) -> Hashable:
+        scope = Scope(self.names, self.scope)
+        return tuple(x.form for x in self._outputs(scope, variant)), scope.checked_subgraphs()
+
+    def _shared_outputs(self, scope: Scope, group: list[Outline]) -> list[Tensor]:
+        """The variants of a group compute the same, but each brings its own checks."""
+        for variant in group:
+            scope.premise = self._applies(scope, variant) if len(group) > 1 else None
+            outputs = self._outputs(scope, variant)
+        scope.premise = None
+        return outputs
 
     def _applies(self, scope: Scope, variant: Outline) -> Tensor:
         """Whether the sizes are those that the variant was traced for."""
@@ -152,8 +160,9 @@ class _Model:
         if not rest:
             if all(each.captured.graph.facts for each in first):
                 scope.check(applies, "sizes that the function accepts")
-            return self._outputs(scope, first[0])
-        then, inner = self._arm(scope, first[0]), Scope(self.names, scope)
+            return self._shared_outputs(scope, first)
+        arm, inner = Scope(self.names, scope), Scope(self.names, scope)
+        then = self._finished(arm, self._shared_outputs(arm, first))
         other = self._finished(inner, self._choose(inner, rest))
         dtypes = [dtype for _, dtype, _ in _signature(first[0])]
         return scope.node("If", [applies], dtypes, then_branch=then, else_branch=other)

@@ -92,6 +92,7 @@ class Scope:
     def __init__(self, names: Names, outer: Scope | None = None) -> None:
         self.names = names
         self.depth: int = outer.depth + 1 if outer else 0
+        self.premise: Tensor | None = None  # Checks apply only where this holds.
         self._made: dict[int, list[Tensor]] = dict(outer._made) if outer else {}
         self._steps: list[_Step] = []
         self._inputs: list[Any] = []
@@ -151,8 +152,13 @@ class Scope:
 
     def check(self, condition: Tensor, what: str) -> None:
         """ONNX has no assertion, so read past the end of a vector where the condition fails."""
+        if self.premise is not None:
+            condition = self.op("Or", self.op("Not", self.premise), condition)
         index = self.cast(self.op("Not", condition), INT64)
         self.node("Gather", [self.constant([0], INT64), index], [INT64], f"requires {what}")
+
+    def checked_subgraphs(self) -> frozenset[int]:
+        return frozenset(step.form for step in self._steps if step.is_check and step.proto.op_type != "Gather")
 
     def finish(
         self, name: str, outputs: Sequence[tuple[Tensor, Sequence[Any]]], names: Sequence[str] | None = None

@@ -150,7 +150,7 @@ class Variable(Deferred):
         self._no_value("np.asarray", "to index an array by it, write sot.static.constant(array)[index]")
 
     def __index__(self) -> NoReturn:
-        self._no_value("code that needs an int", "to make an array of that size, pass like=, as in np.zeros(n, like=x)")
+        self._no_value("code that needs an int", "write np.zeros_like(x, shape=...) or np.arange(n, like=x)")
 
     def __float__(self) -> NoReturn:
         self._no_value("float()", "use NumPy's functions in place of `math`")

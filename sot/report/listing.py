@@ -109,6 +109,10 @@ def _marks(journal: Journal, untraced: CodeType | None) -> dict[Position, Mark]:
         for line in _lines_from(program, pc) - _heading(program):
             if (program.code.co_filename, line) not in compiled:
                 add(program.code.co_filename, line, Mark.PLAIN)
+    for program in {program for each in captures for program in each.lines} if journal.side_exits else ():
+        handling = (each.line for pc, each in enumerate(program.instructions) if not program.resumable(pc))
+        for line in set(handling) - _heading(program):
+            marks.setdefault((program.code.co_filename, line), Mark.PLAIN)
     for event in journal.breaks:
         if not event.is_fallback:
             add(event.filename, event.lineno, Mark.BREAK)

@@ -13,6 +13,7 @@ from sot.ir.types import ArrayType, ObjectType
 from sot.ops.primitives import CALL, EMPTY, LOAD, STORE
 from sot.passes.graphs import base_of
 from sot.passes.lowered import CONSTANT, KERNEL, PARALLEL, PRODUCT
+from sot.variables.libraries import is_users
 
 STOPWATCH = "sot.stopwatch"  # The name of the calls that profiling adds.
 _MOST_NAMES = 8
@@ -48,7 +49,9 @@ class Step:
 
     @property
     def locations(self) -> list[Location]:
-        return list(dict.fromkeys(where for step in self.walk() for _, where in step.operations if where))
+        """Those in the user's code."""
+        found = (where for step in self.walk() for _, where in step.operations if where)
+        return list(dict.fromkeys(where for where in found if is_users(where.namespace)))
 
     @property
     def summary(self) -> str:

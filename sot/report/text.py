@@ -22,7 +22,7 @@ def as_text(findings: Findings) -> str:
     kernels = Counter(kernel for captured in findings.captures for kernel in _kernels(captured))
     lines += _section("Breaks", [line for each in findings.breaks for line in str(each).split("\n")])
     lines += _section("Notes", findings.notes)
-    lines += _section("Retranslations", findings.retranslations)
+    lines += _section("Retranslations", _first_few(findings.retranslations, "the report's `notes`"))
     fused = [text if count == 1 else f"{text} ({count} such kernels)" for text, count in kernels.items()]
     lines += _section("Fused kernels", _first_few(fused, "the page that `to_html` writes"))
     lines += _section("Guards", _first_few(findings.guards, "the report's `guards`"))
@@ -39,8 +39,9 @@ def _source(listing: Listing) -> Iterator[str]:
 def _kernels(captured: Captured) -> Iterator[str]:
     if captured.native is not None:
         for step in (step for outer in steps_of(captured.native.graph) for step in outer.walk()):
-            if step.kind is StepKind.KERNEL and len(step.operations) > 1 and step.locations:
-                yield f"{PurePath(step.locations[-1].filename).name}, {spell_lines(step.locations)}: {step.summary}"
+            if step.kind is StepKind.KERNEL and len(step.operations) > 1:
+                at = step.locations
+                yield f"{PurePath(at[-1].filename).name}, {spell_lines(at)}: {step.summary}" if at else step.summary
 
 
 def _first_few(entries: Sequence[str], where: str) -> list[str]:

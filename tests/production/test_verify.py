@@ -122,6 +122,15 @@ def test_a_small_error_is_not_taken_for_rounding():
         verified(chain, backend=backend)(np.linspace(0, 1, 64, dtype=np.float32).reshape(8, 8))
 
 
+def test_a_huge_element_does_not_hide_a_wrong_small_one(miscompile):
+    def masked(x, mask):
+        return np.tanh(x) - 0.25 + mask
+
+    miscompile(np.subtract, np.add)
+    with pytest.raises(VerificationError):
+        verified(masked)(np.ones(2, np.float32), np.array([0, -1e10], np.float32))
+
+
 def cancels(x):
     return (x - x.mean()).sum()
 

@@ -55,6 +55,19 @@ def test_each_line_is_marked():
     ]
 
 
+def test_a_handler_that_a_side_exit_reaches_is_plain():
+    def lookup(x, index):
+        try:
+            return x[index[0]] * x
+        except IndexError:
+            x = -x
+        return x + 1
+
+    report = sot.explain(lookup, np.ones(2), np.array([5]))
+    assert [marks(report)[text] for text in ("return x[index[0]] * x", "x = -x")] == ["native", "plain"]
+    assert "left its graph 1 time" in report.notes[0]
+
+
 class Scaler:
     def __call__(self, x):
         def twice(v):

@@ -13,7 +13,7 @@ import numpy as np
 from sot.ir.graph import Location
 from sot.runtime.verifying.tapes import Sight
 
-_PLAINLY_ROUNDING = 16  # In units in the last place of the largest element.
+_PLAINLY_ROUNDING = 16  # Units in the last place.
 _MARGIN = 8  # Over the spread of the rounding trials.
 _NOTHING = Sight("the path taken", None, "nothing more")
 
@@ -22,6 +22,7 @@ _NOTHING = Sight("the path taken", None, "nothing more")
 class Difference:
     expected: Sight
     found: Sight
+    ulps: int  # How far an element may be off without being counted.
 
     @property
     def where(self) -> Location | None:
@@ -32,7 +33,7 @@ class Difference:
         if _form(self.expected) != _form(self.found):
             expected, found = _described(expected), _described(found)
         elif isinstance(expected, np.ndarray) and expected.ndim:
-            gaps = _gaps(expected, found)
+            gaps = _gaps_beyond(expected, found, self.ulps)
             index = np.unravel_index(np.argmax(gaps), gaps.shape)
             at = f" at {list(map(int, index))} ({np.count_nonzero(gaps)} of {gaps.size} elements differ)"
             expected, found = expected[index], found[index]
@@ -61,30 +62,31 @@ def _gaps(expected: Any, found: Any) -> Any:
     return np.where(is_same, 0, np.where(np.isnan(gaps), math.inf, gaps))
 
 
-def _distance(expected: Sight, found: Sight) -> float:
+def _distance(expected: Sight, found: Sight, ulps: int) -> float:
+    """The widest gap, leaving out those in an element's last places, so that a huge element hides no small one."""
     if _form(expected) != _form(found):
         return math.inf
     if isinstance(expected.value, str) or np.array_equal(expected.value, found.value):
         return 0.0
-    return float(np.max(_gaps(expected.value, found.value)))
+    return float(np.max(_gaps_beyond(expected.value, found.value, ulps)))
 
 
-def _last_places(value: Any) -> float:
-    array = np.asarray(value)
+def _gaps_beyond(expected: Any, found: Any, ulps: int) -> Any:
+    gaps, array = _gaps(expected, found), np.asarray(expected)
     if array.dtype.kind not in "fc":
-        return 0.0
-    return float(np.finfo(array.dtype).eps) * float(np.max(abs(array), where=np.isfinite(array), initial=0))
+        return gaps
+    return np.where(np.isfinite(gaps) & (gaps <= ulps * np.finfo(array.dtype).eps * abs(array)), 0, gaps)
 
 
 def first_difference(
     expected: Sequence[Sight], found: Sequence[Sight], trials: Iterable[Sequence[Sight]] | None
 ) -> Difference | None:
     """The first that rounding does not explain. `trials` are rounding trials, or None where all must be exact."""
+    ulps = 0 if trials is None else _PLAINLY_ROUNDING
     suspects: dict[int, tuple[float, Difference]] = {}
     for position, (ours, theirs) in enumerate(itertools.zip_longest(expected, found, fillvalue=_NOTHING)):
-        distance = _distance(ours, theirs)
-        if distance and (trials is None or distance > _PLAINLY_ROUNDING * _last_places(ours.value)):
-            suspects[position] = distance, Difference(ours, theirs)
+        if distance := _distance(ours, theirs, ulps):
+            suspects[position] = distance, Difference(ours, theirs, ulps)
         if _form(ours) != _form(theirs):  # What follows does not line up.
             break
     for trial in trials if trials is not None and suspects else ():
@@ -94,7 +96,10 @@ def first_difference(
             position: (distance, difference)
             for position, (distance, difference) in suspects.items()
             if position < parting
-            and (position >= len(trial) or distance > _MARGIN * _distance(difference.expected, trial[position]))
+            and (
+                position >= len(expected)
+                or distance > _MARGIN * _distance(expected[position], trial[position], ulps // 2)
+            )
         }
         if not suspects:
             break

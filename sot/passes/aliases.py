@@ -29,8 +29,8 @@ def is_barrier(node: Node) -> bool:
 
 
 def exposed_by(node: Node) -> list[Value]:
-    """The arrays whose identity the node keeps, tests or passes on."""
-    if node.op is SAME or _may_keep_operands(node):
+    """The arrays whose identity the node keeps, tests or passes on, or that Python writes."""
+    if node.op is SAME or (node.op is CALL and node.has_effect):
         return arrays_of(node.operands)
     if node.regions:
         return arrays_of([*node.operands, *(each for region in node.regions for each in region.results or ())])

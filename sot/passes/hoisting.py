@@ -14,10 +14,9 @@ from sot.ir.graph import (
     as_operand,
     replace_in_size,
     type_of,
-    values_in,
     values_in_type,
 )
-from sot.ir.sizes import Condition, Expr, at_least, equal
+from sot.ir.sizes import Expr, at_least, equal
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.primitives import CALL, CAST, IOTA, SAME
 from sot.passes.aliases import Aliases, Writes
@@ -100,7 +99,7 @@ def _remember_calls(loop: Node, invariant: list[Node], writes: Writes, aliases: 
 def _invariants(body: Region, writes: Writes, aliases: Aliases) -> list[Node]:
     varying, found = set(body.params), []
     for node in body.nodes:
-        if _may_protect(node, varying):
+        if _may_protect(node):
             break
         is_invariant = _can_move(node, aliases) and varying.isdisjoint(node.uses())
         if is_invariant and (is_view(node) or not aliases.clobbers(writes, node.operands)):
@@ -110,10 +109,8 @@ def _invariants(body: Region, writes: Writes, aliases: Aliases) -> list[Node]:
     return found
 
 
-def _may_protect(node: Node, varying: set[Value]) -> bool:
-    """Whether later nodes may rely on it to leave first: an index that they share, or the user's own test."""
-    if node.op is CHECK:
-        return not isinstance(node.operands[0], Condition) or varying.isdisjoint(values_in(node.operands[0]))
+def _may_protect(node: Node) -> bool:
+    """Whether later nodes may rely on it to leave first. Even a check on the trip can vouch for a fixed index."""
     return any(inner.op in (EXIT, CHECK) for inner in within(node))
 
 

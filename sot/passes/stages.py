@@ -153,7 +153,7 @@ class _Stage:
     def rotated(self, node: Node, index: Index) -> int:
         array, start = node.operands
         axis = node.attrs["axis"]
-        position = self.add("index", _INT64, detail=index[axis] + start)  # type: ignore[operator]
+        position = self.add("index", _INT64, detail=index[axis] + start)
         wrapped = self.add("wrapped", _INT64, position, self.scalar(shape_of(array)[axis], _INT64))
         ref = element(array, (*index[:axis], 0, *index[axis + 1 :]), (axis,))
         return self.add("read", dtype_of(array), wrapped, detail=ref)

@@ -1,7 +1,7 @@
 """Complex arithmetic and functions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -185,7 +185,7 @@ def lane_power(z: Value, exponent: Value) -> Value:
 
     is_real = exponent.imag.eq(0)
     lanes.signal("invalid", is_real & is_nan(n))
-    cases = [
+    cases: list[tuple[Value, Callable[[], Value]]] = [
         (~truth(exponent), lambda: z.like(1)),
         (~truth(z), of_zero),
         *((is_real & n.eq(count), partial(short_power, z, count)) for count in (1, 2, 3)),

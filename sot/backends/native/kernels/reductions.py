@@ -95,7 +95,7 @@ class Accumulator:
 
     def current(self) -> State:
         states = [self.halved(self.get(count), self.lanes.count) for count in self.slots]
-        return states[0] if len(states) == 1 else self.combined(*states)
+        return states[0] if len(states) == 1 else self.combined(states[0], states[1])
 
     def level(self, depth: Expr) -> Expr:
         return self.levels + depth * (self.dtypes[0].itemsize * self.lanes.count)

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ for _type in TOWER:
     rule(operator.truth, _type, result=bool)(truth)
     rule(operator.not_, _type, result=bool)(lambda x: ~truth(x))
 
+_function: Any
 for _type in (bool, int):
     for _function in (operator.and_, operator.or_, operator.xor):
         rule(_function, _type, _type, result=_type)(_function)

@@ -160,6 +160,9 @@ def _notes(row: Row, mode: str) -> Iterator[str]:
     if "over_products" in row:
         products = duration(row["seconds"]["products"])
         yield f"{name}: its matrix products alone take {products}; captured takes {row['over_products']:.2f}x that"
+    if "over_torch_eager" in row:
+        theirs = duration(row["seconds"]["torch eager"])
+        yield f"{name}: PyTorch eager takes {theirs}; captured takes {row['over_torch_eager']:.2f}x that"
     if "break_cost" in row and row["breaks"] and not row["fallbacks"]:
         yield (
             f"{name}: one warm break costs {row['break_cost'] * 1e6:.2f} µs "

@@ -3,25 +3,31 @@
 from sot import _shadowing  # noqa: F401
 
 # isort: split
-from sot import compat, nn, psdb
+from sot import annotations, compat, nn, psdb, static
 from sot.compat.routing import disable_compat, enable_compat
 from sot.conventions import equal, max, median, min, nanmedian, slogdet, sort, split, unique
+from sot.export import ExportError, export_onnx
 from sot.ops.api import register_op
 from sot.report.events import BreakGraphError, VerificationError
 from sot.runtime.api import disable, explain, reset, stats, symbolic_translate
+from sot.specs import InputSpec
 from sot.variables import layers as _layer_variables  # noqa: F401  # Importing it teaches the tracer about layers.
 from sot.wrapper import TensorWrapper
 
 __all__ = [
     "BreakGraphError",
+    "ExportError",
+    "InputSpec",
     "TensorWrapper",
     "VerificationError",
+    "annotations",
     "compat",
     "disable",
     "disable_compat",
     "enable_compat",
     "equal",
     "explain",
+    "export_onnx",
     "max",
     "median",
     "min",
@@ -33,6 +39,7 @@ __all__ = [
     "slogdet",
     "sort",
     "split",
+    "static",
     "stats",
     "symbolic_translate",
     "unique",

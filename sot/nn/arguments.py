@@ -10,12 +10,18 @@ import numpy as np
 PairLike: TypeAlias = int | Sequence[int]
 
 
+def setting(value: int) -> int:
+    """The value. A trace makes a constant of it, because it is part of a model's structure."""
+    return value
+
+
 def count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
+    number = setting(int(value))
+    if number < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)
+    return number
 
 
 def both(name: str, value: Any) -> tuple[Any, Any]:

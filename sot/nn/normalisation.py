@@ -39,7 +39,7 @@ class BatchNorm2d(Layer):
         self.num_batches_tracked = Buffer(np.zeros((), np.int64) if track_running_stats else None)
 
     def forward(self, input: Any) -> Any:
-        if input.ndim != 4 or input.shape[1] != self.num_features:
+        if input.ndim != 4 or arguments.setting(input.shape[1]) != arguments.setting(self.num_features):
             raise ValueError(f"BatchNorm2d needs (batch, {self.num_features}, height, width), not {input.shape}")
         mean, variance = self.running_mean, self.running_var
         if not self.training and mean is not None:

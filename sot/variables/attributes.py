@@ -117,6 +117,8 @@ def _get_special(trace: Trace, owner: Variable, name: str) -> Result | None:
     if bridge.is_numpy(owner):
         if bridge.has_method(trace, owner, name):
             return TensorFunctionVariable([owner], name)
+        if owner.cls is np.ndarray and name in ("__array_ufunc__", "__array_function__"):
+            return MethodVariable(trace.known(vars(np.ndarray)[name]), owner)
         if (
             not hasattr(owner.cls, name)
             and issubclass(owner.cls, np.ndarray | np.generic)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from guards import Guard, Tracker
 from sot.compat.callers import called_by_sot, is_own_name
+from sot.nn.arguments import setting
 from sot.nn.containers import Container
 from sot.nn.layer import Layer
 from sot.nn.weights import new_weight
@@ -19,7 +20,7 @@ from sot.variables.dispatcher import handles
 from sot.variables.instances import ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.signals import BreakKind, GraphBreak
-from sot.variables.values import FALSE, TRUE, ArrayVariable
+from sot.variables.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -79,6 +80,13 @@ def layers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
         return factory._object(trace, tracker, value, UserDefinedLayerVariable)
     kind = ContainerLayerVariable if issubclass(cls, Container) else BuiltinLayerVariable
     return factory._object(trace, tracker, value, kind)
+
+
+@handles(setting)
+def constant_setting(trace: Trace, value: Variable, /) -> Variable:
+    value = trace.resolve(value)
+    is_known = isinstance(value, SymbolicScalarVariable) and trace.builder.hint(value.operand) is not None
+    return trace.literal(trace.constant(value, "a layer's setting")) if is_known else value
 
 
 @handles(new_weight)

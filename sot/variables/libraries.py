@@ -17,7 +17,14 @@ _OPAQUE_PACKAGES = frozenset(
 _TRACED_STANDARD_MODULES = frozenset(
     {"collections", "_collections_abc", "contextlib", "copy", "dataclasses", "enum", "functools", "types", "colorsys"}
 )
-_TRACED_OWN_MODULES = ("sot.variables.polyfills", "sot.nn", "sot.compat", "sot.wrapper", "sot.conventions", "sot.checks")
+_TRACED_OWN_MODULES = (
+    "sot.variables.polyfills",
+    "sot.nn",
+    "sot.compat",
+    "sot.wrapper",
+    "sot.conventions",
+    "sot.checks",
+)
 _STANDARD_FOLDER = (getattr(weakref, "__file__", None) or "").rpartition("weakref")[0]
 
 _disabled: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -50,7 +57,7 @@ def library_of(function: FunctionType) -> str | None:
     if package == "sot":
         return None if module.startswith(_TRACED_OWN_MODULES) else package
     if package in _OPAQUE_PACKAGES:
-        return package
+        return None if module == "numpy.lib.mixins" else package  # Those are the operators of users' array classes.
     if package in sys.stdlib_module_names and module not in _TRACED_STANDARD_MODULES:
         filename = function.__code__.co_filename  # A user's own `random.py` or `test` is not the library's.
         return package if filename.startswith((_STANDARD_FOLDER, "<frozen")) else None

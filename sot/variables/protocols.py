@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import types
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +12,12 @@ import numpy as np
 from sot.ir.errors import WouldRaise
 from sot.ops.windows import spelling_of
 from sot.variables import realized
-from sot.variables.base import Arguments, Keywords, Result, UnionVariable, Variable
+from sot.variables.base import Arguments, Keywords, Mutable, Result, UnionVariable, Variable
 from sot.variables.instances import ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import Items, ListVariable, TupleVariable
 from sot.variables.signals import unsupported
-from sot.variables.values import ArrayVariable, ConstantVariable, is_none
+from sot.variables.values import ArrayVariable, is_none
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -29,6 +29,8 @@ _UFUNC_NAMES = {
     **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"},
 }
 OPERATOR_UFUNCS = {getattr(operator, f"__{name}__"): getattr(np, ufunc) for name, ufunc in _UFUNC_NAMES.items()}
+OPERATOR_UFUNCS[divmod] = np.divmod
+_NESTING = 4  # How deep in lists and tuples to look for an override.
 
 
 def _is_instance(variable: Variable) -> bool:
@@ -40,16 +42,6 @@ def ufunc_override(trace: Trace, variable: Variable) -> Variable | None:
     return trace.class_attribute(variable.cls, "__array_ufunc__") if _is_instance(variable) else None
 
 
-def _in_order(candidates: list[Variable]) -> list[Variable]:
-    """One of each class: subclasses before their bases, and otherwise from left to right."""
-    ordered: list[Variable] = []
-    for candidate in candidates:
-        if not any(candidate.cls is other.cls for other in ordered):
-            bases = (n for n, other in enumerate(ordered) if other.cls in candidate.cls.__mro__)
-            ordered.insert(next(bases, len(ordered)), candidate)
-    return ordered
-
-
 def is_not_implemented(trace: Trace, result: Variable) -> bool:
     result = trace.narrow(result)
     if isinstance(result, UnionVariable):
@@ -59,80 +51,105 @@ def is_not_implemented(trace: Trace, result: Variable) -> bool:
     return trace.class_of(result) is types.NotImplementedType
 
 
-def _first_answer(trace: Trace, name: str, owners: list[Variable], args: Arguments, kwargs: Keywords) -> Variable:
-    for owner in _in_order(owners):
-        result = trace.force(trace.call_special(owner, name, args, kwargs))
-        if not is_not_implemented(trace, result):
-            return result
-    raise WouldRaise
-
-
 def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result | None:
     """The call as NumPy hands it to an argument's class, if any asks for it."""
-    if type(function) is np.ufunc:
-        return _ufunc(trace, function, "__call__", args, kwargs)
-    if type(function) is types.BuiltinFunctionType and type(function.__self__) is np.ufunc:
-        return _ufunc(trace, function.__self__, function.__name__, args, kwargs)
-    if type(function) is not type(np.sum) and not spelling_of(function):
+    if type(function) is np.ufunc or (
+        type(function) is types.BuiltinFunctionType and type(function.__self__) is np.ufunc
+    ):
+        hook = "__array_ufunc__"
+    elif type(function) is type(np.sum) or spelling_of(function):
+        hook = "__array_function__"
+    else:
         return None
-    relevant = list(_relevant(trace, [*args, *kwargs.values()]))
-    owners = [x for x in relevant if _is_instance(x) and trace.class_attribute(x.cls, "__array_function__")]
-    if not owners:
+    if not any(_has_override(trace, hook, each) for each in (*args, *kwargs.values())):
         return None
-    # Which arguments count differs by function. The first always does, and others cannot matter if they are its kin.
-    if not any(x is owners[0] for x in _relevant(trace, args[:3])) or len({id(x.cls) for x in owners}) > 1:
-        raise unsupported("`__array_function__` with such a mix of arguments is not captured")
-    if not _dispatches_on(function, args, kwargs, trace, owners[0]):
-        return None
-    classes = dict.fromkeys(x.cls for x in relevant if isinstance(x, ArrayVariable) or x.cls is owners[0].cls)
-    passed = [trace.known(function), trace.literal(tuple(classes)), TupleVariable(args)]
-    return _first_answer(trace, "__array_function__", owners, [*passed, DictVariable.new(trace, kwargs.items())], {})
-
-
-class _Probe:
-    def __array_function__(self, *_: Any) -> Any:
-        return self
-
-
-def _dispatches_on(function: Any, args: Arguments, kwargs: Keywords, trace: Trace, owner: Variable) -> bool:
-    """Ask NumPy, with a probe where the owner's kind stands and nothing that could be computed with elsewhere."""
-    probe = _Probe()
-
-    def stand_in(variable: Variable, depth: int = 0) -> Any:
-        variable = trace.resolve(variable)
-        if depth < 2 and (items := _items(trace, variable)) is not None:
-            return [stand_in(item, depth + 1) for item in items]
-        return probe if variable.cls is owner.cls else _Probe
-
-    try:
-        return function(*map(stand_in, args), **{name: stand_in(x) for name, x in kwargs.items()}) is probe
-    except Exception:
-        return False
+    asked = _Rehearsal(trace, hook).run(function, args, kwargs)
+    for owner, passed, options in asked:
+        result = trace.force(trace.call_special(owner, hook, passed, options))
+        if not is_not_implemented(trace, result):
+            return result
+    if asked:
+        raise WouldRaise
+    return None
 
 
 def _items(trace: Trace, variable: Variable) -> Arguments | None:
     if isinstance(variable, TupleVariable):
         return variable.children
-    if isinstance(variable, ListVariable) and isinstance(variable.contents(trace), Items):
+    if isinstance(variable, ListVariable) and variable.cls is list and isinstance(variable.contents(trace), Items):
         return None if realized.is_data(trace, variable, as_array=True) else variable.items(trace)
     return None
 
 
-def _relevant(trace: Trace, args: Arguments, depth: int = 0) -> Iterator[Variable]:
-    for arg in map(trace.resolve, args):
-        items = _items(trace, arg) if depth < 2 else None
-        yield from [arg] if items is None else _relevant(trace, items, depth + 1)
+def _has_override(trace: Trace, hook: str, variable: Variable, depth: int = 0) -> bool:
+    variable = trace.resolve(variable)
+    if _is_instance(variable):
+        return trace.class_attribute(variable.cls, hook) is not None
+    items = _items(trace, variable) if depth < _NESTING else None
+    return any(_has_override(trace, hook, item, depth + 1) for item in items or ())
 
 
-def _ufunc(trace: Trace, ufunc: np.ufunc, method: str, args: Arguments, kwargs: Keywords) -> Result | None:
-    outputs = list(_relevant(trace, [kwargs["out"]], 1)) if "out" in kwargs else []
-    operands = [*map(trace.resolve, args), *outputs]
-    owners = [x for x in operands if ufunc_override(trace, x)]
-    if not owners:
-        return None
-    count = {"__call__": ufunc.nin, "outer": 2, "reduce": 1, "accumulate": 1}.get(method, len(args))
-    if len(args) != count or "where" in kwargs or any(map(is_none, outputs)):
-        raise unsupported("`__array_ufunc__` with such arguments is not captured")
-    normalised = {**kwargs, "out": TupleVariable(outputs)} if outputs else kwargs
-    passed = [trace.known(ufunc), ConstantVariable(method), *args]
-    return _first_answer(trace, "__array_ufunc__", owners, passed, normalised)
+class _Rehearsal:
+    """Calls NumPy on stand-ins that decline, to learn whom it asks, in which order, and with what.
+
+    Which arguments count, and how they are normalised, differs by function and by release. No stand-in holds data,
+    so a function that asks nobody fails before it can do anything.
+    """
+
+    def __init__(self, trace: Trace, hook: str) -> None:
+        self.trace, self.hook = trace, hook
+        self.classes: dict[type, type] = {}
+        self.originals: dict[int, tuple[object, Variable]] = {}
+        self.asked: list[tuple[object, tuple[Any, ...], dict[str, Any]]] = []
+
+    def run(self, function: Any, args: Arguments, kwargs: Keywords) -> list[tuple[Variable, Arguments, Keywords]]:
+        stand_ins = list(map(self.stand_in, args)), {name: self.stand_in(value) for name, value in kwargs.items()}
+        with contextlib.suppress(Exception):
+            function(*stand_ins[0], **stand_ins[1])
+        return [
+            (self.real(owner), list(map(self.real, passed)), {name: self.real(x) for name, x in options.items()})
+            for owner, passed, options in self.asked
+            if _is_instance(self.real(owner))  # An array declines when a stranger is among the arguments.
+        ]
+
+    def stand_in(self, variable: Variable, depth: int = 0) -> object:
+        variable = self.trace.resolve(variable)
+        if is_none(variable):
+            return None
+        made: object
+        if depth < _NESTING and (items := _items(self.trace, variable)) is not None:
+            made = [self.stand_in(item, depth + 1) for item in items]
+            made = tuple(made) if isinstance(variable, TupleVariable) else made
+        elif isinstance(variable, ArrayVariable) or _has_override(self.trace, self.hook, variable):
+            made = self.stand_in_class(variable.cls)()
+        elif isinstance(variable, Mutable) and self.trace.class_attribute(variable.cls, self.hook):
+            raise unsupported(f"`{self.hook}` of a `{variable.type_name}` is not captured")
+        else:
+            made = object()
+        self.originals[id(made)] = made, variable
+        return made
+
+    def stand_in_class(self, cls: type) -> type:
+        """It derives from the stand-ins of the class's bases, since NumPy asks a subclass first."""
+
+        def decline(owner: object, /, *passed: Any, **options: Any) -> Any:
+            self.asked.append((owner, passed, options))
+            return NotImplemented
+
+        if cls not in self.classes:
+            method = self.trace.class_attribute(cls, self.hook)
+            is_refused = method is not None and is_none(self.trace.resolve(method))
+            self.trace.known_class(cls).mro(self.trace)
+            bases = tuple(self.stand_in_class(base) for base in cls.__bases__ if base is not object)
+            made = self.classes[cls] = type("StandIn", bases, {self.hook: None if is_refused else decline})
+            self.originals[id(made)] = made, self.trace.known(cls)
+        return self.classes[cls]
+
+    def real(self, value: object) -> Variable:
+        if id(value) in self.originals:
+            return self.originals[id(value)][1]
+        if type(value) is tuple:
+            return TupleVariable(list(map(self.real, value)))
+        if type(value) is dict:
+            return DictVariable.new(self.trace, [(name, self.real(item)) for name, item in value.items()])
+        return self.trace.known(value)

@@ -28,6 +28,7 @@ from sot.variables.base import (
     Variable,
 )
 from sot.variables.callables import BuiltinVariable, NumpyApiVariable, UserDefinedFunctionVariable
+from sot.variables.columns import CharacterVariable
 from sot.variables.generators import UserDefinedGeneratorVariable
 from sot.variables.heap import Heap
 from sot.variables.immutables import is_builtin_class, is_immutable
@@ -58,7 +59,7 @@ class Lessons:
     raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
     paused_at: set[LoopKey] = field(default_factory=set)
     keeps_dead_locals: bool = False
-    recursive: set[CodeType] = field(default_factory=set)
+    recursive: dict[CodeType, bool] = field(default_factory=dict)  # Whether to guard the function's branches.
     real_generators: set[CodeType] = field(default_factory=set)
 
 
@@ -74,6 +75,8 @@ class Trace(abc.ABC):
         self.tracked: dict[int, Mutable] = {}
         self.identified: dict[int, Variable] = {}
         self.folds: dict[Value, Callable[[], Any]] = {}  # How to make a constant of a run-time string.
+        self.is_resumed = False  # Whether it starts in the middle of a function.
+        self.region_depth = 0
         self.pauses_next = False  # For `psdb.breakpoint`.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
         self._unread: dict[Tracker, Unread] = {}
@@ -221,6 +224,8 @@ class Trace(abc.ABC):
                 raise NeedsConstant(f"{purpose} depends on a value known only at run time", [variable.operand])
             case RuntimeObjectVariable(fold=fold) if fold:
                 return fold()
+            case CharacterVariable():
+                return chr(self.constant(variable.children[0], purpose))
             case TupleVariable() if variable.cls is tuple:
                 return tuple(self.constant(item, purpose) for item in variable.children)
             case SliceVariable() | RangeVariable():
@@ -273,7 +278,8 @@ class Trace(abc.ABC):
         return self.wrap(tracker, descriptor.__get__(owner.value))
 
     def ufunc_method(self, ufunc: Any, name: str) -> Variable:
-        method = NumpyApiVariable(getattr(ufunc, name))
+        method = NumpyApiVariable(ufunc if name == "__call__" else getattr(ufunc, name))
+        method.cls = type(getattr(ufunc, name))
         method.tracker = GetAttrTracker(ConstTracker(ufunc), name)
         return method
 

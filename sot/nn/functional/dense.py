@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sot.nn import arguments
+
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Any:
     if input.ndim == 0 or input.shape[-1] != weight.shape[1]:
@@ -28,7 +30,7 @@ def embedding(input: Any, weight: Any) -> Any:
 
 
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
-    shape = input.shape or (1,)
+    shape, start_dim, end_dim = input.shape or (1,), arguments.setting(start_dim), arguments.setting(end_dim)
     for dim in (start_dim, end_dim):
         if not -len(shape) <= dim < len(shape):
             raise IndexError(f"dimension {dim} is out of range for the shape {input.shape}")

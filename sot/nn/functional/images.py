@@ -46,11 +46,12 @@ def conv2d(
     """`weight` is `(out_channels, in_channels // groups, height, width)`."""
     images, groups = _batched("conv2d", input), arguments.count("groups", groups)
     stride, dilation = arguments.pair("stride", stride), arguments.pair("dilation", dilation)
-    if weight.ndim != 4 or weight.size == 0 or weight.shape[0] % groups:
+    filters = arguments.shape("each size of the filters", weight.shape)
+    if len(filters) != 4 or filters[0] % groups:
         raise ValueError(f"conv2d cannot use filters of the shape {weight.shape} in {groups} groups")
-    if images.shape[1] != weight.shape[1] * groups:
-        raise ValueError(f"conv2d needs {weight.shape[1] * groups} input channels, and got the shape {input.shape}")
-    (top, bottom), (left, right) = margins(padding, weight.shape[2:], stride, dilation)
+    if arguments.setting(images.shape[1]) != filters[1] * groups:
+        raise ValueError(f"conv2d needs {filters[1] * groups} input channels, and got the shape {input.shape}")
+    (top, bottom), (left, right) = margins(padding, filters[2:], stride, dilation)
     if (top, left) != (bottom, right):
         images = np.pad(images, ((0, 0), (0, 0), (0, bottom - top), (0, right - left)))
     output = windows.conv2d(images, weight, stride=stride, padding=(top, left), dilation=dilation, groups=groups)

@@ -166,12 +166,26 @@ def _derives(trace: Trace, cls: type, wanted: ClassVariable, hook: str) -> bool:
     checker = attributes.lookup(trace, wanted.cls, hook)
     if attributes.builtin_owner(trace, checker) is type:
         return any(base is wanted.value for base in trace.known_class(cls).mro(trace))
+    if hook == "__subclasscheck__" and (verdict := _own_verdict(trace, wanted, hook, trace.known(cls))) is not None:
+        return verdict
     if getattr(wanted.cls, hook) is not getattr(abc.ABCMeta, hook) or not _has_standard_hooks(wanted.value):
         raise unsupported(f"`{hook}` of the metaclass `{wanted.type_name}` is not captured")
     assert wanted.tracker is not None
     answer = issubclass(cls, wanted.value)
     test = DerivedTracker("issubclass({cls}, {0})", wanted.tracker, cls=hold(cls))
     trace.guard(Guard(GuardKind.TYPE, "{0} is {answer}", test, answer=answer))
+    return answer
+
+
+def _own_verdict(trace: Trace, wanted: ClassVariable, hook: str, subject: Variable) -> bool | None:
+    """What the hook says, if the metaclass has its own in Python."""
+    if issubclass(wanted.cls, abc.ABCMeta) or attributes.builtin_owner(
+        trace, attributes.lookup(trace, wanted.cls, hook)
+    ):
+        return None
+    answer = trace.truth(trace.force(trace.call_special(wanted, hook, [subject])))
+    if not isinstance(answer, bool):
+        raise unsupported(f"`{hook}` of the metaclass `{wanted.type_name}` depends on a value known only at run time")
     return answer
 
 
@@ -185,7 +199,10 @@ def _has_standard_hooks(cls: type) -> bool:
 def is_instance(trace: Trace, variable: Variable, wanted: Variable, /) -> Variable | None:
     cls = trace.class_of(variable)
     for each in _classes_in(trace, wanted):
-        if each.value is cls or _derives(trace, cls, each, "__instancecheck__"):
+        if each.value is not cls and (answer := _own_verdict(trace, each, "__instancecheck__", variable)) is not None:
+            if answer:
+                return TRUE
+        elif each.value is cls or _derives(trace, cls, each, "__instancecheck__"):
             return TRUE
     if is_builtin_class(cls):
         return FALSE if cls.__module__ != "weakref" else None

@@ -9,6 +9,7 @@ from sot.ir.graph import Graph
 from sot.ir.types import DType
 from sot.passes.aliases import Aliases
 from sot.passes.blocking import divide_into_blocks
+from sot.passes.certainties import drop_impossible_exits
 from sot.passes.dead_code import remove_dead_code
 from sot.passes.expansion import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
@@ -39,6 +40,7 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
         remove_dead_code(graph)
         return Aliases(graph, inputs_overlap)
 
+    drop_impossible_exits(graph.body, entry_facts(graph))
     share_values(graph, aliases())
     hoist_invariants(graph, aliases())
     predicate_selections(graph, is_native)

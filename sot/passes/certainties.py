@@ -1,0 +1,49 @@
+"""Drops the side exits of operations on Python's numbers that cannot fail. Exits stand in the way of other passes."""
+
+from __future__ import annotations
+
+import operator
+
+from sot.ir.facts import Facts
+from sot.ir.graph import Kind, Node, Operand, Region, type_of
+from sot.ir.sizes import INT_MAX, INT_MIN, Expr
+from sot.ir.types import FLOAT, INT
+from sot.ops import numbers
+from sot.passes.graphs import facts_after, facts_inside
+
+_EXACT_IN_FLOAT = 2**53
+_SHIFTS = (operator.rshift, operator.irshift)
+_DIVISIONS = (operator.truediv, operator.itruediv)
+_FLOORED = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod)
+
+
+def drop_impossible_exits(region: Region, facts: Facts) -> None:
+    for node in region.nodes:
+        if node.snapshot and node.op.kind is Kind.NUMBER and _cannot_fail(node, facts):
+            node.snapshot = None
+        for inner in node.regions:
+            drop_impossible_exits(inner, facts_inside(facts, node, inner))
+        facts = facts_after(facts, node)
+
+
+def _range(operand: Operand, facts: Facts) -> tuple[float, float] | None:
+    if isinstance(operand, int | Expr):
+        return facts.range_of(operand)
+    return (operand, operand) if type(operand) is float else None
+
+
+def _cannot_fail(node: Node, facts: Facts) -> bool:
+    function, result, types = node.op.function, node.result, list(map(type_of, node.operands))
+    if function not in (*_SHIFTS, *_DIVISIONS, *_FLOORED) or not all(each in (INT, FLOAT) for each in types):
+        return False
+    left, right = (_range(operand, facts) for operand in node.operands)
+    if right is None or (result.type == INT and (result.low > INT_MIN or result.high < INT_MAX)):
+        return False
+    if numbers.result_type(function, [int if each == INT else float for each in types]) is not result.type.cls:  # type: ignore[union-attr]
+        return False
+    if any(isinstance(operand, int) and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
+        return False
+    if function in _DIVISIONS and FLOAT not in types:
+        assert left is not None
+        return right[0] > 0 and max(map(abs, (*left, *right))) <= _EXACT_IN_FLOAT
+    return right[0] >= 0 if function in _SHIFTS else right[0] > 0

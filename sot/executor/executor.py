@@ -150,7 +150,7 @@ class OpcodeExecutor(Frame):
         if isinstance(condition, bool):
             return condition
         is_size = all(value in trace.inputs.sizes for value in values_in(condition))
-        if is_size or self.program.code in trace.lessons.recursive:
+        if is_size or trace.lessons.recursive.get(self.program.code):
             trace.guard_condition(condition)
         return trace.known_truth(condition)
 

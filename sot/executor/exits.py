@@ -13,6 +13,7 @@ from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Snapshot
 from sot.variables.base import Variable
+from sot.variables.callables import UserDefinedFunctionVariable
 from sot.variables.generators import check_dropped
 from sot.variables.heap import Objects
 from sot.variables.iterators import Cursor, IteratorVariable
@@ -121,11 +122,13 @@ def _recipe(
     for frame, point in zip(frames, points, strict=True):
         assert point is not None
         program = frame.program
-        dead = frozenset() if all_locals else frame.dead_slots(point.pc)
+        dead = frame.dead_slots(point.pc)
+        if all_locals:
+            dead = frozenset(slot for slot in dead if not program.slot_names[slot].isidentifier())
         slots = [DEAD if n in dead and not each.tracker else each for n, each in enumerate(point.slots)]
         kept = len(point.stack) if point is points[-1] else kept_depth(program, point.pc)
         stack = [each if n < kept else NONE for n, each in enumerate(point.stack)]
-        own = _loop_iterators(program, point.pc) if any(isinstance(x, IteratorVariable) for x in stack) else ()
+        own = _loop_iterators(program, point.pc, stack) if any(isinstance(x, IteratorVariable) for x in stack) else ()
         state: list[str | IteratorVariable] = [out.build(each) for each in slots]
         state += [x if n in own and isinstance(x, IteratorVariable) else out.build(x) for n, x in enumerate(stack)]
         states.append(state)
@@ -138,10 +141,13 @@ def _recipe(
     )
 
 
-def _loop_iterators(program: Program, pc: int) -> set[int]:
-    """Where on the stack the iterators of the `for` loops around `pc` are."""
+def _loop_iterators(program: Program, pc: int, stack: Sequence[Variable]) -> set[int]:
+    """Where on the stack the iterators of the `for` loops around `pc` are, and that of a comprehension about to run."""
+    callee = stack[-2] if len(stack) > 1 and program.instructions[pc].opcode is Opcode.CALL else None
+    is_made_here = isinstance(callee, UserDefinedFunctionVariable) and callee.tracker is None
+    passed = {len(stack) - 1} if is_made_here and callee.made_from.co_varnames[:1] == (".0",) else set()  # type: ignore[union-attr]
     headers = (loop.header for loop in program.flow.loops_around(pc))
-    return {program.depths[at] - 1 for at in headers if program.instructions[at].opcode is Opcode.FOR_ITER}
+    return passed | {program.depths[at] - 1 for at in headers if program.instructions[at].opcode is Opcode.FOR_ITER}
 
 
 def _iterator(trace: Tracer, out: Rebuilder, iterator: IteratorVariable) -> str:

@@ -33,6 +33,7 @@ _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
 _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
 _PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 _UNDECIDED_TRIPS = 32
+_NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
 
 
 class _NeverRepeats(Exception):
@@ -102,12 +103,17 @@ class _LoopRunner:
             return self.frame.follow(flow, self.header, lambda: self._unroll_as_learnt(self._count()))
         return self.frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
 
-    def _unroll(self, most_trips: int, most_undecided: int | None = None) -> Flow:
-        flow = self.frame.here()
+    def _unroll(self, most_trips: int, most_undecided: int | None = None, *, is_optional: bool = False) -> Flow:
+        builder, flow, count = self.trace.builder, self.frame.here(), self._count()
+        first_node, first_loop = builder.node_count, self.trace.loop_count
         for trips in range(most_trips + 1):
             flow = self._trip(flow)
             if self.header not in flow.paths:
                 return flow
+            scale = max(count / (trips + 1), 1) if isinstance(count, int) and trips else 1
+            size = builder.node_count - first_node + _NODES_PER_LOOP * (self.trace.loop_count - first_loop)
+            if is_optional and size * scale > limits.UNROLLED_NODES:
+                break
             if most_undecided is not None and trips > most_undecided and len(flow.paths) > 1:
                 break
         raise GraphBreak(BreakKind.LIMIT, f"this loop would have to be unrolled more than {trips} times")
@@ -118,7 +124,9 @@ class _LoopRunner:
         try:
             if count is not None and builder.hint(count) is not None:
                 builder.constant(count, "the number of trips")
-            return self._unroll(limits.UNROLLED_TRIPS, _UNDECIDED_TRIPS if not isinstance(count, int) else None)
+            return self._unroll(
+                limits.UNROLLED_TRIPS, _UNDECIDED_TRIPS if not isinstance(count, int) else None, is_optional=True
+            )
         except (Abandon, GraphBreak):
             lessons.unrolled.discard(self.key)
             lessons.never_unrolled.add(self.key)
@@ -324,6 +332,7 @@ class _LoopRunner:
             )
         body.params, body.results = (trip, *carrier.params), (equal(flow.tag, self.header), *carrier.next)
         operands = (*([count] if iterator and count is not None else []), *carrier.initial)
+        trace.loop_count += 1
         op = FOR if iterator else WHILE
         builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=frame.trace.location()))
         if trip in trace.loop_of:

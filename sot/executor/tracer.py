@@ -23,7 +23,7 @@ from sot.ir.control import EXIT, IF
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Kind, Location, Node, Snapshot, Value, values_in
 from sot.ir.sizes import Truth
-from sot.ops.primitives import CALL
+from sot.ops.primitives import CALL, LOAD
 from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
 from sot.variables.callables import UserDefinedFunctionVariable
@@ -59,7 +59,6 @@ class Tracer(Trace):
         super().__init__(profile, lessons)
         self.budget = budget
         self.frames: list[Frame] = []
-        self.region_depth = 0
         self.points: list[Point] = []  # Where in the root frame the graph could end.
         self.effects: list[int] = []  # For each effect, the serial of the value whose memory it changes.
         self.rewinds: list[Checkpoint] = []  # Where the snapshots so far go back to.
@@ -67,8 +66,8 @@ class Tracer(Trace):
         self.unrolling: list[LoopKey] = []
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.last_cause: GraphBreak | None = None
+        self.loop_count = 0
         self.uses_numpy = False
-        self.is_resumed = False  # If so, the root's locals may be unbound.
         self._pinned_truths: dict[Tracker | None, bool] = {}
         self._snapshot: tuple[Point | None, int, Snapshot] | None = None
 
@@ -272,7 +271,9 @@ class Tracer(Trace):
                 continue
             seen.add(value)
             node = value.node
-            if value in self.loop_of:
+            if node and node.op is LOAD and node.operands[0] in self.inputs.columns.values():
+                pending += values_in(node.operands[1])
+            elif value in self.loop_of:
                 loops.add(self.loop_of[value])
             elif node and (node.op.kind is Kind.NUMBER or node.op is IF or value in self.folds):
                 position = node.results.index(value)
@@ -291,18 +292,23 @@ class Tracer(Trace):
     ) -> OpcodeInlineExecutor:
         if len(self.frames) >= limits.INLINE_DEPTH:
             raise GraphBreak(BreakKind.LIMIT, f"calls are nested more than {limits.INLINE_DEPTH} deep")
-        depths = {frame.region_depth for frame in self.frames if frame.program.code is code}
-        if (
-            len(depths) >= _NESTED_RECURSIONS
-            and self.region_depth not in depths
-            and libraries.is_users(function.real_globals)
-        ):
-            if code not in self.lessons.recursive:
-                self.lessons.recursive.add(code)
-                raise Restart
-            reason = f"how deeply `{code.co_qualname}` calls itself depends on data"
-            raise GraphBreak(BreakKind.CONTROL_FLOW, reason, "write it as a loop")
+        self._check_recursion(function, code)
         return OpcodeInlineExecutor(self, function, decode(code), slots)
+
+    def _check_recursion(self, function: UserDefinedFunctionVariable, code: Any) -> None:
+        """A call from inside a branch of an earlier one would never end, unless guards can settle that branch."""
+        depths = {frame.region_depth for frame in self.frames if frame.program.code is code}
+        caller = next(
+            (f.program.code for f in reversed(self.frames) if not f.program.code.co_name.startswith("<")), None
+        )
+        is_endless = len(depths) >= (1 if caller is code else _NESTED_RECURSIONS) and self.region_depth not in depths
+        if not is_endless or not libraries.is_users(function.real_globals):
+            return
+        if self.lessons.recursive.get(code) is not False:
+            self.lessons.recursive[code] = code not in self.lessons.recursive
+            raise Restart
+        reason = f"how deeply `{code.co_qualname}` calls itself depends on data"
+        raise GraphBreak(BreakKind.CONTROL_FLOW, reason, "write it as a loop")
 
     def inline(self, function: UserDefinedFunctionVariable, slots: list[Variable]) -> Variable:
         frame = self._new_frame(function, function.code(self), slots)

@@ -22,6 +22,7 @@ from sot.report.journal import Journal
 from sot.runtime import switches
 from sot.runtime.departures import Departure
 from sot.runtime.options import Options
+from sot.runtime.racing import Race
 from sot.runtime.sites import Site
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
@@ -33,6 +34,7 @@ SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERA
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _LOOKS_AT_CALLERS = frozenset({"_getframe", "currentframe", "warn", "stack", "f_back", "extract_stack"})
 _DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
+_RESTLESS = 3
 _PACE_CHECK = 64  # How many segments run between two looks at whether the breaks are worth it.
 _QUICK_BREAK, _QUICK_SIDE_EXIT = 5e-6, 20e-6
 
@@ -68,7 +70,12 @@ class Code:
         self.start = self.site(0)
         self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
         self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
+        self.race: Race | None = None
+        self.may_race = options.backend == "native" and not options.fullgraph and not options.verify
         self._binder: Any = None
+
+    def start_race(self) -> None:
+        self.race, self.may_race = Race(), False
 
     def site(self, pc: int) -> Site:
         if pc not in self.sites:
@@ -97,6 +104,7 @@ class Driver:
         self.codes: dict[int, Code] = {}
         self.on_call = Interceptor(self)
         self.work = 0  # Counts the runs of graphs that did real work.
+        self.segments = self.call_bound_runs = 0
         self.latest: Translation | None = None  # The one that the last call started with.
 
     def code(self, code: CodeType) -> Code:
@@ -117,18 +125,42 @@ class Driver:
         if site.rest:
             site.rest -= 1
             return function(*args, **kwargs)
+        if code.race is not None and not _depth.value:
+            return self._race(code, code.race, function, args, kwargs)
+        return self._run(code, function, args, kwargs)
+
+    def _run(self, code: Code, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        site, work = code.start, self.work
         state = code.state(function, args, kwargs) if _depth.value < _DEEPEST else None
         outcome = None if state is None else self._segment(site, function, state, False)
         if outcome is None:
             return function(*args, **kwargs)
         if outcome[0] is None:
+            if self.latest and self.latest.is_call_bound and code.may_race:
+                code.start_race()
             return outcome[1]
-        work = self.work - (not self.latest.is_light if self.latest else 0)
+        if code.may_race:
+            code.start_race()
         result = self.go_on(code, outcome)
         if self.work != work:
             site.gained()
         elif not self.options.fullgraph:
             site.gained_nothing(patience=2)
+        return result
+
+    def _race(self, code: Code, race: Race, function: FunctionType, args: tuple[Any, ...], kwargs: Any) -> Any:
+        segments, bound = self.segments, self.call_bound_runs
+        translating, started = self.journal.compile_seconds, time.perf_counter()
+        result = function(*args, **kwargs) if race.wants_plain else self._run(code, function, args, kwargs)
+        seconds = time.perf_counter() - started
+        if self.journal.compile_seconds != translating:
+            race.void()
+        elif rest := race.record(seconds, self.segments - segments, is_call_bound=self.call_bound_runs != bound):
+            code.start.rest = rest
+            self.journal.add_note(f"`{function.__qualname__}` was measured to be quicker plain, so it runs plain")
+        if race.is_settled:
+            code.race = None
+        self.latest = None  # The next call must come here too.
         return result
 
     def _segment(self, site: Site, function: FunctionType, state: list[Any], is_lenient: bool) -> Outcomes | None:
@@ -144,7 +176,10 @@ class Driver:
             if found is None:
                 return None
             translation, outcome = found
-        self.work += not translation.is_light
+        self.segments += 1
+        if not translation.is_light:
+            self.work += 1
+            self.call_bound_runs += translation.is_call_bound
         if not site.pc:
             self.latest = translation
         state.clear()
@@ -218,6 +253,11 @@ class Driver:
         finally:
             _depth.value -= 1
 
+    def _check_settles(self, site: Site) -> None:
+        """A loop whose every trip needs another translation would spend its time compiling."""
+        if not any(translation.was_reused for translation in site.translations[:_RESTLESS]):
+            self._give_up_loop(site)
+
     def _give_up_loop(self, site: Site) -> None:
         if site.out_of_loop is not None:
             site.gained_nothing()
@@ -228,6 +268,8 @@ class Driver:
     def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
         while pc != RETURNED:
             site = code.sites.get(pc) or code.site(pc)
+            if len(site.translations) >= _RESTLESS and not site.rest and not self.options.fullgraph:
+                self._check_settles(site)
             if site.rest and site.out_of_loop:
                 site.rest -= 1
                 resumer = site.out_of_loop
@@ -293,4 +335,6 @@ def _is_worth_translating(function: FunctionType) -> bool:
     code = function.__code__
     if code.co_flags & SUSPENDS or not _LOOKS_AT_CALLERS.isdisjoint(code.co_names) or switches.wants_plain():
         return False
+    if libraries.module_of(function) in ("collections", "copy", "dataclasses", "enum"):
+        return False  # They call nothing of the user's that is worth it.
     return libraries.library_of(function) is None and not libraries.is_disabled(function)

@@ -15,6 +15,7 @@ from sot.report import log
 from sot.runtime import switches
 from sot.runtime.compiling import Compiled
 from sot.runtime.departures import Departure
+from sot.runtime.racing import is_call_bound
 from sot.runtime.tracebacks import hide_own_frames
 from sot.variables.rebuild import Recipe
 
@@ -27,6 +28,7 @@ class Translation:
     def __init__(self, captured: Capture, compiled: Compiled) -> None:
         self.captured, self.compiled, self.is_light = captured, compiled, compiled.is_light
         self.was_reused = False
+        self.is_call_bound = is_call_bound(captured.graph)
         self._exits = _SideExits(captured)
         self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
         source, lines = self._write(

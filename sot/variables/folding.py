@@ -19,11 +19,12 @@ from sot.ir.types import BOOL, INT, OBJECT, Type
 from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Arguments, Keywords, Variable
+from sot.variables.columns import CharacterVariable
 from sot.variables.immutables import is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
 from sot.variables.mappings import DictVariable, SetVariable
 from sot.variables.rebuild import Rebuilder
-from sot.variables.sequences import Items, ListVariable, RangeVariable, SliceVariable, TupleVariable
+from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
 from sot.variables.signals import BreakKind, GraphBreak
 from sot.variables.values import (
     ArrayVariable,
@@ -72,7 +73,7 @@ def is_plain(trace: Trace, variable: Variable, *, arrays: bool = False, depth: i
     variable = trace.resolve(variable)
     parts: Arguments
     match variable:
-        case ConstantVariable() | SymbolicScalarVariable() | RangeVariable():
+        case ConstantVariable() | SymbolicScalarVariable() | RangeVariable() | CharacterVariable():
             return True
         case ClassVariable():
             return is_immutable(variable.value)
@@ -82,7 +83,7 @@ def is_plain(trace: Trace, variable: Variable, *, arrays: bool = False, depth: i
             return arrays
         case TupleVariable() | SliceVariable() if variable.cls in (tuple, slice):
             parts = variable.children
-        case ListVariable() if variable.cls is list and isinstance(variable.contents(trace), Items):
+        case ListVariable() if variable.cls is list and not trace.is_data(variable):
             parts = variable.items(trace)
         case DictVariable() if variable.cls is dict and all(map(is_immutable, variable.keys(trace))):
             parts = [value for _, value in variable.entries(trace)]

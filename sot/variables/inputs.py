@@ -75,6 +75,7 @@ class Inputs:
         self.examples: dict[Value, Any] = {}
         self.trackers: dict[Symbol, Tracker] = {}  # For every value that has a hint, inputs or not.
         self.sizes: set[Symbol] = set()
+        self.columns: dict[Tracker, Value] = {}
         self._integers: dict[Tracker, Size] = {}
         self._objects: dict[Tracker, Value] = {}
 

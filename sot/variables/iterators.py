@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
+from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
 from sot.variables.mappings import DictVariable, same_keys
 from sot.variables.sequences import ListVariable, TupleVariable
@@ -85,6 +86,33 @@ class RangeIterator(IteratorVariable):
         return out.call(open_cursor, self.cursor(out, slots))
 
 
+class GridIterator(RangeIterator):
+    """The product of ranges. Slots: ranges (each a start, a step and a length), length and position."""
+
+    def take(self, trace: Trace) -> Variable:
+        rest, items = self.size(trace, "position"), list[Variable]()
+        ranges = [
+            [size_of(trace.resolve(x)) for x in trace.unpack(r)] for r in trace.unpack(trace.read(self, "ranges"))
+        ]
+        for start, step, length in reversed(ranges):
+            trace.builder.facts = trace.builder.facts.assuming(less(0, length))  # Or there would be no item.
+            items.insert(0, from_operand(start + step * (rest % length if length != 0 else 0)))
+            rest = rest // length if length != 0 else 0
+        self.skip(trace, 1)
+        return TupleVariable(items)
+
+    def cursor(self, out: Rebuilder, slots: Slots) -> None:  # type: ignore[override]
+        return None
+
+    def create(self, out: Rebuilder, slots: Slots) -> str:
+        return out.call(_grid, out.constant(self.cls), out.build(slots["ranges"]), out.build(slots["position"]))
+
+
+def _grid(cls: Any, parts: tuple[tuple[int, int, int], ...], position: int) -> Iterator[Any]:
+    ranges = [range(start, start + step * length, step or 1) for start, step, length in parts]
+    return _advanced(cls(*ranges) if cls is itertools.product else cls(*map(len, ranges)), position)
+
+
 class SequenceIterator(IteratorVariable):
     """Slots: sequence and position. It sees a list change, until it has once been exhausted."""
 
@@ -93,6 +121,8 @@ class SequenceIterator(IteratorVariable):
 
     def yields_data(self, trace: Trace) -> bool:
         sequence = trace.resolve(trace.read(self, "sequence"))
+        if sequence.cls is str:
+            return not isinstance(sequence, ConstantVariable) or len(sequence.value) > limits.SHORT_LIST
         return isinstance(sequence, ArrayVariable) or (isinstance(sequence, ListVariable) and trace.is_data(sequence))
 
     def take(self, trace: Trace) -> Variable:

@@ -297,3 +297,8 @@ def set_members(owner: Any, members: tuple[Any, ...], size: int) -> Iterator[Any
 
 def call(target: Any, /, *args: Any, **kwargs: Any) -> Any:
     return target(*args, **kwargs)
+
+
+def enumerate_array(array: Any) -> Iterator[Any]:
+    for index in np.ndindex(array.shape):
+        yield index, array[index]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size
 from sot.ir.types import OBJECT, ArrayType, ScalarType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.primitives import CALL
-from sot.variables import limits
+from sot.variables import columns, limits
 from sot.variables.base import Mutable, UnionVariable, Unread, Variable
 from sot.variables.heap import GIVEN_AWAY
 from sot.variables.inputs import is_plain_array
@@ -263,6 +264,13 @@ def remove(trace: Trace, owner: ListVariable, index: Size) -> None:
 
 def load(trace: Trace, owner: ListVariable, index: Size) -> Variable:
     """For an index that is in range."""
+    contents = owner.contents(trace)
+    is_unchanged = isinstance(contents, Items) and contents.form and not contents.children
+    # Copying the list pays only for a loop, and not for one that a break makes start again and again.
+    if is_unchanged and owner.tracker and owner.value and trace.region_depth and not trace.is_resumed:
+        found = columns.number(trace, owner.tracker, owner.value, length_of(trace, owner), index)
+        if found is not None:
+            return found
     real, _, form = _view(trace, owner)
     results: list[Value] = []
 
@@ -316,6 +324,28 @@ def as_listed(trace: Trace, owner: ListVariable) -> Listed | None:
     form = form or ItemForm(dtype=np.dtype(float))
     assert form.dtype is not None
     return Listed(real, length, form.dtype, form.shape)
+
+
+def in_order(trace: Trace, owner: ListVariable, *, reverse: bool) -> ListVariable | None:
+    """`sorted`, for a list of real numbers."""
+    real, length, form = _view(trace, owner)
+    if form is None or form.scalar is None or form.scalar.dtype.kind == "c":
+        return None
+    result, first_node = Value(OBJECT), len(trace.builder.region.nodes)
+    function = functools.partial(_sorted, form.scalar.cls, reverse)
+    trace.builder.add(
+        CALL, [real], [result], can_fail=True, function=function, name="sorted", nesting=0, effectful=True
+    )
+    trace.note_effects(first_node, repeatable=True)
+    made = ListVariable(list)
+    trace.heap.write(made, made.ITEMS, _state(result, length, form))
+    return made
+
+
+def _sorted(cls: type, reverse: bool, items: list[Any]) -> list[Any]:
+    if not set(map(id, map(type, items))) <= {id(cls)}:
+        raise TypeError  # Comparing them might run user code.
+    return sorted(items, reverse=reverse)
 
 
 def length_of(trace: Trace, owner: ListVariable) -> Size:

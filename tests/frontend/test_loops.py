@@ -1,5 +1,6 @@
 """Loops and branches on data, captured whole. Each test is a program, which runs plain and translated."""
 
+import itertools
 import math
 
 import numpy as np
@@ -293,3 +294,31 @@ def test_translation_does_not_grow_with_the_trip_count(backend):
     agree(decay, *[(vector(), steps) for steps in (100, 200, 0, 1, 5000)], backend=backend, translations=3)
     sizes = [len(sot.explain(decay, vector(), steps).graphs[0].nodes) for steps in (100, 10_000)]
     assert sizes[0] == sizes[1]
+
+
+@on_both(("ACGTé" * 8, "AGGT" * 9), ("TT" * 11, "AGC" * 9), ("", "A" * 20), ("\U0001f600b" * 10, "ab"))
+def test_strings_are_indexed_in_a_loop(first, second):
+    matches = vowels = 0
+    for i in range(min(len(first), len(second))):
+        matches += first[i] == second[i]
+    for letter in first:
+        vowels += ord(letter) if letter in "AEé" else 0
+    return matches, vowels, second[matches % len(second)]
+
+
+@on_both((np.arange(35.0).reshape(5, 7),), (np.ones((6, 4)),), (np.ones((0, 4)),))
+def test_grids_of_indices(a):
+    total = 0.0
+    for i, j in itertools.product(range(len(a)), range(1, a.shape[1], 2)):
+        total += a[i, j] * i
+    for (i, _), value in np.ndenumerate(a):
+        total += value * i
+    return total, [a[index] for index in np.ndindex(a.shape)]
+
+
+@on_both(([1.5] * 40,), ([1.5] * 39 + [2],), ([3] * 39 + [2**70],), ([True] * 40,), breaks=None)
+def test_long_list_with_an_odd_item(values):
+    total = 0
+    for value in values:
+        total += value
+    return total, sorted(values)[-1]

@@ -27,8 +27,17 @@ from sot.variables.sequences import (
     TupleVariable,
     check_length,
 )
-from sot.variables.signals import Raised
-from sot.variables.values import FALSE, NONE, NOT_IMPLEMENTED, ArrayVariable, ConstantVariable, from_operand, is_none
+from sot.variables.signals import BreakKind, GraphBreak, Raised
+from sot.variables.values import (
+    FALSE,
+    NONE,
+    NOT_IMPLEMENTED,
+    ArrayVariable,
+    ConstantVariable,
+    SymbolicScalarVariable,
+    from_operand,
+    is_none,
+)
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -425,6 +434,10 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 
 def _sorted_items(trace: Trace, items: Sequence[Variable], key: Variable, reverse: Variable) -> list[Variable]:
     keys = items if is_none(trace.resolve(key)) else [trace.call(key, [item]) for item in items]
+    if sum(isinstance(trace.resolve(each), SymbolicScalarVariable) for each in keys) > limits.SHORT_LIST:
+        raise GraphBreak(
+            BreakKind.DATA_DEPENDENT, "the order depends on data", "sort an array with np.sort or np.argsort"
+        )
     values = [_sort_key(trace, each) for each in keys]
     backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
     try:
@@ -455,6 +468,11 @@ class _LaterKey:
 
 @handles(sorted)
 def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
+    source = trace.resolve(iterable)
+    if isinstance(source, ListVariable) and _is_long(trace, source) and is_none(trace.resolve(key)):
+        backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
+        if made := realized.in_order(trace, source, reverse=backwards):
+            return made
     return ListVariable.new(trace, _sorted_items(trace, trace.unpack(iterable), key, reverse))
 
 

@@ -14,15 +14,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sot.ir.errors import WouldRaise
+from sot.ir.sizes import SIZE_MAX, at_least
+from sot.ir.sizes import product as product_of_sizes
 from sot.variables import attributes, bridge, limits, polyfills
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Variable
 from sot.variables.builtins import numbers
 from sot.variables.builtins.dicts import entries_of
-from sot.variables.builtins.iteration import stand_in
+from sot.variables.builtins.iteration import range_parts, stand_in
 from sot.variables.builtins.operators import index_of
 from sot.variables.callables import PartialVariable, UserDefinedFunctionVariable, is_placeholder
 from sot.variables.dispatcher import handles
 from sot.variables.instances import ObjectVariable
+from sot.variables.iterators import GridIterator
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, TupleVariable, check_length
 from sot.variables.signals import unsupported
@@ -184,7 +187,7 @@ def product(trace: Trace, /, *iterables: Variable, repeat: Variable = _ONE) -> V
     if not 0 <= times * len(iterables) <= limits.NESTING:
         raise unsupported("this many factors in `itertools.product` are not captured")
     pools = [each if trace.class_of(each) is range else TupleVariable(trace.unpack(each)) for each in iterables]
-    return stand_in(trace, itertools.product, polyfills.product, TupleVariable(pools * times))
+    return _product(trace, itertools.product, pools * times)
 
 
 def _register_wrapper(cls: Any, polyfill: Any, arity: int, *extra: Variable) -> None:
@@ -281,3 +284,29 @@ def own_globals(trace: Trace) -> Variable:
 def interned(trace: Trace, text: Variable, /) -> Variable | None:
     text = trace.resolve(text)
     return ConstantVariable(sys.intern(text.value)) if isinstance(text, ConstantVariable) and text.cls is str else None
+
+
+@handles(np.ndindex)
+def all_indices(trace: Trace, /, *shape: Variable) -> Variable:
+    sizes = trace.unpack(shape[0]) if len(shape) == 1 and trace.class_of(shape[0]) is tuple else shape
+    for size in sizes:
+        trace.builder.require(at_least(index_of(trace, size), 0))
+    return _product(trace, np.ndindex, [trace.apply(range, size) for size in sizes])
+
+
+@handles(np.ndenumerate)
+def enumerate_array(trace: Trace, /, arr: Variable) -> Variable | None:
+    is_array = isinstance(trace.resolve(arr), ArrayVariable)
+    return stand_in(trace, np.ndenumerate, polyfills.enumerate_array, arr) if is_array else None
+
+
+def _product(trace: Trace, cls: type, pools: list[Variable]) -> Variable:
+    """Over ranges it is one counted loop."""
+    if not pools or not all(trace.class_of(pool) is range for pool in pools):
+        return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
+    parts = [range_parts(trace.resolve(pool)) for pool in pools]
+    total = product_of_sizes([length for _, _, length in parts])
+    if not trace.builder.prefers(at_least(SIZE_MAX, total)):
+        return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
+    ranges = TupleVariable([TupleVariable([*map(from_operand, part)]) for part in parts])
+    return GridIterator.new(trace, cls, ranges=ranges, length=from_operand(total), position=_ZERO)

@@ -5,14 +5,19 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from guards import DerivedTracker, Tracker
 from sot.ir.errors import WouldRaise
-from sot.variables import attributes, folding
+from sot.variables import attributes, columns, folding, limits, polyfills
 from sot.variables.base import Result, Variable
+from sot.variables.builtins.iteration import checked_index, sequence_iterator
+from sot.variables.columns import CharacterVariable
 from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ExceptionVariable
 from sot.variables.sequences import TupleVariable
-from sot.variables.values import ConstantVariable
+from sot.variables.values import ConstantVariable, RuntimeObjectVariable, from_operand
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -84,3 +89,67 @@ def hash_of(trace: Trace, variable: Variable, /) -> Variable | None:
     result = trace.force(trace.call_special(variable, "__hash__", []))
     value = trace.constant(trace.apply(operator.index, result), "the hash")
     return ConstantVariable(value if abs(value) < 2**63 - 1 and value != -1 else hash(value))
+
+
+_of_text = DISPATCHER.methods(ConstantVariable | RuntimeObjectVariable | CharacterVariable, str)
+
+
+def _source(trace: Trace, text: Variable) -> tuple[Tracker, str] | None:
+    """For a string that the guards can read."""
+    if isinstance(text, ConstantVariable):
+        return DerivedTracker("{text}", text=text.value), text.value
+    if isinstance(text, RuntimeObjectVariable) and text.tracker:
+        return text.tracker, trace.inputs.examples[text.operand]
+    return None
+
+
+@_of_text("__len__")
+def length(trace: Trace, text: Variable, /) -> Variable | None:
+    if isinstance(text, RuntimeObjectVariable) and (source := _source(trace, text)):
+        return from_operand(trace.inputs.size(DerivedTracker("len({0})", source[0]), len(source[1]), varies=True))
+    return ConstantVariable(1) if isinstance(text, CharacterVariable) else None
+
+
+@_of_text("__getitem__")
+def character_at(trace: Trace, text: Variable, key: Variable, /) -> Variable | None:
+    source = _source(trace, text)
+    if source is None or not issubclass(trace.class_of(key), int | np.integer):
+        return None
+    if isinstance(text, ConstantVariable) and isinstance(trace.resolve(key), ConstantVariable):
+        return None
+    size = trace.length(text)
+    return columns.character(trace, *source, size, checked_index(trace, key, size))
+
+
+@_of_text("__iter__")
+def iterate(trace: Trace, text: Variable, /) -> Variable | None:
+    return sequence_iterator(trace, text, type(iter("a"))) if _source(trace, text) else None
+
+
+@handles(ord, receiver=CharacterVariable)
+def code_point(trace: Trace, character: CharacterVariable, /) -> Variable:
+    return character.children[0]
+
+
+def _code_of(variable: Variable) -> Variable | None:
+    if isinstance(variable, ConstantVariable) and variable.cls is str and len(variable.value) == 1:
+        return ConstantVariable(ord(variable.value))
+    return variable.children[0] if isinstance(variable, CharacterVariable) else None
+
+
+def _register_comparison(name: str) -> None:
+    @_of_text(f"__{name}__")
+    def compare(trace: Trace, first: Variable, second: Variable, /) -> Variable | None:
+        left, right = _code_of(first), _code_of(trace.resolve(second))
+        return left and right and trace.apply(getattr(operator, name), left, right)
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _register_comparison(_name)
+
+
+@DISPATCHER.methods(ConstantVariable, str)("__contains__")
+def has_character(trace: Trace, text: ConstantVariable, wanted: Variable, /) -> Result | None:
+    if isinstance(trace.resolve(wanted), CharacterVariable) and len(text.value) <= limits.SHORT_LIST:
+        return trace.delegate(polyfills.contains, trace.literal(tuple(text.value)), wanted)
+    return None

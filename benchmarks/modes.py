@@ -19,6 +19,8 @@ def speed(job: Job, peers: list[str]) -> Row:
             row["over_products"] = seconds["captured"] / seconds["products"]
         if "torch eager" in seconds:
             row["over_torch_eager"] = seconds["captured"] / seconds["torch eager"]
+        if "static" in seconds:
+            row["static_over_captured"] = seconds["static"] / seconds["captured"]
         if "unbroken" in seconds:
             row["break_cost"] = seconds["captured"] - seconds["unbroken"] - seconds["breaking_call"]
     if peers and not seconds and row["status"] != "skipped":  # Our failure must not lower a peer's mean.

@@ -160,6 +160,9 @@ def _notes(row: Row, mode: str) -> Iterator[str]:
     if "over_products" in row:
         products = duration(row["seconds"]["products"])
         yield f"{name}: its matrix products alone take {products}; captured takes {row['over_products']:.2f}x that"
+    if "static_over_captured" in row:
+        static = duration(row["seconds"]["static"])
+        yield f"{name}: as a static program it takes {static}, {row['static_over_captured']:.2f}x the captured time"
     if "over_torch_eager" in row:
         theirs = duration(row["seconds"]["torch eager"])
         yield f"{name}: PyTorch eager takes {theirs}; captured takes {row['over_torch_eager']:.2f}x that"

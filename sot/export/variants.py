@@ -11,7 +11,7 @@ from sot.executor import Exit, ExitKind
 from sot.export.errors import ExportError
 from sot.export.sharing import check_writes
 from sot.ir.control import EXIT
-from sot.ir.graph import Location
+from sot.ir.graph import Location, values_in
 from sot.ops.primitives import CALL
 from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.api import undecorated
@@ -44,8 +44,7 @@ def variants_of(fn: Callable[..., Any], input_spec: Sequence[Any] | None) -> lis
     except Abandon as abandoned:
         raise ExportError(abandoned.cause.reason, abandoned.cause.where or home) from None
     if not found:
-        ending: Any = raising[0].captured.ending
-        raise ExportError("this raises or warns for arguments that fit the specs", location_of(ending))
+        raise ExportError("this raises or warns for arguments that fit the specs", raising[0].last_line)
     return found
 
 
@@ -83,8 +82,12 @@ def _check_nothing_is_pinned(outline: Outline, home: Location | None) -> None:
         for argument, path, _ in subject.declaration.leaves()
         for tracker in subject.trackers(argument, path)
     }
-    for guard in outline.captured.guards:
-        if guard.kind in (GuardKind.VALUE, GuardKind.IDENTITY):
-            for part in filter(inputs.__contains__, _parts(guard)):
-                reason = f"the graph depends on the value or the size of `{inputs[part]}`"
-                raise ExportError(f"{reason}: put a value or a size for it in input_spec", home)
+    captured, kinds = outline.captured, (GuardKind.VALUE, GuardKind.IDENTITY)
+    pinned: list[Any] = [part for guard in captured.guards if guard.kind in kinds for part in _parts(guard)]
+    trackers = dict(zip(captured.graph.body.params, captured.inputs, strict=True))
+    for fact in captured.graph.facts:
+        if fact.relation == "==" and len(symbols := set(values_in(fact))) == 1:
+            pinned.append(trackers.get(symbols.pop()))
+    for part in filter(inputs.__contains__, pinned):
+        reason = f"the graph depends on the value or the size of `{inputs[part]}`"
+        raise ExportError(f"{reason}: put a value or a size for it in input_spec", home)

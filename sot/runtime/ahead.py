@@ -24,8 +24,11 @@ from sot.variables.inputs import Profile, shape_tracker
 from sot.variables.sequences import item_tracker
 
 MOST_VARIANTS = 6
+_OUR_FILES = (__file__.rpartition("runtime")[0], "<sot ")
 _USUAL_SIZE, _OTHER_SIZE = 16, 24
-_SIZES = (_USUAL_SIZE, *range(1, 65), 224)
+_SURE_SIZES = 64  # Every size up to this is tried.
+_MOST_MIXES = 81
+_LARGEST_THRESHOLD = 2**24
 
 
 @dataclass(frozen=True)
@@ -71,24 +74,39 @@ class Subject:
                     profile.declared[key] = True
                     profile.optimistic = False
 
-    def states(self, code: Code, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[list[Any]]:
-        """The function's frame for a spread of sizes, the likeliest first. Code may treat some apart, 1 above all."""
+    def states(
+        self, code: Code, args: Sequence[Any], kwargs: dict[str, Any], traced: list[Capture]
+    ) -> Iterator[list[Any]]:
+        """The function's frame for a spread of sizes. The caller adds to `traced` what it makes of them."""
         leaves = [leaf for _, _, leaf in self.declaration.leaves()]
         axes = sorted({axis for leaf in leaves for axis in _open_axes(leaf)})
-        choices = [dict.fromkeys(axes, size) for size in (_SIZES if axes else _SIZES[:1])]
-        if len(axes) > 1:
-            mixes = itertools.product((_USUAL_SIZE, _OTHER_SIZE, 1), repeat=len(axes))
-            choices[2:2] = [dict(zip(axes, mix, strict=True)) for mix in itertools.islice(mixes, 81)]
-        for sizes, flag in itertools.product(choices, (False, True)[: 1 + (bool in leaves)]):
+        flags = (False, True) if bool in leaves else (False,)
+        for sizes, flag in ((sizes, flag) for sizes in _trial_sizes(axes, traced) for flag in flags):
             make = functools.partial(stand_in, size_of_axis=sizes.__getitem__, flag=flag)
             try:
                 filled, named = self.declaration.completed(args, kwargs, make)
-            except MemoryError:
+            except (MemoryError, ValueError):  # Too big to allocate.
+                if not traced:
+                    raise
                 continue
             state = code.state(self.function, (*self.leading, *filled), named)
             if state is None:
                 raise TypeError(f"these arguments do not fit the parameters of `{self.declaration.name}`")
             yield state
+
+
+def _trial_sizes(axes: list[int], traced: list[Capture]) -> Iterator[dict[int, int]]:
+    """A size for each position of an open axis, the likeliest first. Code may treat some apart, 1 above all."""
+    for size in (_USUAL_SIZE, *range(1, _SURE_SIZES + 1)) if axes else ():
+        yield dict.fromkeys(axes, size)
+    for mix in itertools.islice(itertools.product((_USUAL_SIZE, _OTHER_SIZE, 1), repeat=len(axes)), _MOST_MIXES):
+        yield dict(zip(axes, mix, strict=True))
+    for captured in traced:  # Either side of each threshold that the code compared a size with.
+        for fact in captured.graph.facts:
+            constant = abs(fact.expr.terms.get((), 0))
+            for threshold in {constant // abs(factor) for factor in fact.expr.terms.values()}:
+                if _SURE_SIZES <= threshold <= _LARGEST_THRESHOLD:
+                    yield from (dict.fromkeys(axes, threshold + step) for step in (-1, 0, 1))
 
 
 def traced_form(target: Any) -> tuple[FunctionType, tuple[Any, ...]]:
@@ -117,8 +135,7 @@ def location_of(exit: Exit) -> Location:
     """The innermost line of the user's own."""
     if exit.cause and exit.cause.where:
         return exit.cause.where
-    ours = __file__.rpartition("runtime")[0]
-    theirs = [frame for frame in exit.frames if not frame[0].code.co_filename.startswith((ours, "<sot"))]
+    theirs = [frame for frame in exit.frames if not frame[0].code.co_filename.startswith(_OUR_FILES)]
     program, pc = (theirs or exit.frames)[-1]
     return Location(program.code.co_filename, program.instructions[pc].line, program.code.co_name)
 
@@ -132,14 +149,15 @@ def compile_ahead(driver: Driver, subject: Subject, args: Sequence[Any], kwargs:
         known = [(each.captured, coverage(each.captured, function)) for each in site.translations]
         room = len(known) + MOST_VARIANTS
         used: list[Capture] = []
-        for state in subject.states(code, args, kwargs):
+        for state in subject.states(code, args, kwargs, used):
             captured = next((captured for captured, serves in known if serves(state)), None)
             if captured is None and len(known) < room and site.refusal is None:
                 site.translate(function, state, driver.journal, is_strict=is_strict)
                 if site.refusal is None:
                     captured = site.translations[0].captured
                     known.append((captured, coverage(captured, function)))
-            used += [captured] if captured else []
+            if captured and not any(captured is each for each in used):
+                used.append(captured)
     if site.refusal is not None:
         if is_strict:
             raise BreakGraphError(str(site.refusal))

@@ -44,6 +44,7 @@ class Outline:
     state: list[Any]
     result: Any
     change: Location | None
+    last_line: Location | None
 
     def load(self, trackers: list[Tracker]) -> list[Any]:
         source = Source()
@@ -59,12 +60,12 @@ class _Watcher:
         self.result: Any = _VARIES
         self.region: Region | None = None
         self.change: Location | None = None
-        self._previous: Location | None = None
+        self.line: Location | None = None
 
     def __call__(self, frame: Frame, instruction: Instruction) -> None:
         trace = frame.trace
-        self.change = (self.change or self._previous) if trace.heap.written else None
-        self._previous = trace.location()
+        self.change = (self.change or self.line) if trace.heap.written else None
+        self.line = trace.location()
         if instruction.opcode is Opcode.RETURN and len(trace.frames) == 1:
             self.result, self.region = _described(trace, frame.stack[-1]), trace.builder.region
 
@@ -91,17 +92,19 @@ def _described(trace: Trace, variable: Variable, depth: int = 0) -> Any:
     return Other(f"a `{variable.type_name}`")
 
 
-def outlines(target: Any, declaration: Declaration, kwargs: dict[str, Any] | None = None) -> Iterator[Outline]:
+def outlines(target: Any, declaration: Declaration) -> Iterator[Outline]:
     """One for each way in which the declared sizes lead the code. Raises `Abandon` where it cannot be traced."""
     subject = Subject(polyfills.call, (target,), declaration)  # type: ignore[arg-type]
     code = Driver(Options(dynamic=False), Journal()).code(subject.function.__code__)
     subject.declare(code.start.profile)
     served: list[Any] = []
-    for state in subject.states(code, (), kwargs or {}):
+    traced: list[Capture] = []
+    for state in subject.states(code, (), {}, traced):
         if not any(serves(state) for serves in served):
             watcher = _Watcher()
             with translating:
                 captured = capture(subject.function, code.program, 0, state, code.start.profile, watcher)
+            traced.append(captured)
             served.append(coverage(captured, subject.function))
             result = watcher.result if watcher.region is captured.graph.body else _VARIES
-            yield Outline(subject, captured, state, result, watcher.change)
+            yield Outline(subject, captured, state, result, watcher.change, watcher.line)

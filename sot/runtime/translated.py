@@ -15,7 +15,7 @@ from sot import settings
 from sot.annotations.signatures import mentions_spec
 from sot.deferred import Deferred
 from sot.report.journal import Journal
-from sot.runtime import switches
+from sot.runtime import background, switches
 from sot.runtime.ahead import Subject, compile_ahead, traced_form
 from sot.runtime.checks import check_call, checked
 from sot.runtime.declarations import Declaration
@@ -77,16 +77,16 @@ class Runner:
         self.driver.latest = None
         result = self.driver.call(function, *self.leading, *args, **kwargs)
         latest = self.driver.latest
-        if latest is not self._installed and latest is not None and latest.was_reused and not kwargs:
-            self._install(latest, len(args))
+        if latest is not self._installed and latest is not None and latest.was_reused:
+            self._install(latest)
         return result
 
-    def _install(self, translation: Translation, count: int) -> None:
+    def _install(self, translation: Translation) -> None:
         """Let the next such call skip the driver."""
         owner, function = self.owner(), self.function
         code = self.driver.code(function.__code__)
-        is_usual = count == code.arity and not self.leading and translation in code.start.translations
-        if owner is None or not is_usual or translation.last is not None:
+        is_watched = code.race is not None or (translation.last is not None and translation.is_light)
+        if owner is None or is_watched or translation not in code.start.translations:
             return
         if translation.entry is None:
             runner: Any = weakref.ref(self)
@@ -96,11 +96,11 @@ class Runner:
 
             def go_on(outcome: Outcomes) -> Any:
                 driver = runner().driver
-                return driver.go_on(driver.code(real_code), outcome)
+                return driver.go_on(driver.codes.get(id(real_code)) or driver.code(real_code), outcome)
 
             real_code = function.__code__
             padding = (*code.blanks, *function.__closure__) if function.__closure__ else ()
-            names = {"journal": self.journal, "slow": slow, "go_on": go_on}
+            names = {"journal": self.journal, "slow": slow, "go_on": go_on, "leading": self.leading}
             translation.entry = translation.make_entry(function, padding, names)
         self._installed = translation
         owner._enter_by(translation.entry)
@@ -150,6 +150,8 @@ class Translated(libraries.Decorated):
             self._inlined = checked(declaration, _Route(target))
         self._enter_by(self._runner.call)
         alive.add(self)
+        if options.background:
+            background.prepare()
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Self:
         """Build now, from `input_spec` or the annotations, and run nothing. Arguments stand in for missing specs."""

@@ -49,12 +49,17 @@ class _Writer:
             return [f"{self.name(results)} = {text}"] if isinstance(results, Variable) else []
         return [line for key, item in items for line in self.unpacking(item, f"{text}[{self.spell(key)}]")]
 
+    def callee(self, target: Any) -> str:
+        """A ufunc's method is a new object each time that it is looked up, so it is named through the ufunc."""
+        is_method = type(getattr(target, "__self__", None)) is np.ufunc
+        return f"{self.spell(target.__self__)}.{target.__name__}" if is_method else self.spell(target)
+
     def statement(self, step: Step, home: str) -> str:
         arguments = [self.spell(x, copies=step.copies) for x in step.args]
         arguments += [f"**{self.spell(step.kwargs, copies=step.copies)}"] if step.kwargs else []
         if step.form is Form.ATTRIBUTE:
             return "; ".join([f"r = {arguments[0]}.{step.target}", *self.unpacking(step.results, "r")])
-        function = f"{arguments.pop(0)}.{step.target}" if step.form is Form.METHOD else self.spell(step.target)
+        function = f"{arguments.pop(0)}.{step.target}" if step.form is Form.METHOD else self.callee(step.target)
         if step.location.filename != home:
             function, arguments = self.spell(call_from(step.location)), [function, *arguments]
         if step.form is Form.UPDATE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from typing import Any
 
@@ -102,7 +103,8 @@ def _build(b: Builder, step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]
         return api.call_method(b, args[0], step.target, args[1:], kwargs)
     if step.form is Form.UPDATE:
         copy = copied(b, args[0])
-        api.call(b, step.target, [copy, *args[1:]], {})
+        with contextlib.suppress(Unsupported):  # The type is known all the same, and the program breaks its graph.
+            api.call(b, step.target, [copy, *args[1:]], {})
         return copy
     return api.call(b, step.target, args, kwargs)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -16,8 +16,8 @@ from sot.executor.executor import OpcodeExecutor, Stop, everywhere
 from sot.executor.exits import Exit
 from sot.executor.frame import Frame
 from sot.executor.tracer import Budget, Tracer
-from sot.ir.control import EXIT
-from sot.ir.graph import Graph, Node, replace_uses
+from sot.ir.control import CHECK, EXIT
+from sot.ir.graph import Graph, Node, replace_uses, values_in
 from sot.variables.base import MISSING, Mutable, Variable
 from sot.variables.binding import parameter_count
 from sot.variables.builtins.errstate import is_ordinary
@@ -29,7 +29,7 @@ from sot.variables.iterators import Cursor, EnumerateIterator, ZipIterator
 from sot.variables.rebuild import Recipe
 from sot.variables.sequences import TupleVariable
 from sot.variables.signals import Abandon, BreakKind, GraphBreak, Restart
-from sot.variables.trace import Lessons
+from sot.variables.trace import Lessons, LoopKey
 from sot.variables.values import FALSE, TRUE, scalar_operand, size_of
 
 Observer = Callable[[Frame, Instruction], None]
@@ -44,6 +44,7 @@ class Capture:
     guards: tuple[Guard, ...]
     ending: Recipe | Exit | None
     is_precise: bool
+    unrollable: dict[object, set[LoopKey]] = field(default_factory=dict)  # By exit: the loops that make it possible.
 
 
 def errstate_is_ordinary() -> bool:
@@ -66,7 +67,7 @@ def capture(
     function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
 ) -> Capture:
     """Raises `Abandon` where the frame is better left to CPython."""
-    lessons, budget = Lessons(precise=not errstate_is_ordinary()), Budget()
+    lessons, budget = Lessons(precise=not errstate_is_ordinary(), unrolled=set(profile.unrolled)), Budget()
     while True:
         tracer = Tracer(profile, lessons, budget)
         tracer.on_instruction = observer
@@ -163,10 +164,14 @@ def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
     if tracer.uses_numpy:
         test = "{is_ordinary}()" if errstate_is_ordinary() else "not {is_ordinary}()"
         guards.append(Guard(GuardKind.STATE, test, is_ordinary=errstate_is_ordinary))
+    unrollable: dict[object, set[LoopKey]] = {}
+    for node in body.walk() if tracer.loop_of else ():
+        if node.op is CHECK and node.snapshot and (loops := tracer.loops_behind(values_in(node.operands[0]))):
+            unrollable.setdefault(node.snapshot.state, set()).update(loops)
     if builder.renamed:
         replace_uses(body, builder.renamed)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
-    return Capture(graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise)
+    return Capture(graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise, unrollable)
 
 
 def _distinctness(tracer: Tracer) -> list[Guard]:

@@ -150,9 +150,18 @@ class OpcodeExecutor(Frame):
         if isinstance(condition, bool):
             return condition
         is_size = all(value in trace.inputs.sizes for value in values_in(condition))
+        if is_size and not trace.builder.optimistic and self._may_end_a_loop():
+            return condition
         if is_size or trace.lessons.recursive.get(self.program.code):
             trace.guard_condition(condition)
         return trace.known_truth(condition)
+
+    def _may_end_a_loop(self) -> bool:
+        """Guarding such a branch would take a translation for each number of trips."""
+        flow, pc = self.program.flow, self.instruction_pc
+        loops = flow.loops_around(pc)
+        successors = self.program.successors(pc)
+        return (bool(loops) and not successors <= loops[0].body) or any(flow.loop_at(each) for each in successors)
 
     def _fork(self, fork: Fork, scope: Scope) -> Flow:
         """Each arm goes on for as long as no other path can join it."""

@@ -263,6 +263,12 @@ class Tracer(Trace):
             self.loop_of[contents.children[0].operand] = loop
 
     def learn_constant(self, values: Iterable[Value]) -> None:
+        if loops := self.loops_behind(values):
+            self.lessons.unrolled |= loops
+            raise Restart
+
+    def loops_behind(self, values: Iterable[Value]) -> set[LoopKey]:
+        """The loops that have yet to be unrolled for all these to be constants. None, if that would not do."""
         loops: set[LoopKey] = set()
         pending, seen = list(values), set[Value]()
         while pending:
@@ -280,10 +286,8 @@ class Tracer(Trace):
                 given = [region.results[position] for region in node.regions if region.results]
                 pending += [used for operand in (*node.operands, *given) for used in values_in(operand)]
             else:
-                return
-        if loops := loops - self.lessons.unrolled - self.lessons.never_unrolled:
-            self.lessons.unrolled |= loops
-            raise Restart
+                return set()
+        return loops - self.lessons.unrolled - self.lessons.never_unrolled
 
     # Frames.
 

@@ -242,6 +242,8 @@ class Driver:
                     pc, state = departure.step.within(function.__globals__)(frames[1])
                 else:
                     pc, state = self._perform(departure, frames, 0, is_lenient)
+                if departure.is_side_exit and not segments:
+                    self._learn_from(code.start, departure)
                 segments += 1
                 if not segments % _PACE_CHECK and pc != RETURNED:
                     each = (time.perf_counter() - clock) / _PACE_CHECK
@@ -252,6 +254,14 @@ class Driver:
             return frames
         finally:
             _depth.value -= 1
+
+    def _learn_from(self, site: Site, departure: Departure) -> None:
+        """A check on sizes has failed with no error, so it will again. Constant sizes need no such check."""
+        for translation in site.translations:
+            loops = translation.captured.unrollable.get(departure.exit)
+            if loops and not translation.was_reused and not loops <= site.profile.unrolled:
+                site.profile.unrolled |= loops
+                site.translations = tuple(each for each in site.translations if each is not translation)
 
     def _check_settles(self, site: Site) -> None:
         """A loop whose every trip needs another translation would spend its time compiling."""

@@ -17,6 +17,7 @@ from sot.runtime.compiling import Compiled
 from sot.runtime.departures import Departure
 from sot.runtime.racing import is_call_bound
 from sot.runtime.tracebacks import hide_own_frames
+from sot.variables.binding import binder, parameter_count
 from sot.variables.rebuild import Recipe
 
 Outcomes = tuple[Departure | None, Any]
@@ -81,9 +82,9 @@ class Translation:
         return source, lines
 
     def make_entry(self, function: FunctionType, padding: Sequence[Any], names: dict[str, Any]) -> Callable[..., Any]:
-        """The whole of a warm call that passes every parameter by position, in one function.
+        """The whole of a warm call, in one function.
 
-        `names` gives it `journal`, `slow(args, kwargs)` and `go_on(outcome)`.
+        `names` gives it `journal`, the `leading` arguments, `slow(args, kwargs)` and `go_on(outcome)`.
         """
         source, lines = self._write(
             "return slow(args, kwargs, 0)", lambda outcome: f"return go_on({outcome})", lambda result: result
@@ -92,11 +93,20 @@ class Translation:
         source.namespace.update(
             names, function=function, code=code, padding=tuple(padding), **switches.QUICK_TEST_NAMES
         )
-        unusual = f"kwargs or len(args) != {code.co_argcount} or function.__code__ is not code or {switches.QUICK_TEST}"
+        defaults, kwdefaults = function.__defaults__, function.__kwdefaults__
+        source.namespace.update(bind=binder(code, defaults, kwdefaults), defaults=defaults, kwdefaults=kwdefaults)
+        leading = len(names["leading"])
+        arity = code.co_argcount - leading if parameter_count(code) == code.co_argcount else -1
         opening = [
-            f"if {unusual}: return slow(args, kwargs, 1)",
+            f"if function.__code__ is not code or {switches.QUICK_TEST}: return slow(args, kwargs, 1)",
+            f"if kwargs or len(args) != {arity}:",
+            "    is_same = function.__defaults__ is defaults and function.__kwdefaults__ is kwdefaults",
+            f"    try: state = is_same and bind({'*leading, ' * bool(leading)}*args, **kwargs)",
+            "    except TypeError: state = False",
+            "    if state is False: return slow(args, kwargs, 1)",
+            *(["    state += padding"] if padding else []),
+            f"else: state = {'leading + ' * bool(leading)}args{' + padding' * bool(padding)}",
             "journal.calls += 1",
-            "state = args + padding" if padding else "state = args",
         ]
         # A miss is dealt with outside the `try` that shields the guards, or the user's errors would land there.
         shielded = lines.index("except Exception:")

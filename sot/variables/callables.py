@@ -135,8 +135,9 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
     def initial(self, trace: Trace, key: Hashable) -> Variable:
         if not isinstance(key, str) or key == INSTANCE_DICT:
             return super().initial(trace, key)
-        is_ours = isinstance(self.tracker, ConstTracker) and libraries.module_of(self.value).startswith("sot.")
-        if is_ours and key in ("__defaults__", "__kwdefaults__"):
+        is_ours = self.tracker is not None and libraries.module_of(self.value).startswith("sot.")
+        if is_ours and key in ("__defaults__", "__kwdefaults__") and self.value.__closure__ is None:
+            self.code(trace)  # Our own defaults go with the code.
             return trace.literal(getattr(self.value, key))
         if self.tracker:
             return trace.wrap(GetAttrTracker(self.tracker, key), getattr(self.value, key))

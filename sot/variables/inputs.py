@@ -30,6 +30,7 @@ class Profile:
     has_seen_shapes_change: bool = False
     shapes_keep_changing: bool = False
     on_call: Callable[[Any], Any] | None = None  # What a generator that escapes calls in place of each callee.
+    unrolled: set[Any] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
 

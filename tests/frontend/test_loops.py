@@ -322,3 +322,17 @@ def test_long_list_with_an_odd_item(values):
     for value in values:
         total += value
     return total, sorted(values)[-1]
+
+
+def test_loop_with_irregular_sizes_stops_leaving_the_graph():
+    def shuffle(x, levels):
+        for level in range(levels):
+            x = x.reshape(2**level, 2, -1).transpose(1, 0, 2).reshape(-1) * 2
+        return x
+
+    translated = sot.symbolic_translate(shuffle, backend="numpy")
+    exits = []
+    for _ in range(3):
+        assert np.array_equal(translated(np.arange(1024.0), 10), shuffle(np.arange(1024.0), 10))
+        exits.append(sot.stats(translated).side_exits)
+    assert exits[0] == exits[2]

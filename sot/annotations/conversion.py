@@ -115,7 +115,7 @@ def _generic(ann: Any, origin: Any, args: tuple[Any, ...], context: Context) -> 
         return t.ListType(*each(1))
     if origin in _DICTS:
         return t.DictType(*each(2))
-    if isinstance(origin, type) and issubclass(origin, typing.Generic):  # type: ignore[arg-type]
+    if isinstance(origin, type) and issubclass(origin, typing.Generic):
         return _class(origin, context)
     raise context.unknown(f"unknown type annotation {ann!r}")
 

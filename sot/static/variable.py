@@ -64,7 +64,8 @@ class Variable(Deferred):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._type.dtype)
+        dtype: np.dtype[Any] = self._type.dtype
+        return dtype
 
     @property
     def ndim(self) -> int:
@@ -231,4 +232,4 @@ for _name in _ARITHMETIC:
     setattr(Variable, f"__i{_name}__", _augmented(getattr(operator, f"__i{_name}__")))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "invert", "abs"):
     setattr(Variable, f"__{_name}__", _operator(getattr(operator, _name)))
-Variable.__divmod__ = _operator(np.divmod)  # type: ignore[attr-defined]
+Variable.__divmod__ = _operator(np.divmod)  # type: ignore[operator]

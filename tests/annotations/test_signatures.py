@@ -17,7 +17,8 @@ import sot
 from sot import InputSpec, nn
 from sot import annotations as a
 
-HEADER = """from typing import *; import numpy as np, sot; from numpy.typing import NDArray; ran = []; ROWS = sot.InputSpec([-1, 3])
+HEADER = """from typing import *; import numpy as np, sot; from numpy.typing import NDArray; \
+ran = []; ROWS = sot.InputSpec([-1, 3])
 """
 INT, FLOAT, STR, ARRAY = a.ScalarType(int), a.ScalarType(float), a.ScalarType(str), a.ArrayType()
 _serials = itertools.count()
@@ -59,7 +60,7 @@ def f(
     pass
 """,
     """class C:
-    def method(self, x, n, *rest):  # type: (NDArray[np.float32], Optional[Tuple[int, str]], *float) -> Dict[str, List[np.ndarray]]
+    def method(self, x, n, *r):  # type: (NDArray[np.float32], tuple[int, str]|None, *float) -> dict[str, list[ndarray]]
         pass
 f = C.method
 """,
@@ -159,7 +160,7 @@ class Point(NamedTuple):
         (None, a.NoneType()),
         (Any, a.AnyType()),
         (complex | int | float, a.NumberType()),
-        (int | None | float | complex, a.OptionalType(a.NumberType())),  # noqa: RUF036
+        (int | None | float | complex, a.OptionalType(a.NumberType())),
         (str | int, a.UnionType(frozenset({INT, STR}))),
         (tuple[()], a.TupleType(())),
         (tuple[int, ...], a.TupleType((INT,), repeats=True)),

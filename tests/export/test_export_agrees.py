@@ -101,10 +101,7 @@ def newton(x):
 
 
 def branch(x):
-    if x.sum() > 0:
-        y = x * 2
-    else:
-        y = -x
+    y = x * 2 if x.sum() > 0 else -x
     return y + 1
 
 
@@ -203,8 +200,9 @@ def test_control_flow_is_onnxs_own(tmp_path):
     assert "If" in Exported(branch, tmp_path, [ROWS]).operators
 
 
-FLOAT_UFUNCS = """add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin copysign hypot arctan2
-logaddexp less equal not_equal greater_equal logical_and logical_xor logical_not negative absolute sign square sqrt cbrt
+FLOAT_UFUNCS = """add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin copysign
+hypot arctan2 logaddexp less equal not_equal greater_equal logical_and logical_xor logical_not
+negative absolute sign square sqrt cbrt
 reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh
 floor ceil rint trunc isnan isinf isfinite signbit degrees radians"""
 INTEGER_UFUNCS = """add subtract multiply divide floor_divide remainder fmod maximum minimum bitwise_and bitwise_or

@@ -189,6 +189,8 @@ class _LoopRunner:
                 if self.header not in flow.paths:
                     return flow
                 return frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
+            elif isinstance(failure, _NeverRepeats) and (last := self._last_trip()):
+                return last
             elif self._is_unrollable(count):
                 trace.lessons.unrolled.add(self.key)
                 raise Restart
@@ -196,6 +198,16 @@ class _LoopRunner:
                 raise trace.last_cause or CannotMerge("this loop can only be traced one trip at a time")
             else:
                 raise failure
+
+    def _last_trip(self) -> Flow | None:
+        """One trip, if no path goes round again."""
+        point, resumable = self.frame.mark(), self.frame.resumable
+        flow = self._trip(self.frame.here())
+        if self.header not in flow.paths:
+            return flow
+        self.frame.roll_back(point)
+        self.frame.resumable = resumable
+        return None
 
     def _capture(self, iterator: IteratorVariable | None, count: Size | None, may_peel: bool) -> Flow:
         frame, trace, builder = self.frame, self.trace, self.trace.builder

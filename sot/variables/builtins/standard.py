@@ -306,7 +306,8 @@ def _product(trace: Trace, cls: type, pools: list[Variable]) -> Variable:
         return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
     parts = [range_parts(trace.resolve(pool)) for pool in pools]
     total = product_of_sizes([length for _, _, length in parts])
-    if not trace.builder.prefers(at_least(SIZE_MAX, total)):
+    is_small = trace.builder.settle(at_least(SIZE_MAX, total))
+    if trace.builder.hint(is_small) is None or not trace.builder.decide(is_small, "the number of items"):
         return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
     ranges = TupleVariable([TupleVariable([*map(from_operand, part)]) for part in parts])
     return GridIterator.new(trace, cls, ranges=ranges, length=from_operand(total), position=_ZERO)

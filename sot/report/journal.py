@@ -16,7 +16,7 @@ from sot.report.events import Break, Stats, printable
 if TYPE_CHECKING:
     from sot.backends.native.compiler import Compiled as Native
 
-Lines = dict[Program, set[int]]
+Traced = dict[Program, set[int]]  # Each program's pcs.
 _MOST_NOTES = 256  # A process may run for months.
 
 
@@ -31,7 +31,7 @@ class Captured:
     remark: str | None  # Why it did not get the back end that was asked for.
     where: Location
     retranslation: str | None  # Why an earlier one did not fit.
-    lines: Lines  # Those that were traced, if the journal keeps graphs.
+    traced: Traced  # Empty unless the journal keeps graphs.
     falls_back_at: tuple[Program, int] | None
 
 

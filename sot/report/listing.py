@@ -11,7 +11,7 @@ from types import CodeType
 from opcodes import Program, decode
 from sot.ir.graph import Location
 from sot.ops.primitives import CALL
-from sot.report.journal import Captured, Journal
+from sot.report.journal import Captured, Journal, Traced
 from sot.report.steps import STOPWATCH
 
 _BOOKKEEPING = ("errstate.enter", "errstate.exit", STOPWATCH)
@@ -66,7 +66,7 @@ def call_outs(captured: Captured) -> Iterator[tuple[str, Location]]:
 def listings(root: CodeType | None, journal: Journal) -> list[Listing]:
     """The function that was called, and then each function of the user's that tracing entered."""
     captures = journal.captured or []
-    programs = [*(program for each in captures for program in each.lines), *(program for program, _ in journal.plain)]
+    programs = [*(program for each in captures for program in each.traced), *(program for program, _ in journal.plain)]
     codes = list(dict.fromkeys([*([root] if root else []), *(program.code for program in programs)]))
     marks = _marks(journal, None if root is None or any(each.code is root for each in programs) else root)
     calls: dict[Position, dict[str, None]] = {}
@@ -94,46 +94,49 @@ def _marks(journal: Journal, untraced: CodeType | None) -> dict[Position, Mark]:
         marks[filename, line] = max(marks.get((filename, line), mark), mark, key=_RANKS.__getitem__)
 
     captures = journal.captured or []
+    traced: Traced = {}
     has_native = any(each.native for each in captures)
     for captured in captures:
         # A graph with no array work is glue between the others, and takes their mark.
         is_native = captured.native or (has_native and not captured.remark)
-        for program, lines in captured.lines.items():
-            for line in lines - _heading(program):
+        for program, pcs in captured.traced.items():
+            traced.setdefault(program, set()).update(pcs)
+            for line in _lines_of(program, pcs):
                 add(program.code.co_filename, line, Mark.NATIVE if is_native else Mark.NUMPY)
         for _, where in call_outs(captured):
             add(where.filename, where.line, Mark.CALL_OUT)
     compiled = {(at.filename, at.line) for each in captures for node in each.graph.body.walk() if (at := node.location)}
     starts = [*journal.plain, *([(decode(untraced), 0)] if untraced else [])]
     for program, pc in starts:
-        for line in _lines_from(program, pc) - _heading(program):
+        for line in _lines_of(program, _reachable(program, pc)):
             if (program.code.co_filename, line) not in compiled:
                 add(program.code.co_filename, line, Mark.PLAIN)
-    for program in {program for each in captures for program in each.lines} if journal.side_exits else ():
-        handling = (each.line for pc, each in enumerate(program.instructions) if not program.resumable(pc))
-        for line in set(handling) - _heading(program):
-            marks.setdefault((program.code.co_filename, line), Mark.PLAIN)
+    for program, pcs in traced.items() if journal.side_exits else ():  # After one, CPython runs the handlers.
+        handling = {pc for pc in range(len(program.instructions)) if not program.resumable(pc)}
+        for line in _lines_of(program, handling) - _lines_of(program, handling & pcs):
+            if (program.code.co_filename, line) not in compiled:
+                add(program.code.co_filename, line, Mark.PLAIN)
     for event in journal.breaks:
         if not event.is_fallback:
             add(event.filename, event.lineno, Mark.BREAK)
     return marks
 
 
-def _heading(program: Program) -> set[int]:
-    """The line of the `def` or its first decorator, unless the body is there too."""
+def _lines_of(program: Program, pcs: set[int]) -> set[int]:
+    """Without the line of the `def` or its first decorator, unless the body is there too."""
     first = program.code.co_firstlineno
     is_own_line = program.code.co_name != "<lambda>" and any(each.line != first for each in program.instructions)
-    return {first} if is_own_line else set()
+    return {program.instructions[pc].line for pc in pcs} - ({first} if is_own_line else set())
 
 
-def _lines_from(program: Program, start: int) -> set[int]:
+def _reachable(program: Program, start: int) -> set[int]:
     reached, pending = set(), [start]
     while pending:
         if (pc := pending.pop()) not in reached:
             reached.add(pc)
             handler = program.instructions[pc].handler
             pending += [*program.successors(pc), *([handler.target] if handler else [])]
-    return {program.instructions[pc].line for pc in reached}
+    return reached
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

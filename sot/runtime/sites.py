@@ -20,7 +20,7 @@ from sot.ir.graph import Location
 from sot.ir.verifier import verify
 from sot.report import log, profile
 from sot.report.events import Break, BreakGraphError, printable
-from sot.report.journal import Captured, Journal, Lines
+from sot.report.journal import Captured, Journal, Traced
 from sot.report.misses import why_retranslated
 from sot.runtime import background
 from sot.runtime.background import translating
@@ -116,9 +116,9 @@ class Site:
             why = self._learn_from_miss(function, state)
             if len(self.translations) >= limits.TRANSLATIONS and not self._evict(function, state):
                 raise Abandon(self._too_many(why))
-            lines: Lines | None = None if journal.captured is None else {}
+            traced: Traced | None = None if journal.captured is None else {}
             with profile.span("trace", self.location, reason=why or "first call"):
-                captured = capture(function, self.program, self.pc, state, self.profile, _observer(lines))
+                captured = capture(function, self.program, self.pc, state, self.profile, _observer(traced))
             if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
                 event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
                 raise UsersError(BreakGraphError(str(event)))
@@ -127,7 +127,7 @@ class Site:
                 self._job = background.Job(work, is_ours=not callable(self.options.backend))
                 background.submit(self._job)
                 return False
-            self._add(*self._compile(captured, why, lines or {}), journal)
+            self._add(*self._compile(captured, why, traced or {}), journal)
         return True
 
     @contextlib.contextmanager
@@ -170,7 +170,7 @@ class Site:
         where = self.location
         return Break("internal fault", reason, remedy, where.filename, where.line, where.function, is_fallback=True)
 
-    def _compile(self, captured: Capture, why: str | None, lines: Lines) -> tuple[Translation, Captured]:
+    def _compile(self, captured: Capture, why: str | None, traced: Traced) -> tuple[Translation, Captured]:
         if settings.strict():
             verify(captured.graph)
         where = self.location
@@ -188,7 +188,7 @@ class Site:
             compiled.remark,
             where,
             why,
-            lines,
+            traced,
             ending.frames[-1] if isinstance(ending, Exit) and ending.kind is ExitKind.FALLBACK else None,
         )
 
@@ -246,16 +246,16 @@ def _was_redefined(guard: Guard | None) -> bool:
     return isinstance(root, FunctionTracker) or guard.inputs[0].template.endswith(".__code__")
 
 
-def _observer(lines: Lines | None) -> Any:
-    """Logs each simulated instruction, and collects the user's lines, where either is wanted."""
+def _observer(traced: Traced | None) -> Any:
+    """Logs each simulated instruction, and collects those of the user's code, where either is wanted."""
     is_logged = log.is_on(log.INSTRUCTIONS)
 
     def see(frame: Frame, instruction: Instruction) -> None:
         code = frame.program.code
-        if lines is not None and libraries.is_users(frame.function.real_globals):
-            lines.setdefault(frame.program, set()).add(instruction.line)
+        if traced is not None and libraries.is_users(frame.function.real_globals):
+            traced.setdefault(frame.program, set()).add(frame.pc)
         if is_logged:
             text = f"{code.co_name}:{instruction.line} {frame.pc:4} {instruction.opcode.name} {instruction.arg!r:.60}"
             log.write(log.INSTRUCTIONS, lambda: printable(text))
 
-    return see if is_logged or lines is not None else None
+    return see if is_logged or traced is not None else None

@@ -56,15 +56,15 @@ def test_each_line_is_marked():
 
 
 def test_a_handler_that_a_side_exit_reaches_is_plain():
-    def lookup(x, index):
+    def invert(x):
         try:
-            return x[index[0]] * x
-        except IndexError:
+            return np.linalg.inv(x * 2)
+        except np.linalg.LinAlgError:
             x = -x
         return x + 1
 
-    report = sot.explain(lookup, np.ones(2), np.array([5]))
-    assert [marks(report)[text] for text in ("return x[index[0]] * x", "x = -x")] == ["native", "plain"]
+    report = sot.explain(invert, np.ones((2, 2)))
+    assert marks(report)["x = -x"] == "plain"
     assert "left its graph 1 time" in report.notes[0]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from sot.ir.graph import Graph
 from sot.ir.types import DType
+from sot.ops.primitives import GATHER, SCATTER
 from sot.passes.aliases import Aliases
 from sot.passes.blocking import divide_into_blocks
 from sot.passes.certainties import drop_impossible_exits
@@ -46,7 +47,10 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
+    has_indices = any(node.op in (GATHER, SCATTER) for node in graph.body.walk())
     expand(graph.body)
+    if has_indices:  # Their checks are often the same.
+        share_values(graph, aliases())
     fuse(graph, aliases())
     rewrite_runs(graph, aliases(), merge_siblings)
     drop_needless_polls(graph.body, entry_facts(graph))

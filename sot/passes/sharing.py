@@ -88,6 +88,8 @@ class _Sharing:
             return True
         if node.has_effect or len(node.results) != 1 or node.op in (CALL, EMPTY, LITERAL, SAME):
             return False
+        if "selected" in node.attrs:  # It belongs to its one reader.
+            return False
         if OBJECT in map(type_of, node.operands) or not all(isinstance(x, Hashable) for x in node.attrs.values()):
             return False
         return is_view(node) or not is_array(node.result) or self.aliases.is_private(base_of(node.result))

@@ -14,7 +14,7 @@ from sot.ir.builder import Builder
 from sot.ir.graph import Graph, Kind, Node, Op, Operand, Region, Value
 from sot.ir.sizes import Size, derive, product
 from sot.ir.types import ArrayType
-from sot.ops.primitives import CAST, EMPTY
+from sot.ops.primitives import CAST, EMPTY, MATMUL, RESHAPE, TRANSPOSE, reduce_op, ufunc_op
 from sot.ops.windows import AVG_POOL2D, CONV2D, MAX_POOL2D, Window
 from sot.ops.windows.geometry import windows
 from sot.passes.graphs import array_type, builder_for, dtype_of, is_array, shape_of, values_of
@@ -98,7 +98,9 @@ def lower_windows(graph: Graph) -> None:
 def _lower_region(region: Region, uses: Counter[Value]) -> None:
     replacements: dict[Node, list[Node]] = {}
     for position, node in enumerate(region.nodes):
-        if node.op is CONV2D:
+        if node.op in WINDOW_OPS and _covers_image(node):
+            replacements[node] = _as_product(node) if node.op is CONV2D else _as_reduction(node)
+        elif node.op is CONV2D:
             later = [each for each in region.nodes[position + 1 :] if each not in replacements]
             chain = [node, *_epilogue(node.result, later, uses)][: _MOST_STEPS + 1]
             replacements |= {each: [] for each in chain} | {chain[-1]: _convolve(chain)}
@@ -149,6 +151,37 @@ def _is_like(array: Operand, model: ArrayType) -> bool:
 def _dense(b: Builder, array: Operand) -> Operand:
     wanted = ArrayType.dense(dtype_of(array), shape_of(array))
     return array if _is_like(array, wanted) else b.emit(CAST, [array], wanted)
+
+
+def _covers_image(node: Node) -> bool:
+    """Whether its one window is the whole image. There is then no row of outputs to fill a vector with."""
+    attrs = node.attrs
+    kernel = shape_of(node.operands[1])[2:] if node.op is CONV2D else attrs["kernel"]
+    is_simple = (attrs["padding"], attrs.get("dilation", (1, 1)), attrs.get("groups", 1)) == ((0, 0), (1, 1), 1)
+    return is_simple and shape_of(node.operands[0])[2:] == kernel
+
+
+def _as_product(node: Node) -> list[Node]:
+    b, dtype = builder_for(node), dtype_of(node.result)
+    images, filters = shape_of(node.result)[:2]
+    depth = product(shape_of(node.operands[1])[1:])
+    left, right = (
+        b.emit(RESHAPE, [_dense(b, x)], ArrayType.dense(dtype, (shape_of(x)[0], depth))) for x in node.operands
+    )
+    columns = b.emit(TRANSPOSE, [right], ArrayType.dense(dtype, (depth, filters), (1, 0)), axes=(1, 0))
+    sums = b.emit(MATMUL, [left, columns], ArrayType.dense(dtype, (images, filters)))
+    b.add(CAST, [b.emit(RESHAPE, [sums], node.result.type)], node.results)
+    return b.region.nodes
+
+
+def _as_reduction(node: Node) -> list[Node]:
+    b, dtype = builder_for(node), dtype_of(node.result)
+    if node.op is MAX_POOL2D:
+        b.add(reduce_op(np.maximum), node.operands, node.results, axes=(2, 3), keepdims=True)
+    else:
+        sums = b.emit(reduce_op(np.add), node.operands, node.result.type, axes=(2, 3), keepdims=True)
+        b.add(ufunc_op(np.divide), [sums, product(node.attrs["kernel"])], node.results, loop=(dtype, dtype))
+    return b.region.nodes
 
 
 def _convolve(chain: Sequence[Node]) -> list[Node]:

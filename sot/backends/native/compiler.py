@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sot.backends.native import jit, kernels
-from sot.backends.native.keys import graph_key
+from sot.backends.native.keys import region_key
 from sot.backends.native.lanes import is_native
 from sot.backends.native.lowering import entry_unit
 from sot.backends.native.sites import Constants
@@ -75,7 +75,7 @@ def compile_native(
     graph: Graph, instrument: Instrument | None = None, inputs_overlap: bool = False
 ) -> Callable[..., Any]:
     compiled = Compiled(graph, instrument, inputs_overlap)
-    library = jit.load(f"graph {inputs_overlap}\n{graph_key(compiled.graph, compiled.constants)}", compiled.unit)
+    library = jit.load(f"graph {inputs_overlap}\n{region_key(compiled.graph.body, compiled.constants)}", compiled.unit)
     return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
 
 

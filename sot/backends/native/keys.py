@@ -1,4 +1,4 @@
-"""Text that is equal for two optimised graphs only if they have the same machine code."""
+"""Text that is equal for two optimised regions only if they have the same machine code."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from sot.backends.native.sites import Constants, can_flag, is_object
-from sot.ir.graph import Graph, Node, Operand, Region, Value
+from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
 
 _LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name"})
 
 
-def graph_key(graph: Graph, constants: Constants) -> str:
-    return "\n".join(_Speller(constants).region(graph.body))
+def region_key(region: Region, constants: Constants, captured: Iterable[Value] = ()) -> str:
+    """`captured` are the values that the region takes from outside, in the order in which its code gets them."""
+    speller = _Speller(constants)
+    return "\n".join([*map(speller.declared, captured), *speller.region(region)])
 
 
 class _Speller:

@@ -1,4 +1,4 @@
-"""Allocations, views, single elements, and the calls of kernels and products."""
+"""Allocations, views, single elements, and the calls of kernels."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from sot.backends.native import kernels, products
+from sot.backends.native import kernels
 from sot.backends.native.lowering.exits import leave, table_of
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.support import arrays, blocks, buffers, emit, gil
@@ -18,7 +18,7 @@ from sot.ir.sizes import Size
 from sot.ops import primitives as p
 from sot.passes.costs import CYCLE, node_work
 from sot.passes.graphs import array_type, dtype_of, is_array
-from sot.passes.lowered import CONSTANT, KERNEL, PRODUCT
+from sot.passes.lowered import CONSTANT, KERNEL
 
 _STACK_ARRAY_BYTES, _STACK_BYTES = 4 << 10, 48 << 10
 _WORK_WITHOUT_GIL = 300_000 * CYCLE
@@ -117,23 +117,3 @@ def _kernel(f: Function, node: Node) -> None:
     ]
     f.spend(node_work(node)) if f.in_loop else before_long_work(f, node_work(node))
     kernels.call_kernel(f.lanes, kernel, arguments)
-
-
-@lowers(PRODUCT)
-def _product(f: Function, node: Node) -> None:
-    out, left, _ = map(array_type, node.operands)
-    batch = out.shape[:-2]
-
-    def matrix(array: Any) -> products.Matrix:
-        declared = array_type(array)
-        strides = [
-            0 if size == 1 else stride for size, stride in zip(declared.shape[:-2], declared.strides, strict=False)
-        ]
-        strides = [0] * (len(batch) - len(strides)) + strides
-        return products.Matrix(f.address(array), *map(f.size, declared.strides[-2:]), list(map(f.size, strides)))  # type: ignore[call-arg, arg-type]
-
-    before_long_work(f, node_work(node))
-    sizes = map(f.size, (*out.shape[-2:], left.shape[-1]))
-    succeeded = products.matmul(f.c.b, out.dtype, *map(matrix, node.operands), *sizes, list(map(f.size, batch)))  # type: ignore[call-arg, arg-type]
-    with f.c.when(~f.c.wrap(succeeded), likely=False):
-        f.c.b.branch(f.out_of_memory)

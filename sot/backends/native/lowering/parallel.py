@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
 
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native import jit
+from sot.backends.native.keys import region_key
+from sot.backends.native.lanes import Flags
 from sot.backends.native.lowering.control import write_region
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support import buffers, pool
 from sot.backends.native.support.code import Field, define
@@ -28,21 +34,37 @@ def _parallel(f: Function, node: Node) -> None:
     for position, value in enumerate(captured, 1):
         slot = shared + position * _SLOT_BYTES
         slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
-    name = f"_trips{f.program.constants.numbers[node]}"
-    _write_trips(f, node, name, captured)
+    trips = _trips(f, node, captured)
     before_long_work(f, node.attrs["work"])
-    pool.parallel_for(c.b, f.program.module.get_global(name), shared, *map(f.size, node.operands))
+    pool.parallel_for(c.b, trips, shared, *map(f.size, node.operands))
     with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
         c.b.branch(f.out_of_memory)
 
 
-def _write_trips(outer: Function, node: Node, name: str, captured: list[Value]) -> None:
+def _trips(f: Function, node: Node, captured: list[Value]) -> ir.Function:
+    """A user's loop is optimised with the entry. Blocks of kernels recur, so they are libraries of their own."""
+    program, flags = f.program, f.lanes.flags
+    if "is_loop" in node.attrs:
+        name = f"_trips{program.constants.numbers[node]}"
+        _write_trips(program, flags, node, name, captured)
+        return program.module.get_global(name)
+
+    def unit() -> jit.Unit:
+        module = jit.new_module("blocks")
+        _write_trips(replace(program, module=module, alias_tags={}), flags, node, "trips", captured)
+        return jit.Unit(module, jit.Opt.LIGHT)
+
+    library = jit.load(f"blocks {flags} {region_key(node.regions[0], program.constants, captured)}", unit)
+    return library.declare(program.module, "trips", pool.KERNEL_TYPE)
+
+
+def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured: list[Value]) -> None:
     (body,) = node.regions
-    with define(outer.program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
+    with define(program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
         allocates = any(inner.op in (EMPTY, ZEROS) for inner in body.walk())
         arena = c.wrap(buffers.open_arena(c.b)) if allocates else None
-        f = Function(outer.program, c, arena)
-        f.in_loop, f.lanes = True, f.lanes.with_flags(outer.lanes.flags)
+        f = Function(program, c, arena)
+        f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
         for position, value in enumerate(captured, 1):
             slot = shared + position * _SLOT_BYTES
             if is_array(value):

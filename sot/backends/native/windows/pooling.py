@@ -17,19 +17,26 @@ from sot.ops import bodies
 from sot.ops.bodies import Value
 from sot.ops.windows import Pair, Window
 
+_FEW_LANES = 4
+
 
 def pool_images(
     c: Code, dtype: DType, axes: tuple[Window, Window], margins: Pair | None, out: Images, source: Images
 ) -> None:
     """As `POOL` describes. One task is one channel."""
     cycles = out.height * (out.width // lanes_of(dtype) + 1) * (4 * axes[0].taps * axes[1].taps)
-    routines = Routines(_write_pooling, dtype, *axes, margins)
+    is_narrow = isinstance(out.width, int) and out.width <= _FEW_LANES
+    routines = Routines(
+        _write_pooling, dtype, min(_FEW_LANES, lanes_of(dtype)) if is_narrow else lanes_of(dtype), *axes, margins
+    )
     job.run_tasks(c, routines, job.new_job(c, out, source), out.count * out.channels, cycles)
 
 
-def _write_pooling(module: ir.Module, dtype: DType, down: Window, along: Window, margins: Pair | None) -> None:
+def _write_pooling(
+    module: ir.Module, dtype: DType, count: int, down: Window, along: Window, margins: Pair | None
+) -> None:
     with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
-        lanes, size = Lanes(c.b, lanes_of(dtype)), dtype.itemsize
+        lanes, size = Lanes(c.b, count), dtype.itemsize
         combine, fill = (np.add, 0) if margins else (np.maximum, -math.inf)
         height, width, out_height, out_width = (
             shared[x] for x in (job.HEIGHT, job.WIDTH, job.OUT_HEIGHT, job.OUT_WIDTH)

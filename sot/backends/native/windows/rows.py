@@ -10,7 +10,7 @@ from sot.backends.native.lanes.types import mangled
 from sot.backends.native.products.arithmetic import shuffle
 from sot.backends.native.support import emit
 from sot.backends.native.support.code import Code, Expr, Operand
-from sot.backends.native.support.emit import I32, I64
+from sot.backends.native.support.emit import I1, I32, I64
 from sot.ops.bodies import Value
 
 
@@ -24,8 +24,10 @@ def spread(lanes: Lanes, number: Operand) -> Value:
     return lanes.splat(lanes.with_count(1).wrap(emit.i64(number), np.int64))
 
 
-def _inside(lanes: Lanes, first: Expr, step: int, width: Expr) -> Any:
-    return lanes.builder.icmp_unsigned("<", counting(lanes, first, step).raw, spread(lanes, width).raw)
+def _inside(c: Code, count: int, first: Expr, width: Expr) -> ir.Value:
+    """Which of `count` elements from `first` on lie in `range(width)`."""
+    begin, end = (c.wrap(1) << c.max(c.min(edge, count), 0) for edge in (0 - first, width - first))
+    return c.b.bitcast((end - begin).to(ir.IntType(count)), ir.VectorType(I1, count))
 
 
 def read_row(c: Code, row: Expr, width: Expr, first: Expr, step: int, fill: Value) -> Value:
@@ -34,7 +36,7 @@ def read_row(c: Code, row: Expr, width: Expr, first: Expr, step: int, fill: Valu
     size, kind = fill.dtype.itemsize, fill.raw.type
 
     def adjacent(start: Expr) -> Expr:
-        mask = _inside(lanes, start, 1, width)
+        mask = _inside(c, lanes.count, start, width)
         return c.call(f"llvm.masked.load.{mangled(kind)}.p0", kind, row + start * size, I32(size), mask, fill.raw)
 
     if step == 1:
@@ -57,4 +59,4 @@ def write_row(c: Code, value: Value, row: Expr, width: Expr, first: Expr) -> Non
     """Those lanes that fall inside the row."""
     lanes: Any = value.lanes
     size, name = value.dtype.itemsize, f"llvm.masked.store.{mangled(value.raw.type)}.p0"
-    c.call(name, emit.VOID, value.raw, row + first * size, I32(size), _inside(lanes, first, 1, width))
+    c.call(name, emit.VOID, value.raw, row + first * size, I32(size), _inside(c, lanes.count, first, width))

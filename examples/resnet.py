@@ -23,7 +23,7 @@ Array = NDArray[np.float32]
 DEFAULT_MODEL = "timm/resnet18.a1_in1k"
 LABELS_MODEL = "microsoft/resnet-50"  # Its config.json names ImageNet's classes, and timm's does not.
 SIZE, CROP = 224, 0.95
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class BasicBlock(nn.Layer):

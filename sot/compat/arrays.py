@@ -39,9 +39,10 @@ def unique(
 ) -> Any:
     """The distinct values, or slices along `dim`, always sorted. Each NaN is distinct."""
     axis = None if dim is None else axis_of(input, dim)
+    distinct: Any = np.unique  # Its overloads want the flags as literals.
     if not return_inverse:
-        return np.unique(input, return_counts=return_counts, axis=axis, equal_nan=False)
-    values, inverse, *counts = np.unique(input, False, True, return_counts, axis, equal_nan=False)
+        return distinct(input, return_counts=return_counts, axis=axis, equal_nan=False)
+    values, inverse, *counts = distinct(input, False, True, return_counts, axis, equal_nan=False)
     return (values, inverse.reshape(input.shape if dim is None else -1), *counts)
 
 

@@ -152,7 +152,7 @@ class Layer:
 
     def extra_repr(self) -> str:
         """What the layer's `repr` shows of its settings."""
-        simple = bool | int | float | str | tuple
+        simple = (bool, int, float, str, tuple)
         settings = [(name, x) for name, x in self.__dict__.items() if name != "training" and not name.startswith("_")]
         return ", ".join(f"{name}={value!r}" for name, value in settings if isinstance(value, simple))
 

@@ -70,6 +70,13 @@ def test_deep_filters_in_blocks(shape):
     assert_matches(in_mode("native", layer)(x), layer(x))
 
 
+def test_a_window_that_is_the_whole_image():
+    layers = nn.Conv2d(40, 30, (3, 2), stride=2), nn.MaxPool2d((3, 2)), nn.AvgPool2d((3, 2), ceil_mode=True)
+    run = in_mode("native", lambda x: [layer(x) for layer in layers])
+    for x in (noise(5, 40, 3, 2), noise(1, 40, 2, 3).swapaxes(2, 3)):
+        assert_matches(run(x), [layer(x) for layer in layers])
+
+
 def test_operands_of_any_layout_and_dtype():
     def both(x, weight):
         return functional.conv2d(x, weight, padding=1), functional.max_pool2d(x, 2)

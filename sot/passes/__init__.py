@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from sot.ir.control import FOR, WHILE
 from sot.ir.graph import Graph
 from sot.ir.types import DType
 from sot.ops.primitives import GATHER, SCATTER
@@ -37,13 +38,17 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
     graph = clone_graph(graph)
     is_native = functools.partial(has_native_code, supports=supports)
 
-    def aliases() -> Aliases:
-        remove_dead_code(graph)
+    def aliases(sweep: bool = True) -> Aliases:
+        if sweep:
+            remove_dead_code(graph)
         return Aliases(graph, inputs_overlap)
 
     drop_impossible_exits(graph.body, entry_facts(graph))
     share_values(graph, aliases())
-    hoist_invariants(graph, aliases())
+    has_loops = any(node.op in (FOR, WHILE) for node in graph.body.walk())
+    if has_loops:
+        hoist_invariants(graph, aliases(sweep=False))
+    remove_dead_code(graph)
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
@@ -53,9 +58,10 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
         share_values(graph, aliases())
     fuse(graph, aliases())
     rewrite_runs(graph, aliases(), merge_siblings)
-    drop_needless_polls(graph.body, entry_facts(graph))
-    parallelise_loops(graph, aliases())
-    rewrite_runs(graph, aliases(), divide_into_blocks)
+    if has_loops:
+        drop_needless_polls(graph.body, entry_facts(graph))
+        parallelise_loops(graph, aliases())
+    rewrite_runs(graph, aliases(sweep=False), divide_into_blocks)
     remove_dead_code(graph)
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))

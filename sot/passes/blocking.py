@@ -43,8 +43,8 @@ def divide_into_blocks(run: Run) -> list[Node]:
     nodes: list[Node] = []
     for group in _groups(run):
         whole = [nest.as_node() for nest in group.nests]
-        is_large = facts.settle(at_least(sum(map(work, group.nests)), least)) if group.depth else False
-        if is_large is False:
+        low, high = facts.range_of(total := sum(map(work, group.nests)))
+        if not group.depth or high < least:
             nodes += whole
             continue
         # Arrays that only a block uses are allocated there, so the small case has its own.
@@ -52,11 +52,11 @@ def divide_into_blocks(run: Run) -> list[Node]:
         division = _Division(group, temporaries, facts)
         divided = division.nodes()
         divided[:0] = division.prologue
-        if is_large is True or not run.in_loop:
+        if low >= least or not run.in_loop:
             nodes += divided
         else:
             arms = Region((), divided, ()), Region((), _with_own_temporaries(group.nests, temporaries), ())
-            nodes.append(Node(IF, (is_large,), regions=arms, location=whole[0].location))
+            nodes.append(Node(IF, (at_least(total, least),), regions=arms, location=whole[0].location))
     return nodes
 
 
@@ -68,7 +68,7 @@ def _with_own_temporaries(nests: list[Nest], temporaries: list[Value]) -> list[N
     made = {array: _allocation(array_type(array), nests[0]) for array in temporaries}
 
     def move(ref: Ref) -> Ref:
-        return ref._replace(array=made[ref.array].result) if ref.array in made else ref
+        return replace(ref, array=made[ref.array].result) if ref.array in made else ref
 
     return [*made.values(), *(nest.mapped(nest.axes, {}, move).as_node() for nest in nests)]
 

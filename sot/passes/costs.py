@@ -19,6 +19,11 @@ _CALL_WORK = 10 * CYCLE
 
 
 def point_cost(nest: Nest) -> int:
+    nest.cost = nest.cost or _point_cost(nest)
+    return nest.cost
+
+
+def _point_cost(nest: Nest) -> int:
     widest = max(step.dtype.itemsize for step in nest.steps)
     accesses = nest.reads + nest.targets
     instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)

@@ -7,6 +7,7 @@ any order and several at once, except along ordered axes.
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -33,14 +34,15 @@ class Axis(NamedTuple):
     role: Role = Role.FREE
 
 
-class Ref(NamedTuple):
+@dataclass(frozen=True)
+class Ref:
     """An element. Along the axes in `indirect`, a computed index is added."""
 
     array: Value
-    index: tuple[Size, ...]  # type: ignore[assignment]
+    index: tuple[Size, ...]
     indirect: tuple[int, ...] = ()
 
-    @property
+    @functools.cached_property
     def offset(self) -> Size:
         total: Size = 0
         for index, stride in zip(self.index, array_type(self.array).strides, strict=True):
@@ -128,6 +130,7 @@ class Nest:
     steps: list[Step] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     _positions: dict[Step, int] = field(default_factory=dict)
+    cost: int = field(default=0, init=False)  # Of one point, once it has been asked for.
 
     def add(self, step: Step) -> int:
         if step not in self._positions:
@@ -156,7 +159,7 @@ class Nest:
 
         def element(ref: Ref) -> Ref:
             ref = move(ref) if move else ref
-            return ref._replace(index=tuple(replace_in_size(index, mapping) for index in ref.index))
+            return Ref(ref.array, tuple(replace_in_size(index, mapping) for index in ref.index), ref.indirect)
 
         def rewritten(step: Step) -> Step:
             if step.op == "index":

@@ -25,7 +25,7 @@ def _may_keep_operands(node: Node) -> bool:
 
 def is_barrier(node: Node) -> bool:
     """Whether nothing that computes may move across it, since it may change `np.errstate`."""
-    return _may_keep_operands(node) and not node.attrs.get("on_list")
+    return _may_keep_operands(node) and not (node.attrs.get("on_list") or node.attrs.get("aliases"))
 
 
 def exposed_by(node: Node) -> list[Value]:

@@ -182,6 +182,19 @@ def test_numpy_writes_the_real_array_where_there_is_no_native_code():
     assert_agrees(scale, numbers(8), np.array([1, 1, 3]))
 
 
+def test_items_of_lists():
+    def sieve(count, kinds):
+        is_prime, found = [True] * count, []
+        for i in range(2, count):
+            if is_prime[i]:
+                found.append(kinds[0] * i)
+                for j in range(i * i, count, i):
+                    is_prime[j] = False
+        return found, is_prime
+
+    assert_agrees(sieve, 500, np.ones(1, np.float32))
+
+
 def count_up(x):
     total = 0.0
     for i in range(10**15):

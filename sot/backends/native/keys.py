@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sot.backends.native.sites import Constants, can_flag, is_object
+from sot.backends.native.sites import Constants, can_flag, is_object, list_operation
 from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
@@ -68,7 +68,7 @@ class _Speller:
 
     def node(self, node: Node) -> str:
         function = node.op.function
-        op = f"{node.op.name} {getattr(function, '__module__', '')} {can_flag(node)}"
+        op = f"{node.op.name} {getattr(function, '__module__', '')} {can_flag(node)} {list_operation(node)}"
         attrs = {name: self.attribute(name, value) for name, value in node.attrs.items()}
         exits = node.snapshot and self.operands(node.snapshot.values)
         return f"{op}({self.operands(node.operands)}){attrs} {exits} -> {list(map(self.declared, node.results))}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.support import fpflags, process
 from sot.ir.control import POLL
-from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit
+from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit, Value, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN
+from sot.ir.types import INT
 from sot.ops import bodies
 from sot.ops import primitives as p
 from sot.ops.frames import call_from
@@ -23,6 +25,11 @@ from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
 WARN, OVERLAPPING, MEMMAP = range(3)
 
+_LIST_OPERATIONS: dict[Any, Any] = {
+    "list.getitem": operator.getitem,
+    "list.setitem": operator.setitem,
+    "list.append": list.append,
+}
 _LIKELY_SOURCES = {
     fpflags.DIVIDE: ("divide", "log", "log2", "log10", "log1p", "reciprocal", "floor_divide", "remainder", "power"),
     fpflags.OVERFLOW: ("exp", "exp2", "expm1", "power", "sinh", "cosh", "square", "multiply"),
@@ -50,6 +57,16 @@ def can_flag(node: Node) -> bool:
     if function and bodies.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
         return True
     return any(bodies.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
+
+
+def list_operation(node: Node) -> str | None:
+    """The function's name, if the call merely reads, writes or appends one item of a list."""
+    function, name = node.attrs.get("function"), node.attrs.get("name")
+    operation = _LIST_OPERATIONS.get(name) if node.op is p.CALL else None
+    if operation is None or function is not operation or not isinstance(node.operands[0], Value):
+        return None
+    has_index = function is list.append or (type_of(node.operands[1]) == INT and not is_object(node.operands[1]))
+    return str(function.__name__) if has_index else None
 
 
 class _Replayed:

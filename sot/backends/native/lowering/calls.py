@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sot.backends.native.lowering import checks
+from sot.backends.native.lowering import checks, lists
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.support import arrays, buffers, emit, objects
@@ -19,15 +19,18 @@ from sot.ops.primitives import CALL
 from sot.passes.aliases import is_barrier
 from sot.passes.costs import CYCLE
 
-_CALL_WORK = 100_000 * CYCLE  # It may take any time.
+_CALL_WORK = 50_000 * CYCLE  # It may take any time.
 
 
 @lowers(CALL)
 def _call(f: Function, node: Node) -> None:
     c, b = f.c, f.c.b
-    owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
+    if lists.lower_with_a_number(f, node):
+        return
+    if (owner := lists.held_item(f, node)) is None:
+        owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
+        f.spend(_CALL_WORK)
     leave_if(f, owner.is_null, node)
-    f.spend(_CALL_WORK)
     if node.attrs["nesting"] is None:
         buffers.release(b, f.arena, owner)
         return

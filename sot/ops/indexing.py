@@ -19,6 +19,7 @@ from sot.ops.layout import dense, miniature, order_of, require_room
 from sot.ops.operands import (
     BOOLS,
     INTP,
+    MOST_AXES,
     as_size,
     ask,
     dtype_of,
@@ -142,7 +143,7 @@ def _width(part: Any) -> int:
 def _parse(b: Builder, x: Value, parts: list[Any]) -> _Index:
     shape = shape_of(b, x)
     spare = len(shape) - sum(map(_width, parts))
-    if spare < 0 or sum(part is Ellipsis for part in parts) > 1:
+    if spare < 0 or sum(part is Ellipsis for part in parts) > 1 or len(parts) > MOST_AXES:
         raise WouldRaise
     index = _Index(is_element=not spare and all(map(is_integer, parts)))
     axis = kept = 0

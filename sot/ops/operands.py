@@ -19,8 +19,8 @@ BOOLS = np.dtype(np.bool_)
 INTP = np.dtype(np.intp)
 FLOAT64 = np.dtype(np.float64)
 _PYTHON_KINDS = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
+MOST_AXES = 31  # NumPy's own limits, for which it has its own errors, start above this.
 _LOOK_BACK = 100
-_MOST_ITEMS = 16
 
 
 def is_array(x: Any) -> bool:
@@ -185,9 +185,10 @@ def as_sequence(x: Any) -> list[Any]:
 def as_items(b: Builder, x: Any) -> list[Any]:
     """As `as_sequence`, which also reads the elements of a short vector."""
     if not is_array(x) or ndim_of(x) != 1:
+        decline_unless(len(as_sequence(x)) <= MOST_AXES)
         return as_sequence(x)
     count = b.hint(shape_of(b, x)[0])
-    decline_unless(count is not None and count <= _MOST_ITEMS)
+    decline_unless(count is not None and count <= MOST_AXES)
     return [b.emit(LOAD, [x, n], ScalarType(dtype_of(x))) for n in range(b.constant(shape_of(b, x)[0], "a length"))]
 
 

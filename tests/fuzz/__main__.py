@@ -24,7 +24,7 @@ def kind_of(found):
 
 
 def judge(seed, options, counts):
-    trial, decorated = Trial.drawn(random.Random(seed)), []
+    trial, decorated = Trial.drawn(random.Random(seed), options.kernels), []
     found = fault(trial, options.backend, decorated)
     stats = sot.stats(decorated[0])
     counts.update(programs=1, calls=stats.calls, translations=stats.translations, faults=bool(found))
@@ -54,6 +54,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--backend", choices=["numpy", "native"], default="native")
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on each fault")
+    parser.add_argument("--kernels", action=argparse.BooleanOptionalAction, help="only, or no, numeric loop nests")
     options = parser.parse_args()
     os.environ.update(SOT_STRICT="1", SOT_CACHE_DIR="")
     faulthandler.enable()

@@ -54,7 +54,7 @@ def f(a, b, g, k, x, box, log):
 """
 
 
-def _table(text):
+def table(text):
     rules = {}
     for line in text.strip().splitlines():
         symbol, _, choices = line.partition(" := ")
@@ -62,7 +62,7 @@ def _table(text):
     return rules
 
 
-LEAVES = _table("""
+LEAVES = table("""
 v := a ## b ## u ## v ## u ## v ## box.data
 m := g ## h ## h
 s := s ## t ## s ## t ## box.value ## d["p"] ## d["q"]
@@ -78,7 +78,7 @@ c := < ## <= ## > ## >= ## == ## !=
 e := IndexError ## ValueError ## ArithmeticError ## Exception ## (TypeError, ZeroDivisionError)
 """)
 
-BRANCHES = _table("""
+BRANCHES = table("""
 V := (<V> <o> <V>) ## (<V> <o> <V>) ## (<V> <o> <S>) ## (<S> <o> <V>) ## (<V> / abs(<V>)) ## (<V> // 2) ## (<V> % 3)
 V := (-<V>) ## abs(<V>) ## (<V> ** 2) ## np.where(<B>, <V>, <S>) ## np.maximum(<V>, <V>) ## np.clip(<V>, -2, 5)
 V := <V>.copy() ## <V>.astype(float) ## np.roll(<V>, <I>) ## np.cumsum(<V>) ## np.sort(<V>) ## <V>[np.arange(n) // 2]
@@ -94,9 +94,11 @@ U := <V> ## <V>[<I>:] ## <V>[:<I>] ## <V>[<I>:<I>] ## <V>[<I>::-2] ## <V>[<B>] #
 U := (<U> <o> <S>) ## np.append(<U>[:9], <S>) ## np.diff(<U>) ## np.nonzero(<B>)[0] ## np.unique(<U>) ## <M>.diagonal()
 U := np.array([<S>, <S>]) ## np.array(seen) ## np.arange(<I> % 7) ## <M>[<M> > <S>] ## <M>.max(1) ## <U>[::-1]
 B := (<V> <c> <V>) ## (<V> <c> <S>) ## (<V> <c> <S>) ## (~<B>) ## (<B> & <B>)
-S := (<S> + <S>) ## (<S> - <S>) ## (<S> * 3) ## (<S> * <V>[<P>]) ## (<S> / abs(<S>)) ## (<S> // 2) ## (<S> % 5) ## (-<S>)
+S := (<S> + <S>) ## (<S> - <S>) ## (<S> * 3) ## (<S> * <V>[<P>]) ## (<S> / abs(<S>)) ## (<S> // 2)
+S := (<S> % 5) ## (-<S>)
 S := abs(<S>) ## min(<S>, <S>) ## max(<S>, <S>) ## float(<S>) ## (<S> if <C> else <S>) ## (<S> or <S>) ## <V>[<P>]
-S := <M>[<I> % len(g), <P>] ## whole(<U>).sum() ## whole(<M>).sum() ## <V>.max() ## <U>.min() ## <V>.argmax() ## sum(<U>)
+S := <M>[<I> % len(g), <P>] ## whole(<U>).sum() ## whole(<M>).sum() ## <V>.max() ## <U>.min()
+S := <V>.argmax() ## sum(<U>)
 S := (whole(<V>) @ whole(<V>)) ## math.sqrt(abs(<S>)) ## box.twice ## box.add(<S>) ## checked(<S>) ## TABLE[<I> % 5]
 S := np.float32(<S>) ## <V>[<P>].item() ## Box(<S>, a).add(1) ## sum(e for e in <U> if e > 0) ## (lambda y: y + s)(<S>)
 S := d.get("r", <S>) ## max(<V>) ## (<C>) ## sum(seen) ## np.random.rand() ## np.minimum(<S>, 1)
@@ -108,12 +110,15 @@ C := (<S> < <S> <= <S>) ## (<v> is <v>) ## isinstance(<S>, float) ## bool(seen) 
 """)
 LEAVES["B"] = ["(<v> > 1)", "(<v> < <v>)"]
 
-SIMPLE = _table("""
-_ := u = <V> ## v = <V> ## u = <V> ## h = <M> ## w = <U> ## <s> = <S> ## <s> = <S> ## <s> += <S> ## <s> += <S> ## i = <I>
+SIMPLE = table("""
+_ := u = <V> ## v = <V> ## u = <V> ## h = <M> ## w = <U> ## <s> = <S> ## <s> = <S> ## <s> += <S>
+_ := <s> += <S> ## i = <I>
 _ := j = <I> ## i += 1 ## j = j * 1000003 + <I> ## u, v = v, u ## s, t = t, s + <S> ## box.data = <V> ## GAIN = <S>
-_ := <v>[<P>] = <S> ## <v>[<P>] = <S> ## <v>[<P>] += <I> ## <v>[:] = <V> ## <v> += <I> ## <v> <o>= <V> ## <v>[<I>:] = <S>
+_ := <v>[<P>] = <S> ## <v>[<P>] = <S> ## <v>[<P>] += <I> ## <v>[:] = <V> ## <v> += <I>
+_ := <v> <o>= <V> ## <v>[<I>:] = <S>
 _ := <v>[1:] = <V>[:-1] ## <v>[:-1] += <v>[1:] ## <v>[1:-1] = <v>[:-2] + <v>[2:] ## <v>[<B>] = <S> ## <v>[<B>] *= 2
-_ := <v>[np.arange(n) % 3] = <V> ## np.add.at(<v>, np.arange(n) // 2, 1) ## np.add(<V>, <V>, out=<v>) ## bump(<v>, by=<I>)
+_ := <v>[np.arange(n) % 3] = <V> ## np.add.at(<v>, np.arange(n) // 2, 1)
+_ := np.add(<V>, <V>, out=<v>) ## bump(<v>, by=<I>)
 _ := <m>[<I> % len(g), <P>] = <S> ## <m>[<I> % len(g)] = <V> ## <m>[:, <P>] += 1 ## <m>[...] = <M> ## <m> -= <V>
 _ := <m>[1:, 1:] = <M>[:-1, :-1] ## <m>[:, <B>] = 0 ## <m>.T[<P>] = <S> ## w[:] = <S> ## w += 1 ## <v>.sort()
 _ := v = <m>[<I> % len(g)] ## <v>[0], <v>[-1] = <v>[-1], <v>[0] ## TABLE[<I> % 5] = <S> ## d["r"] = <S>
@@ -121,10 +126,12 @@ _ := seen.append(<S>) ## seen.append(<S>) ## log.append(<S>) ## log.append(<V>) 
 _ := if <C>: return <R> ## assert <C> or k ## if <C>: print(<I>) ## psdb.breakgraph() ## j = zlib.crc32(b"x") % 3 + <I>
 """)["_"]
 JUMPS = ["if <C>: break", "if <C>: continue"]
-LOOPS = _table("""
-_ := for i in range(n): ## for i in range(n): ## for j in range(1, n - 1): ## for j in range(i % 5): ## for _ in range(3):
+LOOPS = table("""
+_ := for i in range(n): ## for i in range(n): ## for j in range(1, n - 1):
+_ := for j in range(i % 5): ## for _ in range(3):
 _ := for i in range(n - 1, -1, -2): ## for j in range(k % 9): ## for t in <U>[:12]: ## for i, t in enumerate(<V>):
-_ := for v in <M>: ## for s, t in zip(<V>, <U>): ## for s, t in pairs(<V>): ## for u in (a, <V>): ## for t in [1, 2.5, <S>]:
+_ := for v in <M>: ## for s, t in zip(<V>, <U>): ## for s, t in pairs(<V>):
+_ := for u in (a, <V>): ## for t in [1, 2.5, <S>]:
 """)["_"]
 BRANCHES["R"] = LEAVES["R"] = ["<V>", "<S>", "(<M>, <I>)", "None", "[<U>, <S>]"]
 LIVE = ("u", "v", "h", "s", "t", "i", "j", "w", "d", "seen")
@@ -132,6 +139,8 @@ LIVE = ("u", "v", "h", "s", "t", "i", "j", "w", "d", "seen")
 
 class Writer:
     """`random` makes every choice, so Hypothesis can drive it. An earlier choice gives a simpler program."""
+
+    leaves, branches = LEAVES, BRANCHES
 
     def __init__(self, random):
         self.random, self.counters = random, 0
@@ -145,8 +154,8 @@ class Writer:
     def expand(self, text, depth):
         def replace(match):
             symbol = match[1]
-            grows = depth > 0 and symbol in BRANCHES and self.below(5) > 1
-            return self.expand(self.pick((BRANCHES if grows else LEAVES)[symbol]), depth - 1)
+            grows = depth > 0 and symbol in self.branches and self.below(5) > 1
+            return self.expand(self.pick((self.branches if grows else self.leaves)[symbol]), depth - 1)
 
         return re.sub(r"<([A-Za-z])>", replace, text)
 

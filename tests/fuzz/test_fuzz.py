@@ -54,7 +54,7 @@ def skip_a_copy(monkeypatch):
 
 def first_to_fail():
     """Only short programs without loops are tried, because they are quick."""
-    drawn = (Trial.drawn(random.Random(seed)) for seed in range(3000))
+    drawn = (Trial.drawn(random.Random(seed), is_kernel=False) for seed in range(3000))
     quickest = (
         trial for trial in drawn if trial.source.count("\n") < 12 and not re.search("for |while ", trial.source)
     )

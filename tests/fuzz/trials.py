@@ -12,6 +12,7 @@ import numpy as np
 
 import sot
 from tests.fuzz.grammar import PRELUDE, Writer
+from tests.fuzz.kernels import KernelWriter
 from tests.ops.samples import laid_out
 
 FILENAME = "<fuzz>"
@@ -28,6 +29,7 @@ OPTIONS = {
     "mode": (True, False),
     "seed": tuple(range(8)),
 }
+KERNEL_OPTIONS = {"n": (9, 4, 17, 35, 64, 3), "m": (6, 4, 9, 33, 3), "k": (1, 2, 0, -1, 3), "other": (None,)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +41,16 @@ class Trial:
     dynamic: bool | None = None
 
     @staticmethod
-    def drawn(random):
-        writer = Writer(random)
-        source, calls = writer.function(), [{name: writer.pick(choices) for name, choices in OPTIONS.items()}]
+    def drawn(random, is_kernel=None):
+        is_kernel = random.randrange(3) == 2 if is_kernel is None else is_kernel
+        writer, options = (KernelWriter(random), OPTIONS | KERNEL_OPTIONS) if is_kernel else (Writer(random), OPTIONS)
+        source = writer.function()
+        if is_kernel and not writer.visits_each_element:  # Enough work for threads, and still quick in plain Python.
+            options |= {"n": (*options["n"], 700, 1031), "m": (*options["m"], 130, 259)}
+        calls = [{name: writer.pick(choices) for name, choices in options.items()}]
         for _ in range(1 + writer.below(3)):
             changed = [writer.pick([*OPTIONS, "n", "n", "k", "x"]) for _ in range(1 + writer.below(3))]
-            calls.append(calls[-1] | {name: writer.pick(OPTIONS[name]) for name in changed})
+            calls.append(calls[-1] | {name: writer.pick(options[name]) for name in changed})
         unusual = [{name: value for name, value in call.items() if value is not OPTIONS[name][0]} for call in calls]
         return Trial(source, tuple(unusual), writer.pick([None, None, None, True]))
 

@@ -172,7 +172,8 @@ np.broadcast_to(v, (m, n))[0] = 1 ## x.diagonal()[0] = 1 ## np.gradient(v[:1]) #
 x.astype(int, casting="safe")
 np.einsum("ab,ab", x, r) ## np.einsum("a->b", v) ## np.einsum("a", x) ## np.linalg.inv(q * 0) ## np.linalg.cholesky(-pd)
 np.arange(0, n, 0)
-(x * 1j).astype(float) ## np.uint8(n + 300) ## np.sort(x, axis=2) ## np.sum(x, nonsense=1) ## np.random.randint(-n)
+(x * 1j).astype(float) ## np.uint8(n + 300) ## np.sort(x, axis=2) ## np.sum(x, nonsense=1)
+v[(None,) * 64] ## np.ones((1,) * 65) ## np.random.randint(-n)
 """)
 """NumPy raises or warns in its own words, so the graph must leave them to it, before it writes anything."""
 

@@ -77,12 +77,14 @@ def _plans(sizes: Sizes) -> Iterator[list[Numbers]]:
 
 def _describe(value: Any, given: dict[Value, Any], inputs: list[Any], name: str) -> Any:
     if is_sequence(value):
+        if type(value) is list and any(value is other for other in inputs):
+            raise Unsupported(f"`{name}` gives back the list that it is given, which is not captured")
         return like(value, [_describe(part, given, inputs, name) for part in value])
     if isinstance(value, np.ndarray):
         for operand, stand_in in given.items():
             if value is stand_in:
                 return operand
-        if any(other is value or np.shares_memory(value, other) for other in inputs):
+        if any(other is value or np.shares_memory(value, other) for other in inputs if type(other) is not list):
             raise Unsupported(f"`{name}` gives a view of another array, which is not captured")
         inputs.append(value)
     return describe_leaf(value, name)
@@ -106,7 +108,9 @@ def predict(
         before = {operand: array.tobytes() for operand, array in stand_ins.arrays.items()}
         returned = function(*made_args, **made_kwargs)
         changed.update(operand for operand, array in stand_ins.arrays.items() if array.tobytes() != before[operand])
-        return _describe(returned, stand_ins.arrays, [x for x in leaves(made) if isinstance(x, np.ndarray)], name)
+        inputs = [x for x in leaves(made) if isinstance(x, np.ndarray)]
+        inputs += [x for x in (*made_args, *made_kwargs.values()) if type(x) is list]
+        return _describe(returned, stand_ins.arrays, inputs, name)
 
     with quietly():
         for trials in _plans(stand_ins.sizes):

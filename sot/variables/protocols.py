@@ -1,4 +1,4 @@
-"""NumPy's `__array_ufunc__` and `__array_function__`, for classes that are written in Python."""
+"""NumPy's `__array_ufunc__`, `__array_function__` and `__array__`, for classes that are written in Python."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from sot.ir.errors import WouldRaise
 from sot.ops.windows import spelling_of
 from sot.variables import realized
 from sot.variables.base import Arguments, Keywords, Mutable, Result, UnionVariable, Variable
+from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import Items, ListVariable, TupleVariable
@@ -59,6 +60,8 @@ def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> 
         hook = "__array_ufunc__"
     elif type(function) is type(np.sum) or spelling_of(function):
         hook = "__array_function__"
+    elif function is np.asarray or function is np.asanyarray:
+        return _as_array(trace, function, args, kwargs)
     else:
         return None
     if not any(_has_override(trace, hook, each) for each in (*args, *kwargs.values())):
@@ -71,6 +74,25 @@ def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> 
     if asked:
         raise WouldRaise
     return None
+
+
+def _as_array(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result | None:
+    """Through `__array__`, where the object offers none of the ways that NumPy prefers to it."""
+    if not args or len(args) + len(kwargs) > 2 or kwargs.keys() - {"dtype"}:
+        return None
+    source, *dtype = map(trace.resolve, (*args, *kwargs.values()))
+    if not _is_instance(source) or trace.class_attribute(source.cls, "__array__") is None:
+        return None
+    if any(is_builtin_class(base) and base is not object for base in source.cls.__mro__):
+        return None
+    for name in ("__buffer__", "__array_struct__", "__array_interface__"):
+        if trace.truth(trace.apply(hasattr, source, trace.literal(name))) is not False:
+            return None
+    dtype = [trace.apply(np.dtype, each) for each in dtype if not is_none(each)]
+    array = trace.resolve(trace.call(trace.apply(getattr, source, trace.literal("__array__")), dtype))
+    if not isinstance(array, ArrayVariable):
+        raise unsupported("`__array__` gives something other than a plain array")
+    return trace.delegate(function, array, *dtype)
 
 
 def _items(trace: Trace, variable: Variable) -> Arguments | None:

@@ -88,6 +88,15 @@ def test_the_override_is_asked_what_numpy_asks(case):
     assert in_mode("numpy", ASKED[case])(*args) == ASKED[case](*args)
 
 
+def test_conversion_through_dunder_array():
+    def convert(wrapper):
+        return np.asarray(wrapper), np.asanyarray(wrapper, dtype=float) + 1
+
+    same, converted = in_mode("numpy", convert)(sot.TensorWrapper(X))
+    assert same is X
+    assert_matches(converted, X.astype(float) + 1)
+
+
 @pytest.mark.parametrize("refused", [lambda x: np.mean(Metres(x)), lambda x: np.add(x, Aloof())])
 def test_a_refusal_is_numpys_own_error(refused):
     with pytest.raises(TypeError) as plain:

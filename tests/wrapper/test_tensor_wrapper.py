@@ -79,6 +79,7 @@ def test_it_behaves_as_its_array_and_is_captured_with_the_same_records(use):
     assert records[0] == records[1] == records[2]
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")
 def test_what_is_recorded():
     wrapper = TensorWrapper(noise(2, 3))
     np.sum(np.exp(wrapper) * wrapper.T.T + wrapper)
@@ -89,6 +90,7 @@ def test_what_is_recorded():
     assert wrapper.data.shape == (3, 2)
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")
 def test_a_write_to_an_attribute_under_the_decorator():
     def fold(wrapper):
         wrapper.shape, wrapper.real = (4,), 2

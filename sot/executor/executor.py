@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
-from opcodes import RETURNED, Loop
+from opcodes import RETURNED, Loop, Opcode
 from sot.executor import exits, loops
 from sot.executor.branches import Arm, two_arms
 from sot.executor.frame import Fork, Frame, Point
@@ -34,6 +35,8 @@ from sot.variables.values import ConstantVariable
 
 Scope: TypeAlias = Callable[[int], bool]
 Action: TypeAlias = Callable[[], Fork | Flow | None]
+
+_LONGEST_MESSAGE = 64  # In instructions.
 
 
 def nowhere(pc: int) -> bool:
@@ -263,9 +266,21 @@ class OpcodeExecutor(Frame):
         self.pc, self.stack = handler.target, [*point.stack[: handler.depth], *lasti, raised.exception]
         return None
 
+    def _is_about_to_raise(self, pc: int) -> bool:
+        for instruction in itertools.islice(self.program.instructions, pc, pc + _LONGEST_MESSAGE):
+            if instruction.opcode is Opcode.RAISE:
+                return True
+            if instruction.target is not None or instruction.opcode.name.startswith(
+                ("POP", "STORE", "RETURN", "YIELD")
+            ):
+                break
+        return False
+
     def leave(self, point: Point, cause: GraphBreak | None) -> Flow:
         """Undo the instruction, and end this path with an exit to CPython."""
         trace = self.trace
+        if cause is not None and not cause.reads_locals and self._is_about_to_raise(point.pc):
+            cause = None  # However the exception is made, raising it is no break.
         if cause is not None and cause.where is None:
             cause.where = trace.location()
         self.roll_back(point)

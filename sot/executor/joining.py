@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, cast
 
 from sot.executor.carriers import SIZE_BOUNDS, STRIDE_BOUNDS, Carrier, key_of
-from sot.executor.paths import DEAD, Path, older_than, reachable
+from sot.executor.paths import DEAD, Path, objects_in_keys, older_than, reachable
 from sot.ir.facts import Facts
 from sot.ir.graph import Held
 from sot.ir.sizes import Size, derive, equal
@@ -230,7 +230,7 @@ class Joiner:
     def _can_pair(self, left: Mutable, right: Mutable) -> bool:
         if left in self._placed[LEFT] or right in self._placed[RIGHT]:
             return self._placed[LEFT].get(left) is self._placed[RIGHT].get(right)
-        if min(left.born, right.born) < self.pinned or left.form != right.form:
+        if min(left.born, right.born) < self.pinned or left.form != right.form or left.is_key or right.is_key:
             return False
         if (left.born < self.young and self._reaches(RIGHT, left)) or (
             right.born < self.young and self._reaches(LEFT, right)
@@ -279,6 +279,8 @@ class Joiner:
     def _join_composites(self, left: Composite | None, right: Composite | None) -> Variable:
         one = left or cast(Composite, right)
         model = cast(Composite, left.common_form(right)) if left and right else one
+        if one.is_structure and any(owner.born >= self.young for owner in objects_in_keys(model)):
+            raise CannotMerge("an object that is made in a branch or a loop is a key")
         sides = (side.children if side else (None,) * len(one.children) for side in (left, right))
         children = [self.join(a, b) for a, b in zip(*sides, strict=True)]
         is_same = model is one and all(a is b for a, b in zip(children, one.children, strict=True))

@@ -11,6 +11,7 @@ from sot.ir.facts import Facts
 from sot.ir.sizes import Size
 from sot.variables.base import Composite, Marker, Mutable, UnionVariable, Variable
 from sot.variables.heap import NO_SLOTS, Objects
+from sot.variables.identities import local_keys
 from sot.variables.values import MappedViewVariable
 
 DEAD = Marker(UNBOUND)
@@ -54,9 +55,13 @@ class Exited(Exception):
     """Every path through what was being traced has left the graph."""
 
 
+def objects_in_keys(structure: Composite) -> list[Mutable]:
+    return [key.owner for key in local_keys(structure.form)]
+
+
 def parts_of(variable: Variable, objects: Objects) -> Iterable[Variable]:
     if isinstance(variable, Composite):
-        return variable.children
+        return [*variable.children, *objects_in_keys(variable)] if variable.is_structure else variable.children
     if isinstance(variable, UnionVariable):
         return variable.alternatives.values()
     if isinstance(variable, MappedViewVariable):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from guards import GetAttrTracker
 from sot.ir.errors import WouldRaise
 from sot.variables import bridge, folding
 from sot.variables.base import MISSING, Mutable, Result, Variable
@@ -106,7 +107,7 @@ def _get_through(trace: Trace, getter: Variable, owner: Variable, name: str) -> 
         return trace.call_special(owner, "__getattribute__", [ConstantVariable(name)])
     if definer is type and isinstance(owner, ClassVariable):
         return get_of_class(trace, owner, name)
-    if definer in _ORDINARY or definer.__module__ in ("builtins", "itertools"):
+    if definer in _ORDINARY or definer.__module__ in ("builtins", "itertools", "sys"):
         return get_ordinary(trace, owner, name)
     raise _refusal(owner, name)
 
@@ -312,6 +313,8 @@ def _read_field(trace: Trace, descriptor: Any, instance: Variable) -> Result:
             if (trace.resolve(value) if may_be_missing(value) else value) is MISSING:
                 raise trace.error(AttributeError)
             return value
+    elif isinstance(instance, TupleVariable) and instance.tracker and is_builtin_class(instance.cls):
+        return trace.wrap(GetAttrTracker(instance.tracker, name), descriptor.__get__(instance.value))
     elif isinstance(folded := folding.underlying(trace, instance), ConstantVariable) and is_immutable(
         value := descriptor.__get__(folded.value)
     ):

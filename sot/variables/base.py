@@ -120,6 +120,8 @@ class Composite(Variable):
 class Mutable(Variable):
     """An object with an identity. Its state is a set of slots in the heap, laid over `value` if it is tracked."""
 
+    is_key = False  # Whether a dict or a set knows it by identity, so that no other object can stand in for it.
+
     def __init__(self, cls: type, tracker: Tracker | None = None, value: Any = None) -> None:
         self.cls, self.tracker, self.value = cls, tracker, value
         self.born = -1 if tracker else now()

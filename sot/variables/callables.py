@@ -8,14 +8,14 @@ import types
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from guards import ConstTracker, GetAttrTracker, Guard, Tracker
+from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, Tracker
 from opcodes import decode
 from sot.ir.errors import WouldRaise
 from sot.variables import bridge, dispatcher, libraries
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Tail, Variable
 from sot.variables.binding import binder
 from sot.variables.generators import UserDefinedGeneratorVariable
-from sot.variables.instances import INSTANCE_DICT, Member, ObjectVariable
+from sot.variables.instances import INSTANCE_DICT, ClassVariable, Member, ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import TupleVariable
 from sot.variables.signals import BreakKind, GraphBreak
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
     from sot.variables.trace import Trace
 
+_SINGLE_DISPATCH = functools.singledispatch(abs).dispatch.__code__  # It looks a class up, so a guard can.
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
@@ -153,6 +154,10 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
 
     def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
         code = self.code(trace)
+        if code is _SINGLE_DISPATCH and self.tracker and len(args) == 1 and not kwargs:
+            cls = trace.resolve(args[0])
+            if isinstance(cls, ClassVariable) and cls.tracker and cls.cls is type:
+                return trace.wrap(DerivedTracker("{0}({1})", self.tracker, cls.tracker), self.value(cls.value))
         self._check_traceable(trace, code)
         slots = self._parameters(trace, code, args, kwargs)
         cells = trace.unpack(trace.read(self, "__closure__")) if code.co_freevars else ()

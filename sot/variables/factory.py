@@ -20,6 +20,7 @@ from sot.ir.types import scalar_type_of
 from sot.ops import api
 from sot.variables import callables, dispatcher
 from sot.variables.base import MISSING, Mutable, Variable
+from sot.variables.identities import LocalKey
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class, is_immutable
 from sot.variables.inputs import is_plain_array
 from sot.variables.instances import CellVariable, ClassVariable, ModuleVariable, ObjectVariable
@@ -302,6 +303,8 @@ _maxlen = vars(collections.deque)["maxlen"].__get__
 def literal(trace: Trace, value: Any) -> Variable:
     """For a value that tracing itself made, or that nothing can change: its containers are new."""
     cls = type(value)
+    if cls is LocalKey:
+        return value.variable  # type: ignore[no-any-return]
     if cls is tuple:
         return TupleVariable([literal(trace, item) for item in value])
     if cls is slice:

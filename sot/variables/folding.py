@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sot.ir.errors import WouldRaise
-from sot.ir.graph import Value
-from sot.ir.types import BOOL, INT, OBJECT, Type
+from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.ir.graph import Value, type_of
+from sot.ir.types import BOOL, INT, OBJECT, Type, scalar_type_of
 from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Arguments, Keywords, Variable
@@ -32,6 +32,7 @@ from sot.variables.values import (
     RuntimeObjectVariable,
     SymbolicScalarVariable,
     from_operand,
+    scalar_operand,
 )
 
 if TYPE_CHECKING:
@@ -135,6 +136,35 @@ def attempt(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> V
 
 
 def fold(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable:
+    try:
+        return _fold_now(trace, function, args, kwargs)
+    except NeedsConstant:
+        result = _numbers_at_run_time(trace, function, args, kwargs)
+        if result is None:
+            raise
+        return result
+
+
+def _numbers_at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable | None:
+    """A function of numbers that has no native body. A trial predicts its result's type, which is then checked."""
+    given = [trace.resolve(arg) for arg in (*args, *kwargs.values())]
+    if not all(isinstance(arg, SymbolicScalarVariable) or scalar_operand(arg) is not None for arg in given):
+        return None
+    packed, operands = packed_call(trace, function, args, kwargs)
+    try:
+        trial = packed(*(type_of(operand).cls(1) for operand in operands))  # type: ignore[union-attr]
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+    expected = [scalar_type_of(part) for part in (trial if type(trial) is tuple else [trial])]
+    results = [Value(each) for each in expected if each]
+    if len(results) != len(expected):
+        return None
+    nesting = tuple(range(len(results))) if type(trial) is tuple else 0
+    trace.builder.add(CALL, operands, results, can_fail=True, function=packed, name=function.__name__, nesting=nesting)
+    return TupleVariable([*map(from_operand, results)]) if type(trial) is tuple else from_operand(results[0])
+
+
+def _fold_now(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable:
     purpose = f"the result of `{getattr(function, '__name__', 'a call')}`"
     values = [trace.constant(arg, purpose) for arg in args]
     result = call_now(trace, function, values, {name: trace.constant(arg, purpose) for name, arg in kwargs.items()})

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
 _REMEMBERED_VALUES = 4
+_WARNS_ON_WRITE = 1 << 31  # As `np.broadcast_arrays` marks its results. Only NumPy can give that warning.
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Profile:
 
 def is_plain_array(array: Any) -> bool:
     """Whether the graph can compute with it."""
-    if not is_numeric(array.dtype) or not array.flags.aligned:
+    if not is_numeric(array.dtype) or not array.flags.aligned or array.flags.num & _WARNS_ON_WRITE:
         return False
     return not any(stride % array.itemsize for stride in array.strides)
 
@@ -58,7 +59,7 @@ def has_layout(array: Any, dtype: DType, shape: tuple[int, ...], strides: tuple[
     found, flags = array.dtype, array.flags
     if found is not dtype and not (found == dtype and found.char == dtype.char and found.metadata is None):
         return False
-    if array.shape != shape or not flags.aligned or flags.writeable != writeable:
+    if array.shape != shape or not flags.aligned or flags.num & _WARNS_ON_WRITE or flags.writeable != writeable:
         return False
     if array.strides == strides or not array.size:
         return True

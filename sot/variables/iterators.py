@@ -11,7 +11,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
-from sot.variables.mappings import DictVariable, same_keys
+from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, TupleVariable
 from sot.variables.signals import unsupported
 from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, size_of
@@ -212,7 +212,7 @@ class DictIterator(IteratorVariable):
         keys = trace.resolve(trace.read(self, "keys"))
         assert isinstance(keys, KeysAtStart)
         order = trace.heap.slots(owner).get(owner.ORDER)
-        if order is not keys.order and not same_keys(owner.keys(trace), keys.keys):
+        if order is not keys.order:
             raise WouldRaise
         return len(keys.keys) - self.size(trace, "position")
 

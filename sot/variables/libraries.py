@@ -15,7 +15,18 @@ _OPAQUE_PACKAGES = frozenset(
     }
 )
 _TRACED_STANDARD_MODULES = frozenset(
-    {"collections", "_collections_abc", "contextlib", "copy", "dataclasses", "enum", "functools", "types", "colorsys"}
+    {
+        "collections",
+        "collections.abc",
+        "heapq",
+        "contextlib",
+        "copy",
+        "dataclasses",
+        "enum",
+        "functools",
+        "types",
+        "colorsys",
+    }
 )
 _TRACED_OWN_MODULES = (
     "sot.variables.polyfills",

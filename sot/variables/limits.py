@@ -9,6 +9,7 @@ SECONDS = 20.0
 CONTAINER_ITEMS = 4096
 UNROLLED_TRIPS = 512
 UNROLLED_NODES = 4000
+COPIED_OBJECTS = 64  # Each is checked against the others for being the same object.
 NESTING = 16
 ALTERNATIVES = 6
 TRANSLATIONS = 16

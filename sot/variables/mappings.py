@@ -14,6 +14,7 @@ from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
 from opcodes import UNBOUND
 from sot.ir.sizes import Size, equal, negation
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
+from sot.variables.identities import LocalKey, is_local
 from sot.variables.immutables import is_immutable
 from sot.variables.instances import ObjectVariable, may_be_missing
 from sot.variables.sequences import check_length, item_tracker, length_tracker
@@ -67,6 +68,8 @@ def _same_key(first: Any, second: Any) -> bool:
         return False
     if type(first) is tuple:
         return same_keys(first, second)
+    if type(first) is LocalKey:
+        return bool(first == second)
     return first is second or (is_immutable(first) and bool(first == second) and repr(first) == repr(second))
 
 
@@ -84,6 +87,8 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
 
 def guard_membership(trace: Trace, owner: ObjectVariable, key: Any) -> bool:
     assert owner.tracker is not None
+    if is_local(key):
+        return False
     layout: Any = owner.layout
     present = bool(layout.__contains__(owner.value, key))
     test = "{key} in {0}" if owner.cls is layout else "{layout}.__contains__({0}, {key})"

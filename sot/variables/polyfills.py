@@ -302,3 +302,58 @@ def call(target: Any, /, *args: Any, **kwargs: Any) -> Any:
 def enumerate_array(array: Any) -> Iterator[Any]:
     for index in np.ndindex(array.shape):
         yield index, array[index]
+
+
+def count_elements(counts: Any, iterable: Any) -> None:
+    for item in iterable:
+        counts[item] = counts.get(item, 0) + 1
+
+
+def until(function: Any, sentinel: Any) -> Iterator[Any]:
+    while True:
+        try:
+            item = function()
+        except StopIteration:
+            return
+        if same_or_equal(sentinel, item):
+            return
+        yield item
+
+
+def compress(items: Any, selectors: Any) -> Iterator[Any]:
+    for item, is_selected in zip(items, selectors):  # noqa: B905
+        if is_selected:
+            yield item
+
+
+def zip_longest(iterators: tuple[Any, ...], filler: Any) -> Iterator[Any]:
+    absent = object()
+    while True:
+        items = [next(iterator, absent) for iterator in iterators]
+        if all(item is absent for item in items):
+            return
+        yield tuple([filler if item is absent else item for item in items])
+
+
+def bisect(is_left: bool, items: Any, wanted: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if items[middle] < wanted if is_left else not wanted < items[middle]:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def cached_value(instance: Any, name: str, compute: Any) -> Any:
+    cache = instance.__dict__
+    if name not in cache:
+        cache[name] = compute(instance)
+    return cache[name]
+
+
+def from_iterable(iterable: Any, dtype: Any) -> Any:
+    items = list_of(iterable)
+    result = np.array(items, dtype)
+    return result if result.ndim == 1 else np.fromiter(items, dtype)

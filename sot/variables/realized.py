@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sot.ir.graph import Operand, Value
-from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size
+from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least
 from sot.ir.types import OBJECT, ArrayType, ScalarType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.primitives import CALL
@@ -34,6 +34,8 @@ from sot.variables.values import (
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
+
+_LONGEST_REPEAT = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -358,6 +360,7 @@ def _repeat(count: int, *items: Any) -> list[Any]:
 
 def repeated(trace: Trace, owner: ListVariable, count: Size) -> ListVariable:
     items = owner.items(trace)
+    trace.builder.require(at_least(_LONGEST_REPEAT, count))  # CPython raises the `MemoryError`, if there is one.
     real = call_out(trace, _repeat, [count], items, True)
     assert real is not None
     made = ListVariable(list)

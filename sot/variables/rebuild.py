@@ -13,6 +13,7 @@ from sot.ir.graph import Operand, Value
 from sot.ir.sizes import Condition, Expr
 from sot.variables.base import Mutable, Variable
 from sot.variables.heap import NO_SLOTS, Objects, checked_slots
+from sot.variables.identities import LocalKey
 from sot.variables.immutables import is_immutable
 from sot.variables.signals import unsupported
 
@@ -70,6 +71,8 @@ class Rebuilder:
         """For an object of the user's that is guarded by identity, or a key that may contain one."""
         if is_immutable(value):
             return self.constant(value)
+        if type(value) is LocalKey:
+            return self.build(value.variable)
         if type(value) is tuple:
             return f"({''.join(self.known(item) + ', ' for item in value)})"
         return self.tracked(ConstTracker(value))

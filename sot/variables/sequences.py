@@ -39,6 +39,8 @@ def length_tracker(owner: Tracker, cls: type, layout: type) -> Tracker:
 class TupleVariable(Composite):
     """A tuple or a named tuple."""
 
+    value: Any  # The real one, if it is tracked.
+
     def __init__(self, items: Sequence[Variable], cls: type = tuple, tracker: Tracker | None = None) -> None:
         super().__init__(items, id(cls))
         self.cls, self.tracker = cls, tracker
@@ -49,9 +51,11 @@ class TupleVariable(Composite):
         check_length(length, "tuple")
         trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length))
         items = enumerate(tuple.__iter__(value))
-        return TupleVariable(
+        made = TupleVariable(
             [trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker
         )
+        made.value = value
+        return made
 
     def rebuild(self, out: Rebuilder) -> str:
         items = f"({out.items(self.children)})"

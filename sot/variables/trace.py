@@ -31,6 +31,7 @@ from sot.variables.callables import BuiltinVariable, NumpyApiVariable, UserDefin
 from sot.variables.columns import CharacterVariable
 from sot.variables.generators import UserDefinedGeneratorVariable
 from sot.variables.heap import Heap
+from sot.variables.identities import IdentityVariable, LocalKey
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.inputs import Inputs, Profile
 from sot.variables.instances import TRACEBACK, ClassVariable, ExceptionVariable
@@ -255,10 +256,18 @@ class Trace(abc.ABC):
             raise WouldRaise
         if isinstance(variable, Mutable) and variable.tracker and is_plain_key(variable.value):
             return self.pin_identity(variable)
+        if isinstance(variable, IdentityVariable) and isinstance(owner := self.resolve(variable.children[0]), Mutable):
+            return LocalKey(owner, is_number=True)
+        if isinstance(variable, Mutable) and not variable.tracker and self._is_hashed_by_identity(variable.cls):
+            return LocalKey(variable)
         key = self.constant(variable, "a key")
         if not is_plain_key(key) or key != key:
             raise unsupported(f"a `{variable.type_name}` as a key is not captured")
         return key
+
+    def _is_hashed_by_identity(self, cls: type) -> bool:
+        methods = (attributes.lookup(self, cls, name) for name in ("__hash__", "__eq__"))
+        return all(attributes.builtin_owner(self, method) is object for method in methods)
 
     def pin_identity(self, variable: Mutable) -> Any:
         assert variable.tracker is not None

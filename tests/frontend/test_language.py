@@ -1,6 +1,7 @@
 """Python's own features, captured whole. Each test is a program, which runs plain and translated."""
 
 import abc
+import bisect
 import collections
 import contextlib
 import copy
@@ -8,7 +9,9 @@ import dataclasses
 import enum
 import functools
 import itertools
+import math
 import operator
+import sys
 import types
 import typing
 
@@ -369,7 +372,6 @@ def test_match(subject):
 
 @programs(X)
 def test_imports_and_copies(x):
-    import math
     from os import path
 
     nest = {"a": [x, x], "b": types.SimpleNamespace}
@@ -388,3 +390,61 @@ def test_arguments_that_alias(first, second):
     cycle = [second]
     cycle.append(cycle)
     return len(second), first is second, cycle
+
+
+class Node:
+    def __init__(self, value, parents=()):
+        self.value, self.parents, self.gradient = value, parents, 0.0
+
+    def __mul__(self, other):
+        return Node(self.value * other.value, ((self, other.value), (other, self.value)))
+
+
+@programs(X)
+def test_new_objects_as_keys(x):
+    leaf = Node(x)
+    square = leaf * leaf
+    top = square * square
+    order, seen, names = [], set(), {id(leaf): "leaf"}
+
+    def visit(node: Node, depth: int | None = None, path: tuple[int, ...] = ()) -> list[Node]:
+        if node not in seen:
+            seen.add(node)
+            for parent, _ in node.parents:
+                visit(parent)
+            order.append(node)
+
+    visit(top)
+    top.gradient = 1.0
+    for node in reversed(order):
+        for parent, slope in node.parents:
+            parent.gradient = parent.gradient + slope * node.gradient
+    return leaf.gradient, names.get(id(order[0])), {node: n for n, node in enumerate(order)}, visit.__name__
+
+
+@functools.singledispatch
+def kind_of(value):
+    return "other"
+
+
+kind_of.register(int, lambda value: "int")
+
+
+@programs(X, (vector(seed=1),))
+def test_more_of_the_standard_library(x):
+    first, nested = float(x[0]), Box([Box(x), x])
+    return (
+        collections.Counter("abca").most_common(1),
+        list(itertools.zip_longest([1, 2], [x])),
+        bisect.bisect([-1.0, 0.0, 0.2, 1.0], first),
+        (math.modf(first), math.isclose(first, 0.1, rel_tol=0.5), int(first * 99).bit_length()),
+        (sorted([x[2], x[0], x[1]]), sorted("abc", key=lambda letter: x[ord(letter) % 6])),
+        (kind_of(1), kind_of(x), Gauge().cached, typing.cast(int, x), sys.float_info.epsilon),
+        (copy.copy(nested), copy.deepcopy(nested), operator.methodcaller("sum")(x)),
+        np.fromiter((value * 2 for value in x), float),
+    )
+
+
+@programs(X)
+def test_raising_is_no_break(x):
+    raise FileNotFoundError(f"nothing in {bytearray(2)}")

@@ -16,6 +16,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Kind
 from sot.variables import attributes, bridge
 from sot.variables.base import MISSING, Unread, Variable
+from sot.variables.finalisers import is_noticed_when_freed
 from sot.variables.instances import CellVariable, ModuleVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.signals import unsupported
@@ -33,10 +34,8 @@ def release(frame: Frame, variable: Variable) -> None:
     """An object from before a break may have its last reference here, and CPython must finalise it at this moment."""
     if not (frame.trace.is_resumed and isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker)):
         return
-    cls = type(variable.value)
-    is_finished = cls is types.GeneratorType and variable.value.gi_frame is None  # type: ignore[attr-defined]
     is_held = any(variable in each.slots or variable in each.stack for each in frame.trace.frames)
-    if not is_held and not is_finished and any("__del__" in vars(base) for base in cls.__mro__):
+    if not is_held and is_noticed_when_freed(variable.value):
         cause = unsupported("an object that has a finaliser is dropped")
         cause.is_quiet = True
         raise cause

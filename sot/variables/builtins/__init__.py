@@ -2,6 +2,7 @@
 
 from sot.variables.builtins import (
     classes,
+    copying,
     debugging,
     dicts,
     errstate,
@@ -10,6 +11,7 @@ from sot.variables.builtins import (
     lists,
     operators,
     sets,
+    sorting,
     standard,
     text,
 )
@@ -21,4 +23,18 @@ from sot.variables.builtins.operators import truth
 
 __all__ = ["advance", "identical", "instantiate", "number_part", "truth", "unpack"]
 
-TOPICS = (classes, debugging, dicts, errstate, inspection, iteration, lists, operators, sets, standard, text)
+TOPICS = (
+    classes,
+    copying,
+    debugging,
+    dicts,
+    errstate,
+    inspection,
+    iteration,
+    lists,
+    operators,
+    sets,
+    sorting,
+    standard,
+    text,
+)

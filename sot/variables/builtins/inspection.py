@@ -18,6 +18,7 @@ from sot.variables import attributes
 from sot.variables.base import MISSING, Composite, Mutable, Result, UnionVariable, Unread, Variable
 from sot.variables.callables import BuiltinVariable, MethodVariable, TensorFunctionVariable
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class
 from sot.variables.instances import ClassVariable, ObjectVariable, SuperVariable
 from sot.variables.sequences import TupleVariable
@@ -132,7 +133,7 @@ def identity_number(trace: Trace, variable: Variable, /) -> Variable | None:
         array = trace.inputs.examples[variable.operand]
         trace.guard(Guard.identity(variable.tracker, array))
         return ConstantVariable(id(array))
-    return None
+    return IdentityVariable([variable]) if isinstance(variable, Mutable) else None
 
 
 @handles(callable)

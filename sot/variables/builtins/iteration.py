@@ -109,11 +109,11 @@ def range_length(trace: Trace, variable: RangeVariable, /) -> Variable:
     return variable.children[3]
 
 
-def checked_index(trace: Trace, key: Variable, length: Size) -> Size:
+def checked_index(trace: Trace, key: Variable, length: Size, message: str | None = None) -> Size:
     """In range and not negative."""
     b, index = trace.builder, index_of(trace, key)
     if isinstance(index, int) and isinstance(length, int) and not -length <= index < length:
-        raise trace.error(IndexError)
+        raise trace.error(IndexError, [ConstantVariable(message)] if message else None)
     if b.prefers(at_least(index, 0)):
         b.require(less(index, length))
         return index

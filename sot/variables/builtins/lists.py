@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
-from sot.ir.sizes import Size, at_least, equal, less
+from sot.ir.sizes import Size, at_least, less
 from sot.variables import folding, limits, polyfills, realized
 from sot.variables.base import Mutable, Result, Variable
 from sot.variables.builtins.iteration import checked_index, short_items
@@ -27,14 +26,11 @@ from sot.variables.sequences import (
     TupleVariable,
     check_length,
 )
-from sot.variables.signals import BreakKind, GraphBreak, Raised
 from sot.variables.values import (
-    FALSE,
     NONE,
     NOT_IMPLEMENTED,
     ArrayVariable,
     ConstantVariable,
-    SymbolicScalarVariable,
     from_operand,
     is_none,
 )
@@ -46,7 +42,7 @@ AnySequence = ListVariable | TupleVariable
 _of_all = DISPATCHER.methods(AnySequence, tuple, list, collections.deque)
 _of_sliceable = DISPATCHER.methods(AnySequence, tuple, list)
 _of_mutable = DISPATCHER.methods(ListVariable, list, collections.deque)
-_of_lists = DISPATCHER.methods(ListVariable, list)
+of_lists = DISPATCHER.methods(ListVariable, list)
 _of_deques = DISPATCHER.methods(DequeVariable, collections.deque)
 
 
@@ -57,6 +53,8 @@ def items_of(trace: Trace, sequence: Variable) -> Sequence[Variable]:
 
 def _like(trace: Trace, sequence: Variable, items: Sequence[Variable]) -> Variable:
     check_length(len(items), "sequence")
+    if sequence.cls is tuple and isinstance(sequence, TupleVariable) and tuple(items) == sequence.children:
+        return sequence
     return TupleVariable(items) if isinstance(sequence, TupleVariable) else ListVariable.new(trace, items)
 
 
@@ -64,7 +62,7 @@ def _is_real(trace: Trace, sequence: Variable) -> bool:
     return isinstance(sequence, ListVariable) and isinstance(sequence.contents(trace), RealItems)
 
 
-def _is_long(trace: Trace, sequence: Variable) -> bool:
+def is_long(trace: Trace, sequence: Variable) -> bool:
     return isinstance(sequence, ListVariable) and trace.is_data(sequence)
 
 
@@ -82,7 +80,7 @@ def make_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
 
 @handles(list)
 def make_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
-    if iterable is not None and _is_long(trace, source := trace.resolve(iterable)) and source.cls is list:
+    if iterable is not None and is_long(trace, source := trace.resolve(iterable)) and source.cls is list:
         return copy_list(trace, source)
     items = short_items(trace, iterable) if iterable else ()
     if items is not None:
@@ -91,7 +89,7 @@ def make_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
     return trace.delegate(polyfills.list_of, iterable)
 
 
-@_of_lists("__init__")
+@of_lists("__init__")
 def initialise_list(trace: Trace, owner: ListVariable, iterable: Variable | None = None, /) -> Result:
     owner.set_items(trace, [])
     return extend(trace, owner, iterable) if iterable else NONE
@@ -143,14 +141,14 @@ def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Var
     return realized.sliced(trace, owner, start, step, b.facts.maximum((span - 1) // abs(step) + 1, 0))
 
 
-def _choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0) -> Variable:
+def choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0) -> Variable:
     if len(items) == 1:
         return items[0]
     half = len(items) // 2
     return trace.branch(
         less(index, first + half),
-        lambda: _choose(trace, items[:half], index, first),
-        lambda: _choose(trace, items[half:], index, first + half),
+        lambda: choose(trace, items[:half], index, first),
+        lambda: choose(trace, items[half:], index, first + half),
     )
 
 
@@ -160,15 +158,16 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if isinstance(key, SliceVariable):
         if isinstance(sequence, DequeVariable):
             raise WouldRaise
-        if isinstance(sequence, ListVariable) and _is_long(trace, sequence):
+        if isinstance(sequence, ListVariable) and is_long(trace, sequence):
             return _slice_of_real(trace, sequence, key)
         return _like(trace, sequence, items_of(trace, sequence)[_constant_slice(trace, key)])
     if isinstance(sequence, ListVariable) and (found := _without_length(trace, sequence, key)):
         return found
-    if isinstance(sequence, ListVariable) and _is_long(trace, sequence):
+    if isinstance(sequence, ListVariable) and is_long(trace, sequence):
         return realized.load(trace, sequence, checked_index(trace, key, realized.length_of(trace, sequence)))
     items = items_of(trace, sequence)
-    index = trace.builder.simplify(checked_index(trace, key, len(items)))
+    kind = tuple if isinstance(sequence, TupleVariable) else sequence.layout
+    index = trace.builder.simplify(checked_index(trace, key, len(items), f"{kind.__name__} index out of range"))
     if isinstance(index, int):
         return items[index]
     forms = [realized.form_of(trace, item) for item in items[: limits.SHORT_LIST]]
@@ -177,7 +176,7 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
             return items[int(trace.builder.constant(index, "the item"))]
         trace.learn_constant(values_in(index))
     if len(items) <= limits.SHORT_LIST:
-        return _choose(trace, items, index)
+        return choose(trace, items, index)
     if isinstance(sequence, ListVariable) and all(form.scalar or form.is_array for form in forms):
         return realized.load(trace, sequence, index)
     raise NeedsConstant("which item is taken is known only at run time", values_in(index))
@@ -222,7 +221,7 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
     if isinstance(key, SliceVariable):
         return _constant_slice(trace, key)
     index = trace.builder.simplify(index_of(trace, key))
-    if not _is_long(trace, owner):
+    if not is_long(trace, owner):
         if isinstance(index, int):
             return index
         if not all(realized.form_of(trace, item).scalar for item in owner.items(trace)):
@@ -253,7 +252,7 @@ def delete_item(trace: Trace, owner: ListVariable, key: Variable, /) -> Variable
     return NONE
 
 
-@_of_lists("pop")
+@of_lists("pop")
 def pop(trace: Trace, owner: ListVariable, key: Variable = ConstantVariable(-1), /) -> Variable:  # noqa: B008
     position = _position(trace, owner, trace.apply(operator.index, key))
     assert not isinstance(position, slice)
@@ -333,7 +332,7 @@ def rotate(trace: Trace, owner: ListVariable, steps: Variable = ConstantVariable
     return NONE
 
 
-@_of_lists("copy")
+@of_lists("copy")
 def copy_list(trace: Trace, owner: Variable, /) -> Variable:
     assert isinstance(owner, ListVariable)
     return get_item(trace, owner, SliceVariable([NONE, NONE, NONE]))
@@ -344,7 +343,7 @@ def concatenate(trace: Trace, first: AnySequence, second: Variable, /) -> Variab
     second = trace.resolve(second)
     if not isinstance(second, type(first)) or isinstance(second, DequeVariable):
         raise WouldRaise
-    if not _is_long(trace, first) and not _is_long(trace, second):
+    if not is_long(trace, first) and not is_long(trace, second):
         return _like(trace, first, [*items_of(trace, first), *items_of(trace, second)])
     joined = copy_list(trace, first)
     assert isinstance(joined, ListVariable)
@@ -365,7 +364,7 @@ def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
 
 def _is_foldable(trace: Trace, *given: Variable) -> bool:
     return all(
-        not _is_long(trace, trace.resolve(each)) and folding.is_plain(trace, each) and folding.is_constant(trace, each)
+        not is_long(trace, trace.resolve(each)) and folding.is_plain(trace, each) and folding.is_constant(trace, each)
         for each in given
     )
 
@@ -386,7 +385,7 @@ def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
 def _register_search(name: str, polyfill: Any) -> None:
     @_of_all(name)
     def search(trace: Trace, sequence: AnySequence, wanted: Variable, /) -> Result:
-        if _is_long(trace, sequence):
+        if is_long(trace, sequence):
             return trace.delegate(polyfill, sequence, wanted)
         items = TupleVariable(items_of(trace, sequence))
         if _is_foldable(trace, items, wanted) and name != "index":
@@ -400,7 +399,7 @@ _register_search("count", polyfills.count_of)
 
 @_of_all("index")
 def find(trace: Trace, sequence: AnySequence, wanted: Variable, /) -> Variable:
-    items = sequence if _is_long(trace, sequence) else TupleVariable(items_of(trace, sequence))
+    items = sequence if is_long(trace, sequence) else TupleVariable(items_of(trace, sequence))
     position = trace.apply(polyfills.index_of, items, wanted)
     trace.builder.require(trace.truth(trace.apply(operator.ge, position, ConstantVariable(0))))
     return position
@@ -430,60 +429,3 @@ def _register_comparison(name: str) -> None:
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _register_comparison(_name)
-
-
-def _sorted_items(trace: Trace, items: Sequence[Variable], key: Variable, reverse: Variable) -> list[Variable]:
-    keys = items if is_none(trace.resolve(key)) else [trace.call(key, [item]) for item in items]
-    if sum(isinstance(trace.resolve(each), SymbolicScalarVariable) for each in keys) > limits.SHORT_LIST:
-        raise GraphBreak(
-            BreakKind.DATA_DEPENDENT, "the order depends on data", "sort an array with np.sort or np.argsort"
-        )
-    values = [_sort_key(trace, each) for each in keys]
-    backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
-    try:
-        return [items[n] for n in sorted(range(len(items)), key=values.__getitem__, reverse=backwards)]
-    except TypeError:
-        raise WouldRaise from None
-
-
-def _sort_key(trace: Trace, key: Variable) -> Any:
-    key = trace.resolve(key)
-    if not isinstance(key, TupleVariable) or key.cls is not tuple:
-        return trace.constant(key, "the order")
-    return tuple(_LaterKey(trace, part) if n else _sort_key(trace, part) for n, part in enumerate(key.children))
-
-
-class _LaterKey:
-    """Part of a tuple that is looked at only to break a tie, as the value in `sorted(d.items())` never is."""
-
-    def __init__(self, trace: Trace, variable: Variable) -> None:
-        self.value = functools.partial(_sort_key, trace, variable)
-
-    def __eq__(self, other: Any) -> bool:
-        return bool(self.value() == other.value())
-
-    def __lt__(self, other: Any) -> bool:
-        return bool(self.value() < other.value())
-
-
-@handles(sorted)
-def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
-    source = trace.resolve(iterable)
-    if isinstance(source, ListVariable) and _is_long(trace, source) and is_none(trace.resolve(key)):
-        backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
-        if made := realized.in_order(trace, source, reverse=backwards):
-            return made
-    return ListVariable.new(trace, _sorted_items(trace, trace.unpack(iterable), key, reverse))
-
-
-@_of_lists("sort")
-def sort(trace: Trace, owner: ListVariable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
-    items = owner.items(trace)
-    owner.set_items(trace, [])  # As CPython does, while the keys are computed.
-    try:
-        ordered = _sorted_items(trace, items, key, reverse)
-    except Raised:
-        raise WouldRaise from None
-    trace.builder.require(equal(owner.length(trace), 0))
-    owner.set_items(trace, ordered)
-    return NONE

@@ -12,9 +12,10 @@ from sot.ir.sizes import Size, Truth, equal, negation
 from sot.ir.types import FLOAT, INT
 from sot.variables import attributes, bridge, folding, polyfills, protocols
 from sot.variables.base import Result, Variable
-from sot.variables.builtins import numbers
+from sot.variables.builtins import hints, numbers
 from sot.variables.builtins.inspection import identical
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ClassVariable
 from sot.variables.mappings import DictViewVariable
@@ -195,6 +196,10 @@ class _Operator:
             return numbers.apply(trace, self.function, [left, right])
         if isinstance(left, ConstantVariable) and isinstance(right, ConstantVariable):
             return folding.fold(trace, self.function, [left, right], {})
+        if self.name == "or" and (hint := hints.either(left, right)):
+            return hint
+        if isinstance(left, IdentityVariable) and isinstance(right, IdentityVariable) and self.name in ("eq", "ne"):
+            return trace.apply(operator.is_ if self.name == "eq" else operator.is_not, *left.children, *right.children)
         if bridge.is_numpy(left) or (bridge.is_numpy(right) and self._leaves_it_to_numpy(left, right)):
             return self._by_numpy(trace, left, right)
         return self._by_methods(trace, left, right)
@@ -331,6 +336,8 @@ def get_item(trace: Trace, owner: Variable, key: Variable, /) -> Result | None:
     owner = trace.resolve(owner)
     if bridge.is_numpy(owner) or bridge.is_index_helper(owner):
         return bridge.call(trace, operator.getitem, [owner, key], {})
+    if hint := hints.subscripted(trace, owner, key):
+        return hint
     if isinstance(owner, ClassVariable) and not attributes.lookup(trace, owner.cls, "__getitem__"):
         return None
     return trace.call_special(owner, "__getitem__", [key])

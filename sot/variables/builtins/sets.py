@@ -55,9 +55,13 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable 
             owner.edit(trace, "update", source.value)
         elif isinstance(source, SetVariable):
             real = members(trace, source, ordered=False)
-            if source.tracker or not is_immutable(frozenset(real)):
+            if source.tracker:
                 return None
-            owner.edit(trace, "update", frozenset(real))
+            if is_immutable(frozenset(real)):
+                owner.edit(trace, "update", frozenset(real))
+            else:  # The order of objects that are hashed by address is anybody's guess.
+                for member in real:
+                    owner.edit(trace, "add", member)
         else:
             for item in trace.unpack(source):
                 add(trace, owner, item)
@@ -76,6 +80,17 @@ def freeze(trace: Trace, source: Variable, /) -> Variable | None:
     real = members(trace, source, ordered=True)
     frozen = frozenset(map(trace.key, trace.unpack(source))) if real is None else frozenset(real)
     return ConstantVariable(frozen) if is_immutable(frozen) else None
+
+
+@_of_sets("copy")
+def copy(trace: Trace, owner: SetVariable, /) -> Variable | None:
+    made = SetVariable(set)
+    return update(trace, made, owner) and made
+
+
+@_of_sets("__ior__")
+def update_in_place(trace: Trace, owner: SetVariable, other: Variable, /) -> Variable | None:
+    return NOT_IMPLEMENTED if members(trace, other, ordered=False) is None else update(trace, owner, other) and owner
 
 
 @_of_sets("__len__")

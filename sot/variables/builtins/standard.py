@@ -1,14 +1,16 @@
-"""`functools`, `itertools`, `operator`, `copy`, and NumPy's functions that call back into Python."""
+"""`functools`, `itertools`, `operator`, `bisect`, and NumPy's functions that call back into Python."""
 
 from __future__ import annotations
 
-import copy
+import bisect
+import collections
 import dataclasses
 import functools
 import itertools
 import math
 import operator
 import sys
+import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,25 +18,25 @@ import numpy as np
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import SIZE_MAX, at_least
 from sot.ir.sizes import product as product_of_sizes
-from sot.variables import attributes, bridge, limits, polyfills
+from sot.variables import attributes, folding, limits, polyfills
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Variable
 from sot.variables.builtins import numbers
 from sot.variables.builtins.dicts import entries_of
 from sot.variables.builtins.iteration import range_parts, stand_in
 from sot.variables.builtins.operators import index_of
-from sot.variables.callables import PartialVariable, UserDefinedFunctionVariable, is_placeholder
+from sot.variables.callables import MethodVariable, PartialVariable, UserDefinedFunctionVariable, is_placeholder
 from sot.variables.dispatcher import handles
+from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ObjectVariable
 from sot.variables.iterators import GridIterator
 from sot.variables.mappings import DictVariable
-from sot.variables.sequences import ListVariable, TupleVariable, check_length
+from sot.variables.sequences import TupleVariable, check_length
 from sot.variables.signals import unsupported
 from sot.variables.values import (
     FALSE,
     NONE,
     ArrayVariable,
     ConstantVariable,
-    SymbolicScalarVariable,
     from_operand,
     is_none,
 )
@@ -222,47 +224,6 @@ for _cls in (itertools.combinations, itertools.permutations, itertools.combinati
     _register_selection(_cls)
 
 
-@handles(copy.copy)
-def shallow_copy(trace: Trace, /, x: Variable) -> Result | None:
-    x = trace.resolve(x)
-    if x.cls is np.ndarray:
-        return bridge.call_method(trace, x, "copy", [ConstantVariable("K")], {})
-    if x.cls in (list, dict):
-        return trace.delegate(x.cls.copy, x)
-    return x if isinstance(x, ConstantVariable | SymbolicScalarVariable) or x.cls is tuple else None
-
-
-@handles(copy.deepcopy)
-def deep_copy(trace: Trace, /, x: Variable) -> Variable | None:
-    copies: dict[Any, Variable] = {}
-
-    def copied(variable: Variable, depth: int) -> Variable:
-        variable = trace.resolve(variable)
-        if isinstance(variable, ConstantVariable | SymbolicScalarVariable):
-            return variable
-        if depth > limits.NESTING or variable.cls not in (np.ndarray, list, dict, tuple):
-            raise unsupported(f"`copy.deepcopy` of a `{variable.type_name}` is not captured")
-        if isinstance(variable, TupleVariable):
-            return TupleVariable([copied(item, depth + 1) for item in variable.children])
-        for earlier, result in copies.items():
-            if earlier.cls is variable.cls:
-                same = trace.truth(trace.apply(operator.is_, earlier, variable))
-                if same is True:
-                    return result
-                trace.builder.require(trace.truth(numbers.negated(trace, same)))
-        if isinstance(variable, ListVariable):
-            made: Variable = ListVariable.new(trace, [copied(item, depth + 1) for item in variable.items(trace)])
-        elif isinstance(variable, DictVariable):
-            made = DictVariable.new(trace, [(key, copied(item, depth + 1)) for key, item in variable.entries(trace)])
-        elif isinstance(variable, ArrayVariable):
-            made = trace.force(bridge.call_method(trace, variable, "copy", [ConstantVariable("K")], {}))
-        else:
-            raise bridge.not_plain(variable)
-        return copies.setdefault(variable, made)
-
-    return copied(x, 0)
-
-
 @handles(dataclasses.is_dataclass)
 def is_dataclass(trace: Trace, /, obj: Variable) -> Variable:
     cls = trace.resolve(obj) if issubclass(trace.class_of(obj), type) else trace.known(trace.class_of(obj))
@@ -311,3 +272,85 @@ def _product(trace: Trace, cls: type, pools: list[Variable]) -> Variable:
         return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
     ranges = TupleVariable([TupleVariable([*map(from_operand, part)]) for part in parts])
     return GridIterator.new(trace, cls, ranges=ranges, length=from_operand(total), position=_ZERO)
+
+
+@handles(vars(collections)["_count_elements"])
+def count_elements(trace: Trace, counts: Variable, iterable: Variable, /) -> Result:
+    return trace.delegate(polyfills.count_elements, counts, iterable)
+
+
+@handles(iter)
+def until(trace: Trace, function: Variable, sentinel: Variable, /) -> Variable | None:
+    if trace.truth(trace.apply(callable, function)) is not True:
+        return None
+    return stand_in(trace, type(iter(int, 0)), polyfills.until, function, sentinel)
+
+
+@handles(itertools.compress)
+def compress(trace: Trace, /, data: Variable, selectors: Variable) -> Variable:
+    return stand_in(trace, itertools.compress, polyfills.compress, *(trace.apply(iter, x) for x in (data, selectors)))
+
+
+@handles(itertools.zip_longest)
+def zip_longest(trace: Trace, /, *iterables: Variable, fillvalue: Variable = NONE) -> Variable | None:
+    if not all(is_builtin_class(trace.class_of(each)) for each in iterables):
+        return None  # One that is exhausted is asked again, which only a built-in one is sure not to notice.
+    iterators = TupleVariable([trace.apply(iter, each) for each in iterables])
+    return stand_in(trace, itertools.zip_longest, polyfills.zip_longest, iterators, fillvalue)
+
+
+def _register_bisection(function: Any) -> None:
+    @handles(function)
+    def search(trace: Trace, /, a: Variable, x: Variable) -> Result:
+        return trace.delegate(polyfills.bisect, ConstantVariable(function is bisect.bisect_left), a, x)
+
+
+_register_bisection(bisect.bisect_left)
+_register_bisection(bisect.bisect_right)
+
+
+@handles(functools.cached_property.__get__)
+def cached_value(trace: Trace, descriptor: Variable, instance: Variable, owner: Variable = NONE, /) -> Result | None:
+    if is_none(trace.resolve(instance)):
+        return descriptor
+    name, compute = (trace.force(attributes.get(trace, descriptor, part)) for part in ("attrname", "func"))
+    if trace.class_of(name) is not str or attributes.instance_dict(trace, trace.resolve(instance)) is None:
+        return None
+    return trace.delegate(polyfills.cached_value, instance, name, compute)
+
+
+@handles(types.MethodType)
+def make_method(trace: Trace, function: Variable, receiver: Variable, /) -> Variable | None:
+    function = trace.resolve(function)
+    is_usual = isinstance(function, UserDefinedFunctionVariable) and not is_none(trace.resolve(receiver))
+    return MethodVariable(function, receiver) if is_usual else None
+
+
+@handles(types.FunctionType.__get__)
+def bind(trace: Trace, function: Variable, receiver: Variable, owner: Variable = NONE, /) -> Variable | None:
+    return function if is_none(trace.resolve(receiver)) else make_method(trace, function, receiver)
+
+
+class CallerVariable(Composite):
+    """`operator.methodcaller`. The children are the name and the arguments."""
+
+    cls = operator.methodcaller
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        if len(args) != 1 or kwargs:
+            raise WouldRaise
+        return trace.invoke(trace.apply(getattr, args[0], self.children[0]), self.children[1:])
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(self.cls, out.items(self.children)))
+
+
+@handles(operator.methodcaller)
+def make_caller(trace: Trace, name: Variable, /, *args: Variable) -> Variable | None:
+    return CallerVariable([name, *args]) if trace.class_of(name) is str else None
+
+
+@handles(np.fromiter)
+def from_iterable(trace: Trace, /, iter: Variable, dtype: Variable) -> Result | None:
+    is_float = np.dtype(trace.constant(dtype, "the dtype")) == np.float64 if folding.is_plain(trace, dtype) else False
+    return trace.delegate(polyfills.from_iterable, iter, dtype) if is_float else None

@@ -77,6 +77,14 @@ _register_exception(BaseException, str)
 _register_exception(KeyError, repr)
 
 
+@DISPATCHER.methods(ExceptionVariable, BaseException)("__repr__")
+def exception_source(trace: Trace, exception: Variable, /) -> Variable:
+    args = trace.unpack(trace.force(attributes.get(trace, exception, "args")))
+    inside = trace.apply(str.join, ConstantVariable(", "), TupleVariable([trace.apply(repr, arg) for arg in args]))
+    name = trace.force(attributes.get(trace, trace.known(exception.cls), "__name__"))
+    return trace.apply(str.format, ConstantVariable("{}({})"), name, inside)
+
+
 @handles(str.join)
 def join(trace: Trace, separator: Variable, parts: Variable, /) -> Variable | None:
     return folding.attempt(trace, str.join, [separator, TupleVariable(trace.unpack(parts))], {})

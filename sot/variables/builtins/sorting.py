@@ -1,0 +1,102 @@
+"""`sorted` and `list.sort`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sot.ir.errors import WouldRaise
+from sot.ir.graph import Value
+from sot.ir.sizes import Expr, equal
+from sot.ir.types import INT
+from sot.ops.primitives import CALL
+from sot.variables import folding, limits, realized
+from sot.variables.base import Variable
+from sot.variables.builtins.lists import choose, is_long, of_lists
+from sot.variables.builtins.operators import index_of
+from sot.variables.dispatcher import handles
+from sot.variables.sequences import ListVariable, TupleVariable
+from sot.variables.signals import BreakKind, GraphBreak, Raised
+from sot.variables.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
+
+if TYPE_CHECKING:
+    from sot.variables.trace import Trace
+
+
+def _order(keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
+    return tuple(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse))
+
+
+def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], reverse: bool) -> list[Variable]:
+    """A call-out finds the order, and branches pick the items."""
+    if len(items) > limits.SHORT_LIST or not all(folding.is_plain(trace, key) for key in keys):
+        remedy = "sort an array with np.sort or np.argsort"
+        raise GraphBreak(BreakKind.DATA_DEPENDENT, "the order depends on data", remedy)
+    function, operands = folding.packed_call(trace, _order, [TupleVariable(keys), ConstantVariable(reverse)], {})
+    places = [Value(INT, 0, len(items) - 1) for _ in items]
+    nesting = tuple(range(len(items)))
+    trace.builder.add(CALL, operands, places, can_fail=True, function=function, name="sorted", nesting=nesting)
+    return [choose(trace, items, Expr.of(place)) for place in places]
+
+
+def _leads_with_data(trace: Trace, key: Variable) -> bool:
+    key = trace.resolve(key)
+    if isinstance(key, TupleVariable) and key.children:
+        return _leads_with_data(trace, key.children[0])
+    return isinstance(key, SymbolicScalarVariable)
+
+
+def _sorted_items(trace: Trace, items: Sequence[Variable], key: Variable, reverse: Variable) -> list[Variable]:
+    keys = items if is_none(trace.resolve(key)) else [trace.call(key, [item]) for item in items]
+    backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
+    if len(keys) > 1 and any(_leads_with_data(trace, each) for each in keys):
+        return _by_data(trace, items, keys, backwards)
+    values = [_sort_key(trace, each) for each in keys]
+    try:
+        return [items[n] for n in sorted(range(len(items)), key=values.__getitem__, reverse=backwards)]
+    except TypeError:
+        raise WouldRaise from None
+
+
+def _sort_key(trace: Trace, key: Variable) -> Any:
+    key = trace.resolve(key)
+    if not isinstance(key, TupleVariable) or key.cls is not tuple:
+        return trace.constant(key, "the order")
+    return tuple(_LaterKey(trace, part) if n else _sort_key(trace, part) for n, part in enumerate(key.children))
+
+
+class _LaterKey:
+    """Part of a tuple that is looked at only to break a tie, as the value in `sorted(d.items())` never is."""
+
+    def __init__(self, trace: Trace, variable: Variable) -> None:
+        self.value = functools.partial(_sort_key, trace, variable)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self.value() == other.value())
+
+    def __lt__(self, other: Any) -> bool:
+        return bool(self.value() < other.value())
+
+
+@handles(sorted)
+def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
+    source = trace.resolve(iterable)
+    if isinstance(source, ListVariable) and is_long(trace, source) and is_none(trace.resolve(key)):
+        backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
+        if made := realized.in_order(trace, source, reverse=backwards):
+            return made
+    return ListVariable.new(trace, _sorted_items(trace, trace.unpack(iterable), key, reverse))
+
+
+@of_lists("sort")
+def sort(trace: Trace, owner: ListVariable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
+    items = owner.items(trace)
+    owner.set_items(trace, [])  # As CPython does, while the keys are computed.
+    try:
+        ordered = _sorted_items(trace, items, key, reverse)
+    except Raised:
+        raise WouldRaise from None
+    trace.builder.require(equal(owner.length(trace), 0))
+    owner.set_items(trace, ordered)
+    return NONE

@@ -6,7 +6,7 @@ import functools
 import linecache
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -118,8 +118,7 @@ class _Check:
                 ending = run(*inputs)
         except SideExit as leaving:
             if _is_interrupted(leaving):
-                interruption: BaseException = leaving.payload
-                raise interruption from None
+                raise cast(BaseException, leaving.payload) from None
             ending = leaving.with_traceback(None)
         except MemoryError:
             raise

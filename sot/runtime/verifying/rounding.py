@@ -22,7 +22,7 @@ _ULPS = 4
 _RANDOM_TRIALS = 14
 _EXACT_FOR_ALL = frozenset(
     {"add", "subtract", "sub", "negative", "neg", "positive", "pos", "conjugate", "float", "complex", "unwrap"}
-    | {"cast", "where", "maximum", "minimum", "fmax", "fmin", "max", "min", "clip"}
+    | {"cast", "where", "maximum", "minimum", "fmax", "fmin", "max", "min", "clip", "max_pool2d"}
 )
 _EXACT_FOR_REALS = frozenset(
     {"multiply", "mul", "divide", "truediv", "sqrt", "square", "reciprocal", "absolute", "abs", "fabs", "sign"}
@@ -98,6 +98,6 @@ def _allowed_error(node: Node, result: Any, operands: tuple[Any, ...]) -> Any:
         terms = operands[0].size // max(result.size, 1) if node.op.function is np.multiply else 1
         return abs(reduce(wide) - result) + unit * (_ULPS + math.sqrt(terms)) * reduce(abs(wide))
     if node.op.kind is Kind.PRODUCT:
-        terms = max(np.size(operand) for operand in operands)
+        terms = operands[-1].size // max(len(operands[-1]), 1)  # At least as many as one filter or window has.
         return unit * (_ULPS + math.sqrt(terms)) * np.max(abs(result), initial=0)
     return _ULPS * (unit * abs(result) + least * (result != 0))

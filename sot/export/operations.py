@@ -177,7 +177,7 @@ def _count(v: Values, node: Node) -> Tensor:
 def _reduce(v: Values, node: Node) -> Tensor:
     s, name, x = v.s, node.op.function.__name__, v.read(node.operands[0], typed(node.result).dtype)
     if "axes" not in node.attrs:
-        if name != "add":
+        if name != "add":  # `Scan` could do the others, but it crashes ONNX Runtime on an empty array.
             raise NoEquivalent(f"`{node.op.name}`")
         return s.op("CumSum", s.widened(x), s.constant(node.attrs["axis"], INT64))
     if not node.attrs["axes"]:
@@ -189,6 +189,10 @@ def _reduce(v: Values, node: Node) -> Tensor:
     if x.dtype == BOOL:
         count = over("ReduceSum", s.op("Not", x) if name in _ALL else x)
         return s.test("Equal", count, 0) if name in _ALL else count if name in _ANY else s.op("Mod", count, 2)
+    if name in ("fmax", "fmin") and x.dtype.kind == "f":
+        x, kind, filler = s.widened(x), *(("ReduceMax", -math.inf) if name == "fmax" else ("ReduceMin", math.inf))
+        has_number = s.cast(over("ReduceSum", s.op("Not", is_nan(s, x))), BOOL)
+        return s.where(has_number, over(kind, s.where(is_nan(s, x), filler, x)), math.nan)
     if name not in _REDUCTIONS:
         raise NoEquivalent(f"`{node.op.name}`")
     result = over(_REDUCTIONS[name], x)

@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 
-from sot.executor import Exit
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.facts import Facts
-from sot.ir.graph import Kind, Location, Node, Region, Snapshot, Value, as_operand, replace_in, type_of, values_in
-from sot.ir.sizes import Condition, Expr, Size, at_least, equal, less, negation
+from sot.ir.graph import Kind, Location, Node, Region, Snapshot, Value, as_operand, type_of
+from sot.ir.sizes import Condition, Expr, at_least, equal, less, negation
 from sot.ir.types import PYTHON_NUMBERS, ArrayType, is_numeric
 from sot.ops import api
 from sot.ops.arguments import leaves, map_leaves
 from sot.ops.operands import is_array, python_class
+from sot.ops.primitives import CALL
 from sot.ops.views import copied
-from sot.runtime.declarations import NO_DEFAULT, Argument, Declaration, leaves_of
-from sot.runtime.outlines import Other, outlines
-from sot.specs import InputSpec, ScalarSpec
 from sot.static.steps import Form, Step
-from sot.variables.inputs import shape_tracker
-from sot.variables.signals import Abandon
 
 _SAMPLE_SIZE = 6
 _ON_SIZES: dict[Any, Any] = {
@@ -55,8 +51,12 @@ class _Host:
         raise Unsupported("it depends on a value that is not known until the program runs")
 
 
+def open_size() -> Expr:
+    return Expr.of(Builder.new_size())
+
+
 def new_array(shape: tuple[int, ...], dtype: Any) -> Value:
-    return Value(ArrayType.dense(dtype, [Expr.of(Builder.new_size()) if size < 0 else size for size in shape]))
+    return Value(ArrayType.dense(dtype, [open_size() if size < 0 else size for size in shape]))
 
 
 def is_symbolic(x: Any) -> bool:
@@ -84,9 +84,40 @@ def infer(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise ValueError(f"`{step.label}` cannot be part of a program: NumPy rejects or warns of this call") from None
     except Unsupported as error:
         raise TypeError(f"`{step.label}` cannot be part of a program: {error}") from None
-    if _writes_to(b.region, set(filter(is_array, leaves((operands, named))))):
+    if writes_to(b.region, set(filter(is_array, leaves((operands, named))))):
         raise in_place_error(step.label)
+    if any(node.op is CALL for node in b.region.nodes):
+        return _without_doubtful_sizes(result, step, (operands, named))
     return result
+
+
+def _without_doubtful_sizes(result: Any, step: Step, arguments: tuple[Any, Any]) -> Any:
+    """A call-out's sizes are predicted for large inputs, and `min(n, 6)` then looks like 6. So try small ones too."""
+    if not any(type(size) is Expr for x in leaves(arguments) if is_array(x) for size in x.type.shape):
+        return result
+    trials = []
+    for size in (1, 2):
+        with contextlib.suppress(Unsupported, WouldRaise):
+            small = map_leaves(arguments, functools.partial(_with_open_sizes, size=size))
+            trials.append([x.type.shape if is_array(x) else () for x in leaves(_build(Builder(_Host()), step, *small))])
+    doubtful = {
+        (x, axis)
+        for n, x in enumerate(leaves(result))
+        for axis, size in enumerate(x.type.shape if is_array(x) else ())
+        if isinstance(size, int) and (not trials or any(shapes[n][axis : axis + 1] != (size,) for shapes in trials))
+    }
+
+    def opened(x: Any) -> Any:
+        if not any(x is array for array, _ in doubtful):
+            return x
+        shape = [open_size() if (x, n) in doubtful else size for n, size in enumerate(x.type.shape)]
+        return Value(ArrayType.dense(x.type.dtype, shape))
+
+    return map_leaves(result, opened)
+
+
+def _with_open_sizes(x: Any, size: int) -> Any:
+    return new_array(tuple(n if isinstance(n, int) else size for n in x.type.shape), x.type.dtype) if is_array(x) else x
 
 
 def in_place_error(label: str) -> TypeError:
@@ -133,7 +164,7 @@ def _written_by(node: Node) -> list[Any]:
     return [node.operands[0]] if node.op.writes else [node.operands[n] for n in node.attrs.get("writes", ())]
 
 
-def _writes_to(region: Region, arrays: set[Value]) -> bool:
+def writes_to(region: Region, arrays: set[Value]) -> bool:
     """It errs towards yes where an array comes out of a loop or a branch."""
     for node in region.walk():
         for target in _written_by(node):
@@ -142,47 +173,3 @@ def _writes_to(region: Region, arrays: set[Value]) -> bool:
             if target in arrays or (target.node.regions if target.node else target not in region.params):
                 return True
     return False
-
-
-def infer_traced(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """For a layer or a decorated function. Raises `Unsupported` where it is not one graph for all sizes."""
-    given = [*((n, None, x) for n, x in enumerate(args)), *((None, key, x) for key, x in kwargs.items())]
-    arguments = [Argument("", position, key, NO_DEFAULT, map_leaves(x, _spec)) for position, key, x in given]
-    try:
-        outline = next(outlines(step.target, Declaration(step.label, tuple(arguments))))
-    except Abandon as abandoned:
-        raise Unsupported(abandoned.cause.reason) from None
-    captured = outline.captured
-    if isinstance(captured.ending, Exit) or any(isinstance(x, Other) for x in leaves(outline.result)):
-        raise Unsupported("it is not one graph")
-    params = dict(zip(captured.inputs, captured.graph.body.params, strict=True))
-    sizes: dict[Value, Size] = {}
-    inputs = set()
-    for argument, (_, _, nest) in zip(arguments, given, strict=True):
-        for path, _ in leaves_of(argument.entry):
-            operand = nest
-            for key in path:
-                operand = operand[key]
-            for tracker in outline.subject.trackers(argument, path):
-                inputs.add(params.get(tracker))
-                pairs = [(shape_tracker(tracker, n), size) for n, size in enumerate(type_of(operand).shape)]  # type: ignore[union-attr]
-                sizes |= {params[at]: size for at, size in pairs or [(tracker, operand)] if at in params}
-    if any(fact.relation == "==" and len(set(values_in(fact))) == 1 for fact in captured.graph.facts):
-        raise Unsupported("it was traced for one size only")
-    step.copies = _writes_to(captured.graph.body, set(filter(is_array, inputs)))  # type: ignore[arg-type]
-    return map_leaves(outline.result, lambda x: _renamed(x, sizes))
-
-
-def _spec(x: Any) -> Any:
-    if not is_symbolic(x):
-        return x
-    declared: Any = type_of(x)
-    if isinstance(declared, ArrayType):
-        return InputSpec([size if isinstance(size, int) else None for size in declared.shape], declared.dtype)
-    return declared.python or ScalarSpec((), declared.dtype)
-
-
-def _renamed(x: Any, sizes: dict[Value, Size]) -> Any:
-    if is_array(x):
-        return Value(ArrayType.dense(x.type.dtype, [replace_in(size, sizes) for size in x.type.shape]))  # type: ignore[misc]
-    return Value(x.type) if isinstance(x, Value) else replace_in(x, sizes)

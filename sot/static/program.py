@@ -17,7 +17,8 @@ from sot.ir.types import is_numeric
 from sot.ops.arguments import leaves, map_leaves
 from sot.ops.operands import is_array
 from sot.specs import InputSpec
-from sot.static.inference import infer, infer_traced, is_symbolic, new_array
+from sot.static.callables import infer_traced
+from sot.static.inference import infer, is_symbolic, new_array
 from sot.static.steps import Form, Step
 from sot.static.variable import Variable, variable_class
 

@@ -148,7 +148,7 @@ class Variable(Deferred):
         self._no_value("bool()", "use np.where, or branch inside a function under sot.symbolic_translate")
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        self._no_value("np.asarray", "to index an array by it, write sot.static.constant(array)[index]")
+        self._no_value("np.asarray", "call such code through sot.symbolic_translate, or index as constant(array)[x]")
 
     def __index__(self) -> NoReturn:
         self._no_value("code that needs an int", "write np.zeros_like(x, shape=...) or np.arange(n, like=x)")

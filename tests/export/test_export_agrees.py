@@ -232,7 +232,7 @@ def test_ufuncs_on_special_values(dtype, tmp_path):
 
 def test_reductions_keep_nan(tmp_path):
     def extremes(x):
-        return x.max(axis=1), x.min(), x.argmax(axis=1), x.argmin(axis=1)
+        return x.max(axis=1), x.min(), x.argmax(axis=1), x.argmin(axis=1), np.nanmax(x), np.nanmin(x, axis=0)
 
     x = noise(3, 4)
     x[1, 2] = np.nan

@@ -1,0 +1,94 @@
+"""The types of what a layer or a decorated function gives, from tracing it on stand-ins."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from typing import Any
+
+from sot.executor import Exit
+from sot.ir.errors import Unsupported
+from sot.ir.graph import Value, as_operand, replace_in_size
+from sot.ir.sizes import Expr, Size
+from sot.ir.types import ArrayType
+from sot.ops.arguments import leaves, map_leaves
+from sot.ops.operands import is_array, typed
+from sot.ops.primitives import CALL
+from sot.runtime.ahead import MOST_VARIANTS, always_raises
+from sot.runtime.declarations import NO_DEFAULT, Argument, Declaration, leaves_of
+from sot.runtime.outlines import Other, Outline, outlines
+from sot.specs import InputSpec, ScalarSpec
+from sot.static.inference import is_symbolic, open_size, writes_to
+from sot.static.steps import Step
+from sot.variables.inputs import shape_tracker
+from sot.variables.signals import Abandon
+
+
+def infer_traced(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Raises `Unsupported` unless it is captured whole, with results of one rank and dtype, for every size."""
+    places = [*((n, None) for n in range(len(args))), *((None, key) for key in kwargs)]
+    given = [*args, *kwargs.values()]
+    arguments = [Argument("", *at, NO_DEFAULT, map_leaves(x, _spec)) for at, x in zip(places, given, strict=True)]
+    traced = outlines(step.target, Declaration(step.label, tuple(arguments)))
+    try:
+        found = list(itertools.islice((each for each in traced if not always_raises(each.captured)), MOST_VARIANTS + 1))
+    except Abandon as abandoned:
+        raise Unsupported(abandoned.cause.reason) from None
+    if not 0 < len(found) <= MOST_VARIANTS:
+        raise Unsupported("it raises, or takes another form for each size")
+    results = [_result(step, outline, given) for outline in found]
+    if any(map_leaves(each, _kind) != map_leaves(results[0], _kind) for each in results):
+        raise Unsupported("what it gives depends on a size")
+    columns = zip(*map(leaves, results), strict=True)
+    return map_leaves(results[0], lambda _: functools.reduce(_common, next(columns)))
+
+
+def _spec(x: Any) -> Any:
+    if not is_symbolic(x):
+        return x
+    if is_array(x):
+        return InputSpec([size if isinstance(size, int) else None for size in x.type.shape], x.type.dtype)
+    return typed(x).python or ScalarSpec((), typed(x).dtype)
+
+
+def _kind(x: Any) -> Any:
+    return (x.type.dtype, x.type.ndim) if is_array(x) else typed(x) if is_symbolic(x) else x
+
+
+def _common(first: Any, second: Any) -> Any:
+    if not is_array(first):
+        return first
+    sizes = zip(first.type.shape, second.type.shape, strict=True)
+    return Value(ArrayType.dense(first.type.dtype, [a if a == b else open_size() for a, b in sizes]))
+
+
+def _result(step: Step, outline: Outline, given: list[Any]) -> Any:
+    """In terms of the program's own sizes."""
+    captured, body = outline.captured, outline.captured.graph.body
+    if isinstance(captured.ending, Exit) or any(isinstance(x, Other) for x in leaves(outline.result)):
+        raise Unsupported("it is not one graph")
+    params = dict(zip(captured.inputs, body.params, strict=True))
+    sizes: dict[Value, Size] = {}
+    for argument, nest in zip(outline.subject.declaration.arguments, given, strict=True):
+        for path, _ in leaves_of(argument.entry):
+            operand = functools.reduce(operator.getitem, path, nest)
+            for tracker in outline.subject.trackers(argument, path):
+                pairs = [(shape_tracker(tracker, n), size) for n, size in enumerate(typed(operand).shape)]
+                sizes |= {params[at]: size for at, size in pairs or [(tracker, operand)] if at in params}
+                step.copies |= is_array(operand) and tracker in params and writes_to(body, {params[tracker]})
+    # The sizes that a call-out gives for an open size are only a prediction.
+    is_doubtful = any(
+        is_array(x) and any(isinstance(size, Expr) for size in typed(x).shape)
+        for node in body.walk()
+        if node.op is CALL and not node.has_effect
+        for x in node.operands
+    )
+
+    def renamed(x: Any) -> Any:
+        if not is_array(x):
+            return as_operand(Value(typed(x))) if is_symbolic(x) else x
+        shape = [open_size() if is_doubtful else replace_in_size(size, sizes) for size in x.type.shape]
+        return Value(ArrayType.dense(x.type.dtype, shape))
+
+    return map_leaves(outline.result, renamed)

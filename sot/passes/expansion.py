@@ -19,6 +19,7 @@ from sot.passes.lowered import CONSTANT, PRODUCT, ROTATE
 
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
 _TINY_PRODUCT = 512  # Multiplications, below which a call into a product routine costs more than they do.
+_FEW_ROWS, _LONG_DOT = 6, 256
 
 Expansion = Callable[[Builder, Node], bool]
 _EXPANSIONS: dict[Op, Expansion] = {}
@@ -151,7 +152,7 @@ def _matmul(b: Builder, node: Node) -> bool:
     dtype, shape = dtype_of(node.result), shape_of(node.result)
     if dtype == np.float16:
         return False
-    if not _is_a_reduction(shape_of(left), shape_of(right), shape):
+    if not _is_a_reduction(shape_of(left), shape_of(right), shape) and not _is_a_few_dots(node):
         b.add(p.EMPTY, [], node.results)
         b.add(PRODUCT, [node.result, left, right], [])
         return True
@@ -164,6 +165,14 @@ def _matmul(b: Builder, node: Node) -> bool:
     terms = b.emit(p.ufunc_op(np.multiply), [left, right], every, loop=(dtype, dtype), selected=True)
     b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul")
     return True
+
+
+def _is_a_few_dots(node: Node) -> bool:
+    """Whether a few rows meet long contiguous columns, as in `x @ weight.T`. Packing those would cost the most."""
+    left, right = map(array_type, node.operands)
+    rows, depth = product(left.shape[:-1]), left.shape[-1]
+    is_dense = right.ndim == 2 and left.strides[-1] == right.strides[0] == 1
+    return is_dense and isinstance(rows, int) and rows <= _FEW_ROWS and isinstance(depth, int) and depth >= _LONG_DOT
 
 
 def _is_a_reduction(left: tuple[Size, ...], right: tuple[Size, ...], result: tuple[Size, ...]) -> bool:

@@ -9,16 +9,39 @@ from sot.passes.nests import Nest, Role, coefficient, step_cost
 
 JAMMED_ROWS = 4
 _LONG_ROW_BYTES = 12 << 10  # What the rows share no longer stays in the first-level cache.
+_SHORT_ROW_BYTES = 512
+_FEW_ROWS = 8
 _LIGHT_BODY = 4
 
 
-def wants_jamming(nest: Nest, facts: Facts) -> bool:
-    if [axis.role for axis in nest.axes] != [Role.FREE, Role.REDUCED] or len(nest.writes) > 2:
-        return False
-    is_light = sum(step_cost(step, nest.steps) for step in nest.steps) <= _LIGHT_BODY
-    rows, columns = nest.axes
+def _shared_bytes(nest: Nest, facts: Facts) -> int:
+    """What a light reduction over the last axis reads anew for each index of the one before, though it is the same."""
+    if [axis.role for axis in nest.axes[-2:]] != [Role.FREE, Role.REDUCED] or len(nest.writes) > 2:
+        return 0
+    if nest.has_role(Role.ORDERED) or sum(step_cost(step, nest.steps) for step in nest.steps) > _LIGHT_BODY:
+        return 0
+    rows, columns = nest.axes[-2:]
+    if any(ref.indirect or coefficient(ref.offset, columns.symbol) not in (0, 1) for ref in nest.reads):
+        return 0
     shared = sum(dtype_of(ref.array).itemsize for ref in nest.reads if coefficient(ref.offset, rows.symbol) == 0)
-    return is_light and shared * likely_size(columns.size, facts) >= _LONG_ROW_BYTES
+    return shared * likely_size(columns.size, facts)
+
+
+def wants_jamming(nest: Nest, facts: Facts) -> bool:
+    return len(nest.axes) == 2 and _shared_bytes(nest, facts) >= _LONG_ROW_BYTES
+
+
+def with_few_rows_jammed(nest: Nest, facts: Facts) -> Nest:
+    """The nest without its last kept axis, if that is short enough to be written out."""
+    if _shared_bytes(nest, facts) < _SHORT_ROW_BYTES:
+        return nest
+    *outer, rows, columns = nest.axes
+    if not isinstance(rows.size, int) or not 0 < rows.size <= _FEW_ROWS:
+        return nest
+    together = Nest([*outer, columns], nest.sources)
+    for row in range(rows.size):
+        together.append(nest.mapped(together.axes, {rows.symbol: row}))
+    return together
 
 
 def jammed(nest: Nest) -> list[Nest]:

@@ -13,6 +13,7 @@ from sot.ir.sizes import Size, product, terms_of
 from sot.ir.types import DType
 from sot.passes.costs import work
 from sot.passes.graphs import array_type, dtype_of, facts_after, facts_inside, likely_size, upper_bound
+from sot.passes.jamming import with_few_rows_jammed
 from sot.passes.lowered import KERNEL, NEST
 from sot.passes.nests import Nest, Ref, Role, Step, Write, coefficient, without
 
@@ -74,7 +75,7 @@ class Kernel(NamedTuple):
 def seal_kernels(region: Region, facts: Facts) -> None:
     for position, node in enumerate(region.nodes):
         if node.op is NEST:
-            region.nodes[position] = _Sealer(node.attrs["nest"], facts).node(node)
+            region.nodes[position] = _Sealer(with_few_rows_jammed(node.attrs["nest"], facts), facts).node(node)
         for inner in node.regions:
             seal_kernels(inner, facts_inside(facts, node, inner))
         facts = facts_after(facts, node)

@@ -83,19 +83,16 @@ def element(array: Any, index: Index, indirect: tuple[int, ...] = ()) -> Ref:
 
 
 def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
-    """Sort the axes by how far apart their neighbours lie."""
+    """Sort the axes by how far apart their neighbours lie. An access counts for as many elements as it touches."""
     if len(nest.axes) < 2:
         return nest
-    offsets = [(ref.offset, 1.0) for ref in nest.reads if not ref.indirect] + [
-        (ref.offset, 1.5) for ref in nest.targets
-    ]
-
-    def distance(axis: Axis) -> float:
-        strides = [(coefficient(offset, axis.symbol), weight) for offset, weight in offsets]
-        logs = [(math.log2(likely_size(stride, dependence.facts)), weight) for stride, weight in strides if stride != 0]
-        return sum(log * weight for log, weight in logs) / sum(weight for _, weight in logs) if logs else 0
-
-    nest.axes.sort(key=distance, reverse=True)
+    facts, distances = dependence.facts, dict.fromkeys(nest.axes, 0.0)
+    for ref, weight in [*((ref, 1.0) for ref in nest.reads if not ref.indirect), *((ref, 1.5) for ref in nest.targets)]:
+        strides = {axis: stride for axis in nest.axes if (stride := coefficient(ref.offset, axis.symbol)) != 0}
+        elements = math.prod(float(likely_size(axis.size, facts)) for axis in strides)
+        for axis, stride in strides.items():
+            distances[axis] += weight * elements * math.log2(likely_size(stride, facts))
+    nest.axes.sort(key=distances.__getitem__, reverse=True)
     return nest
 
 

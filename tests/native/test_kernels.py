@@ -62,6 +62,12 @@ def test_symbolic_sizes(source):
     assert fates == [Fate.PRIMITIVES] * 5
 
 
+@pytest.mark.parametrize("source", ["y[:5, :613] @ x", "y[:3] @ x.T"])
+def test_a_few_rows_times_a_large_matrix(source):
+    make = inputs_for(source, 613, 1031)
+    assert compiled(source, make()).compare(make) is Fate.PRIMITIVES
+
+
 def test_sums_have_the_same_bits_for_any_thread_count(monkeypatch):
     inputs = {"s": np.random.default_rng(0).normal(size=(3000, 300)).astype(np.float32)}
     case, seen = compiled("s.sum(), s.sum(axis=0), s[:, 0] @ s", inputs), set()

@@ -47,6 +47,7 @@ def divide_everything(patch):
     patch.setattr(blocking, "_LEAST_POINTS", 8)
     patch.setattr(blocking, "_MOST_POINTS", 8)
     patch.setattr(jamming, "_LONG_ROW_BYTES", 8)
+    patch.setattr(jamming, "_SHORT_ROW_BYTES", 8)
     patch.setattr(blocking, "_FEW_ROWS", 4)
     patch.setattr(blocking, "_ROWS_PER_PASS", 2)
     patch.setattr(blocking, "_LEAST_SEGMENTS", 3)

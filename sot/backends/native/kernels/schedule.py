@@ -82,7 +82,7 @@ def plan(kernel: Kernel) -> Schedule:
     is_light = sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
     is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
     if is_light and is_dense and totals:
-        most = min(min(_ACCUMULATORS, 2 * _ACCUMULATORS // totals) * lanes, 64)
+        most = min(min(_ACCUMULATORS, max(2 * _ACCUMULATORS // totals, 1)) * lanes, 64)
         loop = kernel.loops[vector]
         if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < most:
             lanes = wide = 1 << (loop.size - 1).bit_length()  # One pass over the reduced loops serves them all.

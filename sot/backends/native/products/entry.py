@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from sot.backends.native.products import blas, blocked, job, policy, schedule, unrolled, vectors
+from sot.backends.native.products import blas, blocked, job, policy, schedule, streaming, unrolled, vectors
 from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, equal, equal_now, negate, pick
 from sot.backends.native.products.problem import Epilogue, Matrix, Problem, Strided
@@ -186,7 +186,15 @@ def _run_matrix(product: _Product) -> None:
         columns = Cut(tiling.panel_columns, 2 * tiling.panel_columns, blocked.slab_columns(problem.dtype))
         product.run(blocked.prepare(c, product.job, problem), policy.blocked_cycles(problem), rows, columns)
 
-    c.choose((all_of(blas.accepts(problem), policy.prefers_blas(problem)), run_blas), (True, run_blocked))
+    def run_streaming() -> None:
+        panel = streaming.panel_columns(problem.dtype)
+        product.run(product.block(streaming.write), policy.blocked_cycles(problem), Cut(), Cut(panel, 8 * panel, 4096))
+
+    c.choose(
+        (policy.prefers_streaming(problem), run_streaming),
+        (all_of(blas.accepts(problem), policy.prefers_blas(problem)), run_blas),
+        (True, run_blocked),
+    )
 
 
 def _write_nothing(module: ir.Module, _: np.dtype[Any]) -> None:

@@ -1,13 +1,15 @@
 """The choices that only measurement can settle: which kernel runs a product, and what it will cost."""
 
 from sot.backends.native import jit
-from sot.backends.native.products import blas
+from sot.backends.native.products import blas, streaming
+from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, any_of, equal, negate
 from sot.backends.native.products.problem import Problem
 from sot.backends.native.support.code import Condition, Operand
 
 _SMALL_CYCLES = 200_000
 _FEW_ROWS = 512
+_DEEP, _SMALL_BLAS_PRODUCT = 256, 1_000_000
 _LARGE_SIZE = 1536
 _VECTOR_BYTES_PER_CYCLE = 16
 
@@ -28,7 +30,19 @@ def prefers_blas(problem: Problem) -> Condition:
     we_keep_up = all_of(is_known_ground, suits_us, negate(is_symmetric))
     # A size that turns out to be 1 only at run time is not worth compiling our vector kernels for.
     is_vector = all_of(any_of(equal(problem.m, 1), equal(problem.n, 1)), vector_cycles(problem) > 500)
-    return any_of(is_vector, all_of(blocked_cycles(problem) > _SMALL_CYCLES, negate(we_keep_up)))
+    # On AVX-512 OpenBLAS has kernels of its own for small products, which beat ours on less than a vector of columns.
+    is_narrow = all_of(host.vector_bytes == 64, problem.n < lanes_of(problem.dtype), problem.k >= _DEEP)
+    is_small_and_narrow = all_of(is_narrow, problem.m * problem.n * problem.k <= _SMALL_BLAS_PRODUCT)
+    return any_of(is_vector, is_small_and_narrow, all_of(blocked_cycles(problem) > _SMALL_CYCLES, negate(we_keep_up)))
+
+
+def prefers_streaming(problem: Problem) -> Condition:
+    """With few rows, packing a large right operand takes longer than multiplying by it."""
+    right_bytes = _row_bytes(problem)
+    is_dense = all_of(equal(problem.out.column, 1), equal(problem.right.column, 1))
+    is_wide = problem.n >= 4 * streaming.panel_columns(problem.dtype)
+    is_few = problem.m <= streaming.MOST_ROWS
+    return all_of(problem.dtype.kind == "f", is_dense, is_few, is_wide, right_bytes > jit.host().l2_bytes)
 
 
 def is_tiny(columns: Operand, depth: Operand) -> bool:

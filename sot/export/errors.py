@@ -6,12 +6,16 @@ import linecache
 
 from sot.ir.graph import Location
 from sot.report.events import printable
+from sot.runtime.ahead import OUR_FILES
+from sot.static.steps import users_line
 
 
 class ExportError(RuntimeError):
     """The function cannot be exported. The message gives the line and the reason."""
 
     def __init__(self, reason: str, where: Location | None = None) -> None:
+        if where and where.filename.startswith(OUR_FILES):  # A built-in layer, exported by itself.
+            where = users_line()
         lines = [f"cannot export: {reason}"]
         if where:
             source = linecache.getline(where.filename, where.line).strip()

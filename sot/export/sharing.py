@@ -83,7 +83,9 @@ def _visit(region: Region, state: _State, inputs: set[Value]) -> _State:
             if node.op.writes:
                 root = root_of(node.operands[0])
                 if root in inputs or not inputs.isdisjoint(state.partners(root)):
-                    reason = "this writes to an argument or a weight, and a model cannot: write to a copy"
+                    reason = (
+                        "this writes to an argument or a weight, and a model cannot: copy it, or call a layer's eval()"
+                    )
                     raise ExportError(reason, node.location)
                 state.stale |= dict.fromkeys(state.partners(root), node)
     return state

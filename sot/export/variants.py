@@ -11,7 +11,9 @@ from sot.executor import Exit, ExitKind
 from sot.export.errors import ExportError
 from sot.export.sharing import check_writes
 from sot.ir.control import EXIT
-from sot.ir.graph import Location, values_in
+from sot.ir.graph import Location, Node, Region, values_in
+from sot.ir.types import OBJECT
+from sot.nn import Layer
 from sot.ops.primitives import CALL
 from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.api import undecorated
@@ -27,6 +29,8 @@ def home_of(target: Any) -> Location | None:
 
 def variants_of(fn: Callable[..., Any], input_spec: Sequence[Any] | None) -> list[Outline]:
     target, options = undecorated(fn)
+    if options.input_spec is None and isinstance(target, Layer):
+        options = undecorated(target.forward)[1]
     entries = options.input_spec if input_spec is None else frozen(input_spec)
     declaration = Declaration.of_signature(target) if entries is None else Declaration.of_specs(target, entries)
     home = home_of(target)
@@ -50,16 +54,33 @@ def variants_of(fn: Callable[..., Any], input_spec: Sequence[Any] | None) -> lis
 
 def _check(outline: Outline, home: Location | None) -> None:
     graph = outline.captured.graph
+    _drop_error_paths(graph.body)
     for node in graph.body.walk():
         if node.op is CALL:
             raise ExportError(f"`{node.attrs['name']}` is a call-out to Python", node.location or home)
-        if node.op is EXIT and node.snapshot:
-            _check_exit(node.snapshot.state)
     _check_exit(outline.captured.ending)
     check_writes(graph)
     if outline.change:
         raise ExportError("this changes an object from outside the function, and a model has no state", outline.change)
     _check_nothing_is_pinned(outline, home)
+
+
+def _drop_error_paths(region: Region) -> None:
+    """A model only fails where Python raises, so it needs nothing that leads up to that, such as the message."""
+    for node in region.nodes:
+        if node.op is EXIT and node.snapshot:
+            _check_exit(node.snapshot.state)
+        for inner in node.regions:
+            _drop_error_paths(inner)
+            if inner.results is None:
+                last = [each for each in inner.walk() if each.op is EXIT][-1:]
+                inner.nodes = last or inner.nodes
+    region.nodes = [node for node in region.nodes if not _makes_only_objects(node)]
+
+
+def _makes_only_objects(node: Node) -> bool:
+    """Such as a formatted string. Any real use of it is refused where it is used."""
+    return node.op is CALL and not node.has_effect and {value.type for value in node.results} == {OBJECT}
 
 
 def _check_exit(exit: object) -> None:

@@ -24,7 +24,7 @@ from sot.variables.inputs import Profile, shape_tracker
 from sot.variables.sequences import item_tracker
 
 MOST_VARIANTS = 6
-_OUR_FILES = (__file__.rpartition("runtime")[0], "<sot ")
+OUR_FILES = (__file__.rpartition("runtime")[0], "<sot ")
 _USUAL_SIZE, _OTHER_SIZE = 16, 24
 _SURE_SIZES = 64  # Every size up to this is tried.
 _MOST_MIXES = 81
@@ -135,7 +135,7 @@ def location_of(exit: Exit) -> Location:
     """The innermost line of the user's own."""
     if exit.cause and exit.cause.where:
         return exit.cause.where
-    theirs = [frame for frame in exit.frames if not frame[0].code.co_filename.startswith(_OUR_FILES)]
+    theirs = [frame for frame in exit.frames if not frame[0].code.co_filename.startswith(OUR_FILES)]
     program, pc = (theirs or exit.frames)[-1]
     return Location(program.code.co_filename, program.instructions[pc].line, program.code.co_name)
 

@@ -92,6 +92,14 @@ def test_layers_with_open_image_sizes(name, tmp_path):
         exported.assert_gives(layer(noise(*shape)), noise(*shape))
 
 
+def test_attention(tmp_path):
+    attention = nn.MultiheadAttention(8, 2).eval()
+    exported = Exported(attention, tmp_path, [InputSpec([None, None, 8])] * 3)
+    for queries, keys, batch in ((5, 3, 2), (1, 4, 1), (2, 2, 7)):
+        arrays = noise(queries, batch, 8), noise(keys, batch, 8), -noise(keys, batch, 8)
+        exported.assert_gives(attention(*arrays), *arrays)
+
+
 def newton(x):
     guess, steps = np.abs(x) + 1, 0
     while np.abs(guess * guess - np.abs(x)).max() > 1e-3:
@@ -164,6 +172,15 @@ def writes_through_views(x):
     return first, y
 
 
+def loops_on_sizes(x):
+    rows, total, i = x[:1], x[0], 0
+    while i < len(x):
+        total, i = total * 0.5 + x[i], i + 1
+    while len(rows) < 3 * len(x):
+        rows = np.concatenate([rows, rows * 0.5])
+    return total, rows
+
+
 def write_in_branch(x):
     y = x * 1
     if x.mean() > 0:
@@ -173,7 +190,7 @@ def write_in_branch(x):
 
 PROGRAMS = [
     *(newton, branch, early_return, branch_on_size, running_sum, scalar_loops, growing, swapping),
-    *(writes_through_views, write_in_branch),
+    *(writes_through_views, write_in_branch, loops_on_sizes),
     lambda x: gpt2.softmax(gpt2.gelu(x @ WEIGHT)),
     lambda x: (x.var(axis=0), x.mean(), x.prod(axis=1), x.min(axis=(0, 1), keepdims=True), x.cumsum(axis=0)),
     lambda x: (x.argmax(axis=1), x.argmin(), (x > 0).any(axis=0), (x > -1).all(axis=1), (x > 0).sum()),
@@ -257,7 +274,7 @@ def test_nested_specs_numbers_and_named_results(tmp_path):
 def test_what_raises_in_python_fails_in_the_model(tmp_path):
     def root(x):
         if x.min() < 0:
-            raise ValueError("negative")
+            raise ValueError(f"negative: {x.min()} among {len(x)} rows")
         return np.sqrt(x)
 
     exported = Exported(root, tmp_path, [ROWS])

@@ -144,11 +144,23 @@ def test_specs_come_from_the_decorator_or_the_signature(tmp_path):
         return x * scale
 
     decorated = sot.symbolic_translate(lambda rows: rows + 1, input_spec=[ROWS])
-    for function in (annotated, decorated):
+
+    class Network(sot.nn.Layer):
+        @sot.symbolic_translate(input_spec=[ROWS])
+        def forward(self, rows):
+            return rows * 2
+
+    for function in (annotated, decorated, Network(), Network().forward):
         export_onnx(function, str(tmp_path / "model.onnx"))
         assert [each.name for each in onnx.load(tmp_path / "model.onnx").graph.input] == ["rows"]
     with pytest.raises(TypeError, match="`x`"):
         export_onnx(lambda x: x, tmp_path / "model.onnx")
+
+
+def test_a_built_in_layer_is_refused_at_the_callers_line(tmp_path):
+    with pytest.raises(ExportError, match="eval") as caught:
+        export_onnx(sot.nn.BatchNorm2d(2), tmp_path / "model.onnx", [InputSpec([None, 2, 3, 3])])
+    assert caught.value.filename == __file__
 
 
 def test_a_bad_path_or_a_missing_package(tmp_path, monkeypatch):

@@ -200,6 +200,7 @@ def copy_to(b: Builder, /, dst: Any, src: Any, casting: Any = "same_kind", where
     require_writable(dst)
     value, dtype = as_data(b, src), dtype_of(dst)
     rule: Any = as_choice(casting, *CASTINGS)
+    decline_unless(not python_class(value) or rule in ("same_kind", "unsafe"))
     decline_unless(np.can_cast(promoted(dst, value) if python_class(value) else dtype_of(value), dtype, rule))
     value = fitted(b, value, shape_of(b, dst), drop_leading=True) if is_array(value) else checked_cast(b, value, dtype)
     write(b, dst, value, as_mask(b, where))
@@ -220,6 +221,9 @@ def arange(b: Builder, first: Any, /, stop: Any = None, step: Any = None, dtype:
     wanted = as_dtype(dtype, np.result_type(INTP, *map(dtype_of, bounds)))
     if all(map(is_integer, bounds)):
         start, stop, step = (as_size(b, x) for x in bounds)
+        for narrow in {dtype_of(x) for x in bounds} - {INTP}:  # NumPy counts in the scalars' own dtype.
+            for number in (start, stop, step, stop - start, start + step):
+                require_range(b, number, narrow)
         count = step_count(b, start, stop, step)
         if wanted.kind in "iu":
             require_range(b, start, wanted)

@@ -48,6 +48,8 @@ def resolve(
     if dtype is None and not any(isinstance(entry, np.dtype) for entry in given):
         decline_unless(all(type(x) is not int or INT_MIN <= x <= INT_MAX for x in inputs), "an integer past 64 bits")
         given = [dtype_of(x) for x in inputs]
+    # `resolve_dtypes` can crash when it is given one of Python's classes under a stricter rule.
+    decline_unless(casting in ("same_kind", "unsafe") or all(isinstance(entry, np.dtype) for entry in given))
     options: Any = {} if dtype is None else {"signature": (*[None] * ufunc.nin, dtype)}
     try:
         loop = ufunc.resolve_dtypes((*given, None if out is None else dtype_of(out)), casting=casting, **options)

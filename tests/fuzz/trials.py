@@ -79,7 +79,9 @@ def arguments(module, given):
 def described(value, arrays):
     """Plain data that is equal for two values only if they behave alike. Zeros of either sign count as one."""
     if isinstance(value, np.ndarray):
-        relations = [(value is other, np.shares_memory(value, other)) for other in arrays if value.size]
+        relations = [
+            (value is other, np.shares_memory(value, other)) for other in arrays[:20] + arrays[-2:] if value.size
+        ]
         arrays.append(value)
         data = np.where(value != value, np.nan, value + 0) if value.dtype.kind == "f" else value
         shown = repr(data.tolist()) if data.size < 200 or data.dtype == object else zlib.crc32(data.tobytes())

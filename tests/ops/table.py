@@ -173,6 +173,7 @@ x.astype(int, casting="safe")
 np.einsum("ab,ab", x, r) ## np.einsum("a->b", v) ## np.einsum("a", x) ## np.linalg.inv(q * 0) ## np.linalg.cholesky(-pd)
 np.arange(0, n, 0)
 (x * 1j).astype(float) ## np.uint8(n + 300) ## np.sort(x, axis=2) ## np.sum(x, nonsense=1)
+np.add(x, 1, casting="equiv") ## np.copyto(x.astype("f4"), f, casting="equiv")
 v[(None,) * 64] ## np.ones((1,) * 65) ## np.random.randint(-n)
 """)
 """NumPy raises or warns in its own words, so the graph must leave them to it, before it writes anything."""

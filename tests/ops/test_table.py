@@ -61,4 +61,5 @@ def test_the_table_uses_every_rule(monkeypatch):
     monkeypatch.setattr(registry.Spelling, "build", recording)
     for source in BUILT:
         Case(source, Sample().inputs(source))
-    assert [name for name, spelling in registry.SPELLINGS.items() if spelling.rule.__code__ not in used] == []
+    unused = [name for name, spelling in registry.SPELLINGS.items() if spelling.rule.__code__ not in used]
+    assert [name for name in unused if not name.startswith("sot.")] == []  # Those are tested with the layers.

@@ -108,7 +108,7 @@ def predict(
         before = {operand: array.tobytes() for operand, array in stand_ins.arrays.items()}
         returned = function(*made_args, **made_kwargs)
         changed.update(operand for operand, array in stand_ins.arrays.items() if array.tobytes() != before[operand])
-        inputs = [x for x in leaves(made) if isinstance(x, np.ndarray)]
+        inputs: list[Any] = [x for x in leaves(made) if isinstance(x, np.ndarray)]
         inputs += [x for x in (*made_args, *made_kwargs.values()) if type(x) is list]
         return _describe(returned, stand_ins.arrays, inputs, name)
 

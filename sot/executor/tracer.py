@@ -281,7 +281,9 @@ class Tracer(Trace):
                 pending += values_in(node.operands[1])
             elif value in self.loop_of:
                 loops.add(self.loop_of[value])
-            elif node and (node.op.kind is Kind.NUMBER or node.op is IF or value in self.folds):
+            elif node and (
+                node.op.kind is Kind.NUMBER or node.op is IF or value in self.folds or node.attrs.get("aliases")
+            ):
                 position = node.results.index(value)
                 given = [region.results[position] for region in node.regions if region.results]
                 pending += [used for operand in (*node.operands, *given) for used in values_in(operand)]

@@ -60,8 +60,20 @@ def lookup(trace: Trace, cls: type, name: str, *, after: type | None = None) -> 
     for base in bases:
         found = trace.read(trace.known_class(base), name)
         if (trace.resolve(found) if may_be_missing(found) else found) is not MISSING:
-            return found
+            return found if is_builtin_class(base) else _unless_borrowed(trace, found, cls, name)
     return None
+
+
+class _Borrowed(BuiltinVariable):
+    """A built-in method under another name or class, as in `__setattr__ = dict.__setitem__`. It is simply called."""
+
+
+def _unless_borrowed(trace: Trace, found: Variable, cls: type, name: str) -> Variable:
+    value: Any = getattr(found, "value", None)
+    if type(value) is not types.WrapperDescriptorType and type(value) is not types.MethodDescriptorType:
+        return found
+    trace.resolve(found)
+    return found if value.__name__ == name and issubclass(cls, value.__objclass__) else _Borrowed(value)
 
 
 def special_method(trace: Trace, owner: Variable, name: str) -> Variable | None:
@@ -74,7 +86,11 @@ def special_method(trace: Trace, owner: Variable, name: str) -> Variable | None:
 def builtin_owner(trace: Trace, method: Variable | None) -> Any:
     """The built-in class that defines it, or None if it is not built in."""
     method = method and trace.resolve(method)
-    return getattr(method.value, "__objclass__", None) if isinstance(method, BuiltinVariable) else None
+    return (
+        getattr(method.value, "__objclass__", None)
+        if isinstance(method, BuiltinVariable) and type(method) is not _Borrowed
+        else None
+    )
 
 
 def _refusal(owner: Variable, name: str) -> GraphBreak:
@@ -218,7 +234,14 @@ def get_ordinary(trace: Trace, owner: Variable, name: str) -> Result:
 
 def _load_lazily(module: types.ModuleType, name: str) -> None:
     """NumPy and SciPy import their subpackages on first use, which changes nothing that a program relies on."""
-    if module.__name__ in ("numpy", "scipy") and name in ("random", "fft", "linalg", "special", "sparse", "polynomial"):
+    if vars(module).get("__name__") in ("numpy", "scipy") and name in (
+        "random",
+        "fft",
+        "linalg",
+        "special",
+        "sparse",
+        "polynomial",
+    ):
         getattr(module, name, None)
 
 

@@ -116,11 +116,18 @@ class ClassVariable(Mutable):
 
     def __init__(self, value: type) -> None:
         super().__init__(type(value), ConstTracker(value), value)
+        self._entries: dict[Hashable, Variable] = {}
+        self._mro: tuple[type, ...] = ()
 
     def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
         return trace.instantiate(self, args, kwargs)
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
+        if key not in self._entries:
+            self._entries[key] = self._entry(trace, key)
+        return self._entries[key]
+
+    def _entry(self, trace: Trace, key: Hashable) -> Variable:
         assert self.tracker is not None
         namespace = type.__dict__["__dict__"].__get__(self.value)
         if is_builtin_class(self.value):
@@ -135,14 +142,16 @@ class ClassVariable(Mutable):
         return trace.wrap(GetItemTracker(tracker, key), namespace[key])
 
     def mro(self, trace: Trace) -> tuple[type, ...]:
-        found: tuple[type, ...] = _class_mro(self.value)
+        if self._mro:
+            return self._mro
+        self._mro = _class_mro(self.value)
         if not is_builtin_class(self.value):
             assert self.tracker is not None
             template = "{0}.__mro__" if type(self.value) is type else "{mro}({0})"
             tracker = DerivedTracker(template, self.tracker, mro=_class_mro)
-            for position, base in enumerate(found[1:], 1):
+            for position, base in enumerate(self._mro[1:], 1):
                 trace.guard(Guard.identity(GetItemTracker(tracker, position), base))
-        return found
+        return self._mro
 
     def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
         for key, value in slots.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import operator
 import types
 from collections.abc import Hashable, Iterable
@@ -137,6 +138,18 @@ class DictVariable(ObjectVariable):
     def original(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:
         if self.tracker is None:
             return MISSING
+        if type(key) is not str:
+            return self._original(trace, key, tracker_class)
+        if key not in self._originals:
+            self._originals[key] = self._original(trace, key, tracker_class)
+        return self._originals[key]
+
+    @functools.cached_property
+    def _originals(self) -> dict[str, Variable]:
+        return {}
+
+    def _original(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None) -> Variable:
+        assert self.tracker is not None
         if not dict.__contains__(self.value, key):
             guard_membership(trace, self, key)
             return MISSING

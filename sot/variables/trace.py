@@ -150,9 +150,11 @@ class Trace(abc.ABC):
 
     def known(self, value: object) -> Variable:
         """For an object that is the same on every call."""
+        if found := self.identified.get(id(value)):
+            return found
         if is_immutable(value) and type(value) is not type:
             return self.literal(value)
-        return self.identified.get(id(value)) or self.resolve(self.wrap(ConstTracker(value), value))
+        return self.resolve(self.wrap(ConstTracker(value), value))
 
     def known_class(self, cls: type) -> ClassVariable:
         found = self.known(cls)
@@ -198,7 +200,8 @@ class Trace(abc.ABC):
             return type(variable.value)
         variable = self.resolve(variable)
         if not variable.has_known_class:
-            raise unsupported("this needs the class of an object that is known only at run time")
+            source = [variable.operand] if isinstance(variable, RuntimeObjectVariable) else []
+            raise NeedsConstant("this looks into an object from a list that is built at run time", source)
         return variable.cls
 
     def present(self, variable: Variable) -> Variable:

@@ -392,6 +392,18 @@ def test_arguments_that_alias(first, second):
     return len(second), first is second, cycle
 
 
+class Record(dict):
+    __getattr__ = dict.__getitem__
+    __setattr__ = dict.__setitem__
+
+
+@programs(X)
+def test_borrowed_special_methods(x):
+    record = Record(a=1)
+    record.b = x
+    return record.a, record.b, dict(record)
+
+
 class Node:
     def __init__(self, value, parents=()):
         self.value, self.parents, self.gradient = value, parents, 0.0

@@ -114,7 +114,7 @@ INDICES = [
 ]
 
 
-@pytest.mark.parametrize("index", INDICES, ids=repr)
+@pytest.mark.parametrize("index", INDICES)
 def test_setitem(index):
     def plain(x):
         changed = [x.copy(), x.copy()]

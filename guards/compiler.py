@@ -26,10 +26,6 @@ class Source:
         self.lines.append(f"{name} = {text}")
         return name
 
-    def provide(self, expression: StringifyExpression, name: str) -> None:
-        """Say that a variable of the function already holds this value."""
-        self._loaded[expression] = name
-
     def constant(self, value: Any) -> str:
         if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 64):
             return repr(value) if not value or value > 0 else f"({value!r})"

@@ -84,6 +84,10 @@ class Builder:
         self.append(node)
         return node
 
+    def add_infallible(self, op: Op, operands: Sequence[Operand], results: Sequence[Value], **attrs: Any) -> None:
+        """For a node that `np.errstate` cannot make fail."""
+        self.append(Node(op, tuple(operands), tuple(results), attrs, location=self.host.location()))
+
     def append(self, node: Node) -> None:
         self.region.nodes.append(node)
         self.node_count += 1

@@ -46,6 +46,10 @@ class _Depth(threading.local):
 _depth = _Depth()
 
 
+def call_plain(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
 class Interceptor:
     """Gives the translated form of a callee. Cached code objects hold it, so it must not keep the driver alive."""
 
@@ -103,6 +107,7 @@ class Driver:
         self.options, self.journal = options, journal
         self.codes: dict[int, Code] = {}
         self.on_call = Interceptor(self)
+        self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
         self.work = 0  # Counts the runs of graphs that did real work.
         self.segments = self.call_bound_runs = 0
         self.latest: Translation | None = None  # The one that the last call started with.
@@ -124,7 +129,7 @@ class Driver:
         site = code.start
         if site.rest:
             site.rest -= 1
-            return function(*args, **kwargs)
+            return self.plain(function, args, kwargs)
         if code.race is not None and not _depth.value:
             return self._race(code, code.race, function, args, kwargs)
         return self._run(code, function, args, kwargs)
@@ -134,7 +139,7 @@ class Driver:
         state = code.state(function, args, kwargs) if _depth.value < _DEEPEST else None
         outcome = None if state is None else self._segment(site, function, state, False)
         if outcome is None:
-            return function(*args, **kwargs)
+            return self.plain(function, args, kwargs)
         if outcome[0] is None:
             if self.latest and self.latest.is_call_bound and code.may_race:
                 code.start_race()
@@ -151,7 +156,7 @@ class Driver:
     def _race(self, code: Code, race: Race, function: FunctionType, args: tuple[Any, ...], kwargs: Any) -> Any:
         segments, bound = self.segments, self.call_bound_runs
         translating, started = self.journal.compile_seconds, time.perf_counter()
-        result = function(*args, **kwargs) if race.wants_plain else self._run(code, function, args, kwargs)
+        result = self.plain(function, args, kwargs) if race.wants_plain else self._run(code, function, args, kwargs)
         seconds = time.perf_counter() - started
         if self.journal.compile_seconds != translating:
             race.void()
@@ -201,6 +206,8 @@ class Driver:
                     return translation, outcome
             if site.refusal is not None:
                 self._report(site.refusal, is_lenient)
+                if not site.pc and not site.translations:
+                    site.rest = sys.maxsize
                 return None
         fault = AssertionError(f"a new translation fails its own guard: {tried[0].failed_guard(function, state)}")
         if settings.strict() and threading.active_count() == 1:

@@ -39,6 +39,9 @@ class Runner:
         self._installed: Translation | None = None
         self._intercepting: tuple[CodeType, FunctionType] | None = None
 
+    def uninstall(self) -> None:
+        self._installed = None
+
     def forget(self) -> None:
         self.driver.codes, self.driver.latest, self._installed = {}, None, None
         self.journal.clear()
@@ -119,6 +122,25 @@ class Runner:
         return made
 
 
+def _names_itself(function: FunctionType) -> bool:
+    return function.__name__ in function.__code__.co_names + function.__code__.co_freevars
+
+
+def _recurse_plain(
+    owner: Callable[[], Translated | None], function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Once a call runs plain, so do the calls that it makes to itself, without going through the driver."""
+    translated = owner()
+    if translated is None or translated.__wrapped__ is not function:
+        return function(*args, **kwargs)
+    translated.__call__ = function
+    try:
+        return function(*args, **kwargs)
+    finally:
+        translated._runner.uninstall()
+        translated.__call__ = translated._runner.call
+
+
 def _forwarded(name: str) -> property:
     return property(
         lambda self: getattr(self.__wrapped__, name), lambda self, value: setattr(self.__wrapped__, name, value)
@@ -141,6 +163,8 @@ class Translated(libraries.Decorated):
         self._options = options
         self._runner = Runner(target, options, Journal())
         self._runner.owner = weakref.ref(self)
+        if type(target) is FunctionType and _names_itself(target) and options.input_spec is None:
+            self._runner.driver.plain = functools.partial(_recurse_plain, self._runner.owner)
         self._inlined = target
         self._past_checks: _Route | None = None
         self._binds_compile: bool | None = None

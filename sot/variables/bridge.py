@@ -59,7 +59,6 @@ class _Conversion:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.arrays: dict[Value, Variable] = {}
-        self.reads_list = False
 
     def argument(self, variable: Variable, depth: int = 0) -> Any:
         trace = self.trace
@@ -86,7 +85,6 @@ class _Conversion:
             case RangeVariable():
                 return SymbolicRange(*map(size_of, variable.children))
             case ListVariable() if variable.cls is list and (listed := realized.as_listed(trace, variable)):
-                self.reads_list = True
                 return listed
             case ListVariable() if is_builtin_class(variable.cls):
                 return [self.argument(item, depth + 1) for item in variable.items(trace)]

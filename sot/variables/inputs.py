@@ -94,6 +94,8 @@ class Inputs:
     def object(self, tracker: Tracker, value: Any) -> Value:
         if tracker not in self._objects:
             self._objects[tracker] = self.add(tracker, value, OBJECT)
+        if value is not None:
+            self.examples[self._objects[tracker]] = value
         return self._objects[tracker]
 
     def size(self, tracker: Tracker, value: int, *, varies: bool = False) -> Size:

@@ -144,7 +144,7 @@ class ClassVariable(Mutable):
     def mro(self, trace: Trace) -> tuple[type, ...]:
         if self._mro:
             return self._mro
-        self._mro = _class_mro(self.value)
+        self._mro = tuple(_class_mro(self.value))
         if not is_builtin_class(self.value):
             assert self.tracker is not None
             template = "{0}.__mro__" if type(self.value) is type else "{mro}({0})"

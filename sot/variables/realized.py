@@ -29,6 +29,7 @@ from sot.variables.values import (
     SymbolicScalarVariable,
     Unknown,
     from_operand,
+    scalar_operand,
     size_of,
 )
 
@@ -147,34 +148,35 @@ def call_out(
     trace: Trace, function: Callable[..., Any], leading: Sequence[Operand], items: Sequence[Variable], gives: bool
 ) -> Value | None:
     """Call `function(*leading, *items)` in the graph. The objects among the items become the real list's."""
-    out = Rebuilder(trace.heap.objects)
-    arguments = "".join(out.operand(operand) + ", " for operand in leading) + out.items(items)
-    recipe = out.finish(out.call(function, arguments))
-    operands = [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers)]
-    is_direct = not recipe.source.lines and len(operands) == len(leading) + len(items) and not recipe.trackers
-    results = [Value(OBJECT)] if gives else []
-    first_node = len(trace.builder.region.nodes)
-    attrs: dict[str, Any] = {
-        "name": f"list.{function.__name__.strip('_')}",
-        "nesting": 0 if gives else None,
-        "effectful": True,
-    }
-    precise, trace.builder.precise = trace.builder.precise, False
-    trace.builder.add(
-        CALL,
-        operands,
-        results,
-        function=function if is_direct else recipe.compile(),
-        on_list=True,
-        frameless=True,
-        **attrs,
-    )
-    trace.builder.precise = precise
+    for item in items:
+        if (
+            isinstance(item, ListVariable)
+            and item.tracker is None
+            and item.cls is list
+            and not any(isinstance(x, Mutable) for x in item.contents(trace).children)
+        ):
+            make_real(trace, item)  # So that it can still be changed afterwards.
+    target, operands = _with_operands(trace, function, leading, items)
+    results, first_node = [Value(OBJECT)] if gives else [], len(trace.builder.region.nodes)
+    attrs: dict[str, Any] = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None}
+    attrs |= {"function": target, "effectful": True, "on_list": True, "frameless": True}
+    trace.builder.add_infallible(CALL, operands, results, **attrs)
     trace.note_effects(first_node, repeatable=gives)
+    return results[0] if gives else None
+
+
+def _with_operands(
+    trace: Trace, function: Callable[..., Any], leading: Sequence[Operand], items: Sequence[Variable]
+) -> tuple[Callable[..., Any], list[Operand]]:
+    direct = [item.operand if type(item) is ArrayVariable else scalar_operand(item) for item in items]
+    if not any(operand is None for operand in direct):
+        return function, [*leading, *direct]
+    out = Rebuilder(trace.heap.objects)
+    recipe = out.finish(out.call(function, "".join(out.operand(x) + ", " for x in leading) + out.items(items)))
     for built in out.built:
         if isinstance(built, Mutable) and not isinstance(trace.heap.slots(built).get(ListVariable.ITEMS), RealItems):
             trace.heap.replace(built, GIVEN_AWAY)
-    return results[0] if gives else None
+    return recipe.compile(), [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers)]
 
 
 def _new(*items: Any) -> list[Any]:

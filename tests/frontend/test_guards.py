@@ -230,3 +230,12 @@ def test_disable(monkeypatch):
     assert not sot.symbolic_translate(lambda: hidden())()
     monkeypatch.setenv("SOT_DISABLE", "1")
     assert not sot.symbolic_translate(lambda: sot.psdb.in_sot())()
+
+
+def test_recursive_function_past_the_limit_skips_the_driver():
+    @sot.symbolic_translate
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    assert fibonacci(21) == fibonacci(21) == 10946
+    assert (sot.stats(fibonacci).calls, sot.stats(fibonacci).fallbacks) == (2, 1)

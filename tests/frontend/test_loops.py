@@ -336,3 +336,13 @@ def test_loop_with_irregular_sizes_stops_leaving_the_graph():
         assert np.array_equal(translated(np.arange(1024.0), 10), shuffle(np.arange(1024.0), 10))
         exits.append(sot.stats(translated).side_exits)
     assert exits[0] == exits[2]
+
+
+@on_both((vector(700),), (vector(800),))
+def test_row_is_changed_after_it_is_appended(x):
+    rows = []
+    for value in x:
+        row = [0.0]
+        rows.append(row)
+        row.append(float(value))
+    return rows[:0], np.array(rows).sum(), rows

@@ -55,10 +55,8 @@ def make(trace: Trace, /, **given: Variable) -> Variable | None:
 
 
 def _call_out(trace: Trace, function: Any, name: str, operands: list[Value], results: list[Value]) -> None:
-    builder, first_node = trace.builder, len(trace.builder.region.nodes)
-    precise, builder.precise = builder.precise, False
-    builder.add(CALL, operands, results, function=function, name=name, nesting=0 if results else None, effectful=True)
-    builder.precise = precise
+    first_node, nesting = len(trace.builder.region.nodes), 0 if results else None
+    trace.builder.add_infallible(CALL, operands, results, function=function, name=name, nesting=nesting, effectful=True)
     trace.note_effects(first_node)
 
 

@@ -104,11 +104,10 @@ def _emit(trace: Trace, function: Any, operands: Sequence[Any], classes: Sequenc
         masks = [high for low, high in map(trace.builder.facts.range_of, operands) if low >= 0]
         low, high = (0, min(*masks, INT_MAX)) if masks else (low, high)
     result = Value(PYTHON_NUMBERS[cls], low, high)
-    precise, trace.builder.precise = trace.builder.precise, False  # Python's numbers ignore `np.errstate`.
-    try:
-        trace.builder.add(number_op(function), operands, [result], can_fail=numbers.can_fail(function, classes))
-    finally:
-        trace.builder.precise = precise
+    if numbers.can_fail(function, classes):
+        trace.builder.add(number_op(function), operands, [result], can_fail=True)
+    else:
+        trace.builder.add_infallible(number_op(function), operands, [result])
     return result
 
 

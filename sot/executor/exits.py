@@ -12,6 +12,7 @@ from sot.executor.frame import Frame, Point
 from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Snapshot
+from sot.variables import libraries
 from sot.variables.base import Variable
 from sot.variables.callables import UserDefinedFunctionVariable
 from sot.variables.generators import check_dropped
@@ -67,6 +68,11 @@ def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
         if not frames[depth].is_transparent or frames[depth].resumable is None:
             break
         depth += 1
+    while cause and depth > 1 and not libraries.is_users(frames[depth - 1].function.real_globals):
+        outer = frames[depth - 2].resumable  # It is better to leave a library's whole call to CPython.
+        if outer is None or trace.has_effects_since(outer.checkpoint):
+            break
+        depth -= 1
     refusal: Exception | None = None
     while depth:
         point = frames[depth - 1].resumable

@@ -10,6 +10,7 @@ from typing import Any
 from opcodes import Opcode, Program, resume
 from sot.executor import Exit, ExitKind
 from sot.ir.graph import Outcome
+from sot.variables.iterators import Cursor
 
 Step = Callable[[list[Any]], tuple[int, Any]]
 _MOST_STOPS = 8
@@ -68,3 +69,21 @@ def _callee_index(program: Program, pc: int) -> int | None:
     if instruction.opcode is Opcode.CALL:
         return int(-instruction.arg[0] - 1)
     return -2 - bool(instruction.arg) if instruction.opcode is Opcode.CALL_UNPACKED else None
+
+
+def past_statement(program: Program, pc: int) -> Resumer:
+    """For a site in a loop: to the start of the next statement, or else to the end of the trip."""
+    instructions, loop = program.instructions, program.flow.loops_around(pc)[0]
+    ends = (at for at in range(pc, len(instructions) - 1) if instructions[at].opcode.name.startswith(("POP", "STORE")))
+    following = next((at + 1 for at in ends if instructions[at + 1].line != instructions[at].line), loop.header)
+    return Resumer(program, pc, frozenset(filter(program.resumable, {following, loop.header, *loop.exits})))
+
+
+def open_cursors(program: Program, pc: int, state: list[Any], *, innermost_only: bool) -> None:
+    """CPython runs a real iterator faster. An outer loop keeps its cursor, so that it can be compiled again."""
+    first = 0
+    if innermost_only:
+        header = program.flow.loops_around(pc)[0].header
+        is_for = program.instructions[header].opcode is Opcode.FOR_ITER
+        first = len(program.slot_names) + program.depths[header] - is_for
+    state[first:] = [each.open() if type(each) is Cursor else each for each in state[first:]]

@@ -20,7 +20,7 @@ from sot.ir.graph import Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
 from sot.runtime import switches
-from sot.runtime.departures import Departure
+from sot.runtime.departures import Departure, Resumer, open_cursors, past_statement
 from sot.runtime.options import Options
 from sot.runtime.racing import Race
 from sot.runtime.sites import Site
@@ -28,7 +28,6 @@ from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 from sot.variables.binding import binder, parameter_count
-from sot.variables.iterators import Cursor
 
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
@@ -74,6 +73,7 @@ class Code:
         self.start = self.site(0)
         self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
         self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
+        self.detours: dict[int, Resumer] = {}
         self.race: Race | None = None
         self.may_race = options.backend == "native" and not options.fullgraph and not options.verify
         self._binder: Any = None
@@ -270,10 +270,16 @@ class Driver:
                 site.profile.unrolled |= loops
                 site.translations = tuple(each for each in site.translations if each is not translation)
 
-    def _check_settles(self, site: Site) -> None:
-        """A loop whose every trip needs another translation would spend its time compiling."""
-        if not any(translation.was_reused for translation in site.translations[:_RESTLESS]):
-            self._give_up_loop(site)
+    def _is_restless(self, code: Code, site: Site) -> bool:
+        """Whether each trip of a loop needs another translation here, so that the time would go on compiling."""
+        if site.pc not in code.detours and site.out_of_loop and not self.options.fullgraph:
+            wasted = sum(not translation.was_reused for translation in site.translations)
+            if wasted >= _RESTLESS or len(site.translations) >= 2 * _RESTLESS:
+                code.detours[site.pc] = past_statement(code.program, site.pc)
+                where = site.location
+                note = "what this statement reads keeps changing, so CPython runs it"
+                self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
+        return site.pc in code.detours
 
     def _give_up_loop(self, site: Site) -> None:
         if site.out_of_loop is not None:
@@ -285,18 +291,19 @@ class Driver:
     def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
         while pc != RETURNED:
             site = code.sites.get(pc) or code.site(pc)
-            if len(site.translations) >= _RESTLESS and not site.rest and not self.options.fullgraph:
-                self._check_settles(site)
             if site.rest and site.out_of_loop:
                 site.rest -= 1
                 resumer = site.out_of_loop
+                open_cursors(code.program, pc, state, innermost_only=True)
+            elif len(site.translations) >= _RESTLESS and self._is_restless(code, site):
+                resumer = code.detours[pc]
             else:
                 is_off = (switches.open_blocks or sys.gettrace()) and switches.wants_plain()
                 outcome = None if is_off else self._segment(site, function, state, is_lenient)
                 if outcome is not None:
                     return outcome
                 resumer = site.to_end
-            state[:] = [each.open() if type(each) is Cursor else each for each in state]
+                open_cursors(code.program, pc, state, innermost_only=False)
             pc, state = resumer.within(function.__globals__)(state)
         return None, state
 

@@ -15,7 +15,7 @@ from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor, Stop, everywhere
 from sot.executor.exits import Exit
 from sot.executor.frame import Frame
-from sot.executor.tracer import Budget, Tracer
+from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.control import CHECK, EXIT
 from sot.ir.graph import Graph, Node, replace_uses, values_in
 from sot.variables.base import MISSING, Mutable, Variable
@@ -44,6 +44,7 @@ class Capture:
     guards: tuple[Guard, ...]
     ending: Recipe | Exit | None
     is_precise: bool
+    copies_lists: bool = False  # Whether the guards copy a list or a string into an array.
     unrollable: dict[object, set[LoopKey]] = field(default_factory=dict)  # By exit: the loops that make it possible.
 
 
@@ -67,6 +68,8 @@ def capture(
     function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
 ) -> Capture:
     """Raises `Abandon` where the frame is better left to CPython."""
+    if excess := too_big(program):
+        raise Abandon(excess)
     lessons, budget = Lessons(precise=not errstate_is_ordinary(), unrolled=set(profile.unrolled)), Budget()
     while True:
         tracer = Tracer(profile, lessons, budget)
@@ -171,7 +174,9 @@ def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
     if builder.renamed:
         replace_uses(body, builder.renamed)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
-    return Capture(graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise, unrollable)
+    return Capture(
+        graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise, bool(inputs.columns), unrollable
+    )
 
 
 def _distinctness(tracer: Tracer) -> list[Guard]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from guards import Guard, GuardKind, Tracker
-from opcodes import RETURNED, Instruction, Opcode, decode
+from opcodes import RETURNED, Instruction, Opcode, Program, decode
 from sot.executor import exits
 from sot.executor.branches import Arm, two_arms
 from sot.executor.carriers import serial_now
@@ -52,6 +52,13 @@ class Budget:
 
 def warnings_are_errors() -> bool:
     return any(entry[0] == "error" and issubclass(RuntimeWarning, entry[2]) for entry in warnings.filters)
+
+
+def too_big(program: Program) -> GraphBreak | None:
+    if len(program.instructions) <= limits.FUNCTION_INSTRUCTIONS and len(program.slot_names) <= limits.FUNCTION_LOCALS:
+        return None
+    most = f"{limits.FUNCTION_INSTRUCTIONS} instructions or {limits.FUNCTION_LOCALS} variables"
+    return GraphBreak(BreakKind.LIMIT, f"`{program.code.co_qualname}` has more than {most}")
 
 
 class Tracer(Trace):
@@ -298,6 +305,8 @@ class Tracer(Trace):
     ) -> OpcodeInlineExecutor:
         if len(self.frames) >= limits.INLINE_DEPTH:
             raise GraphBreak(BreakKind.LIMIT, f"calls are nested more than {limits.INLINE_DEPTH} deep")
+        if excess := too_big(decode(code)):
+            raise excess
         self._check_recursion(function, code)
         return OpcodeInlineExecutor(self, function, decode(code), slots)
 

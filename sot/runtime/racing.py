@@ -18,15 +18,17 @@ _SEGMENT, _NOTICEABLE = 5e-6, 0.05  # What leaving and entering a graph may cost
 _CALL_OUT, _SCALAR_OPERATION, _ARRAY_OPERATION = 200, 25, 600
 
 
-def is_call_bound(graph: Graph) -> bool:
-    """Whether some innermost loop may lose more by calling back into Python than it gains."""
+def is_call_bound(graph: Graph, *, copies_lists: bool) -> bool:
+    """Whether some innermost loop may lose more by calling back into Python, or copying its data, than it gains."""
 
     def gain(node: Node) -> int:
         if node.op.kind is Kind.CALL:
             return -_CALL_OUT
         return _ARRAY_OPERATION if any(isinstance(x.type, ArrayType) for x in node.results) else _SCALAR_OPERATION
 
-    bodies = (list(node.regions[0].walk()) for node in graph.body.walk() if node.op in (FOR, WHILE))
+    bodies = [list(node.regions[0].walk()) for node in graph.body.walk() if node.op in (FOR, WHILE)]
+    if copies_lists and all(sum(map(gain, nodes)) < 2 * _CALL_OUT for nodes in bodies):
+        return True
     return any(sum(map(gain, nodes)) < 0 for nodes in bodies if not any(node.op in (FOR, WHILE) for node in nodes))
 
 

@@ -29,7 +29,7 @@ class Translation:
     def __init__(self, captured: Capture, compiled: Compiled) -> None:
         self.captured, self.compiled, self.is_light = captured, compiled, compiled.is_light
         self.was_reused = False
-        self.is_call_bound = is_call_bound(captured.graph)
+        self.is_call_bound = is_call_bound(captured.graph, copies_lists=captured.copies_lists)
         self._exits = _SideExits(captured)
         self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
         source, lines = self._write(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def code_points(text: str) -> Any:
 
 def column(items: list[Any], cls: type) -> Any:
     """Raises, which fails the guards, unless every item is of that very class and fits."""
-    if not set(map(id, map(type, items))) <= {id(cls)}:
+    if operator.countOf(map(type, items), cls) != len(items):
         raise TypeError
     return np.fromiter(items, np.dtype(cls), len(items))
 

@@ -347,7 +347,7 @@ def in_order(trace: Trace, owner: ListVariable, *, reverse: bool) -> ListVariabl
 
 
 def _sorted(cls: type, reverse: bool, items: list[Any]) -> list[Any]:
-    if not set(map(id, map(type, items))) <= {id(cls)}:
+    if operator.countOf(map(type, items), cls) != len(items):
         raise TypeError  # Comparing them might run user code.
     return sorted(items, reverse=reverse)
 

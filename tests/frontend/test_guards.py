@@ -239,3 +239,10 @@ def test_recursive_function_past_the_limit_skips_the_driver():
 
     assert fibonacci(21) == fibonacci(21) == 10946
     assert (sot.stats(fibonacci).calls, sot.stats(fibonacci).fallbacks) == (2, 1)
+
+
+def test_huge_function_runs_plain():
+    namespace = {}
+    exec("def f(v0):\n" + "".join(f"    v{n + 1} = v{n} + 1\n" for n in range(600)) + "    return v600", namespace)
+    report = sot.explain(namespace["f"], 0)
+    assert report.result == 600 and "512 variables" in report.breaks[0].reason

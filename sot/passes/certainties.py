@@ -8,7 +8,6 @@ from sot.ir.facts import Facts
 from sot.ir.graph import Kind, Node, Operand, Region, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import FLOAT, INT
-from sot.ops import numbers
 from sot.passes.graphs import facts_after, facts_inside
 
 _EXACT_IN_FLOAT = 2**53
@@ -38,8 +37,6 @@ def _cannot_fail(node: Node, facts: Facts) -> bool:
         return False
     left, right = (_range(operand, facts) for operand in node.operands)
     if right is None or (result.type == INT and (result.low > INT_MIN or result.high < INT_MAX)):
-        return False
-    if numbers.result_type(function, [int if each == INT else float for each in types]) is not result.type.cls:  # type: ignore[union-attr]
         return False
     if any(isinstance(operand, int) and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
         return False

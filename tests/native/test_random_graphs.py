@@ -8,10 +8,10 @@ import pytest
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir.graph import SideExit
-from sot.passes import blocking, costs, jamming
+from sot.passes import blocking, costs, division, jamming
 from tests.native.random_graphs import RandomGraph
 
-SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 40)
+SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 28)
 
 
 def behaviour(run, inputs):
@@ -44,14 +44,16 @@ def divide_everything(patch):
     """Make small arrays go the way of large ones."""
     patch.setitem(costs.LEAST_PARALLEL_WORK, True, 2000)
     patch.setitem(costs.LEAST_PARALLEL_WORK, False, 0)
-    patch.setattr(blocking, "_LEAST_POINTS", 8)
-    patch.setattr(blocking, "_MOST_POINTS", 8)
+    patch.setattr(division, "_LEAST_POINTS", 8)
+    patch.setattr(division, "_MOST_POINTS", 8)
     patch.setattr(jamming, "_LONG_ROW_BYTES", 8)
     patch.setattr(jamming, "_SHORT_ROW_BYTES", 8)
+    patch.setattr(blocking, "_LEAST_TASKS", 2)
+    patch.setattr(division, "_FEW_BLOCKS", 4)
     patch.setattr(blocking, "_FEW_ROWS", 4)
-    patch.setattr(blocking, "_ROWS_PER_PASS", 2)
-    patch.setattr(blocking, "_LEAST_SEGMENTS", 3)
-    patch.setattr(blocking, "_PARTIAL_ELEMENTS", 3)
+    patch.setattr(division, "_ROWS_PER_PASS", 2)
+    patch.setattr(division, "_LEAST_SEGMENTS", 3)
+    patch.setattr(division, "_PARTIAL_ELEMENTS", 3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -12,7 +12,7 @@ from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
 
-_LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name"})
+_LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name", "replays"})
 
 
 def region_key(region: Region, constants: Constants, captured: Iterable[Value] = ()) -> str:
@@ -58,13 +58,9 @@ class _Speller:
     def attribute(self, name: str, value: Any) -> str:
         if name == "kernel":
             return str(value.key)
-        return (
-            self.operand(value)
-            if name == "work"
-            else ""
-            if name in _LEFT_TO_PYTHON or name == "replays"
-            else repr(value)
-        )
+        if name == "work":
+            return self.operand(value)
+        return "" if name in _LEFT_TO_PYTHON else repr(value)
 
     def node(self, node: Node) -> str:
         function = node.op.function

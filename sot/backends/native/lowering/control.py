@@ -48,8 +48,8 @@ def _release(f: Function, values: Iterable[Value]) -> None:
             buffers.release(f.c.b, f.arena, f.owners[value])
 
 
-def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False) -> Any:
-    """Gives what `end` does, which runs while the results are still held. None if control never gets there."""
+def _last_uses(region: Region) -> dict[int, list[Value]]:
+    """The region's own arrays and objects, by the position after which they are no longer needed."""
     last_use = {param: -1 for param in region.params if not isinstance(param.type, ScalarType)}
     for position, node in enumerate(region.nodes):
         last_use.update((v, position) for v in (*_with_bases(node.uses()), *_used_inside(node)) if v in last_use)
@@ -58,11 +58,16 @@ def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_bo
     dying: dict[int, list[Value]] = {}
     for value, position in last_use.items():
         dying.setdefault(position, []).append(value)
+    return dying
 
+
+def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False) -> Any:
+    """Gives what `end` does, which runs while the results are still held. None if control never gets there."""
+    dying = _last_uses(region)
     _release(f, dying.get(-1, ()))
     varying = set(region.params if is_loop_body else ())
     for position, node in enumerate(region.nodes):
-        # LLVM cannot run arithmetic early that needs the trip under way, so it may have its way with that.
+        # Arithmetic that depends on the trip cannot be moved to where it might not run, so it needs no guarding.
         is_varying = is_loop_body and (node.op is LOAD or not varying.isdisjoint(node.uses()))
         varying.update(node.results if is_varying else ())
         if f.lanes.flags is not Flags.IGNORED:

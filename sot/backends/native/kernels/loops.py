@@ -232,8 +232,7 @@ class KernelWriter:
             return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
         args = [self.operand(arg, point) for arg in step.args]
         if step.op == "apply":
-            value = bodies.apply(step.detail, args)
-            return value if bodies.can_flag(step.detail, [arg.dtype for arg in args]) else settled(value)
+            return settled(bodies.apply(step.detail, args))
         if step.op == "cast":
             return settled(bodies.cast(args[0], step.dtype))
         if step.op == "where":

@@ -25,7 +25,7 @@ class Splat(ir.Constant):  # type: ignore[misc]
 
 
 def settled(value: Value) -> Value:
-    """For a value that may have been chosen from two. LLVM would compute on both, and raise the flags of both."""
+    """The value, as LLVM must take it. It would compute on both arms of a choice, or skip lanes that are not chosen."""
     return value if value.constant is not None else replace(value.lanes.opaque(value), uniform=value.uniform)
 
 

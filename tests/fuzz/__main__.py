@@ -7,6 +7,7 @@ import faulthandler
 import multiprocessing
 import os
 import random
+import signal
 import sys
 import time
 
@@ -41,6 +42,7 @@ def judge(seed, options, counts):
 
 
 def work(seeds, options, pipe):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent prints the totals, and ends this process.
     for seed in seeds:
         faulthandler.dump_traceback_later(SECONDS_A_TRIAL + options.shrink, exit=True)
         counts = collections.Counter()
@@ -63,7 +65,9 @@ def main():
     with contextlib.suppress(KeyboardInterrupt):
         while seed < end:  # Each batch has its own process, so that a crash or a hang is one fault.
             reader, writer = context.Pipe(duplex=False)
-            child = context.Process(target=work, args=(range(seed, min(seed + BATCH, end)), options, writer))
+            child = context.Process(
+                target=work, args=(range(seed, min(seed + BATCH, end)), options, writer), daemon=True
+            )
             child.start()
             writer.close()
             with contextlib.suppress(EOFError):

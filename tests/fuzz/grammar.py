@@ -41,6 +41,10 @@ def checked(value):
         raise ValueError("negative")
     return value
 
+def shared(item, items):
+    items.append(item)
+    return items
+
 def pairs(items):
     for position in range(1, len(items)):
         yield items[position - 1], items[position]
@@ -51,6 +55,12 @@ def f(a, b, g, k, x, box, log):
     global GAIN
     n = len(a)
     u, v, h, s, t, i, j, w, d, seen = a + b, b, g * 1, 0, x, k, 1, a[1:], {"p": 1, "q": x}, []
+    rows, best, other, lazy = [a], None, box, pairs(b)
+    total = 0
+    def tally(step):
+        nonlocal total
+        total = total + step
+        return total
 """
 
 
@@ -106,6 +116,14 @@ I := (<I> + <I>) ## (<I> - <I>) ## (<I> * 3) ## (<I> * <I> % 101) ## (<I> // 2) 
 I := min(<I>, <I>) ## max(<I>, <I>) ## len(<U>) ## int(<V>.argmin()) ## int(<B>.sum()) ## first_above(<U>, <S>)
 I := (<I> if <C> else <I>) ## len(seen) ## int(whole(<S>)) ## abs(<I>) ## (7 // <I>) ## (<I> ^ <I>)
 C := (<S> <c> <S>) ## (<S> <c> <S>) ## (<I> <c> <I>) ## (<C> and <C>) ## (<C> or <C>) ## (not <C>) ## <B>.any()
+V := rows[-1] ## rows[<I> % len(rows)] ## np.array(rows)[-1] ## np.stack(rows).max(0)
+V := other.data ## np.vstack(rows)[0]
+U := np.concatenate(rows)[:20] ## np.array(seen[-3:]) ## np.array(<V>.tolist()) ## np.array(sorted(seen))
+S := tally(<S>) ## (best or 0) ## other.value ## seen[-1] ## seen.pop() ## next(lazy, (0, 0))[1] ## max(seen, default=1)
+S := sum(d.values()) ## (t := <S>) ## d.setdefault("r", <S>) ## d.pop("r", 1)
+S := (1, 2.5, s)[<I> % 3] ## round(<S> * 1.0, 1)
+I := len(rows) ## len(d) ## len(f"{<I>}") ## len({<I>, <I>}) ## seen.count(<I>) ## len(shared(<S>, seen))
+C := (best is None) ## (best is None or <S> < best) ## (other is box) ## (rows[-1] is <v>) ## (type(<S>) is int)
 C := (<S> < <S> <= <S>) ## (<v> is <v>) ## isinstance(<S>, float) ## bool(seen) ## ("r" in d) ## (<I> in (0, 2))
 """)
 LEAVES["B"] = ["(<v> > 1)", "(<v> < <v>)"]
@@ -123,6 +141,11 @@ _ := <m>[<I> % len(g), <P>] = <S> ## <m>[<I> % len(g)] = <V> ## <m>[:, <P>] += 1
 _ := <m>[1:, 1:] = <M>[:-1, :-1] ## <m>[:, <B>] = 0 ## <m>.T[<P>] = <S> ## w[:] = <S> ## w += 1 ## <v>.sort()
 _ := v = <m>[<I> % len(g)] ## <v>[0], <v>[-1] = <v>[-1], <v>[0] ## TABLE[<I> % 5] = <S> ## d["r"] = <S>
 _ := seen.append(<S>) ## seen.append(<S>) ## log.append(<S>) ## log.append(<V>) ## log.append((<I>, <U>))
+_ := rows.append(<V>) ## rows.append(<v>) ## rows[-1] = <V> ## rows[0][<P>] = <S> ## rows = rows[-2:] ## rows.reverse()
+_ := best = <S> ## best = None ## other = Box(<S>, <V>) ## other.value = <S> ## other, box = box, other ## tally(<S>)
+_ := seen = [] ## seen += [<S>, <S>] ## seen[0] = <S> ## log.append(seen)
+_ := log.append(other) ## seen = log[:0] + seen[:4]
+_ := d = dict(d, q=<S>) ## s, (t, j) = t, (<S>, <I>) ## w = <M> ## if <C>: del t ## lazy = pairs(<V>) ## log.append(d)
 _ := if <C>: return <R> ## assert <C> or k ## if <C>: print(<I>) ## psdb.breakgraph() ## j = zlib.crc32(b"x") % 3 + <I>
 """)["_"]
 JUMPS = ["if <C>: break", "if <C>: continue"]
@@ -132,9 +155,10 @@ _ := for j in range(i % 5): ## for _ in range(3):
 _ := for i in range(n - 1, -1, -2): ## for j in range(k % 9): ## for t in <U>[:12]: ## for i, t in enumerate(<V>):
 _ := for v in <M>: ## for s, t in zip(<V>, <U>): ## for s, t in pairs(<V>):
 _ := for u in (a, <V>): ## for t in [1, 2.5, <S>]:
+_ := for u in rows[:3]: ## for t in list(seen)[:5]: ## for s, t in lazy: ## for key, t in list(d.items()):
 """)["_"]
 BRANCHES["R"] = LEAVES["R"] = ["<V>", "<S>", "(<M>, <I>)", "None", "[<U>, <S>]"]
-LIVE = ("u", "v", "h", "s", "t", "i", "j", "w", "d", "seen")
+LIVE = ("u", "v", "h", "s", "t", "i", "j", "w", "d", "seen", "rows", "best", "other", "total")
 
 
 class Writer:

@@ -56,7 +56,7 @@ def first_to_fail():
     """Only short programs without loops are tried, because they are quick."""
     drawn = (Trial.drawn(random.Random(seed), is_kernel=False) for seed in range(3000))
     quickest = (
-        trial for trial in drawn if trial.source.count("\n") < 12 and not re.search("for |while ", trial.source)
+        trial for trial in drawn if trial.source.count("\n") < 18 and not re.search("for |while ", trial.source)
     )
     return next((trial for trial in quickest if fault(trial, "numpy")), None)
 

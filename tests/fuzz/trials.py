@@ -76,20 +76,23 @@ def arguments(module, given):
     return a, b, g, call.k, call.x, module.Box(1, array(call.dtype, call.n)), []
 
 
-def described(value, arrays):
+def described(value, met):
     """Plain data that is equal for two values only if they behave alike. Zeros of either sign count as one."""
     if isinstance(value, np.ndarray):
-        relations = [
-            (value is other, np.shares_memory(value, other)) for other in arrays[:20] + arrays[-2:] if value.size
-        ]
-        arrays.append(value)
+        others = [other for other in met[:24] + met[-2:] if isinstance(other, np.ndarray) and value.size]
+        relations = [(value is other, np.shares_memory(value, other)) for other in others]
+        met.append(value)
         data = np.where(value != value, np.nan, value + 0) if value.dtype.kind == "f" else value
         shown = repr(data.tolist()) if data.size < 200 or data.dtype == object else zlib.crc32(data.tobytes())
         return "array", str(value.dtype), value.shape, value.flags.writeable, shown, relations
+    if isinstance(value, list | dict) or type(value).__name__ == "Box":
+        if (place := next((n for n, other in enumerate(met[:99]) if other is value), None)) is not None:
+            return "met before", place
+        met.append(value)
     if isinstance(value, tuple | list):
-        return type(value).__name__, [described(item, arrays) for item in value]
+        return type(value).__name__, [described(item, met) for item in value]
     if isinstance(value, dict) or type(value).__name__ == "Box":
-        return "mapping", described(list((value if isinstance(value, dict) else vars(value)).items()), arrays)
+        return "mapping", described(list((value if isinstance(value, dict) else vars(value)).items()), met)
     if isinstance(value, float | np.floating):
         return type(value).__name__, repr(float(value) + 0.0)
     return type(value).__name__, hex(value) if type(value) is int else repr(value)
@@ -110,9 +113,9 @@ def observe(trial, decorate):
                 frames = traceback.extract_tb(error.__traceback__)
                 lines = [frame.lineno - PRELUDE.count("\n") for frame in frames if frame.filename == FILENAME]
                 raised = type(error).__name__, str(error), lines[-1:] or f"{frames[-1].filename}:{frames[-1].lineno}"
-        arrays = []
+        met = []
         state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}
-        seen = {name: described(value, arrays) for name, value in state.items()}
+        seen = {name: described(value, met) for name, value in state.items()}
         effects = {"raised": raised, "printed": printed.getvalue(), "next draw": np.random.rand()}
         yield effects | seen, {warning.category.__name__: str(warning.message) for warning in caught}
 

@@ -69,6 +69,7 @@ _WRITE_FIRST = _names(
     ndarray="fill partition put sort",
     operator="setitem iadd isub imul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor imatmul",
 )
+_ONLY_WRAPPERS = _names(numpy="argsort argpartition searchsorted")  # The method does the same, a microsecond sooner.
 _STRUCTURAL = frozenset({"axis", "axes", "axis1", "axis2", "axisa", "axisb", "axisc", "ndmin", "ord", "ind"})
 _DRAWERS = {"numpy.random": "numpy.random.mtrand.RandomState", "random": "random.Random"}
 _OLD_NAMES = {"numpy.random.ranf": "random_sample", "numpy.random.sample": "random_sample"}
@@ -136,6 +137,8 @@ def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwar
     labelled = [*zip(labels, args, strict=False), *by_place]
     written = _written(name, labelled)
     library, _, short = name.rpartition(".")
+    if name in _ONLY_WRAPPERS and args and is_array(args[0]):
+        function = getattr(np.ndarray, short)
     understudy = function
     if library in _DRAWERS and name not in _NEW_GENERATORS:
         understudy = getattr(GENERATORS[_DRAWERS[library]](), _OLD_NAMES.get(name, short))

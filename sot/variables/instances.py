@@ -72,12 +72,21 @@ class ObjectVariable(Mutable):
             if isinstance(key, Member):
                 owner, field = out.known(key.descriptor.__objclass__), out.constant(key.descriptor.__name__)
                 out.emit(out.call(write_member, owner, field, name, out.build(value)))
+            elif key == INSTANCE_DICT and self._keeps_own_dict(out, value):
+                assert isinstance(value, Mutable)
+                out.adopt(value, out.call(object.__getattribute__, name, out.constant(key)))
             elif key == INSTANCE_DICT:
                 attributes = out.build(value)
                 if issubclass(self.cls, types.SimpleNamespace):  # Its `__dict__` cannot be replaced.
                     out.emit_last(f"{name}.__dict__.update({attributes})")
                 else:
                     out.emit(out.call(object.__setattr__, name, out.constant(key), attributes))
+
+    def _keeps_own_dict(self, out: Rebuilder, attributes: Variable) -> bool:
+        """Filling the dict that it is born with keeps CPython's compact layout for it."""
+        entry = next((vars(base)[INSTANCE_DICT] for base in self.cls.__mro__ if INSTANCE_DICT in vars(base)), None)
+        is_ordinary = isinstance(entry, types.GetSetDescriptorType | types.MemberDescriptorType)
+        return is_ordinary and attributes.cls is dict and not attributes.tracker and attributes not in out.built
 
 
 class ExceptionVariable(ObjectVariable):

@@ -106,6 +106,12 @@ class Rebuilder:
                 self.built[variable] = variable.rebuild(self)
         return self.built[variable]
 
+    def adopt(self, variable: Mutable, existing: str) -> None:
+        """Let an empty object that exists already be this one."""
+        checked_slots(self.objects, variable)
+        self.built[variable] = self.assign(existing)
+        self._unfilled.append(variable)
+
     def build_whole(self, variable: Variable) -> str:
         """As `build`, and a container is complete from the next statement on."""
         name = self.build(variable)

@@ -74,7 +74,6 @@ class Tracer(Trace):
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.last_cause: GraphBreak | None = None
         self.loop_count = 0
-        self.uses_numpy = False
         self._pinned_truths: dict[Tracker | None, bool] = {}
         self._snapshot: tuple[Point | None, int, Snapshot] | None = None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,6 +35,11 @@ def item_tracker(owner: Tracker, cls: type, layout: Any, key: object) -> Tracker
 
 def length_tracker(owner: Tracker, cls: type, layout: type) -> Tracker:
     return DerivedTracker("len({0})" if cls is layout else "{layout}.__len__({0})", owner, layout=layout)
+
+
+def _recorded_warnings() -> object:
+    """The list of an active `warnings.catch_warnings(record=True)`."""
+    return getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
 
 
 class TupleVariable(Composite):
@@ -115,6 +121,8 @@ class ListVariable(ObjectVariable):
         return Items((), True) if key == self.ITEMS else super().initial(trace, key)
 
     def contents(self, trace: Trace) -> Items | RealItems:
+        if self.tracker and trace.uses_numpy and self.value is _recorded_warnings():
+            raise GraphBreak(BreakKind.DATA_DEPENDENT, "the graph may add to this list of warnings", "none is needed")
         contents = trace.read(self, self.ITEMS)
         assert isinstance(contents, Items | RealItems)
         return contents

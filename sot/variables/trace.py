@@ -78,6 +78,7 @@ class Trace(abc.ABC):
         self.folds: dict[Value, Callable[[], Any]] = {}  # How to make a constant of a run-time string.
         self.is_resumed = False  # Whether it starts in the middle of a function.
         self.region_depth = 0
+        self.uses_numpy = False
         self.pauses_next = False  # For `psdb.breakpoint`.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
         self._unread: dict[Tracker, Unread] = {}

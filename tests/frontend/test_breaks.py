@@ -277,3 +277,12 @@ def test_breakpoint_stops_in_the_simulator(monkeypatch):
 
     assert paused(1) == paused(1) == 2
     assert stops == [["x"]]
+
+
+@on_both(X, breaks=None)
+def test_recorded_warnings_are_seen_in_order(x):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        before = len(caught)
+        y = x / 0
+        return y, before, len(caught)

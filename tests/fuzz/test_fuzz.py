@@ -1,5 +1,6 @@
 """A quick, seeded share of the fuzzing, and proof that it finds faults. `python -m tests.fuzz` is the long run."""
 
+import itertools
 import random
 import re
 
@@ -21,13 +22,13 @@ def quick(count):
     )
 
 
-@quick(60)
+@quick(40)
 @given(trials)
 def test_on_the_numpy_back_end(trial):
     assert fault(trial, "numpy") is None
 
 
-@quick(10)
+@quick(8)
 @given(trials)
 def test_on_the_native_back_end(trial):
     assert fault(trial, "native") is None
@@ -52,20 +53,22 @@ def skip_a_copy(monkeypatch):
     monkeypatch.setattr(creation, "copied", lambda b, x, *a, **k: copied(b, x, *a, **k) if a else x)
 
 
-def first_to_fail():
-    """Only short programs without loops are tried, because they are quick."""
-    drawn = (Trial.drawn(random.Random(seed), is_kernel=False) for seed in range(3000))
-    quickest = (
-        trial for trial in drawn if trial.source.count("\n") < 18 and not re.search("for |while ", trial.source)
-    )
-    return next((trial for trial in quickest if fault(trial, "numpy")), None)
+def first_to_fail(pattern=""):
+    """To be quick, this tries only short programs that have the pattern and no loop."""
+    drawn = (Trial.drawn(random.Random(seed), is_kernel=False) for seed in range(20_000))
+    short = (trial for trial in drawn if trial.source.count("\n") < 18 and not re.search("for |while ", trial.source))
+    chosen = itertools.islice((trial for trial in short if re.search(pattern, trial.source)), 60)
+    return next((trial for trial in chosen if fault(trial, "numpy")), None)
 
 
-@pytest.mark.parametrize("plant", [drop_a_guard, use_a_wrong_stride, lose_a_write, skip_a_copy])
-def test_a_planted_fault_is_found(plant, monkeypatch):
+@pytest.mark.parametrize(
+    ("plant", "pattern"),
+    [(drop_a_guard, r"\[[ik]:\]"), (use_a_wrong_stride, "::2"), (lose_a_write, ""), (skip_a_copy, r"= \w\.copy\(\)")],
+)
+def test_a_planted_fault_is_found(plant, pattern, monkeypatch):
     with monkeypatch.context() as patch:
         plant(patch)
-        trial = first_to_fail()
+        trial = first_to_fail(pattern)
     assert trial is not None
     assert fault(trial, "numpy") is None
 

@@ -68,7 +68,7 @@ def _bound(b: Builder, given: Any, size: Size) -> tuple[Size, bool, bool]:
     """A slice's bound counted from the start, whether it may be below 0, and whether it may be past the last."""
     bound = as_size(b, max(-SIZE_MAX - 1, min(given, SIZE_MAX)) if type(given) is int else given)
     counted = _from_start(b, bound, size)
-    return counted, counted != bound, counted != bound + size or size == 0
+    return counted, counted != bound or size == 0, counted != bound + size or size == 0
 
 
 def span(b: Builder, key: slice, size: Size) -> Span:

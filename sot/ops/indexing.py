@@ -291,6 +291,9 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
         write(b, view, cast(b, value, dtype), with_new_axes(b, index.mask, range(len(index.axes), ndim_of(view))))
         return
     chosen = _selection(b, x, index)
+    if is_array(value) and dtype_of(value).kind in "fc" and not np.can_cast(dtype_of(value), dtype):
+        for size in chosen.shape:
+            b.require(at_least(size, 1))  # With nothing chosen NumPy casts nothing, and so does not warn.
     values = cast(b, _aligned(b, value, chosen), dtype)
     b.add(PLACE if index.mask else SCATTER, [chosen.view, values, *chosen.selectors], [], can_fail=not index.mask)
 

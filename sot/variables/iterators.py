@@ -228,7 +228,8 @@ class DictIterator(IteratorVariable):
 
     def create(self, out: Rebuilder, slots: Slots) -> str:
         owner, keys = slots["owner"], slots["keys"]
-        assert isinstance(keys, KeysAtStart)
+        if not isinstance(keys, KeysAtStart):
+            raise unsupported("which dict an iterator runs over depends on data")
         if not isinstance(owner, DictVariable) or keys.order is not out.objects.get(owner, {}).get(owner.ORDER):
             raise unsupported("a dict changes while it is iterated")
         view = out.call(getattr(owner.layout, keys.kind), out.build_whole(owner))

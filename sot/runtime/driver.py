@@ -276,17 +276,17 @@ class Driver:
             wasted = sum(not translation.was_reused for translation in site.translations)
             if wasted >= _RESTLESS or len(site.translations) >= 2 * _RESTLESS:
                 code.detours[site.pc] = past_statement(code.program, site.pc)
-                where = site.location
-                note = "what this statement reads keeps changing, so CPython runs it"
-                self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
+                self._note_at(site, "what this statement reads keeps changing, so CPython runs it")
         return site.pc in code.detours
 
     def _give_up_loop(self, site: Site) -> None:
         if site.out_of_loop is not None:
             site.gained_nothing()
-            where = site.location
-            note = "this loop leaves the graph too often to gain from it, so CPython runs it"
-            self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
+            self._note_at(site, "this loop leaves the graph too often to gain from it, so CPython runs it")
+
+    def _note_at(self, site: Site, note: str) -> None:
+        where = site.location
+        self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
 
     def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
         while pc != RETURNED:

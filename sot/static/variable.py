@@ -16,25 +16,11 @@ from sot.ops.operands import is_array, python_class
 from sot.specs import ANY_SIZE
 from sot.static.inference import in_place_error
 from sot.static.steps import Form, Step
+from sot.variables.builtins.operators import ARITHMETIC
 
 if TYPE_CHECKING:
     from sot.static.program import Program
 
-_ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-)
 _ATTRIBUTES = frozenset({"T", "mT", "real", "imag", "size", "nbytes"})
 
 
@@ -226,7 +212,7 @@ def _augmented(function: Any) -> Callable[..., Any]:
     return method
 
 
-for _name in _ARITHMETIC:
+for _name in ARITHMETIC:
     setattr(Variable, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
     setattr(Variable, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), is_reflected=True))
     setattr(Variable, f"__i{_name}__", _augmented(getattr(operator, f"__i{_name}__")))

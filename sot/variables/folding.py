@@ -107,6 +107,10 @@ def is_constant(trace: Trace, variable: Variable) -> bool:
     return isinstance(variable, ConstantVariable | ClassVariable | SetVariable)
 
 
+def is_foldable(trace: Trace, *given: Variable) -> bool:
+    return all(is_plain(trace, each) and is_constant(trace, each) for each in given)
+
+
 def underlying(trace: Trace, variable: Variable) -> Variable:
     """The int or str that a member of an `IntEnum` or `StrEnum` is. Anything else, resolved."""
     variable = trace.resolve(variable)

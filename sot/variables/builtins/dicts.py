@@ -10,6 +10,7 @@ from sot.ir.errors import WouldRaise
 from sot.variables import attributes, polyfills
 from sot.variables.base import MISSING, Result, Variable
 from sot.variables.builtins.classes import DEFAULT_FACTORY
+from sot.variables.builtins.iteration import iterates_as
 from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.immutables import is_builtin_class
 from sot.variables.iterators import DictIterator, KeysAtStart
@@ -113,7 +114,7 @@ def set_default(trace: Trace, owner: DictVariable, key: Variable, default: Varia
 def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any, Variable]]:
     """What `dict.update` takes from it. Without `pairs`, it must be a mapping."""
     source = trace.resolve(source)
-    if isinstance(source, DictVariable) and (is_builtin_class(source.cls) or _iterates_as_dict(trace, source)):
+    if isinstance(source, DictVariable) and (is_builtin_class(source.cls) or iterates_as(trace, source, dict)):
         return source.entries(trace)
     keys = attributes.get_or(trace, source, "keys", MISSING)
     if keys is not MISSING:
@@ -124,10 +125,6 @@ def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any
     if any(len(pair) != 2 for pair in entries):
         raise WouldRaise
     return [(trace.key(pair[0]), pair[1]) for pair in entries]
-
-
-def _iterates_as_dict(trace: Trace, source: Variable) -> bool:
-    return attributes.builtin_owner(trace, attributes.lookup(trace, source.cls, "__iter__")) is dict
 
 
 @_of_dicts("update", "__init__")

@@ -228,7 +228,7 @@ def next_item(trace: Trace, iterator: Variable, default: Variable | None = None,
 def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequence[Variable]:
     """At most `limit` items, if one is given."""
     iterable = trace.resolve(iterable)
-    if isinstance(iterable, TupleVariable) and (iterable.cls is tuple or _iterates_as(trace, iterable, tuple)):
+    if isinstance(iterable, TupleVariable) and (iterable.cls is tuple or iterates_as(trace, iterable, tuple)):
         return iterable.children
     if isinstance(iterable, ListVariable) and iterable.cls is list and not trace.is_data(iterable):
         return iterable.items(trace)
@@ -253,7 +253,7 @@ def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequen
     return items
 
 
-def _iterates_as(trace: Trace, variable: Variable, cls: type) -> bool:
+def iterates_as(trace: Trace, variable: Variable, cls: type) -> bool:
     return attributes.builtin_owner(trace, attributes.lookup(trace, variable.cls, "__iter__")) is cls
 
 
@@ -305,18 +305,9 @@ def backwards(trace: Trace, sequence: Variable, /) -> Result | None:
     return None
 
 
-def _is_constant(trace: Trace, *given: Variable) -> bool:
-    return all(
-        not (isinstance(each := trace.resolve(variable), ListVariable) and trace.is_data(each))
-        and folding.is_plain(trace, each)
-        and folding.is_constant(trace, each)
-        for variable in given
-    )
-
-
 @handles(sum)
 def total(trace: Trace, iterable: Variable, /, start: Variable = _ZERO) -> Result | None:
-    if _is_constant(trace, iterable, start) or issubclass(trace.class_of(start), str | bytes | bytearray):
+    if folding.is_foldable(trace, iterable, start) or issubclass(trace.class_of(start), str | bytes | bytearray):
         return None
     if trace.class_of(iterable) is np.ndarray and start is _ZERO:
         return bridge.call(trace, sum, [iterable], {})
@@ -334,7 +325,7 @@ def _register_extreme(function: Any) -> None:
         if not given or (len(given) > 1 and default) or (default and trace.class_of(default) is types.EllipsisType):
             return None
         if not has_key and not default:
-            if _is_constant(trace, *given):
+            if folding.is_foldable(trace, *given):
                 return None
             if len(given) == 1 and given[0].cls is np.ndarray:
                 return bridge.call(trace, function, given, {})

@@ -362,13 +362,6 @@ def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
     return _like(trace, sequence, [*items] * count)
 
 
-def _is_foldable(trace: Trace, *given: Variable) -> bool:
-    return all(
-        not is_long(trace, trace.resolve(each)) and folding.is_plain(trace, each) and folding.is_constant(trace, each)
-        for each in given
-    )
-
-
 @handles(polyfills.same_or_equal)
 def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
     """Of values that have no identity of their own here, only a NaN is the same as something that it does not equal."""
@@ -388,7 +381,7 @@ def _register_search(name: str, polyfill: Any) -> None:
         if is_long(trace, sequence):
             return trace.delegate(polyfill, sequence, wanted)
         items = TupleVariable(items_of(trace, sequence))
-        if _is_foldable(trace, items, wanted) and name != "index":
+        if folding.is_foldable(trace, items, wanted) and name != "index":
             return folding.fold(trace, getattr(tuple, name), [items, wanted], {})
         return trace.delegate(polyfill, items, wanted)
 
@@ -422,7 +415,7 @@ def _register_comparison(name: str) -> None:
         is_equality = name in ("eq", "ne")
         if is_equality and isinstance(first, ListVariable) and len(left.children) != len(right.children):
             return ConstantVariable(name == "ne")
-        if _is_foldable(trace, left, right):
+        if folding.is_foldable(trace, left, right):
             return folding.fold(trace, compare, [left, right], {})
         return trace.delegate(polyfills.compare_items, trace.known(compare), ConstantVariable(is_equality), left, right)
 

@@ -35,7 +35,7 @@ from sot.variables.values import (
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
 
-_ARITHMETIC = (
+ARITHMETIC = (
     "add",
     "sub",
     "mul",
@@ -287,7 +287,7 @@ def _register_binary(function: Any, rule: _Operator) -> None:
         return rule.apply(trace, left, right)
 
 
-for _name in (*_ARITHMETIC, *_MIRRORED):
+for _name in (*ARITHMETIC, *_MIRRORED):
     _function = getattr(operator, f"__{_name}__")
     _register_binary(_function, _Operator(_function, _name))
     if _in_place := getattr(operator, f"__i{_name}__", None):

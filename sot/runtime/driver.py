@@ -113,9 +113,7 @@ class Driver:
         self.latest: Translation | None = None  # The one that the last call started with.
 
     def code(self, code: CodeType) -> Code:
-        if id(code) not in self.codes:
-            self.codes.setdefault(id(code), Code(code, self.options, self.on_call))
-        return self.codes[id(code)]
+        return self.codes.get(id(code)) or self.codes.setdefault(id(code), Code(code, self.options, self.on_call))
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         try:

@@ -16,7 +16,7 @@ from sot.runtime import switches
 from sot.runtime.checks import check_call
 from sot.runtime.options import Options
 from sot.runtime.sites import translating
-from sot.runtime.translated import OfInstance, Runner, Translated, alive
+from sot.runtime.translated import OfInstance, Runner, Translated, all_alive
 from sot.variables import libraries
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -113,7 +113,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
 def reset() -> None:
     """Forget every translation, and set all counts to zero."""
     with translating:
-        for translated in list(alive):
+        for translated in all_alive():
             translated._start_afresh()
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 import threading
 import time
@@ -12,30 +11,25 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from opcodes import RETURNED, UNBOUND, Program, decode
+from opcodes import RETURNED
 from sot import settings
 from sot.executor import ExitKind
 from sot.executor.exits import kept_depth, pushes_result
 from sot.ir.graph import Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
-from sot.runtime import switches
-from sot.runtime.departures import Departure, Resumer, open_cursors, past_statement
+from sot.runtime import pacing, switches
+from sot.runtime.callees import is_worth_translating
+from sot.runtime.codes import Code
+from sot.runtime.departures import Departure, open_cursors
 from sot.runtime.options import Options
 from sot.runtime.racing import Race
 from sot.runtime.sites import Site
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
-from sot.variables.binding import binder, parameter_count
 
-SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-_LOOKS_AT_CALLERS = frozenset({"_getframe", "currentframe", "warn", "stack", "f_back", "extract_stack"})
 _DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
-_RESTLESS = 3
-_PACE_CHECK = 64  # How many segments run between two looks at whether the breaks are worth it.
-_QUICK_BREAK, _QUICK_SIDE_EXIT = 5e-6, 20e-6
 
 
 class _Depth(threading.local):
@@ -63,45 +57,11 @@ class Interceptor:
         return driver.translated(callee)
 
 
-class Code:
-    """What a driver knows of one code object."""
-
-    def __init__(self, code: CodeType, options: Options, on_call: Interceptor) -> None:
-        self.program: Program = decode(code)
-        self.options, self.on_call = options, on_call
-        self.sites: dict[int, Site] = {}
-        self.start = self.site(0)
-        self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
-        self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
-        self.detours: dict[int, Resumer] = {}
-        self.race: Race | None = None
-        self.may_race = options.backend == "native" and not options.fullgraph and not options.verify
-        self._binder: Any = None
-
-    def start_race(self) -> None:
-        self.race, self.may_race = Race(), False
-
-    def site(self, pc: int) -> Site:
-        if pc not in self.sites:
-            self.sites.setdefault(pc, Site(self.program, pc, self.options)).profile.on_call = self.on_call
-        return self.sites[pc]
-
-    def state(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
-        """None if the arguments do not fit."""
-        if len(args) == self.arity and not kwargs:
-            return [*args, *self.blanks, *(function.__closure__ or ())]
-        if self._binder is None:
-            self._binder = binder(self.program.code, None, None).__code__
-        bind = FunctionType(self._binder, {}, None, function.__defaults__)
-        bind.__kwdefaults__ = function.__kwdefaults__
-        try:
-            return [*bind(*args, **kwargs), *self.blanks, *(function.__closure__ or ())]
-        except TypeError:
-            return None
-
-
 class Driver:
-    """One decorated function's translations, and those of the functions that it calls across a break."""
+    """One decorated function's translations, and those of the functions that it calls across a break.
+
+    Threads share it with no lock, and `sot.reset` may empty it at any time: read an attribute once, then use that.
+    """
 
     def __init__(self, options: Options, journal: Journal) -> None:
         self.options, self.journal = options, journal
@@ -125,11 +85,11 @@ class Driver:
     def _call(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
         site = code.start
-        if site.rest:
+        if site.rest > 0:
             site.rest -= 1
             return self.plain(function, args, kwargs)
-        if code.race is not None and not _depth.value:
-            return self._race(code, code.race, function, args, kwargs)
+        if (race := code.race) is not None and not _depth.value:
+            return self._race(code, race, function, args, kwargs)
         return self._run(code, function, args, kwargs)
 
     def _run(self, code: Code, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -139,16 +99,13 @@ class Driver:
         if outcome is None:
             return self.plain(function, args, kwargs)
         if outcome[0] is None:
-            if self.latest and self.latest.is_call_bound and code.may_race:
+            if code.may_race and (latest := self.latest) and latest.is_call_bound:
                 code.start_race()
             return outcome[1]
         if code.may_race:
             code.start_race()
         result = self.go_on(code, outcome)
-        if self.work != work:
-            site.gained()
-        elif not self.options.fullgraph:
-            site.gained_nothing(patience=2)
+        pacing.judge_call(site, did_work=self.work != work)
         return result
 
     def _race(self, code: Code, race: Race, function: FunctionType, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -207,7 +164,8 @@ class Driver:
                 if not site.pc and not site.translations:
                     site.rest = sys.maxsize
                 return None
-        fault = AssertionError(f"a new translation fails its own guard: {tried[0].failed_guard(function, state)}")
+        failed = [translation.failed_guard(function, state) for translation in tried[:1]]
+        fault = AssertionError(f"a new translation fails its own guard: {', '.join(map(str, failed))}")
         if settings.strict() and threading.active_count() == 1:
             raise fault
         self._report(site.fault(fault), is_lenient)
@@ -250,10 +208,9 @@ class Driver:
                 if departure.is_side_exit and not segments:
                     self._learn_from(code.start, departure)
                 segments += 1
-                if not segments % _PACE_CHECK and pc != RETURNED:
-                    each = (time.perf_counter() - clock) / _PACE_CHECK
-                    if self.work == work or each < (_QUICK_SIDE_EXIT if departure.is_side_exit else _QUICK_BREAK):
-                        self._give_up_loop(code.site(pc))
+                if not segments % pacing.CHECK_EVERY and pc != RETURNED:
+                    did_work, by_side_exit = self.work != work, departure.is_side_exit
+                    pacing.judge_loop(code.site(pc), clock, self.journal, did_work=did_work, by_side_exit=by_side_exit)
                     work, clock = self.work, time.perf_counter()
                 departure, frames = self._from(code, function, pc, state, is_lenient)
             return frames
@@ -268,33 +225,15 @@ class Driver:
                 site.profile.unrolled |= loops
                 site.translations = tuple(each for each in site.translations if each is not translation)
 
-    def _is_restless(self, code: Code, site: Site) -> bool:
-        """Whether each trip of a loop needs another translation here, so that the time would go on compiling."""
-        if site.pc not in code.detours and site.out_of_loop and not self.options.fullgraph:
-            wasted = sum(not translation.was_reused for translation in site.translations)
-            if wasted >= _RESTLESS or len(site.translations) >= 2 * _RESTLESS:
-                code.detours[site.pc] = past_statement(code.program, site.pc)
-                self._note_at(site, "what this statement reads keeps changing, so CPython runs it")
-        return site.pc in code.detours
-
-    def _give_up_loop(self, site: Site) -> None:
-        if site.out_of_loop is not None:
-            site.gained_nothing()
-            self._note_at(site, "this loop leaves the graph too often to gain from it, so CPython runs it")
-
-    def _note_at(self, site: Site, note: str) -> None:
-        where = site.location
-        self.journal.add_note(f"{where.filename}:{where.line} in {where.function}: {note}")
-
     def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
         while pc != RETURNED:
             site = code.sites.get(pc) or code.site(pc)
-            if site.rest and site.out_of_loop:
+            if site.rest > 0 and site.out_of_loop:
                 site.rest -= 1
                 resumer = site.out_of_loop
                 open_cursors(code.program, pc, state, innermost_only=True)
-            elif len(site.translations) >= _RESTLESS and self._is_restless(code, site):
-                resumer = code.detours[pc]
+            elif len(site.translations) >= pacing.RESTLESS and (detour := pacing.detour(site, self.journal)):
+                resumer = detour
             else:
                 is_off = (switches.open_blocks or sys.gettrace()) and switches.wants_plain()
                 outcome = None if is_off else self._segment(site, function, state, is_lenient)
@@ -335,12 +274,10 @@ class Driver:
         """What to call in place of a callee, so that it is compiled too."""
         cls = type(callee)
         if cls is FunctionType:
-            return functools.partial(self.call, callee) if _is_worth_translating(callee) else callee
+            return functools.partial(self.call, callee) if is_worth_translating(callee) else callee
         if cls is MethodType and type(callee.__func__) is FunctionType:
             function = callee.__func__
-            return (
-                functools.partial(self.call, function, callee.__self__) if _is_worth_translating(function) else callee
-            )
+            return functools.partial(self.call, function, callee.__self__) if is_worth_translating(function) else callee
         if cls is functools.partial:
             return functools.partial(self.translated(callee.func), *callee.args, **callee.keywords)
         if issubclass(cls, libraries.Decorated):
@@ -348,15 +285,6 @@ class Driver:
         method: Callable[..., Any] | None = next(
             (vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None
         )
-        if type(method) is FunctionType and _is_worth_translating(method):
+        if type(method) is FunctionType and is_worth_translating(method):
             return functools.partial(self.call, method, callee)
         return callee
-
-
-def _is_worth_translating(function: FunctionType) -> bool:
-    code = function.__code__
-    if code.co_flags & SUSPENDS or not _LOOKS_AT_CALLERS.isdisjoint(code.co_names) or switches.wants_plain():
-        return False
-    if libraries.module_of(function) in ("collections", "copy", "dataclasses", "enum"):
-        return False  # They call nothing of the user's that is worth it.
-    return libraries.library_of(function) is None and not libraries.is_disabled(function)

@@ -59,7 +59,7 @@ class Race:
         if len(times) < 3:
             return 0
         self._times = []
-        (best, worst), plain = sorted(times[::2]), times[1]
+        (best, worst), plain = sorted((times[0], times[2])), times[1]
         if plain < best * _MARGIN and worst < best * _STEADY:
             rest, self._rest = self._rest, min(self._rest * 8, _LONGEST_REST)
             return rest

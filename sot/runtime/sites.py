@@ -34,20 +34,20 @@ from sot.variables.inputs import Profile
 from sot.variables.signals import Abandon, BreakKind, GraphBreak
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
-_LONGEST_REST = 1024
 
 __all__ = ["Site", "TranslationLimitWarning", "translating"]
 
 
 class Site:
-    """`rest` is how many of the coming visits go straight to CPython, because the last one gained nothing."""
+    """`rest` is how many of the coming visits go straight to CPython. `pacing` sets it, `idle_runs` and `detour`."""
 
     def __init__(self, program: Program, pc: int, options: Options) -> None:
         self.program, self.pc, self.options = program, pc, options
         self.translations: tuple[Translation, ...] = ()
         self.profile = Profile(options.dynamic)
         self.refusal: Break | None = None  # Why no more translations are made.
-        self.rest = self._idle_runs = self._wasted = 0
+        self.rest = self.idle_runs = self._wasted = 0
+        self.detour: Resumer | None = None
         self._job: background.Job | None = None
         self._held_errors: list[BaseException] = []  # From the background, for the next caller.
 
@@ -61,14 +61,6 @@ class Site:
         return (
             Resumer(self.program, self.pc, frozenset(filter(self.program.resumable, loops[0].exits))) if loops else None
         )
-
-    def gained_nothing(self, patience: int = 0) -> None:
-        self._idle_runs += 1
-        if self._idle_runs > patience:
-            self.rest = min(8 << min(self._idle_runs - patience, 16), _LONGEST_REST)
-
-    def gained(self) -> None:
-        self._idle_runs = 0
 
     @property
     def location(self) -> Location:

@@ -17,15 +17,20 @@ from sot.deferred import Deferred
 from sot.report.journal import Journal
 from sot.runtime import background, switches
 from sot.runtime.ahead import Subject, compile_ahead, traced_form
+from sot.runtime.callees import SUSPENDS
 from sot.runtime.checks import check_call, checked
 from sot.runtime.declarations import Declaration
-from sot.runtime.driver import SUSPENDS, Driver
+from sot.runtime.driver import Driver
 from sot.runtime.options import Options
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 
-alive: weakref.WeakSet[Translated] = weakref.WeakSet()
+_alive: set[weakref.ref[Translated]] = set()  # Not a WeakSet, which cannot be listed while another thread adds to it.
+
+
+def all_alive() -> list[Translated]:
+    return [each for reference in _alive.copy() if (each := reference()) is not None]
 
 
 class Runner:
@@ -99,7 +104,7 @@ class Runner:
 
             def go_on(outcome: Outcomes) -> Any:
                 driver = runner().driver
-                return driver.go_on(driver.codes.get(id(real_code)) or driver.code(real_code), outcome)
+                return driver.go_on(driver.code(real_code), outcome)
 
             real_code = function.__code__
             padding = (*code.blanks, *function.__closure__) if function.__closure__ else ()
@@ -107,6 +112,9 @@ class Runner:
             translation.entry = translation.make_entry(function, padding, names)
         self._installed = translation
         owner._enter_by(translation.entry)
+        if self.driver.codes.get(id(function.__code__)) is not code:  # Another thread has called `sot.reset` meanwhile.
+            self._installed = None
+            owner._enter_by(self.call)
 
     def _suspending(self, function: FunctionType) -> Callable[..., Any]:
         """A generator or coroutine runs in CPython, and what it calls runs translated."""
@@ -173,7 +181,7 @@ class Translated(libraries.Decorated):
             self.__call__ = checked(declaration, self._past_checks)
             self._inlined = checked(declaration, _Route(target))
         self._enter_by(self._runner.call)
-        alive.add(self)
+        _alive.add(weakref.ref(self, _alive.discard))
         if options.background:
             background.prepare()
 

@@ -1,6 +1,7 @@
 """Graph breaks and side exits: the code on both sides still runs as graphs, and everything happens once."""
 
 import gc
+import inspect
 import sys
 import threading
 import traceback
@@ -286,3 +287,17 @@ def test_recorded_warnings_are_seen_in_order(x):
         before = len(caught)
         y = x / 0
         return y, before, len(caught)
+
+
+def test_a_callee_that_stacks_arrays_is_translated_and_one_that_reads_the_stack_sees_its_caller():
+    def stacks(x):
+        sot.psdb.breakgraph()
+        return np.stack([x, x]).shape, sot.psdb.in_sot()
+
+    def reads_the_stack():
+        return inspect.stack()[1].function
+
+    def caller(x):
+        return stacks(x), reads_the_stack()
+
+    assert sot.symbolic_translate(caller, backend="numpy")(vector()) == (((2, 6), True), "caller")

@@ -1,0 +1,53 @@
+"""What a driver knows of one code object."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any
+
+from opcodes import UNBOUND, Program, decode
+from sot.runtime.options import Options
+from sot.runtime.racing import Race
+from sot.runtime.sites import Site
+from sot.variables.binding import binder, parameter_count
+
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+class Code:
+    def __init__(self, code: CodeType, options: Options, on_call: Callable[[Any], Any]) -> None:
+        self.program: Program = decode(code)
+        self.options, self.on_call = options, on_call
+        self.sites: dict[int, Site] = {}
+        self.start = self.site(0)
+        self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
+        self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
+        self.race: Race | None = None
+        self.may_race = options.backend == "native" and not options.fullgraph and not options.verify
+        self._binder: Any = None
+
+    def start_race(self) -> None:
+        self.race, self.may_race = Race(), False
+
+    def site(self, pc: int) -> Site:
+        if (known := self.sites.get(pc)) is not None:
+            return known
+        made = Site(self.program, pc, self.options)
+        made.profile.on_call = self.on_call
+        return self.sites.setdefault(pc, made)
+
+    def state(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+        """None if the arguments do not fit."""
+        if len(args) == self.arity and not kwargs:
+            return [*args, *self.blanks, *(function.__closure__ or ())]
+        if self._binder is None:
+            self._binder = binder(self.program.code, None, None).__code__
+        # Made for each call: closures share their code but not their defaults, which must not be kept alive here.
+        bind = FunctionType(self._binder, {}, None, function.__defaults__)
+        bind.__kwdefaults__ = function.__kwdefaults__
+        try:
+            return [*bind(*args, **kwargs), *self.blanks, *(function.__closure__ or ())]
+        except TypeError:
+            return None

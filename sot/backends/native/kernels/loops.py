@@ -10,7 +10,7 @@ import numpy as np
 
 from sot.backends.native.kernels.memory import Memory, hidden
 from sot.backends.native.kernels.reductions import Accumulator
-from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan
+from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan, walks_down_columns
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
@@ -251,6 +251,8 @@ class KernelWriter:
         varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
         if not varying:
             value = memory.load(address, step.dtype, stride)
+            if walks_down_columns(self.kernel, self.schedule, step):
+                memory.prefetch_along_row(address, step.dtype)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
 
         def gathered() -> Value:

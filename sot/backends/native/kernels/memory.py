@@ -17,6 +17,7 @@ from sot.ir.types import DType
 from sot.ops.bodies import Value, cast
 
 _BYTES = np.dtype(np.uint8)
+_CACHE_LINE, _PREFETCH_BYTES = 64, 512
 
 
 def lane_numbers(lanes: Lanes) -> Value:
@@ -71,6 +72,12 @@ class Memory:
         if self.mask is None:
             return lanes.pack([lanes.with_count(1).load(pointer + step * lane, dtype) for lane in range(count)])
         return self.gather(pointer, dtype, self.real_lanes() * self.spread(stride))
+
+    def prefetch_along_row(self, pointer: Expr, dtype: DType) -> None:
+        if self.mask is None:
+            for line in range(0, self.lanes.count * dtype.itemsize, _CACHE_LINE):
+                ahead = pointer + (_PREFETCH_BYTES + line)
+                emit.call(self.lanes.builder, "llvm.prefetch.p0", VOID, ahead, I32(0), I32(3), I32(1))
 
     def spread(self, number: Operand) -> Value:
         one = self.lanes.with_count(1)

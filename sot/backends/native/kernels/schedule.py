@@ -15,6 +15,7 @@ _TINY_POINTS, _TINY_STEPS = 4, 64
 _SHORT_LOOP = 4
 _ACCUMULATORS = 4
 _LIGHT_BODY = 14
+_LONG_ROW_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,15 @@ def plan(kernel: Kernel) -> Schedule:
         while wide < most and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
     return Schedule(order, vector, lanes, wide)
+
+
+def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:
+    """Whether the innermost loop takes a piece of each of several long rows, which the CPU is slow to foresee."""
+    vector, last, strides = schedule.vector, schedule.order[-1:], read.detail.offset.strides
+    if vector is None or vector == last[0] or kernel.loops[last[0]].role is not Role.REDUCED:
+        return False
+    is_long = kernel.loops[vector].likely * read.dtype.itemsize >= _LONG_ROW_BYTES
+    return is_long and strides[vector] == 1 and strides[last[0]] != 0
 
 
 def _can_pack(kernel: Kernel) -> bool:

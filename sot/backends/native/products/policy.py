@@ -8,9 +8,8 @@ from sot.backends.native.products.problem import Problem
 from sot.backends.native.support.code import Condition, Operand
 
 _SMALL_CYCLES = 200_000
-_FEW_ROWS = 512
+_MODEST_SIZE = 512
 _DEEP, _SMALL_BLAS_PRODUCT = 256, 1_000_000
-_LARGE_SIZE = 1536
 _VECTOR_BYTES_PER_CYCLE = 16
 
 
@@ -18,15 +17,15 @@ def prefers_blas(problem: Problem) -> Condition:
     """BLAS has no epilogue, and its idle workers spin beside ours, so it has to win clearly.
 
     Our kernel is known to keep up with OpenBLAS on AVX2 where the left operand has contiguous rows, and few,
-    and on AVX-512 until all three sizes are large.
+    and on AVX-512 while any of the three sizes is modest.
     """
     host = jit.host()
     is_known_ground = host.is_x86 and host.vector_bytes >= 32 and "openblas" in (blas.library_name() or "")
     is_symmetric = equal(problem.left.data, problem.right.data)  # BLAS then does half of the work.
     if host.vector_bytes == 32:
-        suits_us = all_of(equal(problem.left.column, 1), problem.m <= _FEW_ROWS)
+        suits_us = all_of(equal(problem.left.column, 1), problem.m <= _MODEST_SIZE)
     else:
-        suits_us = any_of(*(size <= _LARGE_SIZE for size in (problem.m, problem.n, problem.k)))
+        suits_us = any_of(*(size <= _MODEST_SIZE for size in (problem.m, problem.n, problem.k)))
     we_keep_up = all_of(is_known_ground, suits_us, negate(is_symmetric))
     # A size that turns out to be 1 only at run time is not worth compiling our vector kernels for.
     is_vector = all_of(any_of(equal(problem.m, 1), equal(problem.n, 1)), vector_cycles(problem) > 500)

@@ -44,7 +44,7 @@ LARGE_KEPT = Field(528)
 _STATE_BYTES = 576
 
 IDLE_BYTES = 64 << 20  # The most that the large list keeps between calls.
-_SLACK_BYTES = 16 << 20  # Beyond this, waiting blocks are freed before the process grows.
+_SLACK_BYTES = 2 << 20  # Beyond this, waiting blocks are freed before the process grows.
 _MAX_LARGE_BLOCKS = 64
 _CLASS_BYTES = 256 << 10  # The most that one small list keeps.
 _ROUNDED_BYTES = 64 << 20  # Larger requests are not rounded up to a size class.

@@ -33,6 +33,7 @@ from sot.variables.trace import Lessons, LoopKey
 from sot.variables.values import FALSE, TRUE, scalar_operand, size_of
 
 Observer = Callable[[Frame, Instruction], None]
+_CERTAIN_BREAK = 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def capture(
 
 def _trace(tracer: Tracer, function: FunctionType, program: Program, pc: int, state: list[Any]) -> Recipe | None:
     tracer.is_resumed = pc > 0
+    tracer.resumed_loops = {(program.code, loop.header) for loop in program.flow.loops_around(pc)} if pc else set()
     root = UserDefinedFunctionVariable(FunctionType, FunctionTracker(), function)
     values = [_initial(tracer, program, pc, index, value) for index, value in enumerate(state)]
     count = len(program.slot_names)
@@ -101,8 +103,19 @@ def _trace(tracer: Tracer, function: FunctionType, program: Program, pc: int, st
             cause.where = tracer.location()
             raise Stop(cause, [frame]) from None
     except Stop as stop:
-        _end_early(tracer, frame, stop)
+        _learn_certain_break(tracer, _end_early(tracer, frame, stop), stop.cause)
         return None
+
+
+def _learn_certain_break(tracer: Tracer, pc: int, cause: GraphBreak | None) -> None:
+    """An instruction that broke in each translation is not tried again, as trying adds guards that keep failing."""
+    profile, lessons = tracer.inputs.profile, tracer.lessons
+    if cause is None or cause.is_quiet or cause.reads_locals or cause.ends_tracing or pc in lessons.certain_breaks:
+        return
+    profile.breaks[pc] = profile.breaks.get(pc, 0) + 1
+    if profile.breaks[pc] >= _CERTAIN_BREAK and profile.may_break:
+        lessons.certain_breaks[pc] = cause.detached()
+        raise Restart
 
 
 def _initial(tracer: Tracer, program: Program, pc: int, index: int, value: Any) -> Variable:
@@ -118,26 +131,31 @@ def _initial(tracer: Tracer, program: Program, pc: int, index: int, value: Any) 
 
 
 def _from_fields(tracer: Tracer, fields: Variable) -> Variable:
+    def counter(part: Variable) -> Variable:
+        if part.tracker is not None:  # It will be another on the next trip.
+            tracer.inputs.profile.declared[part.tracker] = True
+        return tracer.resolve(part)
+
     kind, *parts = tracer.unpack(fields)
     match tracer.constant(kind, "the iterator"):
         case "range":
-            numbers = [tracer.resolve(part) for part in parts]
+            numbers = [counter(parts[0]), tracer.resolve(parts[1]), counter(parts[2])]
             if any(scalar_operand(number) is None for number in numbers):
                 raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds"))
             return range_iterator(tracer, *map(size_of, numbers))
         case "array":
             iterator = sequence_iterator(tracer, parts[0], type(iter(np.empty(0))))
-            iterator.skip(tracer, size_of(tracer.resolve(parts[1])))
+            iterator.skip(tracer, size_of(counter(parts[1])))
             return iterator
         case "enumerate":
-            sources, position = TupleVariable([_from_fields(tracer, parts[0])]), tracer.resolve(parts[1])
+            sources, position = TupleVariable([_from_fields(tracer, parts[0])]), counter(parts[1])
             return EnumerateIterator.new(tracer, enumerate, sources=sources, owns_sources=TRUE, position=position)
     sources = TupleVariable([_from_fields(tracer, part) for part in parts])
     return ZipIterator.new(tracer, zip, sources=sources, owns_sources=TRUE, strict=FALSE)
 
 
-def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> None:
-    """At the latest of the root's instructions before which everything can be made real."""
+def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> int:
+    """At the latest of the root's instructions before which everything can be made real. Gives its pc."""
     tracer.frames[:] = stop.frames
     points, position, stride = list(tracer.points), len(tracer.points) - 1, 1
     while True:
@@ -150,6 +168,7 @@ def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> None:
                 raise
             position, stride = max(position - stride // 16 - 1, 0), stride + stride // 4 + 1
     tracer.builder.append(Node(EXIT, (), snapshot=made))
+    return points[position].pc
 
 
 def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:

@@ -86,6 +86,8 @@ class OpcodeExecutor(Frame):
         point = self.mark()
         earlier = self.resumable
         self.trace.note_point(self, point)
+        if not self.is_inlined and not self.trace.region_depth and self.pc in self.trace.lessons.certain_breaks:
+            return self.leave(point, self.trace.lessons.certain_breaks[self.pc])
         try:
             try:
                 flow = self._attempt(scope, action, point)
@@ -103,7 +105,8 @@ class OpcodeExecutor(Frame):
         except Unsupported as error:
             return self.leave(point, unsupported(str(error)))
         except GraphBreak as cause:
-            return self.leave(point, cause)
+            # The frame that raised it may name it, and that cycle would hold every caller's locals.
+            return self.leave(point, cause.with_traceback(None))
         if flow is None or len(flow.paths) != 1:
             return flow
         self.enter(*next(iter(flow.paths.items())))

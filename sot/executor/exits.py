@@ -73,7 +73,7 @@ def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
         if outer is None or trace.has_effects_since(outer.checkpoint):
             break
         depth -= 1
-    refusal: Exception | None = None
+    refusal: GraphBreak | None = None
     while depth:
         point = frames[depth - 1].resumable
         if point is None or trace.has_effects_since(point.checkpoint):
@@ -81,11 +81,13 @@ def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
         try:
             made = snapshot_at(trace, frames[:depth], point, cause)
         except GraphBreak as error:
-            refusal, depth = refusal or error, depth - 1
+            refusal, depth = refusal or error.detached(), depth - 1
         else:
             trace.rewinds.append(point.checkpoint)
             return made
-    raise refusal or Unsupported(
+    if refusal is not None:
+        raise refusal.detached()
+    raise Unsupported(
         "this can fail inside a generator, an operator or an exception handler, after that has already had an effect"
     )
 

@@ -33,6 +33,7 @@ _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
 _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
 _PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 _UNDECIDED_TRIPS = 32
+_SAMPLED_TRIPS = 2
 _NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
 
 
@@ -83,7 +84,7 @@ class _LoopRunner:
             return self._run_yielding()
         iterator, count = self._iterator(), self._count()
         if isinstance(count, int) and (count <= 1 or (iterator and not iterator.yields_data(self.trace))):
-            return self._unroll(limits.CONTAINER_ITEMS)
+            return self._unroll_container(count)
         if self.key in lessons.unrolled:
             return self._unroll_as_learnt(count)
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
@@ -103,16 +104,39 @@ class _LoopRunner:
             return self.frame.follow(flow, self.header, lambda: self._unroll_as_learnt(self._count()))
         return self.frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
 
-    def _unroll(self, most_trips: int, most_undecided: int | None = None, *, is_optional: bool = False) -> Flow:
-        builder, flow, count = self.trace.builder, self.frame.here(), self._count()
-        first_node, first_loop = builder.node_count, self.trace.loop_count
+    def _unroll_container(self, count: int) -> Flow:
+        """Where that would take too long to compile, CPython hands out the items and the body is compiled once."""
+        trace = self.trace
+        if self.key in trace.lessons.stepped and count > 1:
+            reason = f"this loop's body would be compiled again for each of {count} items"
+            raise GraphBreak(BreakKind.LIMIT, reason, "none is needed, as the body is compiled; an array is faster")
+        if count <= _SAMPLED_TRIPS or not trace.inputs.profile.may_break:
+            return self._unroll(limits.CONTAINER_ITEMS)
+        flow, size = self.frame.here(), 0
+        for _ in range(_SAMPLED_TRIPS):  # The first trip may set things up, so the last of these is the measure.
+            size = self._size()
+            flow = self._trip(flow)
+            if self.header not in flow.paths:
+                return flow
+        most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
+        if (self._size() - size) * count > most:
+            trace.lessons.stepped.add(self.key)
+            raise Restart
+        return self._unroll(limits.CONTAINER_ITEMS, flow=flow)
+
+    def _size(self) -> int:
+        return self.trace.builder.node_count + _NODES_PER_LOOP * self.trace.loop_count
+
+    def _unroll(
+        self, most_trips: int, most_undecided: int | None = None, *, is_optional: bool = False, flow: Flow | None = None
+    ) -> Flow:
+        flow, count, first_size = flow or self.frame.here(), self._count() if is_optional else None, self._size()
         for trips in range(most_trips + 1):
             flow = self._trip(flow)
             if self.header not in flow.paths:
                 return flow
             scale = max(count / (trips + 1), 1) if isinstance(count, int) and trips else 1
-            size = builder.node_count - first_node + _NODES_PER_LOOP * (self.trace.loop_count - first_loop)
-            if is_optional and size * scale > limits.UNROLLED_NODES:
+            if is_optional and (self._size() - first_size) * scale > limits.UNROLLED_NODES:
                 break
             if most_undecided is not None and trips > most_undecided and len(flow.paths) > 1:
                 break
@@ -171,7 +195,7 @@ class _LoopRunner:
             try:
                 return self._capture(iterator if is_counted else None, count, may_peel)
             except (_NeverRepeats, _WantsPeeling, _CountChanges, CannotMerge) as error:
-                failure: Exception = error
+                failure: Exception = error.with_traceback(None)  # Or a cycle would hold this frame.
             frame.roll_back(point)
             frame.current, frame.resumable = point, resumable
             owner = failure.owner if isinstance(failure, CannotMerge) else None
@@ -183,7 +207,7 @@ class _LoopRunner:
                 realized.make_real(trace, owner)
                 trace.note_real_list(owner, self.key if self._is_unrollable(count) else None)
             elif may_peel:
-                if count is not None:
+                if count is not None and self.key not in trace.resumed_loops:
                     trace.builder.prefers(at_least(count, 1))  # Or the first trip's types would outlive the loop.
                 flow = self._trip(frame.here())
                 if self.header not in flow.paths:

@@ -71,6 +71,7 @@ class Tracer(Trace):
         self.rewinds: list[Checkpoint] = []  # Where the snapshots so far go back to.
         self.loop_of: dict[Value, LoopKey] = {}  # For values that unrolling a loop might make constant.
         self.unrolling: list[LoopKey] = []
+        self.resumed_loops: set[LoopKey] = set()  # Those that the trace starts inside, on any trip.
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.last_cause: GraphBreak | None = None
         self.loop_count = 0

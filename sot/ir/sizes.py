@@ -34,12 +34,26 @@ class Symbol:
 
 DerivedKind: TypeAlias = Literal["min", "max", "floordiv", "mod", "wrap"]
 
+
+# Reports show a guard's functions by name.
+def floordiv(a: int, b: int) -> int:
+    return a // b if b else 0
+
+
+def mod(a: int, b: int) -> int:
+    return a % b if b else 0
+
+
+def wrap(index: int, size: int) -> int:
+    return index + size if index < 0 else index
+
+
 DERIVED_MEANINGS: dict[DerivedKind, Callable[[int, int], int]] = {
     "min": min,
     "max": max,
-    "floordiv": lambda a, b: a // b if b else 0,
-    "mod": lambda a, b: a % b if b else 0,
-    "wrap": lambda index, size: index + size if index < 0 else index,
+    "floordiv": floordiv,
+    "mod": mod,
+    "wrap": wrap,
 }
 
 

@@ -35,6 +35,7 @@ from sot.ops.operands import (
     as_dtype,
     as_flag,
     as_int,
+    as_offset,
     as_shape,
     as_size,
     ask,
@@ -275,7 +276,7 @@ def band(b: Builder, ufunc: np.ufunc, rows: Size, columns: Size, k: Size) -> Any
 @declare("numpy.eye")
 def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
     rows = as_count(b, N)
-    return cast(b, band(b, np.equal, rows, rows if M is None else as_count(b, M), as_size(b, k)), as_dtype(dtype))
+    return cast(b, band(b, np.equal, rows, rows if M is None else as_count(b, M), as_offset(b, k)), as_dtype(dtype))
 
 
 declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
@@ -284,5 +285,5 @@ declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
 @declare("numpy.tri")
 def tri(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
     rows = as_count(b, N)
-    below = band(b, np.greater_equal, rows, rows if M is None else as_count(b, M), as_size(b, k))
+    below = band(b, np.greater_equal, rows, rows if M is None else as_count(b, M), as_offset(b, k))
     return cast(b, below, as_dtype(dtype))

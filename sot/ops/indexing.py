@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,9 +12,10 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Value
-from sot.ir.sizes import SIZE_MAX, Expr, Size, at_least, derive, less
+from sot.ir.sizes import SIZE_MAX, Expr, Size, at_least, derive, equal, less
 from sot.ir.types import ScalarType
-from sot.ops.arguments import SymbolicRange
+from sot.ops.arguments import Listed, SymbolicRange
+from sot.ops.calls.nodes import add_call
 from sot.ops.conversion import as_array, as_data, as_element, cast, checked_cast, from_sequence, iota, require_shape
 from sot.ops.layout import dense, miniature, order_of, require_room
 from sot.ops.operands import (
@@ -24,6 +26,7 @@ from sot.ops.operands import (
     ask,
     dtype_of,
     is_array,
+    is_fresh,
     is_integer,
     is_scalar,
     ndim_of,
@@ -260,6 +263,33 @@ def _aligned(b: Builder, value: Any, chosen: _Selection) -> Any:
     return permuted(b, with_rank(b, value, len(chosen.axes)), inverse(chosen.axes))
 
 
+def _holds_views(items: Any) -> bool:
+    if isinstance(items, Listed):
+        return bool(items.item_shape)
+    if isinstance(items, tuple | list):
+        return any(map(_holds_views, items))
+    return is_array(items) and not is_fresh(items)
+
+
+def _write_in_turn(b: Builder, view: Any, items: Any) -> None:
+    """NumPy copies a sequence's arrays straight to their places, so a later one may see an earlier one's write."""
+    if not _are_rows_of(b, view, items):
+        add_call(b, operator.setitem, "operator.setitem", [view, ..., items], {}, None, written=[view])
+        return
+    for place, item in zip([get_item(b, view, n) for n in range(len(items))], items, strict=True):
+        write(b, place, item)
+
+
+def _are_rows_of(b: Builder, view: Any, items: Any) -> bool:
+    shape = shape_of(b, view)
+    if isinstance(items, Listed) or len(shape) < 2:
+        return False
+    if not all(is_array(x) and ndim_of(x) == len(shape) - 1 and dtype_of(x) == dtype_of(view) for x in items):
+        return False
+    pairs = [(len(items), shape[0]), *(pair for x in items for pair in zip(shape_of(b, x), shape[1:], strict=True))]
+    return all(b.prefers(equal(*pair)) for pair in pairs)
+
+
 @declare("operator.setitem")
 def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
     if not is_array(x):
@@ -277,6 +307,9 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
     if is_scalar(value):
         value = checked_cast(b, value, dtype) if index.arrays else as_element(b, value, dtype)
     elif not is_array(value):
+        if not index.arrays and _holds_views(value):
+            _write_in_turn(b, sliced(b, x, index.entries), value)
+            return
         value = from_sequence(b, value, dtype)
         decline_unless(bool(index.arrays) or ndim_of(value) <= slice_parts(b, x, index.entries)[2].ndim)
     if not index.arrays:

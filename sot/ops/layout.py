@@ -29,7 +29,16 @@ _MEMORY = _physical_memory()
 
 def require_room(b: Builder, dtype: DType, shape: Sequence[Size]) -> None:
     """Leave an array that cannot fit in memory to NumPy, which has its own errors for that."""
-    limit = _MEMORY // dtype.itemsize // (product([size for size in shape if isinstance(size, int) and size]))
+    _require_at_most(b, _MEMORY // dtype.itemsize, shape)
+
+
+def require_countable(b: Builder, shape: Sequence[Size]) -> None:
+    """For a view, which takes no memory. Its size still has to be a number that sizes can be computed with."""
+    _require_at_most(b, SIZE_MAX, shape)
+
+
+def _require_at_most(b: Builder, elements: int, shape: Sequence[Size]) -> None:
+    limit = elements // (product([size for size in shape if isinstance(size, int) and size]))
     assert isinstance(limit, int)
     varying: list[Size] = [size for size in shape if not isinstance(size, int)]
     total = product(varying)

@@ -10,7 +10,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Kind, Node, Op, Operand, Value, as_operand, type_of
-from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Truth, at_least, negation
+from sot.ir.sizes import INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Truth, at_least, negation
 from sot.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, DType, ScalarType, is_numeric, scalar_type_of
 from sot.ops.primitives import CAST, LOAD, UNWRAP, WINDOWS
 from sot.ops.registry import Declined, decline_unless
@@ -21,6 +21,8 @@ FLOAT64 = np.dtype(np.float64)
 _PYTHON_KINDS = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 MOST_AXES = 31  # NumPy's own limits, for which it has its own errors, start above this.
 _LOOK_BACK = 100
+
+_LARGEST_OFFSET = 2**31 - 1
 
 
 def is_array(x: Any) -> bool:
@@ -153,7 +155,16 @@ def as_size(b: Builder, x: Any) -> Size:
 def as_count(b: Builder, x: Any) -> Size:
     size = as_size(b, x)
     b.require(at_least(size, 0))
+    b.require(at_least(SIZE_MAX, size))
     return size
+
+
+def as_offset(b: Builder, x: Any) -> Size:
+    """An integer that is added to sizes, such as the number of a diagonal. NumPy deals with one past a C int."""
+    offset = as_size(b, x)
+    b.require(at_least(offset, -_LARGEST_OFFSET))
+    b.require(at_least(_LARGEST_OFFSET, offset))
+    return offset
 
 
 def as_constant(b: Builder, x: Any, purpose: str) -> Any:

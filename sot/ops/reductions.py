@@ -22,6 +22,7 @@ from sot.ops.operands import (
     as_axis,
     as_dtype,
     as_flag,
+    as_offset,
     as_size,
     dtype_of,
     is_array,
@@ -253,7 +254,7 @@ def variance(
     x = as_strong(b, a)
     axes, wanted = reduced_axes(b, x, axis), _averaging_dtype(x, dtype)
     count = count_along(b, x, axes)
-    freedom = count - as_size(b, ddof)
+    freedom = count - as_offset(b, ddof)
     require_elements(b, x, axes)
     b.require(at_least(freedom, 1))
     centre = divided_by_count(b, reduce(b, np.add, x, axes, wanted, keepdims=True), count)

@@ -21,6 +21,7 @@ from sot.ops.operands import (
     as_axis,
     as_count,
     as_int,
+    as_offset,
     as_size,
     dtype_of,
     is_array,
@@ -144,12 +145,12 @@ def _declare_triangle(name: str, keeps: np.ufunc) -> None:
         x = as_array(b, m)
         decline_unless(ndim_of(x) > 0)
         rows, columns = (shape_of(b, x) * 2)[-2:]
-        return select(b, band(b, keeps, rows, columns, as_size(b, k)), x, dtype_of(x).type(0), dtype_of(x))
+        return select(b, band(b, keeps, rows, columns, as_offset(b, k)), x, dtype_of(x).type(0), dtype_of(x))
 
     @declare(f"numpy.{name}_indices")
     def indices(b: Builder, /, n: Any, k: Any = 0, m: Any = None) -> Any:
         rows = as_count(b, n)
-        return tuple(nonzero_indices(b, band(b, keeps, rows, rows if m is None else as_count(b, m), as_size(b, k))))
+        return tuple(nonzero_indices(b, band(b, keeps, rows, rows if m is None else as_count(b, m), as_offset(b, k))))
 
 
 _declare_triangle("tril", np.greater_equal)
@@ -158,7 +159,7 @@ _declare_triangle("triu", np.less_equal)
 
 @declare("numpy.diag")
 def diag(b: Builder, /, v: Any, k: Any = 0) -> Any:
-    x, offset = as_array(b, v), as_size(b, k)
+    x, offset = as_array(b, v), as_offset(b, k)
     if ndim_of(x) == 2:
         return diagonal(b, x, offset)
     if ndim_of(x) != 1:

@@ -14,7 +14,7 @@ from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.calls.nodes import add_call
 from sot.ops.conversion import as_array, as_data, as_strong, sole_element
-from sot.ops.layout import dense, is_contiguous, kept_order, native_order, reshaped_strides
+from sot.ops.layout import dense, is_contiguous, kept_order, native_order, require_countable, reshaped_strides
 from sot.ops.operands import (
     array_type,
     as_axes,
@@ -24,6 +24,7 @@ from sot.ops.operands import (
     as_dtype,
     as_int,
     as_items,
+    as_offset,
     as_sequence,
     as_shape,
     as_size,
@@ -171,8 +172,10 @@ def resolved_shape(b: Builder, total: Size, shape: Any) -> list[Size]:
     known = [size for axis, size in enumerate(sizes) if axis not in unknown]
     for size in known:
         b.require(at_least(size, len(unknown)))
+    rest = None if 0 in known else exact_quotient(total, product(known))
+    if rest is None:  # Nothing shows that their product is no more than the total.
+        require_countable(b, known)
     if unknown:
-        rest = exact_quotient(total, product(known))
         sizes[unknown[0]] = total // product(known) if rest is None else rest
     b.require(equal(product(sizes), total))
     return [b.simplify(size) for size in sizes]
@@ -262,6 +265,7 @@ for _ndim in (1, 2, 3):
 @declare("numpy.broadcast_to")
 def broadcast_to(b: Builder, /, array: Any, shape: Any) -> Any:
     sizes = as_shape(b, shape)
+    require_countable(b, sizes)
     return stretched(b, fitted(b, as_array(b, array), sizes), sizes)
 
 
@@ -299,7 +303,7 @@ def rotate(b: Builder, /, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 @declare("numpy.diagonal", "ndarray.diagonal")
 def diagonal(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    x, offset = as_array(b, a), as_size(b, offset)
+    x, offset = as_array(b, a), as_offset(b, offset)
     pair = as_axes(b, (axis1, axis2), ndim_of(x))
     x = permuted(b, x, [*(axis for axis in range(ndim_of(x)) if axis not in pair), *pair])
     if offset != 0:

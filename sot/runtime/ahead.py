@@ -68,6 +68,7 @@ class Subject:
 
     def declare(self, profile: Profile) -> None:
         """Make each open size a symbol from the start, and add no guard that a call might fail."""
+        profile.may_break = False  # What follows a break could not be built ahead.
         for argument, path, leaf in self.declaration.leaves():
             for tracker in self.trackers(argument, path):
                 open_sizes = [shape_tracker(tracker, axis) for axis in _open_axes(leaf)]

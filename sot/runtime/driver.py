@@ -24,11 +24,12 @@ from sot.runtime.codes import Code
 from sot.runtime.departures import Departure, open_cursors
 from sot.runtime.options import Options
 from sot.runtime.racing import Race
-from sot.runtime.sites import Site
+from sot.runtime.sites import Obtained, Site
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 
+_ATTEMPTS = 3  # Another thread may change a guarded object between tracing and running.
 _DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
 
 
@@ -148,12 +149,15 @@ class Driver:
     def _after_miss(
         self, site: Site, function: FunctionType, state: list[Any], tried: tuple[Translation, ...], is_lenient: bool
     ) -> tuple[Translation, Outcomes] | None:
-        for _ in range(3):  # Another thread may change a guarded object between tracing and running.
+        attempts = _ATTEMPTS
+        while attempts:
             if settings.disabled():
                 return None
             is_strict = self.options.fullgraph and not is_lenient
-            if not site.obtain(function, state, tried, self.journal, is_strict=is_strict):
-                return None  # The translation is not ready yet.
+            obtained = site.obtain(function, state, tried, self.journal, is_strict=is_strict)
+            if obtained is Obtained.LATER:
+                return None
+            attempts -= obtained is Obtained.OWN  # Another thread's translation may well be for other arguments.
             now = site.translations
             fresh, tried = [each for each in now if each not in tried], now
             for translation in fresh:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import time
 import traceback
@@ -35,7 +36,13 @@ from sot.variables.signals import Abandon, BreakKind, GraphBreak
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
 
-__all__ = ["Site", "TranslationLimitWarning", "translating"]
+__all__ = ["Obtained", "Site", "TranslationLimitWarning", "translating"]
+
+
+class Obtained(enum.Enum):
+    OWN = enum.auto()  # This thread has added a translation, or set `refusal`.
+    OTHERS = enum.auto()  # Another had done so meanwhile.
+    LATER = enum.auto()  # Nothing is ready, so this call runs plain.
 
 
 class Site:
@@ -44,7 +51,7 @@ class Site:
     def __init__(self, program: Program, pc: int, options: Options) -> None:
         self.program, self.pc, self.options = program, pc, options
         self.translations: tuple[Translation, ...] = ()
-        self.profile = Profile(options.dynamic)
+        self.profile = Profile(options.dynamic, may_break=not options.fullgraph)
         self.refusal: Break | None = None  # Why no more translations are made.
         self.rest = self.idle_runs = self._wasted = 0
         self.detour: Resumer | None = None
@@ -76,19 +83,20 @@ class Site:
 
     def obtain(
         self, function: FunctionType, state: list[Any], tried: object, journal: Journal, *, is_strict: bool
-    ) -> bool:
-        """Translate, unless another thread has changed `translations` from `tried`. False: run plain this time."""
+    ) -> Obtained:
+        """Translate, unless another thread has changed `translations` from `tried`."""
         may_wait = not self.options.background
         if self._is_compiling or not translating.acquire(blocking=may_wait):
-            return False
+            return Obtained.LATER
         try:
             if self._is_compiling or background.is_shut_out():
-                return False
+                return Obtained.LATER
             if self._held_errors:
                 raise self._held_errors.pop()
             if self.refusal is not None or self.translations is not tried:
-                return True
-            return self.translate(function, state, journal, is_strict=is_strict, may_wait=may_wait)
+                return Obtained.OTHERS
+            is_done = self.translate(function, state, journal, is_strict=is_strict, may_wait=may_wait)
+            return Obtained.OWN if is_done else Obtained.LATER
         finally:
             translating.release()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -74,11 +75,12 @@ class Dispatcher:
 
     def refusal(self, function: Any, args: Arguments) -> GraphBreak:
         name = getattr(function, "__qualname__", None) or describe_constant(function)
-        if function is print or name.endswith((".write", ".flush")):
+        if function is print or function is warnings.warn or name.endswith((".write", ".flush")):
             return GraphBreak(BreakKind.OUTPUT, f"`{name}` writes output")
         if name in _FRAME_READERS:
             return GraphBreak(BreakKind.FRAME_ACCESS, f"`{name}` needs a real frame")
-        if self.handles(function) or folding.is_pure(function):
+        is_operator = type(function) is types.WrapperDescriptorType
+        if is_operator or self.handles(function) or folding.is_pure(function):
             classes = (describe_constant(type(x.value)) if isinstance(x, Unread) else x.type_name for x in args)
             return GraphBreak(BreakKind.UNSUPPORTED, f"`{name}({', '.join(classes)})` is not captured")
         return GraphBreak(BreakKind.OPAQUE_CALL, f"`{name}` is compiled code whose result cannot be known in advance")

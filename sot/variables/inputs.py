@@ -27,11 +27,13 @@ class Profile:
     """What the earlier translations of one site saw."""
 
     dynamic: bool | None = None
+    may_break: bool = True  # Whether a break may be chosen merely to spare compile time.
     optimistic: bool = True
     has_seen_shapes_change: bool = False
     shapes_keep_changing: bool = False
     on_call: Callable[[Any], Any] | None = None  # What a generator that escapes calls in place of each callee.
     unrolled: set[Any] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
+    breaks: dict[int, int] = field(default_factory=dict)  # How many ended in a break, by its pc.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
 

@@ -11,6 +11,7 @@ SECONDS = 20.0
 CONTAINER_ITEMS = 4096
 UNROLLED_TRIPS = 512
 UNROLLED_NODES = 4000
+MANY_ITEMS, CONTAINER_NODES = 16, 6000  # Past both, a loop over a container is not unrolled.
 COPIED_OBJECTS = 64  # Each is checked against the others for being the same object.
 NESTING = 16
 ALTERNATIVES = 6

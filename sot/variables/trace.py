@@ -37,7 +37,7 @@ from sot.variables.inputs import Inputs, Profile
 from sot.variables.instances import TRACEBACK, ClassVariable, ExceptionVariable
 from sot.variables.mappings import DictVariable, SetVariable, is_plain_key
 from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import NeedsSplit, Raised, unsupported
+from sot.variables.signals import GraphBreak, NeedsSplit, Raised, unsupported
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,
@@ -57,6 +57,8 @@ class Lessons:
     unrolled: set[LoopKey] = field(default_factory=set)
     never_unrolled: set[LoopKey] = field(default_factory=set)
     too_big_to_unroll: set[LoopKey] = field(default_factory=set)
+    stepped: set[LoopKey] = field(default_factory=set)  # Loops over containers, whose items CPython hands out.
+    certain_breaks: dict[int, GraphBreak] = field(default_factory=dict)  # By the root frame's pc.
     raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
     paused_at: set[LoopKey] = field(default_factory=set)
     keeps_dead_locals: bool = False

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pytest
 
 import sot
 from tests.frontend.differential import BACKENDS, Box, agree, on_both, vector
@@ -346,3 +347,53 @@ def test_row_is_changed_after_it_is_appended(x):
         rows.append(row)
         row.append(float(value))
     return rows[:0], np.array(rows).sum(), rows
+
+
+def heavy_step(x, y):
+    for k in range(8):
+        x = np.tanh(x * y + k) - y * 0.5 + np.abs(x)
+    return x
+
+
+@pytest.mark.parametrize("items", [list, tuple, lambda pairs: dict(enumerate(pairs)).values()])
+def test_the_body_of_a_loop_over_many_arrays_is_compiled_once(items):
+    def total(pairs):
+        result, ran_captured = np.zeros(6), True
+        for x, y in items(pairs):
+            result += heavy_step(x, y)
+            ran_captured &= sot.psdb.in_sot()
+        return result, ran_captured
+
+    pairs = [(vector(seed=n), vector(seed=n + 1)) for n in range(300)]
+    report = sot.explain(sot.symbolic_translate(total, backend="numpy"), pairs)
+    np.testing.assert_equal(report.result, (total(pairs)[0], True))
+    assert [each.kind for each in report.breaks] == ["limit"]
+    assert sum(len(graph.nodes) for graph in report.graphs) < 300
+    assert not sot.explain(total, pairs[:8]).breaks
+
+
+def test_a_loop_is_resumed_by_one_translation_on_every_trip():
+    def run(x):
+        for n in range(12):
+            x = x * 0.5 + 1
+            sot.psdb.breakgraph()
+            x = np.tanh(x) + n
+        return x
+
+    assert agree(run, (vector(),), breaks=1).translations <= 3
+
+
+def test_an_instruction_that_always_breaks_stops_being_specialised():
+    def distinct(y):
+        return len(set(y)) + (y * 2).sum()
+
+    assert agree(distinct, *[(np.arange(size) // 2,) for size in range(3, 15)], breaks=1).translations <= 9
+
+
+@on_both((np.arange(12.0).reshape(4, 3),), (np.arange(20.0).reshape(5, 4),))
+def test_a_sequence_of_views_is_assigned_one_at_a_time(a):
+    a[:2] = [a[1], a[0]]
+    a[1:3] = a[3] * 2, a[1]
+    a[0, :2] = a[2, 1, ...], a[0, 0, ...]
+    a[2:4] = [a[1]]
+    a[:] = [a[len(a) - 1 - n] for n in range(len(a))]

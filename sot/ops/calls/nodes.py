@@ -93,26 +93,26 @@ def _fresh(returned: Any, *memory: Any) -> Any:
 
 def _settled(expected: Any, returned: Any, *memory: Any) -> Any:
     """As `_fresh`, for any nest. An int in `expected` is the position in `memory` of an array that comes back."""
-    others = list(memory)
-
-    def settle(want: Any, have: Any) -> Any:
-        if is_sequence(want):
-            if type(have) is not type(want) or len(have) != len(want):
-                raise LookupError
-            return like(have, list(map(settle, want, have)))
-        if isinstance(want, NewArray) and type(have) is np.ndarray:
-            if _overlaps(have, others) and not _are_interleaved(have, others[len(memory) :], memory):
-                raise LookupError
-            others.append(have)
-            return have.copy("K") if want.has_gaps else have
-        if (type(want) is int and have is not memory[want]) or (want is None and have is not None):
-            raise LookupError
-        return have
-
     try:
-        return settle(expected, returned)
+        return _settle(expected, returned, memory, list(memory))
     except LookupError:
         return Unforeseen(returned)
+
+
+def _settle(want: Any, have: Any, memory: Sequence[Any], others: list[Any]) -> Any:
+    """`others` is `memory`, followed by the results so far."""
+    if is_sequence(want):
+        if type(have) is not type(want) or len(have) != len(want):
+            raise LookupError
+        return like(have, [_settle(a, b, memory, others) for a, b in zip(want, have, strict=True)])
+    if isinstance(want, NewArray) and type(have) is np.ndarray:
+        if _overlaps(have, others) and not _are_interleaved(have, others[len(memory) :], memory):
+            raise LookupError
+        others.append(have)
+        return have.copy("K") if want.has_gaps else have
+    if (type(want) is int and have is not memory[want]) or (want is None and have is not None):
+        raise LookupError
+    return have
 
 
 def _nothing(settled: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from guards import LocalTracker
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
-from sot.ir.sizes import Size, at_least, equal, less, negation
+from sot.ir.sizes import INT_MAX, INT_MIN, Size, at_least, equal, less, negation
 from sot.variables import attributes, bridge, folding, limits, polyfills
 from sot.variables.base import EXHAUSTED, Result, UnionVariable, Variable
 from sot.variables.builtins import numbers
@@ -69,6 +69,11 @@ def make_range(trace: Trace, first: Variable, second: Variable | None = None, st
         b.require(less(0, stride) if rises else less(stride, 0))
     ends = [parts[1], parts[0]] if rises else [parts[0], parts[1]]
     span, pace = size_of(numbers.apply(trace, operator.sub, ends)), stride if rises else -stride
+    if isinstance(span, int) and not INT_MIN <= span <= INT_MAX:
+        raise unsupported("a range with such huge bounds is not captured")
+    b.require(less(INT_MIN, stride))  # Or its negation would wrap.
+    if pace != 1 and not b.facts.fits(span - 1):
+        span = b.maximum(span, 0)
     count = span if pace == 1 else (span - 1) // pace + 1
     return RangeVariable([*map(from_operand, (start, stop, stride, b.maximum(count, 0)))])
 

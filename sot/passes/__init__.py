@@ -12,12 +12,14 @@ from sot.ops.primitives import GATHER, SCATTER
 from sot.passes.aliases import Aliases
 from sot.passes.blocking import divide_into_blocks
 from sot.passes.certainties import drop_impossible_exits
+from sot.passes.counters import with_counters_bounded
 from sot.passes.dead_code import remove_dead_code
 from sot.passes.expansion import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
 from sot.passes.fusion import fuse
 from sot.passes.graphs import clone_graph, entry_facts
 from sot.passes.hoisting import hoist_invariants
+from sot.passes.interruptions import poll_long_kernels
 from sot.passes.kernels import seal_kernels
 from sot.passes.merging import merge_siblings
 from sot.passes.parallel_loops import parallelise_loops
@@ -26,14 +28,18 @@ from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
 from sot.passes.sharing import share_values
 from sot.passes.windows import lower_windows
+from sot.passes.zeros import fill_zeros_late
 
 __all__ = ["optimise"]
 
 
-def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bool = False) -> Graph:
+def optimise(
+    graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bool = False, may_abandon: bool = False
+) -> Graph:
     """A new graph. `supports` says which dtypes native code can compute with.
 
     Unless `inputs_overlap`, it is right only where no input that is written shares memory with another.
+    `may_abandon`: an exception may leave it with no side exit, until it has had an effect.
     """
     graph = clone_graph(graph)
     is_native = functools.partial(has_native_code, supports=supports)
@@ -43,7 +49,7 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
             remove_dead_code(graph)
         return Aliases(graph, inputs_overlap)
 
-    drop_impossible_exits(graph.body, entry_facts(graph))
+    drop_impossible_exits(graph.body, with_counters_bounded(graph.body, entry_facts(graph)))
     share_values(graph, aliases())
     has_loops = any(node.op in (FOR, WHILE) for node in graph.body.walk())
     if has_loops:
@@ -52,6 +58,7 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
+    fill_zeros_late(graph.body, entry_facts(graph))
     has_indices = any(node.op in (GATHER, SCATTER) for node in graph.body.walk())
     expand(graph.body)
     if has_indices:  # Their checks are often the same.
@@ -63,6 +70,8 @@ def optimise(graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bo
         parallelise_loops(graph, aliases())
     rewrite_runs(graph, aliases(sweep=False), divide_into_blocks)
     remove_dead_code(graph)
+    if may_abandon:
+        poll_long_kernels(graph, aliases(sweep=False))
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))
     return graph

@@ -20,6 +20,7 @@ from sot.passes.division import Division, allocation
 from sot.passes.graphs import array_type, likely_size, upper_bound
 from sot.passes.nests import Nest, Ref, Role
 from sot.passes.runs import Run, share_an_array
+from sot.passes.strips import has_wide_rows, in_strips
 
 _MAX_NESTS = 12
 _LEAST_TASKS = 8
@@ -39,9 +40,12 @@ def divide_into_blocks(run: Run) -> list[Node]:
             continue
         # Arrays that only a block uses are allocated there, so the small case has its own.
         temporaries = run.temporaries(group.nests)
-        division = Division(group.nests, group.depth, temporaries, facts)
-        divided = division.nodes()
-        divided[:0] = division.prologue
+        if len(group.nests) == 1 and has_wide_rows(group.nests[0]):
+            divided, temporaries = [in_strips(group.nests[0])], []
+        else:
+            division = Division(group.nests, group.depth, temporaries, facts)
+            divided = division.nodes()
+            divided[:0] = division.prologue
         if low >= least or not run.in_loop:
             nodes += divided
         else:

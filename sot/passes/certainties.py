@@ -6,11 +6,16 @@ import operator
 
 from sot.ir.facts import Facts
 from sot.ir.graph import Kind, Node, Operand, Region, type_of
-from sot.ir.sizes import INT_MAX, INT_MIN, Expr
+from sot.ir.sizes import INT_MAX, INT_MIN, Expr, at_least
 from sot.ir.types import FLOAT, INT
 from sot.passes.graphs import facts_after, facts_inside
 
 _EXACT_IN_FLOAT = 2**53
+_RING = {
+    **dict.fromkeys((operator.add, operator.iadd), operator.add),
+    **dict.fromkeys((operator.sub, operator.isub), operator.sub),
+    **dict.fromkeys((operator.mul, operator.imul), operator.mul),
+}
 _SHIFTS = (operator.rshift, operator.irshift)
 _DIVISIONS = (operator.truediv, operator.itruediv)
 _FLOORED = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod)
@@ -31,8 +36,18 @@ def _range(operand: Operand, facts: Facts) -> tuple[float, float] | None:
     return (operand, operand) if type(operand) is float else None
 
 
+def _fits(node: Node, facts: Facts) -> bool:
+    if any(isinstance(operand, int) and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
+        return False
+    exact = _RING[node.op.function](*node.operands)
+    low, high = max(node.result.low, INT_MIN), min(node.result.high, INT_MAX)
+    return facts.proves(at_least(exact, low)) and facts.proves(at_least(high, exact))
+
+
 def _cannot_fail(node: Node, facts: Facts) -> bool:
     function, result, types = node.op.function, node.result, list(map(type_of, node.operands))
+    if function in _RING and all(type(operand) in (int, Expr) for operand in node.operands):
+        return _fits(node, facts)
     if function not in (*_SHIFTS, *_DIVISIONS, *_FLOORED) or not all(each in (INT, FLOAT) for each in types):
         return False
     left, right = (_range(operand, facts) for operand in node.operands)

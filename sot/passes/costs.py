@@ -12,10 +12,18 @@ from sot.passes.nests import Nest, Role, coefficient, step_cost
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
 LEAST_PARALLEL_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
+TILE_SIDE = 32
+_LEAST_TILE, _LEAST_TILED_POINTS = 16, 2048
 _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
 _INSTRUCTIONS_PER_CYCLE = 2.5
 _ACCESS_INSTRUCTIONS = 2
 _CALL_WORK = 10 * CYCLE
+
+
+def is_tileable(rows: int, columns: int, stride: object) -> bool:
+    """Whether an array that is contiguous down the rows, and has this stride along them, is worth transposing."""
+    is_large = min(rows, columns) >= _LEAST_TILE and rows * columns >= _LEAST_TILED_POINTS
+    return is_large and (not isinstance(stride, int) or abs(stride) >= _LEAST_TILE)
 
 
 def point_cost(nest: Nest) -> int:

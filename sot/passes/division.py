@@ -11,17 +11,18 @@ from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import INT_MAX, Expr, Size, derive, product
 from sot.ir.types import INT, ArrayType
 from sot.ops.primitives import EMPTY, UNWRAP
-from sot.passes.costs import CYCLE, point_cost, work
+from sot.passes.costs import CYCLE, TILE_SIDE, is_tileable, point_cost, work
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
 from sot.passes.jamming import JAMMED_ROWS, jammed, wants_jamming
 from sot.passes.lowered import PARALLEL
-from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write
+from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
 
 _BLOCK_WORK = 6_000 * CYCLE
 _LEAST_POINTS, _MOST_POINTS = 256, 16384
 _FEW_BLOCKS = 32
 _ROWS_PER_PASS = 8  # A sum of rows updates its total once for at least this many.
 _LEAST_SEGMENTS, _PARTIAL_ELEMENTS = 16, 1 << 14
+_SEGMENT_WORK = 20_000_000 * CYCLE  # Signals wait for a segment to end.
 _CACHED_POINTS = 1280  # A block that several nests share stays in the first-level cache.
 
 
@@ -37,6 +38,18 @@ def _known_part(sizes: Sequence[Size]) -> int:
     return math.prod(size for size in sizes if isinstance(size, int))
 
 
+def _is_tiled_along(nest: Nest, position: int, facts: Facts) -> bool:
+    """Whether the kernel will transpose an array that is contiguous along this axis, and so needs many of its rows."""
+    if position >= len(nest.axes) - 1 or any(axis.role is not Role.FREE for axis in nest.axes):
+        return False
+    across, last = nest.axes[position], nest.axes[-1]
+    sizes = likely_size(across.size, facts), likely_size(product([a.size for a in nest.axes[position + 1 :]]), facts)
+    return any(
+        coefficient(ref.offset, across.symbol) == 1 and is_tileable(*sizes, coefficient(ref.offset, last.symbol))
+        for ref in nest.reads + nest.targets
+    )
+
+
 class Division:
     """The shared axes before the last go one index at a time, and the last goes a block at a time."""
 
@@ -50,12 +63,17 @@ class Division:
         self.chunk = max(points // _CACHED_POINTS, 1) if is_chain else 1
         depth = 1
         while depth < shared_axes and (_known_part(sizes[depth:]) > 4 * points or product(sizes[:depth]) in (2, 3)):
+            if self.is_tiled(depth):
+                break
             depth += 1
         self.depth, self.outer, self.length = depth, sizes[: depth - 1], sizes[depth - 1]
         self.reducing = [nest for nest in self.nests if nest.axes[0].role is Role.REDUCED]
         self.prologue: list[Node] = []
         self.block = self.named(self.block_length(points // self.chunk, product(sizes[depth:])))
         self.blocks = self.named(_divided_up(self.length, self.block))
+
+    def is_tiled(self, depth: int) -> bool:
+        return any(_is_tiled_along(nest, depth - 1, self.facts) for nest in self.nests)
 
     def named(self, size: Size) -> Size:
         """A symbol for the size, which keeps the expressions that use it short."""
@@ -69,12 +87,14 @@ class Division:
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
         unit = JAMMED_ROWS if any(wants_jamming(nest, self.facts) for nest in self.nests) else 1
+        if self.is_tiled(self.depth):
+            unit = TILE_SIDE
         block = derive("max", derive("floordiv", points, derive("max", row, 1)), least)
         if not isinstance(block, int):
             return _divided_up(block, unit) * unit
         if isinstance(self.length, int) and block * _FEW_BLOCKS > self.length > 0:  # Few blocks had better be even.
             block = max(-(-self.length // (-(-self.length // (4 * block)) * 4)), least)
-        unit = 64 if block >= 256 else 16 if block >= 64 else unit
+        unit = 64 if block >= 256 else max(unit, 16) if block >= 64 else unit
         return -(-block // unit) * unit
 
     def nodes(self) -> list[Node]:
@@ -159,8 +179,9 @@ class Division:
         self.temporaries = [a for a in self.temporaries if all(a is not write.target.array for _, write in totals)]
         size = max(likely_size(array_type(write.target.array).size, self.facts) for _, write in totals)
         most = max(_LEAST_SEGMENTS, _PARTIAL_ELEMENTS // max(size, 1))
+        allowed = derive("max", derive("floordiv", work(self.largest), _SEGMENT_WORK), most)
         is_few = upper_bound(self.blocks, self.facts) <= most
-        span = 1 if is_few else self.named(derive("max", _divided_up(self.blocks, most), 1))
+        span = 1 if is_few else self.named(derive("max", _divided_up(self.blocks, allowed), 1))
         segments = self.named(_divided_up(self.blocks, span))
         (task, segment), (trip, step) = new_index(max(upper_bound(segments, self.facts) - 1, 0)), new_index(1 << 48)
         before, after, partials = [], [], {}

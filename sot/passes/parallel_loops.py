@@ -30,7 +30,7 @@ from sot.passes.nests import Ref
 from sot.passes.stages import element, new_point
 
 _CHUNK_WORK = 10_000 * CYCLE
-_BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
+BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
 _FEW_TRIPS, _MANY_TRIPS = 4, 64
 
 
@@ -136,18 +136,22 @@ def _in_parallel(loop: Node, facts: Facts) -> Node:
     chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
     poll = next((node for node in body.nodes if node.op is POLL), None)
     body.nodes, body.results = [node for node in body.nodes if node.op is not POLL], ()
+    attrs = {"work": work * count, "is_loop": True}
+    whole = Node(PARALLEL, (count, chunk), attrs=attrs, regions=(body,), location=loop.location)
+    return whole if poll is None or poll.snapshot is None else in_batches(whole, work, _FEW_TRIPS, poll)
 
-    def parallel(trips: Size) -> Node:
-        attrs = {"work": work * trips, "is_loop": True}
-        return Node(PARALLEL, (trips, chunk), attrs=attrs, regions=(body,), location=loop.location)
 
-    if poll is None or poll.snapshot is None:
-        return parallel(count)
-    span = derive("max", derive("floordiv", _BATCH_WORK, work), _FEW_TRIPS)
+def in_batches(whole: Node, trip_work: Size, least_trips: int, poll: Node) -> Node:
+    """A parallel loop as several, with the poll before each."""
+    count: Any = whole.operands[0]
+    (body,), span = whole.regions, derive("max", derive("floordiv", BATCH_WORK, trip_work), least_trips)
     (trip,), (batch, number), (step, offset) = body.params, new_index(), new_index()
-    first = {trip: number * span}
-    poll.snapshot = Snapshot(tuple(replace_in(x, first) for x in poll.snapshot.values), poll.snapshot.state)
+    if poll.snapshot:
+        first = {trip: number * span}
+        poll.snapshot = Snapshot(tuple(replace_in(x, first) for x in poll.snapshot.values), poll.snapshot.state)
     body.params = (step,)
     body.nodes.insert(0, Node(UNWRAP, (number * span + offset,), (trip,)))
-    batches = Region((batch,), [poll, parallel(derive("min", span, count - number * span))], (True,))
-    return Node(FOR, (derive("floordiv", count - 1, span) + 1,), regions=(batches,), location=loop.location)
+    trips = derive("min", span, count - number * span)
+    whole.operands, whole.attrs["work"] = (trips, whole.operands[1]), trip_work * trips
+    batches = Region((batch,), [poll, whole], (True,))
+    return Node(FOR, (derive("floordiv", count - 1, span) + 1,), regions=(batches,), location=whole.location)

@@ -8,7 +8,7 @@ import pytest
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir.graph import SideExit
-from sot.passes import blocking, costs, division, jamming
+from sot.passes import blocking, costs, division, interruptions, jamming, parallel_loops, strips, zeros
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 28)
@@ -30,7 +30,7 @@ def relations(values):
 
 def compare(seed):
     case = RandomGraph(seed)
-    oracle, run = numpy_backend.compile_graph(case.graph), native.compile_graph(case.graph)
+    oracle, run = numpy_backend.compile_graph(case.graph), native.compile_graph(case.graph, may_abandon=True)
     for variant in range(3):
         (ending, wanted), (native_ending, values) = (behaviour(each, case.inputs(variant)) for each in (oracle, run))
         assert native_ending == ending
@@ -54,6 +54,15 @@ def divide_everything(patch):
     patch.setattr(division, "_ROWS_PER_PASS", 2)
     patch.setattr(division, "_LEAST_SEGMENTS", 3)
     patch.setattr(division, "_PARTIAL_ELEMENTS", 3)
+    patch.setattr(costs, "_LEAST_TILE", 2)
+    patch.setattr(costs, "_LEAST_TILED_POINTS", 4)
+    patch.setattr(strips, "_WIDE_ROW", 7)
+    patch.setattr(strips, "_STRIP_POINTS", 3)
+    patch.setattr(strips, "_ROWS_PER_PASS", 2)
+    patch.setattr(zeros, "_LEAST_BYTES", 0)
+    patch.setattr(interruptions, "BATCH_WORK", 0)
+    patch.setattr(interruptions, "_LEAST_TASKS", 2)
+    patch.setattr(parallel_loops, "BATCH_WORK", 0)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

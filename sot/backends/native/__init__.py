@@ -18,13 +18,21 @@ class Unavailable(Exception):
     """Native code cannot be had on this machine. The message says why."""
 
 
-def compile_graph(graph: Graph, instrument: Callable[[Graph], None] | None = None) -> Callable[..., Any]:
+def compile_graph(
+    graph: Graph,
+    instrument: Callable[[Graph], None] | None = None,
+    *,
+    may_abandon: bool = False,
+    may_specialise: bool = False,
+) -> Callable[..., Any]:
     """A builtin `run(*inputs)`, which gives the graph's results or raises `SideExit`.
 
     It gives `NotImplemented`, before any effect, for inputs that do not have the graph's types.
     `instrument` may change the optimised graph before code is made for it.
+    `may_abandon`: no handler of the user's covers any of the graph, so a signal may end it before its first effect.
+    `may_specialise`: a later call may stop to compile a version for its sizes.
     """
-    run: Callable[..., Any] = _compiler().compile_native(graph, instrument)
+    run: Callable[..., Any] = _compiler().compile_native(graph, instrument, may_abandon, may_specialise)
     return run
 
 

@@ -13,10 +13,12 @@ from sot.backends.native.lanes import is_native
 from sot.backends.native.lowering import entry_unit
 from sot.backends.native.sites import Constants
 from sot.backends.native.support import objects
+from sot.backends.native.versions import ShortAxisVersions
 from sot.ir.graph import Graph, Kind, Location, Node
 from sot.ops.primitives import CALL
 from sot.passes import optimise
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+from sot.passes.short_axes import inner_axes
 
 Instrument = Callable[[Graph], None]
 
@@ -32,16 +34,28 @@ class KernelSummary:
 class Compiled:
     """What became of a graph, for reports."""
 
-    def __init__(self, original: Graph, instrument: Instrument | None, inputs_overlap: bool) -> None:
+    def __init__(
+        self,
+        original: Graph,
+        instrument: Instrument | None,
+        may_abandon: bool,
+        may_specialise: bool,
+        inputs_overlap: bool,
+    ) -> None:
         self.inputs_overlap = inputs_overlap
-        self.graph = optimise(original, is_native, inputs_overlap)
+        self.graph = optimise(original, is_native, inputs_overlap, may_abandon)
         if instrument:
             instrument(self.graph)
-        careful = functools.cache(functools.partial(compile_native, original, instrument, inputs_overlap=True))
-        self.constants = Constants(self.graph, None if inputs_overlap else lambda *inputs: careful()(*inputs))
+        again = functools.partial(compile_native, instrument=instrument, may_abandon=may_abandon)
+        careful = functools.cache(functools.partial(again, original, inputs_overlap=True))
+        axes = inner_axes(self.graph) if may_specialise and _has_kernels(self.graph) else []
+        self.inner_axes = [axis for axis in axes if axis.is_of_matrix]
+        self.versions = ShortAxisVersions(original, again) if self.inner_axes else None
+        overlapping = None if inputs_overlap else lambda *inputs: careful()(*inputs)
+        self.constants = Constants(self.graph, overlapping, self.versions)
 
     def unit(self) -> jit.Unit:
-        return entry_unit(self.graph, self.constants, self.inputs_overlap)
+        return entry_unit(self.graph, self.constants, self.inputs_overlap, self.inner_axes)
 
     @property
     def kernels(self) -> list[KernelSummary]:
@@ -71,11 +85,20 @@ class Compiled:
         return "\n".join(map(jit.optimised_ir, units))
 
 
+def _has_kernels(graph: Graph) -> bool:
+    return any(node.op in (KERNEL, PRODUCT) for node in graph.body.walk())
+
+
 def compile_native(
-    graph: Graph, instrument: Instrument | None = None, inputs_overlap: bool = False
+    graph: Graph,
+    instrument: Instrument | None = None,
+    may_abandon: bool = False,
+    may_specialise: bool = False,
+    inputs_overlap: bool = False,
 ) -> Callable[..., Any]:
-    compiled = Compiled(graph, instrument, inputs_overlap)
-    library = jit.load(f"graph {inputs_overlap}\n{region_key(compiled.graph.body, compiled.constants)}", compiled.unit)
+    compiled = Compiled(graph, instrument, may_abandon, may_specialise, inputs_overlap)
+    diversions = inputs_overlap, [axis.position for axis in compiled.inner_axes]
+    library = jit.load(f"graph {diversions}\n{region_key(compiled.graph.body, compiled.constants)}", compiled.unit)
     return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
 
 

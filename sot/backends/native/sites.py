@@ -23,7 +23,7 @@ from sot.ops.windows import CONV2D
 from sot.passes.graphs import dtype_of, within
 from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
-WARN, OVERLAPPING, MEMMAP = range(3)
+WARN, OVERLAPPING, MEMMAP, SHORT_AXES = range(4)
 
 _LIST_OPERATIONS: dict[Any, Any] = {
     "list.getitem": operator.getitem,
@@ -132,10 +132,12 @@ def _warn(nodes: list[Node], code: int) -> None:
 class Constants:
     """The objects that a graph's code names by position. Graphs with equal keys number them alike."""
 
-    def __init__(self, graph: Graph, overlapping: Callable[..., Any] | None) -> None:
+    def __init__(
+        self, graph: Graph, overlapping: Callable[..., Any] | None, short_axes: Callable[..., Any] | None
+    ) -> None:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
-        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap]
+        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes]
         self.exits: dict[Node, int] = {}
         self.of_node: dict[Node, int] = {}
         self._held: dict[int, int] = {}

@@ -9,6 +9,7 @@ from llvmlite import ir
 from sot.backends.native import jit
 from sot.backends.native.kernels.loops import KernelWriter
 from sot.backends.native.kernels.schedule import is_tiny
+from sot.backends.native.kernels.tiling import TiledWriter, find_tiling
 from sot.backends.native.lanes import Lanes, register_type
 from sot.backends.native.support import emit
 from sot.backends.native.support.code import define
@@ -22,7 +23,10 @@ def _parameter_types(kernel: Kernel) -> list[ir.Type]:
 def kernel_unit(kernel: Kernel) -> jit.Unit:
     module = jit.new_module("kernel")
     with define(module, "kernel", emit.VOID, *_parameter_types(kernel)) as (c, _):
-        KernelWriter(Lanes(c.b), kernel, c.b.function.args).write()
+        if tiling := find_tiling(kernel):
+            TiledWriter(Lanes(c.b), kernel, tiling, c.b.function.args).write()
+        else:
+            KernelWriter(Lanes(c.b), kernel, c.b.function.args).write()
     for function in module.functions:
         if "inlinehint" in function.attributes:  # A call would spill every vector register.
             function.attributes.add("alwaysinline")

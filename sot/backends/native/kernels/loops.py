@@ -10,7 +10,7 @@ import numpy as np
 
 from sot.backends.native.kernels.memory import Memory, hidden
 from sot.backends.native.kernels.reductions import Accumulator
-from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan, walks_down_columns
+from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan, running_total, walks_down_columns
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
@@ -56,6 +56,7 @@ class KernelWriter:
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
         self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
+        self.running = running_total(kernel, schedule)
 
     def write(self) -> None:
         kernel = self.kernel
@@ -85,6 +86,8 @@ class KernelWriter:
         if depth == len(self.schedule.order):
             for position, write in enumerate(self.kernel.writes):
                 self.perform(write, point.totals.get(position), point)
+        elif self.running is not None and depth + 1 == len(self.schedule.order):
+            self.scan(self.running, point)
         else:
             self.loop(depth, point)
         if depth == self.kept:
@@ -117,16 +120,30 @@ class KernelWriter:
             value = point.lanes.wrap(self.c.b.load(slot, typ=value.raw.type), value.dtype)
         point.memory.store(value, address, stride)
 
+    def moved(self, point: _Point, loop: int, index: Operand) -> _Point:
+        offsets = {
+            strides: offset if strides[loop] == 0 else index * self.number(strides[loop]) + offset
+            for strides, offset in point.offsets.items()
+        }
+        return replace(point, values=dict(point.values), offsets=offsets)
+
+    def scan(self, running: int, point: _Point) -> None:
+        """The innermost loop, with the total in a register: reading it back takes longer than adding to it."""
+        first, last = self.read(self.kernel.steps[running], point), len(self.kernel.loops) - 1
+        total = self.c.stack(first.raw.type)
+        total.store(first.raw)
+        with self.c.range(0, self.number(self.kernel.loops[last].size)) as index:
+            inner = self.moved(point, last, index)
+            inner.values[running] = self.one.wrap(self.c.b.load(total, typ=first.raw.type), first.dtype)
+            self.inside(last + 1, inner)
+            total.store(inner.values[self.kernel.writes[0].value].raw)
+
     def loop(self, depth: int, point: _Point) -> None:
         loop = self.schedule.order[depth]
         size, c = self.number(self.kernel.loops[loop].size), self.c
 
         def body(index: Operand, memory: Memory) -> None:
-            offsets = {
-                strides: offset if strides[loop] == 0 else index * self.number(strides[loop]) + offset
-                for strides, offset in point.offsets.items()
-            }
-            self.inside(depth + 1, replace(point, memory=memory, values=dict(point.values), offsets=offsets))
+            self.inside(depth + 1, replace(self.moved(point, loop, index), memory=memory))
 
         def run(start: Operand, stop: Operand) -> None:
             if loop == self.schedule.vector:
@@ -207,6 +224,8 @@ class KernelWriter:
 
     def evaluate(self, positions: Iterable[int], point: _Point, flags: Flags | None = None) -> None:
         for position in positions:
+            if position == self.running:
+                continue
             memory = point.memory if self.schedule.vector in self.used[position] else Memory(self.one)
             if flags is not None and memory.lanes.flags is not Flags.IGNORED:
                 memory = replace(memory, lanes=memory.lanes.with_flags(flags))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sot.backends.native import jit
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.kernels import Access, Kernel, Number
+from sot.passes.kernels import Access, Affine, Kernel, Number
 from sot.passes.nests import Role, Step, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
@@ -90,6 +90,18 @@ def plan(kernel: Kernel) -> Schedule:
         while wide < most and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
     return Schedule(order, vector, lanes, wide)
+
+
+def running_total(kernel: Kernel, schedule: Schedule) -> int | None:
+    """The step that reads what the point before it wrote, in a scan along the innermost loop."""
+    (write, *others), last = kernel.writes, len(kernel.loops) - 1
+    if others or write.mask is not None or write.args or schedule.vector is not None or last < 0:
+        return None
+    start, strides = write.target.offset
+    if kernel.loops[last].role is not Role.ORDERED or not isinstance(start, int) or not isinstance(strides[last], int):
+        return None
+    before = write.target._replace(offset=Affine(start - strides[last], strides))
+    return next((n for n, step in enumerate(kernel.steps) if step.op == "read" and step.detail == before), None)
 
 
 def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:

@@ -23,17 +23,20 @@ from sot.ops.primitives import CALL, LOAD, STORE
 from sot.passes.aliases import Aliases, exposed_by
 from sot.passes.graphs import arrays_of, base_of, dtype_of
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+from sot.passes.short_axes import LEAST_ELEMENTS, SHORT_SIZES, InnerAxis
 
 _MANY_NODES = 100
 
 
-def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool) -> jit.Unit:
+def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, inner_axes: list[InnerAxis]) -> jit.Unit:
     module, aliases, opt = jit.new_module("graph"), Aliases(graph, inputs_overlap), _effort(graph)
     kept = {array for node in graph.body.walk() for array in exposed_by(node)}
     tags = _alias_tags(module, graph, aliases) if opt is jit.Opt.FULL else {}
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
         f = Function(Program(module, constants, aliases, kept, tags), c)
         _read_inputs(f, graph, builtin_self, args, count)
+        for axis in inner_axes:
+            _divert_if_short(f, graph, axis, builtin_self, args, count)
         if not inputs_overlap:
             _divert_overlapping(f, graph, builtin_self, args, count)
         f.open(Frame(c, builtin_self))
@@ -86,6 +89,15 @@ def _read_inputs(f: Function, graph: Graph, builtin_self: Expr, args: Expr, coun
             require(checks.has_layout(c, obj, f.words(checks.array_words(param.type, f.size)), memmap))
         if not isinstance(param.type, ScalarType):
             borrow(f, param, obj)
+
+
+def _divert_if_short(f: Function, graph: Graph, axis: InnerAxis, builtin_self: Expr, args: Expr, count: Expr) -> None:
+    c = f.c
+    size = c.wrap(f.scalars[graph.body.params[axis.position]].raw)
+    is_short = (size >= SHORT_SIZES.start) & (size < SHORT_SIZES.stop)
+    with c.when(is_short & (c.wrap(f.size(axis.elements)) >= LEAST_ELEMENTS)):
+        versions = objects.constant(c.b, builtin_self, sites.SHORT_AXES)
+        c.ret(c.call("PyObject_Vectorcall", PTR, versions, args, count, NULL))
 
 
 def _divert_overlapping(f: Function, graph: Graph, builtin_self: Expr, args: Expr, count: Expr) -> None:

@@ -1,0 +1,41 @@
+"""Finds the symbolic sizes that are worth a version of the graph when they turn out tiny, as in points of (n, 3)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sot.ir.graph import Graph, Value, replace_in, replace_uses
+from sot.ir.sizes import Condition, Expr, Size
+from sot.passes.graphs import array_type, arrays_of, clone_graph
+
+SHORT_SIZES = range(2, 5)
+LEAST_ELEMENTS = 128  # Finding the version costs more than it saves on fewer.
+
+
+class InnerAxis(NamedTuple):
+    """The contiguous axis of an input. Its size is the graph's parameter at `position`."""
+
+    position: int
+    elements: Size
+    is_of_matrix: bool
+
+
+def inner_axes(graph: Graph) -> list[InnerAxis]:
+    params, found = graph.body.params, []
+    for declared in map(array_type, arrays_of(params)):
+        for size, stride in zip(declared.shape, declared.strides, strict=True):
+            symbol = size.atom if stride == 1 and isinstance(size, Expr) else None
+            if isinstance(symbol, Value) and symbol in params and symbol.low < SHORT_SIZES.stop:
+                found.append(InnerAxis(params.index(symbol), declared.size, declared.ndim > 1))
+    return list(dict.fromkeys(found))
+
+
+def with_sizes(graph: Graph, sizes: Mapping[int, int]) -> Graph:
+    """A graph that takes the same inputs, but is right only where those at these positions have these values."""
+    graph = clone_graph(graph)
+    mapping = {graph.body.params[position]: size for position, size in sizes.items()}
+    replace_uses(graph.body, mapping)
+    facts = (replace_in(fact, mapping) for fact in graph.facts)
+    graph.facts = tuple(fact for fact in facts if isinstance(fact, Condition))
+    return graph

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 from sot.ir.control import FOR, WHILE
-from sot.ir.graph import Graph
+from sot.ir.graph import Graph, Node
 from sot.ir.types import DType
 from sot.ops.primitives import GATHER, SCATTER
 from sot.passes.aliases import Aliases
@@ -22,6 +21,7 @@ from sot.passes.hoisting import hoist_invariants
 from sot.passes.interruptions import poll_long_kernels
 from sot.passes.kernels import seal_kernels
 from sot.passes.merging import merge_siblings
+from sot.passes.overlaps import unguarded_writes
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.polls import drop_needless_polls
 from sot.passes.runs import allocate_late, rewrite_runs
@@ -42,7 +42,6 @@ def optimise(
     `may_abandon`: an exception may leave it with no side exit, until it has had an effect.
     """
     graph = clone_graph(graph)
-    is_native = functools.partial(has_native_code, supports=supports)
 
     def aliases(sweep: bool = True) -> Aliases:
         if sweep:
@@ -54,7 +53,11 @@ def optimise(
     has_loops = any(node.op in (FOR, WHILE) for node in graph.body.walk())
     if has_loops:
         hoist_invariants(graph, aliases(sweep=False))
-    remove_dead_code(graph)
+    unguarded = set(unguarded_writes(graph.body, entry_facts(graph), aliases()))
+
+    def is_native(node: Node) -> bool:
+        return node not in unguarded and has_native_code(node, supports)
+
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)

@@ -18,7 +18,7 @@ from sot.passes.costs import LEAST_PARALLEL_WORK, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.division import Division, allocation
 from sot.passes.graphs import array_type, likely_size, upper_bound
-from sot.passes.nests import Nest, Ref, Role
+from sot.passes.nests import Nest, Ref, Role, deciding_truth
 from sot.passes.runs import Run, share_an_array
 from sot.passes.strips import has_wide_rows, in_strips
 
@@ -104,6 +104,8 @@ def _with_a_long_first_axis(nest: Nest, facts: Facts) -> Nest:
 def _divisible_axes(nest: Nest) -> int:
     if not nest.axes or not all(has_distinct_elements(ref.array) for ref in nest.targets):
         return 0
+    if len(nest.steps) == 1 and not nest.has_role(Role.FREE) and deciding_truth(nest.steps, nest.writes) is not None:
+        return 0  # A bare `any` mostly ends before a thread could wake.
     if nest.axes[0].role is Role.REDUCED:
         return int(not nest.keeps_order and not any(isinstance(write.combine, str) for write in nest.writes))
     return len(list(itertools.takewhile(lambda axis: axis.role is Role.FREE, nest.axes)))

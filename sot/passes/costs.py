@@ -7,7 +7,7 @@ from sot.ir.sizes import Size, product
 from sot.ops.primitives import ZEROS
 from sot.passes.graphs import dtype_of, shape_of
 from sot.passes.lowered import NEST, PRODUCT
-from sot.passes.nests import Nest, Role, coefficient, step_cost
+from sot.passes.nests import Nest, Role, coefficient, counted_truths, step_cost
 
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
@@ -32,7 +32,9 @@ def point_cost(nest: Nest) -> int:
 
 
 def _point_cost(nest: Nest) -> int:
-    widest = max(step.dtype.itemsize for step in nest.steps)
+    is_count = nest.axes and nest.axes[-1].role is Role.REDUCED
+    counts = {w.value for w in nest.writes if is_count and counted_truths(nest.steps, w) is not None}
+    widest = max(step.dtype.itemsize for position, step in enumerate(nest.steps) if position not in counts)
     accesses = nest.reads + nest.targets
     instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
     last = nest.axes[-1].symbol if nest.axes else None

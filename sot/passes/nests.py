@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,11 @@ from sot.ir.types import DType
 from sot.ops import bodies
 from sot.passes.graphs import array_type
 from sot.passes.lowered import NEST
+
+_DECIDED_BY: dict[object, bool] = {
+    **dict.fromkeys((np.logical_or, np.maximum, "argmax"), True),
+    **dict.fromkeys((np.logical_and, np.minimum, "argmin"), False),
+}
 
 
 class Role(enum.Enum):
@@ -121,6 +126,32 @@ def step_cost(step: Step, steps: list[Step] | tuple[Step, ...]) -> float:
     if step.op == "apply":
         return bodies.cost(step.detail, [steps[arg].dtype for arg in step.args])
     return 0 if step.op in ("read", "scalar") else 1
+
+
+def counted_truths(steps: Sequence[Step], write: Write) -> int | None:
+    """The step whose true points the write counts, if that is all that it does."""
+    step = steps[write.value]
+    is_sum = write.combine is np.add and write.mask is None and step.op == "cast" and step.dtype == np.int64
+    return step.args[0] if is_sum and steps[step.args[0]].dtype.kind == "b" else None
+
+
+def can_warn(steps: Sequence[Step]) -> bool:
+    """If not, points whose results are not needed may be skipped."""
+
+    def can_flag(step: Step) -> bool:
+        given = [steps[arg].dtype for arg in step.args]
+        if step.op == "apply":
+            return bodies.can_flag(step.detail, given, False)
+        return step.op == "cast" and bodies.cast_can_flag(given[0], step.dtype)
+
+    return any(map(can_flag, steps))
+
+
+def deciding_truth(steps: Sequence[Step], writes: Sequence[Write]) -> bool | None:
+    """The truth at whose first sight a search such as `any` may stop."""
+    if len(writes) != 1 or steps[writes[0].value].dtype.kind != "b":
+        return None
+    return None if can_warn(steps) else _DECIDED_BY.get(writes[0].combine)
 
 
 @dataclass

@@ -223,3 +223,51 @@ def test_an_endless_loop_lets_threads_and_signals_in(function):
             captured(function)(np.zeros(5000))
     finally:
         signal.signal(signal.SIGINT, earlier)
+
+
+def overflow_checks(graph):
+    return sum(node.op.name in ("py.add", "py.sub", "py.mul") and bool(node.snapshot) for node in graph.body.walk())
+
+
+def test_counters_need_no_check_for_overflow():
+    def balance(a):
+        count = 0
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                if a[i, j] > 4:
+                    count += 2
+                elif a[i, j] < 2:
+                    count -= 1
+        return count
+
+    assert overflow_checks(assert_agrees(balance, numbers(90, 90))) == 0
+
+
+def doubling(a):
+    total = 1
+    for x in a:
+        if x > 2:
+            total += total
+    return total
+
+
+def striding(a):
+    total = 0
+    for x in a:
+        if x > 2:
+            total += 2**57
+    return total
+
+
+def nearly_full(a):
+    total = 2**63 - 20
+    for x in a:
+        if x > 2:
+            total += 1
+    return total
+
+
+@pytest.mark.parametrize("function", [doubling, striding, nearly_full])
+def test_a_total_that_can_overflow_keeps_its_check(function):
+    assert overflow_checks(assert_agrees(function, numbers(300))) > 0
+    assert function(numbers(300)) > 2**63

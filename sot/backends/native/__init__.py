@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from guards import pass_on_interruption
 from sot.ir.graph import Graph
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def _compiler() -> Any:
     try:
         compiler = importlib.import_module("sot.backends.native.compiler")
     except (ImportError, OSError) as error:
+        pass_on_interruption(error)
         raise Unavailable(f"LLVM cannot be loaded: {error}") from error
     if problem := importlib.import_module("sot.backends.native.support.selftest").layout_problem():
         raise Unavailable(problem)

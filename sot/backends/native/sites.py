@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from guards import is_interruption
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.support import fpflags, process
 from sot.ir.control import POLL
@@ -94,11 +95,9 @@ class Exit:
         self.has_run = node.op is POLL or (node.op is p.CALL and node.has_effect and "replays" not in node.attrs)
 
     def __call__(self, values: tuple[Any, ...], error: BaseException | None, returned: object) -> BaseException:
-        if error is not None and not self.has_run and not isinstance(error, Exception):
-            return error
         if self.replay:
             values = self.replay(*values)
-        if not self.has_run:
+        if not self.has_run and not (error is not None and is_interruption(error)):
             return SideExit(self.state, values)
         if error is None:
             return SideExit(self.state, values, Outcome.RETURNED, returned)

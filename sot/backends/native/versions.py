@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from guards import is_interruption
 from sot import settings
 from sot.ir.graph import Graph
 from sot.passes.short_axes import SHORT_SIZES, inner_axes, with_sizes
@@ -33,8 +34,8 @@ class ShortAxisVersions:
             return self.runs.get(()) or self._version(())
         try:
             run = self.build(with_sizes(self.graph, dict(sizes)))
-        except Exception:
-            if not sizes or settings.strict():
+        except Exception as error:
+            if not sizes or settings.strict() or is_interruption(error):
                 raise
             _log.exception("cannot compile %s for a short axis", self.graph.name)
             run = self._version(())

@@ -9,18 +9,31 @@ from typing import Any
 import numpy as np
 
 from sot.backends.native.kernels.memory import Memory, hidden
-from sot.backends.native.kernels.reductions import Accumulator
-from sot.backends.native.kernels.schedule import is_rotation, loops_used, plan, running_total, walks_down_columns
+from sot.backends.native.kernels.reductions import Accumulator, FloatExtremum, Tally
+from sot.backends.native.kernels.schedule import (
+    MASK_WORD,
+    is_rotation,
+    loops_used,
+    plan,
+    running_total,
+    stored_mask,
+    tallied_step,
+    walks_down_columns,
+)
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
+from sot.backends.native.support.emit import I1, I64
 from sot.ir.types import DType
 from sot.ops import bodies
 from sot.ops.bodies import Value
+from sot.ops.bodies.comparisons import ZEROS_ARE_ORDERED
 from sot.passes.kernels import Access, Affine, Kernel, Number, Parameter
-from sot.passes.nests import Role, Step, Write, step_cost
+from sot.passes.nests import Role, Step, Write, deciding_truth, step_cost
 
 _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
 _TRIPS_PER_PUSH = 32
+_TRIPS_PER_TEST = 16
+_FEW_CHOSEN = 8  # In a word of the mask.
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,7 @@ class KernelWriter:
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
         self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
+        self.deciding = deciding_truth(kernel.steps, kernel.writes)
         self.running = running_total(kernel, schedule)
 
     def write(self) -> None:
@@ -99,15 +113,19 @@ class KernelWriter:
         lanes, counts = point.lanes, [point.lanes.count]
         if schedule.vector is not None and kernel.loops[schedule.vector].role is Role.REDUCED:
             lanes, counts = self.one.with_count(schedule.lanes), list({schedule.lanes: 0, schedule.wide: 0})
-        totals = {
-            position: Accumulator(
-                lanes, counts, write.combine, kernel.steps[write.value].dtype, kernel.has_long_reduction
-            )
-            for position, write in enumerate(kernel.writes)
-            if write.combine
-        }
+        totals = {n: self.accumulator(write, lanes, counts) for n, write in enumerate(kernel.writes) if write.combine}
         is_pairwise = any(total.is_pairwise for total in totals.values())
         return replace(point, totals=totals, trips=self.c.variable(0) if is_pairwise else None)
+
+    def accumulator(self, write: Write, lanes: Lanes, counts: Sequence[int]) -> Accumulator:
+        kernel, vector = self.kernel, self.schedule.vector
+        dtype = kernel.steps[write.value].dtype
+        if tallied_step(kernel, write, vector) is not None:
+            return Tally(lanes)
+        is_long = kernel.has_long_reduction and vector is not None and kernel.loops[vector].role is Role.REDUCED
+        if is_long and write.combine in (np.maximum, np.minimum) and dtype.char in "fd" and not ZEROS_ARE_ORDERED:
+            return FloatExtremum(lanes, counts, write.combine, dtype)
+        return Accumulator(lanes, counts, write.combine, dtype, kernel.has_long_reduction)
 
     def finish_reduction(self, write: Write, total: Accumulator, point: _Point) -> None:
         value, stride = total.result(point.lanes.count), self.vector_stride(write.target.offset, point)
@@ -151,6 +169,13 @@ class KernelWriter:
             else:
                 self.repeat(start, stop, 1, lambda index: body(index, point.memory))
 
+        if loop == self.schedule.vector and self.kernel.loops[loop].role is Role.REDUCED and self.is_long_search(size):
+            self.search(size, point.totals[0], run)
+            return
+        is_last = loop == depth == len(self.kernel.loops) - 1 and point.lanes.count == 1
+        if is_last and (mask := stored_mask(self.kernel)):
+            self.select(size, mask, point, run, body)
+            return
         if point.trips is None or depth + 1 < len(self.schedule.order):
             run(0, size)
             return
@@ -173,6 +198,46 @@ class KernelWriter:
         else:
             with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
                 chunk(start)
+
+    def is_long_search(self, size: Operand) -> bool:
+        is_long = not isinstance(size, int) or size > self.schedule.wide * _TRIPS_PER_TEST
+        return is_long and self.deciding is not None
+
+    def search(self, size: Operand, total: Accumulator, run: Callable[[Operand, Operand], None]) -> None:
+        """Run a stretch at a time, until some lane has seen the truth that decides."""
+        c, length, cursor = self.c, self.schedule.wide * _TRIPS_PER_TEST, self.c.variable(0)
+        with c.loop() as searching:
+            start, found = cursor.get(), total.get(self.schedule.wide)[0]
+            is_decided = c.wrap(self.one.with_count(self.schedule.wide).any(found if self.deciding else ~found))
+            searching.leave_if((start >= size) | is_decided)
+            run(start, c.min(start + length, size))
+            cursor.set(start + length)
+
+    def select(
+        self,
+        size: Operand,
+        mask: Step,
+        point: _Point,
+        run: Callable[[Operand, Operand], None],
+        body: Callable[[Operand, Memory], None],
+    ) -> None:
+        """Read the mask a word at a time, and visit only its true points, unless vectors can take many of them."""
+        c, whole = self.c, size & -MASK_WORD
+        first = self.address(mask.detail, mask.dtype, point)
+        with c.range(0, whole, MASK_WORD) as start:
+            truths = Memory(self.one.with_count(MASK_WORD)).load(first + start, mask.dtype, 1)
+            left = c.variable(c.wrap(c.b.bitcast(truths.raw, I64)))
+            if self.packs:
+                with c.when(c.wrap(c.b.ctpop(left.get())) > _FEW_CHOSEN):
+                    run(start, start + MASK_WORD)
+                    left.set(0)
+            with c.loop() as visiting:
+                bits = left.get()
+                visiting.leave_if(bits.eq(0))
+                body(start + c.wrap(c.b.cttz(bits, I1(True))), point.memory)
+                left.set(bits & (bits - 1))
+        with c.range(whole, size) as index:
+            body(index, point.memory)
 
     def repeat(self, start: Operand, stop: Operand, step: int, body: Callable[[Operand], None]) -> None:
         if isinstance(start, int) and isinstance(stop, int):
@@ -313,10 +378,11 @@ class KernelWriter:
         return sorted(needed)
 
     def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Value | None) -> None:
-        value, memory = self.operand(write.value, point), point.memory
+        tallied = tallied_step(self.kernel, write, self.schedule.vector)
+        value, memory = self.operand(write.value if tallied is None else tallied, point), point.memory
         if total is None:
             address = self.address(write.target, value.dtype, point, [point.values[arg] for arg in write.args])
-            if mask is not None and self.packs:
+            if mask is not None and self.packs and memory.lanes.count > 1:
                 memory.store_chosen(value, address, mask)
             else:
                 memory.store(value, address, self.vector_stride(write.target.offset, point), mask)

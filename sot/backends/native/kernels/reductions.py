@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Lanes, register_type
 from sot.backends.native.support.code import Code, Expr
 from sot.ir.types import DType
 from sot.ops import bodies
 from sot.ops.bodies import Value
+from sot.ops.bodies.floats import is_nan
 
 State = Sequence[Value]
 _INT64 = np.dtype(np.int64)
@@ -130,3 +132,36 @@ class Accumulator:
                 self.pushes.set(left & (left - 1))
             state = self.get(own)
         return self.halved(state, count)[-1]
+
+
+class Tally(Accumulator):
+    """Counts the true lanes of the bools that it is given."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        super().__init__(lanes.with_count(1), [1], np.add, _INT64, is_long=False)
+
+    def add(self, state: State, mask: Value | None) -> None:
+        count = Memory(self.lanes.with_count(state[0].lanes.count), mask=mask).count_chosen(state[0])
+        super().add([self.lanes.wrap(count, _INT64)], None)
+
+
+class FloatExtremum(Accumulator):
+    """A long `max` or `min`. NaNs are set aside, so that each step is one of the CPU's own, which signal on them."""
+
+    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Any, dtype: DType) -> None:
+        super().__init__(lanes, counts, combine, dtype, is_long=True)
+        self.nans = Accumulator(lanes, counts, combine, dtype, is_long=True)
+
+    def add(self, state: State, mask: Value | None) -> None:
+        (value,), lanes = state, state[0].lanes
+        (best,), (nans,), (neutral,) = self.get(lanes.count), self.nans.get(lanes.count), self.identity(lanes.count)
+        if mask is not None:
+            value = lanes.opaque(lanes.select(mask, value, neutral))
+        is_aside = is_nan(value)
+        self.nans.set(lanes.count, [lanes.select(is_aside, value, nans)])
+        number = lanes.opaque(lanes.select(is_aside, neutral, value))
+        stays = lanes.compare(">" if self.combine is np.maximum else "<", best, number, quiet=False)
+        self.set(lanes.count, [lanes.select(stays, best, number)])
+
+    def current(self) -> State:
+        return self.combined(super().current(), self.nans.current())

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from sot.backends.native import jit
 from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.kernels import Access, Affine, Kernel, Number
-from sot.passes.nests import Role, Step, step_cost
+from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
+MASK_WORD = 64
 _TINY_POINTS, _TINY_STEPS = 4, 64
 _SHORT_LOOP = 4
 _ACCUMULATORS = 4
@@ -92,6 +93,22 @@ def plan(kernel: Kernel) -> Schedule:
     return Schedule(order, vector, lanes, wide)
 
 
+def tallied_step(kernel: Kernel, write: Write, vector: int | None) -> int | None:
+    """The bools that the write counts a whole vector at a time, with no lane as wide as the count."""
+    is_across_lanes = vector is not None and kernel.loops[vector].role is Role.REDUCED
+    return counted_truths(kernel.steps, write) if is_across_lanes else None
+
+
+def stored_mask(kernel: Kernel) -> Step | None:
+    """The read of the mask, if the kernel selects in order along contiguous bools and may skip where they are false."""
+    (write, *others), loops = kernel.writes, kernel.loops
+    if others or write.mask is None or not loops or loops[-1].role is not Role.ORDERED or can_warn(kernel.steps):
+        return None
+    mask = kernel.steps[write.mask]
+    is_stored = mask.op == "read" and not mask.args and mask.detail.offset.strides[-1] == 1
+    return mask if is_stored and loops[-1].likely >= MASK_WORD else None
+
+
 def running_total(kernel: Kernel, schedule: Schedule) -> int | None:
     """The step that reads what the point before it wrote, in a scan along the innermost loop."""
     (write, *others), last = kernel.writes, len(kernel.loops) - 1
@@ -127,8 +144,11 @@ def _accesses(kernel: Kernel) -> list[Access]:
 
 
 def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int) -> int:
-    dtypes = [step.dtype for step, loops in zip(kernel.steps, used, strict=True) if vector in loops]
-    dtypes += [kernel.steps[write.value].dtype for write in kernel.writes]
+    tallied = {
+        write.value: step for write in kernel.writes if (step := tallied_step(kernel, write, vector)) is not None
+    }
+    varying = [position for position, loops in enumerate(used) if vector in loops]
+    dtypes = [kernel.steps[tallied.get(n, n)].dtype for n in (*varying, *(write.value for write in kernel.writes))]
     widest = max(dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
     lanes, loop = jit.host().vector_bytes // widest, kernel.loops[vector]
     if any(access.indirect or access.offset.strides[vector] not in (0, 1) for access in _accesses(kernel)):

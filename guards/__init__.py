@@ -3,6 +3,7 @@
 from guards.compiler import Source, compile_guards, failed_guard
 from guards.expression import StringifyExpression, Weak
 from guards.guard import Guard, GuardKind
+from guards.interruptions import is_interruption, pass_on_interruption
 from guards.trackers import (
     BuiltinTracker,
     CellTracker,
@@ -34,4 +35,6 @@ __all__ = [
     "Weak",
     "compile_guards",
     "failed_guard",
+    "is_interruption",
+    "pass_on_interruption",
 ]

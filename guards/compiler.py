@@ -7,6 +7,7 @@ from typing import Any
 
 from guards.expression import StringifyExpression, Weak
 from guards.guard import LOADABLE, Guard
+from guards.interruptions import pass_on_interruption
 from guards.trackers import ConstTracker, FunctionTracker
 
 
@@ -71,7 +72,8 @@ class Source:
 
     def shielded(self) -> list[str]:
         """The lines so far, where a path that no longer exists fails as a guard does."""
-        return ["try:", *indented(self.lines or ["pass"]), "except Exception:", f"    {self.on_failure}"]
+        handling = f"    {self.constant(pass_on_interruption)}(failure); {self.on_failure}"
+        return ["try:", *indented(self.lines or ["pass"]), "except Exception as failure:", handling]
 
     def define(self, name: str, parameters: str, lines: Sequence[str]) -> Callable[..., Any]:
         text = "\n".join([f"def {name}({parameters}):", *indented(lines)])

@@ -46,6 +46,7 @@ class Capture:
     ending: Recipe | Exit | None
     is_precise: bool
     copies_lists: bool = False  # Whether the guards copy a list or a string into an array.
+    has_handlers: bool = True  # Whether a `try` or a `with` of the user's covers any of the graph.
     unrollable: dict[object, set[LoopKey]] = field(default_factory=dict)  # By exit: the loops that make it possible.
 
 
@@ -194,7 +195,14 @@ def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
         replace_uses(body, builder.renamed)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
     return Capture(
-        graph, tuple(inputs.params.values()), tuple(guards), ending, builder.precise, bool(inputs.columns), unrollable
+        graph,
+        tuple(inputs.params.values()),
+        tuple(guards),
+        ending,
+        builder.precise,
+        bool(inputs.columns),
+        tracer.has_handlers,
+        unrollable,
     )
 
 

@@ -75,6 +75,7 @@ class Tracer(Trace):
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.last_cause: GraphBreak | None = None
         self.loop_count = 0
+        self.has_handlers = False  # Whether a `try` or a `with` covers any instruction so far.
         self._pinned_truths: dict[Tracker | None, bool] = {}
         self._snapshot: tuple[Point | None, int, Snapshot] | None = None
 
@@ -135,6 +136,7 @@ class Tracer(Trace):
     def count(self, frame: Frame, instruction: Instruction) -> None:
         budget = self.budget
         budget.instructions += 1
+        self.has_handlers = self.has_handlers or (instruction.handler is not None and frame.program.catches(frame.pc))
         if self.on_instruction:
             self.on_instruction(frame, instruction)
         if self.pauses_next:

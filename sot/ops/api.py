@@ -24,6 +24,7 @@ from sot.ops import (
     joining,
     memory,
     operators,
+    ordering,
     products,
     queries,
     reductions,
@@ -59,7 +60,7 @@ __all__ = [
 
 # Importing a topic declares its spellings.
 TOPICS = (
-    *(operators, ufuncs, formulas, reductions, statistics, products, einsum, signals),
+    *(operators, ufuncs, formulas, reductions, statistics, ordering, products, einsum, signals),
     *(creation, grids, indexing, selection, shapes, joining, tiling, memory, queries),
 )
 

@@ -24,7 +24,7 @@ from sot.ops.operands import (
 from sot.ops.primitives import LOAD
 from sot.ops.registry import declare, decline_unless
 
-_LONGEST_LIST = 64
+LONGEST_LIST = 64
 
 declare("numpy.iscomplexobj")(lambda b, /, x: dtype_of(as_data(b, x)).kind == "c")
 declare("numpy.isrealobj")(lambda b, /, x: dtype_of(as_data(b, x)).kind != "c")
@@ -58,7 +58,7 @@ def to_list(b: Builder, x: Any, /) -> Any:
     if not ndim_of(x):
         return unwrap(b, x)
     count = b.hint(array_type(b, x).size)
-    decline_unless(count is not None and 0 < count <= _LONGEST_LIST)
+    decline_unless(count is not None and 0 < count <= LONGEST_LIST)
     shape = [b.constant(size, "the length of the list") for size in shape_of(b, x)]
 
     def nested(index: list[Size]) -> Any:

@@ -73,7 +73,13 @@ def compile_capture(captured: Capture, options: Options) -> Compiled:
 def _compile_fast(captured: Capture, options: Options, light: bool) -> Compiled:
     backend, graph = options.backend, captured.graph
     is_custom = callable(backend)
-    build = functools.partial(_compile_custom, backend) if callable(backend) else _compile_native
+    build = (
+        functools.partial(_compile_custom, backend)
+        if callable(backend)
+        else functools.partial(
+            _compile_native, may_abandon=not captured.has_handlers, may_specialise=not options.background
+        )
+    )
     if not options.verify:
         run = made = build(graph)
     else:
@@ -86,12 +92,12 @@ def _compile_fast(captured: Capture, options: Options, light: bool) -> Compiled:
     return Compiled(run, "native", light, checks_arrays=not options.verify, native=native.describe(made))
 
 
-def _compile_native(graph: Graph) -> Callable[..., Any]:
+def _compile_native(graph: Graph, **leave: bool) -> Callable[..., Any]:
     if not profile.is_on():
-        return native.compile_graph(graph)
+        return native.compile_graph(graph, None, **leave)
     from sot.runtime.stopwatches import time_each_step  # Loads the passes.
 
-    return native.compile_graph(graph, instrument=time_each_step)
+    return native.compile_graph(graph, time_each_step, **leave)
 
 
 def _compile_custom(backend: Callable[..., Any], graph: Graph) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from guards import FunctionTracker, Guard, GuardKind, StringifyExpression
+from guards import FunctionTracker, Guard, GuardKind, StringifyExpression, is_interruption
 from opcodes import Instruction, Program
 from sot import settings
 from sot.executor import Capture, Exit, ExitKind, capture
@@ -141,7 +141,7 @@ class Site:
         except UsersError as wrapped:
             error = wrapped.error
         except Exception as fault:
-            if settings.strict():
+            if settings.strict() or is_interruption(fault):
                 raise
             self.refusal = self.fault(fault)
         finally:

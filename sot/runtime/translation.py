@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
-from guards import Guard, GuardKind, Source, Tracker, failed_guard
+from guards import Guard, GuardKind, Source, Tracker, failed_guard, is_interruption
 from guards.compiler import indented
 from sot.executor import Capture, Exit
 from sot.ir.graph import Operand, Outcome, SideExit, Value
@@ -109,7 +109,7 @@ class Translation:
             "journal.calls += 1",
         ]
         # A miss is dealt with outside the `try` that shields the guards, or the user's errors would land there.
-        shielded = lines.index("except Exception:")
+        shielded = lines.index("except Exception as failure:")
         guards = [line.replace("return slow(args, kwargs, 0)", "break") for line in lines[: shielded + 2]]
         body = ["while True:", *indented([*guards, *lines[shielded + 2 :], "break"]), "return slow(args, kwargs, 0)"]
         hiding = ["except BaseException as failure:", f"    {source.constant(hide_own_frames)}(failure)", "    raise"]
@@ -138,11 +138,13 @@ class _SideExits:
 
     def leave(self, error: SideExit, tracked: tuple[Any, ...]) -> Outcomes:
         exit: Any = error.state
-        outcome = Outcome.NOT_RUN if exit.is_repeatable else error.outcome
+        outcome, payload = error.outcome, cast(Any, error.payload)
+        if exit.is_repeatable and not (outcome is Outcome.RAISED and is_interruption(payload)):
+            outcome = Outcome.NOT_RUN
         if (exit, outcome) not in self._ready:
             recipe: Recipe = exit.recipe
             positions = [self.trackers[tracker] for tracker in recipe.trackers]
             self._ready[exit, outcome] = Departure(exit, outcome), recipe.compile(), positions
         departure, rebuild, positions = self._ready[exit, outcome]
         frames = rebuild(*error.values, *[tracked[position] for position in positions])
-        return departure, frames if outcome is Outcome.NOT_RUN else (*frames, [error.payload])
+        return departure, frames if outcome is Outcome.NOT_RUN else (*frames, [payload])

@@ -180,6 +180,9 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
 
 def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kwargs: Keywords) -> Result:
     def run() -> Variable:
+        is_listing = name == "tolist" and not args and not kwargs
+        if is_listing and isinstance(receiver, ArrayVariable) and (listed := realized.from_array(trace, receiver)):
+            return listed
         conversion = _Conversion(trace)
         given = [receiver, *args]
         result = conversion.run(lambda a, k: api.call_method(trace.builder, a[0], name, a[1:], k), given, kwargs)

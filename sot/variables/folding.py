@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from guards import pass_on_interruption
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Value, type_of
 from sot.ir.types import BOOL, INT, OBJECT, Type, scalar_type_of
@@ -210,7 +211,8 @@ def call_now(trace: Trace, function: Any, args: list[Any], kwargs: dict[str, Any
         if caught or isinstance(error, UnicodeError) or not is_immutable((type(error), error.args)):
             raise WouldRaise from None
         raise trace.error(type(error), [trace.literal(arg) for arg in error.args]) from None
-    except Exception:
+    except Exception as error:
+        pass_on_interruption(error)
         raise WouldRaise from None
     if caught:
         raise WouldRaise

@@ -28,6 +28,7 @@ _TRACED_STANDARD_MODULES = frozenset(
         "colorsys",
     }
 )
+_TRACED_NUMPY = ("vectorize.__init__", "_get_vectorize_dtype")  # They only note their arguments.
 _TRACED_OWN_MODULES = (
     "sot.variables.polyfills",
     "sot.nn",
@@ -68,7 +69,8 @@ def library_of(function: FunctionType) -> str | None:
     if package == "sot":
         return None if module.startswith(_TRACED_OWN_MODULES) else package
     if package in _OPAQUE_PACKAGES:
-        return None if module == "numpy.lib.mixins" else package  # Those are the operators of users' array classes.
+        is_operator = module == "numpy.lib.mixins"  # Those are the operators of users' array classes.
+        return None if is_operator or function.__code__.co_qualname in _TRACED_NUMPY else package
     if package in sys.stdlib_module_names and module not in _TRACED_STANDARD_MODULES:
         filename = function.__code__.co_filename  # A user's own `random.py` or `test` is not the library's.
         return package if filename.startswith((_STANDARD_FOLDER, "<frozen")) else None

@@ -167,10 +167,6 @@ def multiply_up(iterable: Any, start: Any) -> Any:
     return total
 
 
-def from_function(function: Any, shape: Any, dtype: Any, /, **kwargs: Any) -> Any:
-    return function(*np.indices(shape, dtype=dtype), **kwargs)
-
-
 def by_index(sequence: Any) -> Iterator[Any]:
     for position in itertools.count():
         try:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from guards import pass_on_interruption
 from sot.ir.errors import WouldRaise
 from sot.ops.windows import spelling_of
 from sot.variables import realized
@@ -126,8 +126,10 @@ class _Rehearsal:
 
     def run(self, function: Any, args: Arguments, kwargs: Keywords) -> list[tuple[Variable, Arguments, Keywords]]:
         stand_ins = list(map(self.stand_in, args)), {name: self.stand_in(value) for name, value in kwargs.items()}
-        with contextlib.suppress(Exception):
+        try:
             function(*stand_ins[0], **stand_ins[1])
+        except Exception as error:
+            pass_on_interruption(error)
         return [
             (self.real(owner), list(map(self.real, passed)), {name: self.real(x) for name, x in options.items()})
             for owner, passed, options in self.asked

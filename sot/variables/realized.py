@@ -15,6 +15,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least
 from sot.ir.types import OBJECT, ArrayType, ScalarType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.primitives import CALL
+from sot.ops.queries import LONGEST_LIST
 from sot.variables import columns, limits
 from sot.variables.base import Mutable, UnionVariable, Unread, Variable
 from sot.variables.heap import GIVEN_AWAY
@@ -317,6 +318,21 @@ def sliced(trace: Trace, owner: ListVariable, start: Size, step: int, count: Siz
 def _slice(owner: list[Any], start: int, step: int, count: int) -> list[Any]:
     stop = start + step * count
     return owner[start : stop if stop >= 0 else None : step] if count > 0 else []
+
+
+def from_array(trace: Trace, array: ArrayVariable) -> ListVariable | None:
+    """`tolist`, unless the list is short enough to be traced item by item."""
+    type, count = array.type, trace.builder.hint(array.type.size)
+    if not type.ndim or (count is not None and count <= LONGEST_LIST):
+        return None
+    number = form_of_value(type.dtype.type(0).item())
+    shape = tuple(size if isinstance(size, int) else None for size in type.shape[1:])
+    real = call_out(trace, np.ndarray.tolist, [array.operand], [], True)
+    assert real is not None
+    made = ListVariable(list)
+    form = ItemForm(dtype=number.dtype, shape=shape) if shape else number
+    trace.heap.write(made, made.ITEMS, _state(real, type.shape[0], form))
+    return made
 
 
 def as_listed(trace: Trace, owner: ListVariable) -> Listed | None:

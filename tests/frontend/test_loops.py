@@ -349,6 +349,16 @@ def test_row_is_changed_after_it_is_appended(x):
     return rows[:0], np.array(rows).sum(), rows
 
 
+@on_both((vector(200),), (vector(300),), (np.arange(100, dtype=np.uint8),), (np.full(70, 2**63, np.uint64),))
+def test_a_long_array_as_a_list(x):
+    before = x.tolist()
+    x[0] = 7
+    total = 0
+    for value in before:
+        total += value
+    return total, before, x[x > 1].tolist(), np.array(np.stack([x, x]).tolist())
+
+
 def heavy_step(x, y):
     for k in range(8):
         x = np.tanh(x * y + k) - y * 0.5 + np.abs(x)

@@ -14,6 +14,8 @@ x += y; x ## x *= 2; x ## x -= v ## x /= col ## x[1:] += x[:-1] ## x **= 2 ## z 
 np.add(x, y, out=y) ## np.add(x, 1, y) ## np.multiply(x, 2, out=y, where=mask) ## np.add(x, y, dtype=np.float32)
 np.maximum(x, 1) ## np.sqrt(abs(x)) ## np.floor(x) ## np.isnan(x) ## np.logical_and(x, y) ## np.sign(x) ## np.add(1, f)
 np.subtract.outer(u, v) ## np.multiply.outer(x, v) ## np.divmod(x, y)
+np.sort([f, s, 1]) ## np.sort(np.stack([x, y, x * y], -1)) ## both = np.stack([x, y]); both.sort(0); both
+np.median(np.stack([x, y, x * y]), axis=0) ## np.median([v, w], 0) ## np.median([f, s, 1, 2])
 np.divide(x, y, out=np.zeros_like(x), where=y != 0)
 bool(z) ## not s ## int(s) ## operator.index(j[0]) ## float(z) ## complex(s) ## complex(s, f) ## len(x) ## round(s)
 round(s, 1) ## pow(x, 2)
@@ -179,13 +181,13 @@ v[(None,) * 64] ## np.ones((1,) * 65) ## np.random.randint(-n)
 """NumPy raises or warns in its own words, so the graph must leave them to it, before it writes anything."""
 
 CALLED = lines("""
-np.sort(v) ## np.sort(x, axis=0) ## np.argsort(x, kind="stable") ## v.sort() ## np.partition(v, 1)
+np.sort(x, axis=None) ## np.argsort(x, kind="stable") ## v.sort(kind="stable") ## np.partition(v, 1)
 np.argpartition(v, 1) ## np.lexsort((v, w))
 np.unique(ij) ## np.unique(j, return_counts=True, return_inverse=True) ## np.searchsorted(np.sort(v), x)
 np.searchsorted(np.sort(v), f)
 np.bincount(j) ## np.bincount(j, minlength=n) ## np.digitize(x, [0, 1]) ## np.isin(ij, j) ## np.intersect1d(i, j)
 np.setdiff1d(i, j)
-np.median(x) ## np.median(x, axis=0) ## np.percentile(x, 30) ## np.quantile(x, [0.1, f], axis=1) ## np.nanstd(x)
+np.median(x, axis=0, keepdims=True) ## np.percentile(x, 30) ## np.quantile(x, [0.1, f], axis=1) ## np.nanstd(x)
 np.nanargmax(v)
 np.histogram(v, np.arange(4)) ## np.histogram2d(v, w, 3) ## np.cov(x) ## np.corrcoef(v, w)
 np.interp(x, np.sort(v), w) ## np.convolve(u, v) ## np.convolve(u, v, "same") ## np.correlate(u, v, "valid")

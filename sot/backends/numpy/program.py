@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from guards import is_interruption
 from sot.backends.numpy import support
 from sot.backends.numpy.expressions import expression, is_ufunc, statement, ufunc_call
 from sot.backends.numpy.source import Source
@@ -155,7 +156,9 @@ class _Writer:
             yield
         has_run = node.op is POLL or node.attrs.get("effectful") or node.attrs.get("combine")
         if node.op is SCATTER or not has_run:  # `ufunc.at` checks indices first, and floating-point flags last.
-            with source.block(f"except {source.constant(IndexError if has_run else Exception)}"):
+            with source.block(f"except {source.constant(IndexError if has_run else BaseException)} as error"):
+                with source.block(f"if {source.call(is_interruption, 'error')}"):
+                    self.leave(node, Outcome.RAISED, "error")
                 self.leave(node)
         if has_run:
             with source.block(f"except {source.constant(BaseException)} as error"):

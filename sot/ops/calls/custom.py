@@ -12,6 +12,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from guards import pass_on_interruption
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Value
@@ -147,6 +148,7 @@ def call(b: Builder, op: CustomOp, args: Sequence[Any], kwargs: Mapping[str, Any
         except Unsupported:
             raise
         except Exception as error:
+            pass_on_interruption(error)
             failure = failure or f"{type(error).__name__}: {error}"
             continue
         expected = generalise(seen, stand_ins.sizes, trials, op.name, by_value=False)

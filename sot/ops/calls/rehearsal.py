@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from guards import pass_on_interruption
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Value
@@ -122,6 +123,7 @@ def predict(
                 except Unsupported:
                     raise
                 except Exception as error:
+                    pass_on_interruption(error)
                     errors.append(error.with_traceback(None))
                 if len(seen) >= min(len(trials), _ENOUGH_TRIALS):
                     return Prediction(generalise(seen, stand_ins.sizes, trials[: len(seen)], name, by_value), changed)

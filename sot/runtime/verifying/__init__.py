@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from guards import is_interruption, pass_on_interruption
 from sot.backends import numpy as numpy_backend
 from sot.ir.control import EXIT
 from sot.ir.graph import Graph, Location, Node, Operand, Outcome, SideExit, Value
@@ -61,7 +62,7 @@ class Verified:
 
 
 def _is_interrupted(leaving: SideExit) -> bool:
-    return leaving.outcome is Outcome.RAISED and not isinstance(leaving.payload, Exception)
+    return leaving.outcome is Outcome.RAISED and is_interruption(cast(BaseException, leaving.payload))
 
 
 def _message(first: Difference, outcome: Difference, last_line: Location | None) -> str:
@@ -123,6 +124,7 @@ class _Check:
         except MemoryError:
             raise
         except Exception as error:
+            pass_on_interruption(error)
             tape.stop(None if tape.has_stopped else f"{type(error).__name__}: {error}")
         if tape.has_stopped:
             return tape.sights

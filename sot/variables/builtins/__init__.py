@@ -1,6 +1,7 @@
 """The meanings of Python's built-in functions, operators and methods. Importing a topic registers its handlers."""
 
 from sot.variables.builtins import (
+    callbacks,
     classes,
     copying,
     debugging,
@@ -24,6 +25,7 @@ from sot.variables.builtins.operators import truth
 __all__ = ["advance", "identical", "instantiate", "number_part", "truth", "unpack"]
 
 TOPICS = (
+    callbacks,
     classes,
     copying,
     debugging,

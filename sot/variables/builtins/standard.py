@@ -1,4 +1,4 @@
-"""`functools`, `itertools`, `operator`, `bisect`, and NumPy's functions that call back into Python."""
+"""`functools`, `itertools`, `operator`, `bisect`, and NumPy's iterators."""
 
 from __future__ import annotations
 
@@ -228,12 +228,6 @@ for _cls in (itertools.combinations, itertools.permutations, itertools.combinati
 def is_dataclass(trace: Trace, /, obj: Variable) -> Variable:
     cls = trace.resolve(obj) if issubclass(trace.class_of(obj), type) else trace.known(trace.class_of(obj))
     return ConstantVariable(attributes.get_or(trace, cls, "__dataclass_fields__", MISSING) is not MISSING)
-
-
-@handles(np.fromfunction)
-def from_function(trace: Trace, /, function: Variable, shape: Variable, **kwargs: Variable) -> Result | None:
-    dtype = kwargs.pop("dtype", trace.known(float))
-    return None if "like" in kwargs else trace.delegate(polyfills.from_function, function, shape, dtype, **kwargs)
 
 
 @handles(globals)

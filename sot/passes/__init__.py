@@ -27,6 +27,7 @@ from sot.passes.polls import drop_needless_polls
 from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
 from sot.passes.sharing import share_values
+from sot.passes.unions import merge_tagged_arms
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late
 
@@ -49,8 +50,10 @@ def optimise(
         return Aliases(graph, inputs_overlap)
 
     drop_impossible_exits(graph.body, with_counters_bounded(graph.body, entry_facts(graph)))
-    share_values(graph, aliases())
     has_loops = any(node.op in (FOR, WHILE) for node in graph.body.walk())
+    if has_loops:
+        merge_tagged_arms(graph)
+    share_values(graph, aliases())
     if has_loops:
         hoist_invariants(graph, aliases(sweep=False))
     unguarded = set(unguarded_writes(graph.body, entry_facts(graph), aliases()))

@@ -12,6 +12,7 @@ from sot.passes.nests import Nest, Role, coefficient, counted_truths, step_cost
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
 LEAST_PARALLEL_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
+SEGMENT_WORK = 20_000_000 * CYCLE  # Of one thread's piece of a long reduction. Signals wait for it to end.
 TILE_SIDE = 32
 _LEAST_TILE, _LEAST_TILED_POINTS = 16, 2048
 _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.

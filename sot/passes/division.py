@@ -11,7 +11,7 @@ from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import INT_MAX, Expr, Size, derive, product
 from sot.ir.types import INT, ArrayType
 from sot.ops.primitives import EMPTY, UNWRAP
-from sot.passes.costs import CYCLE, TILE_SIDE, is_tileable, point_cost, work
+from sot.passes.costs import CYCLE, SEGMENT_WORK, TILE_SIDE, is_tileable, point_cost, work
 from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
 from sot.passes.jamming import JAMMED_ROWS, jammed, wants_jamming
 from sot.passes.lowered import PARALLEL
@@ -22,7 +22,7 @@ _LEAST_POINTS, _MOST_POINTS = 256, 16384
 _FEW_BLOCKS = 32
 _ROWS_PER_PASS = 8  # A sum of rows updates its total once for at least this many.
 _LEAST_SEGMENTS, _PARTIAL_ELEMENTS = 16, 1 << 14
-_SEGMENT_WORK = 20_000_000 * CYCLE  # Signals wait for a segment to end.
+_MOST_PARTIAL_ELEMENTS = 1 << 23
 _CACHED_POINTS = 1280  # A block that several nests share stays in the first-level cache.
 
 
@@ -179,7 +179,9 @@ class Division:
         self.temporaries = [a for a in self.temporaries if all(a is not write.target.array for _, write in totals)]
         size = max(likely_size(array_type(write.target.array).size, self.facts) for _, write in totals)
         most = max(_LEAST_SEGMENTS, _PARTIAL_ELEMENTS // max(size, 1))
-        allowed = derive("max", derive("floordiv", work(self.largest), _SEGMENT_WORK), most)
+        elements = derive("max", sum(array_type(write.target.array).size for _, write in totals), 1)
+        wanted = derive("floordiv", work(self.largest), SEGMENT_WORK)
+        allowed = derive("max", derive("min", wanted, derive("floordiv", _MOST_PARTIAL_ELEMENTS, elements)), most)
         is_few = upper_bound(self.blocks, self.facts) <= most
         span = 1 if is_few else self.named(derive("max", _divided_up(self.blocks, allowed), 1))
         segments = self.named(_divided_up(self.blocks, span))

@@ -18,7 +18,7 @@ from sot.passes.lowered import NEST, PARALLEL
 from sot.passes.nests import Role
 from sot.passes.parallel_loops import BATCH_WORK, in_batches
 
-_LEAST_TASKS = 16  # In a batch, for the threads to share.
+_LEAST_TASKS = 8  # In a batch, for the threads to share.
 
 
 def poll_long_kernels(graph: Graph, aliases: Aliases) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from sot.ir.control import FOR
 from sot.ir.graph import Node, Region
 from sot.ir.sizes import derive, product
-from sot.passes.costs import work
+from sot.passes.costs import SEGMENT_WORK, point_cost, work
 from sot.passes.graphs import new_index
 from sot.passes.lowered import PARALLEL
 from sot.passes.nests import Nest, Role
 
 _WIDE_ROW = 16384
-_STRIP_POINTS = 2048
+_NARROW_STRIP, _STRIP_POINTS = 64, 2048
 _ROWS_PER_PASS = 8
 
 
@@ -25,7 +25,9 @@ def has_wide_rows(nest: Nest) -> bool:
 def in_strips(nest: Nest) -> Node:
     """Each pass adds a few rows to the totals, in order, as NumPy adds one."""
     rows, columns, *rest = nest.axes
-    width = derive("max", derive("floordiv", _STRIP_POINTS, product([axis.size for axis in rest])), 1)
+    affordable = derive("floordiv", SEGMENT_WORK // point_cost(nest), derive("max", rows.size, 1))
+    points = derive("min", derive("max", affordable // _NARROW_STRIP, 1) * _NARROW_STRIP, _STRIP_POINTS)
+    width = derive("max", derive("floordiv", points, product([axis.size for axis in rest])), 1)
     (task, strip), (trip, passed) = new_index(1 << 48), new_index(1 << 48)
     (row, down), (column, along) = new_index(), new_index()
     axes = [

@@ -11,6 +11,7 @@ import pytest
 
 import sot
 from sot.backends import native
+from sot.ir.control import FOR
 from sot.ops.primitives import CALL
 from sot.passes.lowered import PARALLEL
 
@@ -271,3 +272,30 @@ def nearly_full(a):
 def test_a_total_that_can_overflow_keeps_its_check(function):
     assert overflow_checks(assert_agrees(function, numbers(300))) > 0
     assert function(numbers(300)) > 2**63
+
+
+def highest(a):
+    best = 2.5
+    for x in a:
+        if x > best:
+            best = x
+    return best
+
+
+def highest_since_zero(a):
+    best, found = 2.5, 0
+    for x in a:
+        if x > best:
+            best, found = x, found + 1
+        elif x == 0:
+            best = 4.5
+    return best, found
+
+
+@pytest.mark.parametrize("scale", [0.1, 1])
+def test_a_total_that_starts_as_a_python_float_is_compared_once(scale):
+    graph = assert_agrees(highest, numbers(300) * scale)
+    (loop,) = (node for node in graph.body.walk() if node.op is FOR)
+    assert sum(node.op.function is np.greater for node in loop.regions[0].walk()) == 1
+    assert type(captured(highest)(numbers(300) * scale)) is type(highest(numbers(300) * scale))
+    assert_agrees(highest_since_zero, numbers(300) * scale)

@@ -1,0 +1,129 @@
+"""Drops the branch on a tag from loops such as `best = 0.0; ...; if x > best: best = x`.
+
+There `best` is one of Python's numbers at first and one of NumPy's later, so each use has an arm for either. One arm
+serves for both, given a further carried value that holds the constant for as long as the tag says so.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sot.ir.control import FOR, IF
+from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value, replace_in
+from sot.ir.sizes import Condition, Expr
+from sot.passes.graphs import dtype_of, is_array, values_of
+from sot.passes.sharing import operand_key
+from sot.passes.stages import converted
+
+
+def merge_tagged_arms(graph: Graph) -> None:
+    nodes = list(graph.body.walk())
+    regions = [graph.body, *(region for node in nodes for region in node.regions)]
+    homes = {node: region for region in regions for node in region.nodes}
+    joins = {value: node for node in nodes for arm in node.regions for value in (*node.results, *arm.params[1:])}
+    for node in nodes:
+        if node.op is IF and (merged := _merged(node, joins, homes)):
+            homes[node].nodes[homes[node].nodes.index(node)] = merged
+            del joins[node.result]
+
+
+def _sole_operation(arm: Region) -> Node | None:
+    node = arm.nodes[0] if len(arm.nodes) == 1 else None
+    if node is None or node.snapshot or "loop" not in node.attrs or node.op.kind is not Kind.ELEMENTWISE:
+        return None
+    return node if arm.results == node.results and not is_array(node.result) else None
+
+
+def _merged(branch: Node, joins: dict[Value, Node], homes: dict[Node, Region]) -> Node | None:
+    condition, (first, second) = branch.operands[0], map(_sole_operation, branch.regions)
+    if not isinstance(condition, Condition) or not first or not second:
+        return None
+    tag, *others = set(values_of([condition]))
+    if others or first.op is not second.op or first.attrs != second.attrs:
+        return None
+    pairs = list(zip(first.operands, second.operands, strict=True))
+    differing = [position for position, (one, other) in enumerate(pairs) if operand_key(one) != operand_key(other)]
+    if len(differing) != 1:
+        return None
+    position = differing[0]
+    is_first = isinstance(pairs[position][0], Value)
+    value, constant = pairs[position] if is_first else pairs[position][::-1]
+    if (
+        not isinstance(value, Value)
+        or type(constant) not in (int, float)
+        or first.attrs["loop"][position] != dtype_of(value)
+    ):
+        return None
+    constant = converted(constant, dtype_of(value))
+    shadow = _Shadow(value, constant, condition, is_first, joins, homes)
+    if not isinstance(constant, np.generic) or (either := shadow.joined(value, tag)) is None:
+        return None
+    operands = (*first.operands[:position], either, *first.operands[position + 1 :])
+    return Node(first.op, operands, branch.results, first.attrs, location=first.location)
+
+
+class _Shadow:
+    """Follows a value and its tag back through loops and branches, and has each pass on what the arms would choose."""
+
+    def __init__(
+        self,
+        value: Value,
+        constant: Any,
+        condition: Condition,
+        is_value_if: bool,
+        joins: dict[Value, Node],
+        homes: dict[Node, Region],
+    ) -> None:
+        self.type, self.constant, self.condition, self.is_value_if = value.type, constant, condition, is_value_if
+        self.joins, self.homes = joins, homes
+        self.added: dict[tuple[Node, int, int], int] = {}
+
+    def joined(self, value: Operand, tag: object) -> Value | None:
+        """None unless one loop or branch gives both."""
+        node = self.joins.get(value) if isinstance(value, Value) else None
+        if node is None or self.joins.get(tag) is not node or (value in node.results) != (tag in node.results):  # type: ignore[call-overload]
+            return None
+
+        def siblings() -> tuple[Value, ...]:
+            return node.results if value in node.results else node.regions[0].params[1:]
+
+        key = node, siblings().index(value), siblings().index(tag)
+        if key not in self.added:
+            self.added[key] = len(node.results)
+            self.extend(*key)
+        return siblings()[self.added[key]]
+
+    def extend(self, node: Node, value_at: int, tag_at: int) -> None:
+        """Room is made first, as finding what comes in may lead back to this node."""
+        position, skipped = len(node.results), node.op is not IF
+        node.results += (Value(self.type),)
+        node.results[-1].node = node
+        for arm in node.regions:
+            arm.results = None if arm.results is None else (*arm.results, self.constant)
+        if skipped:
+            node.regions[0].params += (Value(self.type),)
+            node.operands += (self.constant,)
+            start, home = int(node.op is FOR), self.homes[node]
+            initial = self.chosen(node.operands[start + value_at], node.operands[start + tag_at], home, node)
+            node.operands = _with(node.operands, start + position, initial)
+        for arm in node.regions:
+            if arm.results is not None:
+                passed = self.chosen(arm.results[skipped + value_at], arm.results[skipped + tag_at], arm, None)
+                arm.results = _with(arm.results, skipped + position, passed)
+
+    def chosen(self, value: Operand, tag: Operand, region: Region, before: Node | None) -> Operand:
+        if isinstance(tag, Expr) and (found := self.joined(value, tag.atom)):
+            return found
+        truth = replace_in(self.condition, dict.fromkeys(values_of([self.condition]), tag))
+        choices = (value, self.constant) if self.is_value_if else (self.constant, value)
+        if isinstance(truth, bool):
+            return choices[not truth]
+        choice = Node(IF, (truth,), (Value(self.type),), regions=tuple(Region((), [], (each,)) for each in choices))
+        region.nodes.insert(region.nodes.index(before) if before else len(region.nodes), choice)
+        return choice.result
+
+
+def _with(operands: tuple[Operand, ...], position: int, operand: Operand) -> tuple[Operand, ...]:
+    return (*operands[:position], operand, *operands[position + 1 :])

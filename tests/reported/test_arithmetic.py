@@ -27,18 +27,20 @@ ON_INTS = [
     lambda a, b: (int(a * 4.0), round(b * 2.0), math.floor(a * 1.5)),
     lambda a, b: (sum([a, b, a]), math.prod([a, b])),
     lambda a, b: (math.gcd(a, b), math.lcm(a, b)),
+    lambda a, b: np.arange(2) + a * b,
+    lambda a, b: np.int32(a) + b,
+]
+AS_SIZES = [
     lambda a, b: len(range(a, b)),
     lambda a, b: [i + 0 for i in range(a, b, 2**62)],
     lambda a, b: sum(1 for _ in reversed(range(a, b, -(2**62)))),
     lambda a, b: np.tri(3, k=a),
     lambda a, b: np.broadcast_to(0.0, (a, b)).size,
-    lambda a, b: np.arange(2) + a * b,
-    lambda a, b: np.int32(a) + b,
 ]
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-@pytest.mark.parametrize("compute", ON_INTS, ids=source_of)
+@pytest.mark.parametrize("compute", share(ON_INTS) + AS_SIZES, ids=source_of)
 @story()
 def test_ints_from_data_at_the_edges_of_64_bits(decorate, compute):
     run = decorate(lambda pair: compute(int(pair[0]), int(pair[1])))
@@ -87,7 +89,7 @@ def wraps_as_numpy_does(out, count):
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     "loop",
-    [fibonacci, outgrows_and_comes_back, stored_in_an_array, kept_in_a_list, wraps_as_numpy_does],
+    share([fibonacci, outgrows_and_comes_back, stored_in_an_array, kept_in_a_list, wraps_as_numpy_does]),
 )
 @story()
 def test_an_int_outgrows_a_loop(decorate, loop):

@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 
-from tests.reported.stories import exact, outcome, story
+from tests.reported.stories import exact, outcome, share, story
 
 SOURCE = """
 import collections, types
@@ -60,7 +60,7 @@ STATEMENTS = [
 ]
 
 
-@pytest.mark.parametrize("statement", STATEMENTS)
+@pytest.mark.parametrize("statement", share(STATEMENTS))
 @story()
 def test_shared_state(decorate, statement):
     names = {"__name__": "model"}

@@ -70,6 +70,12 @@ def has_independent_outer_trips(x, count):
         x[i] = level
 
 
+def calls_out(x, count):
+    for _ in range(count):
+        x = np.sort(-x)
+    return x
+
+
 @pytest.mark.parametrize(
     "loop",
     [
@@ -78,6 +84,7 @@ def has_independent_outer_trips(x, count):
         sums_a_generator,
         has_a_short_inner_loop,
         has_independent_outer_trips,
+        calls_out,
     ],
 )
 def test_the_loop_ends_and_the_function_still_works(loop):

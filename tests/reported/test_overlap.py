@@ -1,4 +1,4 @@
-"""An array operation reads all of its inputs before it writes, and a scalar loop sees its own earlier writes."""
+"""Where a write overlaps what is read, the result is NumPy's, and a scalar loop sees its own earlier writes."""
 
 import numpy as np
 import pytest
@@ -47,12 +47,30 @@ def test_within_one_array(statement):
         names, seen = {"np": np}, []
         exec(f"def update(a):\n {statement}", names)
         update = decorate(names["update"])
-        for side in (6, 400):  # The larger is divided into blocks, for threads.
+        for side in (6, 300):  # The larger is divided into blocks, for threads.
             a = np.arange(side * side * 1.0).reshape(side, side) * 7 % 11
             seen.append((outcome(update, a), a.tobytes()))
         return seen
 
     retell(tell)
+
+
+# In these NumPy makes no copy, and so reads what it has just written.
+UNGUARDED = [
+    "v = a.ravel(); v[::2] = v[:18]",
+    "v = a.ravel(); v[v > 3] = v[: (v > 3).sum()]",
+    "m = a > 3; m[m.T] = False; a[:] = m",
+    "a[:2] = [a[1], a[0]]",
+    "a[0, :2] = a[0, 1, ...], a[0, 0, ...]",
+]
+
+
+@pytest.mark.parametrize("statement", UNGUARDED)
+@story()
+def test_where_numpy_does_not_guard_against_it(decorate, statement):
+    names, a = {}, np.arange(36.0).reshape(6, 6) * 7 % 11
+    exec(f"def update(a):\n {statement}", names)
+    return outcome(decorate(names["update"]), a), a
 
 
 def pairs():

@@ -63,7 +63,7 @@ CARRIERS = {
 }
 
 
-@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize("carrier", share(list(CARRIERS)))
 @story(translations=3)
 def test_wherever_the_int_comes_from(decorate, carrier):
     hold, take = CARRIERS[carrier]

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.reported.stories import outcome, source_of, story
+from tests.reported.stories import outcome, share, source_of, story
 
 SCALARS = [2.5, 7, True, np.float32(2.5), np.int8(7), np.array(2.5), np.float64(2.5)]
 
@@ -23,7 +23,7 @@ ON_SCALARS = [
 ]
 
 
-@pytest.mark.parametrize("compute", ON_SCALARS, ids=source_of)
+@pytest.mark.parametrize("compute", share(ON_SCALARS), ids=source_of)
 @story()
 def test_scalars_keep_their_kind(decorate, compute):
     compute = decorate(compute)
@@ -58,7 +58,7 @@ LOOK_LIKE_NO_OPS = [
 ]
 
 
-@pytest.mark.parametrize("compute", LOOK_LIKE_NO_OPS, ids=source_of)
+@pytest.mark.parametrize("compute", share(LOOK_LIKE_NO_OPS), ids=source_of)
 @story()
 def test_results_share_what_numpys_share(decorate, compute):
     compute, seen = decorate(compute), []

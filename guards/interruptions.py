@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import sys
+import traceback
 from types import FrameType
 
 
 def is_interruption(error: BaseException) -> bool:
     """Such an error is the user's, and trying the same thing again would not bring it back."""
-    entry = error.__traceback__
-    while entry is not None:
-        if _is_signal_handler(entry.tb_frame):
-            return True
-        entry = entry.tb_next
-    return not isinstance(error, Exception)
+    # A frame that is still running is no handler. Reading its locals would also copy the error, and so make a cycle.
+    finished = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if not _is_running(frame)]
+    return not isinstance(error, Exception) or any(map(_is_signal_handler, finished))
 
 
 def pass_on_interruption(error: BaseException) -> None:
     """For an `except` block that would otherwise swallow the error."""
     if is_interruption(error):
         raise error
+
+
+def _is_running(frame: FrameType) -> bool:
+    above = sys._getframe().f_back
+    while above is not None and above is not frame:
+        above = above.f_back
+    return above is not None
 
 
 def _is_signal_handler(frame: FrameType) -> bool:

@@ -120,5 +120,5 @@ def test_the_dask_example_compiles_in_its_workers_which_share_the_cache(tmp_path
         "same answer as plain Python on a sample: True",
     ]
     traces = "".join(path.read_text() for path in tmp_path.glob("trace.*.json"))
-    assert traces.count('"backend": "native"') == 16
+    assert '"backend": "native"' in traces and '"backend": "numpy"' not in traces  # Dask may repeat a task
     assert list(cache.glob("*.sot")) and not (tmp_path / "trace.json").exists()

@@ -89,9 +89,10 @@ def test_ctrl_c_ends_native_loops_promptly(tmp_path):
             for j in range(n):
                 x[i] = x[i] * 0.5 + j
 
-    def interrupt():
+    def interrupt(started):
         global sent
-        time.sleep(0.2)
+        while time.clock_gettime(clock) < started + 0.1:
+            time.sleep(0.01)
         sent = time.clock_gettime(clock)
         os.kill(os.getpid(), signal.SIGINT)
 
@@ -100,7 +101,7 @@ def test_ctrl_c_ends_native_loops_promptly(tmp_path):
     for function in (scalars, arrays, nested):
         fast, x = sot.symbolic_translate(function, fullgraph=True, dynamic=True), np.ones(300_000)
         fast(x, 3)
-        threading.Thread(target=interrupt).start()
+        threading.Thread(target=interrupt, args=(time.clock_gettime(clock),)).start()
         try:
             fast(x, 10**12)
         except KeyboardInterrupt as error:

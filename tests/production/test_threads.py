@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sot
+from tests.production.test_background import wait_until_compiled
 
 THREADS = 8
 
@@ -56,6 +57,7 @@ def test_threads_that_differ_in_shape_and_dtype(background):
             np.testing.assert_array_equal(function(x, 2.0)[0], blend(x, 2.0)[0], strict=True)
 
     together(work)
+    wait_until_compiled()
     assert sot.stats(function).fallbacks == 0
 
 

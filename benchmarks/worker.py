@@ -115,7 +115,7 @@ def memory_use(trial: Trial) -> None:
     function = trial.program.function
     if trial.job.side == "captured":
         trial.stage("loading the compiler")
-        trial.translate(lambda x: np.exp(x).sum(), fullgraph=True)(np.ones(8))
+        trial.translate(_loads_the_compiler, fullgraph=True)(np.ones(8))
         function = trial.translate()
     trial.stage("measuring memory", 2 * trial.job.limit)
     trial.record(**memory.measure(replace(trial.plain, function=function)))
@@ -149,6 +149,13 @@ def _load(job: Job) -> Program:
         return npbench.load(Path(job.npbench), job.name, job.preset)
     entry = BUILT_IN[job.name]
     return entry.build(job.scale) if entry.scalable else entry.build()
+
+
+def _loads_the_compiler(x: Any) -> Any:
+    """Has a loop, since the control-flow analysis is imported at the first one."""
+    while x.sum() < 100:
+        x = np.exp(x)
+    return x
 
 
 def _checked_translation(trial: Trial) -> Function:

@@ -27,12 +27,12 @@ def miscompile(monkeypatch):
     def plant(right, wrong):
         compile_graph = native.compile_graph
 
-        def faulty(graph):
+        def faulty(graph, *args, **options):
             graph = clone_graph(graph)
             for node in graph.body.walk():
                 if node.op is ufunc_op(right):
                     node.op = ufunc_op(wrong)
-            return compile_graph(graph)
+            return compile_graph(graph, *args, **options)
 
         monkeypatch.setattr(native, "compile_graph", faulty)
 

@@ -15,17 +15,19 @@ from benchmarks.program import Function
 
 _SHORTEST_SAMPLE = 1e-3  # Quicker calls are timed in batches, so that the clock's own cost vanishes.
 _LONGEST_SIDE = 10.0  # A side that has used this many seconds gets no further block.
+_DRIFT = 1.25  # Blocks of one side that differ by more than this were disturbed.
 
 
 @dataclass(frozen=True)
 class Effort:
     rounds: int
+    disturbed_rounds: int  # The number of rounds if the machine's speed is seen to change.
     block_seconds: float
     pause_seconds: float
 
 
-THOROUGH = Effort(rounds=3, block_seconds=0.4, pause_seconds=0.25)
-QUICK = Effort(rounds=1, block_seconds=0.15, pause_seconds=0.15)
+THOROUGH = Effort(rounds=3, disturbed_rounds=7, block_seconds=0.4, pause_seconds=0.25)
+QUICK = Effort(rounds=1, disturbed_rounds=1, block_seconds=0.15, pause_seconds=0.15)
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,18 @@ def time_side_by_side(
 ) -> dict[str, Timing]:
     """Give each call a block of its own in each round, so that a drift in the machine's speed touches all."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(effort.rounds):
+    medians: dict[str, list[float]] = {name: [] for name in calls}
+    for done in range(effort.disturbed_rounds):
+        if done >= effort.rounds and all(max(each) < _DRIFT * min(each) for each in medians.values()):
+            break
         for name, call in calls.items():
             if sum(samples[name]) < _LONGEST_SIDE:
                 announce(name)
                 gc.collect()
                 time.sleep(effort.pause_seconds)  # The last block's BLAS threads spin for a while.
-                samples[name] += _time_block(call, effort.block_seconds)
+                block = _time_block(call, effort.block_seconds)
+                samples[name] += block
+                medians[name].append(float(np.median(block)))
     return {name: _summarise(seconds) for name, seconds in samples.items()}
 
 

@@ -19,9 +19,24 @@ def test_each_timed_call_gets_fresh_copies_of_what_it_changes():
 
     counter, table = np.zeros(1), np.ones(1)
     call = timing.Call(increment, (counter, counter, table), frozenset({0, 1}))
-    timing.time_side_by_side({"plain": call}, timing.Effort(rounds=2, block_seconds=0, pause_seconds=0))
+    timing.time_side_by_side({"plain": call}, timing.Effort(2, 2, block_seconds=0, pause_seconds=0))
     assert len(seen) > 2
     assert set(seen) == {(0.0, True, True)}
+
+
+@pytest.mark.parametrize(("slow_block", "blocks"), [(None, 6), (0, 14), (3, 14)])
+def test_a_disturbed_block_of_either_side_adds_rounds_for_both(monkeypatch, slow_block, blocks):
+    timed = []
+
+    def block(call, seconds):
+        timed.append(call)
+        return [2.0 if len(timed) - 1 == slow_block else 1.0]
+
+    monkeypatch.setattr(timing, "_time_block", block)
+    monkeypatch.setattr(timing.gc, "collect", lambda: 0)
+    timings = timing.time_side_by_side({"plain": 0, "captured": 1}, timing.Effort(3, 7, 0, 0))
+    assert timed == [0, 1] * (blocks // 2)
+    assert [each.median for each in timings.values()] == [1.0, 1.0]
 
 
 def test_nested_imports_count_once(tmp_path, monkeypatch):

@@ -33,11 +33,12 @@ _ATTEMPTS = 3  # Another thread may change a guarded object between tracing and 
 _DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
 
 
-class _Depth(threading.local):
-    value = 0
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.depth = [0]  # In a list, since each use of a thread-local attribute is slow.
 
 
-_depth = _Depth()
+_thread = _Thread()
 
 
 def call_plain(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -89,13 +90,13 @@ class Driver:
         if site.rest > 0:
             site.rest -= 1
             return self.plain(function, args, kwargs)
-        if (race := code.race) is not None and not _depth.value:
+        if (race := code.race) is not None and not _thread.depth[0]:
             return self._race(code, race, function, args, kwargs)
         return self._run(code, function, args, kwargs)
 
     def _run(self, code: Code, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         site, work = code.start, self.work
-        state = code.state(function, args, kwargs) if _depth.value < _DEEPEST else None
+        state = code.state(function, args, kwargs) if _thread.depth[0] < _DEEPEST else None
         outcome = None if state is None else self._segment(site, function, state, False)
         if outcome is None:
             return self.plain(function, args, kwargs)
@@ -195,8 +196,8 @@ class Driver:
     def go_on(self, code: Code, outcome: Outcomes, is_lenient: bool = False) -> Any:
         """From a frame's first exit to its end."""
         departure, frames = outcome
-        segments, work, clock = 0, self.work, 0.0
-        _depth.value += 1
+        segments, work, clock, depth = 0, self.work, 0.0, _thread.depth
+        depth[0] += 1
         try:
             while departure is not None:
                 if not departure.is_reported:
@@ -219,7 +220,7 @@ class Driver:
                 departure, frames = self._from(code, function, pc, state, is_lenient)
             return frames
         finally:
-            _depth.value -= 1
+            depth[0] -= 1
 
     def _learn_from(self, site: Site, departure: Departure) -> None:
         """A check on sizes has failed with no error, so it will again. Constant sizes need no such check."""

@@ -104,9 +104,9 @@ class Runner:
 
             def go_on(outcome: Outcomes) -> Any:
                 driver = runner().driver
-                return driver.go_on(driver.code(real_code), outcome)
+                return driver.go_on(driver.codes.get(key) or driver.code(real_code), outcome)
 
-            real_code = function.__code__
+            real_code, key = function.__code__, id(function.__code__)
             padding = (*code.blanks, *function.__closure__) if function.__closure__ else ()
             names = {"journal": self.journal, "slow": slow, "go_on": go_on, "leading": self.leading}
             translation.entry = translation.make_entry(function, padding, names)

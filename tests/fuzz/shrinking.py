@@ -23,7 +23,7 @@ def _operands(node):
 def _simpler(owner, field):
     if isinstance(field, ast.expr):
         yield from _operands(field)
-    elif isinstance(field, list):
+    elif isinstance(field, list) and not isinstance(owner, ast.JoinedStr):
         for position, item in enumerate(field):
             before, after = field[:position], field[position + 1 :]
             if isinstance(item, ast.stmt) and not isinstance(owner, ast.Module):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import dis
 import io
 import traceback
 import types
@@ -98,6 +99,20 @@ def described(value, met):
     return type(value).__name__, hex(value) if type(value) is int else repr(value)
 
 
+def _lines(error):
+    """The program's lines in a traceback."""
+    entry = error.__traceback__
+    while entry:
+        code, line = entry.tb_frame.f_code, entry.tb_lineno
+        if code.co_filename == FILENAME:
+            if isinstance(error, UnboundLocalError):
+                # Warm CPython 3.11 joins a store to the load after it, and blames the store's line for the load.
+                here, *rest = (each for each in dis.get_instructions(code) if each.offset >= entry.tb_lasti)
+                line = rest[0].positions.lineno if here.opname == "STORE_FAST" else line
+            yield line
+        entry = entry.tb_next
+
+
 def observe(trial, decorate):
     """Yields what each call did, and the warnings that it gave."""
     module = types.ModuleType("fuzzed")
@@ -111,7 +126,7 @@ def observe(trial, decorate):
                 result = function(*given)
             except Exception as error:
                 frames = traceback.extract_tb(error.__traceback__)
-                lines = [frame.lineno - PRELUDE.count("\n") for frame in frames if frame.filename == FILENAME]
+                lines = [line - PRELUDE.count("\n") for line in _lines(error)]
                 raised = type(error).__name__, str(error), lines[-1:] or f"{frames[-1].filename}:{frames[-1].lineno}"
         met = []
         state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -112,34 +111,41 @@ class Site:
         `is_strict`: a certain break is an error.
         """
         settings.check_all()
-        with self._attempt(journal):
-            why = self._learn_from_miss(function, state)
-            if len(self.translations) >= limits.TRANSLATIONS and not self._evict(function, state):
-                raise Abandon(self._too_many(why))
-            traced: Traced | None = None if journal.captured is None else {}
-            with profile.span("trace", self.location, reason=why or "first call"):
-                captured = capture(function, self.program, self.pc, state, self.profile, _observer(traced))
-            if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
-                event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
-                raise UsersError(BreakGraphError(str(event)))
-            if not may_wait and takes_time(captured, self.options):
-                work = functools.partial(self._add_later, captured, journal, journal.epoch, why)
-                self._job = background.Job(work, is_ours=not callable(self.options.backend))
-                background.submit(self._job)
-                return False
-            self._add(*self._compile(captured, why, traced or {}), journal)
-        return True
+        job = self._job
+        self._attempt(journal, lambda: self._trace(function, state, journal, is_strict=is_strict, may_wait=may_wait))
+        return self._job is job
 
-    @contextlib.contextmanager
-    def _attempt(self, journal: Journal) -> Iterator[None]:
-        """Keeps the time, and turns what goes wrong into `refusal`, unless it is the user's to see."""
-        started, epoch, error = time.perf_counter(), journal.epoch, None
+    def _trace(
+        self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool, may_wait: bool
+    ) -> None:
+        why = self._learn_from_miss(function, state)
+        if len(self.translations) >= limits.TRANSLATIONS and not self._evict(function, state):
+            raise Abandon(self._too_many(why))
+        traced: Traced | None = None if journal.captured is None else {}
+        with profile.span("trace", self.location, reason=why or "first call"):
+            captured = capture(function, self.program, self.pc, state, self.profile, _observer(traced))
+        if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
+            event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
+            raise UsersError(BreakGraphError(str(event)))
+        if may_wait or not takes_time(captured, self.options):
+            self._add(*self._compile(captured, why, traced or {}), journal)
+        else:
+            work = functools.partial(self._add_later, captured, journal, journal.epoch, why)
+            self._job = background.Job(work, is_ours=not callable(self.options.backend))
+            background.submit(self._job)
+
+    def _attempt(self, journal: Journal, work: Callable[[], None]) -> None:
+        """Keeps the time, and turns what goes wrong into `refusal`, unless it is the user's to see.
+
+        No frame may be left holding an error: that would be a cycle, and would keep the user's arguments alive.
+        """
+        started, epoch, errors = time.perf_counter(), journal.epoch, []
         try:
-            yield
+            work()
         except Abandon as abandoned:
             self.refusal = self.event(abandoned.cause, is_fallback=True)
         except UsersError as wrapped:
-            error = wrapped.error
+            errors.append(wrapped.error)
         except Exception as fault:
             if settings.strict() or is_interruption(fault):
                 raise
@@ -149,17 +155,20 @@ class Site:
                 journal.compile_seconds += time.perf_counter() - started
         if self.refusal is not None:
             journal.add_plain(self.program, self.pc)
-        if error is not None:
-            raise error from error.__cause__
+        if errors:
+            cause = errors[0].__cause__
+            raise errors.pop() from cause
 
     def _add_later(self, captured: Capture, journal: Journal, epoch: int, why: str | None) -> None:
+        def work() -> None:
+            made = self._compile(captured, why, {})
+            if journal.epoch == epoch:
+                self._add(*made, journal)
+
         if journal.epoch != epoch:  # `sot.reset` has dropped this site.
             return
         try:
-            with self._attempt(journal):
-                made = self._compile(captured, why, {})
-                if journal.epoch == epoch:
-                    self._add(*made, journal)
+            self._attempt(journal, work)
         except BaseException as error:
             self._held_errors.append(error)
 

@@ -10,6 +10,7 @@ import pytest
 
 import sot
 from tests.frontend.differential import BACKENDS
+from tests.production import processes
 from tests.reported.stories import retell, story
 
 
@@ -127,6 +128,47 @@ def what_survives(way):
         del x
         survivors.append([watcher() is not None for watcher in watchers])
     return survivors
+
+
+def test_a_function_that_is_refused():
+    names = [f"v{n}" for n in range(600)]
+    namespace = {}
+    exec(f"def crowded(x):\n    {' = '.join(names)} = x + 1\n    return [v0]", namespace)
+    crowded = sot.symbolic_translate(namespace["crowded"])
+    assert what_survives(crowded) == what_survives(namespace["crowded"])
+    assert sot.stats(crowded).fallbacks
+
+
+def test_a_break_that_is_an_error():
+    strict, x = sot.symbolic_translate(breaks, fullgraph=True), np.ones(3)
+    watcher = weakref.ref(x)
+    try:
+        strict(x)
+    except sot.BreakGraphError:
+        del x
+    assert watcher() is None
+
+
+FIRST_CALL = """
+    import gc, weakref
+
+    @sot.symbolic_translate(fullgraph=True)
+    def halve(x):
+        while x.sum() > 1:
+            x = np.exp(x @ x.T * 0) * np.linalg.norm(x) / 100
+        return x
+
+    gc.disable()
+    x = np.ones((9, 9))
+    watchers = weakref.ref(x), weakref.ref(halve(x))
+    del x
+    print(*[watcher() is None for watcher in watchers])
+"""
+
+
+def test_the_call_that_loads_the_compiler(tmp_path):
+    for cache in ("", tmp_path / "cache", tmp_path / "cache"):  # Off, cold and warm.
+        assert processes.run(tmp_path, FIRST_CALL, SOT_CACHE_DIR=cache)[0] == "True True\n"
 
 
 WRAPPINGS = {

@@ -20,7 +20,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from guards import pass_on_interruption
+from guards import is_interruption
 from sot import settings
 from sot.backends.native.jit.codegen import ObjectCode
 from sot.backends.native.jit.machine import host
@@ -34,17 +34,19 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _log = logging.getLogger("sot")
 
 
-@contextlib.contextmanager
-def _giving_up_on_faults() -> Iterator[None]:
-    """A signal handler's `TimeoutError` is an `OSError` too, but it is the user's."""
-    try:
-        yield
-    except OSError as error:
-        pass_on_interruption(error)
+class _GivingUpOnFaults:
+    """Not a generator: one that swallows an error leaves a cycle of frames, which holds the user's arguments."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: type | None, error: BaseException | None, traceback: object) -> bool:
+        # A signal handler's `TimeoutError` is an `OSError` too, but it is the user's.
+        return isinstance(error, OSError) and not is_interruption(error)
 
 
 def read(digest: str) -> ObjectCode | None:
-    with _giving_up_on_faults(), _private_folder(create=False) as folder:
+    with _GivingUpOnFaults(), _private_folder(create=False) as folder:
         name = _entry_name(digest)
         # A named pipe in the entry's place must not block us.
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -53,7 +55,7 @@ def read(digest: str) -> ObjectCode | None:
             if not stat.S_ISREG(status.st_mode) or not _is_private(status) or status.st_size > MAX_BYTES:
                 return None
             content = os.read(descriptor, status.st_size)
-            with _giving_up_on_faults():
+            with _GivingUpOnFaults():
                 os.utime(descriptor)  # Eviction takes the least recently used.
         finally:
             os.close(descriptor)
@@ -65,7 +67,7 @@ def read(digest: str) -> ObjectCode | None:
 
 
 def write(digest: str, code: ObjectCode) -> None:
-    with _giving_up_on_faults(), _private_folder(create=True) as folder:
+    with _GivingUpOnFaults(), _private_folder(create=True) as folder:
         name = _entry_name(digest)
         header = json.dumps([code.exports, code.imports, code.metadata, code.permanent])
         payload = header.encode() + b"\n" + code.image
@@ -75,7 +77,7 @@ def write(digest: str, code: ObjectCode) -> None:
                 file.write(_checksum(name, payload) + payload)
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
-            with _giving_up_on_faults():
+            with _GivingUpOnFaults():
                 os.unlink(draft, dir_fd=folder)
             raise
         _evict(folder, group=name[0])
@@ -113,14 +115,14 @@ def _evict(folder: int, group: str) -> None:
     files = []
     for name in os.listdir(folder):
         if name.startswith(group) and _OUR_FILES.fullmatch(name):
-            with _giving_up_on_faults():
+            with _GivingUpOnFaults():
                 status = os.lstat(name, dir_fd=folder)
                 files.append((status.st_mtime_ns, status.st_size, name))
     total = 0
     for rank, (_, size, name) in enumerate(sorted(files, reverse=True)):
         total += size
         if total > MAX_BYTES // _GROUPS or rank >= MAX_ENTRIES // _GROUPS:
-            with _giving_up_on_faults():
+            with _GivingUpOnFaults():
                 os.unlink(name, dir_fd=folder)
 
 

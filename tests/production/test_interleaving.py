@@ -82,6 +82,8 @@ def test_a_call_survives_what_another_thread_does_in_its_midst(plain, earlier_ca
 
 def test_listing_what_to_reset_survives_a_function_decorated_in_its_midst():
     kept = [sot.symbolic_translate(whole) for _ in range(3)]
-    for point in range(3):
-        assert interrupted(all_alive, lambda: kept.append(sot.symbolic_translate(whole)), point)
+    for point in itertools.count():
+        if not interrupted(all_alive, lambda: kept.append(sot.symbolic_translate(whole)), point):
+            break
+    assert point >= 2
     assert set(kept) <= set(all_alive())

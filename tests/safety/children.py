@@ -17,4 +17,4 @@ def run_in_child(function, *arguments):
         text=True,
         timeout=3000,
     )
-    assert done.returncode == 0, f"{done.stdout[-500:]}\n{done.stderr[-3000:]}"
+    assert done.returncode == 0, f"{done.stdout[-500:]}\n{done.stderr}"

@@ -1,6 +1,7 @@
 """Many calls, and many short-lived functions, keep neither memory nor references."""
 
 import contextlib
+import ctypes
 import gc
 import mmap
 import sys
@@ -22,6 +23,24 @@ def usage():
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     with open("/proc/self/statm") as status:
         return np.array([int(status.read().split()[1]) * mmap.PAGESIZE, sys.getallocatedblocks()])
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def holdings():
+    """Bytes that `malloc` has handed out, bytes of machine code, and Python's live blocks.
+
+    While compiling, the resident size moves in steps of a megabyte with no leak, as the allocators' free space shifts.
+    """
+    blocks = usage()[1]
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocInfo
+    counts = mallinfo2().counts
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if "x" in line.split()[1]]
+    return np.array([counts[4] + counts[7], sum(int(end, 16) - int(start, 16) for start, end in spans), blocks])
 
 
 def fresh_and_views(x, other, rng):
@@ -98,8 +117,9 @@ def decorate_many_functions(warm_up, count, distinct):
         gc.collect()
         assert not any(watcher() is not None for watcher in watchers)
         watchers.clear()
-        measured.append(usage())
-    assert (measured[1] - measured[0] < (2**20 + 4096 * count, 300 + count // 2)).all(), measured
+        measured.append(holdings())
+    # llvmlite loses 1.5 KB with each pass builder, and one builder cannot safely run twice.
+    assert (measured[1] - measured[0] < (2**20 + 4096 * count, 4 * mmap.PAGESIZE, 300 + count // 2)).all(), measured
 
 
 def test_a_hundred_thousand_calls():
@@ -112,4 +132,6 @@ def test_every_way_of_leaving_a_graph():
 
 
 def test_short_lived_functions():
+    if not hasattr(ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc 2.33")
     run_in_child(decorate_many_functions, *((300, 1000, True) if EXHAUSTIVE else (10, 40, False)))

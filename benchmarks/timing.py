@@ -58,20 +58,22 @@ def time_side_by_side(
     calls: dict[str, Call], effort: Effort, announce: Callable[[str], None] = lambda name: None
 ) -> dict[str, Timing]:
     """Give each call a block of its own in each round, so that a drift in the machine's speed touches all."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    medians: dict[str, list[float]] = {name: [] for name in calls}
+    blocks: dict[str, list[list[float]]] = {name: [] for name in calls}
     for done in range(effort.disturbed_rounds):
-        if done >= effort.rounds and all(max(each) < _DRIFT * min(each) for each in medians.values()):
+        if done >= effort.rounds and all(map(_agree, blocks.values())):
             break
         for name, call in calls.items():
-            if sum(samples[name]) < _LONGEST_SIDE:
+            if sum(map(sum, blocks[name])) < _LONGEST_SIDE:
                 announce(name)
                 gc.collect()
                 time.sleep(effort.pause_seconds)  # The last block's BLAS threads spin for a while.
-                block = _time_block(call, effort.block_seconds)
-                samples[name] += block
-                medians[name].append(float(np.median(block)))
-    return {name: _summarise(seconds) for name, seconds in samples.items()}
+                blocks[name].append(_time_block(call, effort.block_seconds))
+    return {name: _summarise([seconds for block in each for seconds in block]) for name, each in blocks.items()}
+
+
+def _agree(blocks: list[list[float]]) -> bool:
+    medians = [float(np.median(block)) for block in blocks]
+    return max(medians) < _DRIFT * min(medians)
 
 
 def _time_block(call: Call, seconds: float) -> list[float]:

@@ -15,6 +15,7 @@ _NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 
 
 _IMMUTABLE_TYPE = 1 << 8
+_LONGEST_INPUT = 200
 
 
 def lasts(value: Any) -> bool:
@@ -52,12 +53,14 @@ class StringifyExpression:
     A template is always our own text. Whatever comes from the user is a free variable.
     """
 
-    __slots__ = ("_hash", "_key", "free", "inputs", "template")
+    __slots__ = ("_hash", "_key", "_text", "depth", "free", "inputs", "template")
 
     def __init__(self, template: str, /, *inputs: StringifyExpression, **free: object) -> None:
         self.template, self.inputs, self.free = template, inputs, free
         self._key = (template, inputs, tuple(map(_identity, free.values())))
         self._hash = hash(self._key)
+        self.depth: int = 1 + max([each.depth for each in inputs], default=0)
+        self._text: str | None = None
 
     def __hash__(self) -> int:
         return self._hash
@@ -68,9 +71,12 @@ class StringifyExpression:
         )
 
     def __str__(self) -> str:
-        """The expression as the user would write it."""
-        free = {name: describe_constant(value) for name, value in self.free.items()}
-        return self.template.format(*map(str, self.inputs), **free)
+        """The expression as the user would write it. A long input is elided, as text can double at each level."""
+        if self._text is None:
+            free = {name: describe_constant(value) for name, value in self.free.items()}
+            inputs = (text if len(text) <= _LONGEST_INPUT else "(...)" for text in map(str, self.inputs))
+            self._text = self.template.format(*inputs, **free)
+        return self._text
 
 
 def _identity(value: object) -> Hashable:

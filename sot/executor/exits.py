@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from opcodes import Opcode, Program
 from sot.executor.frame import Frame, Point
 from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Snapshot
+from sot.ir.graph import Snapshot, type_of
+from sot.ir.types import ArrayType
 from sot.variables import libraries
 from sot.variables.base import Variable
 from sot.variables.callables import UserDefinedFunctionVariable
@@ -25,6 +26,7 @@ from sot.variables.values import NONE
 if TYPE_CHECKING:
     from sot.executor.tracer import Tracer
 
+_LARGE_STATE, _SMALL_ARRAY = 32, 1024
 _DISCARDS_RESULT = frozenset(
     {Opcode.STORE_ATTR, Opcode.DELETE_ATTR, Opcode.STORE_ITEM, Opcode.DELETE_ITEM, Opcode.LIST_EXTEND}
 )
@@ -49,6 +51,18 @@ class Exit:
     cause: GraphBreak | None = None
     is_exact: bool = True  # Whether the last frame's instruction is the very one that was being traced.
     is_repeatable: bool = False  # Whether to redo the instruction even if its call-out has run.
+    is_shared: bool = False  # Whether later instructions leave by it too, so that CPython has more than one to redo.
+
+
+def is_worth_sharing(made: Snapshot) -> bool:
+    """Whether the state is large, and cheap to keep. A state for each of a long formula's terms is quadratic."""
+    sizes = (type.size for type in map(type_of, made.values) if isinstance(type, ArrayType))
+    return len(made.values) >= _LARGE_STATE and all(isinstance(size, int) and size <= _SMALL_ARRAY for size in sizes)
+
+
+def shared(made: Snapshot) -> Snapshot:
+    assert isinstance(made.state, Exit)
+    return Snapshot(made.values, replace(made.state, is_exact=False, is_shared=True))
 
 
 def pushes_result(program: Program, pc: int) -> bool:

@@ -12,6 +12,7 @@ from sot.executor.carriers import ExitCarrier, LoopCarrier
 from sot.executor.frame import Checkpoint
 from sot.executor.joining import Joiner
 from sot.executor.paths import DEAD, Flow, Path
+from sot.executor.widening import Widening, signature
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Node, Region, Value, values_in
@@ -34,6 +35,7 @@ _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real l
 _PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 _UNDECIDED_TRIPS = 32
 _SAMPLED_TRIPS = 2
+_TABLE_NODES = 400  # Past this, a loop over a table of numbers is captured, and picks its item at run time.
 _NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
 
 
@@ -83,13 +85,18 @@ class _LoopRunner:
         if frame.generator and any(frame.program.instructions[pc].opcode is Opcode.YIELD for pc in self.loop.body):
             return self._run_yielding()
         iterator, count = self._iterator(), self._count()
-        if isinstance(count, int) and (count <= 1 or (iterator and not iterator.yields_data(self.trace))):
+        if isinstance(count, int) and (count <= 1 or (iterator and not self._takes_at_run_time(iterator))):
             return self._unroll_container(count)
         if self.key in lessons.unrolled:
             return self._unroll_as_learnt(count)
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
             return flow
         return self._capture_somehow(may_peel=True)
+
+    def _takes_at_run_time(self, iterator: IteratorVariable) -> bool:
+        lessons = self.trace.lessons
+        is_rolled = self.key in lessons.rolled and self.key not in lessons.unrolled
+        return iterator.yields_data(self.trace) or (is_rolled and iterator.is_over_table(self.trace))
 
     def _run_yielding(self) -> Flow:
         """Most trips end at a `yield`, so the loop is captured only if one can pass without."""
@@ -110,16 +117,24 @@ class _LoopRunner:
         if self.key in trace.lessons.stepped and count > 1:
             reason = f"this loop's body would be compiled again for each of {count} items"
             raise GraphBreak(BreakKind.LIMIT, reason, "none is needed, as the body is compiled; an array is faster")
-        if count <= _SAMPLED_TRIPS or not trace.inputs.profile.may_break:
+        if count <= 1:
             return self._unroll(limits.CONTAINER_ITEMS)
-        flow, size = self.frame.here(), 0
+        point, resumable = self.frame.mark(), self.frame.resumable
+        flow, size, iterator = self.frame.here(), 0, self._iterator()
+        may_roll = self.key not in trace.lessons.rolled and iterator is not None and iterator.is_over_table(trace)
         for _ in range(_SAMPLED_TRIPS):  # The first trip may set things up, so the last of these is the measure.
             size = self._size()
             flow = self._trip(flow)
             if self.header not in flow.paths:
                 return flow
+        whole = (self._size() - size) * count
+        if may_roll and whole > _TABLE_NODES:
+            trace.lessons.rolled.add(self.key)
+            self.frame.roll_back(point)
+            self.frame.current, self.frame.resumable = point, resumable
+            return self._capture_somehow(may_peel=True)
         most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
-        if (self._size() - size) * count > most:
+        if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
             trace.lessons.stepped.add(self.key)
             raise Restart
         return self._unroll(limits.CONTAINER_ITEMS, flow=flow)
@@ -189,7 +204,7 @@ class _LoopRunner:
     def _capture_somehow(self, *, may_peel: bool) -> Flow:
         frame, trace = self.frame, self.trace
         iterator, count = self._iterator(), self._count()
-        is_counted = count is not None and iterator is not None and iterator.yields_data(trace)
+        is_counted = count is not None and iterator is not None and self._takes_at_run_time(iterator)
         while True:
             point, resumable, born = frame.mark(), frame.resumable, now()
             try:
@@ -247,6 +262,13 @@ class _LoopRunner:
         )
         trip = Value(INT, 0, most)
         is_unrollable = self._is_unrollable(count)
+        situation = self.key, signature(entry), iterator is None, may_peel
+        if situation in trace.peeled:
+            raise _WantsPeeling
+        if earlier := trace.widenings.get(situation):
+            joiner = Joiner(trace, carrier, (entry, earlier.back_edge(trace, entry)), pinned=frame.born, young=now())
+            values, objects = joiner.run(entry.objects)
+            header = replace(header, values=values, objects=objects)
         for passes in range(_PASSES):
             if is_unrollable:
                 trace.loop_of.update(dict.fromkeys([trip, *carrier.initial], self.key))
@@ -260,9 +282,11 @@ class _LoopRunner:
             values, objects = joiner.run(entry.objects)
             if not joiner.has_changed:
                 self._check_rewinds(before)
+                trace.widenings[situation] = Widening(entry, header)
                 return self._close(carrier, body, flow, header, entry, trip, iterator, count, born)
             worth_peeling = _PEELED_FOR_OBJECTS if joiner.changed_objects else _PEELED_NODES * joiner.made_union
-            if may_peel and not passes and self.body_nodes < worth_peeling:
+            if may_peel and not passes and not earlier and self.body_nodes < worth_peeling:
+                trace.peeled.add(situation)
                 raise _WantsPeeling
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)

@@ -6,12 +6,13 @@ import functools
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from guards import Guard, GuardKind, Tracker
 from opcodes import RETURNED, Instruction, Opcode, Program, decode
+from sot import preemption
 from sot.executor import exits
 from sot.executor.branches import Arm, two_arms
 from sot.executor.carriers import serial_now
@@ -19,9 +20,10 @@ from sot.executor.executor import OpcodeInlineExecutor
 from sot.executor.frame import Checkpoint, Frame, Point
 from sot.executor.handlers.control import throw_into
 from sot.executor.paths import Exited, Flow, Knowledge, Path, older_than, reachable
+from sot.executor.widening import Widening
 from sot.ir.control import EXIT, IF
 from sot.ir.errors import Unsupported, WouldRaise
-from sot.ir.graph import Kind, Location, Node, Snapshot, Value, values_in
+from sot.ir.graph import Kind, Location, Node, Region, Snapshot, Value, values_in
 from sot.ir.sizes import Truth
 from sot.ops.primitives import CALL, LOAD
 from sot.variables import libraries, limits
@@ -71,6 +73,8 @@ class Tracer(Trace):
         self.rewinds: list[Checkpoint] = []  # Where the snapshots so far go back to.
         self.loop_of: dict[Value, LoopKey] = {}  # For values that unrolling a loop might make constant.
         self.unrolling: list[LoopKey] = []
+        self.widenings: dict[Hashable, Widening] = {}  # These two are by loop, and by the state it is entered in.
+        self.peeled: set[Hashable] = set()
         self.resumed_loops: set[LoopKey] = set()  # Those that the trace starts inside, on any trip.
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.last_cause: GraphBreak | None = None
@@ -78,6 +82,7 @@ class Tracer(Trace):
         self.has_handlers = False  # Whether a `try` or a `with` covers any instruction so far.
         self._pinned_truths: dict[Tracker | None, bool] = {}
         self._snapshot: tuple[Point | None, int, Snapshot] | None = None
+        self._shared_snapshot: tuple[Region, Checkpoint, Snapshot] | None = None
 
     def release(self) -> None:
         """Let go of the user's objects now. The trace has cycles, and would otherwise hold them until a collection."""
@@ -127,7 +132,7 @@ class Tracer(Trace):
         self.builder.node_count = to.node_count
         self.recall(to.knowledge)
         del self.effects[to.effect_count :], self.rewinds[to.rewind_count :], self.points[to.point_count + 1 :]
-        self._snapshot = None
+        self._snapshot = self._shared_snapshot = None
 
     def note_point(self, frame: Frame, point: Point) -> None:
         if self.region_depth == 0 and len(self.frames) == 1 and point is frame.resumable:
@@ -141,6 +146,7 @@ class Tracer(Trace):
             self.on_instruction(frame, instruction)
         if self.pauses_next:
             self._pause(frame, instruction)
+        preemption.check()
         if budget.instructions % 256:
             return
         nodes = budget.nodes + self.builder.node_count
@@ -175,11 +181,19 @@ class Tracer(Trace):
         frame = next(users, self.frames[0] if self.frames else None)
         return frame.location() if frame else None
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
+        if may_be_earlier and self._shared_snapshot is not None:
+            region, since, shared = self._shared_snapshot
+            if region is self.builder.region and not self.has_effects_since(since):
+                return shared
         point = self.frames[-1].current
         if self._snapshot is None or self._snapshot[0] is not point or self._snapshot[1] != len(self.effects):
             self._snapshot = point, len(self.effects), exits.snapshot(self)
-        return self._snapshot[2]
+        made = self._snapshot[2]
+        if may_be_earlier and exits.is_worth_sharing(made):
+            made = exits.shared(made)
+            self._shared_snapshot = self.builder.region, self.rewinds[-1], made
+        return made
 
     def has_effects_since(self, point: Checkpoint) -> bool:
         """Changes to memory that was allocated since then cannot be seen from there."""

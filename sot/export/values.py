@@ -12,7 +12,7 @@ from sot.export.errors import NoEquivalent
 from sot.export.formulas import floor_divide, remainder
 from sot.export.scopes import INT64, Scope, Tensor
 from sot.ir.graph import UNDEFINED, Kind, Node, Value, type_of
-from sot.ir.sizes import Atom, Condition, Derived, Expr, Size, product, sorted_terms
+from sot.ir.sizes import Atom, Condition, Derived, Expr, Size, product, terms_of
 from sot.ir.types import OBJECT, ArrayType
 from sot.ops import primitives as p
 
@@ -55,7 +55,7 @@ class Values:
 
     def _size(self, size: Expr) -> Tensor:
         s, terms = self.s, []
-        for monomial, factor in sorted_terms(size):
+        for monomial, factor in terms_of(size).items():
             factors = [*map(self._atom, monomial), *([] if monomial and factor == 1 else [s.constant(factor, INT64)])]
             terms.append(functools.reduce(functools.partial(s.op, "Mul"), factors))
         return functools.reduce(functools.partial(s.op, "Add"), terms)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
-from sot.ir.control import CHECK
+from sot import preemption
+from sot.ir.control import CHECK, UNWRAP
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.facts import Facts
 from sot.ir.graph import (
+    Kind,
     Location,
     Node,
     Op,
@@ -22,6 +26,8 @@ from sot.ir.graph import (
     values_in,
 )
 from sot.ir.sizes import (
+    INT_MAX,
+    INT_MIN,
     SIZE_MAX,
     Condition,
     Expr,
@@ -33,10 +39,15 @@ from sot.ir.sizes import (
     equal,
     evaluate,
     negation,
+    terms_of,
+    weight_of,
 )
-from sot.ir.types import INT, Type
+from sot.ir.types import INT, ArrayType, Type
 
 _TYPICAL_SIZE = 1009
+_SCALAR_KINDS = (Kind.NUMBER, Kind.CONTROL)
+_HEAVIEST_SIZE = 16  # By `Expr.weight`.
+_MOST_TERMS = 64  # In the product of a shape's sizes, which its strides spell out.
 
 
 class Host(Protocol):
@@ -44,14 +55,20 @@ class Host(Protocol):
 
     def location(self) -> Location | None: ...
 
-    def snapshot(self) -> Snapshot:
-        """The state before the user's current instruction. Raises `Unsupported` where there is none."""
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
+        """The state before the user's current instruction. Raises `Unsupported` where there is none.
+
+        `may_be_earlier`: an earlier state will do, if nothing that shows has happened since.
+        """
 
     def guard(self, condition: Condition) -> None:
         """Run this graph only on inputs for which the condition holds."""
 
     def pin(self, value: Value) -> None:
         """Run this graph only on inputs for which the value equals its hint."""
+
+    def note_name(self, name: Value, size: Expr) -> None:
+        """The value stands for a size that has a hint, so guards may name it too."""
 
 
 class Builder:
@@ -68,6 +85,7 @@ class Builder:
         self.renamed: dict[Symbol, Size] = {}  # Symbols that a guard made redundant.
         self.node_count = 0
         self.effect_count = 0
+        self._names: dict[Expr, tuple[Node, int]] = {}  # With the node's position in its region.
 
     def add(
         self,
@@ -78,9 +96,11 @@ class Builder:
         can_fail: bool = False,
         **attrs: Any,
     ) -> Node:
+        if len(results) == 1 and isinstance(declared := results[0].type, ArrayType):
+            results[0].type = self._with_named_sizes(declared)
         node = Node(op, tuple(operands), tuple(results), attrs, location=self.host.location())
         if can_fail or self.precise:
-            node.snapshot = self.host.snapshot()
+            node.snapshot = self.host.snapshot(may_be_earlier=op.kind in _SCALAR_KINDS and not self.precise)
         self.append(node)
         return node
 
@@ -89,6 +109,7 @@ class Builder:
         self.append(Node(op, tuple(operands), tuple(results), attrs, location=self.host.location()))
 
     def append(self, node: Node) -> None:
+        preemption.check()
         self.region.nodes.append(node)
         self.node_count += 1
         self.effect_count += node.has_effect
@@ -101,6 +122,41 @@ class Builder:
     def new_size(high: int = SIZE_MAX) -> Value:
         """A result for a size that is known only at run time. `Expr.of` makes a `Size` of it."""
         return Value(INT, 0, high)
+
+    def named(self, size: Size) -> Size:
+        """The size, or a run-time value with its range once its form is heavy. Forms can double with each step."""
+        return self.name(size) if weight_of(size) > _HEAVIEST_SIZE else size
+
+    def named_shape(self, shape: Sequence[Size]) -> tuple[Size, ...]:
+        sizes = tuple(map(self.named, shape))
+        if math.prod(len(terms_of(size)) for size in sizes) <= _MOST_TERMS:
+            return sizes
+        return tuple(map(self.name, sizes))
+
+    def name(self, size: Size) -> Size:
+        """The size as a constant or a single atom."""
+        if isinstance(size, int) or (size.atom is not None and size.weight == 1):
+            return size
+        node, position = self._names.get(size, (None, 0))
+        if node is None or self.region.nodes[position : position + 1] != [node]:
+            low, high = self.facts.range_of(size)
+            name = Value(INT, max(low, INT_MIN), min(high, INT_MAX))
+            node = Node(UNWRAP, (size,), (name,), location=self.host.location())
+            self._names[size] = node, len(self.region.nodes)
+            self.append(node)
+            if self.hint(size) is not None:
+                self.host.note_name(name, size)
+        return Expr.of(node.result)
+
+    def _with_named_sizes(self, declared: ArrayType) -> ArrayType:
+        shape = self.named_shape(declared.shape)
+        if shape == declared.shape:
+            return declared
+        for size in shape:
+            self.facts = self.facts.assuming(at_least(size, 0))
+        order = declared.dense_order()
+        strides = declared.strides if order is None else ArrayType.dense(declared.dtype, shape, order).strides
+        return replace(declared, shape=shape, strides=strides)
 
     def simplify(self, size: Size) -> Size:
         return replace_in_size(size, self.renamed) if self.renamed else size
@@ -221,14 +277,15 @@ class Builder:
         self.facts = self.facts.assuming(truth)
         if truth.relation != "==":
             return
-        for monomial, factor in sorted(truth.expr.terms.items(), key=lambda term: [a.key for a in term[0]])[::-1]:
+        for monomial, factor in reversed(truth.expr.terms.items()):
             # Only inputs are renamed, and only to inputs: those are defined everywhere.
             if len(monomial) == 1 and isinstance(symbol := monomial[0], Value) and abs(factor) == 1:
                 solution = as_operand(symbol)
                 assert isinstance(solution, Expr)
                 rest = solution - truth.expr * factor
                 involved = [symbol, *values_in(rest)]
-                if involved.count(symbol) == 1 and all(value.node is None for value in involved):
+                is_light = weight_of(rest) <= _HEAVIEST_SIZE
+                if is_light and involved.count(symbol) == 1 and all(value.node is None for value in involved):
                     earlier = {old: replace_in_size(new, {symbol: rest}) for old, new in self.renamed.items()}
                     self.renamed = earlier | {symbol: rest}
                     for known in self.facts.known:

@@ -26,3 +26,6 @@ POLL = Op("poll", Kind.CONTROL)
 
 What a handler raises leaves as a RAISED side exit, or as it is where the node has no snapshot.
 """
+
+UNWRAP = Op("unwrap", Kind.NUMBER, lambda value, *, result: result.cls(value), shaped=True)
+"""(NumPy scalar or size): the Python number of the same kind, as a value of its own. Fails for a uint64 past int64."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from sot import preemption
 from sot.ir.sizes import (
     INT_MAX,
     INT_MIN,
@@ -23,6 +24,7 @@ from sot.ir.sizes import (
 )
 
 _SEARCH_DEPTH = 6
+_HEAVIEST_GOAL = 256  # Putting bounds in an atom's place can multiply a form's weight at each step.
 _RECENT_FACTS = 24  # Older ones are still found by exact match.
 
 
@@ -33,6 +35,8 @@ class Facts:
     known: tuple[Condition, ...] = ()
     ranges: dict[Atom, tuple[int, int]] = field(default_factory=dict)
     last_trips: dict[Symbol, Size] = field(default_factory=dict)
+    _found_ranges: dict[Expr, tuple[int, int]] = field(default_factory=dict, init=False, compare=False, repr=False)
+    _proofs: dict[tuple[Expr, int], bool] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def assuming(self, truth: Truth) -> Facts:
         if isinstance(truth, bool):
@@ -71,6 +75,11 @@ class Facts:
         """Bounds on the true value, which may lie outside 64 bits."""
         if isinstance(size, int):
             return size, size
+        if size not in self._found_ranges:
+            self._found_ranges[size] = self._find_range(size)
+        return self._found_ranges[size]
+
+    def _find_range(self, size: Expr) -> tuple[int, int]:
         low = high = 0
         for monomial, factor in size.terms.items():
             least = most = factor
@@ -147,8 +156,14 @@ class Facts:
 
     def _never_negative(self, size: Size, depth: int) -> bool:
         low, high = self.range_of(size)
-        if low >= 0 or high < 0 or depth == 0:
+        if low >= 0 or high < 0 or depth == 0 or isinstance(size, int) or size.weight > _HEAVIEST_GOAL:
             return low >= 0
+        if (size, depth) not in self._proofs:
+            self._proofs[size, depth] = self._search(size, depth)
+        return self._proofs[size, depth]
+
+    def _search(self, size: Expr, depth: int) -> bool:
+        preemption.check()
         atoms = set(atoms_in(size))
         for fact in self.known[-_RECENT_FACTS:]:
             if fact.relation != "!=" and not atoms.isdisjoint(atoms_in(fact.expr)):

@@ -220,9 +220,7 @@ class Graph:
 
 
 def replace_in_size(size: Size, mapping: Mapping[Any, Any]) -> Size:
-    if isinstance(size, int) or not any(symbol in mapping for symbol in symbols_in(size)):
-        return size
-    return substitute(size, mapping.get)
+    return substitute(size, mapping)
 
 
 def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:
@@ -233,7 +231,8 @@ def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:
     if isinstance(operand, Expr):
         return replace_in_size(operand, mapping)
     if isinstance(operand, Condition):
-        return relate(replace_in_size(operand.expr, mapping), operand.relation)
+        size = substitute(operand.expr, mapping)
+        return operand if size is operand.expr else relate(size, operand.relation)
     return operand
 
 

@@ -2,6 +2,8 @@
 
 An expression is pure and total, so a back end may evaluate it wherever its symbols are defined,
 in wrapping 64-bit arithmetic: whoever builds one has made sure that its true value fits.
+
+Expressions are interned, so equal forms are one object. `Builder.named` keeps them small.
 """
 
 from __future__ import annotations
@@ -9,30 +11,41 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Literal, NoReturn, TypeAlias
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 SIZE_MAX = 2**48
 _serials = itertools.count()
 
+SortKey: TypeAlias = tuple["int | str | SortKey", ...]
+"""Orders forms by the order in which their symbols were made, and by nothing else."""
+
 
 class Symbol:
     """A run-time value that expressions can name. `low` and `high` bound it, if it is an int."""
 
-    __slots__ = ("high", "low", "serial")
+    __slots__ = ("high", "interned", "key", "low", "serial")
+    weight = 1
 
     def __init__(self, low: int = INT_MIN, high: int = INT_MAX) -> None:
         self.serial = next(_serials)
         self.low, self.high = low, high
+        self.key: SortKey = (0, self.serial)
+        # The forms whose newest symbol this is. A global table would keep every graph alive.
+        self.interned: dict[Hashable, Expr | Derived] = {}
 
     @property
-    def key(self) -> tuple[Any, ...]:
-        return (0, self.serial)
+    def symbols(self) -> tuple[Symbol, ...]:
+        return (self,)
+
+    @property
+    def newest(self) -> Symbol:
+        return self
 
 
 DerivedKind: TypeAlias = Literal["min", "max", "floordiv", "mod", "wrap"]
+Relation: TypeAlias = Literal["==", "!=", ">="]
 
 
 # Reports show a guard's functions by name.
@@ -57,17 +70,17 @@ DERIVED_MEANINGS: dict[DerivedKind, Callable[[int, int], int]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class Derived:
-    """A part of an expression that is not polynomial. `DERIVED_MEANINGS` defines each kind."""
+    """A part of an expression that is not polynomial. `DERIVED_MEANINGS` defines each kind, and `derive` makes one."""
 
-    kind: DerivedKind
-    left: Size
-    right: Size
+    __slots__ = ("key", "kind", "left", "newest", "right", "symbols", "weight")
 
-    @property
-    def key(self) -> tuple[Any, ...]:
-        return (1, self.kind, _key(self.left), _key(self.right))
+    def __init__(self, kind: DerivedKind, left: Size, right: Size) -> None:
+        self.kind, self.left, self.right = kind, left, right
+        self.key: SortKey = (1, kind, _key(left), _key(right))
+        self.symbols: tuple[Symbol, ...] = tuple(dict.fromkeys(symbols_in(left) + symbols_in(right)))
+        self.newest: Symbol = max(self.symbols, key=_serial)
+        self.weight: int = 1 + weight_of(left) + weight_of(right)
 
 
 Atom: TypeAlias = Symbol | Derived
@@ -75,46 +88,44 @@ Monomial: TypeAlias = tuple[Atom, ...]
 
 
 class Expr:
-    """A sum of products of atoms. Never a constant: arithmetic that cancels gives a plain int.
+    """A sum of products of atoms, which `from_terms` makes. Never a constant: arithmetic that cancels gives an int.
 
-    `==` compares forms. To compare values, build a `Condition`.
+    `==` compares forms. To compare values, build a `Condition`. `atom` is set if the expression is nothing more.
+    `weight` counts its atoms at any depth, with repeats, and so bounds the cost of any walk over it.
     """
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("atom", "conditions", "key", "newest", "symbols", "terms", "weight")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
+        self.terms = dict(sorted(terms.items(), key=_term_key)) if len(terms) > 1 else terms
+        atoms = [atom for monomial in self.terms for atom in monomial]
+        self.atom: Atom | None = atoms[0] if terms == {(atoms[0],): 1} else None
+        self.key: SortKey = tuple([(tuple(map(_atom_key, each)), factor) for each, factor in self.terms.items()])
+        self.symbols: tuple[Symbol, ...] = tuple({symbol: None for atom in atoms for symbol in atom.symbols})
+        self.newest: Symbol = max(self.symbols, key=_serial)
+        self.weight: int = sum([atom.weight for atom in atoms])
+        self.conditions: dict[Relation, Condition] = {}
 
     @staticmethod
     def of(atom: Atom) -> Expr:
-        return Expr({(atom,): 1})
+        return _interned({(atom,): 1}, atom.newest)
 
-    @property
-    def atom(self) -> Atom | None:
-        """The atom, if the expression is nothing more."""
-        if len(self.terms) == 1:
-            ((monomial, factor),) = self.terms.items()
-            if factor == 1 and len(monomial) == 1:
-                return monomial[0]
-        return None
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
-
-    def __bool__(self) -> bool:
+    def __bool__(self) -> NoReturn:
         raise TypeError("the truth of a symbolic size is not known while tracing")
 
     def __add__(self, other: Size) -> Size:
+        if other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
         return from_terms(terms)
 
     def __mul__(self, other: Size) -> Size:
+        if isinstance(other, int):
+            if other in (0, 1):
+                return self if other else 0
+            return _interned({monomial: factor * other for monomial, factor in self.terms.items()}, self.newest)
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():
@@ -129,7 +140,10 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return self + other * -1
+        terms = dict(self.terms)
+        for monomial, factor in terms_of(other).items():
+            terms[monomial] = terms.get(monomial, 0) - factor
+        return from_terms(terms)
 
     def __rsub__(self, other: Size) -> Size:
         return self * -1 + other
@@ -152,24 +166,39 @@ class Expr:
 
 Size: TypeAlias = int | Expr
 _atom_key = operator.attrgetter("key")
+_serial = operator.attrgetter("serial")
+
+
+def _term_key(term: tuple[Monomial, int]) -> tuple[bool, list[SortKey]]:
+    return not term[0], [atom.key for atom in term[0]]
+
+
+def _key(size: Size) -> SortKey:
+    return size.key if isinstance(size, Expr) else (((), size),)
 
 
 def terms_of(size: Size) -> dict[Monomial, int]:
+    """The terms in the order in which their symbols were made, and then the constant."""
     return size.terms if isinstance(size, Expr) else {(): size}
+
+
+def weight_of(size: Size) -> int:
+    return size.weight if isinstance(size, Expr) else 0
 
 
 def from_terms(terms: Mapping[Monomial, int]) -> Size:
     kept = {monomial: factor for monomial, factor in terms.items() if factor}
-    return Expr(kept) if any(kept) else kept.get((), 0)
+    symbols = [atom.newest for monomial in kept for atom in monomial]
+    return _interned(kept, max(symbols, key=_serial)) if symbols else kept.get((), 0)
 
 
-def sorted_terms(size: Size) -> list[tuple[Monomial, int]]:
-    """The terms in an order that depends only on the order in which the symbols were made."""
-    return sorted(terms_of(size).items(), key=lambda term: (not term[0], [atom.key for atom in term[0]]))
-
-
-def _key(size: Size) -> tuple[Any, ...]:
-    return tuple((tuple(atom.key for atom in monomial), factor) for monomial, factor in sorted_terms(size))
+def _interned(terms: dict[Monomial, int], newest: Symbol) -> Expr:
+    form = frozenset(terms.items())
+    found = newest.interned.get(form)
+    if found is None:
+        found = newest.interned.setdefault(form, Expr(terms))
+    assert isinstance(found, Expr)
+    return found
 
 
 def product(sizes: tuple[Size, ...] | list[Size]) -> Size:
@@ -217,7 +246,12 @@ def derive(kind: DerivedKind, left: Size, right: Size) -> Size:
         if whole:
             rest = derive(kind, left - from_terms(whole) * right, right)
             return from_terms(whole) + rest if kind == "floordiv" else rest
-    return Expr.of(Derived(kind, left, right))
+    table = max((each.newest for each in (left, right) if isinstance(each, Expr)), key=_serial).interned
+    if (kind, left, right) not in table:
+        table.setdefault((kind, left, right), Derived(kind, left, right))
+    atom = table[kind, left, right]
+    assert isinstance(atom, Derived)
+    return Expr.of(atom)
 
 
 def atoms_in(size: Size) -> Iterator[Atom]:
@@ -227,32 +261,27 @@ def atoms_in(size: Size) -> Iterator[Atom]:
             yield from monomial
 
 
-def symbols_in(size: Size) -> Iterator[Symbol]:
-    """The symbols at any depth, with repeats."""
-    for atom in atoms_in(size):
-        if isinstance(atom, Derived):
-            yield from symbols_in(atom.left)
-            yield from symbols_in(atom.right)
-        else:
-            yield atom
+def symbols_in(size: Size) -> tuple[Symbol, ...]:
+    """The symbols at any depth, each once."""
+    return size.symbols if isinstance(size, Expr) else ()
 
 
-def substitute(size: Size, replacement: Callable[[Symbol], Size | None]) -> Size:
-    """Replace each symbol for which `replacement` has an answer."""
-    if isinstance(size, int):
+def substitute(size: Size, replacements: Mapping[Symbol, Size]) -> Size:
+    if isinstance(size, int) or not any(symbol in replacements for symbol in size.symbols):
         return size
-    total: Size = 0
+
+    def replaced(atom: Atom) -> Size:
+        if isinstance(atom, Derived):
+            return derive(atom.kind, substitute(atom.left, replacements), substitute(atom.right, replacements))
+        return replacements[atom] if atom in replacements else Expr.of(atom)
+
+    if size.atom is not None:
+        return replaced(size.atom)
+    total: dict[Monomial, int] = {}
     for monomial, factor in size.terms.items():
-        term: Size = factor
-        for atom in monomial:
-            if isinstance(atom, Derived):
-                left, right = substitute(atom.left, replacement), substitute(atom.right, replacement)
-                term = term * derive(atom.kind, left, right)
-            else:
-                new = replacement(atom)
-                term = term * (Expr.of(atom) if new is None else new)
-        total = total + term
-    return total
+        for part, scale in terms_of(product(list(map(replaced, monomial)))).items():
+            total[part] = total.get(part, 0) + scale * factor
+    return from_terms(total)
 
 
 def evaluate(size: Size, value_of: Callable[[Symbol], int]) -> int:
@@ -273,21 +302,31 @@ def spell(size: Size, name_of: Callable[[Symbol], str]) -> str:
         return f"{atom.kind}({spell(atom.left, name_of)}, {spell(atom.right, name_of)})"
 
     text = ""
-    for monomial, factor in sorted_terms(size):
+    for monomial, factor in terms_of(size).items():
         parts = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
         sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
         text += sign + " * ".join(parts + [spell_atom(atom) for atom in monomial])
     return text
 
 
-@dataclass(frozen=True, slots=True)
 class Condition:
     """The Python bool `expr <relation> 0`."""
 
+    __slots__ = ("expr", "relation")
     expr: Expr
-    relation: Literal["==", "!=", ">="]
+    relation: Relation
 
-    def __bool__(self) -> bool:
+    def __new__(cls, expr: Expr, relation: Relation) -> Condition:
+        if relation not in expr.conditions:
+            made = super().__new__(cls)
+            made.expr, made.relation = expr, relation
+            expr.conditions.setdefault(relation, made)
+        return expr.conditions[relation]
+
+    def __repr__(self) -> str:
+        return f"{self.expr!r} {self.relation} 0"
+
+    def __bool__(self) -> NoReturn:
         raise TypeError("the truth of a symbolic condition is not known while tracing")
 
     def holds_at(self, value: int) -> bool:
@@ -310,9 +349,9 @@ def equal(left: Size, right: Size) -> Truth:
     gap = left - right
     if isinstance(gap, int):
         return gap == 0
-    flipped = -gap
-    assert isinstance(flipped, Expr)
-    return Condition(gap if sorted_terms(gap)[0][1] > 0 else flipped, "==")
+    positive = gap if next(iter(gap.terms.values())) > 0 else -gap
+    assert isinstance(positive, Expr)
+    return Condition(positive, "==")
 
 
 def negation(truth: Truth) -> Truth:

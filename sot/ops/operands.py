@@ -220,7 +220,7 @@ def as_axes(b: Builder, x: Any, ndim: int) -> tuple[int, ...]:
 
 
 def as_shape(b: Builder, x: Any) -> tuple[Size, ...]:
-    return tuple(as_count(b, size) for size in as_items(b, x))
+    return b.named_shape([as_count(b, size) for size in as_items(b, x)])
 
 
 def as_dtype(x: Any, default: Any = None) -> DType:

@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sot.ir.control import UNWRAP as UNWRAP
 from sot.ir.graph import Kind, Node, Op
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType, Type
@@ -62,13 +63,6 @@ def number_op(function: Callable[..., Any]) -> Op:
     """
     return Op(f"py.{function.__name__.strip('_')}", Kind.NUMBER, function, function)
 
-
-def _convert(value: Any, *, result: Any) -> Any:
-    return result.cls(value)
-
-
-UNWRAP = Op("unwrap", Kind.NUMBER, _convert, shaped=True)
-"""(NumPy scalar): the Python number of the same kind. Fails for a uint64 past int64."""
 
 SAME = Op("is", Kind.NUMBER, operator.is_)
 """(a, b): whether two arrays, or two objects, are the very same Python object."""

@@ -92,7 +92,7 @@ def _concatenate(b: Builder, node: Node) -> bool:
     for piece in node.operands:
         size = shape_of(piece)[axis]
         b.add(p.ASSIGN, [along(b, node.result, axis, Span(start, size)), piece], [])
-        start = start + size
+        start = b.name(start + size)  # Or the code for each piece would differ by the sum that it starts at.
     return True
 
 

@@ -14,11 +14,12 @@ from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.graphs import array_type, base_of, dtype_of, free_values, likely_size
+from sot.passes.graphs import array_type, base_of, dtype_of, free_values, likely_size, shape_of
 from sot.passes.lowered import CHOSEN
 from sot.passes.windows import WINDOW_OPS, has_window_kernel
 
 _FEW_ELEMENTS = 64
+_MANY_PIECES = 32
 _LONG_SEARCH = 32768
 _MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
 _SIMPLE_OPS = (CHOSEN, p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
@@ -46,6 +47,8 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return has_window_kernel(node)
     if op in (p.ARGMAX, p.ARGMIN) and _is_long_and_stored(node.operands[0]):
         return False
+    if op is p.CONCATENATE and _joins_many_arrays(node):
+        return False
     if op in _SIMPLE_OPS or op in _CREATING_OPS:
         return True
     if not isinstance(op.function, np.ufunc):
@@ -56,6 +59,11 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     # NumPy often has vector code where our body calls the C library for each element.
     is_slow = loop[0].kind == "f" and bodies.cost(op.function, loop) >= LIBM_COST
     return not is_slow or likely_size(product(types[-1].shape), Facts()) <= _FEW_ELEMENTS
+
+
+def _joins_many_arrays(node: Node) -> bool:
+    """Each piece would take a kernel, which costs more to compile than it could ever save."""
+    return sum(product(shape_of(piece)) != 1 for piece in node.operands) > _MANY_PIECES
 
 
 def _is_long_and_stored(array: Any) -> bool:

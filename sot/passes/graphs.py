@@ -173,7 +173,7 @@ class _Rewriting:
     def location(self) -> Location | None:
         return self.node.location
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
         assert self.node.snapshot is not None
         return self.node.snapshot
 
@@ -182,6 +182,9 @@ class _Rewriting:
 
     def pin(self, value: Value) -> NoReturn:
         raise AssertionError("a pass cannot add a guard")
+
+    def note_name(self, name: Value, size: Expr) -> NoReturn:
+        raise AssertionError("a pass has no hints")
 
 
 def builder_for(node: Node) -> Builder:

@@ -41,7 +41,7 @@ class _Host:
     def location(self) -> Location | None:
         return None
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
         return Snapshot((), None)
 
     def guard(self, condition: Condition) -> None:
@@ -49,6 +49,9 @@ class _Host:
 
     def pin(self, value: Value) -> None:
         raise Unsupported("it depends on a value that is not known until the program runs")
+
+    def note_name(self, name: Value, size: Expr) -> None:
+        raise AssertionError("nothing has a hint")
 
 
 def open_size() -> Expr:

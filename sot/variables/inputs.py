@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
 _REMEMBERED_VALUES = 4
+_DEEPEST_HINT = 64
 _WARNS_ON_WRITE = 1 << 31  # As `np.broadcast_arrays` marks its results. Only NumPy can give that warning.
 
 
@@ -82,6 +83,7 @@ class Inputs:
         self.columns: dict[Tracker, Value] = {}
         self._integers: dict[Tracker, Size] = {}
         self._objects: dict[Tracker, Value] = {}
+        self._interned: dict[Tracker, Tracker] = {}
 
     def add(self, tracker: Tracker, value: Any, type: Type, low: int = INT_MIN, high: int = INT_MAX) -> Value:
         param = Value(type, low, high)
@@ -91,7 +93,11 @@ class Inputs:
         return param
 
     def hint(self, symbol: Value, tracker: Tracker, value: Any) -> None:
-        self.trackers[symbol], self.trace.builder.hints[symbol] = tracker, value
+        """Past a depth, a value is known only at run time: a guard on it would redo the whole chain in Python."""
+        if tracker.depth <= _DEEPEST_HINT or symbol in self.params:
+            # With one object for equal trackers, comparing two never goes below their inputs.
+            self.trackers[symbol] = self._interned.setdefault(tracker, tracker)
+            self.trace.builder.hints[symbol] = value
 
     def object(self, tracker: Tracker, value: Any) -> Value:
         if tracker not in self._objects:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
-from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
+from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
 from sot.variables.mappings import DictVariable
-from sot.variables.sequences import ListVariable, TupleVariable
+from sot.variables.sequences import ListVariable, TupleVariable, choose
 from sot.variables.signals import unsupported
-from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, size_of
+from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand, size_of
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
@@ -39,6 +39,10 @@ class IteratorVariable(Mutable):
 
     def yields_data(self, trace: Trace) -> bool:
         """Whether `take` works at a position that is known only at run time."""
+        return False
+
+    def is_over_table(self, trace: Trace) -> bool:
+        """Whether its few items are numbers of one kind, or equal tuples of them, so that a branch can pick one."""
         return False
 
     def parts(self, trace: Trace) -> list[IteratorVariable]:
@@ -125,6 +129,9 @@ class SequenceIterator(IteratorVariable):
             return not isinstance(sequence, ConstantVariable) or len(sequence.value) > limits.SHORT_LIST
         return isinstance(sequence, ArrayVariable) or (isinstance(sequence, ListVariable) and trace.is_data(sequence))
 
+    def is_over_table(self, trace: Trace) -> bool:
+        return _is_table(trace, trace.resolve(trace.read(self, "sequence")))
+
     def take(self, trace: Trace) -> Variable:
         sequence, position = trace.resolve(trace.read(self, "sequence")), trace.read(self, "position")
         self.skip(trace, 1)
@@ -132,6 +139,8 @@ class SequenceIterator(IteratorVariable):
 
     @staticmethod
     def item(trace: Trace, sequence: Variable, position: Variable) -> Variable:
+        if not isinstance(position, ConstantVariable) and _is_table(trace, sequence):
+            return choose(trace, trace.unpack(sequence), size_of(position))
         if isinstance(sequence, ListVariable | TupleVariable):  # Not through a subclass's `__getitem__`.
             layout = sequence.layout if isinstance(sequence, ListVariable) else tuple
             return trace.apply(layout.__getitem__, sequence, position)
@@ -156,6 +165,22 @@ class SequenceIterator(IteratorVariable):
 
     def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
         out.emit_last(f"{name}.__setstate__({out.build(slots['position'])})")
+
+
+def _is_table(trace: Trace, sequence: Variable) -> bool:
+    if not isinstance(sequence, TupleVariable) or sequence.cls is not tuple:
+        return False
+    kinds = {_number_kinds(trace, item) for item in sequence.children[: limits.SHORT_LIST]}
+    return len(sequence.children) <= limits.SHORT_LIST and len(kinds) == 1 and None not in kinds
+
+
+def _number_kinds(trace: Trace, item: Variable) -> Hashable:
+    """The class of a number, or those of a flat tuple of numbers. None for anything else."""
+    item = trace.resolve(item) if isinstance(item, Unread) else item
+    if not isinstance(item, TupleVariable):
+        return None if scalar_operand(item) is None else item.cls
+    kinds = tuple(_number_kinds(trace, each) for each in item.children)
+    return None if item.cls is not tuple or None in kinds else kinds
 
 
 def _iterate(sequence: Any) -> Iterator[Any]:

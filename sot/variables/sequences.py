@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Tracker
 from sot.ir.errors import NeedsConstant
-from sot.ir.sizes import Size, equal
+from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import Composite, Slots, Variable
 from sot.variables.instances import ObjectVariable
@@ -190,3 +190,15 @@ class DequeVariable(ListVariable):
 
     def create(self, out: Rebuilder, slots: Slots) -> str:
         return out.call(collections.deque, "()", out.constant(self.maxlen))
+
+
+def choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0) -> Variable:
+    """The item at an index that is in range, picked by a tree of branches."""
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return trace.branch(
+        less(index, first + half),
+        lambda: choose(trace, items[:half], index, first),
+        lambda: choose(trace, items[half:], index, first + half),
+    )

@@ -13,7 +13,7 @@ from opcodes import UNBOUND
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Location, Operand, Snapshot, Value
-from sot.ir.sizes import Condition, Size, Truth, equal, negation
+from sot.ir.sizes import Condition, Expr, Size, Truth, equal, negation
 from sot.variables import attributes, builtins, factory, realized
 from sot.variables.base import (
     EXHAUSTED,
@@ -58,6 +58,7 @@ class Lessons:
     never_unrolled: set[LoopKey] = field(default_factory=set)
     too_big_to_unroll: set[LoopKey] = field(default_factory=set)
     stepped: set[LoopKey] = field(default_factory=set)  # Loops over containers, whose items CPython hands out.
+    rolled: set[LoopKey] = field(default_factory=set)  # Loops over tables of numbers that are too big to unroll.
     certain_breaks: dict[int, GraphBreak] = field(default_factory=dict)  # By the root frame's pc.
     raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
     paused_at: set[LoopKey] = field(default_factory=set)
@@ -90,7 +91,7 @@ class Trace(abc.ABC):
     def location(self) -> Location | None: ...
 
     @abc.abstractmethod
-    def snapshot(self) -> Snapshot: ...
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot: ...
 
     @abc.abstractmethod
     def inline(self, function: UserDefinedFunctionVariable, slots: list[Variable]) -> Variable:
@@ -131,6 +132,11 @@ class Trace(abc.ABC):
 
     def pin(self, value: Value) -> None:
         self.guard(Guard.equals(self.inputs.trackers[value], self.builder.hints[value]))
+
+    def note_name(self, name: Value, size: Expr) -> None:
+        self.inputs.hint(name, self.inputs.tracker_of(size), self.builder.hint(size))
+        if name in self.builder.hints and self.inputs.sizes.issuperset(size.symbols):
+            self.inputs.sizes.add(name)
 
     def guard_type(self, tracker: Tracker, value: object) -> None:
         if not (isinstance(tracker, ConstTracker) and is_builtin_class(type(value))):

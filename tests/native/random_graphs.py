@@ -66,7 +66,7 @@ class RandomGraph:
     def location(self):
         return Location("<random>", 1, "random", {})
 
-    def snapshot(self):
+    def snapshot(self, may_be_earlier=False):
         self.exits += 1
         return Snapshot((*self.arrays[-3:], self.scalars[-1], self.ints[-1]), self.exits)
 

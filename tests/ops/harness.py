@@ -68,7 +68,7 @@ class Tracer:
     def location(self):
         return Location("<case>", 1, "case", {})
 
-    def snapshot(self):
+    def snapshot(self, may_be_earlier=False):
         return Snapshot((), self.statement)
 
     def guard(self, condition):
@@ -76,6 +76,9 @@ class Tracer:
 
     def pin(self, value):
         self.pinned.append(value)
+
+    def note_name(self, name, size):
+        self.b.hints[name] = self.b.hint(size)
 
     def symbol(self, value, read, example):
         self.readers[value] = read

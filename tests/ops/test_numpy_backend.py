@@ -24,7 +24,7 @@ class Program(Tracer):
         self.live = ()
         vars(self).update(self.names)
 
-    def snapshot(self):
+    def snapshot(self, may_be_earlier=False):
         return Snapshot(self.live, "state")
 
     def region(self, params, fill):

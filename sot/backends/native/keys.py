@@ -25,9 +25,14 @@ class _Speller:
     def __init__(self, constants: Constants) -> None:
         self.constants = constants
         self.names: dict[Symbol, str] = {}
+        self.states: dict[object, int] = {}
 
     def name(self, symbol: Symbol) -> str:
         return self.names.setdefault(symbol, f"v{len(self.names)}")
+
+    def state(self, state: object) -> int:
+        """Nodes that leave with the same state may share code."""
+        return self.states.setdefault(state, len(self.states))
 
     def operand(self, operand: Operand) -> str:
         if isinstance(operand, Value):
@@ -66,7 +71,7 @@ class _Speller:
         function = node.op.function
         op = f"{node.op.name} {getattr(function, '__module__', '')} {can_flag(node)} {list_operation(node)}"
         attrs = {name: self.attribute(name, value) for name, value in node.attrs.items()}
-        exits = node.snapshot and self.operands(node.snapshot.values)
+        exits = node.snapshot and (self.state(node.snapshot.state), self.operands(node.snapshot.values))
         return f"{op}({self.operands(node.operands)}){attrs} {exits} -> {list(map(self.declared, node.results))}"
 
     def region(self, region: Region) -> Iterator[str]:

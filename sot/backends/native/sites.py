@@ -149,6 +149,11 @@ class Constants:
             elif node.op is CONSTANT:
                 self.of_node[node] = self._add(node.attrs["data"])
 
+    def has_run(self, node: Node) -> bool:
+        """Whether a side exit at the node comes after its work."""
+        exit = self.objects[self.exits[node]]
+        return isinstance(exit, Exit) and exit.has_run
+
     def _add(self, obj: object) -> int:
         self.objects.append(obj)
         return len(self.objects) - 1

@@ -25,6 +25,7 @@ from sot.variables.sequences import (
     SliceVariable,
     TupleVariable,
     check_length,
+    choose,
 )
 from sot.variables.values import (
     NONE,
@@ -139,17 +140,6 @@ def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Var
     start, stop = bound(key.children[0], low if step > 0 else high), bound(key.children[1], high if step > 0 else low)
     span = stop - start if step > 0 else start - stop
     return realized.sliced(trace, owner, start, step, b.facts.maximum((span - 1) // abs(step) + 1, 0))
-
-
-def choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0) -> Variable:
-    if len(items) == 1:
-        return items[0]
-    half = len(items) // 2
-    return trace.branch(
-        less(index, first + half),
-        lambda: choose(trace, items[:half], index, first),
-        lambda: choose(trace, items[half:], index, first + half),
-    )
 
 
 @_of_all("__getitem__")

@@ -64,7 +64,7 @@ def apply(trace: Trace, function: Any, args: Arguments) -> Variable:
     if is_hinted and (likely is None or (cls is not None and type(likely) is not cls)):
         return folding.fold(trace, function, args, {})
     if all(each is int for each in classes) and (exact := _on_ints(trace, function, operands, is_hinted)) is not None:
-        return from_operand(exact)
+        return from_operand(trace.builder.named(exact) if isinstance(exact, Expr) else exact)
     if cls is None:
         return folding.fold(trace, function, args, {})
     result = _emit(trace, function, operands, classes, cls)

@@ -13,10 +13,10 @@ from sot.ir.types import INT
 from sot.ops.primitives import CALL
 from sot.variables import folding, limits, realized
 from sot.variables.base import Variable
-from sot.variables.builtins.lists import choose, is_long, of_lists
+from sot.variables.builtins.lists import is_long, of_lists
 from sot.variables.builtins.operators import index_of
 from sot.variables.dispatcher import handles
-from sot.variables.sequences import ListVariable, TupleVariable
+from sot.variables.sequences import ListVariable, TupleVariable, choose
 from sot.variables.signals import BreakKind, GraphBreak, Raised
 from sot.variables.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
 

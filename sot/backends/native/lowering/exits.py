@@ -34,8 +34,15 @@ def leave(f: Function, node: Node, returned: Expr | None = None) -> None:
 
 
 def leave_if(f: Function, condition: Expr, node: Node) -> None:
+    """Checks that share a snapshot share the code that leaves by it."""
+    b = f.c.b
+    key = node.snapshot and (node.snapshot.state, node.snapshot.values, f.program.constants.has_run(node))
     with f.c.when(condition, likely=False):
-        leave(f, node)
+        if key not in f.exit_blocks:
+            f.exit_blocks[key] = block = b.append_basic_block()
+            with b.goto_block(block):
+                leave(f, node)
+        b.branch(f.exit_blocks[key])
 
 
 class _Table:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import struct
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -83,7 +84,8 @@ class Function:
         self.needs_gil = False  # Whether the outermost loop calls Python.
         self.site: Node | None = None
         self.stack_bytes = 0
-        self._sizes: dict[object, Operand] = {}
+        self.exit_blocks: dict[object, ir.Block] = {}
+        self._sizes: ChainMap[object, Operand] = ChainMap()
         self._scratch: Any = None
 
     def open(self, frame: Frame) -> None:
@@ -106,17 +108,17 @@ class Function:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """For code that what follows cannot count on having run."""
-        known = self._sizes
-        self._sizes = dict(known)
+        known = self._sizes, self.exit_blocks
+        self._sizes, self.exit_blocks = self._sizes.new_child(), {}
         yield
-        self._sizes = known
+        self._sizes, self.exit_blocks = known
 
     def size(self, size: Any) -> Operand:
         if isinstance(size, int):
             return size
         if size not in self._sizes:
             total: Operand = 0
-            for monomial, factor in sizes.sorted_terms(size):
+            for monomial, factor in sizes.terms_of(size).items():
                 term: Operand = factor
                 for atom in monomial:
                     term = self._atom(atom) if isinstance(term, int) and term == 1 else self._atom(atom) * term

@@ -12,7 +12,7 @@ from sot import settings
 from sot.report.events import Stats
 from sot.report.explain import Report
 from sot.report.journal import Journal
-from sot.runtime import switches
+from sot.runtime import classes, switches
 from sot.runtime.checks import check_call
 from sot.runtime.options import Options
 from sot.runtime.sites import translating
@@ -46,7 +46,7 @@ def symbolic_translate(
     background: bool = ...,
 ) -> Callable[[F], F]: ...
 def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
-    """Capture and compile a function, a method or any other callable. It behaves as before, faster.
+    """Capture and compile a function, the methods of a class, or any other callable. It behaves as before, faster.
 
     backend: "native", "numpy", or a callable that takes a Graph and gives a callable.
     fullgraph: raise `BreakGraphError` at any graph break or fallback.
@@ -63,6 +63,8 @@ def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
         if not callable(target):
             hint = "; options are passed by keyword" if isinstance(target, str) else ""
             raise TypeError(f"symbolic_translate needs a callable, not a {type(target).__name__}{hint}")
+        if classes.can_decorate(target, options):
+            return classes.decorate_class(target, options)
         if not isinstance(target, Translated):
             return Translated(target, options)
         specs = target._options.input_spec if options.input_spec is None else options.input_spec
@@ -79,6 +81,8 @@ def _translated(function: Any) -> Translated | None:
 
 def undecorated(function: Any) -> tuple[Any, Options]:
     """The plain callable, and the options that it was decorated with."""
+    if record := classes.record_of(function):
+        return function, record.options
     found = _translated(function)
     if found is None:
         return function, Options()
@@ -87,7 +91,10 @@ def undecorated(function: Any) -> tuple[Any, Options]:
 
 
 def stats(translated: Callable[..., Any], /) -> Stats:
-    """The counts for a decorated function, since it was made or `reset` was called."""
+    """The counts for a decorated function, since it was made or `reset` was called. A class sums its methods'."""
+    if record := classes.record_of(translated):
+        counts = [dataclasses.astuple(stats(method)) for method in record.methods()]
+        return Stats(*map(sum, zip(*counts, strict=True)))
     found = _translated(translated)
     if found is None:
         raise TypeError(f"stats needs what symbolic_translate returned, not a {type(translated).__name__}")
@@ -127,6 +134,10 @@ def disable(function: Any = _NO_FUNCTION, /) -> Any:
         return switches.Disabled()
     if not callable(function) and not isinstance(function, classmethod):
         raise TypeError(f"disable needs a callable, not a {type(function).__name__}")
+    if classes.is_users_class(function):
+        for _, method in classes.own_methods(function):
+            disable(method)
+        return function
     inner = function
     while isinstance(inner, libraries.Decorated | MethodType | staticmethod | classmethod):
         inner = inner.__wrapped__ if isinstance(inner, libraries.Decorated) else inner.__func__

@@ -77,6 +77,14 @@ def library_of(function: FunctionType) -> str | None:
     return None
 
 
+def is_library_module(module: str) -> bool:
+    """Whether the module with this name is `sot`'s, the standard library's, or in a package that is never traced."""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # A user's own `random.py` or `test` is not the library's.
+        return (getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER).startswith(_STANDARD_FOLDER)
+    return package == "sot" or package in _OPAQUE_PACKAGES
+
+
 def is_users(namespace: dict[str, Any]) -> bool:
     """Whether a report should name lines of the module with these globals."""
     name = dict.get(namespace, "__name__")

@@ -11,6 +11,7 @@ from opcodes import Program
 from sot.ir.graph import Graph, Location
 from sot.ir.printer import format_graph
 from sot.report import log
+from sot.report.decisions import Decision
 from sot.report.events import Break, Stats, printable
 
 if TYPE_CHECKING:
@@ -36,17 +37,22 @@ class Captured:
 
 
 class Journal:
-    """`captured` and `plain` are kept only for `explain`. `epoch` changes whenever everything is forgotten."""
+    """`captured` and `plain` are kept only for `explain`. `epoch` changes whenever everything is forgotten.
+
+    Calls may skip the driver until `calls` reaches `review_at`.
+    """
 
     __slots__ = (
         "breaks",
         "calls",
         "captured",
         "compile_seconds",
+        "decisions",
         "epoch",
         "notes",
         "plain",
         "retranslations",
+        "review_at",
         "side_exits",
         "translations",
     )
@@ -59,9 +65,10 @@ class Journal:
 
     def clear(self) -> None:
         self.epoch += 1
-        self.calls = self.translations = self.side_exits = 0
+        self.calls = self.review_at = self.translations = self.side_exits = 0
         self.compile_seconds = 0.0
         self.breaks: dict[Break, None] = {}
+        self.decisions: dict[Location, Decision] = {}  # The latest for each function and loop.
         self.notes: dict[str, None] = {}
         self.retranslations: dict[str, None] = {}
 
@@ -78,6 +85,11 @@ class Journal:
 
     def add_note(self, note: str) -> None:
         _add_once(self.notes, note)
+
+    def add_decision(self, decision: Decision) -> None:
+        earlier, self.decisions[decision.where] = self.decisions.get(decision.where), decision
+        if decision.is_plain != (earlier is not None and earlier.is_plain):
+            log.write(log.EVENTS, lambda: printable(f"{place(decision.where)}: {decision}"))
 
     def add_plain(self, program: Program, pc: int) -> None:
         """CPython runs the frame from there on."""

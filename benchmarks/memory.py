@@ -3,7 +3,9 @@
 import ctypes
 import gc
 from pathlib import Path
+from typing import Any
 
+from benchmarks.program import Function
 from benchmarks.timing import Call
 
 _STATUS = Path("/proc/self/status")
@@ -20,17 +22,27 @@ def measure(call: Call) -> dict[str, int]:
     call.function(*call.fresh_args())
     kept = _settled_size() - before
     args = call.fresh_args()
-    start = _settled_size()
+    gc.collect()
+    return {"peak": rise(call.function, args), "kept": max(kept, 0)}
+
+
+def rise(function: Function, args: tuple[Any, ...]) -> int:
+    """How many bytes one call adds to the resident memory, at its peak."""
+    start = _trimmed_size()
     _CLEAR_REFS.write_text("5")  # Resets the high-water mark.
-    result = call.function(*args)
+    result = function(*args)
     status = _status()
     del result
-    return {"peak": max(status["VmHWM"] - status["RssFile"] - start, 0), "kept": max(kept, 0)}
+    return max(status["VmHWM"] - status["RssFile"] - start, 0)
 
 
 def _settled_size() -> int:
-    """Resident memory once all that is free has been given back, without the pages of shared libraries."""
     gc.collect()
+    return _trimmed_size()
+
+
+def _trimmed_size() -> int:
+    """Resident memory once all that is free has been given back, without the pages of shared libraries."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
     status = _status()

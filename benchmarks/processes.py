@@ -88,3 +88,9 @@ def _run(command: list[str], environment: dict[str, str], log: Path) -> int:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(worker.pid, signal.SIGKILL)  # A peer's C++ compiler would run on, and disturb later timings.
         worker.wait()
+
+
+def restart_with_steady_allocator() -> None:
+    """Run this command again with `STEADY_ALLOCATOR`, which the C library reads only when a process starts."""
+    if any(os.environ.get(name) != value for name, value in STEADY_ALLOCATOR.items()):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | STEADY_ALLOCATOR)

@@ -5,6 +5,7 @@ references to the block's memory, or to a Python object. Closing the arena relea
 still live, so an exit needs no clean-up of its own.
 """
 
+import ctypes
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -90,6 +91,12 @@ def is_unique(b: ir.IRBuilder, owner: ir.Value) -> ir.Value:
     return b.and_(header[COUNT].eq(1), header[OBJECT].is_null)
 
 
+def free_idle_blocks() -> None:
+    """Give the large blocks that wait for reuse back to the C allocator."""
+    if blocks.idle_bytes():
+        ctypes.CFUNCTYPE(None)(ROUTINES.library().address("free_idle_blocks"))()
+
+
 def _write(module: ir.Module) -> None:
     blocks.write_blocks(module)
     _write_arenas(module)
@@ -142,6 +149,9 @@ def _write_arenas(module: ir.Module) -> None:
         too_much = state.atomic_load(blocks.LARGE_KEPT) > blocks.IDLE_BYTES
         with c.when(too_much & state.atomic_load(ARENA_BUSY).eq(0), likely=False):
             blocks.trim(c, blocks.IDLE_BYTES)
+
+    with define(module, "free_idle_blocks", VOID) as (c, _):
+        blocks.trim(c, 0)
 
 
 def _write_owners(module: ir.Module) -> None:

@@ -290,10 +290,13 @@ class Routines:
         self._write(module, *self._variant)
         return jit.Unit(module, self._opt, permanent=True)
 
+    def library(self) -> jit.Library:
+        return jit.load(self._key, self.unit)
+
     def function(self, module: ir.Module, name: str, function_type: ir.FunctionType) -> ir.Function:
         if getattr(module, "routines_key", None) == self._key:
             return emit.declare(module, name, function_type)
-        return jit.load(self._key, self.unit).declare(module, name, function_type)
+        return self.library().declare(module, name, function_type)
 
     def call(self, b: ir.IRBuilder, name: str, returns: ir.Type, *args: emit.Int) -> ir.Value:
         return emit.call(b, self.function(b.module, name, emit.signature(returns, args)), returns, *args)

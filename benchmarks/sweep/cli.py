@@ -1,28 +1,23 @@
 """The sweep's command line and its table."""
 
 import argparse
-import dataclasses
-import json
+import math
 import re
 import statistics
+import time
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from pathlib import Path
 
-from benchmarks.sweep.inputs import NAMES, Variant
+from benchmarks.sweep.cases import Case, add_to_record, read_record
+from benchmarks.sweep.inputs import NAMES
 from benchmarks.sweep.measuring import LEAST_RATIO, MOST_MEMORY, Measurement, measure
 from benchmarks.sweep.operations import GROUPS
 from benchmarks.tables import duration
 
 
-class Case(NamedTuple):
-    group: str
-    source: str
-    variant: Variant
-
-
 def main(argv: list[str] | None = None) -> int:
-    """Returns 1 if any case is wrong, too slow or too large."""
+    """Returns 3 if time ran out, and otherwise 1 if any case is wrong, too slow or too large."""
     parser = _parser()
     options = parser.parse_args(argv)
     if unknown := set(options.groups) - set(GROUPS):
@@ -30,21 +25,24 @@ def main(argv: list[str] | None = None) -> int:
     cases = list(_selected(options))
     if not cases:
         parser.error("no case matches")
-    measured: dict[str, list[Measurement]] = {}
-    for case in cases:
+    results = read_record(options.record) if options.record else {}
+    waiting = [case for case in cases if case not in results or (options.again and results[case].fails)]
+    deadline = time.monotonic() + options.seconds
+    while waiting and time.monotonic() < deadline:
+        case = waiting.pop(0)
         with warnings.catch_warnings(action="ignore"):
-            found = measure(case.source, case.variant)
-        if found is None:
-            continue
-        measured.setdefault(case.group, []).append(found)
-        if options.json:
-            names = {"group": case.group, "source": case.source, **dataclasses.asdict(case.variant)}
-            print(json.dumps(names | dataclasses.asdict(found) | {"ratio": found.ratio}), flush=True)
-        elif options.all or _fails(found):
-            print(_line(case, found), flush=True)
-    if not options.json:
-        print(*(_summary(group, results) for group, results in measured.items()), sep="\n")
-    return int(any(_fails(found) for results in measured.values() for found in results))
+            results[case] = measure(case.source, case.variant)
+        if options.record:
+            add_to_record(options.record, case, results[case])
+    measured = {case: results[case] for case in cases if case in results and not results[case].is_refused}
+    for case, found in measured.items():
+        if options.all or found.fails:
+            print(_line(case, found))
+    for group in dict.fromkeys(case.group for case in measured):
+        print(_summary(group, [found for case, found in measured.items() if case.group == group]))
+    if waiting:
+        print(f"{len(waiting)} cases are left")
+    return 3 if waiting else int(any(found.fails for found in measured.values()))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -58,7 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     add("-v", action="append", metavar="WORDS", help="only variants like 'uint8,tall,symbolic'; may be repeated")
     add("--part", type=_part, default=(1, 1), metavar="I/N", help="only the I-th of every N operations")
     add("--all", action="store_true", help="list every case, and not only those that fail")
-    add("--json", action="store_true", help="write each case as one line of JSON")
+    add("--record", type=Path, metavar="FILE", help="add each result to this file, and skip the cases that it has")
+    add("--again", action="store_true", help="measure again the cases that the record has as failing")
+    add("--seconds", type=float, default=math.inf, help="start no case after this long")
     return parser
 
 
@@ -81,10 +81,6 @@ def _selected(options: argparse.Namespace) -> Iterator[Case]:
         for variant in GROUPS[group].variants():
             if not wanted or any(words.issubset(variant.words) for words in wanted):
                 yield Case(group, source, variant)
-
-
-def _fails(found: Measurement) -> bool:
-    return bool(found.fault) or found.is_slow or found.is_large
 
 
 def _line(case: Case, found: Measurement) -> str:

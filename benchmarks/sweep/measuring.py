@@ -22,7 +22,7 @@ _TINY_CALL, _ALLOWANCE = 2e-6, 0.15e-6  # A call that is quicker than the first 
 _MEMORY_SLACK = 4 << 20  # Two huge pages: resident memory moves in steps of that size.
 _FIRST_SHAPES = (5, 6), (7, 10)
 _SHORTEST_SAMPLE = 2e-4
-_FEWEST_ROUNDS, _MOST_ROUNDS, _LONGEST_CASE = 3, 25, 0.5
+_FEWEST_ROUNDS, _MOST_ROUNDS, _LONGEST_CASE = 3, 25, 0.2
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Measurement:
     plain_peak: int = 0
     captured_peak: int = 0
     fault: str = ""
+    is_refused: bool = False  # By NumPy itself, so that there is nothing to compare.
 
     @property
     def ratio(self) -> float:
@@ -49,14 +50,17 @@ class Measurement:
     def is_large(self) -> bool:
         return self.captured_peak > MOST_MEMORY * self.plain_peak + _MEMORY_SLACK
 
+    @property
+    def fails(self) -> bool:
+        return bool(self.fault) or self.is_slow or self.is_large
 
-def measure(source: str, variant: Variant) -> Measurement | None:
-    """None if NumPy itself refuses the operation in this variant."""
+
+def measure(source: str, variant: Variant) -> Measurement:
     plain, shape = _define(source), SHAPES[variant.shape]
     try:
         expected = _outcome(plain, _arguments(source, variant, shape))
     except (TypeError, ValueError, OverflowError):
-        return None
+        return Measurement(is_refused=True)
     try:
         compiled_for = replace(variant, data="random", shape="tiny" if variant.sizes == "symbolic" else variant.shape)
         captured, args = _captured(source, compiled_for), _arguments(source, variant, shape)

@@ -45,6 +45,13 @@ PARALLEL = Op("parallel", Kind.CONTROL)
 The region has no exit and needs no GIL.
 """
 
+TICK = Op("tick", Kind.CONTROL)
+"""(cells, meter): add the time since the last tick to the meter that is running, and start this one.
+
+`cells` is a held int64 array: the last tick's nanoseconds on `CLOCK_MONOTONIC`, the index of the meter that is
+running, and then the meters.
+"""
+
 
 @dataclass(frozen=True, eq=False)
 class Replay:

@@ -9,23 +9,27 @@ from typing import Any
 from sot.report.events import Break
 from sot.report.graphs import Graph
 from sot.report.journal import Journal
+from sot.report.times import Times
 
 
 class Report:
     """One call: its `result`, the `graphs` that ran, its `breaks`, the `guards` that were assumed, and `notes`.
 
-    Printing it shows the source with each line marked. A notebook shows the page that `to_html` writes.
+    Printing it shows the source, with each line's mark and its share of the time. A notebook shows the page that
+    `to_html` writes.
     """
 
-    def __init__(self, target: object, result: Any, journal: Journal, earlier: Journal | None = None) -> None:
+    def __init__(
+        self, target: object, result: Any, journal: Journal, earlier: Journal | None = None, times: Times | None = None
+    ) -> None:
         from sot.report.findings import Findings
 
-        self._findings = findings = Findings.of(target, journal, earlier)
+        self._findings = findings = Findings.of(target, journal, earlier, times or Times())
         self.result = result
         self.graphs: list[Graph] = [Graph(each.graph) for each in findings.captures]
         self.breaks: list[Break] = list(findings.breaks)
         self.guards: list[str] = list(findings.guards)
-        self.notes: list[str] = [*findings.notes, *findings.retranslations]
+        self.notes: list[str] = [*findings.notes, *findings.decisions, *findings.retranslations]
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained page, with the source and a picture of each graph and its fused kernels."""

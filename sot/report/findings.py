@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from types import CodeType
 
 from guards import GuardKind
+from sot.report.decisions import Decision
 from sot.report.events import Break
-from sot.report.journal import Captured, Journal
+from sot.report.journal import Captured, Journal, place
 from sot.report.listing import Listing, listings
 from sot.report.notes import notes_on
+from sot.report.times import Times
 
 _ABOUT_DATA = (GuardKind.ARRAY, GuardKind.SIZE, GuardKind.VALUE)  # These fail most often, so they are listed first.
 
@@ -24,9 +26,11 @@ class Findings:
     guards: list[str]
     retranslations: list[str]
     notes: list[str]
+    decisions: list[str]
+    times: Times
 
     @staticmethod
-    def of(target: object, journal: Journal, earlier: Journal | None) -> Findings:
+    def of(target: object, journal: Journal, earlier: Journal | None, times: Times) -> Findings:
         """`earlier` is the history of a decorated function, before this call."""
         function, captures = _function_in(target), journal.captured or []
         code = getattr(function, "__code__", None)
@@ -42,14 +46,22 @@ class Findings:
             past = (each for each in list(earlier.breaks) if each.is_fallback and each not in breaks)
             notes += [f"{each.filename}:{each.lineno}: an earlier call fell back: {each.reason}" for each in past]
         guards = sorted((guard for each in captures for guard in each.guards), key=lambda g: g.kind not in _ABOUT_DATA)
+        # A decision may take several calls, so those that the decorated function has come to are shown too.
+        history = dict(earlier.decisions) if earlier else {}
+        decisions: list[Decision] = list({**history, **journal.decisions}.values())
         return Findings(
             name if isinstance(name, str) else type(target).__qualname__,
-            listings(code if isinstance(code, CodeType) else None, journal),
+            listings(code if isinstance(code, CodeType) else None, journal, decisions, times),
             [each for each in captures if each.graph.body.nodes],
             breaks,
             list(dict.fromkeys(map(str, guards))),
             list({**(earlier.retranslations if earlier else {}), **journal.retranslations}),
             list(dict.fromkeys(notes)),
+            [
+                f"{place(each.where)}: {each}{'' if each.where in journal.decisions else ' (on an earlier call)'}"
+                for each in decisions
+            ],
+            times,
         )
 
     @property

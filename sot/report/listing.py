@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import enum
 import linecache
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType
 
 from opcodes import Program, decode
 from sot.ir.graph import Location
 from sot.ops.primitives import CALL
+from sot.report.decisions import Decision
 from sot.report.journal import Captured, Journal, Traced
 from sot.report.steps import STOPWATCH
+from sot.report.times import NOTABLE, Activity, Position, Split, Times
 
 _BOOKKEEPING = ("errstate.enter", "errstate.exit", STOPWATCH)
-Position = tuple[str, int]
 
 
 class Mark(enum.StrEnum):
@@ -45,6 +47,7 @@ class Line:
     text: str
     mark: Mark
     calls: tuple[str, ...]
+    share: Split  # Of the call's time.
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,25 @@ def call_outs(captured: Captured) -> Iterator[tuple[str, Location]]:
             yield node.attrs["name"], node.location
 
 
-def listings(root: CodeType | None, journal: Journal) -> list[Listing]:
-    """The function that was called, and then each function of the user's that tracing entered."""
-    captures = journal.captured or []
+def listings(root: CodeType | None, journal: Journal, decisions: Sequence[Decision], times: Times) -> list[Listing]:
+    """The function that was called, and then each function of the user's that tracing entered or that took time."""
+    captures, shares = journal.captured or [], times.shares()
     programs = [*(program for each in captures for program in each.traced), *(program for program, _ in journal.plain)]
     codes = list(dict.fromkeys([*([root] if root else []), *(program.code for program in programs)]))
     marks = _marks(journal, None if root is None or any(each.code is root for each in programs) else root)
+    given_back = {at for decision in decisions if decision.is_plain for at in _given_back(decision, codes)}
+    names = {(code.co_filename, code.co_qualname) for code in codes}  # The copies that resume a frame share these.
+    for code in _slow_in_cpython(times):
+        if (code.co_filename, code.co_qualname) not in names:  # A callback, say.
+            marks = dict.fromkeys(_body(code), Mark.PLAIN) | marks
+            codes.append(code)
+        elif given_back and code in codes and code is not root:  # Once inlined, and now called by plain code.
+            given_back |= _body(code)
+    marks |= {at: Mark.PLAIN for at in given_back if marks.get(at) is not Mark.BREAK}
     calls: dict[Position, dict[str, None]] = {}
     for name, where in (call for each in captures for call in call_outs(each)):
-        calls.setdefault((where.filename, where.line), {})[name] = None
+        if (where.filename, where.line) not in given_back:
+            calls.setdefault((where.filename, where.line), {})[name] = None
     spans = {code: _span(code) for code in codes}
     found = []
     for code, span in spans.items():
@@ -80,11 +93,34 @@ def listings(root: CodeType | None, journal: Journal) -> list[Listing]:
             continue
         texts = _dedented([linecache.getline(file, number).rstrip().expandtabs() for number in span])
         lines = [
-            Line(number, text, marks.get((file, number), Mark.NONE), tuple(calls.get((file, number), ())))
-            for number, text in zip(span, texts, strict=True)
+            Line(at[1], text, marks.get(at, Mark.NONE), tuple(calls.get(at, ())), shares.get(at, {}))
+            for at, text in zip(((file, number) for number in span), texts, strict=True)
         ]
         found.append(Listing(code.co_qualname, file, tuple(line for line in lines if any(texts) or line.mark)))
     return found
+
+
+def _slow_in_cpython(times: Times) -> list[CodeType]:
+    """The functions in which CPython was seen to spend a notable share of the time."""
+    spent: defaultdict[CodeType, float] = defaultdict(float)
+    for at, split in times.shares().items():
+        if code := times.codes.get(at):
+            spent[code] += split.get(Activity.CPYTHON, 0)
+    return [code for code, share in spent.items() if share >= NOTABLE]
+
+
+def _given_back(decision: Decision, codes: list[CodeType]) -> set[Position]:
+    """The lines of the loop or the function that CPython runs."""
+    where = decision.where
+    if decision.lines:
+        return {(where.filename, line) for line in decision.lines}
+    named = (code for code in codes if (code.co_filename, code.co_name) == (where.filename, where.function))
+    return {at for code in named if where.line in _span(code) for at in _body(code)}
+
+
+def _body(code: CodeType) -> set[Position]:
+    program = decode(code)
+    return {(code.co_filename, line) for line in _lines_of(program, _reachable(program, 0))}
 
 
 def _marks(journal: Journal, untraced: CodeType | None) -> dict[Position, Mark]:

@@ -6,12 +6,14 @@ import html
 from collections.abc import Sequence
 
 from sot.ir.printer import format_graph
+from sot.report import times
 from sot.report.events import Break, printable
 from sot.report.findings import Findings
 from sot.report.journal import Captured, place
 from sot.report.listing import MEANINGS, Line, Listing, Mark
 from sot.report.picture import as_svg
 from sot.report.steps import steps_of
+from sot.report.times import Split, Times, percent, spell_split
 
 _OPEN_PICTURES = 4
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -31,12 +33,17 @@ _STYLE = f"""
 & .native, & .kernel {{ --tint: 26 152 80; }}
 & .numpy, & .operation, & .product {{ --tint: 50 120 220; }}
 & .call-out, & .call_out {{ --tint: 225 150 0; }}
-& .break {{ --tint: 220 50 50; }}
-& .plain, & .input, & .result {{ --tint: 128 128 128; }}
+& .break, & .crossing {{ --tint: 220 50 50; }}
+& .plain, & .cpython, & .input, & .result {{ --tint: 128 128 128; }}
 & .scalar {{ --tint: 140 90 210; }}
 & .mark {{ display: inline-block; flex: none; width: 5.6em; text-align: center; border-radius: 3px; }}
 & .mark:not(:empty) {{ background: rgb(var(--tint) / .28); }}
 & .legend {{ list-style: none; padding: 0; font-size: .9em; }}
+& .bar {{ display: flex; flex: none; align-self: center; width: 6em; height: .9em; }}
+& .bar span, & .swatch {{ background: rgb(var(--tint) / .75); }}
+& .swatch {{ display: inline-block; width: .9em; height: .9em; vertical-align: -.1em; }}
+& .time > .bar {{ width: 100%; height: 1.3em; margin: .5em 0; }}
+& .share {{ flex: none; width: 2.6em; text-align: right; }}
 & .scroll {{ overflow-x: auto; }}
 & .listing {{ border: 1px solid rgb(128 128 128 / .35); border-radius: 6px; padding: .4em 0; }}
 & .rows {{ min-width: max-content; }}
@@ -73,11 +80,13 @@ def as_page(findings: Findings) -> str:
 def as_fragment(findings: Findings) -> str:
     used = {line.mark for listing in findings.listings for line in listing.lines}
     legend = "".join(f'<li class="{mark}">{_mark(mark)} {text}</li>' for mark, text in MEANINGS.items() if mark in used)
-    sources = [*map(_source, findings.listings)]
+    sources = [_source(listing, is_timed=bool(findings.times.shares())) for listing in findings.listings]
     guards = _items([f"<code>{_safe(guard)}</code>" for guard in findings.guards])
     parts = [
         f"<h1>{_safe(findings.name)}</h1>",
         f'<p class="faint">{findings.summary}</p>',
+        _section("Time", _time(findings.times)),
+        _section("Decisions", _items([*map(_prose, findings.decisions)])),
         _section("Notes", _items([*map(_prose, findings.notes)])),
         _section("Source", "".join([f'<ul class="legend">{legend}</ul>', *sources]) if sources else ""),
         _section("Breaks", "".join(map(_break, findings.breaks))),
@@ -111,15 +120,38 @@ def _mark(mark: Mark) -> str:
     return f'<span class="mark">{mark}</span>'
 
 
-def _source(listing: Listing) -> str:
+def _time(measured: Times) -> str:
+    overall = measured.overall()
+    legend = "".join(
+        f'<li><span class="swatch {activity.name.lower()}"></span> {activity}: {meaning}</li>'
+        for activity, meaning in times.MEANINGS.items()
+        if activity in overall
+    )
+    details = f'{_bar(overall)}<ul class="legend">{legend}</ul>' if overall else ""
+    return f"<p>{_safe(str(measured))}</p>{details}" if measured.total else ""
+
+
+def _bar(split: Split) -> str:
+    """The whole width stands for the whole call."""
+    parts = (
+        f'<span class="{activity.name.lower()}" style="width: {split[activity]:.1%}"></span>'
+        for activity in times.Activity
+        if activity in split
+    )
+    return f'<span class="bar" title="{spell_split(split)}">{"".join(parts)}</span>'
+
+
+def _source(listing: Listing, *, is_timed: bool) -> str:
     heading = f'<h3>{_safe(listing.name)} <span class="faint">{_safe(listing.filename)}</span></h3>'
-    return f'{heading}<div class="listing scroll"><div class="rows">{"".join(map(_line, listing.lines))}</div></div>'
+    rows = "".join(_line(line, is_timed=is_timed) for line in listing.lines)
+    return f'{heading}<div class="listing scroll"><div class="rows">{rows}</div></div>'
 
 
-def _line(line: Line) -> str:
+def _line(line: Line, *, is_timed: bool) -> str:
     calls = f'<span class="faint">← {_safe(", ".join(line.calls))}</span>' if line.calls else ""
-    cells = f'<span class="number">{line.number}</span>{_mark(line.mark)}<span class="code">{_safe(line.text)}</span>'
-    return f'<div class="line {line.mark}">{cells}{calls}</div>'
+    share = f'<span class="share">{percent(sum(line.share.values()))}</span>{_bar(line.share)}' if is_timed else ""
+    cells = f'<span class="number">{line.number}</span>{_mark(line.mark)}{share}'
+    return f'<div class="line {line.mark}">{cells}<span class="code">{_safe(line.text)}</span>{calls}</div>'
 
 
 def _break(event: Break) -> str:

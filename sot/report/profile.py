@@ -11,8 +11,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from sot import settings
 from sot.ir.graph import Location
@@ -42,7 +43,21 @@ class _Trace:
 _trace = _Trace(is_forked=False)
 
 
+class Timer(Protocol):
+    """What times a call for `sot.explain`."""
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]: ...
+
+
+timer: ContextVar[Timer | None] = ContextVar("sot_timer", default=None)
+
+
 def is_on() -> bool:
+    """Whether new translations are to be timed, for the trace or for `sot.explain`."""
+    return is_tracing() or timer.get() is not None
+
+
+def is_tracing() -> bool:
     return settings.profile_path() is not None
 
 
@@ -60,12 +75,13 @@ def details_of(where: Location) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def span(category: str, where: Location, **details: Any) -> Iterator[None]:
-    """For rare and slow work."""
-    start = now()
+    """For tracing and compiling."""
+    start, timing = now(), timer.get()
     try:
-        yield
+        with timing.compiling() if timing else contextlib.nullcontext():
+            yield
     finally:
-        if is_on():
+        if is_tracing():
             record(category, f"{category} {where.function}", start, now(), details_of(where) | details)
             write()
 

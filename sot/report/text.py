@@ -11,6 +11,7 @@ from sot.report.findings import Findings
 from sot.report.journal import Captured
 from sot.report.listing import Listing
 from sot.report.steps import StepKind, spell_lines, steps_of
+from sot.report.times import percent, spell_split
 
 _MOST_SHOWN = 20
 
@@ -18,7 +19,9 @@ _MOST_SHOWN = 20
 def as_text(findings: Findings) -> str:
     lines = [f"{findings.name}: {findings.summary}"]
     for listing in findings.listings:
-        lines += ["", *_source(listing)]
+        lines += ["", *_source(listing, is_timed=bool(findings.times.shares()))]
+    lines += _section("Time", _time(findings))
+    lines += _section("Decisions", findings.decisions)
     kernels = Counter(kernel for captured in findings.captures for kernel in _kernels(captured))
     lines += _section("Breaks", [line for each in findings.breaks for line in str(each).split("\n")])
     lines += _section("Notes", findings.notes)
@@ -29,11 +32,20 @@ def as_text(findings: Findings) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _source(listing: Listing) -> Iterator[str]:
+def _source(listing: Listing, *, is_timed: bool) -> Iterator[str]:
     yield f"{listing.name}, in {listing.filename}"
     for line in listing.lines:
         calls = f"  <- {', '.join(line.calls)}" if line.calls else ""
-        yield f"{line.number:6} {line.mark:8} | {line.text}{calls}".rstrip()
+        share = f"{percent(sum(line.share.values())):>4} " if is_timed else ""
+        yield f"{line.number:6} {line.mark:8} {share}| {line.text}{calls}".rstrip()
+
+
+def _time(findings: Findings) -> list[str]:
+    slowest = [
+        f"{percent(sum(split.values())):>4}  {PurePath(filename).name}:{line}: {spell_split(split)}"
+        for (filename, line), split in findings.times.slowest().items()
+    ]
+    return [str(findings.times), *slowest] if findings.times.total else []
 
 
 def _kernels(captured: Captured) -> Iterator[str]:

@@ -1,24 +1,94 @@
-"""Puts a stopwatch round each step of a native graph, for `SOT_PROFILE`."""
+"""Times each step of a native graph: with a stopwatch round it for `SOT_PROFILE`, or a tick before it for `explain`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from sot.ir.control import IF
-from sot.ir.graph import Graph, Node, Region
+from sot.backends.native.kernels import is_tiny
+from sot.backends.native.sites import list_operation
+from sot.ir.control import EXIT, FOR, IF, WHILE
+from sot.ir.graph import Graph, Held, Kind, Location, Node, Region
 from sot.ops.primitives import CALL
+from sot.passes.lowered import KERNEL, PARALLEL, TICK
 from sot.report import profile
 from sot.report.steps import STOPWATCH, StepKind, step_of
+from sot.report.times import Activity
 from sot.runtime.profiling import begin_step, end_step
+from sot.runtime.timing import Timer, running_timer
 
 
 def time_each_step(graph: Graph) -> None:
-    """For a graph that the passes have finished with. A loop is one step: a clock on each trip would swamp it."""
-    _time_region(graph.body)
+    """For a graph that the passes have finished with."""
+    if timer := running_timer():
+        _tick_region(graph.body, timer, None)
+        _tick_exits(graph.body, timer)
+    else:
+        _time_region(graph.body)
+
+
+def _tick_region(region: Region, timer: Timer, loop: Location | None) -> None:
+    """Scalar code between the steps counts as one step, at the line of the loop that it is in, if any."""
+    nodes, region.nodes = region.nodes, []
+    is_in_scalar_code = False
+
+    for node in nodes:
+        if node.op is IF and any(_is_step(inner) or (_is_loop(inner) and not loop) for inner in _inside(node)):
+            for arm in node.regions:
+                _tick_region(arm, timer, loop)
+            is_in_scalar_code = False
+        elif _is_loop(node) and any(map(_is_step, _inside(node))):
+            _tick_region(node.regions[0], timer, node.location)
+            is_in_scalar_code = False
+        elif _is_step(node) or _is_loop(node):
+            region.nodes += _tick(timer, Activity.CALL_OUT if node.op is CALL else Activity.NATIVE, _places(node))
+            is_in_scalar_code = False
+        elif not is_in_scalar_code and step_of(node) is not None:
+            region.nodes += _tick(timer, Activity.NATIVE, [loop] if loop else _places(node))
+            is_in_scalar_code = True
+        region.nodes.append(node)
+
+
+def _tick_exits(body: Region, timer: Timer) -> None:
+    """Making the objects with which a graph returns, or leaves for a break, is part of crossing."""
+    for region in [body, *(arm for node in body.walk() for arm in node.regions)]:
+        if region.nodes and region.nodes[-1].op is EXIT:
+            region.nodes[-1:-1] = _tick(timer, Activity.CROSSING, _places(region.nodes[-1]))
+    if body.results is not None:
+        body.nodes += _tick(timer, Activity.CROSSING, [node.location for node in body.walk() if node.location][-1:])
+
+
+def _tick(timer: Timer, activity: Activity, places: list[Location]) -> list[Node]:
+    return [Node(TICK, (Held(timer.cells), timer.meter(activity, places)))] if places else []
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    return (inner for region in node.regions for inner in region.walk())
+
+
+def _is_loop(node: Node) -> bool:
+    return node.op in (FOR, WHILE)
+
+
+def _is_step(node: Node) -> bool:
+    """Whether it is likely to take much longer than a tick, so that it can be timed on every trip of a loop."""
+    if node.op is KERNEL:
+        return not is_tiny(node.attrs["kernel"])
+    if node.op is CALL:
+        return list_operation(node) is None
+    return node.op is PARALLEL or node.op.kind is Kind.PRODUCT or (_is_loop(node) and any(map(_is_loop, _inside(node))))
+
+
+def _places(node: Node) -> list[Location]:
+    """The line of each operation that was fused into it."""
+    sources = node.attrs.get("sources", [node])
+    return [source.location for source in sources if source.location] or [
+        where for inner in _inside(node) for where in _places(inner)
+    ]
 
 
 def _time_region(region: Region) -> None:
+    """A loop is one step: a span for each trip would swamp the trace."""
     nodes, region.nodes = region.nodes, []
     for node in nodes:
         if node.op is IF:

@@ -11,7 +11,7 @@ import sot
 
 def marks(report):
     """Each listed line's text, and its mark."""
-    rows = re.findall(r"^ +\d+ ([a-z-]*) *\| +(.*)$", str(report), re.MULTILINE)
+    rows = re.findall(r"^ +\d+ ([a-z-]*) *(?:\d+% )?\| +(.*)$", str(report), re.MULTILINE)
     return {text: mark for mark, text in rows}
 
 

@@ -101,9 +101,9 @@ class OpcodeExecutor(Frame):
             return self.leave(point, None)
         except NeedsConstant as error:
             self.trace.learn_constant(error.values)
-            return self.leave(point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error)))
+            return self.leave(point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error), error.remedy))
         except Unsupported as error:
-            return self.leave(point, unsupported(str(error)))
+            return self.leave(point, unsupported(str(error), error.remedy))
         except GraphBreak as cause:
             # The frame that raised it may name it, and that cycle would hold every caller's locals.
             return self.leave(point, cause.with_traceback(None))
@@ -120,7 +120,8 @@ class OpcodeExecutor(Frame):
             return flow and self.settle(flow, scope)
         except NeedsSplit as split:
             if any(value.serial >= point.checkpoint.serial for value in values_in(split.union.tag)):
-                raise unsupported("this operation meets a value whose type depends on data") from None
+                reason = "this operation meets a value whose type depends on data"
+                raise unsupported(reason, "give that value the same type on every path") from None
             self.roll_back(point)
             return self._split_and_settle(scope, action, point, split.union)
         except NeedsReal as needed:
@@ -298,7 +299,7 @@ class OpcodeExecutor(Frame):
                 raise Restart from None
             if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
                 raise WouldRaise from None
-            raise cause or unsupported(str(error)) from None
+            raise cause or unsupported(str(error), error.remedy) from None
         trace.builder.append(Node(EXIT, (), location=trace.location(), snapshot=made))
         return Flow()
 

@@ -157,7 +157,8 @@ class Joiner:
         self.changed_objects |= isinstance(left, KeyOrder) and left.form != right.form
         if not self._have_one_form(left, right):
             what = "keys" if isinstance(left, KeyOrder) else "items"
-            raise CannotMerge(f"which {what} a `{owner.type_name}` has depends on data", owner)
+            remedy = f"give it the same {what} on every path and trip, or keep the data in an array"
+            raise CannotMerge(f"which {what} a `{owner.type_name}` has depends on data", owner, remedy)
         return self._join_composites(left, right)
 
     # Values.
@@ -344,7 +345,8 @@ class Joiner:
                 joined[renumbered[code]] = self.join(None, other)
         joined = {code: joined.get(code) or self.join(one, None) for code, one in ours.items()} | joined
         if len(joined) > limits.ALTERNATIVES:
-            raise CannotMerge(f"a value may be any of more than {limits.ALTERNATIVES} kinds of thing")
+            reason = f"a value may be any of more than {limits.ALTERNATIVES} kinds of thing"
+            raise CannotMerge(reason, remedy="choose among numbers, or among arrays of one dtype and rank")
         if len(joined) == 1:
             return next(iter(joined.values()))
         tag = self.carrier.carry(left_tag, right_tag if right_tag is None else _renumber(right_tag, renumbered))

@@ -15,7 +15,7 @@ from sot.executor.paths import DEAD, Flow, Path
 from sot.executor.widening import Widening, signature
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Node, Region, Value, values_in
+from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
 from sot.ir.types import INT
 from sot.variables import limits, realized
@@ -34,6 +34,7 @@ _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
 _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
 _PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 _UNDECIDED_TRIPS = 32
+_FOR_UNSETTLED_TYPES = "keep each variable's type, rank and nesting the same from trip to trip"
 _SAMPLED_TRIPS = 2
 _TABLE_NODES = 400  # Past this, a loop over a table of numbers is captured, and picks its item at run time.
 _NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
@@ -155,7 +156,8 @@ class _LoopRunner:
                 break
             if most_undecided is not None and trips > most_undecided and len(flow.paths) > 1:
                 break
-        raise GraphBreak(BreakKind.LIMIT, f"this loop would have to be unrolled more than {trips} times")
+        reason = f"this loop would have to be unrolled more than {trips} times"
+        raise GraphBreak(BreakKind.LIMIT, reason, "loop over a range or an array, and keep the data in arrays")
 
     def _unroll_as_learnt(self, count: Size | None) -> Flow:
         builder, lessons = self.trace.builder, self.trace.lessons
@@ -290,7 +292,7 @@ class _LoopRunner:
                 raise _WantsPeeling
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)
-        raise CannotMerge("the types in this loop do not settle")
+        raise CannotMerge("the types in this loop do not settle", remedy=_FOR_UNSETTLED_TYPES)
 
     def _trace_body(
         self, body: Region, header: Path, trip: Value, iterator: IteratorVariable | None, count: Size | None
@@ -352,6 +354,11 @@ class _LoopRunner:
         exact = made if made and state.is_exact else None
         self.trace.builder.region.nodes.append(Node(POLL, (), location=self.trace.location(), snapshot=exact))
 
+    def _location(self) -> Location | None:
+        """The loop's first line. For a loop in a polyfill, it is the user's line that led there."""
+        where = self.trace.location()
+        return where and (replace(where, line=self.instruction.line) if where == self.frame.location() else where)
+
     def _check_rewinds(self, before: Checkpoint) -> None:
         """An exit that goes back to before the loop would also repeat the effects of the earlier trips."""
         for point in self.trace.rewinds[before.rewind_count :]:
@@ -394,7 +401,7 @@ class _LoopRunner:
         operands = (*([count] if iterator and count is not None else []), *carrier.initial)
         trace.loop_count += 1
         op = FOR if iterator else WHILE
-        builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=frame.trace.location()))
+        builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=self._location()))
         if trip in trace.loop_of:
             trace.loop_of.update(dict.fromkeys([*carrier.results, *values_in(tag)], self.key))
         if iterator is None or count is None:

@@ -39,6 +39,7 @@ from sot.variables.values import NONE, RuntimeObjectVariable, is_none
 
 T = TypeVar("T")
 _ANY_OBJECT = -1  # The age of an effect on something that may have existed before the trace.
+_FOR_LONG_TRACES = "loops over Python objects are unrolled: keep their data in arrays, or decorate only the array code"
 _NESTED_RECURSIONS = 3
 _FRESH_KINDS = (Kind.CREATE, Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY, Kind.CALL)
 
@@ -60,7 +61,9 @@ def too_big(program: Program) -> GraphBreak | None:
     if len(program.instructions) <= limits.FUNCTION_INSTRUCTIONS and len(program.slot_names) <= limits.FUNCTION_LOCALS:
         return None
     most = f"{limits.FUNCTION_INSTRUCTIONS} instructions or {limits.FUNCTION_LOCALS} variables"
-    return GraphBreak(BreakKind.LIMIT, f"`{program.code.co_qualname}` has more than {most}")
+    return GraphBreak(
+        BreakKind.LIMIT, f"`{program.code.co_qualname}` has more than {most}", "split it into smaller functions"
+    )
 
 
 class Tracer(Trace):
@@ -161,7 +164,7 @@ class Tracer(Trace):
             return
         if self.unrolling:  # The attempt without that unrolling starts afresh.
             budget.instructions = 0
-        cause = GraphBreak(BreakKind.LIMIT, reason)
+        cause = GraphBreak(BreakKind.LIMIT, reason, _FOR_LONG_TRACES)
         cause.where = self.location()
         raise Abandon(cause)
 
@@ -320,7 +323,10 @@ class Tracer(Trace):
         self, function: UserDefinedFunctionVariable, code: Any, slots: list[Variable]
     ) -> OpcodeInlineExecutor:
         if len(self.frames) >= limits.INLINE_DEPTH:
-            raise GraphBreak(BreakKind.LIMIT, f"calls are nested more than {limits.INLINE_DEPTH} deep")
+            reason = f"calls are nested more than {limits.INLINE_DEPTH} deep"
+            raise GraphBreak(
+                BreakKind.LIMIT, reason, "if it is a recursion, write it as a loop; otherwise there is none"
+            )
         if excess := too_big(decode(code)):
             raise excess
         self._check_recursion(function, code)

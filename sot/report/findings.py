@@ -13,6 +13,7 @@ from sot.report.journal import Captured, Journal, place
 from sot.report.listing import Listing, listings
 from sot.report.notes import notes_on
 from sot.report.times import Times
+from sot.report.wording import spell
 
 _ABOUT_DATA = (GuardKind.ARRAY, GuardKind.SIZE, GuardKind.VALUE)  # These fail most often, so they are listed first.
 
@@ -54,7 +55,7 @@ class Findings:
             listings(code if isinstance(code, CodeType) else None, journal, decisions, times),
             [each for each in captures if each.graph.body.nodes],
             breaks,
-            list(dict.fromkeys(map(str, guards))),
+            list(dict.fromkeys(map(spell, guards))),
             list({**(earlier.retranslations if earlier else {}), **journal.retranslations}),
             list(dict.fromkeys(notes)),
             [

@@ -13,6 +13,7 @@ from sot.ir.printer import format_graph
 from sot.report import log
 from sot.report.decisions import Decision
 from sot.report.events import Break, Stats, printable
+from sot.report.wording import spell
 
 if TYPE_CHECKING:
     from sot.backends.native.compiler import Compiled as Native
@@ -106,7 +107,7 @@ class Journal:
         if captured.remark:
             self.add_note(f"{place(captured.where)}: {captured.remark}")
         log.write(log.GRAPHS, lambda: "\n".join(map(printable, format_graph(captured.graph).split("\n"))))
-        log.write(log.GRAPHS, lambda: "\n".join(["guards:", *(f"    {printable(str(g))}" for g in captured.guards)]))
+        log.write(log.GRAPHS, lambda: "\n".join(["guards:", *(f"    {printable(spell(g))}" for g in captured.guards)]))
         if (native := captured.native) is not None:
             log.write(log.INSTRUCTIONS, lambda: f"generated code:\n{native.llvm_ir()}")
         self.translations += 1

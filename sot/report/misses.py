@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from guards import Guard, GuardKind, Source
+from sot.report.wording import LOOP_SOURCE, is_about_cursor, spell
+from sot.variables.iterators import Cursor
+
+_CURSOR = "a loop's iterator"
 
 
 def why_retranslated(guard: Guard, function: FunctionType, state: list[Any]) -> str:
     now = _present_value(guard, function, state) if guard.inputs else None
-    return f"translated again, because this no longer holds: {guard}" + (
-        f"; {guard.inputs[0]} is now {now}" if now else ""
-    )
+    if now is _CURSOR or is_about_cursor(guard):
+        return "translated again, because the loop has passed between CPython and compiled code"
+    change = f"; {name} is now {now}" if now and (name := spell(guard.inputs[0])) != LOOP_SOURCE else ""
+    return f"translated again, because this no longer holds: {spell(guard)}{change}"
 
 
 def _present_value(guard: Guard, function: FunctionType, state: list[Any]) -> str | None:
@@ -25,7 +30,9 @@ def _present_value(guard: Guard, function: FunctionType, state: list[Any]) -> st
     if found is None:
         return None
     value, cls = found[0], type(found[0])
-    if guard.kind is GuardKind.TYPE:
+    if cls is Cursor:
+        return _CURSOR
+    if guard.kind is GuardKind.TYPE and guard.template.startswith("type("):
         return f"of type {type.__dict__['__name__'].__get__(cls)}"
     if guard.kind is GuardKind.ARRAY and cls is np.ndarray:
         strides = "" if value.flags.c_contiguous else f" and strides {value.strides}"

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from guards import GetAttrTracker
+from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
-from sot.variables import bridge, folding
+from sot.variables import bridge, folding, refusals
 from sot.variables.base import MISSING, Mutable, Result, Variable
 from sot.variables.callables import (
     BuiltinVariable,
@@ -33,7 +34,7 @@ from sot.variables.instances import (
 )
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import DequeVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import GraphBreak, Raised, unsupported
+from sot.variables.signals import GraphBreak, Raised
 from sot.variables.values import FALSE, NONE, TRUE, ConstantVariable, SymbolicScalarVariable, is_none
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def builtin_owner(trace: Trace, method: Variable | None) -> Any:
 
 
 def _refusal(owner: Variable, name: str) -> GraphBreak:
-    return unsupported(f"the attribute `{name}` of a `{owner.type_name}` is not captured")
+    return refusals.unsupported_use(f"the attribute `{name}` of a `{owner.type_name}` is not captured", owner)
 
 
 def get(trace: Trace, owner: Variable, name: str) -> Result:
@@ -300,7 +301,8 @@ def _described(trace: Trace, found: Variable, instance: Variable | None, cls: ty
             return instance.children[position]
         if kind is functools._lru_cache_wrapper:
             return MethodVariable(found, instance)
-    raise unsupported(f"a `{found.type_name}` as a descriptor is not captured")
+    reason = f"this attribute of a `{describe_constant(cls)}` is computed by code that is not traced"
+    raise refusals.unsupported_use(reason, instance or found)
 
 
 def _is_slot(descriptor: Any) -> bool:

@@ -13,7 +13,7 @@ from sot.ir.graph import Kind, Value
 from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
-from sot.variables import folding, limits, protocols, realized
+from sot.variables import folding, limits, protocols, realized, refusals
 from sot.variables.base import Arguments, Keywords, Result, Tail, Variable
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
@@ -93,7 +93,7 @@ class _Conversion:
         value = getattr(variable, "value", None)
         if is_index_helper(variable) or (variable.tracker and api.is_api(value)):
             return trace.pin_identity(variable) if isinstance(variable, ObjectVariable) else value
-        raise not_plain(variable)
+        raise refusals.odd_operand(variable)
 
     def result(self, value: Any) -> Variable:
         if isinstance(value, Value) and value in self.arrays:
@@ -121,13 +121,6 @@ class _Conversion:
     @property
     def has_mapped(self) -> bool:
         return any(variable.cls is np.memmap for variable in self.arrays.values())
-
-
-def not_plain(variable: Variable) -> GraphBreak:
-    if variable.cls is np.ndarray or variable.cls is np.memmap:
-        reason = "an array of objects, text, dates, records or unaligned numbers keeps NumPy's own behaviour"
-        return GraphBreak(BreakKind.UNSUPPORTED, reason, "use a numeric dtype in the hot path")
-    return unsupported(f"a `{variable.type_name}` as an operand of NumPy's keeps its own behaviour")
 
 
 def _mapped_result(result: Variable, conversion: _Conversion, remake: Callable[..., Any], args: Arguments) -> Variable:

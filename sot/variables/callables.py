@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, Tracker
 from opcodes import decode
 from sot.ir.errors import WouldRaise
-from sot.variables import bridge, dispatcher, libraries
+from sot.variables import bridge, dispatcher, libraries, refusals
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Tail, Variable
 from sot.variables.binding import binder
 from sot.variables.generators import UserDefinedGeneratorVariable
@@ -99,7 +99,9 @@ def _bind(function: Any, receiver: Any) -> Any:
         return getattr(None, getattr(function, "__name__", ""), None)
     if type(function) is types.ClassMethodDescriptorType:
         return function.__get__(None, receiver)
-    return function.__get__(receiver) if type(function) in _BOUND_CLASSES else types.MethodType(function, receiver)
+    if type(function) in _BOUND_CLASSES:  # Without the class, CPython crashes on some methods, such as `Pattern.sub`.
+        return function.__get__(receiver, type(receiver))
+    return types.MethodType(function, receiver)
 
 
 class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
@@ -158,7 +160,7 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             cls = trace.resolve(args[0])
             if isinstance(cls, ClassVariable) and cls.tracker and cls.cls is type:
                 return trace.wrap(DerivedTracker("{0}({1})", self.tracker, cls.tracker), self.value(cls.value))
-        self._check_traceable(trace, code)
+        self._check_traceable(trace, code, [*args, *kwargs.values()])
         slots = self._parameters(trace, code, args, kwargs)
         cells = trace.unpack(trace.read(self, "__closure__")) if code.co_freevars else ()
         slots += [MISSING] * (len(decode(code).slot_names) - len(slots) - len(cells))
@@ -167,17 +169,16 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             return UserDefinedGeneratorVariable.new(trace, self, code, slots)
         return Tail(lambda: trace.inline(self, slots))
 
-    def _check_traceable(self, trace: Trace, code: types.CodeType) -> None:
+    def _check_traceable(self, trace: Trace, code: types.CodeType, args: Arguments) -> None:
         name = code.co_qualname
         if self.tracker and libraries.is_disabled(self.value):
             raise GraphBreak(BreakKind.REQUESTED, f"`{name}` is marked with sot.disable")
         if self.tracker and (library := libraries.library_of(self.value)):
-            kind = BreakKind.OUTPUT if library in ("logging", "warnings", "pprint") else BreakKind.OPAQUE_CALL
-            cause = GraphBreak(kind, f"`{name}` belongs to {library}, whose code is not traced")
+            cause = refusals.opaque_call(self.value, name, library, args)
             cause.reads_locals = library in ("pandas", "inspect", "pdb", "traceback")
             raise cause
         if code.co_flags & _ASYNCHRONOUS:
-            raise GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` is a coroutine, and runs in CPython", "none is needed")
+            raise GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` is a coroutine, and runs in CPython")
         if code in trace.lessons.real_generators:
             reason = f"the generator `{name}` is dropped inside a `try` or `with`, so CPython has to finalise it"
             raise GraphBreak(BreakKind.UNSUPPORTED, reason, "run it to its end, or close it")

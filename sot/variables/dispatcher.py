@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import types
@@ -11,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
-from sot.variables import folding
-from sot.variables.base import Arguments, Keywords, Result, Unread
-from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables import folding, refusals
+from sot.variables.base import Arguments, Keywords, Result
+from sot.variables.signals import BreakKind, GraphBreak, unsupported
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace
@@ -22,6 +23,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Result | None])
 
 _METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _FRAME_READERS = ("locals", "vars", "dir", "eval", "exec", "globals", "_getframe", "exc_info", "breakpoint")
+_FOR_PRINT = "in a hot loop, print less often, or use sot.psdb.print, which stays in the graph"
 _signature = functools.cache(inspect.signature)
 
 
@@ -76,14 +78,15 @@ class Dispatcher:
     def refusal(self, function: Any, args: Arguments) -> GraphBreak:
         name = getattr(function, "__qualname__", None) or describe_constant(function)
         if function is print or function is warnings.warn or name.endswith((".write", ".flush")):
-            return GraphBreak(BreakKind.OUTPUT, f"`{name}` writes output")
+            return GraphBreak(BreakKind.OUTPUT, f"`{name}` writes output", _FOR_PRINT if function is print else None)
         if name in _FRAME_READERS:
             return GraphBreak(BreakKind.FRAME_ACCESS, f"`{name}` needs a real frame")
-        is_operator = type(function) is types.WrapperDescriptorType
+        if function is builtins.__build_class__:
+            return unsupported("a `class` statement is not captured", "define the class outside the function")
+        is_operator = type(function) is types.WrapperDescriptorType and function.__name__ != "__call__"
         if is_operator or self.handles(function) or folding.is_pure(function):
-            classes = (describe_constant(type(x.value)) if isinstance(x, Unread) else x.type_name for x in args)
-            return GraphBreak(BreakKind.UNSUPPORTED, f"`{name}({', '.join(classes)})` is not captured")
-        return GraphBreak(BreakKind.OPAQUE_CALL, f"`{name}` is compiled code whose result cannot be known in advance")
+            return refusals.unsupported_call(name, args)
+        return refusals.opaque_call(function, name, None, args)
 
 
 def _accepts(handler: Callable[..., Any], args: Arguments, kwargs: Keywords) -> bool:

@@ -202,7 +202,8 @@ def _shares_containers(result: Any, values: list[Any]) -> bool:
 
 def call_now(trace: Trace, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if is_too_large(getattr(function, "__name__", ""), args):
-        raise GraphBreak(BreakKind.LIMIT, "this constant is too large to compute while tracing")
+        reason = "this constant is too large to compute while tracing"
+        raise GraphBreak(BreakKind.LIMIT, reason, "compute it once, outside the function")
     try:
         with warnings.catch_warnings(record=True) as caught, np.errstate(all="warn"):
             warnings.simplefilter("always")

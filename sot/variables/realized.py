@@ -340,7 +340,8 @@ def as_listed(trace: Trace, owner: ListVariable) -> Listed | None:
         return None
     real, length, form = _view(trace, owner)
     if form is not None and form.dtype is None:
-        raise unsupported("a list that is built at run time holds more than numbers or arrays of one rank")
+        reason = "a list that is built at run time holds more than numbers or arrays of one rank"
+        raise unsupported(reason, "keep a list for each kind of item")
     form = form or ItemForm(dtype=np.dtype(float))
     assert form.dtype is not None
     return Listed(real, length, form.dtype, form.shape)

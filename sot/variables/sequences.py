@@ -20,10 +20,13 @@ if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
     from sot.variables.trace import Trace
 
+_FOR_REAL_LISTS = "if it holds numbers, make an array of it with `np.array`, and work on that"
+
 
 def check_length(length: int, what: str) -> None:
     if length > limits.CONTAINER_ITEMS:
-        raise GraphBreak(BreakKind.LIMIT, f"a {what} has more than {limits.CONTAINER_ITEMS} items, too many to trace")
+        reason = f"a {what} has more than {limits.CONTAINER_ITEMS} items, too many to trace"
+        raise GraphBreak(BreakKind.LIMIT, reason, "if the items are numbers, keep them in an array")
 
 
 def item_tracker(owner: Tracker, cls: type, layout: Any, key: object) -> Tracker:
@@ -146,7 +149,8 @@ class ListVariable(ObjectVariable):
         contents = self.contents(trace)
         if isinstance(contents, RealItems):
             real: Any = contents.children[0]
-            raise NeedsConstant("this needs every item of a list that is built at run time", [real.operand])
+            reason = "this needs every item of a list that is built at run time"
+            raise NeedsConstant(reason, [real.operand], _FOR_REAL_LISTS)
         return self.written_out(trace, contents).children
 
     def written_out(self, trace: Trace, contents: Items) -> Items:
@@ -160,7 +164,7 @@ class ListVariable(ObjectVariable):
     def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
         check_length(len(items), "list")
         if isinstance(trace.heap.slots(self).get(self.ITEMS), RealItems):
-            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this changes a list that is built at run time")
+            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this changes a list that is built at run time", _FOR_REAL_LISTS)
         trace.heap.write(self, self.ITEMS, Items(items, False))
 
     def create(self, out: Rebuilder, slots: Slots) -> str:

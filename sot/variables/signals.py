@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from typing import TYPE_CHECKING
 
 from sot.ir.graph import Location
@@ -23,17 +24,17 @@ class BreakKind(enum.StrEnum):
     LIMIT = "limit"
 
 
+NO_REMEDY = "none: only CPython can do this, which matters if it is in a hot loop"
+
+# A kind has a remedy here only if that suits every break of the kind. Otherwise whoever knows the cause gives one.
 _REMEDIES = {
-    BreakKind.OPAQUE_CALL: "call it before or after this function, or declare it with sot.register_op",
-    BreakKind.OUTPUT: "move it out of the hot path, or use sot.psdb.print, which stays in the graph",
-    BreakKind.UNSUPPORTED: "do this before or after the function, and pass the result in",
-    BreakKind.DATA_DEPENDENT: "compute that value outside the function, or keep the data in an array",
-    BreakKind.CONTROL_FLOW: "give containers the same keys and lengths on every path, or keep the data in an array",
+    BreakKind.OUTPUT: "in a hot loop, write less often: a break in a branch costs only when that branch is taken",
     BreakKind.UNKNOWN_ITERATOR: "none is needed, as the loop's body is compiled; a range or an array is faster",
     BreakKind.FRAME_ACCESS: "pass the values that it needs explicitly",
     BreakKind.REQUESTED: "remove the request",
-    BreakKind.LIMIT: "decorate smaller functions, or keep long data in arrays",
+    BreakKind.LIMIT: "none, unless the code can be kept within this limit; docs/graph-breaks.md lists them all",
 }
+_BEFORE_A_VOWEL = re.compile(r"\ba (?=`[aeioAEIO])")
 
 
 class GraphBreak(Exception):
@@ -41,7 +42,8 @@ class GraphBreak(Exception):
 
     def __init__(self, kind: BreakKind, reason: str, remedy: str | None = None) -> None:
         super().__init__(reason)
-        self.kind, self.reason, self.remedy = kind, reason, remedy or _REMEDIES[kind]
+        self.kind, self.reason = kind, _BEFORE_A_VOWEL.sub("an ", reason)
+        self.remedy = remedy or _REMEDIES.get(kind, NO_REMEDY)
         self.where: Location | None = None
         self.reads_locals = kind is BreakKind.FRAME_ACCESS  # Even those that the code itself never reads again.
         self.ends_tracing = False  # Whether the rest of the frame runs in CPython.
@@ -54,15 +56,15 @@ class GraphBreak(Exception):
         return copy
 
 
-def unsupported(reason: str) -> GraphBreak:
-    return GraphBreak(BreakKind.UNSUPPORTED, reason)
+def unsupported(reason: str, remedy: str | None = None) -> GraphBreak:
+    return GraphBreak(BreakKind.UNSUPPORTED, reason, remedy)
 
 
 class CannotMerge(GraphBreak):
     """Two paths leave `owner` with different structures."""
 
-    def __init__(self, reason: str, owner: Mutable | None = None) -> None:
-        super().__init__(BreakKind.CONTROL_FLOW, reason)
+    def __init__(self, reason: str, owner: Mutable | None = None, remedy: str | None = None) -> None:
+        super().__init__(BreakKind.CONTROL_FLOW, reason, remedy)
         self.owner = owner
 
 

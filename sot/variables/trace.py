@@ -14,7 +14,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Location, Operand, Snapshot, Value
 from sot.ir.sizes import Condition, Expr, Size, Truth, equal, negation
-from sot.variables import attributes, builtins, factory, realized
+from sot.variables import attributes, builtins, factory, realized, refusals
 from sot.variables.base import (
     EXHAUSTED,
     MISSING,
@@ -37,7 +37,7 @@ from sot.variables.inputs import Inputs, Profile
 from sot.variables.instances import TRACEBACK, ClassVariable, ExceptionVariable
 from sot.variables.mappings import DictVariable, SetVariable, is_plain_key
 from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import GraphBreak, NeedsSplit, Raised, unsupported
+from sot.variables.signals import GraphBreak, NeedsSplit, Raised
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,
@@ -210,7 +210,8 @@ class Trace(abc.ABC):
         variable = self.resolve(variable)
         if not variable.has_known_class:
             source = [variable.operand] if isinstance(variable, RuntimeObjectVariable) else []
-            raise NeedsConstant("this looks into an object from a list that is built at run time", source)
+            reason = "this looks into an object from a list that is built at run time"
+            raise NeedsConstant(reason, source, "keep the objects' fields in arrays, one for each field")
         return variable.cls
 
     def present(self, variable: Variable) -> Variable:
@@ -249,7 +250,7 @@ class Trace(abc.ABC):
                 return {key: self.constant(item, purpose) for key, item in variable.entries(self)}
             case SetVariable() if variable.cls is set and not variable.tracker:
                 return variable.members(self, ordered=True)
-        raise unsupported(f"{purpose} needs a constant, not a `{variable.type_name}`")
+        raise refusals.unsupported_use(f"{purpose} needs a constant, not a `{variable.type_name}`", variable)
 
     def operand_constant(self, operand: Operand, purpose: str) -> Any:
         if isinstance(operand, Value) and operand in self.folds:
@@ -272,9 +273,13 @@ class Trace(abc.ABC):
             return LocalKey(owner, is_number=True)
         if isinstance(variable, Mutable) and not variable.tracker and self._is_hashed_by_identity(variable.cls):
             return LocalKey(variable)
-        key = self.constant(variable, "a key")
+        try:
+            key = self.constant(variable, "a key")
+        except NeedsConstant as error:
+            error.remedy = "if the keys are small ints, index an array with them; otherwise there is none"
+            raise
         if not is_plain_key(key) or key != key:
-            raise unsupported(f"a `{variable.type_name}` as a key is not captured")
+            raise refusals.unsupported_use(f"a `{variable.type_name}` as a key is not captured", variable)
         return key
 
     def _is_hashed_by_identity(self, cls: type) -> bool:

@@ -29,7 +29,8 @@ _CONSTRUCTS = {
 
 @handles(Opcode.OTHER)
 def other(frame: Frame, instr: Instruction) -> None:
-    raise unsupported(f"{_CONSTRUCTS.get(instr.arg, f'the instruction {instr.arg}')} is not captured")
+    remedy = "define the class outside the function" if instr.arg == "LOAD_BUILD_CLASS" else None
+    raise unsupported(f"{_CONSTRUCTS.get(instr.arg, f'the instruction {instr.arg}')} is not captured", remedy)
 
 
 @handles(Opcode.LOAD_ITEM)

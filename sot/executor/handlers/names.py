@@ -24,6 +24,8 @@ from sot.variables.values import TRUE, ArrayVariable, ConstantVariable
 
 _IMPORT = builtins.__import__
 
+_IMPORT_EARLY = "import it at the top of the module"
+
 
 @handles(Opcode.NOP)
 def nothing(frame: Frame, instr: Instruction) -> None:
@@ -194,7 +196,10 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
         or is_kept
         or any(map(is_it, held))
     ):
-        raise unsupported("setting the shape of an array that other code may hold is not captured")
+        raise unsupported(
+            "setting the shape of an array that other code may hold is not captured",
+            "use `reshape`, which gives a view",
+        )
     view = trace.force(bridge.reshaped_in_place(trace, array, shape), in_tail=True)
     frame.slots, frame.stack = ([view if is_it(x) else x for x in part] for part in (frame.slots, frame.stack))
 
@@ -223,7 +228,7 @@ def _loaded(frame: Frame, name: str) -> ModuleVariable:
     assert isinstance(modules, DictVariable)
     module = trace.resolve(modules.get(trace, name))
     if not isinstance(module, ModuleVariable) or getattr(vars(module.value).get("__spec__"), "_initializing", False):
-        raise unsupported(f"importing `{name}` for the first time runs its code")
+        raise unsupported(f"importing `{name}` for the first time runs its code", _IMPORT_EARLY)
     return module
 
 
@@ -233,10 +238,10 @@ def import_name(frame: Frame, instr: Instruction) -> None:
     level, names = (trace.constant(each, "the import") for each in frame.pop_many(2))
     importer = trace.resolve(_namespace(frame, "__builtins__").get(trace, "__import__"))
     if level or getattr(importer, "value", None) is not _IMPORT:
-        raise unsupported("a relative or customised import is not captured")
+        raise unsupported("a relative or customised import is not captured", _IMPORT_EARLY)
     module = _loaded(frame, instr.arg)
     if any(attributes.has(trace, module, name) is not TRUE for name in names or ()):
-        raise unsupported(f"importing from `{instr.arg}` may run code")
+        raise unsupported(f"importing from `{instr.arg}` may run code", _IMPORT_EARLY)
     frame.push(module if names else _loaded(frame, instr.arg.partition(".")[0]))
 
 

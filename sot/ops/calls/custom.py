@@ -156,4 +156,4 @@ def call(b: Builder, op: CustomOp, args: Sequence[Any], kwargs: Mapping[str, Any
         return add_call(
             b, op.function, op.name, args, kwargs, expected, effectful=effectful, written=written, is_trusted=False
         )
-    raise Unsupported(f"`infer` of `{op.name}` raised {failure}")
+    raise Unsupported(f"`infer` of `{op.name}` raised {failure}", "make `infer` work on blank arrays")

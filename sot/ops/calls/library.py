@@ -57,6 +57,11 @@ REFUSALS: dict[str, frozenset[str]] = {
     ),
     "gives an `np.matrix`": _names(numpy="asmatrix bmat"),
 }
+_REMEDIES = {
+    "calls a function that it is given": "write it as a loop or an array expression, which is compiled",
+    "may give a view or a copy, depending on the data": "find the ends with `np.flatnonzero`, and slice",
+    "gives an `np.matrix`": "use plain arrays, with `np.block` and `@`",
+}
 _SIZED_BY_VALUE = _names(
     numpy="unique unique_all unique_counts unique_inverse unique_values argwhere nonzero flatnonzero bincount extract "
     "compress intersect1d union1d setdiff1d setxor1d roots polydiv polymul arange repeat",
@@ -105,7 +110,10 @@ def _written(name: str, labelled: list[tuple[str, Any]]) -> list[Value]:
     written = arrays_in([x for label, x in labelled if label == "out"])
     for label, x in labelled:
         if label.startswith("overwrite_") and x is not False:
-            raise Unsupported(f"`{name}` with `{label}` may give back its argument's memory, which is not captured")
+            raise Unsupported(
+                f"`{name}` with `{label}` may give back its argument's memory, which is not captured",
+                f"leave out `{label}`",
+            )
     candidates = [x for label, x in labelled if not isinstance(x, Opaque)]
     if name in _WRITE_FIRST or name.endswith((".shuffle", ".at")):
         if not candidates or not is_array(candidates[0]):
@@ -125,10 +133,10 @@ def _is_sized_by_value(name: str, labelled: list[tuple[str, Any]]) -> bool:
 def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Add a call-out to a function that depends only on its arguments, or draws from a generator."""
     if reason := refusal(name):
-        raise Unsupported(f"`{name}` {reason}")
+        raise Unsupported(f"`{name}` {reason}", _REMEDIES.get(reason))
     everything = list(leaves([args, dict(kwargs)]))
     if any(callable(x) and not isinstance(x, type | np.ufunc) for x in everything):
-        raise Unsupported(f"`{name}` calls a function that it is given")
+        raise Unsupported(f"`{name}` calls a function that it is given", _REMEDIES["calls a function that it is given"])
     known = _positional_names(function)
     labels = [*(known or ())[: len(args)], *[""] * len(args)]
     args = [_pinned(b, label, x) for label, x in zip(labels, args, strict=False)]
@@ -145,7 +153,9 @@ def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwar
     if library in ("random", "Random") and any(
         is_array(x) for seq in args if isinstance(seq, tuple | list) for x in seq
     ):
-        raise Unsupported(f"`{name}` picks among arrays, which is not captured")
+        raise Unsupported(
+            f"`{name}` picks among arrays, which is not captured", "draw an index, and take the array with that"
+        )
     # Made-up probabilities need not sum to 1, and the type of a choice does not depend on them.
     shown = {label: x for label, x in kwargs.items() if (short, label) != ("choice", "p")}
     prediction = predict(b, understudy, name, args, shown, by_value=_is_sized_by_value(name, labelled))

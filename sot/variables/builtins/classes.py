@@ -72,7 +72,8 @@ def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
     if builtin[0] not in bases or any(not issubclass(builtin[0], base) for base in builtin if base.__basicsize__ > 16):
         raise unsupported(f"making a `{cls.value.__name__}` is not captured")
     if attributes.lookup(trace, cls.value, "__del__"):
-        raise unsupported(f"a `{cls.value.__name__}` has `__del__`, so only CPython knows when that runs")
+        reason = f"a `{cls.value.__name__}` has `__del__`, so only CPython knows when that runs"
+        raise unsupported(reason, "make the object outside the function, or clean up with `with` and not `__del__`")
     if inspect.isabstract(cls.value):
         raise WouldRaise
     return cls.value

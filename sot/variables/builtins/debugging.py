@@ -28,7 +28,9 @@ def print_in_graph(trace: Trace, /, *values: Variable, **options: Variable) -> R
         value if folding.is_plain(trace, value, arrays=True) else trace.apply(str, value) for value in values
     ]  # fmt: skip
     if not all(folding.is_plain(trace, option) for option in options.values()):
-        raise GraphBreak(BreakKind.OUTPUT, "`psdb.print` has an option that is not a constant")
+        raise GraphBreak(
+            BreakKind.OUTPUT, "`psdb.print` has an option that is not a constant", "give `sep` and `end` as constants"
+        )
 
     def run() -> Variable:
         function, operands = folding.packed_call(trace, psdb.print, given, options)

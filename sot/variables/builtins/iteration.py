@@ -199,9 +199,8 @@ def advance(trace: Trace, iterator: Variable) -> Variable:
     if method is None:
         raise WouldRaise
     if attributes.builtin_owner(trace, method) is not None or iterator.cls is Cursor:
-        cause = GraphBreak(
-            BreakKind.UNKNOWN_ITERATOR, f"the items of a `{iterator.type_name}` are not known in advance"
-        )
+        source = "this loop" if iterator.cls is Cursor else f"a `{iterator.type_name}`"
+        cause = GraphBreak(BreakKind.UNKNOWN_ITERATOR, f"the items of {source} are not known in advance")
         is_loops_own = isinstance(iterator.tracker, LocalTracker) and not iterator.tracker.name.isidentifier()
         cause.is_quiet = is_loops_own and iterator.cls.__name__.endswith(("iterator", "enumerate", "zip", "Cursor"))
         raise cause

@@ -10,7 +10,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, Truth, equal, negation
 from sot.ir.types import FLOAT, INT
-from sot.variables import attributes, bridge, folding, polyfills, protocols
+from sot.variables import attributes, bridge, folding, polyfills, protocols, refusals
 from sot.variables.base import Result, Variable
 from sot.variables.builtins import hints, numbers
 from sot.variables.builtins.inspection import identical
@@ -257,7 +257,7 @@ class _Operator:
         for owner, name, other in attempts:
             if bridge.is_numpy(owner):
                 if protocols.ufunc_override(trace, other) is None:
-                    raise bridge.not_plain(other)
+                    raise refusals.odd_operand(other)
                 raise WouldRaise
             found = attributes.lookup(trace, owner.cls, name)
             if found is None or _declines(attributes.builtin_owner(trace, found), name, other.cls):

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from sot.report import profile
 from sot.report.events import Break
 from sot.report.graphs import Graph
 from sot.report.journal import Journal
@@ -19,12 +20,11 @@ class Report:
     `to_html` writes.
     """
 
-    def __init__(
-        self, target: object, result: Any, journal: Journal, earlier: Journal | None = None, times: Times | None = None
-    ) -> None:
+    def __init__(self, target: object, result: Any, journal: Journal, earlier: Journal | None = None) -> None:
+        times = timer.stop() if (timer := profile.timer.get()) else Times()
         from sot.report.findings import Findings
 
-        self._findings = findings = Findings.of(target, journal, earlier, times or Times())
+        self._findings = findings = Findings.of(target, journal, earlier, times)
         self.result = result
         self.graphs: list[Graph] = [Graph(each.graph) for each in findings.captures]
         self.breaks: list[Break] = list(findings.breaks)

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 
 from sot import settings
 from sot.ir.graph import Location
+from sot.report.times import Times
 
 MOST_EVENTS = 1_000_000
 _WRITE_EVERY = 500_000_000  # Nanoseconds.
@@ -47,6 +48,7 @@ class Timer(Protocol):
     """What times a call for `sot.explain`."""
 
     def compiling(self) -> contextlib.AbstractContextManager[None]: ...
+    def stop(self) -> Times: ...
 
 
 timer: ContextVar[Timer | None] = ContextVar("sot_timer", default=None)

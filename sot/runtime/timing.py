@@ -106,7 +106,8 @@ class Timer:
         if number in self._meters and seconds > 0:
             self._meters[number].samples[sampling.classify(stack)] += seconds
 
-    def times(self) -> Times:
+    def stop(self) -> Times:
+        self.switch(_IDLE)
         lines: defaultdict[Position, defaultdict[Activity, float]] = defaultdict(lambda: defaultdict(float))
         codes: dict[Position, CodeType] = {}
         compiling = 0.0

@@ -23,8 +23,8 @@ SOURCES = [
 
 
 def inner_names():
-    """Our classes, and those of our functions whose names could not be words of a sentence."""
-    nodes = [node for path in SOURCES for node in ast.parse(path.read_text()).body]
+    """Our classes, and those of our functions whose names could not be words of a sentence. Polyfills have Python's."""
+    nodes = [node for path in SOURCES if "polyfills" not in path.name for node in ast.parse(path.read_text()).body]
     classes = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
     functions = {node.name for node in nodes if isinstance(node, ast.FunctionDef) and "_" in node.name}
     return (classes | functions | {"Unbound", "_ArrayFunctionDispatcher"}) - set(sot.__all__)

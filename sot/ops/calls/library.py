@@ -15,6 +15,7 @@ from sot.ir.errors import Unsupported
 from sot.ir.graph import Value
 from sot.ops.arguments import Listed, Opaque, leaves, map_leaves
 from sot.ops.calls.nodes import add_call, arrays_in
+from sot.ops.calls.plans import Complexity
 from sot.ops.calls.rehearsal import predict
 from sot.ops.calls.standins import GENERATORS
 from sot.ops.operands import dtype_of, is_array, is_scalar, python_class
@@ -74,6 +75,11 @@ _WRITE_FIRST = _names(
     ndarray="fill partition put sort",
     operator="setitem iadd isub imul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor imatmul",
 )
+_LINEAR = _names(  # However many arrays they are given.
+    numpy="append block column_stack concat concatenate dstack hstack lexsort ravel_multi_index stack vstack",
+    scipy_linalg="block_diag",
+)
+_EXPONENTIAL = _names(numpy="histogramdd")  # Its result has an axis for each column.
 _ONLY_WRAPPERS = _names(numpy="argsort argpartition searchsorted")  # The method does the same, a microsecond sooner.
 _STRUCTURAL = frozenset({"axis", "axes", "axis1", "axis2", "axisa", "axisb", "axisc", "ndmin", "ord", "ind"})
 _DRAWERS = {"numpy.random": "numpy.random.mtrand.RandomState", "random": "random.Random"}
@@ -130,6 +136,12 @@ def _is_sized_by_value(name: str, labelled: list[tuple[str, Any]]) -> bool:
     return name in _SIZED_BY_VALUE or any(label == "bins" and isinstance(x, str) for label, x in labelled)
 
 
+def _complexity(name: str) -> Complexity:
+    if name in _LINEAR:
+        return Complexity.LINEAR
+    return Complexity.EXPONENTIAL if name in _EXPONENTIAL else Complexity.PRODUCT
+
+
 def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Add a call-out to a function that depends only on its arguments, or draws from a generator."""
     if reason := refusal(name):
@@ -158,9 +170,12 @@ def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwar
         )
     # Made-up probabilities need not sum to 1, and the type of a choice does not depend on them.
     shown = {label: x for label, x in kwargs.items() if (short, label) != ("choice", "p")}
-    prediction = predict(b, understudy, name, args, shown, by_value=_is_sized_by_value(name, labelled))
+    by_value = _is_sized_by_value(name, labelled)
+    prediction = predict(b, understudy, name, args, shown, by_value=by_value, complexity=_complexity(name))
     written += prediction.changed
     if known is None:  # An `out` passed by position shows only by coming back.
         written += arrays_in(prediction.expected)
     effectful = library in _DRAWERS or any(isinstance(x, Opaque) for x in everything)
-    return add_call(b, function, name, args, kwargs, prediction.expected, effectful=effectful, written=written)
+    return add_call(
+        b, function, name, args, kwargs, prediction.expected, effectful=effectful, written=written, is_fresh=True
+    )

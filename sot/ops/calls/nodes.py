@@ -16,6 +16,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, leaves, like
 from sot.ops.calls.results import NewArray, NewObject, is_sequence
+from sot.ops.calls.standins import is_sparse_class
 from sot.ops.frames import globals_at, relocate
 from sot.ops.layout import dense
 from sot.ops.operands import is_array, is_constant
@@ -160,8 +161,12 @@ def add_call(
     effectful: bool = False,
     written: Collection[Value] = (),
     is_trusted: bool = True,
+    is_fresh: bool = False,
 ) -> Any:
-    """`is_trusted`: if it is expected to give None, or the array that it writes, then it does."""
+    """`is_trusted`: if it is expected to give None, or the array that it writes, then it does.
+
+    `is_fresh`: the function does not keep what it returns. A sparse matrix among the arguments still may.
+    """
     results: list[Value] = []
     nesting, given = _declare(b, expected, results)
     text = _Text()
@@ -184,6 +189,9 @@ def add_call(
         text.operands = [x.value if isinstance(x, Opaque) else x for x in args]
     writes = tuple(n for n, operand in enumerate(text.operands) if isinstance(operand, Value) and operand in written)
     effects: Any = {"effectful": True, "writes": writes} if effectful or writes else {}
+    holds_arrays = (isinstance(x, Opaque) and is_sparse_class(type(x.example)) for x in leaves([args, dict(kwargs)]))
+    if is_fresh and isinstance(expected, NewArray) and not any(holds_arrays):
+        effects["is_fresh"] = True
     b.add(CALL, text.operands, results, can_fail=True, function=function, name=name, nesting=nesting, **effects)
     return given
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,14 +15,13 @@ from guards import pass_on_interruption
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Value
+from sot.ir.sizes import Expr
 from sot.ops.arguments import leaves, like
+from sot.ops.calls.plans import Complexity, plans, true_numbers
 from sot.ops.calls.results import describe_leaf, generalise, is_sequence
 from sot.ops.calls.standins import Filling, StandIns
-from sot.ops.calls.trials import Numbers, Sizes
+from sot.ops.calls.trials import Numbers
 
-_CHEAP = 2**14  # Elements. Up to here a call is rehearsed at its true size.
-_AFFORDABLE = 2**21
-_LARGEST_CHEAP_INTEGER = 128
 _ENOUGH_TRIALS = 4
 
 
@@ -56,26 +54,6 @@ class Prediction:
     changed: set[Value] = field(default_factory=set)  # The arrays that were seen to be written.
 
 
-def _cost(sizes: Sizes, numbers: Numbers) -> int:
-    """Roughly how many elements are involved. Integers count as the axes of one more array."""
-    return max(math.prod(max(numbers[key], 1) for key in shape) for shape in [*sizes.shapes, sizes.integers])
-
-
-def _plans(sizes: Sizes) -> Iterator[list[Numbers]]:
-    if sizes.are_constant:
-        (exact,) = next(sizes.plans(shrink=False))
-        if _cost(sizes, exact) <= _CHEAP and all(exact[key] <= _LARGEST_CHEAP_INTEGER for key in sizes.integers):
-            yield [exact]
-            return
-    for shrink in (True, False):
-        for trials in sizes.plans(shrink):
-            largest = max((math.prod(trials[-1][key] for key in shape) for shape in sizes.shapes), default=0)
-            if (largest if shrink else _cost(sizes, trials[-1])) <= _AFFORDABLE:
-                yield trials
-                if (least := sizes.with_least_unknowns(trials)) != trials:
-                    yield least
-
-
 def _describe(value: Any, given: dict[Value, Any], inputs: list[Any], name: str) -> Any:
     if is_sequence(value):
         if type(value) is list and any(value is other for other in inputs):
@@ -91,6 +69,12 @@ def _describe(value: Any, given: dict[Value, Any], inputs: list[Any], name: str)
     return describe_leaf(value, name)
 
 
+def _pin(b: Builder, numbers: Numbers) -> None:
+    for size in numbers:
+        if isinstance(size, Expr):
+            b.constant(size, "the size of a call-out's result")
+
+
 def predict(
     b: Builder,
     function: Callable[..., Any],
@@ -99,6 +83,7 @@ def predict(
     kwargs: Mapping[str, Any],
     *,
     by_value: bool = False,
+    complexity: Complexity = Complexity.PRODUCT,
 ) -> Prediction:
     stand_ins = StandIns(b, (list(args), dict(kwargs)))
     changed: set[Value] = set()
@@ -114,7 +99,7 @@ def predict(
         return _describe(returned, stand_ins.arrays, inputs, name)
 
     with quietly():
-        for trials in _plans(stand_ins.sizes):
+        for trials in plans(stand_ins.sizes, complexity):
             for filling in (Filling.TAME, Filling.SHARES, Filling.ONES):
                 seen = []
                 try:
@@ -126,8 +111,12 @@ def predict(
                     pass_on_interruption(error)
                     errors.append(error.with_traceback(None))
                 if len(seen) >= min(len(trials), _ENOUGH_TRIALS):
+                    if trials == [true_numbers(stand_ins.sizes)]:
+                        _pin(b, trials[0])
                     return Prediction(generalise(seen, stand_ins.sizes, trials[: len(seen)], name, by_value), changed)
     if errors and all(isinstance(error, TypeError | np.exceptions.AxisError) for error in errors):
         raise WouldRaise
-    cause = f": on made-up arguments it raised {type(errors[0]).__name__}" if errors else ""
-    raise Unsupported(f"what `{name}` gives cannot be predicted{cause}")
+    if not errors:
+        raise Unsupported(f"what `{name}` gives cannot be predicted without running it at full size")
+    cause = f"on made-up arguments it raised {type(errors[0]).__name__}"
+    raise Unsupported(f"what `{name}` gives cannot be predicted: {cause}")

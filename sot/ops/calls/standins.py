@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from sot import preemption
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Held, Value
@@ -88,6 +89,7 @@ class StandIns:
         self._makers = map_leaves(arguments, self._maker)
 
     def make(self, numbers: Numbers, filling: Filling) -> Any:
+        preemption.check()
         self._numbers, self._filling, self.arrays = numbers, filling, {}
         return map_leaves(self._makers, lambda maker: maker())
 
@@ -142,6 +144,7 @@ class StandIns:
             size = as_size(self.b, x)
             sign = -1 if (self.b.estimate(size) if known is None else known) < 0 else 1
             key = self._note(size * sign)
+            self.sizes.scalars.append(key)
             return lambda: cls(self._numbers[key] * sign)
         if known is None:
             self._unknown_floats += 1  # They rise, because a pair is often the two ends of a range.

@@ -16,6 +16,7 @@ _TRIALS = 4
 _NEAR = 2  # Sizes this close keep their distance, as the edges of bins do from their number.
 _UNKNOWN_SIZE = 64
 _MOST_PAIRED = 6
+_TINY, _TINY_TRIALS = range(2, 6), 6
 
 Key = Hashable
 """A `Size`, or any other name for a size that the graph cannot spell."""
@@ -30,6 +31,7 @@ class Sizes:
     are_equal: Callable[[Key, Key], bool]
     likely: dict[Key, int | None] = field(default_factory=dict)
     shapes: list[tuple[Key, ...]] = field(default_factory=list)
+    scalars: list[Key] = field(default_factory=list)  # One for each integer argument.
 
     @property
     def are_constant(self) -> bool:
@@ -38,16 +40,28 @@ class Sizes:
     @property
     def integers(self) -> list[Key]:
         """Those that are not the size of an axis."""
-        return [key for key in self.likely if not any(key in shape for shape in self.shapes)]
+        axes = set(itertools.chain.from_iterable(self.shapes))
+        return [key for key in self.likely if key not in axes]
 
     def plans(self, shrink: bool) -> Iterator[list[Numbers]]:
         """Sets of trials, from the one that assumes least. Each later one takes more sizes to be equal."""
-        fixed = {key: key for key in self.likely if isinstance(key, int) and (key <= SMALL or not shrink)}
+        fixed = self._fixed(shrink)
+        return (self._trials(leaders, fixed, shrink) for leaders in self._distinct_ties(fixed))
+
+    def tiny_plans(self) -> Iterator[list[Numbers]]:
+        """As `plans`, with the least numbers that tell sizes apart. They do not keep the sizes' order."""
+        fixed = self._fixed(shrink=True)
+        return (self._tiny_trials(leaders, fixed) for leaders in self._distinct_ties(fixed))
+
+    def _fixed(self, shrink: bool) -> Numbers:
+        return {key: key for key in self.likely if isinstance(key, int) and (key <= SMALL or not shrink)}
+
+    def _distinct_ties(self, fixed: Numbers) -> Iterator[dict[Key, Key]]:
         seen: list[dict[Key, Key]] = []
         for leaders in self._ties([key for key in self.likely if key not in fixed], list(fixed)):
             if leaders not in seen:
                 seen.append(leaders)
-                yield self._trials(leaders, dict(fixed.items()), shrink)
+                yield leaders
 
     def with_least_unknowns(self, trials: list[Numbers]) -> list[Numbers]:
         """The trials with each unknown integer below every small constant, as an index or a lower bound has to be."""
@@ -91,6 +105,15 @@ class Sizes:
                 numbers[key] = numbers[previous] + gap if gap else offset + (0 if shrink else self._rank(key))
             trials.append(numbers | {key: numbers[leader] for key, leader in leaders.items()})
         return trials
+
+    def _tiny_trials(self, leaders: dict[Key, Key], fixed: Numbers) -> list[Numbers]:
+        trials, draws = [dict(fixed) for _ in range(_TINY_TRIALS)], random.Random(0)
+        for key in dict.fromkeys(leaders.values()):
+            if key not in fixed:  # It takes every number in the first trials, so that it cannot pass for a constant.
+                series = draws.sample(_TINY, len(_TINY)) + draws.choices(_TINY, k=_TINY_TRIALS - len(_TINY))
+                for numbers, number in zip(trials, series, strict=True):
+                    numbers[key] = number
+        return [numbers | {key: numbers[leader] for key, leader in leaders.items()} for numbers in trials]
 
     def formula(self, trials: Sequence[Numbers], found: Sequence[int]) -> Size | None:
         """The size that was `found` in each trial, if a simple expression gives it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -13,16 +14,21 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
-from sot.ir.sizes import Size, equal, product
-from sot.ir.types import DType
+from sot.ir.footprint import allowance, total_bytes
+from sot.ir.graph import Kind, Node, Value, replace_in_size
+from sot.ir.sizes import Size, at_least, derive, equal, product
+from sot.ir.types import ArrayType, DType
 from sot.ops.conversion import as_array, cast, sole_element
-from sot.ops.layout import miniature, order_of
-from sot.ops.operands import dtype_of, ndim_of, shape_of
+from sot.ops.layout import MOST_MINIATURE_AXES, Order, dense, miniature, order_of, require_room
+from sot.ops.operands import dtype_of, is_array, is_scalar, ndim_of, shape_of
+from sot.ops.primitives import EMPTY, UNWRAP, ZEROS
 from sot.ops.products import multiply_matrices
 from sot.ops.reductions import delivered, reduce
 from sot.ops.registry import Declined, declare, decline_unless
-from sot.ops.ufuncs import apply, unwarned
+from sot.ops.strip_mining import draft, for_each_strip
+from sot.ops.ufuncs import apply, unwarned, write
 from sot.ops.views import (
+    Span,
     along,
     in_order,
     main_diagonal,
@@ -135,8 +141,11 @@ def _product(b: Builder, left: _Factor, right: _Factor, needed: str, sizes: dict
     )
 
 
-def _contracted(b: Builder, factors: list[_Factor], output: str, dtype: DType) -> Any:
-    sizes = _agreed_sizes(b, factors)
+def _contracted(
+    b: Builder, factors: list[_Factor], output: str, sizes: dict[str, Size], likely: dict[str, int], dtype: DType
+) -> Any:
+    """The `likely` sizes choose the order of the products."""
+    factors = [_Factor(cast(b, factor.value, dtype), factor.labels) for factor in factors]
 
     def needed_after(pair: tuple[int, int]) -> str:
         others = "".join(factor.labels for number, factor in enumerate(factors) if number not in pair)
@@ -145,7 +154,7 @@ def _contracted(b: Builder, factors: list[_Factor], output: str, dtype: DType) -
     def cost(pair: tuple[int, int]) -> tuple[int, int]:
         labels = set(factors[pair[0]].labels + factors[pair[1]].labels)
         kept = labels & set(needed_after(pair))
-        work, size = (math.prod(b.estimate(sizes[label]) for label in chosen) for chosen in (labels, kept))
+        work, size = (math.prod(likely[label] for label in chosen) for chosen in (labels, kept))
         return work, size
 
     while len(factors) > 1:
@@ -155,7 +164,80 @@ def _contracted(b: Builder, factors: list[_Factor], output: str, dtype: DType) -
     return _summed(b, factors[0], output, dtype).arranged(b, output)
 
 
-def _result_order(b: Builder, arrays: Sequence[Any], subscripts: str, optimize: Any) -> Any:
+@dataclass(frozen=True)
+class _Contraction:
+    """A whole `einsum`. `order` is that of the result's axes in memory, if that matters."""
+
+    b: Builder
+    factors: list[_Factor]
+    output: str
+    sizes: dict[str, Size]
+    dtype: DType
+    order: Order | None
+
+    def whole(self) -> Any:
+        result = self._of(self.factors, self.sizes)
+        return result if self.order is None else in_order(self.b, result, self.order)
+
+    def in_little_memory(self) -> Any:
+        """NumPy makes no array but the result, so large intermediates are made a strip at a time."""
+        b = self.b
+        layout = dense(self.dtype, [self.sizes[label] for label in self.output], self.order)
+        room = allowance([*(factor.value for factor in self.factors), Value(layout)])
+        if b.prefers(at_least(room, _intermediate_bytes(draft(b, self.whole), but_last=True))):
+            return self.whole()
+        for label in sorted(self.sizes, key=lambda label: -b.estimate(self.sizes[label])):
+            two, three = (
+                _intermediate_bytes(draft(b, functools.partial(self._strip, label, Span(0, width)))) for width in (2, 3)
+            )
+            if b.prefers(fits := at_least(room, two)) or b.hint(fits) is None:
+                width = (room - two) // 2 // derive("max", three - two, 1)
+                return self._in_strips(label, derive("max", width, 2), layout)
+        raise Declined("an `einsum` with such large intermediates is not captured")
+
+    def _in_strips(self, label: str, width: Size, layout: ArrayType) -> Value:
+        b, is_kept = self.b, label in self.output
+        require_room(b, self.dtype, layout.shape)
+        result = b.emit(EMPTY if is_kept else ZEROS, [], layout)
+
+        def add_strip(span: Span) -> None:
+            part = self._strip(label, span)
+            if is_kept:
+                write(b, along(b, result, self.output.index(label), span), part)
+                return
+            with unwarned(b):
+                write(b, result, apply(b, np.add, result, part))
+
+        for_each_strip(b, self.sizes[label], width, add_strip)
+        return result
+
+    def _strip(self, label: str, span: Span) -> Any:
+        factors = [
+            _Factor(along(self.b, x.value, x.labels.index(label), span), x.labels) if label in x.labels else x
+            for x in self.factors
+        ]
+        with unwarned(self.b):
+            return self._of(factors, self.sizes | {label: span.size})
+
+    def _of(self, factors: list[_Factor], sizes: dict[str, Size]) -> Any:
+        likely = {label: self.b.estimate(size) for label, size in self.sizes.items()}
+        return _contracted(self.b, factors, self.output, sizes, likely, self.dtype)
+
+
+def _intermediate_bytes(nodes: list[Node], *, but_last: bool = False) -> Size:
+    """Of the arrays that the nodes make, except products that are summed as they are computed."""
+    summed = {node.operands[0] for node in nodes if node.op.kind is Kind.REDUCE}
+    made = [node for node in nodes if node.op.kind is not Kind.VIEW and node.results and is_array(node.result)]
+    if but_last and not (nodes and nodes[-1].results and is_scalar(nodes[-1].result)):
+        made = made[:-1]
+    total = total_bytes(x.result for x in made if x.op.kind is not Kind.ELEMENTWISE or x.result not in summed)
+    for node in reversed(nodes):
+        if node.op is UNWRAP:  # The name means nothing outside these nodes.
+            total = replace_in_size(total, {node.result: node.operands[0]})
+    return total
+
+
+def _result_order(b: Builder, arrays: Sequence[Any], subscripts: str, optimize: Any) -> Order:
     """NumPy's order for the result's axes, seen on miniatures."""
     models = [miniature(b, x) for x in arrays]
     try:
@@ -175,11 +257,13 @@ def einsum(b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, opti
         decline_unless(len(output) == len(terms[0]), "a writable view of a diagonal")
         return transposed(b, arrays[0], [terms[0].index(label) for label in output])
     decline_unless(dtype != np.float16 and (optimize is False or (output != "" and dtype.kind in "fc")))
-    factors = [_without_repeats(b, _Factor(cast(b, x, dtype), term)) for x, term in zip(arrays, terms, strict=True)]
+    factors = [_without_repeats(b, _Factor(x, term)) for x, term in zip(arrays, terms, strict=True)]
+    order = None
+    if len(output) > 1 and out is None:
+        decline_unless(len(set("".join(terms))) <= MOST_MINIATURE_AXES, "an `einsum` with so many indices")
+        order = _result_order(b, arrays, subscripts, optimize)
+    sizes = _agreed_sizes(b, factors)
+    contraction = _Contraction(b, factors, output, sizes, dtype, order)
     with unwarned(b, optimize is False):
-        result = _contracted(b, factors, output, dtype)
-    if not output:
-        result = sole_element(b, result)
-    elif len(output) > 1 and out is None:
-        result = in_order(b, result, _result_order(b, arrays, subscripts, optimize))
-    return delivered(b, result, out)
+        result = contraction.in_little_memory() if optimize is False else contraction.whole()
+    return delivered(b, result if output else sole_element(b, result), out)

@@ -14,8 +14,10 @@ from sot.ir.builder import Builder
 from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, less, product, symbols_in
 from sot.ir.types import ArrayType, DType, ScalarType
 from sot.ops.operands import array_type, as_choice, ask, is_array
+from sot.ops.registry import decline_unless
 
 Order = tuple[int, ...]
+MOST_MINIATURE_AXES = 20  # Each doubles a miniature's size.
 
 
 def _physical_memory() -> int:
@@ -219,6 +221,7 @@ def allocate_like(b: Builder, x: Any, shape: Sequence[int]) -> Any:
 def miniature(b: Builder, x: Any) -> Any:
     """A tiny real array of zeros, laid out like the operand, on which NumPy can show how it orders a result."""
     declared = array_type(b, x)
+    decline_unless(sum(size != 1 for size in declared.shape) <= MOST_MINIATURE_AXES, "an array with so many axes")
     return laid_out_like(b, x, np.zeros([1 if size == 1 else 2 for size in declared.shape], declared.dtype))
 
 

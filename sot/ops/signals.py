@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
+from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, at_least
 from sot.ops.conversion import as_array, cast, iota, require_shape
 from sot.ops.creation import linspace
 from sot.ops.formulas import differences
-from sot.ops.layout import dense, require_room
+from sot.ops.layout import dense
 from sot.ops.operands import (
     FLOAT64,
     INTP,
@@ -24,14 +25,16 @@ from sot.ops.operands import (
     python_class,
     shape_of,
 )
-from sot.ops.primitives import SCATTER, ZEROS
+from sot.ops.primitives import EMPTY, SCATTER, ZEROS
 from sot.ops.reductions import reduce
 from sot.ops.registry import declare, decline_unless
 from sot.ops.shapes import flip, windows
+from sot.ops.strip_mining import for_each_strip
 from sot.ops.tiling import pad
-from sot.ops.ufuncs import apply, require_all, select, unwarned
+from sot.ops.ufuncs import apply, require_all, select, unwarned, write
 from sot.ops.views import Span, along, copied, flattened
 
+_STRIP_ELEMENTS = 1 << 16
 _BLOCK_BITS = 16  # NumPy totals the weights of each 65536 elements apart, which keeps rounding errors small.
 _LONGEST_KERNEL = 32
 
@@ -74,23 +77,48 @@ def histogram(b: Builder, /, a: Any, bins: Any = 10, range: Any = None, *, weigh
     low, high = _outer_edges(b, x, range)
     edges, step = linspace(b, low, high, count + 1, retstep=True)
     require_all(b, apply(b, np.greater, differences(b, edges), 0))
-    if range is None:
-        numbers = _bin_numbers(b, x, low, high, step, count)
-    else:  # What lies outside goes to one more bin, which is dropped.
-        is_inside = apply(b, np.logical_and, apply(b, np.greater_equal, x, low), apply(b, np.less_equal, x, high))
-        numbers = _bin_numbers(b, select(b, is_inside, x, low, dtype_of(x)), low, high, step, count)
-        numbers = select(b, is_inside, numbers, count, INTP)
-    if weights is None:
-        totals = b.emit(ZEROS, [], dense(INTP, [count + 1]))
-        b.add(SCATTER, [totals, INTP.type(1), numbers], [], can_fail=True, combine=np.add)
-        return copied(b, along(b, totals, 0, Span(0, count))), edges
+    shares = None if weights is None else flattened(b, weights)
+
+    def totals_of(part: Span) -> Any:
+        """One more bin takes what lies outside the range."""
+        values = along(b, x, 0, part)
+        if range is None:
+            numbers = _bin_numbers(b, values, low, high, step, count)
+        else:
+            is_inside = apply(b, np.greater_equal, values, low), apply(b, np.less_equal, values, high)
+            inside = apply(b, np.logical_and, *is_inside)
+            numbers = _bin_numbers(b, select(b, inside, values, low, dtype_of(x)), low, high, step, count)
+            numbers = select(b, inside, numbers, count, INTP)
+        if shares is None:
+            return along(b, _counted(b, numbers, count + 1), 0, Span(0, count))
+        return _weighed(b, numbers, along(b, shares, 0, part), count)
+
     (size,) = shape_of(b, x)
-    shape = [size // 2**_BLOCK_BITS + 1, count + 1]
-    require_room(b, FLOAT64, shape)
-    blocks, totals = apply(b, np.right_shift, iota(b, [size]), _BLOCK_BITS), b.emit(ZEROS, [], dense(FLOAT64, shape))
-    places = apply(b, np.add, apply(b, np.multiply, blocks, count + 1), numbers)
-    b.add(SCATTER, [flattened(b, totals), flattened(b, weights), places], [], can_fail=True, combine=np.add)
-    return reduce(b, np.add, along(b, totals, 1, Span(0, count)), [0]), edges
+    blocks = 0 if shares is None else size // 2**_BLOCK_BITS
+    if b.prefers(at_least(allowance([x]), size * INTP.itemsize + blocks * count * FLOAT64.itemsize)):
+        totals = totals_of(Span(0, size))
+        return copied(b, totals) if shares is None else totals, edges
+    totals = b.emit(ZEROS, [], dense(INTP if shares is None else FLOAT64, [count]))
+    for_each_strip(b, size, 2**_BLOCK_BITS, lambda part: write(b, totals, apply(b, np.add, totals, totals_of(part))))
+    return totals, edges
+
+
+def _counted(b: Builder, numbers: Value, count: Size) -> Value:
+    totals = b.emit(ZEROS, [], dense(INTP, [count]))
+    b.add(SCATTER, [totals, INTP.type(1), numbers], [], can_fail=True, combine=np.add)
+    return totals
+
+
+def _weighed(b: Builder, numbers: Value, weights: Value, count: Size) -> Any:
+    (size,) = shape_of(b, numbers)
+    is_one_block = b.knows(at_least(2**_BLOCK_BITS, size))
+    shape = [1 if is_one_block else size // 2**_BLOCK_BITS + 1, count + 1]
+    totals = b.emit(ZEROS, [], dense(FLOAT64, shape))
+    if not is_one_block:
+        blocks = apply(b, np.right_shift, iota(b, [size]), _BLOCK_BITS)
+        numbers = apply(b, np.add, apply(b, np.multiply, blocks, count + 1), numbers)
+    b.add(SCATTER, [flattened(b, totals), weights, numbers], [], can_fail=True, combine=np.add)
+    return reduce(b, np.add, along(b, totals, 1, Span(0, count)), [0])
 
 
 def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
@@ -103,9 +131,28 @@ def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
     borders = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
     if any(widths := borders[as_choice(mode, *borders)]):
         require_all(b, apply(b, np.isfinite, kernel))  # It is multiplied by the padding's zeros.
-        signal = pad(b, signal, widths)
-    with unwarned(b):
-        return reduce(b, np.add, apply(b, np.multiply, windows(b, signal, width), kernel), [1], dtype)
+
+    def products(stretch: Any, margins: tuple[Size, Size] = (0, 0)) -> Any:
+        stretches = windows(b, pad(b, stretch, margins) if any(margins) else stretch, width)
+        with unwarned(b):
+            return reduce(b, np.add, apply(b, np.multiply, stretches, kernel), [1], dtype)
+
+    if not any(widths) or b.prefers(at_least(allowance([signal]), bytes_of(signal))):
+        return products(signal, widths)
+    # A padded copy of it all would double the memory, so only the ends are padded.
+    (before, after), inner = widths, size - width + 1
+    result = b.emit(EMPTY, [], dense(dtype, [before + inner + after]))
+
+    def fill(start: Size, part: Any) -> None:
+        write(b, along(b, result, 0, Span(start, shape_of(b, part)[0])), part)
+
+    def fill_strip(strip: Span) -> None:
+        fill(before + strip.start, products(along(b, signal, 0, Span(strip.start, strip.size + width - 1))))
+
+    fill(0, products(along(b, signal, 0, Span(0, width)), (before, 0)))
+    for_each_strip(b, inner, _STRIP_ELEMENTS, fill_strip)
+    fill(before + inner - 1, products(along(b, signal, 0, Span(inner - 1, width)), (0, after)))
+    return result
 
 
 @declare("numpy.correlate")

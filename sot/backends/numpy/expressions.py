@@ -48,7 +48,7 @@ def _is_c_order(declared: Any) -> bool:
     return bool(declared.ndim < 2 or declared.dense_order() == tuple(range(declared.ndim)))
 
 
-def _fills_result(node: Node) -> bool:
+def fills_result(node: Node) -> bool:
     """Whether broadcasting the operands together already gives the result's shape."""
     result: Any = node.result.type
     shapes = [operand.shape for operand in _types(node)]
@@ -118,7 +118,7 @@ def _cast(source: Source, node: Node) -> str | None:
     (given,), value = _types(node), source.operand(node.operands[0])
     dtype = source.constant(result.dtype)
     if isinstance(given, ArrayType):
-        if isinstance(result, ArrayType) and _fills_result(node):
+        if isinstance(result, ArrayType) and fills_result(node):
             order = "'C'" if _is_c_order(result) else "'K'"
             return laid_out(
                 source, result, source.call_at(node, np.ndarray.astype, value, dtype, order), order == "'C'"
@@ -143,7 +143,7 @@ def _conformed(source: Source, node: Node, text: str) -> str:
     result: Any = node.result.type
     if isinstance(result, ScalarType):
         return f"{text}[()]" if node.op is p.WHERE else text
-    if node.op.kind is Kind.ELEMENTWISE and not _fills_result(node):
+    if node.op.kind is Kind.ELEMENTWISE and not fills_result(node):
         return source.call(support.spread, text, source.array_type(result))
     if result.ndim == 0:
         return source.call(np.asarray, text)

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from guards import is_interruption
+from sot import preemption
 from sot.backends.numpy import support
-from sot.backends.numpy.expressions import expression, is_ufunc, statement, ufunc_call
+from sot.backends.numpy.expressions import expression, statement, ufunc_call
 from sot.backends.numpy.source import Source
+from sot.backends.numpy.temporaries import Temporaries
 from sot.ir.control import CHECK, EXIT, FOR, IF, POLL
-from sot.ir.graph import Graph, Kind, Location, Node, Operand, Outcome, Region, SideExit, Value, type_of, values_in
+from sot.ir.graph import Graph, Kind, Location, Node, Operand, Outcome, Region, SideExit, Value, values_in
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import INT, ArrayType, ScalarType
-from sot.ops.primitives import ASSIGN, CALL, SCATTER
+from sot.ops.primitives import CALL, SCATTER
 
 _MAX_DEPTH = 14  # CPython compiles at most 20 nested blocks, so deeper regions become functions.
 
@@ -73,8 +75,7 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.source = Source(_home(graph))
         self.outlined: list[tuple[str, Sequence[Value], Region]] = []
-        self.use_counts = Counter(value for node in graph.body.walk() for value in node.uses())
-        self.use_counts.update(_values_of(graph.body.results or ()))
+        self.temporaries = Temporaries(graph, self.source)
 
     def function(self, name: str, params: Sequence[Value], body: Region) -> None:
         source = self.source
@@ -83,9 +84,12 @@ class _Writer:
             if body.results is not None:
                 source.write(f"return {source.operands(body.results)}")
 
-    def region(self, region: Region, kept: set[Value]) -> list[Value]:
-        """Write the nodes. Gives the region's own values that are still to be freed once its results are read."""
-        last_use = dict.fromkeys(region.params, 0)
+    def region(self, region: Region, kept: set[Value], inherited: Sequence[Value] = ()) -> list[Value]:
+        """Write the nodes. Gives the region's own values that are still to be freed once its results are read.
+
+        The region frees the `inherited` values as if they were its own.
+        """
+        last_use = dict.fromkeys([*region.params, *inherited], 0)
         for position, node in enumerate(region.nodes):
             last_use.update((value, position) for value in _deep_uses(node) if value in last_use)
             last_use.update(dict.fromkeys(node.results, position))
@@ -96,12 +100,13 @@ class _Writer:
                 dying.setdefault(position, []).append(value)
         position = 0
         while position < len(region.nodes):
+            preemption.check()
             node, *following = region.nodes[position : position + 2]
             if node.location and self.source.is_home(node):
                 self.source.line = node.location.line
             dead = dying.get(position, [])
-            if following and self.writes_straight_to(node, following[0]):
-                self.source.write(ufunc_call(self.source, node, self.source.operand(following[0].operands[0])))
+            if following and (both := self.temporaries.as_one_statement(node, following[0])):
+                self.source.write(both)
                 position += 1
                 dead = [value for value in dead + dying.get(position, []) if value is not node.result]
             else:
@@ -113,25 +118,6 @@ class _Writer:
     def free(self, values: Iterable[Value]) -> None:
         if names := [self.source.name(value) for value in values if not isinstance(value.type, ScalarType)]:
             self.source.write(f"{' = '.join(names)} = None")
-
-    def writes_straight_to(self, node: Node, following: Node) -> bool:
-        """Whether a ufunc's result is only ever copied into an array by the next node."""
-        if not is_ufunc(node) or following.op is not ASSIGN or node.snapshot or following.snapshot:
-            return False
-        target: Any = type_of(following.operands[0])
-        result = node.result.type
-        is_only_copied = following.operands[1:] == node.results and self.use_counts[node.result] == 1
-        return is_only_copied and isinstance(result, ArrayType) and result.dtype == target.dtype
-
-    def spare_buffer(self, node: Node, dead: list[Value]) -> Value | None:
-        """A temporary that a ufunc may overwrite with its result."""
-        if not is_ufunc(node) or node.snapshot or not isinstance(node.result.type, ArrayType):
-            return None
-        for value in dead:
-            is_temporary = value.node is not None and value.node.op.kind is Kind.ELEMENTWISE
-            if is_temporary and self.use_counts[value] == 1 and value.type == node.result.type:
-                return value
-        return None
 
     def leave(self, node: Node, outcome: Outcome = Outcome.NOT_RUN, payload: str = "None") -> None:
         source = self.source
@@ -170,7 +156,7 @@ class _Writer:
             if source.depth > _MAX_DEPTH:
                 self.outline(node)
             elif node.op is IF:
-                self.branch(node)
+                self.branch(node, [value for value in dead if value not in node.results])
             else:
                 self.loop(node, dead)
         elif node.op is CHECK:
@@ -183,7 +169,7 @@ class _Writer:
             with self.catching(node):
                 source.write(statement(source, node))
         elif node.op is not POLL:
-            spare = self.spare_buffer(node, dead)
+            spare = self.temporaries.spare_buffer(node, dead)
             text = ufunc_call(source, node, source.name(spare)) if spare else expression(source, node)
             with self.catching(node):
                 source.write(f"{source.name(node.result)} = {text}")
@@ -195,11 +181,11 @@ class _Writer:
         if pairs := [(name, text) for name, text in pairs if name != text]:
             self.source.write(f"{', '.join(name for name, _ in pairs)} = {', '.join(text for _, text in pairs)}")
 
-    def branch(self, node: Node) -> None:
+    def branch(self, node: Node, dead: list[Value]) -> None:
         source = self.source
         for header, arm in zip((f"if {source.operand(node.operands[0])}", "else"), node.regions, strict=True):
             with source.block(header):
-                left = self.region(arm, set())
+                left = self.region(arm, set(), dead)
                 if arm.results is not None:
                     self.assign([source.name(result) for result in node.results], arm.results)
                     self.free(left)

@@ -1,0 +1,84 @@
+"""Spares the temporaries that the graph's small steps would make, where NumPy's own function makes none."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from sot.backends.numpy.expressions import fills_result, is_ufunc, laid_out, ufunc_call
+from sot.backends.numpy.source import Source
+from sot.ir.graph import Graph, Kind, Node, Value, type_of, values_in
+from sot.ir.types import ArrayType
+from sot.ops import primitives as p
+
+_MOST_EINSUM_AXES = 32
+_COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT)
+
+
+class Temporaries:
+    def __init__(self, graph: Graph, source: Source) -> None:
+        self.source = source
+        self.use_counts = Counter(value for node in graph.body.walk() for value in node.uses())
+        self.use_counts.update(value for operand in graph.body.results or () for value in values_in(operand))
+        self.shared: set[Value] = set()  # A view, a region or an object may hold their memory under another name.
+        for node in graph.body.walk():
+            if node.op.kind in (Kind.VIEW, Kind.CALL) or node.regions:
+                self.shared.update(node.uses())
+
+    def spare_buffer(self, node: Node, dead: list[Value]) -> Value | None:
+        """A temporary that a ufunc may overwrite with its result."""
+        if not is_ufunc(node) or node.snapshot or not isinstance(node.result.type, ArrayType):
+            return None
+        alike = (x for x in dead if x is not node.result and x.type == node.result.type)
+        return next((x for x in alike if _has_own_memory(x) and x not in self.shared), None)
+
+    def as_one_statement(self, node: Node, following: Node) -> str | None:
+        """Both nodes, if only the second needs the first's array and NumPy can do without it."""
+        if len(node.results) != 1 or not isinstance(made := node.result.type, ArrayType):
+            return None
+        if self.use_counts[node.result] != 1 or not any(x is node.result for x in following.operands):
+            return None
+        source, first = self.source, following.operands[0]
+        if _is_only_copied(node, following):
+            return ufunc_call(source, node, source.operand(first))
+        if node.op is p.IOTA and following.op is p.COMPRESS and first is node.result:
+            mask = following.operands[1]
+            if isinstance(declared := type_of(mask), ArrayType) and declared.shape == made.shape:
+                positions = f"{source.call(np.nonzero, source.operand(mask))}[{source.operand(node.attrs['axis'])}]"
+                return f"{source.name(following.result)} = {source.call(np.ascontiguousarray, positions)}"
+        if _is_sum_of_products(node, following):
+            return f"{source.name(following.result)} = {self._einsum(node, following, made.ndim)}"
+        return None
+
+    def _einsum(self, product: Node, total: Node, rank: int) -> str:
+        source, arguments = self.source, []
+        for factor in product.operands:
+            declared, result = type_of(factor), total.result.type
+            assert isinstance(declared, ArrayType) and isinstance(result, ArrayType)
+            arguments += [source.operand(factor), source.constant(list(range(rank - declared.ndim, rank)))]
+        kept = [axis for axis in range(rank) if axis not in total.attrs["axes"]]
+        return laid_out(source, result, source.call(np.einsum, *arguments, source.constant(kept)))
+
+
+def _has_own_memory(array: Value) -> bool:
+    return array.node is not None and (array.node.op.kind in _COMPUTING or "is_fresh" in array.node.attrs)
+
+
+def _is_only_copied(node: Node, following: Node) -> bool:
+    if not is_ufunc(node) or following.op is not p.ASSIGN or node.snapshot or following.snapshot:
+        return False
+    target, made = type_of(following.operands[0]), node.result.type
+    assert isinstance(target, ArrayType) and isinstance(made, ArrayType)
+    return following.operands[1:] == node.results and made.dtype == target.dtype
+
+
+def _is_sum_of_products(product: Node, total: Node) -> bool:
+    """Quiet nodes are parts of `einsum` or a convolution, so `einsum` adds as well as NumPy would and never raises."""
+    if product.op is not p.ufunc_op(np.multiply) or total.op is not p.reduce_op(np.add):
+        return False
+    if not (product.attrs.get("quiet") and total.attrs.get("quiet")) or total.attrs["keepdims"]:
+        return False
+    types = [*map(type_of, product.operands), product.result.type, total.result.type]
+    arrays = [each for each in types if isinstance(each, ArrayType) and 0 < each.ndim <= _MOST_EINSUM_AXES]
+    return len(arrays) == len(types) and fills_result(product) and len({each.dtype for each in arrays}) == 1

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from sot import preemption
 from sot.ir.control import FOR, WHILE
 from sot.ir.graph import Graph, Node
 from sot.ir.types import DType
 from sot.ops.primitives import GATHER, SCATTER
 from sot.passes.aliases import Aliases
 from sot.passes.blocking import divide_into_blocks
+from sot.passes.buffer_reuse import reuse_buffers
 from sot.passes.certainties import drop_impossible_exits
+from sot.passes.concurrency import limit_concurrency
 from sot.passes.counters import with_counters_bounded
 from sot.passes.dead_code import remove_dead_code
 from sot.passes.expansion import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
 from sot.passes.fusion import fuse
 from sot.passes.graphs import clone_graph, entry_facts
+from sot.passes.headroom import Headroom
 from sot.passes.hoisting import hoist_invariants
 from sot.passes.interruptions import poll_long_kernels
 from sot.passes.kernels import seal_kernels
+from sot.passes.materialisation import materialise_early
 from sot.passes.merging import merge_siblings
 from sot.passes.overlaps import unguarded_writes
 from sot.passes.parallel_loops import parallelise_loops
@@ -35,16 +40,22 @@ __all__ = ["optimise"]
 
 
 def optimise(
-    graph: Graph, supports: Callable[[DType], bool], inputs_overlap: bool = False, may_abandon: bool = False
+    graph: Graph,
+    supports: Callable[[DType], bool],
+    inputs_overlap: bool = False,
+    may_abandon: bool = False,
+    is_frugal: bool = False,
 ) -> Graph:
     """A new graph. `supports` says which dtypes native code can compute with.
 
     Unless `inputs_overlap`, it is right only where no input that is written shares memory with another.
+    Unless it `is_frugal`, it may spend memory to save time, and then starts with an `ASSUME` about their sizes.
     `may_abandon`: an exception may leave it with no side exit, until it has had an effect.
     """
     graph = clone_graph(graph)
 
     def aliases(sweep: bool = True) -> Aliases:
+        preemption.check()
         if sweep:
             remove_dead_code(graph)
         return Aliases(graph, inputs_overlap)
@@ -53,9 +64,10 @@ def optimise(
     has_loops = any(node.op in (FOR, WHILE) for node in graph.body.walk())
     if has_loops:
         merge_tagged_arms(graph)
-    share_values(graph, aliases())
+    headroom = Headroom(graph, may_assume=not is_frugal)
+    share_values(graph, aliases(), headroom)
     if has_loops:
-        hoist_invariants(graph, aliases(sweep=False))
+        hoist_invariants(graph, aliases(sweep=False), headroom)
     unguarded = set(unguarded_writes(graph.body, entry_facts(graph), aliases()))
 
     def is_native(node: Node) -> bool:
@@ -64,20 +76,24 @@ def optimise(
     predicate_selections(graph, is_native)
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
-    fill_zeros_late(graph.body, entry_facts(graph))
+    fill_zeros_late(graph, headroom)
     has_indices = any(node.op in (GATHER, SCATTER) for node in graph.body.walk())
     expand(graph.body)
     if has_indices:  # Their checks are often the same.
-        share_values(graph, aliases())
-    fuse(graph, aliases())
-    rewrite_runs(graph, aliases(), merge_siblings)
+        share_values(graph, aliases(), headroom)
+    materialise_early(graph, unfused := aliases(), headroom)
+    fuse(graph, unfused)
+    rewrite_runs(graph, aliases(), headroom, merge_siblings)
+    reuse_buffers(graph, aliases())
     if has_loops:
         drop_needless_polls(graph.body, entry_facts(graph))
         parallelise_loops(graph, aliases())
-    rewrite_runs(graph, aliases(sweep=False), divide_into_blocks)
+    rewrite_runs(graph, aliases(sweep=False), headroom, divide_into_blocks)
     remove_dead_code(graph)
+    limit_concurrency(graph, headroom)
     if may_abandon:
         poll_long_kernels(graph, aliases(sweep=False))
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))
+    headroom.state_assumptions(graph)
     return graph

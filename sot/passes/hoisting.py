@@ -1,9 +1,16 @@
-"""Moves what a loop does not change to before the loop."""
+"""Moves what a loop does not change to before the loop.
+
+An array that is moved stays alive across the loop, so it moves only while there is headroom for it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Container
+
+from sot import preemption
 from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
 from sot.ir.facts import Facts
+from sot.ir.footprint import total_bytes
 from sot.ir.graph import (
     UNDEFINED,
     Graph,
@@ -16,7 +23,7 @@ from sot.ir.graph import (
     type_of,
     values_in_type,
 )
-from sot.ir.sizes import Expr, at_least, equal
+from sot.ir.sizes import Expr, Size, at_least, equal
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.primitives import CALL, CAST, IOTA, SAME
 from sot.passes.aliases import Aliases, Writes
@@ -32,27 +39,61 @@ from sot.passes.graphs import (
     values_of,
     within,
 )
+from sot.passes.headroom import Headroom
+from sot.passes.liveness import arrays_made, arrays_used
+from sot.passes.stages import is_indexable
 
 
-def hoist_invariants(graph: Graph, aliases: Aliases) -> None:
-    _hoist_in(graph.body, entry_facts(graph), aliases)
+def hoist_invariants(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
+    _hoist_in(graph.body, entry_facts(graph), aliases, headroom)
 
 
-def _hoist_in(region: Region, facts: Facts, aliases: Aliases) -> None:
+def _hoist_in(region: Region, facts: Facts, aliases: Aliases, headroom: Headroom) -> set[Value]:
+    """Gives the arrays that now stay alive across one of the region's loops."""
     nodes: list[Node] = []
+    all_kept: set[Value] = set()
     for node in region.nodes:
+        kept: set[Value] = set()
         for inner in node.regions:
-            _hoist_in(inner, facts_inside(facts, node, inner), aliases)
-        nodes += _with_preheader(node, facts, aliases) if node.op in (FOR, WHILE) else [node]
+            kept |= _hoist_in(inner, facts_inside(facts, node, inner), aliases, headroom)
+        is_loop = node.op in (FOR, WHILE)
+        nodes += _with_preheader(node, facts, aliases, _Ledger(node, kept, aliases, headroom)) if is_loop else [node]
+        all_kept |= kept
         facts = facts_after(facts, node)
     region.nodes = nodes
+    return all_kept
 
 
-def _with_preheader(loop: Node, facts: Facts, aliases: Aliases) -> list[Node]:
+class _Ledger:
+    """The arrays that stay alive across a loop, or across those inside it, where the plain code frees them."""
+
+    def __init__(self, loop: Node, kept: set[Value], aliases: Aliases, headroom: Headroom) -> None:
+        self.loop, self.kept, self.aliases, self.headroom = loop, kept, aliases, headroom
+        self.total = total_bytes(kept)
+
+    def admits(self, arrays: list[Value], moving: Container[Node]) -> bool:
+        """Keeps the arrays too, if there is room. `moving` are the nodes that are to leave the loop."""
+        new = [array for array in arrays if array not in self.kept]
+        total = self.total + total_bytes(new)
+        # The plain code holds the new ones too at some time, so it is enough if all else fits beside them.
+        if new and not (self.headroom.fits(total) or self.headroom.fits(self.total + self._stored_bytes(new, moving))):
+            return False
+        self.kept.update(new)
+        self.total = total
+        return True
+
+    def _stored_bytes(self, but: list[Value], moving: Container[Node]) -> Size:
+        """Of the arrays that the rest of the loop makes, and that are not likely to be fused away."""
+        staying = [node for node in self.loop.regions[0].walk() if node not in moving]
+        made = (array for node in staying for array in arrays_made(node) if array not in but)
+        return total_bytes(x for x in made if not (x.node and is_indexable(x.node) and self.aliases.is_private(x)))
+
+
+def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger) -> list[Node]:
     (body,) = loop.regions
     writes = Writes([loop])
-    invariant = _invariants(body, writes, aliases)
-    _remember_calls(loop, invariant, writes, aliases)
+    invariant = _affordable_invariants(body, writes, aliases, ledger)
+    _remember_calls(loop, set(invariant), writes, aliases, ledger)
     if all(map(is_view, invariant)):
         return [loop]
     moved = set(invariant)
@@ -71,7 +112,7 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases) -> list[Node]:
     return [Node(IF, (runs,), results, regions=arms, location=loop.location)]
 
 
-def _remember_calls(loop: Node, invariant: list[Node], writes: Writes, aliases: Aliases) -> None:
+def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: Aliases, ledger: _Ledger) -> None:
     """A call can fail, so it cannot move. It is made on the first trip, and what it gave is carried on."""
     (body,) = loop.regions
     varying = {*body.params, *(result for node in body.nodes if node not in invariant for result in node.results)}
@@ -82,6 +123,8 @@ def _remember_calls(loop: Node, invariant: list[Node], writes: Writes, aliases: 
         if not varying.isdisjoint(named) or OBJECT in map(type_of, (*node.operands, *node.results)):
             continue
         if aliases.clobbers(writes, node.operands) or not all(map(aliases.is_private, node.results)):
+            continue
+        if not ledger.admits(arrays_made(node), invariant):
             continue
         results = node.results
         made, carried, last = (tuple(Value(each.type, each.low, each.high) for each in results) for _ in range(3))
@@ -96,12 +139,30 @@ def _remember_calls(loop: Node, invariant: list[Node], writes: Writes, aliases: 
             result.node = loop
 
 
-def _invariants(body: Region, writes: Writes, aliases: Aliases) -> list[Node]:
+def _affordable_invariants(body: Region, writes: Writes, aliases: Aliases, ledger: _Ledger) -> list[Node]:
+    """An array for which there is no room stays in the loop. So does all that is computed from it."""
+    refused: set[Node] = set()
+    while True:
+        found, count = _invariants(body, writes, aliases, refused), len(refused)
+        moving = set(found)
+        needed = {array for node in body.nodes if node not in moving for array in arrays_used(node)}
+        needed.update(map(base_of, arrays_of(body.results or ())))
+        for node in reversed(found):
+            preemption.check()
+            if not ledger.admits([array for array in arrays_made(node) if array in needed], moving):
+                refused.add(node)
+                moving.remove(node)
+                needed.update(arrays_used(node))
+        if len(refused) == count:
+            return found
+
+
+def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Node]) -> list[Node]:
     varying, found = set(body.params), []
     for node in body.nodes:
         if _may_protect(node):
             break
-        is_invariant = _can_move(node, aliases) and varying.isdisjoint(node.uses())
+        is_invariant = node not in refused and _can_move(node, aliases) and varying.isdisjoint(node.uses())
         if is_invariant and (is_view(node) or not aliases.clobbers(writes, node.operands)):
             found.append(node)
         else:

@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from sot import preemption
 from sot.ir.control import FOR, WHILE
 from sot.ir.facts import Facts
+from sot.ir.footprint import total_bytes
 from sot.ir.graph import Graph, Kind, Node, Region, Value
 from sot.ops.primitives import EMPTY, ZEROS
 from sot.passes.aliases import Aliases, Writes
 from sot.passes.dependence import Dependence
 from sot.passes.graphs import entry_facts, facts_after, facts_inside, is_view, values_of, within
+from sot.passes.headroom import Headroom
+from sot.passes.liveness import arrays_used
 from sot.passes.lowered import NEST, PARALLEL
 from sot.passes.nests import Nest
+
+_MOST_WAITING = 64
 
 
 def _arrays_in(nest: Nest) -> set[Value]:
@@ -38,7 +44,7 @@ class Run:
         return [a for a, count in counts.items() if a.node and a.node.op is EMPTY and count == self._users[a]]
 
 
-def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[Node]]) -> None:
+def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Callable[[Run], list[Node]]) -> None:
     users = Counter(value for node in graph.body.walk() for value in set(node.uses()))
     users.update(values_of(graph.body.results or ()))
 
@@ -48,7 +54,8 @@ def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[N
         # An array that is made outside a loop may hand values from one trip to the next.
         local = Counter({result: users[result] for node in region.nodes for result in node.results})
 
-        later: list[Node] = []  # They need what the run computes, and can wait until it is over.
+        later: dict[Node, None] = {}  # They need what the run computes, and can wait until it is over.
+        held: set[Value] = set()  # The temporaries that stay alive for those.
 
         def end_run() -> None:
             if run:
@@ -56,16 +63,20 @@ def rewrite_runs(graph: Graph, aliases: Aliases, rewrite: Callable[[Run], list[N
                 nodes.extend([*rewrite(Run(nests, Dependence(aliases, facts), local, in_loop)), *later])
                 run.clear()
                 later.clear()
+                held.clear()
 
         for node in region.nodes:
+            preemption.check()
             waits = any(value.node in later for value in node.uses()) if later else False
             if node.op is NEST:
-                if waits or any(aliases.clobbers(Writes([node]), each.operands) for each in later):
+                is_full = len(later) >= _MOST_WAITING or not headroom.fits(total_bytes(held))
+                if waits or is_full or any(aliases.clobbers(Writes([node]), each.operands) for each in later):
                     end_run()
                 run.append(node)
                 continue
             if run and _is_movable(node) and (waits or _reads_from(node, run, aliases)):
-                later.append(node)
+                later[node] = None
+                held.update(array for array in arrays_used(node) if array in local)
                 continue
             if not _is_movable(node):
                 end_run()

@@ -3,37 +3,55 @@
 from __future__ import annotations
 
 from sot.ir.facts import Facts
-from sot.ir.graph import Node, Region, Value
+from sot.ir.footprint import bytes_of
+from sot.ir.graph import Graph, Node, Region, Value
+from sot.ir.sizes import Size
 from sot.ops.primitives import ASSIGN, EMPTY, ZEROS
-from sot.passes.graphs import array_type, base_of, facts_after, facts_inside, is_view, likely_size, within
+from sot.passes.graphs import array_type, base_of, entry_facts, facts_after, facts_inside, is_view, likely_size
+from sot.passes.headroom import Headroom
+from sot.passes.liveness import arrays_used
 
 _LEAST_BYTES = 256 << 10
-_LEAST_SHARE = 4  # The first write covers one part in so many. Pages of zeros that are never touched cost nothing.
+_LEAST_SHARE = 4  # The first write covers one part in so many.
 
 
-def fill_zeros_late(region: Region, facts: Facts) -> None:
-    untouched: set[Value] = set()
-    nodes: list[Node] = []
-    for node in region.nodes:
-        for inner in node.regions:
-            fill_zeros_late(inner, facts_inside(facts, node, inner))
-        if untouched and not is_view(node):
-            if (array := _mostly_written(node, facts)) in untouched:
-                assert array is not None and array.node is not None
-                array.node.op = EMPTY
-                nodes.append(Node(ASSIGN, (array, array_type(array).dtype.type(0)), location=array.node.location))
-            untouched.difference_update(base_of(value) for inner in within(node) for value in inner.uses())
-        if node.op is ZEROS:
-            untouched.add(node.result)
-        nodes.append(node)
-        facts = facts_after(facts, node)
-    region.nodes = nodes
+def fill_zeros_late(graph: Graph, headroom: Headroom) -> None:
+    unwritten_bytes: Size = 0  # Pages of zeros that are never touched cost the plain code nothing.
+
+    def fill_in(region: Region, facts: Facts) -> None:
+        nonlocal unwritten_bytes
+        untouched: set[Value] = set()
+        nodes: list[Node] = []
+        for node in region.nodes:
+            for inner in node.regions:
+                fill_in(inner, facts_inside(facts, node, inner))
+            if untouched and not is_view(node):
+                if (part := _large_part_written(node, facts)) is not None and (array := base_of(part)) in untouched:
+                    with_it = unwritten_bytes + bytes_of(array) - bytes_of(part)
+                    if headroom.fits(with_it):
+                        unwritten_bytes = with_it
+                        nodes.append(_fill(array))
+                untouched.difference_update(arrays_used(node))
+            if node.op is ZEROS:
+                untouched.add(node.result)
+            nodes.append(node)
+            facts = facts_after(facts, node)
+        region.nodes = nodes
+
+    fill_in(graph.body, entry_facts(graph))
 
 
-def _mostly_written(node: Node, facts: Facts) -> Value | None:
+def _fill(array: Value) -> Node:
+    """Leaves the array uninitialised, and gives the node that zeroes it."""
+    assert array.node is not None
+    array.node.op = EMPTY
+    return Node(ASSIGN, (array, array_type(array).dtype.type(0)), location=array.node.location)
+
+
+def _large_part_written(node: Node, facts: Facts) -> Value | None:
     if node.op is not ASSIGN or len(node.operands) > 2 or not isinstance(part := node.operands[0], Value):
         return None
-    whole = base_of(part)
-    size = likely_size(array_type(whole).size, facts)
-    is_large = size * array_type(whole).dtype.itemsize >= _LEAST_BYTES
-    return whole if is_large and likely_size(array_type(part).size, facts) * _LEAST_SHARE >= size else None
+    whole = array_type(base_of(part))
+    size = likely_size(whole.size, facts)
+    is_large = size * whole.dtype.itemsize >= _LEAST_BYTES
+    return part if is_large and likely_size(array_type(part).size, facts) * _LEAST_SHARE >= size else None

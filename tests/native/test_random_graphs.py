@@ -7,8 +7,21 @@ import pytest
 
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
+from sot.ir import footprint
 from sot.ir.graph import SideExit
-from sot.passes import blocking, costs, division, interruptions, jamming, parallel_loops, strips, zeros
+from sot.passes import (
+    blocking,
+    buffer_reuse,
+    concurrency,
+    costs,
+    division,
+    interruptions,
+    jamming,
+    materialisation,
+    parallel_loops,
+    strips,
+    zeros,
+)
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 28)
@@ -59,14 +72,23 @@ def divide_everything(patch):
     patch.setattr(strips, "_WIDE_ROW", 7)
     patch.setattr(strips, "_STRIP_POINTS", 3)
     patch.setattr(strips, "_ROWS_PER_PASS", 2)
+    patch.setattr(buffer_reuse, "_LEAST_BYTES", 0)
     patch.setattr(zeros, "_LEAST_BYTES", 0)
     patch.setattr(interruptions, "BATCH_WORK", 0)
     patch.setattr(interruptions, "_LEAST_TASKS", 2)
     patch.setattr(parallel_loops, "BATCH_WORK", 0)
 
 
+def leave_no_headroom(patch):
+    patch.setattr(footprint, "SLACK_BYTES", 0)
+    patch.setattr(materialisation, "_TRIFLING_BYTES", 0)
+    patch.setattr(concurrency, "_TRIFLING_BYTES", 0)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graph(seed, monkeypatch):
     if seed % 2:
         divide_everything(monkeypatch)
+    if seed % 3 == 0:
+        leave_no_headroom(monkeypatch)
     compare(seed)

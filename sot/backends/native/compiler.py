@@ -41,9 +41,10 @@ class Compiled:
         may_abandon: bool,
         may_specialise: bool,
         inputs_overlap: bool,
+        is_frugal: bool,
     ) -> None:
         self.inputs_overlap = inputs_overlap
-        self.graph = optimise(original, is_native, inputs_overlap, may_abandon)
+        self.graph = optimise(original, is_native, inputs_overlap, may_abandon, is_frugal)
         if instrument:
             instrument(self.graph)
         again = functools.partial(compile_native, instrument=instrument, may_abandon=may_abandon)
@@ -52,7 +53,8 @@ class Compiled:
         self.inner_axes = [axis for axis in axes if axis.is_of_matrix]
         self.versions = ShortAxisVersions(original, again) if self.inner_axes else None
         overlapping = None if inputs_overlap else lambda *inputs: careful()(*inputs)
-        self.constants = Constants(self.graph, overlapping, self.versions)
+        frugal = functools.cache(functools.partial(again, original, inputs_overlap=inputs_overlap, is_frugal=True))
+        self.constants = Constants(self.graph, overlapping, self.versions, lambda *inputs: frugal()(*inputs))
 
     def unit(self) -> jit.Unit:
         return entry_unit(self.graph, self.constants, self.inputs_overlap, self.inner_axes)
@@ -95,8 +97,9 @@ def compile_native(
     may_abandon: bool = False,
     may_specialise: bool = False,
     inputs_overlap: bool = False,
+    is_frugal: bool = False,
 ) -> Callable[..., Any]:
-    compiled = Compiled(graph, instrument, may_abandon, may_specialise, inputs_overlap)
+    compiled = Compiled(graph, instrument, may_abandon, may_specialise, inputs_overlap, is_frugal)
     diversions = inputs_overlap, [axis.position for axis in compiled.inner_axes]
     library = jit.load(f"graph {diversions}\n{region_key(compiled.graph.body, compiled.constants)}", compiled.unit)
     return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)

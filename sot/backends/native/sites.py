@@ -24,7 +24,7 @@ from sot.ops.windows import CONV2D
 from sot.passes.graphs import dtype_of, within
 from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
-WARN, OVERLAPPING, MEMMAP, SHORT_AXES = range(4)
+WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL = range(5)
 
 _LIST_OPERATIONS: dict[Any, Any] = {
     "list.getitem": operator.getitem,
@@ -132,11 +132,16 @@ class Constants:
     """The objects that a graph's code names by position. Graphs with equal keys number them alike."""
 
     def __init__(
-        self, graph: Graph, overlapping: Callable[..., Any] | None, short_axes: Callable[..., Any] | None
+        self,
+        graph: Graph,
+        overlapping: Callable[..., Any] | None,
+        short_axes: Callable[..., Any] | None,
+        frugal: Callable[..., Any],
     ) -> None:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
-        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes]
+        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes, frugal]
+        self.has_calls = any(node.op is p.CALL for node in nodes)
         self.exits: dict[Node, int] = {}
         self.of_node: dict[Node, int] = {}
         self._held: dict[int, int] = {}

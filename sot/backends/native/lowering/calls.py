@@ -13,13 +13,16 @@ from sot.backends.native.support import arrays, buffers, emit, objects
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import PTR, VOID
 from sot.ir import sizes
+from sot.ir.footprint import bytes_of
 from sot.ir.graph import Node, Value
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.primitives import CALL
 from sot.passes.aliases import is_barrier
 from sot.passes.costs import CYCLE
+from sot.passes.graphs import arrays_of
 
 _CALL_WORK = 50_000 * CYCLE  # It may take any time.
+_LARGE_BYTES = 1 << 20
 
 
 @lowers(CALL)
@@ -28,6 +31,8 @@ def _call(f: Function, node: Node) -> None:
     if lists.lower_with_a_number(f, node):
         return
     if (owner := lists.held_item(f, node)) is None:
+        if any(map(_may_be_large, arrays_of((*node.operands, *node.results)))):  # NumPy cannot reuse our blocks.
+            buffers.ROUTINES.call(b, "trim_idle_blocks", VOID)
         owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
         f.spend(_CALL_WORK)
     leave_if(f, owner.is_null, node)
@@ -73,6 +78,11 @@ def _call(f: Function, node: Node) -> None:
             require(checks.has_layout(c, obj, f.words(checks.array_words(value.type, f.size)), c.null))
             f.data[value] = c.wrap(arrays.data(b, obj))
     _keep(f, owner, {value: obj for value, obj in found.items() if not isinstance(value.type, ScalarType)}, node)
+
+
+def _may_be_large(array: Value) -> bool:
+    size = bytes_of(array)
+    return not isinstance(size, int) or size >= _LARGE_BYTES
 
 
 def _keep(f: Function, owner: Expr, results: dict[Value, Expr], node: Node) -> None:

@@ -48,9 +48,9 @@ def _release(f: Function, values: Iterable[Value]) -> None:
             buffers.release(f.c.b, f.arena, f.owners[value])
 
 
-def _last_uses(region: Region) -> dict[int, list[Value]]:
+def _last_uses(region: Region, inherited: Sequence[Value]) -> dict[int, list[Value]]:
     """The region's own arrays and objects, by the position after which they are no longer needed."""
-    last_use = {param: -1 for param in region.params if not isinstance(param.type, ScalarType)}
+    last_use = {param: -1 for param in (*region.params, *inherited) if not isinstance(param.type, ScalarType)}
     for position, node in enumerate(region.nodes):
         last_use.update((v, position) for v in (*_with_bases(node.uses()), *_used_inside(node)) if v in last_use)
         last_use.update((result, position) for result in node.results if not isinstance(result.type, ScalarType))
@@ -61,9 +61,14 @@ def _last_uses(region: Region) -> dict[int, list[Value]]:
     return dying
 
 
-def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False) -> Any:
-    """Gives what `end` does, which runs while the results are still held. None if control never gets there."""
-    dying = _last_uses(region)
+def write_region(
+    f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False, inherited: Sequence[Value] = ()
+) -> Any:
+    """Gives what `end` does, which runs while the results are still held. None if control never gets there.
+
+    The region releases the `inherited` values as if they were its own.
+    """
+    dying = _last_uses(region, inherited)
     _release(f, dying.get(-1, ()))
     varying = set(region.params if is_loop_body else ())
     for position, node in enumerate(region.nodes):
@@ -77,6 +82,8 @@ def write_region(f: Function, region: Region, end: Callable[[], Any], is_loop_bo
             _name_site(f, node)
         if node.op in (FOR, WHILE):
             dead = _write_loop(f, node, dead)
+        elif node.op is IF:
+            dead = _write_branch(f, node, dead)
         else:
             (LOWERINGS.get(node.op) or LOWERINGS[node.op.kind])(f, node)
         if f.c.b.block.is_terminated:
@@ -142,8 +149,9 @@ def _connect(phis: Sequence[ir.PhiInstr], edges: Iterable[Edge]) -> None:
             phi.add_incoming(register, block)
 
 
-@lowers(IF)
-def _branch(f: Function, node: Node) -> None:
+def _write_branch(f: Function, node: Node, dead: list[Value]) -> list[Value]:
+    """Each arm releases the dying values when it is done with them. Gives those that are still to be released."""
+    inherited = [value for value in dead if value not in node.results]
     b, edges = f.c.b, []
     *starts, join = (b.append_basic_block() for _ in range(3))
     branch = b.cbranch(f.truth(node.operands[0]), *starts)
@@ -153,7 +161,7 @@ def _branch(f: Function, node: Node) -> None:
         b.position_at_end(start)
         f.site = None
         with f.scope():
-            registers = write_region(f, arm, lambda arm=arm: _passed(f, arm.results, node.results))  # type: ignore[misc]
+            registers = write_region(f, arm, lambda arm=arm: _passed(f, arm.results, node.results), inherited=inherited)  # type: ignore[misc]
         if registers is not None:
             edges.append((b.block, registers))
             b.branch(join)
@@ -164,6 +172,7 @@ def _branch(f: Function, node: Node) -> None:
         f.scalars.update({value: settled(f.scalars[value]) for value in node.results if value in f.scalars})
     else:
         b.unreachable()
+    return [value for value in dead if value in node.results]
 
 
 def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:

@@ -11,7 +11,7 @@ from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.exits import table_of
 from sot.backends.native.lowering.frames import Frame
-from sot.backends.native.lowering.function import Function, Program
+from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import borrow
 from sot.backends.native.support import buffers, emit, gil, objects
 from sot.backends.native.support.code import Code, Expr, define
@@ -22,6 +22,7 @@ from sot.ir.types import ArrayType, ScalarType
 from sot.ops.primitives import CALL, LOAD, STORE
 from sot.passes.aliases import Aliases, exposed_by
 from sot.passes.graphs import arrays_of, base_of, dtype_of
+from sot.passes.headroom import ASSUME
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
 from sot.passes.short_axes import LEAST_ELEMENTS, SHORT_SIZES, InnerAxis
 
@@ -39,6 +40,9 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
             _divert_if_short(f, graph, axis, builtin_self, args, count)
         if not inputs_overlap:
             _divert_overlapping(f, graph, builtin_self, args, count)
+        for node in graph.body.nodes:
+            if node.op is ASSUME:
+                _divert_if_large(f, node, builtin_self, args, count)
         f.open(Frame(c, builtin_self))
         write_region(f, graph.body, lambda: c.ret(f.frame.finish(table_of(f, graph.body.results or ()))))
         c.b.position_at_end(f.out_of_memory)
@@ -111,6 +115,19 @@ def _divert_overlapping(f: Function, graph: Graph, builtin_self: Expr, args: Exp
         with c.when(checks.any_overlap(c, written, others), likely=False):
             careful = objects.constant(c.b, builtin_self, sites.OVERLAPPING)
             c.ret(c.call("PyObject_Vectorcall", PTR, careful, args, count, NULL))
+
+
+def _divert_if_large(f: Function, assume: Node, builtin_self: Expr, args: Expr, count: Expr) -> None:
+    """The graph spends memory to save time. Inputs that would make that too much go to code that does not."""
+    for condition in assume.operands:
+        with f.scope(), f.c.when(~f.truth(condition), likely=False):
+            frugal = objects.constant(f.c.b, builtin_self, sites.FRUGAL)
+            f.c.ret(f.c.call("PyObject_Vectorcall", PTR, frugal, args, count, NULL))
+
+
+@lowers(ASSUME)
+def _assume(f: Function, node: Node) -> None:
+    """The entry has tested it already."""
 
 
 def _alias_tags(module: ir.Module, graph: Graph, aliases: Aliases) -> dict[Value, Any]:

@@ -22,6 +22,7 @@ from sot.passes.lowered import CONSTANT, KERNEL
 
 _STACK_ARRAY_BYTES, _STACK_BYTES = 4 << 10, 48 << 10
 _WORK_WITHOUT_GIL = 300_000 * CYCLE
+_LARGE_BYTES = 8 << 20
 _IMMORTAL = 1 << 60
 
 
@@ -60,6 +61,10 @@ def _allocate(f: Function, node: Node) -> None:
         if node.op is p.ZEROS:
             c.call("llvm.memset.p0.i64", VOID, slot, I8(0), nbytes, I1(False))
         return
+    if not f.is_worker and f.program.constants.has_calls and not (isinstance(nbytes, int) and nbytes < _LARGE_BYTES):
+        # What a call returned can be freed only with the GIL, and it must not wait beside the new array.
+        with c.when(~f.arena[blocks.ARENA_DEFERRED].is_null & (c.wrap(f.size(nbytes)) >= _LARGE_BYTES), likely=False):
+            gil.acquire_gil(c.b, f.arena)
     count = buffers.byte_count(c.b, declared.dtype.itemsize, [f.size(size) for size in declared.shape])
     f.owners[array] = owner = c.wrap(buffers.allocate(c.b, f.arena, count, zeroed=node.op is p.ZEROS))
     with c.when(owner.is_null, likely=False):

@@ -218,6 +218,10 @@ def _write_trim(module: ir.Module) -> None:
             doomed.set(block[NEXT])
             c.call("free", VOID, block[_MALLOC_ADDRESS])
 
+    with define(module, "trim_idle_blocks", VOID) as (c, _):  # noqa: SIM117
+        with c.when(shared_state(c).atomic_load(LARGE_KEPT) > IDLE_BYTES, likely=False):
+            trim(c, IDLE_BYTES)
+
 
 def take(c: Code, arena: Expr, nbytes: Operand, zeroed: ir.Value) -> Expr:
     return c.call("_take_block", PTR, arena, nbytes, zeroed)

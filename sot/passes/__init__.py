@@ -19,6 +19,7 @@ from sot.passes.dead_code import remove_dead_code
 from sot.passes.expansion import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
 from sot.passes.fusion import fuse
+from sot.passes.gathering import index_chosen_rows
 from sot.passes.graphs import clone_graph, entry_facts
 from sot.passes.headroom import Headroom
 from sot.passes.hoisting import hoist_invariants
@@ -77,7 +78,10 @@ def optimise(
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
     fill_zeros_late(graph, headroom)
+    index_chosen_rows(graph.body)
     has_indices = any(node.op in (GATHER, SCATTER) for node in graph.body.walk())
+    if has_indices:  # Before a count becomes a sum, which is not shared with it.
+        share_values(graph, aliases(), headroom)
     expand(graph.body)
     if has_indices:  # Their checks are often the same.
         share_values(graph, aliases(), headroom)

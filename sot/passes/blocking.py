@@ -104,7 +104,8 @@ def _with_a_long_first_axis(nest: Nest, facts: Facts) -> Nest:
 def _divisible_axes(nest: Nest) -> int:
     if not nest.axes or not all(has_distinct_elements(ref.array) for ref in nest.targets):
         return 0
-    if len(nest.steps) == 1 and not nest.has_role(Role.FREE) and deciding_truth(nest.steps, nest.writes) is not None:
+    is_bare = all(step.op in ("read", "cast") for step in nest.steps)
+    if is_bare and not nest.has_role(Role.FREE) and deciding_truth(nest.steps, nest.writes) is not None:
         return 0  # A bare `any` mostly ends before a thread could wake.
     if nest.axes[0].role is Role.REDUCED:
         return int(not nest.keeps_order and not any(isinstance(write.combine, str) for write in nest.writes))

@@ -14,13 +14,12 @@ from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.graphs import array_type, base_of, dtype_of, free_values, likely_size, shape_of
+from sot.passes.graphs import dtype_of, free_values, likely_size, shape_of
 from sot.passes.lowered import CHOSEN
 from sot.passes.windows import WINDOW_OPS, has_window_kernel
 
 _FEW_ELEMENTS = 64
 _MANY_PIECES = 32
-_LONG_SEARCH = 32768
 _MEMORY_OPS = (p.LOAD, p.STORE, p.ASSIGN, p.GATHER, p.SCATTER, p.COUNT, p.COMPRESS, p.PLACE)
 _SIMPLE_OPS = (CHOSEN, p.CAST, p.WHERE, p.IOTA, p.UNWRAP, p.ARGMAX, p.ARGMIN, p.MATMUL, *_MEMORY_OPS)
 _CREATING_OPS = (p.EMPTY, p.ZEROS, p.LITERAL, p.CONCATENATE)
@@ -45,8 +44,6 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
     if op in WINDOW_OPS:
         return has_window_kernel(node)
-    if op in (p.ARGMAX, p.ARGMIN) and _is_long_and_stored(node.operands[0]):
-        return False
     if op is p.CONCATENATE and _joins_many_arrays(node):
         return False
     if op in _SIMPLE_OPS or op in _CREATING_OPS:
@@ -64,13 +61,6 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
 def _joins_many_arrays(node: Node) -> bool:
     """Each piece would take a kernel, which costs more to compile than it could ever save."""
     return sum(product(shape_of(piece)) != 1 for piece in node.operands) > _MANY_PIECES
-
-
-def _is_long_and_stored(array: Any) -> bool:
-    """With nothing to fuse, NumPy finds a position sooner: it keeps no 64-bit index for each lane."""
-    declared, maker = array_type(array), base_of(array).node
-    is_stored = maker is None or maker.op.kind is not Kind.ELEMENTWISE
-    return is_stored and declared.strides == (1,) and likely_size(declared.size, Facts()) >= _LONG_SEARCH
 
 
 def call_numpy_for_the_rest(region: Region, is_native: Callable[[Node], bool]) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -135,8 +135,17 @@ def counted_truths(steps: Sequence[Step], write: Write) -> int | None:
     return step.args[0] if is_sum and steps[step.args[0]].dtype.kind == "b" else None
 
 
-def can_warn(steps: Sequence[Step]) -> bool:
-    """If not, points whose results are not needed may be skipped."""
+def guarded_steps(steps: Sequence[Step]) -> set[int]:
+    """The steps that come from a `chosen` value, and so are computed only where its mask is true."""
+    guarded: set[int] = set()
+    for position, step in enumerate(steps):
+        if step.op == "chosen" or not guarded.isdisjoint(step.args):
+            guarded.add(position)
+    return guarded
+
+
+def can_warn(steps: Sequence[Step], ignored: Container[int] = ()) -> bool:
+    """Whether any step can raise a floating-point flag. If none can, unneeded points may be skipped."""
 
     def can_flag(step: Step) -> bool:
         given = [steps[arg].dtype for arg in step.args]
@@ -144,7 +153,7 @@ def can_warn(steps: Sequence[Step]) -> bool:
             return bodies.can_flag(step.detail, given, False)
         return step.op == "cast" and bodies.cast_can_flag(given[0], step.dtype)
 
-    return any(map(can_flag, steps))
+    return any(can_flag(step) for position, step in enumerate(steps) if position not in ignored)
 
 
 def deciding_truth(steps: Sequence[Step], writes: Sequence[Write]) -> bool | None:
@@ -176,6 +185,16 @@ class Nest:
     @property
     def targets(self) -> list[Ref]:
         return [write.target for write in self.writes]
+
+    def axes_of(self, position: int) -> list[Axis]:
+        """The axes along which the elements and indices that a step is computed from change."""
+        needed, forms = {position}, []
+        for at in range(position, -1, -1):
+            if at in needed:
+                step = self.steps[at]
+                needed.update(step.args)
+                forms.append(step.detail.offset if step.op == "read" else step.detail if step.op == "index" else 0)
+        return [axis for axis in self.axes if any(coefficient(form, axis.symbol) != 0 for form in forms)]
 
     def has_role(self, role: Role) -> bool:
         return any(axis.role is role for axis in self.axes)

@@ -1,4 +1,9 @@
-"""Turns work on `x[mask]` into work on all of `x` under the mask, where it ends in a write or a reduction."""
+"""Predication: turns work on chosen elements into work on all of them under the mask, which kernels skip where false.
+
+    x[m] = f(x[m])    x[m].sum()    f(x, out=y, where=m)
+
+A mask over whole rows is left to `gathering`.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +11,21 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from sot.ir.builder import Builder
 from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value
 from sot.ir.types import ArrayType
-from sot.ops.primitives import ASSIGN, COMPRESS, COUNT, IOTA, PLACE
-from sot.ops.views import with_new_axes
-from sot.passes.graphs import arrays_of, builder_for, dtype_of, is_array, shape_of, within
-from sot.passes.lowered import CHOSEN
+from sot.ops.primitives import ASSIGN, COMPRESS, COUNT, IOTA, PLACE, WHERE
+from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of, within
+from sot.passes.lowered import CHOSEN, MASKED
 
 _MAX_NODES = 40
 
 
 def predicate_selections(graph: Graph, is_native: Callable[[Node], bool]) -> None:
     nodes = list(graph.body.walk())
-    if not any(node.op is COMPRESS for node in nodes):
+    if not any(node.op in (COMPRESS, WHERE) for node in nodes):
         return
     regions = [graph.body, *(region for node in nodes for region in node.regions)]
     readers = Counter(array for node in nodes for array in set(arrays_of(node.operands)))
@@ -35,6 +41,8 @@ def _rewrite(region: Region, readers: Counter[Value], is_native: Callable[[Node]
         replaced = None
         if is_native(node) and (node.op is PLACE or ("axes" in node.attrs and node.op.kind is Kind.REDUCE)):
             replaced = _predicated(node, unchanged, readers)
+        elif is_native(node) and node.op is ASSIGN and len(node.operands) == 3:
+            replaced = _masked_ufunc(node, unchanged, readers, is_native)
         position = _before_count(node, nodes) if replaced else len(nodes)
         nodes[position:position] = replaced or [node]
         if any(inner.has_effect for inner in within(node)):
@@ -47,21 +55,63 @@ def _rewrite(region: Region, readers: Counter[Value], is_native: Callable[[Node]
 def _before_count(node: Node, nodes: list[Node]) -> int:
     """Where a reduction of a bare selection goes: beside the mask's count, so that one pass gives both."""
     source = arrays_of(node.operands)[0].node
-    if node.op is PLACE or source is None or source.op is not COMPRESS:
+    if node.op.writes or source is None or source.op is not COMPRESS:
         return len(nodes)
     position = nodes.index(source) - 1
     is_counted = position >= 0 and nodes[position].op is COUNT and nodes[position].operands[0] is source.operands[1]
     return position if is_counted else len(nodes)
 
 
-def _is_selected(operand: Operand, ndim: int) -> bool:
-    """Whether it varies along the first axis of a selection of this rank."""
-    return is_array(operand) and len(shape_of(operand)) == ndim and shape_of(operand)[0] != 1
+def _masked_ufunc(
+    write: Node, unchanged: set[Node], readers: Counter[Value], is_native: Callable[[Node], bool]
+) -> list[Node] | None:
+    """`where=`, which was traced with a harmless number in place of each element that the mask leaves out."""
+    out, value, mask = write.operands
+    call = value.node if isinstance(value, Value) else None
+    if call is None or "loop" not in call.attrs or call.snapshot or not is_array(mask):
+        return None
+    choices = [array.node for array in arrays_of(call.operands) if array.node and array.node.op is WHERE]
+    if len(choices) != len(call.operands) or any(choice.operands[0] is not mask for choice in choices):
+        return None
+    if not unchanged.issuperset(choices) or any(readers[node.result] != 1 for node in (call, *choices)):
+        return None
+    if not _is_harmless(call, choices):
+        return None
+    b = builder_for(call)
+    if not is_native(call):
+        inputs = [choice.operands[1] for choice in choices]
+        b.add(MASKED, [out, mask, *inputs], [], ufunc=call.op.function, loop=call.attrs["loop"])
+        return b.region.nodes if "quiet" not in call.attrs and _has_types_of_loop(call, out, inputs) else None
+    chosen = [b.emit(CHOSEN, [each.operands[1], mask], array_type(each.result), selected=True) for each in choices]
+    b.add(ASSIGN, [out, b.emit(call.op, chosen, array_type(value), **call.attrs, selected=True), mask], [])
+    return b.region.nodes
+
+
+def _is_harmless(call: Node, choices: list[Node]) -> bool:
+    """Whether the ufunc gives no warning for the numbers that stand in."""
+    numbers: list[Any] = [choice.operands[2] for choice in choices]
+    if not all(isinstance(number, np.generic) for number in numbers) or call.op.function is None:
+        return False
+    try:
+        with np.errstate(all="raise"):
+            call.op.function(*map(np.atleast_1d, numbers), signature=(*call.attrs["loop"], None))
+    except (ArithmeticError, TypeError, ValueError):
+        return False
+    return tuple(map(dtype_of, numbers)) == tuple(call.attrs["loop"])
+
+
+def _has_types_of_loop(call: Node, out: Operand, inputs: list[Operand]) -> bool:
+    """Otherwise NumPy would cast the elements that the mask leaves out too, which can warn."""
+    return list(map(dtype_of, (*inputs, out))) == [*call.attrs["loop"], dtype_of(call.result)]
+
+
+def _is_selected(operand: Operand) -> bool:
+    return len(shape_of(operand)) == 1 and shape_of(operand)[0] != 1
 
 
 def _chain(value: Any, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
     """The elementwise nodes that lead from selections to the value, if nothing else reads them."""
-    ndim, found, waiting = len(shape_of(value)), list[Node](), [value]
+    found, waiting = list[Node](), [value]
     while waiting:
         node = waiting.pop().node
         if node in found:
@@ -70,7 +120,7 @@ def _chain(value: Any, unchanged: set[Node], readers: Counter[Value]) -> list[No
             return None
         found.append(node)
         if node.op.kind is Kind.ELEMENTWISE:
-            waiting += [operand for operand in node.operands if _is_selected(operand, ndim)]
+            waiting += filter(_is_selected, node.operands)
         elif node.op is not COMPRESS:
             return None
     inside = Counter(array for node in found for array in set(arrays_of(node.operands)))
@@ -81,8 +131,7 @@ def _chain(value: Any, unchanged: set[Node], readers: Counter[Value]) -> list[No
 
 def _predicated(node: Node, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
     value = node.operands[node.op is PLACE]
-    ndim = len(shape_of(value))
-    if not ndim or not _is_selected(value, ndim) or (node.op is not PLACE and 0 not in node.attrs["axes"]):
+    if not _is_selected(value):
         return None
     chain = _chain(value, unchanged, readers) or []
     masks = {each.operands[1] for each in chain if each.op is COMPRESS}
@@ -90,28 +139,25 @@ def _predicated(node: Node, unchanged: set[Node], readers: Counter[Value]) -> li
         return None
     mask: Any = masks.pop()
     rank = len(shape_of(mask))
-    if node.op is PLACE and (node.operands[2] is not mask or len(shape_of(node.operands[0])) != rank + ndim - 1):
+    if node.op is PLACE and (node.operands[2] is not mask or len(shape_of(node.operands[0])) != rank):
         return None
     if node.op is not PLACE and node.attrs["keepdims"] and rank > 1:
         return None
     b = builder_for(node)
-    spread = with_new_axes(b, mask, range(rank, rank + ndim - 1))
-    whole = _over_all(b, value, shape_of(mask), spread, {})
+    whole = _over_all(b, value, mask, {})
     if node.op is PLACE:
-        b.add(ASSIGN, [node.operands[0], whole, spread], [])
+        b.add(ASSIGN, [node.operands[0], whole, mask], [])
     else:
-        axes = (*range(rank), *(axis + rank - 1 for axis in node.attrs["axes"][1:]))
-        b.add(node.op, [whole, spread], node.results, **{**node.attrs, "axes": axes})
+        b.add(node.op, [whole, mask], node.results, **{**node.attrs, "axes": tuple(range(rank))})
     return b.region.nodes
 
 
-def _over_all(b: Builder, value: Any, leading: tuple[Any, ...], mask: Value, done: dict[Value, Value]) -> Value:
+def _over_all(b: Builder, value: Any, mask: Value, done: dict[Value, Value]) -> Value:
     if value not in done:
-        node, ndim = value.node, len(shape_of(value))
-        result = ArrayType.dense(dtype_of(value), leading + shape_of(value)[1:])
+        node, result = value.node, ArrayType.dense(dtype_of(value), shape_of(mask))
         if node.op is COMPRESS:
             done[value] = b.emit(CHOSEN, [node.operands[0], mask], result, selected=True)
         else:
-            operands = [_over_all(b, x, leading, mask, done) if _is_selected(x, ndim) else x for x in node.operands]
+            operands = [_over_all(b, x, mask, done) if _is_selected(x) else x for x in node.operands]
             done[value] = b.emit(node.op, operands, result, **node.attrs, selected=True)
     return done[value]

@@ -12,8 +12,8 @@ from sot.ir.graph import Kind, Node, Operand, Value
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.ops import primitives as p
-from sot.passes.dependence import Dependence, is_same_element
-from sot.passes.graphs import dtype_of, is_array, likely_size, new_index, shape_of
+from sot.passes.dependence import Dependence, has_distinct_elements, is_same_element
+from sot.passes.graphs import array_type, arrays_of, dtype_of, is_array, likely_size, new_index, shape_of
 from sot.passes.indices import Index, broadcast_index, through_views
 from sot.passes.lowered import CHOSEN, ROTATE
 from sot.passes.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient
@@ -63,7 +63,7 @@ def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
         yield first[0], None
     elif node.op in (p.COMPRESS, p.PLACE):
         yield from [(first[0], index)] if node.op is p.COMPRESS else [(first[0], None), (rest[0], None)]
-        yield rest[-1], broadcast_index(rest[-1], index[: len(shape_of(rest[-1]))])
+        yield rest[-1], broadcast_index(rest[-1], index)
     else:
         for position, x in enumerate(node.operands):
             yield x, None if node.op is p.ASSIGN and position == 0 else broadcast_index(x, index)
@@ -87,13 +87,23 @@ def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
     if len(nest.axes) < 2:
         return nest
     facts, distances = dependence.facts, dict.fromkeys(nest.axes, 0.0)
-    for ref, weight in [*((ref, 1.0) for ref in nest.reads if not ref.indirect), *((ref, 1.5) for ref in nest.targets)]:
-        strides = {axis: stride for axis in nest.axes if (stride := coefficient(ref.offset, axis.symbol)) != 0}
+    accesses = [(step.detail, step.args, 1.0) for step in nest.steps if step.op == "read"]
+    for ref, indices, weight in [*accesses, *((write.target, write.args, 1.5) for write in nest.writes)]:
+        strides = _strides(nest, ref, indices)
         elements = math.prod(float(likely_size(axis.size, facts)) for axis in strides)
         for axis, stride in strides.items():
             distances[axis] += weight * elements * math.log2(likely_size(stride, facts))
     nest.axes.sort(key=distances.__getitem__, reverse=True)
     return nest
+
+
+def _strides(nest: Nest, ref: Ref, indices: Sequence[int]) -> dict[Axis, Size]:
+    """Along the axes that move the element. A computed index is taken to move by two."""
+    found = {axis: stride for axis in nest.axes if (stride := coefficient(ref.offset, axis.symbol)) != 0}
+    for dimension, index in zip(ref.indirect, indices, strict=False):
+        if (stride := array_type(ref.array).strides[dimension]) != 0:
+            found = dict.fromkeys(nest.axes_of(index), 2 * stride) | found
+    return found
 
 
 class _Stage:
@@ -239,18 +249,20 @@ class StageBuilder:
         return [first.nest, rest.nest]
 
     def compress(self, node: Node) -> Nest:
-        rank = len(shape_of(node.operands[1]))
-        stage = self.stage(node, range(rank), Role.ORDERED)
+        stage = self.stage(node, range(len(domain(node))), Role.ORDERED)
         data, chosen = inputs_at(node, stage.index)
         mask = stage.value(*chosen, _BOOLS)
-        target = element(node.result, (0, *stage.index[rank:]), (0,))
+        target = element(node.result, (0,), (0,))
         return stage.write(target, stage.value(*data, dtype_of(node.result)), mask, stage.add("cursor", _INT64, mask))
 
     def writing(self, node: Node) -> list[Node]:
         """Where the write could change what is still to be read, the operands are first copied."""
         nest = self.written(Node(node.op, node.operands, location=node.location) if node.attrs else node)
         (target,), axes = nest.targets, nest.axes
-        others = [ref for ref in nest.reads if not is_same_element(ref, target)]
+        # Where no index repeats, a scatter may read the very element that it writes.
+        own = (target, nest.writes[0].args) if "distinct" in node.attrs and has_distinct_elements(target.array) else ()
+        reads = [step.detail for step in nest.steps if step.op == "read" and (step.detail, step.args) != own]
+        others = [ref for ref in reads if not is_same_element(ref, target)]
         if not any(self.dependence.may_overlap(target, axes, ref, axes) for ref in others):
             return [self.finished(self.written(node) if node.attrs else nest)]
         nodes: list[Node] = []
@@ -281,7 +293,8 @@ class StageBuilder:
             return stage.write(element(array, stage.index), stage.value(*data, dtype), mask)
         if node.op is p.PLACE:
             return self.place(node)
-        stage = self.stage(node, range(len(_broadcast_shape(node.operands[2:]))), Role.ORDERED)
+        is_free = "distinct" in node.attrs and has_distinct_elements(arrays_of(node.operands)[0])
+        stage = self.stage(node, range(0 if is_free else len(_broadcast_shape(node.operands[2:]))), Role.ORDERED)
         _, data, *indices = inputs_at(node, stage.index)
         value = stage.value(*data, dtype)
         target, steps = stage.indirect(array, indices, stage.index)
@@ -291,11 +304,10 @@ class StageBuilder:
 
     def place(self, node: Node) -> Nest:
         array, values, chosen = node.operands
-        rank, dtype = len(shape_of(chosen)), dtype_of(array)
-        stage = self.stage(node, range(rank), Role.ORDERED)
-        mask = stage.value(chosen, broadcast_index(chosen, stage.index[:rank]), _BOOLS)
-        index = broadcast_index(values, (0, *stage.index[rank:]))
-        if len(index) > len(stage.index) - rank and shape_of(values)[0] != 1:
+        stage, dtype = self.stage(node, range(len(domain(node))), Role.ORDERED), dtype_of(array)
+        mask = stage.value(chosen, broadcast_index(chosen, stage.index), _BOOLS)
+        index = broadcast_index(values, (0,))
+        if index and shape_of(values)[0] != 1:
             cursor = stage.add("chosen", _INT64, stage.add("cursor", _INT64, mask), mask)
             value = stage.cast(stage.add("read", dtype_of(values), cursor, detail=element(values, index, (0,))), dtype)
         else:

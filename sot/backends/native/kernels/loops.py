@@ -8,32 +8,31 @@ from typing import Any
 
 import numpy as np
 
+from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import Memory, hidden
 from sot.backends.native.kernels.reductions import Accumulator, FloatExtremum, Tally
 from sot.backends.native.kernels.schedule import (
-    MASK_WORD,
     is_rotation,
     loops_used,
     plan,
     running_total,
+    searches_position,
     stored_mask,
     tallied_step,
     walks_down_columns,
 )
+from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
-from sot.backends.native.support.emit import I1, I64
 from sot.ir.types import DType
 from sot.ops import bodies
 from sot.ops.bodies import Value
 from sot.ops.bodies.comparisons import ZEROS_ARE_ORDERED
 from sot.passes.kernels import Access, Affine, Kernel, Number, Parameter
-from sot.passes.nests import Role, Step, Write, deciding_truth, step_cost
+from sot.passes.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
 
 _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
 _TRIPS_PER_PUSH = 32
-_TRIPS_PER_TEST = 16
-_FEW_CHOSEN = 8  # In a word of the mask.
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,11 @@ class KernelWriter:
         self.schedule = schedule = plan(kernel)
         self.used = loops_used(kernel)
         depths = {loop: depth + 1 for depth, loop in enumerate(schedule.order)}
-        self.is_guarded: list[bool] = []
+        self.guarded = guarded_steps(kernel.steps)
         self.by_depth: list[list[int]] = [[] for _ in range(len(depths) + 1)]
-        for position, step in enumerate(kernel.steps):
-            self.is_guarded.append(step.op == "chosen" or any(self.is_guarded[arg] for arg in step.args))
-            if not self.is_guarded[-1]:
-                self.by_depth[max((depths[loop] for loop in self.used[position]), default=0)].append(position)
+        for position, loops in enumerate(self.used):
+            if position not in self.guarded:
+                self.by_depth[max((depths[loop] for loop in loops), default=0)].append(position)
         self.kept = sum(loop.role is not Role.REDUCED for loop in kernel.loops)
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
         self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
@@ -94,6 +92,9 @@ class KernelWriter:
 
     def inside(self, depth: int, point: _Point) -> None:
         """The code within the first `depth` loops."""
+        if depth == self.kept and searches_position(self.kernel, self.schedule.vector):
+            self.find_position(point)
+            return
         if depth == self.kept and any(write.combine for write in self.kernel.writes):
             point = self.start_reductions(point)
         self.evaluate(self.by_depth[depth], point)
@@ -112,7 +113,7 @@ class KernelWriter:
         kernel, schedule = self.kernel, self.schedule
         lanes, counts = point.lanes, [point.lanes.count]
         if schedule.vector is not None and kernel.loops[schedule.vector].role is Role.REDUCED:
-            lanes, counts = self.one.with_count(schedule.lanes), list({schedule.lanes: 0, schedule.wide: 0})
+            lanes, counts = self.one.with_count(schedule.lanes), schedule.counts
         totals = {n: self.accumulator(write, lanes, counts) for n, write in enumerate(kernel.writes) if write.combine}
         is_pairwise = any(total.is_pairwise for total in totals.values())
         return replace(point, totals=totals, trips=self.c.variable(0) if is_pairwise else None)
@@ -137,6 +138,22 @@ class KernelWriter:
                 slot.store(total.combined([point.memory.load(address, value.dtype, stride)], [value])[0].raw)
             value = point.lanes.wrap(self.c.b.load(slot, typ=value.raw.type), value.dtype)
         point.memory.store(value, address, stride)
+
+    def find_position(self, point: _Point) -> None:
+        (write,), loop, schedule = self.kernel.writes, self.kept, self.schedule
+        self.evaluate(self.by_depth[loop], point)
+
+        def walk(start: Operand, stop: Operand, visit: Visit) -> None:
+            def body(index: Operand, memory: Memory) -> None:
+                inner = replace(self.moved(point, loop, index), memory=memory)
+                self.evaluate((n for n in self.by_depth[loop + 1] if n not in write.args), inner)
+                visit(index, self.operand(write.value, inner))
+
+            self.in_vectors(start, stop, body)
+
+        search = PositionSearch(self.one.with_count(schedule.lanes), schedule.counts, write.combine == "argmax", walk)
+        position = search.find(self.number(self.kernel.loops[loop].size), self.kernel.steps[write.value].dtype)
+        point.memory.store(position, self.address(write.target, position.dtype, point), 0)
 
     def moved(self, point: _Point, loop: int, index: Operand) -> _Point:
         offsets = {
@@ -163,20 +180,23 @@ class KernelWriter:
         def body(index: Operand, memory: Memory) -> None:
             self.inside(depth + 1, replace(self.moved(point, loop, index), memory=memory))
 
+        is_last, is_vector = depth + 1 == len(self.schedule.order), loop == self.schedule.vector
+        read = stored_mask(self.kernel, loop) if is_last and point.lanes.count == 1 else None
+        mask = read and StoredMask(self.one, self.address(read.detail, read.dtype, point))
+
         def run(start: Operand, stop: Operand) -> None:
-            if loop == self.schedule.vector:
-                self.in_vectors(start, stop, body)
+            if is_vector:
+                self.in_vectors(start, stop, body, None if self.packs else mask)
             else:
                 self.repeat(start, stop, 1, lambda index: body(index, point.memory))
 
-        if loop == self.schedule.vector and self.kernel.loops[loop].role is Role.REDUCED and self.is_long_search(size):
-            self.search(size, point.totals[0], run)
+        if self.deciding is not None and self.kernel.loops[loop].role is Role.REDUCED and is_last:
+            self.search(size, self.schedule.wide if is_vector else 1, point, run)
             return
-        is_last = loop == depth == len(self.kernel.loops) - 1 and point.lanes.count == 1
-        if is_last and (mask := stored_mask(self.kernel)):
-            self.select(size, mask, point, run, body)
+        if mask and point.trips is None and (self.packs or not is_vector):
+            mask.each_point(size, lambda index: body(index, point.memory), run if self.packs else None)
             return
-        if point.trips is None or depth + 1 < len(self.schedule.order):
+        if point.trips is None or not is_last:
             run(0, size)
             return
         width = self.schedule.wide if loop == self.schedule.vector else 1
@@ -199,45 +219,18 @@ class KernelWriter:
             with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
                 chunk(start)
 
-    def is_long_search(self, size: Operand) -> bool:
-        is_long = not isinstance(size, int) or size > self.schedule.wide * _TRIPS_PER_TEST
-        return is_long and self.deciding is not None
+    def search(self, size: Operand, width: int, point: _Point, run: Callable[[Operand, Operand], None]) -> None:
+        """Stop once some lane has seen the truth that decides, or each has where each has a result of its own."""
+        lanes = self.one.with_count(max(width, point.lanes.count))
 
-    def search(self, size: Operand, total: Accumulator, run: Callable[[Operand, Operand], None]) -> None:
-        """Run a stretch at a time, until some lane has seen the truth that decides."""
-        c, length, cursor = self.c, self.schedule.wide * _TRIPS_PER_TEST, self.c.variable(0)
-        with c.loop() as searching:
-            start, found = cursor.get(), total.get(self.schedule.wide)[0]
-            is_decided = c.wrap(self.one.with_count(self.schedule.wide).any(found if self.deciding else ~found))
-            searching.leave_if((start >= size) | is_decided)
-            run(start, c.min(start + length, size))
-            cursor.set(start + length)
+        def is_decided() -> Expr:
+            found = point.totals[0].get(lanes.count)[0]
+            return self.c.wrap((lanes.any if width > 1 else lanes.all)(found if self.deciding else ~found))
 
-    def select(
-        self,
-        size: Operand,
-        mask: Step,
-        point: _Point,
-        run: Callable[[Operand, Operand], None],
-        body: Callable[[Operand, Memory], None],
-    ) -> None:
-        """Read the mask a word at a time, and visit only its true points, unless vectors can take many of them."""
-        c, whole = self.c, size & -MASK_WORD
-        first = self.address(mask.detail, mask.dtype, point)
-        with c.range(0, whole, MASK_WORD) as start:
-            truths = Memory(self.one.with_count(MASK_WORD)).load(first + start, mask.dtype, 1)
-            left = c.variable(c.wrap(c.b.bitcast(truths.raw, I64)))
-            if self.packs:
-                with c.when(c.wrap(c.b.ctpop(left.get())) > _FEW_CHOSEN):
-                    run(start, start + MASK_WORD)
-                    left.set(0)
-            with c.loop() as visiting:
-                bits = left.get()
-                visiting.leave_if(bits.eq(0))
-                body(start + c.wrap(c.b.cttz(bits, I1(True))), point.memory)
-                left.set(bits & (bits - 1))
-        with c.range(whole, size) as index:
-            body(index, point.memory)
+        if isinstance(size, int) and size <= max(width * _UNROLLED_TRIPS, TRIPS_PER_STRETCH):
+            run(0, size)
+        else:
+            run_until_decided(self.c, size, width, is_decided, run)
 
     def repeat(self, start: Operand, stop: Operand, step: int, body: Callable[[Operand], None]) -> None:
         if isinstance(start, int) and isinstance(stop, int):
@@ -251,14 +244,20 @@ class KernelWriter:
         with self.c.range(start, stop, step) as variable:
             body(variable)
 
-    def in_vectors(self, start: Operand, stop: Operand, body: Callable[[Operand, Memory], None]) -> None:
+    def in_vectors(
+        self, start: Operand, stop: Operand, body: Callable[[Operand, Memory], None], mask: StoredMask | None = None
+    ) -> None:
         schedule, lanes = self.schedule, self.one.with_count(self.schedule.lanes)
         size = self.kernel.loops[schedule.vector or 0].size
         wide = Memory(self.one.with_count(schedule.wide))
-        if isinstance(size, int) and size % schedule.wide == 0:
-            self.repeat(start, stop, schedule.wide, lambda index: body(index, wide))
+        is_even = isinstance(size, int) and size % schedule.wide == 0
+        middle = stop if is_even else stop & -schedule.wide
+        if mask:
+            mask.each_vector(start, middle, schedule.wide, lambda index: body(index, wide))
+        else:
+            self.repeat(start, middle, schedule.wide, lambda index: body(index, wide))
+        if is_even:
             return
-        middle = stop & -schedule.wide
 
         def partly(index: Operand) -> None:
             left = stop - index
@@ -267,7 +266,6 @@ class KernelWriter:
                 return
             body(index, Memory.first(lanes, left if isinstance(left, int) else self.c.min(left, lanes.count)))
 
-        self.repeat(start, middle, schedule.wide, lambda index: body(index, wide))
         if schedule.wide == lanes.count and isinstance(middle, Expr):
             with self.c.when(middle < stop):
                 partly(middle)
@@ -362,19 +360,19 @@ class KernelWriter:
 
     def perform(self, write: Write, total: Accumulator | None, point: _Point) -> None:
         mask = None if write.mask is None else self.operand(write.mask, point)
-        if mask is not None and self.is_guarded[write.value]:
+        if mask is not None and write.value in self.guarded:
             with self.c.when(self.c.wrap(point.lanes.any(mask))):
                 guarded = replace(point, values=dict(point.values))
-                self.evaluate(self.guarded_steps(write.value), guarded, Flags.GUARDED)
+                self.evaluate(self.guarded_inputs(write.value), guarded, Flags.GUARDED)
                 self.deliver(write, total, guarded, mask if point.lanes.count > 1 else None)
         else:
             self.deliver(write, total, point, mask)
 
-    def guarded_steps(self, last: int) -> list[int]:
+    def guarded_inputs(self, last: int) -> list[int]:
         needed = {last}
         for position in range(last, -1, -1):
             if position in needed:
-                needed.update(arg for arg in self.kernel.steps[position].args if self.is_guarded[arg])
+                needed.update(self.guarded.intersection(self.kernel.steps[position].args))
         return sorted(needed)
 
     def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Value | None) -> None:

@@ -154,6 +154,8 @@ class Memory:
             name = f"llvm.experimental.vector.compress.{mangled(type_)}"
             return lanes.wrap(emit.call(lanes.builder, name, type_, part.raw, mask.raw, part.raw), part.dtype)
 
+        if value.dtype.itemsize < 4:  # LLVM packs neither bools nor float16 well.
+            value = cast(value, _BYTES) if value.dtype.kind == "b" else value.view(f"u{value.dtype.itemsize}")
         value = lanes.pair(packed(value.real), packed(value.imag)) if value.dtype.kind == "c" else packed(value)
         self.first(lanes, self.count_chosen(mask)).store(value, pointer, 1)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sot.backends.native import jit
 from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.kernels import Access, Affine, Kernel, Number
-from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, step_cost
+from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
 MASK_WORD = 64
@@ -25,6 +25,11 @@ class Schedule:
     vector: int | None
     lanes: int = 1
     wide: int = 1  # Lanes in the main loop, where several vectors at once hide the latency of a reduction.
+
+    @property
+    def counts(self) -> list[int]:
+        """The numbers of lanes that the vector loop runs with."""
+        return sorted({self.lanes, self.wide})
 
 
 def is_tiny(kernel: Kernel) -> bool:
@@ -81,9 +86,8 @@ def plan(kernel: Kernel) -> Schedule:
         order = (*order[:vector], *order[vector + 1 : last + 1], vector, *order[last + 1 :])
     wide = lanes
     totals = sum(bool(write.combine) for write in kernel.writes)
-    is_light = sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
     is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
-    if is_light and is_dense and totals:
+    if _is_light(kernel) and is_dense and totals:
         most = min(min(_ACCUMULATORS, max(2 * _ACCUMULATORS // totals, 1)) * lanes, 64)
         loop = kernel.loops[vector]
         if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < most:
@@ -99,14 +103,29 @@ def tallied_step(kernel: Kernel, write: Write, vector: int | None) -> int | None
     return counted_truths(kernel.steps, write) if is_across_lanes else None
 
 
-def stored_mask(kernel: Kernel) -> Step | None:
-    """The read of the mask, if the kernel selects in order along contiguous bools and may skip where they are false."""
-    (write, *others), loops = kernel.writes, kernel.loops
-    if others or write.mask is None or not loops or loops[-1].role is not Role.ORDERED or can_warn(kernel.steps):
+def stored_mask(kernel: Kernel, loop: int) -> Step | None:
+    """The read of a mask that is contiguous along the loop, if nothing need be done where it is false."""
+    steps = kernel.steps
+    masks = {counted_truths(steps, write) if write.mask is None else write.mask for write in kernel.writes}
+    position = next((write.mask for write in kernel.writes if write.mask is not None), None)
+    if position is None or len(masks) > 1 or can_warn(steps, guarded_steps(steps)):
         return None
-    mask = kernel.steps[write.mask]
-    is_stored = mask.op == "read" and not mask.args and mask.detail.offset.strides[-1] == 1
-    return mask if is_stored and loops[-1].likely >= MASK_WORD else None
+    mask = steps[position]
+    is_stored = mask.op == "read" and not mask.args and mask.detail.offset.strides[loop] == 1
+    return mask if is_stored and kernel.loops[loop].likely >= MASK_WORD else None
+
+
+def searches_position(kernel: Kernel, vector: int | None) -> bool:
+    """Whether it is an `argmax` or `argmin` across the lanes, whose elements are cheap to compute twice."""
+    (write, *others), is_across_lanes = kernel.writes, vector is not None and kernel.loops[vector].role is Role.REDUCED
+    if others or not isinstance(write.combine, str) or not is_across_lanes:
+        return False
+    is_position_read = any(write.args[0] in step.args for step in kernel.steps) or write.args[0] == write.value
+    return not is_position_read and _is_light(kernel) and not can_warn(kernel.steps)
+
+
+def _is_light(kernel: Kernel) -> bool:
+    return sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
 
 
 def running_total(kernel: Kernel, schedule: Schedule) -> int | None:
@@ -136,7 +155,8 @@ def _can_pack(kernel: Kernel) -> bool:
     if [kernel.steps[arg].op for arg in write.args] != ["cursor"] or write.target.indirect != (1,):
         return False
     is_flat = bool(kernel.loops) and all(loop.role is Role.ORDERED for loop in kernel.loops)
-    return is_flat and kernel.steps[write.value].dtype.itemsize >= 4 and "avx512vl" in jit.host().features
+    feature = "avx512vl" if kernel.steps[write.value].dtype.itemsize >= 4 else "avx512vbmi2"
+    return is_flat and feature in jit.host().features
 
 
 def _accesses(kernel: Kernel) -> list[Access]:
@@ -147,7 +167,10 @@ def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int) -> int:
     tallied = {
         write.value: step for write in kernel.writes if (step := tallied_step(kernel, write, vector)) is not None
     }
-    varying = [position for position, loops in enumerate(used) if vector in loops]
+    unused = kernel.writes[0].args if searches_position(kernel, vector) else ()
+    varying = [
+        n for n, loops in enumerate(used) if vector in loops and n not in unused and kernel.steps[n].op != "cursor"
+    ]
     dtypes = [kernel.steps[tallied.get(n, n)].dtype for n in (*varying, *(write.value for write in kernel.writes))]
     widest = max(dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
     lanes, loop = jit.host().vector_bytes // widest, kernel.loops[vector]

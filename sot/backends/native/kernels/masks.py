@@ -1,0 +1,64 @@
+"""Loops that read a stored mask a word at a time, and pass over the points where it is false."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sot.backends.native.kernels.memory import Memory
+from sot.backends.native.kernels.schedule import MASK_WORD
+from sot.backends.native.lanes import Lanes
+from sot.backends.native.support.code import Code, Expr, Operand
+from sot.backends.native.support.emit import I1, I64
+
+_FEW_CHOSEN = 8  # In a word of the mask.
+
+
+class StoredMask:
+    """Contiguous bools, from the address `first`."""
+
+    def __init__(self, lanes: Lanes, first: Expr) -> None:
+        self.c, self.lanes, self.first = Code(lanes.builder), lanes, first
+
+    def each_point(
+        self, size: Operand, visit: Callable[[Operand], None], run: Callable[[Operand, Operand], None] | None
+    ) -> None:
+        """Visit at least the true points, in order. If `run` is given, it gets the words that have many."""
+        c = self.c
+        with c.range(0, size, MASK_WORD) as start:
+            bits = c.variable(self._word(start, size))
+            if run:
+                with c.when(c.wrap(c.b.ctpop(bits.get())) > _FEW_CHOSEN):
+                    run(start, c.min(start + MASK_WORD, size))
+                    bits.set(0)
+            self._each_bit(bits.get(), start, visit)
+
+    def each_vector(self, start: Operand, stop: Operand, width: int, visit: Callable[[Operand], None]) -> None:
+        """Visit at least the vectors that have a true point. The range is a whole number of vectors."""
+        with self.c.range(start, stop, MASK_WORD) as at:
+            bits = self._word(at, stop)
+            for shift in range(width.bit_length() - 1):
+                bits |= bits >> (1 << shift)
+            self._each_bit(bits & sum(1 << bit for bit in range(0, MASK_WORD, width)), at, visit)
+
+    def _word(self, start: Expr, stop: Operand) -> Expr:
+        """A bit for each point from `start` on, with none past `stop`."""
+        c, lanes = self.c, self.lanes.with_count(MASK_WORD)
+        word = c.variable(0)
+
+        def read(memory: Memory) -> None:
+            truths = memory.load(self.first + start, np.dtype(np.bool_), 1)
+            word.set(c.wrap(c.b.bitcast((truths if memory.mask is None else truths & memory.mask).raw, I64)))
+
+        is_whole = start + MASK_WORD <= stop
+        c.choose((is_whole, lambda: read(Memory(lanes))), (True, lambda: read(Memory.first(lanes, stop - start))))
+        return word.get()
+
+    def _each_bit(self, word: Expr, start: Expr, visit: Callable[[Operand], None]) -> None:
+        c, left = self.c, self.c.variable(word)
+        with c.loop() as visiting:
+            bits = left.get()
+            visiting.leave_if(bits.eq(0))
+            visit(start + c.wrap(c.b.cttz(bits, I1(True))))
+            left.set(bits & (bits - 1))

@@ -1,0 +1,97 @@
+"""Reductions that stop at the element which decides them: `any`, `all`, `argmax` and `argmin`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from sot.backends.native.kernels.reductions import Accumulator, State
+from sot.backends.native.lanes import Lanes
+from sot.backends.native.support.code import Code, Expr, Operand
+from sot.backends.native.support.emit import I1, I64
+from sot.ir.types import DType
+from sot.ops.bodies import Value, cast
+from sot.ops.bodies.floats import is_nan
+
+TRIPS_PER_STRETCH = 16
+
+Visit: TypeAlias = Callable[[Operand, Value], None]
+"""Takes the values from an index on. Lanes past the end repeat the first."""
+Walk: TypeAlias = Callable[[Operand, Operand, Visit], None]
+"""Visits a range of the searched loop, a vector at a time."""
+
+
+def run_until_decided(
+    c: Code, size: Operand, width: int, is_decided: Callable[[], Expr], run: Callable[[Operand, Operand], None]
+) -> None:
+    """Run a stretch at a time. Stretches start at `width` points and double, so an early answer is cheap."""
+    cursor = c.variable(0)
+    with c.loop() as searching:
+        start = cursor.get()
+        searching.leave_if((start >= size) | is_decided())
+        stop = start + c.min(start + width, width * TRIPS_PER_STRETCH)
+        run(start, c.min(stop, size))
+        cursor.set(stop)
+
+
+class _Extremum(Accumulator):
+    """The largest or least of numbers that are not NaN."""
+
+    def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
+        (best,), (value,) = first, second
+        return [value.lanes.select(self.beats(value, best), value, best)]
+
+    def beats(self, value: Value, best: Value) -> Value:
+        return value > best if self.combine is np.maximum else value < best
+
+
+class PositionSearch:
+    """`argmax` or `argmin`, with no index kept for each lane, so that narrow elements fill whole vectors.
+
+    One pass finds the first stretch that holds the extreme, and a second finds the place within that stretch.
+    """
+
+    def __init__(self, lanes: Lanes, counts: Sequence[int], is_max: bool, walk: Walk) -> None:
+        self.c, self.lanes, self.counts, self.is_max, self.walk = Code(lanes.builder), lanes, counts, is_max, walk
+        self.position, self.done = self.c.variable(0), lanes.builder.append_basic_block()
+
+    def find(self, size: Operand, dtype: DType) -> Value:
+        if dtype.kind == "b":
+            self.walk(0, size, lambda index, value: self._stop_at(index, value if self.is_max else ~value))
+        else:
+            self._find_extreme(size, np.dtype(np.float32) if dtype == np.float16 else dtype)
+        self.c.b.branch(self.done)
+        self.c.b.position_at_end(self.done)
+        return self.lanes.with_count(1).wrap(self.position.get(), np.int64)
+
+    def _stop_at(self, index: Operand, truths: Value) -> None:
+        c = self.c
+        bits = c.b.zext(c.b.bitcast(truths.raw, ir.IntType(truths.lanes.count)), I64)
+        with c.when(c.wrap(bits).ne(0), likely=False):
+            self.position.set(c.wrap(c.b.cttz(bits, I1(True))) + index)
+            c.b.branch(self.done)
+
+    def _find_extreme(self, size: Operand, dtype: DType) -> None:
+        c, length, combine = self.c, max(self.counts) * TRIPS_PER_STRETCH, np.maximum if self.is_max else np.minimum
+        best, best_start = _Extremum(self.lanes.with_count(1), [1], combine, dtype, is_long=False), c.variable(0)
+        with c.range(0, size, length) as start:
+            extreme = _Extremum(self.lanes, self.counts, combine, dtype, is_long=False)
+
+            def add(index: Operand, value: Value) -> None:
+                if dtype.kind == "f":
+                    self._stop_at(index, is_nan(value))
+                extreme.add([cast(value, dtype)], None)
+
+            self.walk(start, c.min(start + length, size), add)
+            found = extreme.result(1)
+            best_start.set(c.select(c.wrap(best.beats(found, best.get(1)[0]).raw), start, best_start.get()))
+            best.add([found], None)
+        wanted = best.get(1)[0]
+
+        def match(index: Operand, value: Value) -> None:
+            self._stop_at(index, cast(value, dtype).eq(self.lanes.with_count(value.lanes.count).splat(wanted)))
+
+        self.walk(best_start.get(), size, match)

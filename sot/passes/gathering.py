@@ -1,0 +1,89 @@
+"""Turns a mask over whole rows into the rows' indices, so that the work is in proportion to the rows chosen.
+
+    x[r].sum(axis=0)    =>    k = nonzero(r); x[k].sum(axis=0)
+
+A gather is fused into what reads it, so the chosen rows are not copied.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sot.ir.builder import Builder
+from sot.ir.control import IF
+from sot.ir.graph import Node, Region, Value
+from sot.ir.sizes import Expr, Size, less, product
+from sot.ir.types import ArrayType
+from sot.ops import primitives as p
+from sot.ops.views import along
+from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of
+
+_INT64 = np.dtype(np.int64)
+_FEW_ELEMENTS = 2048  # A fill of so few under the mask is quicker than finding the indices.
+_DENSE_SHARE = 8  # From one column in this many, masked vector stores beat single ones.
+
+
+def index_chosen_rows(region: Region) -> None:
+    """The region's selections must all be native."""
+    nodes: list[Node] = []
+    for node in region.nodes:
+        for inner in node.regions:
+            index_chosen_rows(inner)
+        nodes += _by_indices(node) or [node]
+    region.nodes = nodes
+
+
+def _by_indices(node: Node) -> list[Node] | None:
+    if node.op is p.ASSIGN and len(node.operands) == 3 and not is_array(node.operands[1]):
+        return _fill(node)
+    if node.op not in (p.COMPRESS, p.PLACE):
+        return None
+    array, *_, mask = arrays_of(node.operands)
+    if len(shape_of(mask)) == len(shape_of(array)):
+        return None
+    b = builder_for(node)
+    if node.op is p.COMPRESS:
+        b.add(p.GATHER, [array, *_nonzero(b, mask, shape_of(node.result)[0])], node.results)
+    else:
+        _scatter(b, node, mask, _count(b, mask))
+    return b.region.nodes
+
+
+def _fill(node: Node) -> list[Node] | None:
+    """`x[r] = 0`, whose mask has been given axes of size 1 for the rest of each row."""
+    if not is_array(node.operands[2]) or dtype_of(node.operands[1]) != dtype_of(node.operands[0]):
+        return None
+    array, mask = arrays_of(node.operands)
+    declared, shape = array_type(array), shape_of(mask)
+    rank = max((axis + 1 for axis, size in enumerate(shape) if size != 1), default=0)
+    if not 0 < rank < len(shape) == declared.ndim or shape[:rank] != declared.shape[:rank]:
+        return None
+    if product(declared.shape[rank:]) == 1 or (isinstance(declared.size, int) and declared.size <= _FEW_ELEMENTS):
+        return None
+    b = builder_for(node)
+    for axis in reversed(range(rank, len(shape))):
+        mask = along(b, mask, axis, 0)
+    count = _count(b, mask)
+    if declared.strides[rank - 1] != 1:
+        _scatter(b, node, mask, count)
+        return b.region.nodes
+    sparse = builder_for(node)
+    _scatter(sparse, node, mask, count)
+    arms = Region((), sparse.region.nodes, ()), Region((), [node], ())
+    is_sparse = less(count * _DENSE_SHARE, product(shape))
+    return [*b.region.nodes, Node(IF, (is_sparse,), regions=arms, location=node.location)]
+
+
+def _count(b: Builder, mask: Value) -> Size:
+    return Expr.of(b.add(p.COUNT, [mask], [b.new_size()]).result)
+
+
+def _nonzero(b: Builder, mask: Value, count: Size) -> list[Value]:
+    everywhere, chosen = ArrayType.dense(_INT64, shape_of(mask)), ArrayType.dense(_INT64, (count,))
+    return [
+        b.emit(p.COMPRESS, [b.emit(p.IOTA, [], everywhere, axis=axis), mask], chosen) for axis in range(everywhere.ndim)
+    ]
+
+
+def _scatter(b: Builder, write: Node, mask: Value, count: Size) -> None:
+    b.add(p.SCATTER, [*write.operands[:2], *_nonzero(b, mask, count)], [], distinct=True)

@@ -50,6 +50,13 @@ def _is_tiled_along(nest: Nest, position: int, facts: Facts) -> bool:
     )
 
 
+def _has_columns_along(nest: Nest, position: int) -> bool:
+    """Whether it reduces columns that lie side by side along this axis, so that a block needs a vector of them."""
+    columns = nest.axes[position]
+    is_reduced = columns.role is Role.FREE and any(axis.role is Role.REDUCED for axis in nest.axes[position + 1 :])
+    return is_reduced and bool(nest.reads) and all(coefficient(ref.offset, columns.symbol) == 1 for ref in nest.reads)
+
+
 class Division:
     """The shared axes before the last go one index at a time, and the last goes a block at a time."""
 
@@ -87,7 +94,7 @@ class Division:
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
         unit = JAMMED_ROWS if any(wants_jamming(nest, self.facts) for nest in self.nests) else 1
-        if self.is_tiled(self.depth):
+        if self.is_tiled(self.depth) or any(_has_columns_along(nest, self.depth - 1) for nest in self.nests):
             unit = TILE_SIDE
         block = derive("max", derive("floordiv", points, derive("max", row, 1)), least)
         if not isinstance(block, int):

@@ -20,6 +20,7 @@ from sot.passes.lowered import CONSTANT, PRODUCT, ROTATE
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
 _TINY_PRODUCT = 512  # Multiplications, below which a call into a product routine costs more than they do.
 _FEW_ROWS, _LONG_DOT = 6, 256
+_SHORT_ROW_BYTES = 32
 
 Expansion = Callable[[Builder, Node], bool]
 _EXPANSIONS: dict[Op, Expansion] = {}
@@ -104,6 +105,9 @@ def _as_rotation(node: Node) -> tuple[Value, Size] | None:
     array, axis = viewed(slices[0]), node.attrs["axis"]
     if (shape_of(array), dtype_of(array)) != (shape_of(node.result), dtype_of(node.result)):
         return None
+    stride = array_type(array).strides[axis]
+    if isinstance(stride, int) and 1 < abs(stride) < _SHORT_ROW_BYTES // dtype_of(array).itemsize:
+        return None  # As copies, its short rows merge with this axis into long ones.
     start = shape_of(node.operands[1])[axis]
     for piece, first in zip(slices, (start, 0), strict=True):
         whole = tuple(p.AxisIndex(first if n == axis else 0, ((n, 1),)) for n in range(len(shape_of(array))))

@@ -14,7 +14,7 @@ from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.graphs import dtype_of, free_values, likely_size, shape_of
+from sot.passes.graphs import array_type, arrays_of, dtype_of, free_values, likely_size, shape_of
 from sot.passes.lowered import CHOSEN
 from sot.passes.windows import WINDOW_OPS, has_window_kernel
 
@@ -42,6 +42,8 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return False
     if op is p.SCATTER and node.attrs.get("combine"):
         return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
+    if op is p.SCATTER and not _has_indices_in_order(node):
+        return False
     if op in WINDOW_OPS:
         return has_window_kernel(node)
     if op is p.CONCATENATE and _joins_many_arrays(node):
@@ -56,6 +58,19 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     # NumPy often has vector code where our body calls the C library for each element.
     is_slow = loop[0].kind == "f" and bodies.cost(op.function, loop) >= LIBM_COST
     return not is_slow or likely_size(product(types[-1].shape), Facts()) <= _FEW_ELEMENTS
+
+
+def _has_indices_in_order(node: Node) -> bool:
+    """Unless the index is one vector, NumPy follows the indices' memory, which decides the last write to an element."""
+    indices, facts = [array_type(index) for index in arrays_of(node.operands[2:])], Facts()
+    if len(indices) == 1 and indices[0].ndim == 1:
+        return True
+    for index in indices:
+        strides = [stride for stride, size in zip(index.strides, index.shape, strict=True) if size != 1 and stride != 0]
+        distances = [likely_size(stride, facts) for stride in strides]
+        if any(facts.range_of(stride)[1] <= 0 for stride in strides) or distances != sorted(distances, reverse=True):
+            return False
+    return True
 
 
 def _joins_many_arrays(node: Node) -> bool:

@@ -20,7 +20,7 @@ from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_a
 
 _INT64 = np.dtype(np.int64)
 _FEW_ELEMENTS = 2048  # A fill of so few under the mask is quicker than finding the indices.
-_DENSE_SHARE = 8  # From one column in this many, masked vector stores beat single ones.
+_FEW_COLUMNS, _DENSE_SHARE = 4, 8  # Past a few columns and one in this many, masked vector stores beat single ones.
 
 
 def index_chosen_rows(region: Region) -> None:
@@ -70,7 +70,7 @@ def _fill(node: Node) -> list[Node] | None:
     sparse = builder_for(node)
     _scatter(sparse, node, mask, count)
     arms = Region((), sparse.region.nodes, ()), Region((), [node], ())
-    is_sparse = less(count * _DENSE_SHARE, product(shape))
+    is_sparse = less((count - _FEW_COLUMNS) * _DENSE_SHARE, product(shape))
     return [*b.region.nodes, Node(IF, (is_sparse,), regions=arms, location=node.location)]
 
 
@@ -80,9 +80,10 @@ def _count(b: Builder, mask: Value) -> Size:
 
 def _nonzero(b: Builder, mask: Value, count: Size) -> list[Value]:
     everywhere, chosen = ArrayType.dense(_INT64, shape_of(mask)), ArrayType.dense(_INT64, (count,))
-    return [
-        b.emit(p.COMPRESS, [b.emit(p.IOTA, [], everywhere, axis=axis), mask], chosen) for axis in range(everywhere.ndim)
-    ]
+    indices = [Value(chosen, low=0) for _ in everywhere.shape]
+    for axis, index in enumerate(indices):
+        b.add(p.COMPRESS, [b.emit(p.IOTA, [], everywhere, axis=axis), mask], [index])
+    return indices
 
 
 def _scatter(b: Builder, write: Node, mask: Value, count: Size) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Operand, Region, Value
-from sot.ir.sizes import Size, product, terms_of
+from sot.ir.sizes import Expr, Size, product, terms_of
 from sot.ir.types import DType
 from sot.passes.costs import work
 from sot.passes.graphs import array_type, dtype_of, facts_after, facts_inside, likely_size, upper_bound
 from sot.passes.jamming import with_few_rows_jammed
 from sot.passes.lowered import KERNEL, NEST
-from sot.passes.nests import Nest, Ref, Role, Step, Write, coefficient, without
+from sot.passes.nests import Nest, Ref, Role, Step, Write, coefficient, deciding_truth, without
 
 _LONG_REDUCTION = 512
 _PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply)
@@ -75,10 +75,26 @@ class Kernel(NamedTuple):
 def seal_kernels(region: Region, facts: Facts) -> None:
     for position, node in enumerate(region.nodes):
         if node.op is NEST:
-            region.nodes[position] = _Sealer(with_few_rows_jammed(node.attrs["nest"], facts), facts).node(node)
+            nest = with_few_rows_jammed(_forwards(node.attrs["nest"]), facts)
+            region.nodes[position] = _Sealer(nest, facts).node(node)
         for inner in node.regions:
             seal_kernels(inner, facts_inside(facts, node, inner))
         facts = facts_after(facts, node)
+
+
+def _forwards(nest: Nest) -> Nest:
+    """The nest with each axis turned round along which it writes backwards, or reduces what lies backwards."""
+    is_ordered = nest.has_role(Role.ORDERED) or nest.keeps_order or any(step.op == "wrapped" for step in nest.steps)
+    is_search = deciding_truth(nest.steps, nest.writes) is not None
+    if is_ordered or is_search or any(isinstance(write.combine, str) for write in nest.writes):
+        return nest
+    mapping: dict[Value, Size] = {}
+    for axis in nest.axes:
+        refs = nest.targets if axis.role is Role.FREE else nest.reads
+        strides = [stride for ref in refs if (stride := coefficient(ref.offset, axis.symbol)) != 0]
+        if strides and all(stride == -1 for stride in strides):
+            mapping[axis.symbol] = axis.size - 1 - Expr.of(axis.symbol)
+    return nest.mapped(nest.axes, mapping) if mapping else nest
 
 
 class _Sealer:

@@ -1,6 +1,6 @@
 """Predication: turns work on chosen elements into work on all of them under the mask, which kernels skip where false.
 
-    x[m] = f(x[m])    x[m].sum()    f(x, out=y, where=m)
+    x[m] = f(x[m])    x[m].sum()    f(x, out=y, where=m)    x.sum(where=m)
 
 A mask over whole rows is left to `gathering`.
 """
@@ -40,7 +40,7 @@ def _rewrite(region: Region, readers: Counter[Value], is_native: Callable[[Node]
     for node in region.nodes:
         replaced = None
         if is_native(node) and (node.op is PLACE or ("axes" in node.attrs and node.op.kind is Kind.REDUCE)):
-            replaced = _predicated(node, unchanged, readers)
+            replaced = _predicated(node, unchanged, readers) or _masked_reduction(node, unchanged, readers)
         elif is_native(node) and node.op is ASSIGN and len(node.operands) == 3:
             replaced = _masked_ufunc(node, unchanged, readers, is_native)
         position = _before_count(node, nodes) if replaced else len(nodes)
@@ -60,6 +60,23 @@ def _before_count(node: Node, nodes: list[Node]) -> int:
     position = nodes.index(source) - 1
     is_counted = position >= 0 and nodes[position].op is COUNT and nodes[position].operands[0] is source.operands[1]
     return position if is_counted else len(nodes)
+
+
+def _masked_reduction(node: Node, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
+    """`x.sum(where=m)`, which was traced with the identity in place of each element that the mask leaves out."""
+    choice = arrays_of(node.operands)[0].node
+    if node.op is PLACE or choice is None or choice not in unchanged or choice.op is not WHERE:
+        return None
+    mask, data, other = choice.operands
+    identity = getattr(node.op.function, "identity", None)
+    if readers[choice.result] != 1 or not isinstance(other, np.generic) or identity is None or other != identity:
+        return None
+    is_alike = all(is_array(x) and shape_of(x) == shape_of(choice.result) for x in (mask, data))
+    if not is_alike or dtype_of(data) != dtype_of(choice.result) or dtype_of(data) != dtype_of(node.result):
+        return None
+    b = builder_for(node)
+    b.add(node.op, [data, mask], node.results, **node.attrs)
+    return b.region.nodes
 
 
 def _masked_ufunc(

@@ -76,6 +76,10 @@ def new_point(shape: Sequence[Size]) -> tuple[dict[int, Value], Index]:
     return {axis: symbol for axis, (symbol, _) in made.items()}, index
 
 
+def _shifted(index: Index, axis: int, distance: Size) -> Index:
+    return (*index[:axis], index[axis] + distance, *index[axis + 1 :])
+
+
 def element(array: Any, index: Index, indirect: tuple[int, ...] = ()) -> Ref:
     if indirect:
         return Ref(array, index, indirect)
@@ -169,7 +173,8 @@ class _Stage:
         shape, steps = shape_of(array), []
         for (operand, at), size in zip(indices, shape, strict=False):
             given = self.value(operand, at, _INT64)
-            if dtype_of(operand).kind == "i" or dtype_of(operand).itemsize == 8:
+            is_natural = isinstance(operand, Value) and operand.low >= 0
+            if not is_natural and (dtype_of(operand).kind == "i" or dtype_of(operand).itemsize == 8):
                 is_negative = self.add("apply", _BOOLS, given, self.scalar(0, _INT64), detail=np.less)
                 from_end = self.add("apply", _INT64, given, self.scalar(size, _INT64), detail=np.add)
                 given = self.add("where", _INT64, is_negative, from_end, given)
@@ -199,7 +204,9 @@ class StageBuilder:
         """The allocations and nests that replace the node."""
         if node.op.writes:
             return self.writing(node)
-        if is_indexable(node):
+        if node.op is ROTATE:
+            nests = self.rotate(node)
+        elif is_indexable(node):
             stage = self.stage(node)
             nests = [stage.write(Ref(node.result, stage.index), stage.computed(node, stage.index))]
         elif node.op is p.COMPRESS:
@@ -238,15 +245,26 @@ class StageBuilder:
 
         def along(size: Size, start: int) -> tuple[_Stage, Index, int]:
             stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {axis: Role.ORDERED})
-            index = (*stage.index[:axis], stage.index[axis] + start, *stage.index[axis + 1 :])
+            index = _shifted(stage.index, axis, start)
             return stage, index, stage.value(node.operands[0], broadcast_index(node.operands[0], index), dtype)
 
         first, index, value = along(facts.minimum(shape[axis], 1), 0)
         first.write(Ref(node.result, index), value)
         rest, index, value = along(facts.maximum(shape[axis] - 1, 0), 1)
-        before = rest.add("read", dtype, detail=Ref(node.result, (*index[:axis], index[axis] - 1, *index[axis + 1 :])))
+        before = rest.add("read", dtype, detail=Ref(node.result, _shifted(index, axis, -1)))
         rest.write(Ref(node.result, index), rest.add("apply", dtype, before, value, detail=node.op.function))
         return [first.nest, rest.nest]
+
+    def rotate(self, node: Node) -> list[Nest]:
+        """With nothing to be fused into, a rotation is two plain copies."""
+        start: Any = node.operands[1]
+        axis, shape, nests = node.attrs["axis"], domain(node), []
+        for size, source, target in (shape[axis] - start, start, 0), (start, 0, shape[axis] - start):
+            stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {})
+            read, written = (_shifted(stage.index, axis, by) for by in (source, target))
+            value = stage.value(node.operands[0], read, dtype_of(node.result))
+            nests.append(stage.write(Ref(node.result, written), value))
+        return nests
 
     def compress(self, node: Node) -> Nest:
         stage = self.stage(node, range(len(domain(node))), Role.ORDERED)
@@ -275,7 +293,9 @@ class StageBuilder:
         if not isinstance(operand, Value) or not isinstance(operand.type, ArrayType):
             return operand
         dtype, shape = operand.type.dtype, operand.type.shape
-        copy = Value(ArrayType.dense(dtype, shape, operand.type.dense_order()))
+        distances = [likely_size(stride, self.dependence.facts) for stride in operand.type.strides]
+        order = operand.type.dense_order() or sorted(range(len(shape)), key=distances.__getitem__, reverse=True)
+        copy = Value(ArrayType.dense(dtype, shape, order))
         stage = _Stage(node, shape, self.fused, {})
         is_selected = position == 1 and operand.node is not None and "selected" in operand.node.attrs
         given = node.operands[-1]

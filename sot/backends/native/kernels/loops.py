@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sot.backends.native.kernels.divisors import Divisor
 from sot.backends.native.kernels.masks import StoredMask
-from sot.backends.native.kernels.memory import Memory, hidden
+from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
 from sot.backends.native.kernels.reductions import Accumulator, FloatExtremum, Tally
 from sot.backends.native.kernels.schedule import (
+    copied_step,
+    invariant_divisors,
     is_rotation,
     loops_used,
     plan,
@@ -69,6 +73,8 @@ class KernelWriter:
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
         self.running = running_total(kernel, schedule)
+        self.divisions = invariant_divisors(kernel, schedule, self.used)
+        self.divisors: dict[int, Divisor] = {}
 
     def write(self) -> None:
         kernel = self.kernel
@@ -196,6 +202,10 @@ class KernelWriter:
         if mask and point.trips is None and (self.packs or not is_vector):
             mask.each_point(size, lambda index: body(index, point.memory), run if self.packs else None)
             return
+        if is_last and is_vector and (library_call := self.as_library_call(loop, point)):
+            nbytes = size * self.kernel.steps[self.kernel.writes[0].value].dtype.itemsize
+            c.choose((nbytes >= LONG_COPY_BYTES, lambda: library_call(nbytes)), (True, lambda: run(0, size)))
+            return
         if point.trips is None or not is_last:
             run(0, size)
             return
@@ -218,6 +228,19 @@ class KernelWriter:
         else:
             with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
                 chunk(start)
+
+    def as_library_call(self, loop: int, point: _Point) -> Callable[[Operand], None] | None:
+        """The loop as a `memmove` or `memset` of so many bytes. Those need not read the lines that they overwrite."""
+        step, write = copied_step(self.kernel), self.kernel.writes[0]
+        if step is None or write.target.offset.strides[loop] != 1 or any(loop in self.used[n] for n in write.args):
+            return None
+        target = self.address(write.target, step.dtype, point, [point.values[arg] for arg in write.args])
+        if loop not in self.used[write.value]:
+            return partial(fill_bytes, target, point.values[write.value]) if step.dtype.itemsize == 1 else None
+        if step.detail.offset.strides[loop] != 1 or any(loop in self.used[arg] for arg in step.args):
+            return None
+        source = self.address(step.detail, step.dtype, point, [point.values[arg] for arg in step.args])
+        return partial(copy_bytes, target, source)
 
     def search(self, size: Operand, width: int, point: _Point, run: Callable[[Operand, Operand], None]) -> None:
         """Stop once some lane has seen the truth that decides, or each has where each has a result of its own."""
@@ -266,7 +289,9 @@ class KernelWriter:
                 return
             body(index, Memory.first(lanes, left if isinstance(left, int) else self.c.min(left, lanes.count)))
 
-        if schedule.wide == lanes.count and isinstance(middle, Expr):
+        if schedule.ends_singly:
+            self.repeat(middle, stop, 1, lambda index: body(index, Memory(self.one)))
+        elif schedule.wide == lanes.count and isinstance(middle, Expr):
             with self.c.when(middle < stop):
                 partly(middle)
         else:
@@ -293,6 +318,8 @@ class KernelWriter:
             if flags is not None and memory.lanes.flags is not Flags.IGNORED:
                 memory = replace(memory, lanes=memory.lanes.with_flags(flags))
             point.values[position] = self.step(position, self.kernel.steps[position], replace(point, memory=memory))
+            if position in self.divisions.values():
+                self.divisors[position] = Divisor(self.one, point.values[position])
 
     def operand(self, position: int, point: _Point) -> Value:
         value, lanes = point.values[position], point.lanes
@@ -313,6 +340,8 @@ class KernelWriter:
             first = memory.spread(hidden(self.c.b, start) if isinstance(start, int) else start)
             return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
         args = [self.operand(arg, point) for arg in step.args]
+        if position in self.divisions:
+            return self.divisors[self.divisions[position]].apply(step.detail, lanes, args[0])
         if step.op == "apply":
             return settled(bodies.apply(step.detail, args))
         if step.op == "cast":

@@ -12,10 +12,11 @@ from sot.backends.native.lanes import Lanes, register_type
 from sot.backends.native.lanes.types import mangled, part_dtype
 from sot.backends.native.support import emit
 from sot.backends.native.support.code import Expr, Operand
-from sot.backends.native.support.emit import I32, I64, VOID
+from sot.backends.native.support.emit import I1, I32, I64, VOID
 from sot.ir.types import DType
 from sot.ops.bodies import Value, cast
 
+LONG_COPY_BYTES = 4096  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)
 _CACHE_LINE, _PREFETCH_BYTES = 64, 512
 
@@ -35,6 +36,14 @@ def hidden(b: ir.IRBuilder, number: Operand) -> Expr:
     forgets to narrow a store of one lane, and overwrites its neighbours.
     """
     return Expr(b, b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [emit.i64(number)], side_effect=False))
+
+
+def copy_bytes(target: Expr, source: Expr, count: Operand) -> None:
+    emit.call(target.b, "llvm.memmove.p0.p0.i64", VOID, target, source, count, I1(False))
+
+
+def fill_bytes(target: Expr, byte: Value, count: Operand) -> None:
+    emit.call(target.b, "llvm.memset.p0.i64", VOID, target, cast(byte, _BYTES).raw, count, I1(False))
 
 
 @dataclass(frozen=True)

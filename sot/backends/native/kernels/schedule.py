@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sot.backends.native import jit
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.kernels import Access, Affine, Kernel, Number
+from sot.passes.kernels import Affine, Kernel, Number, Parameter
 from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
@@ -17,6 +19,8 @@ _SHORT_LOOP = 4
 _ACCUMULATORS = 4
 _LIGHT_BODY = 14
 _LONG_ROW_BYTES = 1024
+_MANY_DIVISIONS = 64
+_MASKED_STORE_STALL = 40  # A load waits until a masked store to its address has reached the cache.
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Schedule:
     vector: int | None
     lanes: int = 1
     wide: int = 1  # Lanes in the main loop, where several vectors at once hide the latency of a reduction.
+    ends_singly: bool = False  # The points after the last whole vector go one at a time, and not under a mask.
 
     @property
     def counts(self) -> list[int]:
@@ -72,7 +77,7 @@ def plan(kernel: Kernel) -> Schedule:
         return Schedule(order, None)
     used = loops_used(kernel)
     if _can_pack(kernel):
-        lanes = _lanes(kernel, used, order[-1])
+        lanes = _lanes(kernel, used, order[-1], is_packed=True)
         return Schedule(order, order[-1], lanes, lanes)
     allowed = (Role.FREE,) if kernel.keeps_order else (Role.FREE, Role.REDUCED)
     candidates = [loop for loop in reversed(order) if kernel.loops[loop].role in allowed]
@@ -86,7 +91,7 @@ def plan(kernel: Kernel) -> Schedule:
         order = (*order[:vector], *order[vector + 1 : last + 1], vector, *order[last + 1 :])
     wide = lanes
     totals = sum(bool(write.combine) for write in kernel.writes)
-    is_dense = all(access.offset.strides[vector] in (0, 1) and not access.indirect for access in _accesses(kernel))
+    is_dense = _is_dense(kernel, used, vector)
     if _is_light(kernel) and is_dense and totals:
         most = min(min(_ACCUMULATORS, max(2 * _ACCUMULATORS // totals, 1)) * lanes, 64)
         loop = kernel.loops[vector]
@@ -94,7 +99,58 @@ def plan(kernel: Kernel) -> Schedule:
             lanes = wide = 1 << (loop.size - 1).bit_length()  # One pass over the reduced loops serves them all.
         while wide < most and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
-    return Schedule(order, vector, lanes, wide)
+    elif _is_light(kernel) and is_dense and all(_is_unmasked_bool(kernel, write) for write in kernel.writes):
+        while wide < min(_ACCUMULATORS * lanes, 64) and 2 * wide <= kernel.loops[vector].likely:
+            wide *= 2  # A store of a few bytes costs as much as one of many.
+    ends_singly = role is Role.FREE and _is_light(kernel) and _has_gathers(kernel, used, vector)
+    return Schedule(order, vector, lanes, wide, ends_singly)
+
+
+def _is_unmasked_bool(kernel: Kernel, write: Write) -> bool:
+    return write.mask is None and kernel.steps[write.value].dtype.kind == "b"
+
+
+def _vector_strides(kernel: Kernel, used: list[frozenset[int]], vector: int) -> list[Number | None]:
+    """Of each access along the loop. None where a computed index moves it."""
+    accesses = [(step.detail, step.args) for step in kernel.steps if step.op == "read"]
+    accesses += [(write.target, () if write.combine else write.args) for write in kernel.writes]
+    return [
+        None if any(vector in used[index] for index in indices) else access.offset.strides[vector]
+        for access, indices in accesses
+    ]
+
+
+def _is_dense(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
+    return all(stride in (0, 1) for stride in _vector_strides(kernel, used, vector))
+
+
+def _has_gathers(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
+    """Whether a part of a vector is read or written a lane at a time, and so costs as much as a whole one."""
+    return not _is_dense(kernel, used, vector) and not _rotates(kernel)
+
+
+def copied_step(kernel: Kernel) -> Step | None:
+    """The read or the scalar that the kernel stores unchanged, if it does nothing else."""
+    (write, *others), step = kernel.writes, kernel.steps[kernel.writes[0].value]
+    if others or write.mask is not None or write.combine or step.op not in ("read", "scalar"):
+        return None
+    return None if step.op == "read" and step.detail.is_rewritten else step
+
+
+def invariant_divisors(kernel: Kernel, schedule: Schedule, used: list[frozenset[int]]) -> dict[int, int]:
+    """For each integer division that pays for a `Divisor`, the step that it divides by."""
+    vector = schedule.vector
+    if vector is None or kernel.loops[vector].likely < _MANY_DIVISIONS:
+        return {}
+    inner, found = schedule.order[schedule.order.index(vector) :], {}
+    for position, step in enumerate(kernel.steps):
+        if step.op == "apply" and step.detail in (np.floor_divide, np.remainder) and step.dtype.kind in "iu":
+            divisor = kernel.steps[step.args[1]]
+            is_constant = divisor.op == "scalar" and not isinstance(divisor.detail, Parameter)
+            is_left_to_llvm = is_constant and (step.dtype.itemsize < 8 or int(divisor.detail).bit_count() == 1)
+            if vector in used[position] and used[step.args[1]].isdisjoint(inner) and not is_left_to_llvm:
+                found[position] = step.args[1]
+    return found
 
 
 def tallied_step(kernel: Kernel, write: Write, vector: int | None) -> int | None:
@@ -159,11 +215,7 @@ def _can_pack(kernel: Kernel) -> bool:
     return is_flat and feature in jit.host().features
 
 
-def _accesses(kernel: Kernel) -> list[Access]:
-    return [step.detail for step in kernel.steps if step.op == "read"] + [write.target for write in kernel.writes]
-
-
-def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int) -> int:
+def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int, is_packed: bool = False) -> int:
     tallied = {
         write.value: step for write in kernel.writes if (step := tallied_step(kernel, write, vector)) is not None
     }
@@ -174,7 +226,7 @@ def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int) -> int:
     dtypes = [kernel.steps[tallied.get(n, n)].dtype for n in (*varying, *(write.value for write in kernel.writes))]
     widest = max(dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
     lanes, loop = jit.host().vector_bytes // widest, kernel.loops[vector]
-    if any(access.indirect or access.offset.strides[vector] not in (0, 1) for access in _accesses(kernel)):
+    if any(stride not in (0, 1) for stride in _vector_strides(kernel, used, vector)[: -1 if is_packed else None]):
         lanes = min(lanes, 16)
     while isinstance(loop.size, int) and lanes > 2 and lanes // 2 >= loop.size:
         lanes //= 2
@@ -195,7 +247,7 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
     if vector is None:
         costs = [1 if step.op == "read" else step_cost(step, kernel.steps) for step in kernel.steps]
         is_float = reduces and any(kernel.steps[write.value].dtype.kind in "fc" for write in kernel.writes)
-        return sum(costs) + len(kernel.writes) + 1 + 4 * is_float + _far_strides(kernel, len(kernel.loops) - 1)
+        return sum(costs) + len(kernel.writes) + 1 + 4 * is_float + _far_strides(kernel, used, len(kernel.loops) - 1)
     loop, lanes = kernel.loops[vector], _lanes(kernel, used, vector)
     total = 1.0
     for step, loops in zip(kernel.steps, used, strict=True):
@@ -215,12 +267,18 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
         total += _access_cost(stride, False, lanes, True) / (reduced if write.combine else 1)
     size = max(loop.likely, 1)
     folding = 6 * math.log2(lanes) / reduced if loop.role is Role.REDUCED else 0
-    return total * math.ceil(size / lanes) / size + folding + _far_strides(kernel, vector)
+    is_reread = any(step.op == "read" and step.detail.is_rewritten for step in kernel.steps)
+    stall = _MASKED_STORE_STALL / size if is_reread and size % lanes else 0
+    return total * math.ceil(size / lanes) / size + folding + stall + _far_strides(kernel, used, vector)
 
 
-def _far_strides(kernel: Kernel, loop: int) -> float:
+def _far_strides(kernel: Kernel, used: list[frozenset[int]], loop: int) -> float:
     """A new cache line for each element costs more than the instruction that reads it."""
     if loop < 0 or len(kernel.loops) < 2:
         return 0
-    strides = [access.offset.strides[loop] for access in _accesses(kernel)]
+    strides = [stride for stride in _vector_strides(kernel, used, loop) if stride is not None or not _rotates(kernel)]
     return sum(not isinstance(stride, int) or abs(stride) > 16 for stride in strides)
+
+
+def _rotates(kernel: Kernel) -> bool:
+    return any(step.op == "wrapped" for step in kernel.steps)

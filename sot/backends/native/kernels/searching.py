@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.kernels.reductions import Accumulator, State
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand
@@ -17,6 +18,7 @@ from sot.ops.bodies import Value, cast
 from sot.ops.bodies.floats import is_nan
 
 TRIPS_PER_STRETCH = 16
+_POSITION_BYTES = 8
 
 Visit: TypeAlias = Callable[[Operand, Value], None]
 """Takes the values from an index on. Lanes past the end repeat the first."""
@@ -48,10 +50,21 @@ class _Extremum(Accumulator):
         return value > best if self.combine is np.maximum else value < best
 
 
-class PositionSearch:
-    """`argmax` or `argmin`, with no index kept for each lane, so that narrow elements fill whole vectors.
+class _Position(Accumulator):
+    """The first position of the largest or least of numbers that are not NaN."""
 
-    One pass finds the first stretch that holds the extreme, and a second finds the place within that stretch.
+    def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
+        (best, best_at), (value, at) = first, second
+        wins = value > best if self.combine == "argmax" else value < best
+        wins = wins if is_in_order else wins | (value.eq(best) & (at < best_at))
+        return [value.lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
+
+
+class PositionSearch:
+    """`argmax` or `argmin`, which stop at the first NaN or deciding bool.
+
+    Narrow elements fill whole vectors, since no position is kept for each lane. One pass finds the first stretch
+    that holds the extreme, and a second finds the place within that stretch.
     """
 
     def __init__(self, lanes: Lanes, counts: Sequence[int], is_max: bool, walk: Walk) -> None:
@@ -61,6 +74,8 @@ class PositionSearch:
     def find(self, size: Operand, dtype: DType) -> Value:
         if dtype.kind == "b":
             self.walk(0, size, lambda index, value: self._stop_at(index, value if self.is_max else ~value))
+        elif dtype.itemsize == _POSITION_BYTES:
+            self._find_with_positions(size, dtype)
         else:
             self._find_extreme(size, np.dtype(np.float32) if dtype == np.float16 else dtype)
         self.c.b.branch(self.done)
@@ -74,6 +89,22 @@ class PositionSearch:
             self.position.set(c.wrap(c.b.cttz(bits, I1(True))) + index)
             c.b.branch(self.done)
 
+    def _stop_at_nan(self, index: Operand, value: Value) -> None:
+        if value.dtype.kind == "f":
+            self._stop_at(index, is_nan(value))
+
+    def _find_with_positions(self, size: Operand, dtype: DType) -> None:
+        """One pass, for elements that are as wide as a position anyway."""
+        best = _Position(self.lanes, self.counts, "argmax" if self.is_max else "argmin", dtype, is_long=False)
+
+        def add(index: Operand, value: Value) -> None:
+            self._stop_at_nan(index, value)
+            memory = Memory(self.lanes.with_count(value.lanes.count))
+            best.add([value, memory.spread(index) + memory.real_lanes()], None)
+
+        self.walk(0, size, add)
+        self.position.set(self.c.wrap(best.result(1).raw))
+
     def _find_extreme(self, size: Operand, dtype: DType) -> None:
         c, length, combine = self.c, max(self.counts) * TRIPS_PER_STRETCH, np.maximum if self.is_max else np.minimum
         best, best_start = _Extremum(self.lanes.with_count(1), [1], combine, dtype, is_long=False), c.variable(0)
@@ -81,8 +112,7 @@ class PositionSearch:
             extreme = _Extremum(self.lanes, self.counts, combine, dtype, is_long=False)
 
             def add(index: Operand, value: Value) -> None:
-                if dtype.kind == "f":
-                    self._stop_at(index, is_nan(value))
+                self._stop_at_nan(index, value)
                 extreme.add([cast(value, dtype)], None)
 
             self.walk(start, c.min(start + length, size), add)

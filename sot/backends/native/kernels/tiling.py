@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from sot.backends.native.kernels.loops import KernelWriter
+from sot.backends.native.kernels.schedule import copied_step
 from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand
@@ -90,14 +91,23 @@ class TiledWriter:
                 self.corner.append(loops.enter_context(c.range(0, size, step)))
             rows = c.min(sizes[across] - self.corner[across], TILE_SIDE)
             columns = c.min(sizes[last] - self.corner[last], self.width)
-            read = {step.detail for step in self.kernel.steps if step.op == "read"}
-            for access in filter(read.__contains__, self.buffers):
-                itemsize, near, far = self.places(access)
-                transpose(c, itemsize, *near, *far, columns, rows)
-            KernelWriter(self.lanes, self.one_tile(rows, columns), self.arguments).write()
-            for access in (write.target for write in self.kernel.writes if write.target in self.buffers):
-                itemsize, near, far = self.places(access)
-                transpose(c, itemsize, *far, *near, rows, columns)
+            self.tile(rows, columns)
+
+    def tile(self, rows: Expr, columns: Expr) -> None:
+        c, target, copied = self.c, self.kernel.writes[0].target, copied_step(self.kernel)
+        if copied and list(self.buffers) == [copied.detail] and target.offset.strides[-1] == 1:
+            itemsize, _, far = self.places(copied.detail)  # A plain copy needs no buffer.
+            pitch = self.number(target.offset.strides[self.tiling.across]) * itemsize
+            transpose(c, itemsize, self.address(target, itemsize), pitch, *far, columns, rows)
+            return
+        read = {step.detail for step in self.kernel.steps if step.op == "read"}
+        for access in filter(read.__contains__, self.buffers):
+            itemsize, near, far = self.places(access)
+            transpose(c, itemsize, *near, *far, columns, rows)
+        KernelWriter(self.lanes, self.one_tile(rows, columns), self.arguments).write()
+        for access in (write.target for write in self.kernel.writes if write.target in self.buffers):
+            itemsize, near, far = self.places(access)
+            transpose(c, itemsize, *far, *near, rows, columns)
 
     def places(self, access: Access) -> tuple[int, tuple[Expr, Operand], tuple[Expr, Operand]]:
         """The item's size, and the start and the bytes between rows of its buffer and of its tile."""

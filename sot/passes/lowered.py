@@ -8,16 +8,11 @@ from typing import Any
 import numpy as np
 
 from sot.ir.graph import Graph, Kind, Op
-from sot.ir.types import DType
 from sot.ops.primitives import CONCATENATE
 
 
 def _rotate(array: Any, start: int, *, axis: int, result: Any) -> Any:
     return CONCATENATE.meaning(*np.split(array, [start], axis)[::-1], axis=axis, result=result)  # type: ignore[misc]
-
-
-def _masked(out: Any, mask: Any, *inputs: Any, ufunc: np.ufunc, loop: tuple[DType, ...]) -> None:
-    ufunc(*inputs, out=out, where=mask, signature=(*loop, None))
 
 
 CONSTANT = Op("constant", Kind.CREATE, lambda *, data: data)
@@ -29,8 +24,8 @@ CHOSEN = Op("chosen", Kind.ELEMENTWISE)
 What is computed from it has `selected=True`, and goes only to one write or reduction under the same mask.
 """
 
-MASKED = Op("masked", Kind.MEMORY, _masked, writes=True)
-"""(out, bools, *inputs), ufunc, loop: a ufunc that has no native code, with `where=`. NumPy performs it."""
+MASKED = Op("masked", Kind.MEMORY, writes=True)
+"""(out, bools, *inputs), ufunc: a ufunc that has no native code, with `where=` and no cast. NumPy performs it."""
 
 ROTATE = Op("rotate", Kind.MEMORY, _rotate, shaped=True)
 """(array, start), axis: the elements from `start` on along the axis, and then those before it."""

@@ -97,7 +97,7 @@ def _masked_ufunc(
     b = builder_for(call)
     if not is_native(call):
         inputs = [choice.operands[1] for choice in choices]
-        b.add(MASKED, [out, mask, *inputs], [], ufunc=call.op.function, loop=call.attrs["loop"])
+        b.add(MASKED, [out, mask, *inputs], [], ufunc=call.op.function)
         return b.region.nodes if "quiet" not in call.attrs and _has_types_of_loop(call, out, inputs) else None
     chosen = [b.emit(CHOSEN, [each.operands[1], mask], array_type(each.result), selected=True) for each in choices]
     b.add(ASSIGN, [out, b.emit(call.op, chosen, array_type(value), **call.attrs, selected=True), mask], [])

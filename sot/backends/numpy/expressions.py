@@ -13,6 +13,7 @@ from sot.backends.numpy.source import Source
 from sot.ir.graph import Kind, Node, type_of
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops import primitives as p
+from sot.passes.lowered import MASKED
 
 _INFIX = {
     operator.add: "+",
@@ -222,6 +223,8 @@ def statement(source: Source, node: Node) -> str:
         index = source.operands(node.operands[2:])
         combine = node.attrs.get("combine")
         return source.call_at(node, combine.at, target, index, value) if combine else f"{target}[{index}] = {value}"
+    if node.op is MASKED:
+        return source.call_at(node, node.attrs["ufunc"], *rest, f"out={target}", f"where={value}")
     wanted, given = _types(node)[:2]
     if given.dtype != wanted.dtype:
         value = source.call(np.asarray, value)

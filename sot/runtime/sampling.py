@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import ctypes
 import dis
 import gc
 import itertools
@@ -19,7 +20,8 @@ from sot.report.times import Activity
 from sot.variables.libraries import is_library_module
 
 _INTERVAL = 2e-3
-_SWITCH_INTERVAL = 5e-5  # A sampler that waited longer for the GIL would mostly see the lines that release it.
+_SWITCH_INTERVAL = 1.5e-6  # A sampler that waited longer for the GIL would mostly see the lines that release it.
+_PR_SET_TIMERSLACK = 29
 _RESUME = dis.opmap["RESUME"]
 
 _ROOT = __file__.removesuffix(os.path.join("sot", "runtime", "sampling.py"))
@@ -106,6 +108,12 @@ def stack_of(thread: int) -> list[Frame]:
     return list(itertools.starmap(Frame, found))
 
 
+def _wake_promptly() -> None:
+    """Linux lets this thread's timeouts run 50 µs late, and it asks for the GIL only when one has run out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1), 0, 0, 0)
+
+
 @contextlib.contextmanager
 def sampling(take: Callable[[int, float], None]) -> Iterator[None]:
     """Call `take(this thread, seconds since the last call)` every few milliseconds, on another thread.
@@ -116,6 +124,7 @@ def sampling(take: Callable[[int, float], None]) -> Iterator[None]:
 
     def watch() -> None:
         last = time.perf_counter()
+        _wake_promptly()
         while not done.acquire(timeout=_INTERVAL):
             earlier, last = last, time.perf_counter()
             with contextlib.suppress(KeyError):  # The thread has just ended.

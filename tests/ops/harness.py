@@ -187,6 +187,12 @@ class Observed:
     warned: frozenset = frozenset()
 
 
+def kind_of(warning):
+    """What the promise keeps of a warning. A fused kernel may blame another operation for a floating-point fault."""
+    fault, found, _ = str(warning.message).partition(" encountered in ")
+    return fault if found else warning.category.__name__
+
+
 def observe(action, inputs):
     seen = Observed(inputs)
     np.random.seed(5)
@@ -196,7 +202,7 @@ def observe(action, inputs):
             seen.result = action(inputs)
         except Exception as error:
             seen.error = error
-    seen.warned = frozenset(warning.category for warning in caught)
+    seen.warned = frozenset(map(kind_of, caught))
     return seen
 
 
@@ -222,6 +228,9 @@ def assert_same_values(have, want, exact=False):
         with np.errstate(all="ignore"):
             largest = float(np.abs(want[np.isfinite(want)]).max(initial=1))
             np.testing.assert_allclose(have, want, tolerance, tolerance * min(largest, 1e3))
+        if want.dtype.kind == "f":
+            zeros = (have == 0) & (want == 0)
+            np.testing.assert_array_equal(np.signbit(have[zeros]), np.signbit(want[zeros]), "signs of zeros")
 
 
 def moving_strides(array):
@@ -319,6 +328,7 @@ class Case:
         if isinstance(have.error, SideExit):
             if have.error.outcome is Outcome.NOT_RUN and have.error.state == 0:
                 assert_same(list(have.inputs.values()), list(make_inputs().values()), exact=True)
+            assert numpy_objects(self.source, make_inputs), "a side exit, where NumPy neither raises nor warns"
             return Fate.LEFT
         if have.error:
             raise have.error
@@ -331,7 +341,7 @@ class Case:
         assert_same(list(have.inputs.values()), list(want.inputs.values()), exact=exact)
         assert relations(have) == relations(want), "aliasing"
         if any(node.op is MATMUL for node in self.graph.body.nodes):  # Whether BLAS leaves a flag varies with layout.
-            have.warned |= want.warned & {RuntimeWarning}
+            have.warned |= want.warned & {"overflow", "invalid value"}
         assert have.warned == want.warned, (have.warned, want.warned)
         return Fate.CALL_OUT if self.has_call else Fate.PRIMITIVES
 

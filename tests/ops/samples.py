@@ -8,7 +8,19 @@ import scipy.sparse
 
 DTYPES = ("?", "i1", "u1", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
 LAYOUTS = ("C", "F", "rotated", "reversed", "strided", "broadcast")
-SPECIALS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 6e4)
+# What share of the elements is replaced, and by which numbers, given the dtype's limits.
+SPECIALS = {
+    "mixed": lambda limits: (0.3, [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 6e4]),
+    "nan": lambda limits: (0.2, [np.nan]),
+    "infinite": lambda limits: (0.2, [np.inf]),
+    "not finite": lambda limits: (1, [np.nan, np.inf, -np.inf]),
+    "some zeros": lambda limits: (0.6, [0.0, -0.0]),
+    "zeros": lambda limits: (1, [0.0, -0.0]),
+    "negative zeros": lambda limits: (1, [-0.0]),
+    "huge": lambda limits: (0.3, [limits.max, -limits.max, limits.max**0.75, limits.tiny**0.75]),
+    "huge or nan": lambda limits: (0.7, [limits.max**0.75, np.nan]),
+    "tiny": lambda limits: (0.7, [limits.tiny, -limits.smallest_subnormal, limits.tiny**0.75]),
+}
 SHAPES = {
     **{"z": "", "v": "n", "w": "n", "u": "m", "x": "mn", "y": "mn", "r": "nk", "q": "nn"},
     **{"t": "kmn", "g": "knm", "col": "m1", "row": "1n"},
@@ -37,7 +49,7 @@ class Sample:
     sizes: tuple = (4, 6, 3)
     dtypes: tuple = ("f8", "f8")
     layouts: tuple = ("C", "C")
-    special: bool = False
+    special: str | None = None  # A key of SPECIALS.
     seed: int = 0
 
     @staticmethod
@@ -45,9 +57,8 @@ class Sample:
         sizes = tuple(int(size) for size in rng.choice([0, 1, 2, 3, 4, 5, 6, 12], 3, p=[0.04, 0.08, *[0.88 / 6] * 6]))
         dtypes, layouts = (tuple(map(str, rng.choice(choices, 2))) for choices in (DTYPES, LAYOUTS))
         dtypes = dtypes[:1] * 2 if rng.random() < 0.5 else dtypes
-        return Sample(
-            sizes, dtypes, layouts, rng.random() < 0.3 and "c" not in "".join(dtypes), int(rng.integers(1000))
-        )
+        special = str(rng.choice(list(SPECIALS))) if rng.random() < 0.4 and "c" not in "".join(dtypes) else None
+        return Sample(sizes, dtypes, layouts, special, int(rng.integers(1000)))
 
     def data(self, rng, shape, dtype):
         dtype = np.dtype(dtype)
@@ -55,12 +66,17 @@ class Sample:
             return np.asarray(
                 rng.integers(-9 if dtype.kind == "i" else 0, 2 if dtype.kind == "b" else 10, shape), dtype
             )
-        data = np.array(rng.uniform(-3, 3, shape), dtype)
+        data = np.array(self.floats(rng, shape, dtype), dtype)
         if dtype.kind == "c":
-            data.imag = rng.uniform(-3, 3, shape)
-        elif self.special:
-            data = np.where(rng.random(shape) < 0.3, rng.choice(SPECIALS, shape), data).astype(dtype)
+            data.imag = self.floats(rng, shape, dtype)
         return data
+
+    def floats(self, rng, shape, dtype):
+        data = rng.uniform(-3, 3, shape)
+        if self.special is None:
+            return data
+        share, numbers = SPECIALS[self.special](np.finfo(dtype))
+        return np.where(rng.random(shape) < share, rng.choice(np.array(numbers, float), shape), data)
 
     def value(self, name):
         rng = np.random.default_rng([self.seed, *name.encode()])

@@ -36,7 +36,7 @@ def test_agrees_with_numpy_and_stays_in_the_graph(source):
     for number in range(SAMPLES):
         sample, sizes = Sample.drawn(rng), list(Sizes)[number % 3]
         if source in table.CALLED:
-            sample = dataclasses.replace(sample, special=False)  # LAPACK prints its complaints.
+            sample = dataclasses.replace(sample, special=None)  # LAPACK prints its complaints.
         case = Case(source, sample.inputs(source), sizes)
         compare(case, sample)
         if sizes is not Sizes.CONSTANT:  # The same graph, on other sizes and values.

@@ -136,9 +136,10 @@ def _product(b: Builder, left: _Factor, right: _Factor, needed: str, sizes: dict
         result = multiply_matrices(b, first, second)
         return _Factor(reshaped_for_reading(b, result, [*stack, *flat[0], *flat[2]]), batch + rows + columns)
     labels = _among(needed, left.labels + right.labels) + depth
-    return _summed(
-        b, _Factor(apply(b, np.multiply, left.arranged(b, labels), right.arranged(b, labels)), labels), needed, dtype
-    )
+    terms = apply(b, np.multiply, left.arranged(b, labels), right.arranged(b, labels))
+    if not depth and dtype.kind in "fc":  # NumPy adds even a lone product to a zero, which turns -0.0 into 0.0.
+        terms = apply(b, np.add, terms, 0)
+    return _summed(b, _Factor(terms, labels), needed, dtype)
 
 
 def _contracted(

@@ -35,7 +35,7 @@ from sot.ops.operands import (
 from sot.ops.reductions import delivered, everywhere, reduce
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import imaginary_part, real_part
-from sot.ops.ufuncs import apply, call_ufunc, require_all, select, unwarned
+from sot.ops.ufuncs import apply, call_ufunc, require_all, select
 from sot.ops.views import along, in_order, stretched, with_new_axes
 
 _CLIP: np.ufunc = importlib.import_module("numpy._core.umath").clip
@@ -137,12 +137,15 @@ def _is_close(b: Builder, x: Any, y: Any, rtol: Any, atol: Any, equal_nan: bool)
     is_weak = python_class(y) is not None
     decline_unless(not is_weak or dtype_of(y).kind != "c")
     y = cast(b, y, FLOAT64 if is_weak else promoted(y, 1.0))
-    limit = apply(b, np.add, atol, apply(b, np.multiply, rtol, apply(b, np.absolute, y)))
+    # NumPy silences the invalid operations on an infinite `y`. Their results are not used, so we skip them.
+    is_finite = apply(b, np.isfinite, y)
+    finite = select(b, is_finite, y, 0, dtype_of(y), kept_order(b, y) if is_array(y) else None)
+    finite = finite if is_array(y) else sole_element(b, finite)
+    limit = apply(b, np.add, atol, apply(b, np.multiply, rtol, apply(b, np.absolute, finite)))
     if is_weak:
-        y, limit = unwrap(b, y), unwrap(b, limit)
-    with unwarned(b):
-        gap = apply(b, np.absolute, apply(b, np.subtract, x, y))
-    is_near = apply(b, np.logical_and, apply(b, np.less_equal, gap, limit), apply(b, np.isfinite, y))
+        y, finite, limit = unwrap(b, y), unwrap(b, finite), unwrap(b, limit)
+    gap = apply(b, np.absolute, apply(b, np.subtract, x, finite))
+    is_near = apply(b, np.logical_and, apply(b, np.less_equal, gap, limit), is_finite)
     result = apply(b, np.logical_or, is_near, apply(b, np.equal, x, y))
     if equal_nan:
         are_nan = apply(b, np.logical_and, apply(b, np.isnan, x), apply(b, np.isnan, y))

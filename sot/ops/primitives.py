@@ -279,11 +279,17 @@ PLACE = Op("place", Kind.MEMORY, _place, writes=True)
 _REDUCTION_NAMES = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 
+def depends_on_order(ufunc: object, dtype: DType) -> bool:
+    """Whether the reduction is a product of floats, which has to take its elements one after another."""
+    return ufunc is np.multiply and dtype.kind in "fc"
+
+
 @functools.cache
 def reduce_op(ufunc: np.ufunc) -> Op:
     """(array), axes, keepdims: for an associative and commutative ufunc. Only one with an identity meets an empty axis.
 
     The ufuncs are add, multiply, maximum, minimum, fmax, fmin, and the logical and bitwise and, or and xor.
+    One that `depends_on_order` takes its elements in C order of `axes`, which is also their order in memory.
     """
 
     def meaning(array: Any, *, axes: tuple[int, ...], keepdims: bool, result: Any) -> Any:

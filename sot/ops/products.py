@@ -15,6 +15,7 @@ from sot.ops.conversion import as_array, as_strong, cast
 from sot.ops.layout import dense, dense_or_scalar, miniature, order_of, require_room
 from sot.ops.operands import (
     FLOAT64,
+    array_type,
     as_axes,
     as_constant,
     as_flag,
@@ -164,13 +165,16 @@ def trace(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1
 
 def _euclidean_length(b: Builder, x: Any) -> Any:
     """The norm of all elements, which NumPy takes from dot products."""
+    order = array_type(b, x).dense_order()
+    x = flattened(b, permuted(b, x, order)) if order is not None else x
     parts = [real_part(b, x), imaginary_part(b, x)] if dtype_of(x).kind == "c" else [x]
-    squares = [
-        multiply_matrices(b, part, part)
-        if ndim_of(part) == 1 or dtype_of(part) == np.float16
-        else reduce(b, np.add, squared_modulus(b, part), range(ndim_of(part)))
-        for part in parts
-    ]
+    with unwarned(b, not _DOT_WARNS):
+        squares = [
+            multiply_matrices(b, part, part)
+            if ndim_of(part) == 1
+            else reduce(b, np.add, squared_modulus(b, part), range(ndim_of(part)))
+            for part in parts
+        ]
     return apply(b, np.sqrt, squares[0] if len(squares) == 1 else apply(b, np.add, *squares))
 
 

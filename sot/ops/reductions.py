@@ -31,11 +31,11 @@ from sot.ops.operands import (
     python_class,
     shape_of,
 )
-from sot.ops.primitives import ARGMAX, ARGMIN, CAST, accumulate_op, reduce_op
+from sot.ops.primitives import ARGMAX, ARGMIN, CAST, accumulate_op, depends_on_order, reduce_op
 from sot.ops.registry import Declined, declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import imaginary_part, real_part
 from sot.ops.ufuncs import apply, as_mask, as_out, select, write
-from sot.ops.views import fitted, flattened, with_new_axes
+from sot.ops.views import fitted, flattened, permuted, with_new_axes
 
 _REORDERABLE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin}
@@ -79,6 +79,9 @@ def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any 
     kept = [axis for axis in range(len(shape)) if keepdims or axis not in axes]
     order = [kept.index(axis) for axis in iteration_order(b, [x], len(shape)) if axis in kept]
     result = dense_or_scalar(dtype, [1 if axis in axes else shape[axis] for axis in kept], order)
+    if depends_on_order(ufunc, dtype) and len(axes) > 1:
+        by_memory = (axis for axis in iteration_order(b, [x], len(shape)) if axis in axes)
+        x = permuted(b, x, [next(by_memory) if axis in axes else axis for axis in range(len(shape))])
     if not axes:
         decline_unless(ufunc is not np.add or dtype.kind not in "fc", "a sum over no axis")  # It loses -0.0.
         return b.emit(CAST, [x], result)
@@ -129,6 +132,10 @@ def reduce_with(
         return cast(b, folded, INTP)
     x, mask = as_strong(b, array), as_mask(b, where)
     axes, dtype = reduced_axes(b, x, axis), _reduced_dtype(ufunc.reduce, x, dtype)
+    # Below, `initial` is combined last and a mask becomes neutral elements. Neither may change how NumPy rounds.
+    is_half_total = dtype == np.float16 and ufunc in (np.add, np.multiply)
+    decline_unless(initial is ... or not (is_half_total or depends_on_order(ufunc, dtype)), "this `initial`")
+    decline_unless(mask is None or not (is_half_total or (ufunc is np.multiply and dtype.kind == "c")), "this `where`")
     if initial is not ...:
         decline_unless(is_scalar(initial))
         decline_unless(ufunc.identity is not None or b.prefers(at_least(count_along(b, x, axes), 1)))

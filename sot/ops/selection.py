@@ -9,7 +9,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
-from sot.ir.sizes import equal
+from sot.ir.sizes import Truth, equal
 from sot.ops.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.creation import arange, band
 from sot.ops.indexing import get_item, nonzero_indices, set_item
@@ -30,6 +30,8 @@ from sot.ops.operands import (
     is_scalar,
     ndim_of,
     promoted,
+    python_class,
+    range_conditions,
     require_writable,
     shape_of,
 )
@@ -66,13 +68,22 @@ def flat_nonzero(b: Builder, /, a: Any) -> Value:
     return nonzero_indices(b, flattened(b, _as_bools(b, a)))[0]
 
 
+def _may_hold(b: Builder, truth: Truth) -> bool:
+    """Whether a guard can make sure of it, or else only a check can tell."""
+    return b.prefers(truth) or b.hint(truth) is None
+
+
 @declare("numpy.where")
 def where(b: Builder, condition: Any, /, *choices: Any) -> Any:
     if not choices:
         return nonzero(b, condition)
     decline_unless(len(choices) == 2)
     yes, no = (as_data(b, choice) for choice in choices)
-    return select(b, as_strong(b, condition), yes, no, promoted(yes, no))
+    dtype = promoted(yes, no)
+    for number in (x for x in (yes, no) if python_class(x) is int and dtype.kind in "iu"):
+        fits = all(_may_hold(b, bound) for bound in range_conditions(number, dtype))
+        decline_unless(fits, "an int outside the dtype, which NumPy may wrap,")
+    return select(b, as_strong(b, condition), yes, no, dtype)
 
 
 @declare("numpy.select")
@@ -128,7 +139,9 @@ def put_along_axis(b: Builder, /, arr: Any, indices: Any, values: Any, axis: Any
 
 @declare("numpy.extract")
 def extract(b: Builder, /, condition: Any, arr: Any) -> Any:
-    return get_item(b, flattened(b, as_array(b, arr)), flattened(b, _as_bools(b, condition)))
+    x, mask = flattened(b, as_array(b, arr)), flattened(b, _as_bools(b, condition))
+    decline_unless(_may_hold(b, equal(*shape_of(b, x), *shape_of(b, mask))), "a condition of another size")
+    return get_item(b, x, mask)
 
 
 @declare("numpy.putmask")

@@ -10,7 +10,7 @@ from sot.ir.builder import Builder
 from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, at_least
-from sot.ops.conversion import as_array, cast, iota, require_shape
+from sot.ops.conversion import as_array, cast, iota, require_shape, sole_element
 from sot.ops.creation import linspace
 from sot.ops.formulas import differences
 from sot.ops.layout import dense
@@ -46,8 +46,13 @@ def _outer_edges(b: Builder, x: Value, bounds: Any) -> tuple[Any, Any]:
         decline_unless(isinstance(bounds, tuple | list) and len(bounds) == 2 and dtype_of(x) == FLOAT64)
         decline_unless(all(python_class(end) in (int, float) for end in bounds))
         low, high = (cast(b, end, FLOAT64) for end in bounds)
-    with unwarned(b):
-        width = apply(b, np.subtract, high, low)
+    require_all(b, apply(b, np.logical_and, apply(b, np.isfinite, low), apply(b, np.isfinite, high)))
+    is_flat = apply(b, np.equal, low, high)
+    low, high = (
+        sole_element(b, select(b, is_flat, apply(b, widen, end, 0.5), end, dtype_of(end)))
+        for widen, end in ((np.subtract, low), (np.add, high))
+    )
+    width = apply(b, np.subtract, high, low)
     require_all(b, apply(b, np.logical_and, apply(b, np.isfinite, width), apply(b, np.greater, width, 0)))
     return low, high
 

@@ -18,6 +18,7 @@ from sot.passes.counters import with_counters_bounded
 from sot.passes.dead_code import remove_dead_code
 from sot.passes.expansion import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
+from sot.passes.flags import is_quiet, silence_quiet_nests
 from sot.passes.fusion import fuse
 from sot.passes.gathering import index_chosen_rows
 from sot.passes.graphs import clone_graph, entry_facts
@@ -74,7 +75,7 @@ def optimise(
     def is_native(node: Node) -> bool:
         return node not in unguarded and has_native_code(node, supports)
 
-    predicate_selections(graph, is_native)
+    predicate_selections(graph, lambda node: is_native(node) and not is_quiet(node))
     call_numpy_for_the_rest(graph.body, is_native)
     lower_windows(graph)
     fill_zeros_late(graph, headroom)
@@ -97,6 +98,7 @@ def optimise(
     limit_concurrency(graph, headroom)
     if may_abandon:
         poll_long_kernels(graph, aliases(sweep=False))
+    silence_quiet_nests(graph.body)
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))
     headroom.state_assumptions(graph)

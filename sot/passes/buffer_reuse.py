@@ -16,6 +16,7 @@ from sot.ir.graph import Graph, Node, Region, Value, replace_uses
 from sot.ops.primitives import CALL, EMPTY, ZEROS
 from sot.passes.aliases import Aliases
 from sot.passes.dependence import is_same_element
+from sot.passes.flags import is_quiet
 from sot.passes.graphs import is_view
 from sot.passes.liveness import arrays_used, last_uses
 from sot.passes.lowered import NEST
@@ -64,7 +65,7 @@ def _pairs(region: Region, aliases: Aliases) -> Iterator[tuple[Value, Value]]:
 
 def _overwritten(nest: Nest) -> list[Ref]:
     """The targets that the nest writes once at each point, and does not read."""
-    if nest.has_role(Role.ORDERED) or nest.has_role(Role.REDUCED):
+    if nest.has_role(Role.ORDERED) or nest.has_role(Role.REDUCED) or is_quiet(nest.sources[-1]):  # That may run again.
         return []
     named = [ref.array for ref in nest.reads + nest.targets]
     return [write.target for write in nest.writes if write.mask is None and named.count(write.target.array) == 1]

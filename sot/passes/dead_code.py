@@ -38,7 +38,7 @@ class _Liveness:
         for node in nodes:
             for region in node.regions:
                 self.parents.update(dict.fromkeys(region.nodes, node))
-                for values in (node.results, region.params[1:]):
+                for values in (node.results, region.params[1:]) if node.op in (IF, FOR, WHILE) else ():
                     self.slots.update((value, (node, position)) for position, value in enumerate(values))
         for node in nodes:
             if node.op is WHILE or node.has_effect or (node.snapshot and not node.regions) or "nesting" in node.attrs:

@@ -156,9 +156,10 @@ def _matmul(b: Builder, node: Node) -> bool:
     dtype, shape = dtype_of(node.result), shape_of(node.result)
     if dtype == np.float16:
         return False
+    quiet = node.attrs  # A product has no other attribute.
     if not _is_a_reduction(shape_of(left), shape_of(right), shape) and not _is_a_few_dots(node):
         b.add(p.EMPTY, [], node.results)
-        b.add(PRODUCT, [node.result, left, right], [])
+        b.add(PRODUCT, [node.result, left, right], [], **quiet)
         return True
     depth, left_rank, right_rank = shape_of(left)[-1], len(shape_of(left)), len(shape_of(right))
     axis = len(shape) - (right_rank > 1)
@@ -166,8 +167,8 @@ def _matmul(b: Builder, node: Node) -> bool:
         left = with_new_axes(b, left, [left_rank])
         right = with_new_axes(b, right, [right_rank - 2] if left_rank > 1 else [])
     every = ArrayType.dense(dtype, (*shape[:axis], depth, *shape[axis:]))
-    terms = b.emit(p.ufunc_op(np.multiply), [left, right], every, loop=(dtype, dtype), selected=True)
-    b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul")
+    terms = b.emit(p.ufunc_op(np.multiply), [left, right], every, loop=(dtype, dtype), selected=True, **quiet)
+    b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul", **quiet)
     return True
 
 

@@ -14,7 +14,8 @@ from sot.ir.types import DType, ObjectType
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.graphs import array_type, arrays_of, dtype_of, free_values, likely_size, shape_of
+from sot.passes.flags import is_quiet
+from sot.passes.graphs import array_type, arrays_of, dtype_of, free_values, is_array, likely_size, shape_of
 from sot.passes.lowered import CHOSEN
 from sot.passes.windows import WINDOW_OPS, has_window_kernel
 
@@ -40,6 +41,10 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return result is not None and not node.attrs and numbers.result_type(op.function, given) is result
     if node.snapshot and op not in _CHECKING_OPS:  # It is to fail wherever NumPy would raise.
         return False
+    if is_quiet(node) and (types[-1].dtype == np.float16 or not any(map(is_array, node.operands))):
+        return False  # Only a kernel can be quiet, and such a node is not done by one alone.
+    if op.function in (np.add, np.multiply) and "axes" in node.attrs and types[-1].dtype == np.float16:
+        return _rounds_once(node)
     if op is p.SCATTER and node.attrs.get("combine"):
         return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
     if op is p.SCATTER and not _has_indices_in_order(node):
@@ -71,6 +76,13 @@ def _has_indices_in_order(node: Node) -> bool:
         if any(facts.range_of(stride)[1] <= 0 for stride in strides) or distances != sorted(distances, reverse=True):
             return False
     return True
+
+
+def _rounds_once(node: Node) -> bool:
+    """Whether NumPy takes each float16 total in one run. It works in float32, and rounds at the end of every run."""
+    declared, axes = array_type(node.operands[0]), node.attrs["axes"]
+    order = (0,) if declared.ndim == 1 else declared.dense_order()
+    return declared.dtype == np.float16 and order is not None and set(order[-len(axes) :]) == set(axes)
 
 
 def _joins_many_arrays(node: Node) -> bool:

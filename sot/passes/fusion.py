@@ -13,6 +13,7 @@ from sot.ops import bodies
 from sot.ops import primitives as p
 from sot.passes.aliases import Aliases, Writes
 from sot.passes.dependence import Dependence
+from sot.passes.flags import is_quiet
 from sot.passes.graphs import (
     arrays_of,
     base_of,
@@ -76,7 +77,7 @@ class _Choice:
     """Goes backwards, so that all the uses of a node are known when it is reached."""
 
     def __init__(self, region: Region, aliases: Aliases, readers: Counter[Value]) -> None:
-        self.aliases = aliases
+        self.aliases, self.nodes = aliases, region.nodes
         self.fused: set[Value] = set()
         self.uses: dict[Value, _Uses] = {}
         self.writes = [(n, writes) for n, node in enumerate(region.nodes) if (writes := Writes([node]))]
@@ -136,6 +137,8 @@ class _Choice:
 
     def should_fuse(self, node: Node, position: int, uses: _Uses) -> bool:
         if uses.is_stored or not self.aliases.is_private(node.result):
+            return False
+        if is_quiet(node) and not all(is_quiet(self.nodes[nest]) for nest, _, _ in uses.demands):
             return False
         if "selected" in node.attrs and uses.demands:
             return True

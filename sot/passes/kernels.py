@@ -11,6 +11,7 @@ from sot.ir.facts import Facts
 from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Expr, Size, product, terms_of
 from sot.ir.types import DType
+from sot.passes.bool_bytes import with_bools_moved_as_bytes
 from sot.passes.costs import work
 from sot.passes.graphs import array_type, dtype_of, facts_after, facts_inside, likely_size, upper_bound
 from sot.passes.jamming import with_few_rows_jammed
@@ -75,7 +76,7 @@ class Kernel(NamedTuple):
 def seal_kernels(region: Region, facts: Facts) -> None:
     for position, node in enumerate(region.nodes):
         if node.op is NEST:
-            nest = with_few_rows_jammed(_forwards(node.attrs["nest"]), facts)
+            nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.attrs["nest"])), facts)
             region.nodes[position] = _Sealer(nest, facts).node(node)
         for inner in node.regions:
             seal_kernels(inner, facts_inside(facts, node, inner))
@@ -174,4 +175,5 @@ class _Sealer:
         kernel = Kernel(tuple(self.parameters), loops, steps, writes, nest.keeps_order, is_long)
         written = tuple(n for n, x in enumerate(self.operands) if any(x is ref.array for ref in nest.targets))
         attrs = {"kernel": kernel, "sources": nest.sources, "writes": written, "work": work(nest)}
-        return Node(KERNEL, tuple(self.operands), attrs=attrs, location=node.location)
+        attrs |= {"quiet": True} if "quiet" in node.attrs else {}
+        return Node(KERNEL, tuple(self.operands), node.results, attrs, location=node.location)

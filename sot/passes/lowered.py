@@ -39,13 +39,15 @@ NEST = Op("nest", Kind.MEMORY, writes=True)
 KERNEL = Op("kernel", Kind.MEMORY, writes=True)
 """(*arguments), kernel, sources, work: a `Kernel`, made from the nodes in `sources`.
 
-An array is followed by an offset in elements, and the two make one argument.
+An array is followed by an offset in elements, and the two make one argument. With `quiet=True` it leaves the
+floating-point flags as they were, and its result, if it has one, says whether it raised any.
 """
 
 PARALLEL = Op("parallel", Kind.CONTROL)
 """(count, chunk) with one region: (trip) -> (). Trips run in any order, `chunk` at a time on one thread.
 
-The region has no exit and needs no GIL.
+The region has no exit and needs no GIL. No more trips run at once than there are chunks. If the node has a result,
+it runs only the first trips, as many as there is time for between two polls, and gives their number.
 """
 
 TICK = Op("tick", Kind.CONTROL)

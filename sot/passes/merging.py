@@ -5,6 +5,7 @@ from __future__ import annotations
 from sot.ir.graph import Node, Value
 from sot.ir.sizes import Expr, Size
 from sot.passes.dependence import Dependence, is_same_element
+from sot.passes.flags import is_quiet
 from sot.passes.nests import Nest, Ref, Role, Write
 from sot.passes.runs import Run, share_an_array
 
@@ -43,6 +44,8 @@ def _can_align(first: Nest, second: Nest) -> bool:
     if [axis.size for axis in first.axes] != [axis.size for axis in second.axes]:
         return False
     if any(nest.has_role(Role.ORDERED) or nest.keeps_order for nest in (first, second)):
+        return False
+    if is_quiet(first.sources[-1]) or is_quiet(second.sources[-1]):  # It may be run again, so its inputs must last.
         return False
     if _reduces(first) and _reduces(second) and [a.role for a in first.axes] != [a.role for a in second.axes]:
         return False

@@ -18,6 +18,7 @@ from sot.ir.graph import Node, Operand, Value, as_operand, replace_in_size, valu
 from sot.ir.sizes import Expr, Size, from_terms, terms_of
 from sot.ir.types import DType
 from sot.ops import bodies
+from sot.ops.primitives import depends_on_order
 from sot.passes.graphs import array_type
 from sot.passes.lowered import NEST
 
@@ -76,12 +77,15 @@ class Step(NamedTuple):
     wrapped  (index, size): the index, less the size if it is not below it
     chosen   (value, mask): as the op of that name
     cursor   (mask): at how many earlier points of the ordered axes the mask was true
+
+    The flags that a step which `is_quiet` raises give no warning.
     """
 
     op: str
     dtype: DType
     args: tuple[int, ...] = ()
     detail: Any = None
+    is_quiet: bool = False
 
 
 class Write(NamedTuple):
@@ -144,16 +148,16 @@ def guarded_steps(steps: Sequence[Step]) -> set[int]:
     return guarded
 
 
+def step_can_flag(step: Step, steps: Sequence[Step]) -> bool:
+    given = [steps[arg].dtype for arg in step.args]
+    if step.op == "apply":
+        return bodies.can_flag(step.detail, given, False)
+    return step.op == "cast" and bodies.cast_can_flag(given[0], step.dtype)
+
+
 def can_warn(steps: Sequence[Step], ignored: Container[int] = ()) -> bool:
     """Whether any step can raise a floating-point flag. If none can, unneeded points may be skipped."""
-
-    def can_flag(step: Step) -> bool:
-        given = [steps[arg].dtype for arg in step.args]
-        if step.op == "apply":
-            return bodies.can_flag(step.detail, given, False)
-        return step.op == "cast" and bodies.cast_can_flag(given[0], step.dtype)
-
-    return any(can_flag(step) for position, step in enumerate(steps) if position not in ignored)
+    return any(step_can_flag(step, steps) for position, step in enumerate(steps) if position not in ignored)
 
 
 def deciding_truth(steps: Sequence[Step], writes: Sequence[Write]) -> bool | None:
@@ -202,7 +206,7 @@ class Nest:
     @property
     def keeps_order(self) -> bool:
         """Whether a reduction has to take its elements one after another, as a product of floats does."""
-        return any(w.combine is np.multiply and self.steps[w.value].dtype.kind in "fc" for w in self.writes)
+        return any(depends_on_order(write.combine, self.steps[write.value].dtype) for write in self.writes)
 
     def mapped(self, axes: list[Axis], mapping: dict[Value, Size], move: Callable[[Ref], Ref] | None = None) -> Nest:
         """The nest over other axes. Each element is first moved, and then has its index rewritten."""

@@ -8,7 +8,7 @@ from typing import Any
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Region, Snapshot, Value, replace_in, values_in
-from sot.ir.sizes import Size, derive
+from sot.ir.sizes import Size, derive, less
 from sot.ir.types import ScalarType
 from sot.ops.primitives import EMPTY, LOAD, SAME, STORE, UNWRAP, ZEROS
 from sot.passes.aliases import Aliases
@@ -138,19 +138,43 @@ def _in_parallel(loop: Node, facts: Facts) -> Node:
     body.nodes, body.results = [node for node in body.nodes if node.op is not POLL], ()
     attrs = {"work": work * count, "is_loop": True}
     whole = Node(PARALLEL, (count, chunk), attrs=attrs, regions=(body,), location=loop.location)
-    return whole if poll is None or poll.snapshot is None else in_batches(whole, work, _FEW_TRIPS, poll)
+    if poll is None or poll.snapshot is None:
+        return whole
+    return in_batches(whole, work, _FEW_TRIPS, poll) if _has_even_trips(body) else _in_time_slices(whole, poll)
+
+
+def _has_even_trips(body: Region) -> bool:
+    """Whether the work of a trip is known before the loop."""
+    sizes = (node.operands[0] if node.op is FOR else node_work(node) for node in body.walk())
+    return _defined_in(body).isdisjoint(values_of(sizes))
+
+
+def _start_at(first: Size, body: Region, poll: Node) -> None:
+    """Make the body count its trips from `first`, and the poll before it leave at that trip."""
+    (trip,), (step, offset) = body.params, new_index()
+    if poll.snapshot:
+        values = tuple(replace_in(x, {trip: first}) for x in poll.snapshot.values)
+        poll.snapshot = Snapshot(values, poll.snapshot.state)
+    body.params = (step,)
+    body.nodes.insert(0, Node(UNWRAP, (first + offset,), (trip,)))
+
+
+def _in_time_slices(whole: Node, poll: Node) -> Node:
+    """A parallel loop that stops for the poll by the clock, since no count of trips is sure to be brief."""
+    count: Any = whole.operands[0]
+    (round_, _), (carried, first), (ran, trips), (last, _) = (new_index() for _ in range(4))
+    _start_at(first, whole.regions[0], poll)
+    whole.operands, whole.results = (count - first, whole.operands[1]), (ran,)
+    slices = Region((round_, carried), [poll, whole], (less(first + trips, count), first + trips))
+    return Node(WHILE, (0,), (last,), regions=(slices,), location=whole.location)
 
 
 def in_batches(whole: Node, trip_work: Size, least_trips: int, poll: Node) -> Node:
     """A parallel loop as several, with the poll before each."""
     count: Any = whole.operands[0]
     (body,), span = whole.regions, derive("max", derive("floordiv", BATCH_WORK, trip_work), least_trips)
-    (trip,), (batch, number), (step, offset) = body.params, new_index(), new_index()
-    if poll.snapshot:
-        first = {trip: number * span}
-        poll.snapshot = Snapshot(tuple(replace_in(x, first) for x in poll.snapshot.values), poll.snapshot.state)
-    body.params = (step,)
-    body.nodes.insert(0, Node(UNWRAP, (number * span + offset,), (trip,)))
+    batch, number = new_index()
+    _start_at(number * span, body, poll)
     trips = derive("min", span, count - number * span)
     whole.operands, whole.attrs["work"] = (trips, whole.operands[1]), trip_work * trips
     batches = Region((batch,), [poll, whole], (True,))

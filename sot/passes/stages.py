@@ -97,7 +97,10 @@ def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
         elements = math.prod(float(likely_size(axis.size, facts)) for axis in strides)
         for axis, stride in strides.items():
             distances[axis] += weight * elements * math.log2(likely_size(stride, facts))
+    reduced = iter([axis for axis in nest.axes if axis.role is Role.REDUCED])
     nest.axes.sort(key=distances.__getitem__, reverse=True)
+    if nest.keeps_order:
+        nest.axes = [next(reduced) if axis.role is Role.REDUCED else axis for axis in nest.axes]
     return nest
 
 
@@ -159,7 +162,7 @@ class _Stage:
             node.op, ("apply", node.attrs.get("loop", ()))
         )
         args = [self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True)]
-        return self.add(op, dtype, *args, detail=node.op.function)
+        return self.nest.add(Step(op, dtype, tuple(args), node.op.function, "quiet" in node.attrs))
 
     def rotated(self, node: Node, index: Index) -> int:
         array, start = node.operands

@@ -13,8 +13,9 @@ from sot.ir.graph import Kind, Value
 from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
+from sot.ops.calls.custom import name_if_impure
 from sot.variables import folding, limits, protocols, realized, refusals
-from sot.variables.base import Arguments, Keywords, Result, Tail, Variable
+from sot.variables.base import Arguments, Keywords, Mutable, Result, Tail, Variable
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
 from sot.variables.mappings import DictVariable
@@ -54,10 +55,13 @@ def is_index_helper(variable: Variable) -> bool:
 
 
 class _Conversion:
-    """Remembers the arrays that went in, since one that comes back is the same object."""
+    """Remembers the arrays that went in, since one that comes back is the same object.
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    `impure_callee` is the name of the user's function that gets the arguments, if it may change or keep them.
+    """
+
+    def __init__(self, trace: Trace, impure_callee: str | None = None) -> None:
+        self.trace, self.impure_callee = trace, impure_callee
         self.arrays: dict[Value, Variable] = {}
 
     def argument(self, variable: Variable, depth: int = 0) -> Any:
@@ -65,6 +69,9 @@ class _Conversion:
         variable = folding.underlying(trace, variable)
         if depth > limits.NESTING:
             raise unsupported("an argument is nested too deeply")
+        if self.impure_callee and isinstance(variable, ListVariable | DictVariable) and self.is_shared(variable):
+            reason = f"`{self.impure_callee}` may change the `{variable.type_name}` that it is given"
+            raise GraphBreak(BreakKind.OPAQUE_CALL, reason, "pass a tuple or an array, if it changes nothing")
         match variable:
             case ConstantVariable():
                 return variable.value
@@ -94,6 +101,10 @@ class _Conversion:
         if is_index_helper(variable) or (variable.tracker and api.is_api(value)):
             return trace.pin_identity(variable) if isinstance(variable, ObjectVariable) else value
         raise refusals.odd_operand(variable)
+
+    def is_shared(self, container: Mutable) -> bool:
+        """Whether the program can see the container after the call, which gets a copy of it."""
+        return container.tracker is not None or self.trace.is_referenced(container)
 
     def result(self, value: Any) -> Variable:
         if isinstance(value, Value) and value in self.arrays:
@@ -154,7 +165,7 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
         return overridden
 
     def run() -> Variable:
-        conversion = _Conversion(trace)
+        conversion = _Conversion(trace, name_if_impure(function))
         result = conversion.run(lambda a, k: api.call(trace.builder, function, a, k), args, kwargs)
         if not conversion.has_mapped:
             return result

@@ -4,14 +4,15 @@ import contextlib
 import copy
 import dataclasses
 import enum
+import functools
 import io
-import math
 import warnings
 
 import numpy as np
 import pytest
 
 import sot
+from tests.ops.harness import bits_of, kind_of, moving_strides
 
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", "native"])
 
@@ -20,33 +21,54 @@ def vector(size=6, seed=0):
     return np.random.default_rng(seed).normal(size=size)
 
 
-def described(value, seen):
+class Numbers:
+    """Floats that equal others only bit for bit, or if `rounding` is given, to within that many epsilons."""
+
+    def __init__(self, values, rounding):
+        self.values, self.rounding = np.array(values), rounding
+
+    def __eq__(self, other):
+        if not isinstance(other, Numbers) or self.values.shape != other.values.shape:
+            return False
+        if not self.rounding:
+            return bits_of(self.values) == bits_of(other.values)
+        tolerance = self.rounding * np.finfo(self.values.dtype).eps
+        scale = np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
+        return np.allclose(self.values, other.values, tolerance, tolerance * scale, equal_nan=True)
+
+    def __repr__(self):
+        return repr(self.values.tolist())
+
+
+def described(value, seen, rounding=0):
     """A comparable form, which also shows which parts are the same object."""
-    name = type(value).__qualname__
-    if isinstance(value, float | np.floating):
-        return name, "nan" if math.isnan(value) else pytest.approx(float(value), rel=1e-6, abs=1e-12)
-    if value is None or isinstance(value, int | complex | str | bytes | range | np.generic | enum.Enum | frozenset):
+    name, each = type(value).__qualname__, functools.partial(described, seen=seen, rounding=rounding)
+    if isinstance(value, float | complex | np.inexact):
+        return name, Numbers(value, rounding)
+    if value is None or isinstance(value, int | str | bytes | range | np.generic | enum.Enum | frozenset):
         return name, value
     if isinstance(value, tuple):
-        return name, [described(item, seen) for item in value]
+        return name, list(map(each, value))
     if id(value) in seen:
         return "again", seen[id(value)][0]
     seen[id(value)] = len(seen), value
     if isinstance(value, np.ndarray):
-        return name, value.dtype, value.shape, [described(item, seen) for item in value.ravel().tolist()]
+        is_float = value.dtype.kind in "fc" and not isinstance(value, np.ma.MaskedArray)
+        items = Numbers(value, rounding) if is_float else list(map(each, value.ravel().tolist()))
+        return name, value.dtype, value.shape, moving_strides(value), value.flags.writeable, items
     if isinstance(value, BaseException):
-        return name, str(value), described(value.__cause__, seen)
+        return name, str(value), each(value.__cause__)
     if isinstance(value, dict):
-        return name, [(described(key, seen), described(item, seen)) for key, item in value.items()]
+        return name, [(each(key), each(item)) for key, item in value.items()]
     if isinstance(value, list | set) or name == "deque":
-        return name, [described(item, seen) for item in value]
+        return name, list(map(each, value))
     if isinstance(value, type) or callable(value):
         return name, getattr(value, "__qualname__", None)
     slots = {slot: getattr(value, slot, "unset") for slot in getattr(value, "__slots__", ())}
-    return name, described(slots | getattr(value, "__dict__", {}), seen)
+    return name, each(slots | getattr(value, "__dict__", {}))
 
 
-def observe(function, args):
+def observe(function, args, rounding=0):
     """The result or the error, the arguments afterwards, what was printed and which warnings were given."""
     args, printed = copy.deepcopy(args), io.StringIO()
     with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(printed):
@@ -57,14 +79,18 @@ def observe(function, args):
             raise
         except Exception as error:
             outcome = error
-    return described((outcome, args), {}), printed.getvalue(), {each.category for each in caught}
+    return described((outcome, args), {}, rounding), printed.getvalue(), set(map(kind_of, caught))
 
 
-def agree(function, *calls, backend="numpy", breaks=0, translations=None):
-    """Each call is a tuple of arguments, and is made three times. `breaks=None` allows any number."""
+def agree(function, *calls, backend="numpy", breaks=0, translations=None, rounding=0):
+    """Each call is a tuple of arguments, and is made three times. `breaks=None` allows any number.
+
+    Floats have to agree bit for bit. Native sums and functions such as `exp` may differ by `rounding` epsilons.
+    """
     translated = sot.symbolic_translate(function, backend=backend, fullgraph=breaks == 0)
+    rounding = rounding if backend == "native" else 0
     for args in (calls or [()]) * 3:
-        assert observe(translated, args) == observe(function, args)
+        assert observe(translated, args, rounding) == observe(function, args, rounding)
     stats = sot.stats(translated)
     assert stats.translations > 0 and stats.fallbacks == 0
     assert breaks is None or stats.breaks == breaks
@@ -73,18 +99,8 @@ def agree(function, *calls, backend="numpy", breaks=0, translations=None):
 
 
 def programs(*calls, **options):
-    """Turns a program into a test of it."""
+    """Turns a program into a test of it, on both back ends."""
 
-    def make(function):
-        def test():
-            agree(function, *calls, **options)
-
-        return test
-
-    return make
-
-
-def on_both(*calls, **options):
     def make(function):
         @BACKENDS
         def test(backend):

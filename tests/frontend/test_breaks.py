@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frontend.differential import BACKENDS, agree, on_both, programs, vector
+from tests.frontend.differential import BACKENDS, agree, programs, vector
 
 X = (vector(),)
 SIGNS = [(np.abs(vector()),), (-np.abs(vector()),)]
@@ -24,7 +24,7 @@ def test_break_with_values_on_the_stack(x):
     return [x * 2, (x + 1) * len(sorted(dir(x))[:2]), x]
 
 
-@on_both((vector(), 30), (vector(), 45), breaks=1)
+@programs((vector(), 30), (vector(), 45), breaks=1)
 def test_break_on_every_trip(x, n):
     for i, row in enumerate(np.outer(np.arange(n), x)):
         x = x + row
@@ -32,7 +32,7 @@ def test_break_on_every_trip(x, n):
     return x
 
 
-@on_both((vector(), 350), (vector(), 420), breaks=1)
+@programs((vector(), 350), (vector(), 420), breaks=1, rounding=4)
 def test_break_on_some_trips(x, n):
     def report(step, loss):
         if step % 100 == 0:
@@ -280,7 +280,7 @@ def test_breakpoint_stops_in_the_simulator(monkeypatch):
     assert stops == [["x"]]
 
 
-@on_both(X, breaks=None)
+@programs(X, breaks=None)
 def test_recorded_warnings_are_seen_in_order(x):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

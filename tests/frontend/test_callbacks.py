@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frontend.differential import agree, on_both, programs, vector
+from tests.frontend.differential import agree, programs, vector
 
 GRIDS = [(vector(12).reshape(3, 4),), (vector(35, 1).reshape(7, 5),), (vector(1).reshape(1, 1),), (np.ones((0, 3)),)]
 CUBES = [(vector(24).reshape(2, 3, 4),), (np.asfortranarray(vector(60).reshape(3, 4, 5)),)]
@@ -21,17 +21,17 @@ def first_decides(x):
     return 0 if x > 0 else x * 3
 
 
-@on_both(*GRIDS)
+@programs(*GRIDS)
 def test_vectorize(a):
     return np.vectorize(leaky)(a), np.vectorize(leaky)(a, a[0]), np.vectorize(leaky)(a.ravel(), 2)
 
 
-@on_both(*GRIDS, (-np.abs(vector(12)).reshape(3, 4),), (np.arange(6, dtype=np.uint8).reshape(2, 3),))
+@programs(*GRIDS, (-np.abs(vector(12)).reshape(3, 4),), (np.arange(6, dtype=np.uint8).reshape(2, 3),))
 def test_the_first_result_decides_the_dtype(a):
     return first_decides(a)
 
 
-@on_both((np.float32([1, 4, 9]),), (np.float32([1, -4, 9]),), (np.array([200, 100], np.uint8),))
+@programs((np.float32([1, 4, 9]),), (np.float32([1, -4, 9]),), (np.array([200, 100], np.uint8),))
 def test_only_the_trial_call_gets_numpys_scalars(a):
     kinds = []
 
@@ -42,7 +42,7 @@ def test_only_the_trial_call_gets_numpys_scalars(a):
     return np.vectorize(root)(a), np.vectorize(root, otypes=[float])(a), np.vectorize(root, "i")(a), kinds
 
 
-@on_both((np.array([1.0, 2.0, 3.0]), []), (np.array([1.0, np.nan, 3.0]), []))
+@programs((np.array([1.0, 2.0, 3.0]), []), (np.array([1.0, np.nan, 3.0]), []))
 def test_a_result_that_does_not_fit_raises_after_the_last_call(a, seen):
     return np.vectorize(lambda x: seen.append(x) or x, [int])(a)
 
@@ -75,7 +75,7 @@ def test_unusual_forms_make_each_call_once(use, in_loop):
     agree(run, GRIDS[0], breaks=None)
 
 
-@on_both(*GRIDS)
+@programs(*GRIDS)
 def test_apply_along_axis(a):
     nearest = np.apply_along_axis(lambda row, to: np.argmin(np.abs(row - to)), 1, a, to=0.5)
     return nearest, np.apply_along_axis(lambda column, k: column[::-1] * k, 0, a, 2)
@@ -87,7 +87,7 @@ def test_the_functions_axes_take_the_place_of_the_one_applied_along(a):
     return results, [each.strides for each in results]
 
 
-@on_both(*GRIDS)
+@programs(*GRIDS)
 def test_the_function_may_write_its_row(a):
     def centre(row):
         row -= row.max()

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frontend.differential import BACKENDS, Box, agree, on_both, vector
+from tests.frontend.differential import BACKENDS, Box, agree, programs, vector
 
 SIZES = [(vector(40),), (vector(0),), (vector(1),), (vector(23, 1),)]
 SOME = [(vector(40),), (vector(23, 1),), (-np.abs(vector(40)),)]
 
 
-@on_both(*SIZES)
+@programs(*SIZES)
 def test_accumulator_changes_type(x):
     total = 0
     for value in x:
@@ -22,7 +22,7 @@ def test_accumulator_changes_type(x):
     return total, total / 2
 
 
-@on_both(*SIZES)
+@programs(*SIZES)
 def test_best_so_far(x):
     best = where = None
     for i, value in enumerate(x):
@@ -31,7 +31,7 @@ def test_best_so_far(x):
     return best, where
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_break_continue_and_else(x):
     seen = 0
     for i in range(len(x)):
@@ -46,7 +46,7 @@ def test_break_continue_and_else(x):
     return seen, found, i
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_return_from_nested_loops(x):
     for i in range(len(x)):
         for j in range(i):
@@ -57,7 +57,7 @@ def test_return_from_nested_loops(x):
     return None
 
 
-@on_both((vector(30), 1e-3), (vector(30), 1e-9))
+@programs((vector(30), 1e-3), (vector(30), 1e-9), rounding=8)
 def test_while_until_converged(x, tolerance):
     steps = 0
     while True:
@@ -69,7 +69,7 @@ def test_while_until_converged(x, tolerance):
     return x, steps
 
 
-@on_both((vector(12), vector(12, 1), 21), (vector(12), vector(12, 1), 40))
+@programs((vector(12), vector(12, 1), 21), (vector(12), vector(12, 1), 40))
 def test_swapped_buffers_keep_their_identity(a, b, steps):
     for _ in range(steps):
         b[1:-1] = 0.5 * (a[2:] + a[:-2])
@@ -77,7 +77,7 @@ def test_swapped_buffers_keep_their_identity(a, b, steps):
     return a, b
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_array_shrinks_on_each_trip(x):
     rounds = 0
     while len(x) > 2:
@@ -86,7 +86,7 @@ def test_array_shrinks_on_each_trip(x):
     return x, rounds
 
 
-@on_both((vector(), 50), (vector(), 0), (vector(), 77))
+@programs((vector(), 50), (vector(), 0), (vector(), 77))
 def test_list_grows_and_is_used(x, n):
     history, pairs = [], [(0, 0.0)]
     for step in range(n):
@@ -96,13 +96,13 @@ def test_list_grows_and_is_used(x, n):
     return (np.stack(history), history[-1] is x) if history else None, len(pairs), pairs[-1][1], pairs
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_comprehension_with_a_filter(x):
     kept = [value * 2 for value in x if value > 0]
     return len(kept), sum(kept), np.array(kept), kept[:2]
 
 
-@on_both((Box(0.0), {"n": 0}, vector(50)), (Box(1), {"n": 5}, vector(60)))
+@programs((Box(0.0), {"n": 0}, vector(50)), (Box(1), {"n": 5}, vector(60)))
 def test_attributes_and_entries_are_carried(box, counts, x):
     for value in x:
         box.value += value
@@ -111,7 +111,7 @@ def test_attributes_and_entries_are_carried(box, counts, x):
             counts["last"] = value
 
 
-@on_both((vector(), 40), (vector(), 0), (vector(), 3))
+@programs((vector(), 40), (vector(), 0), (vector(), 3))
 def test_new_object_on_each_trip(x, n):
     first = state = Box({"x": x, "t": 0})
     for _ in range(n):
@@ -119,7 +119,7 @@ def test_new_object_on_each_trip(x, n):
     return state, first
 
 
-@on_both((vector(), 40), (vector(), 41))
+@programs((vector(), 40), (vector(), 41))
 def test_state_is_made_on_the_first_trip(x, n):
     state = {}
     for _ in range(n):
@@ -129,7 +129,7 @@ def test_state_is_made_on_the_first_trip(x, n):
     return state
 
 
-@on_both((vector(20), [1.0]), (vector(25), [1.0, 2.0]))
+@programs((vector(20), [1.0]), (vector(25), [1.0, 2.0]))
 def test_appends_to_the_callers_list(x, log):
     log.append("start")
     for value in x:
@@ -137,7 +137,7 @@ def test_appends_to_the_callers_list(x, log):
     log.append(len(log))
 
 
-@on_both((27,), (97,), (871,), (2**61 + 1,))
+@programs((27,), (97,), (871,), (2**61 + 1,))
 def test_ints_never_wrap(n):
     steps = 0
     while n != 1:
@@ -146,13 +146,13 @@ def test_ints_never_wrap(n):
     return steps
 
 
-@on_both((np.zeros(20), 15), (np.zeros(20), 18), (np.zeros(20), 25))
+@programs((np.zeros(20), 15), (np.zeros(20), 18), (np.zeros(20), 25))
 def test_bad_index_keeps_earlier_writes(x, n):
     for i in range(n):
         x[i] = i
 
 
-@on_both((vector(30), vector(20, 1)), (vector(11), vector(25, 1)))
+@programs((vector(30), vector(20, 1)), (vector(11), vector(25, 1)))
 def test_zip_enumerate_and_reversed(a, b):
     total = 0.0
     for i, (p, q) in enumerate(zip(a, reversed(b), strict=False), 3):
@@ -162,7 +162,7 @@ def test_zip_enumerate_and_reversed(a, b):
     return total
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_generator_expressions_over_data(x):
     return (
         sum(v * v for v in x if v > 0),
@@ -172,7 +172,7 @@ def test_generator_expressions_over_data(x):
     )
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_boolean_operators_and_scalar_maths(x):
     count = 0
     for i in range(1, len(x)):
@@ -182,7 +182,7 @@ def test_boolean_operators_and_scalar_maths(x):
     return count
 
 
-@on_both((vector(), [vector(seed=n) for n in range(12)]))
+@programs((vector(), [vector(seed=n) for n in range(12)]), rounding=16)
 def test_loop_that_needs_constants_is_unrolled(x, weights):
     named = {}
     for i in range(len(weights)):
@@ -191,7 +191,7 @@ def test_loop_that_needs_constants_is_unrolled(x, weights):
     return named
 
 
-@on_both((np.arange(50) % 7,), (np.arange(31) % 5,))
+@programs((np.arange(50) % 7,), (np.arange(31) % 5,))
 def test_list_indexed_by_data(keys):
     counts, table = [0] * 7, (1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5)
     total = 0.0
@@ -201,7 +201,7 @@ def test_list_indexed_by_data(keys):
     return counts, total
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_explicit_stack(x):
     stack, total = [0], 0.0
     while stack:
@@ -213,7 +213,7 @@ def test_explicit_stack(x):
     return total
 
 
-@on_both(*[([float(v) for v in vector(n)],) for n in (100, 120, 3000)], translations=2)
+@programs(*[([float(v) for v in vector(n)],) for n in (100, 120, 3000)], translations=2)
 def test_long_list_is_data(values):
     total = 0.0
     for value in values:
@@ -221,7 +221,7 @@ def test_long_list_is_data(values):
     return total, np.array(values).max(), values[3], sum(values)
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_variable_bound_on_some_paths(x):
     for value in x:
         if value > 0:
@@ -229,7 +229,7 @@ def test_variable_bound_on_some_paths(x):
     return last
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_raising_arm(x):
     total = 0.0
     for value in x:
@@ -239,7 +239,7 @@ def test_raising_arm(x):
     return total
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_handler_in_a_loop(x):
     total = 0.0
     for value in x:
@@ -250,7 +250,7 @@ def test_handler_in_a_loop(x):
     return total
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_shared_iterator(x):
     items = iter(x)
     total = 0.0
@@ -259,7 +259,7 @@ def test_shared_iterator(x):
     return total, next(items, None)
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_strings_chosen_by_data(x):
     label = "none"
     for value in x:
@@ -270,7 +270,7 @@ def test_strings_chosen_by_data(x):
     return label, label == "low", f"{label}:{x[0]:.3f}"
 
 
-@on_both(*SOME)
+@programs(*SOME)
 def test_closure_cell_is_carried(x):
     total = 0.0
 
@@ -297,7 +297,7 @@ def test_translation_does_not_grow_with_the_trip_count(backend):
     assert sizes[0] == sizes[1]
 
 
-@on_both(("ACGTé" * 8, "AGGT" * 9), ("TT" * 11, "AGC" * 9), ("", "A" * 20), ("\U0001f600b" * 10, "ab"))
+@programs(("ACGTé" * 8, "AGGT" * 9), ("TT" * 11, "AGC" * 9), ("", "A" * 20), ("\U0001f600b" * 10, "ab"))
 def test_strings_are_indexed_in_a_loop(first, second):
     matches = vowels = 0
     for i in range(min(len(first), len(second))):
@@ -307,7 +307,7 @@ def test_strings_are_indexed_in_a_loop(first, second):
     return matches, vowels, second[matches % len(second)]
 
 
-@on_both((np.arange(35.0).reshape(5, 7),), (np.ones((6, 4)),), (np.ones((0, 4)),))
+@programs((np.arange(35.0).reshape(5, 7),), (np.ones((6, 4)),), (np.ones((0, 4)),))
 def test_grids_of_indices(a):
     total = 0.0
     for i, j in itertools.product(range(len(a)), range(1, a.shape[1], 2)):
@@ -317,7 +317,7 @@ def test_grids_of_indices(a):
     return total, [a[index] for index in np.ndindex(a.shape)]
 
 
-@on_both(([1.5] * 40,), ([1.5] * 39 + [2],), ([3] * 39 + [2**70],), ([True] * 40,), breaks=None)
+@programs(([1.5] * 40,), ([1.5] * 39 + [2],), ([3] * 39 + [2**70],), ([True] * 40,), breaks=None)
 def test_long_list_with_an_odd_item(values):
     total = 0
     for value in values:
@@ -339,7 +339,7 @@ def test_loop_with_irregular_sizes_stops_leaving_the_graph():
     assert exits[0] == exits[2]
 
 
-@on_both((vector(700),), (vector(800),))
+@programs((vector(700),), (vector(800),), rounding=16)
 def test_row_is_changed_after_it_is_appended(x):
     rows = []
     for value in x:
@@ -349,7 +349,7 @@ def test_row_is_changed_after_it_is_appended(x):
     return rows[:0], np.array(rows).sum(), rows
 
 
-@on_both((vector(200),), (vector(300),), (np.arange(100, dtype=np.uint8),), (np.full(70, 2**63, np.uint64),))
+@programs((vector(200),), (vector(300),), (np.arange(100, dtype=np.uint8),), (np.full(70, 2**63, np.uint64),))
 def test_a_long_array_as_a_list(x):
     before = x.tolist()
     x[0] = 7
@@ -400,7 +400,7 @@ def test_an_instruction_that_always_breaks_stops_being_specialised():
     assert agree(distinct, *[(np.arange(size) // 2,) for size in range(3, 15)], breaks=1).translations <= 9
 
 
-@on_both((np.arange(12.0).reshape(4, 3),), (np.arange(20.0).reshape(5, 4),))
+@programs((np.arange(12.0).reshape(4, 3),), (np.arange(20.0).reshape(5, 4),))
 def test_a_sequence_of_views_is_assigned_one_at_a_time(a):
     a[:2] = [a[1], a[0]]
     a[1:3] = a[3] * 2, a[1]

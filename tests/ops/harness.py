@@ -23,6 +23,7 @@ from sot.ops import api
 from sot.ops.arguments import Opaque, leaves, map_leaves
 from sot.ops.operands import is_array
 from sot.ops.primitives import CALL, MATMUL
+from tests.ops.guesses import GUESSES, asker_now, asker_of
 
 LIBRARIES = {"np": np, "scipy": scipy, "operator": operator}
 EXHAUSTIVE = os.environ.get("SOT_TEST_ALL") == "1"
@@ -69,7 +70,7 @@ class Tracer:
         return Location("<case>", 1, "case", {})
 
     def snapshot(self, may_be_earlier=False):
-        return Snapshot((), self.statement)
+        return Snapshot((), (self.statement, asker_now()))
 
     def guard(self, condition):
         assert self.b.hint(condition) is True
@@ -217,7 +218,9 @@ def run_plain(source, inputs):
 
 def assert_same_values(have, want, exact=False):
     have, want = np.asarray(have), np.asarray(want)
-    if want.dtype.kind not in "fc":
+    if want.dtype.kind == "b":  # A copy keeps bytes other than 0 and 1.
+        np.testing.assert_array_equal(have.view(np.uint8), want.view(np.uint8))
+    elif want.dtype.kind not in "fc":
         np.testing.assert_array_equal(have, want)
     elif exact:
         np.testing.assert_array_equal(have, want)
@@ -231,6 +234,13 @@ def assert_same_values(have, want, exact=False):
         if want.dtype.kind == "f":
             zeros = (have == 0) & (want == 0)
             np.testing.assert_array_equal(np.signbit(have[zeros]), np.signbit(want[zeros]), "signs of zeros")
+
+
+def bits_of(array):
+    """The elements' bytes. All NaNs count as one, since the CPU's choice among them depends on the operands' order."""
+    if array.dtype.kind == "c":
+        return bits_of(array.real) + bits_of(array.imag)
+    return (np.where(np.isnan(array), np.nan, array) if array.dtype.kind == "f" else array).tobytes()
 
 
 def moving_strides(array):
@@ -285,7 +295,7 @@ class Case:
             for self.tracer.statement, statement in enumerate(ast.parse(source).body):
                 self.result = self.tracer.execute(statement)
         except (WouldRaise, Unsupported) as error:
-            self.fate, self.reason = Fate.LEFT if isinstance(error, WouldRaise) else Fate.UNSUPPORTED, str(error)
+            self.fate, self.asker = Fate.LEFT if isinstance(error, WouldRaise) else Fate.UNSUPPORTED, asker_of(error)
             return
         b.region.params = tuple(self.tracer.readers)
         results = [x.value if isinstance(x, Opaque) else x for x in leaves(self.result) if is_traced(x)]
@@ -318,17 +328,24 @@ class Case:
         values = iter(returned)
         return map_leaves(self.result, lambda x: next(values) if is_traced(x) else x)
 
+    def assert_may_leave(self, asker, make_inputs):
+        is_warranted = asker in GUESSES or numpy_objects(self.source, make_inputs)
+        assert is_warranted, f"`{asker}` leaves to CPython what NumPy does without an error or a warning"
+
     def compare(self, make_inputs, *, exact=False):
         """Fails where the graph and NumPy differ. Otherwise says what became of the case."""
-        if self.fate:
-            return self.fate
         if not self.accepts(make_inputs()):
             return Fate.GUARDED_OUT
+        if self.fate:
+            if self.fate is Fate.LEFT:
+                self.assert_may_leave(self.asker, make_inputs)
+            return self.fate
         have = observe(self.call, make_inputs())
         if isinstance(have.error, SideExit):
-            if have.error.outcome is Outcome.NOT_RUN and have.error.state == 0:
+            statement, asker = have.error.state
+            if have.error.outcome is Outcome.NOT_RUN and statement == 0:
                 assert_same(list(have.inputs.values()), list(make_inputs().values()), exact=True)
-            assert numpy_objects(self.source, make_inputs), "a side exit, where NumPy neither raises nor warns"
+            self.assert_may_leave(asker, make_inputs)
             return Fate.LEFT
         if have.error:
             raise have.error
@@ -347,6 +364,6 @@ class Case:
 
 
 def numpy_objects(source, make_inputs):
-    """Whether NumPy raises or warns, which is the only good reason to leave a case to CPython."""
+    """Whether NumPy raises or warns."""
     seen = observe(functools.partial(run_plain, source), make_inputs())
     return bool(seen.error or seen.warned)

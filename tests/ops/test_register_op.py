@@ -1,5 +1,6 @@
 """`sot.register_op` keeps a user's own function in the graph."""
 
+import heapq
 import zlib
 
 import numpy as np
@@ -126,3 +127,73 @@ def test_a_failing_infer_is_a_break_that_names_it():
 def test_a_bad_registration_says_what_is_wrong(function, options, error, message):
     with pytest.raises(error, match=message):
         sot.register_op(function, **{"infer": np.empty_like} | options)
+
+
+def push(heap, value):
+    heapq.heappush(heap, value)
+
+
+def pushes_on_its_own_list(x, given):
+    heap = [1.0]
+    push(heap, x[0])
+    return heap
+
+
+def pushes_on_the_callers_list(x, given):
+    push(given, x[0])
+
+
+def pushes_on_a_list_that_a_loop_built(x, given):
+    heap = [value + 5 for value in x]
+    for value in x:
+        push(heap, value)
+    return heap, len(heap)
+
+
+def pushes_inside_a_dict(x, given):
+    queues = {"first": [1.0]}
+    push(queues["first"], x[0])
+    return queues
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        pushes_on_its_own_list,
+        pushes_on_the_callers_list,
+        pushes_on_a_list_that_a_loop_built,
+        pushes_inside_a_dict,
+    ],
+)
+def test_a_change_to_a_list_is_kept(function):
+    sot.register_op(push, infer=lambda heap, value: None)
+    translated = sot.symbolic_translate(function, backend="numpy")
+    for size in (2, 50, 50):
+        ours, theirs = [2.0], [2.0]
+        assert (translated(np.zeros(size), ours), ours) == (function(np.zeros(size), theirs), theirs)
+
+
+def test_a_change_to_a_nested_dict_is_kept():
+    @sot.register_op(infer=lambda pair: None)
+    def note(pair):
+        pair[0]["seen"] = pair[1]
+
+    def run(x):
+        notes = {}
+        note((notes, x[0]))
+        return notes
+
+    assert sot.symbolic_translate(run, backend="numpy")(np.ones(2)) == {"seen": 1}
+
+
+@pytest.mark.parametrize("pure", [False, True])
+def test_a_list_that_cannot_be_seen_to_change_is_no_break(pure):
+    @sot.register_op(infer=lambda parts: np.empty_like(parts[0]), pure=pure)
+    def total(parts):
+        return sum(parts)
+
+    def run(x):
+        parts = [x, x * 2]
+        return total(parts if pure else [*parts])
+
+    assert sot.symbolic_translate(run, backend="numpy", fullgraph=True)(np.ones(2)).tolist() == [3, 3]

@@ -6,13 +6,31 @@ import zlib
 import numpy as np
 import pytest
 
+from sot.backends import native
+from sot.ir.graph import Kind
 from sot.ops import registry
+from sot.ops.primitives import MATMUL
 from tests.ops import table
 from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, numpy_objects
-from tests.ops.samples import Sample
+from tests.ops.samples import SPECIALS, Sample
 
 BUILT = table.EXACT + table.CLOSE + table.NEEDING_SIZES
 SAMPLES = 60 if EXHAUSTIVE else 3
+# The special values on which the promise lets a result or a warning depend on the order of a reduction.
+UNSETTLED_IN_SUMS = {"mixed", "not finite", "huge", "huge or nan", "tiny"}
+UNSETTLED_IN_EXTREMES = {"mixed", "some zeros", "zeros"}
+EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
+
+
+def settled_specials(case):
+    """The kinds of special values for which native code has to give what NumPy does."""
+    nodes = list(case.graph.body.walk())
+    reductions = {node.op.function for node in nodes if node.op.kind is Kind.REDUCE and "axes" in node.attrs}
+    adds = np.add in reductions or any(node.op is MATMUL for node in nodes)
+    unsettled = set().union(
+        UNSETTLED_IN_SUMS if adds else (), UNSETTLED_IN_EXTREMES if reductions & {*EXTREMES} else ()
+    )
+    return [special for special in SPECIALS if special not in unsettled]
 
 
 def compare(case, sample):
@@ -37,10 +55,22 @@ def test_agrees_with_numpy_and_stays_in_the_graph(source):
         sample, sizes = Sample.drawn(rng), list(Sizes)[number % 3]
         if source in table.CALLED:
             sample = dataclasses.replace(sample, special=None)  # LAPACK prints its complaints.
+        if "einsum" in source and sample.special in UNSETTLED_IN_SUMS | {"infinite"}:
+            sample = dataclasses.replace(sample, special=None)  # NumPy moves a factor out of a sum where it can.
         case = Case(source, sample.inputs(source), sizes)
         compare(case, sample)
         if sizes is not Sizes.CONSTANT:  # The same graph, on other sizes and values.
             compare(case, dataclasses.replace(sample, sizes=Sample.drawn(rng).sizes, seed=number))
+
+
+@pytest.mark.parametrize("source", BUILT[:: 1 if EXHAUSTIVE else 23])
+def test_native_code_agrees_with_numpy_on_special_values(source):
+    for dtype in ("f8", "f4", "f2") if EXHAUSTIVE else ("f8",):
+        first = Sample((4, 19, 3), (dtype, dtype))
+        case = Case(source, first.inputs(source), Sizes.GUARDED, native.compile_graph)
+        for special in [] if case.fate else settled_specials(case):
+            for seed, sizes in enumerate([first.sizes, (2, 2, 2), (6, 70, 5)]):
+                compare(case, dataclasses.replace(first, sizes=sizes, special=special, seed=seed))
 
 
 @pytest.mark.parametrize("source", table.REFUSED)

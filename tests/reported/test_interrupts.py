@@ -128,3 +128,34 @@ def test_a_handler_that_returns_lets_the_loop_go_on():
             left[0] = 5 * 10**7
             fast(left, 5 * 10**7)
             assert left[0] == 0
+
+
+def sums_prefixes(x, out, start):
+    for i in range(start, len(x)):
+        out[i] = np.exp(x[:i] - x[i]).sum()
+
+
+def sums_stretches_that_the_data_chooses(x, out, start):
+    for i in range(start, len(x)):
+        out[i] = np.exp(x[: lengths_in(x)[i]]).sum()
+
+
+def lengths_in(x):
+    return x.view(np.int64)
+
+
+@pytest.mark.parametrize("loop", [sums_prefixes, sums_stretches_that_the_data_chooses])
+def test_threads_stop_soon_however_uneven_their_trips(loop):
+    def data(size):
+        return np.full(size, size).view(np.float64), np.zeros(size)
+
+    fast = sot.symbolic_translate(loop, fullgraph=True, dynamic=True)
+    (x, ours), (_, theirs) = data(3000), data(3000)
+    fast(x, ours, 5), loop(x, theirs, 5)
+    np.testing.assert_array_equal(ours, theirs)
+    x, out = data(1_000_000)
+    with pytest.raises(TimeoutError), alarm(time_out):
+        fast(x, out, 400_000)
+    done = np.flatnonzero(out)
+    assert len(done) < 5000
+    np.testing.assert_array_equal(done, 400_000 + np.arange(len(done)))

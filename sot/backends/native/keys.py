@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sot.backends.native.sites import Constants, can_flag, is_object, list_operation
+from sot.backends.native.sites import Constants, is_object, list_operation
 from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
+from sot.passes.flags import can_flag
 
 _LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name", "replays"})
 

@@ -17,11 +17,11 @@ from sot.ir.control import POLL
 from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit, Value, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
-from sot.ops import bodies
 from sot.ops import primitives as p
 from sot.ops.frames import call_from
 from sot.ops.windows import CONV2D
-from sot.passes.graphs import dtype_of, within
+from sot.passes.flags import can_flag, is_quiet
+from sot.passes.graphs import within
 from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
 WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL = range(5)
@@ -41,23 +41,6 @@ _LIKELY_SOURCES = {
 def is_object(operand: Operand) -> bool:
     """Whether it is a constant that native code cannot hold as a number."""
     return isinstance(operand, Held) or (type(operand) is int and not INT_MIN <= operand <= INT_MAX)
-
-
-def can_flag(node: Node) -> bool:
-    """Whether the node itself may raise a floating-point flag that NumPy would warn of."""
-    op = node.op
-    if "sources" in node.attrs:
-        return any(map(can_flag, node.attrs["sources"]))
-    if op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY) or op in (p.LOAD, p.STORE):
-        return False
-    dtype = dtype_of(node.operands[0] if op.writes else node.result)
-    if op.kind is Kind.PRODUCT:
-        return dtype.kind in "fc"
-    function = op.function or node.attrs.get("combine")
-    loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))
-    if function and bodies.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
-        return True
-    return any(bodies.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
 
 
 def list_operation(node: Node) -> str | None:
@@ -117,10 +100,7 @@ def _warn(nodes: list[Node], code: int) -> None:
     """A kernel does not say which of its operations raised the flag, so name the likeliest."""
     site, flag = divmod(code, 16)
     sources = [source for node in within(nodes[site]) for source in node.attrs.get("sources", [node])]
-    suspects = [node for node in sources if can_flag(node)]
-    loud = [node for node in suspects if not node.attrs.get("quiet")]
-    if suspects and not loud:
-        return
+    loud = [node for node in sources if can_flag(node) and not is_quiet(node)]
     likely = _LIKELY_SOURCES[flag]
     node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)

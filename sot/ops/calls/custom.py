@@ -53,6 +53,11 @@ def find(function: object) -> CustomOp | None:
     return _registered.get(_key(function)) if _registered else None
 
 
+def name_if_impure(function: object) -> str | None:
+    op = find(function)
+    return op.name if op and not op.pure else None
+
+
 @overload
 def register_op(fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> F: ...
 @overload

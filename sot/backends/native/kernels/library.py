@@ -33,8 +33,8 @@ def kernel_unit(kernel: Kernel) -> jit.Unit:
     return jit.Unit(module, jit.Opt.LIGHT)
 
 
-def call_kernel(lanes: Lanes, kernel: Kernel, arguments: Sequence[ir.Value]) -> None:
-    if is_tiny(kernel):
+def call_kernel(lanes: Lanes, kernel: Kernel, arguments: Sequence[ir.Value], *, may_inline: bool = True) -> None:
+    if may_inline and is_tiny(kernel):
         KernelWriter(lanes, kernel, arguments).write()
         return
     library = jit.load(f"kernel {kernel.key}", lambda: kernel_unit(kernel))

@@ -11,7 +11,6 @@ from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
 from sot.backends.native.lowering.function import LOWERINGS, Function, lowers
-from sot.backends.native.sites import can_flag
 from sot.backends.native.support import buffers, fpflags, gil
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I64, PTR
@@ -20,6 +19,7 @@ from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Region, Value
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.primitives import CALL, LOAD
 from sot.passes.costs import CYCLE
+from sot.passes.flags import can_flag
 from sot.passes.graphs import is_view, values_of, viewed, within
 
 _WORK_PER_POLL = 500_000 * CYCLE

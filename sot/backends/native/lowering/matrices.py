@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from sot.backends.native import jit, products
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.lowering.memory import before_long_work
+from sot.backends.native.lowering.memory import before_long_work, keeping_flags_if_quiet
 from sot.backends.native.support.code import define
 from sot.backends.native.support.emit import I1, I64, PTR
 from sot.ir.graph import Node
@@ -38,7 +38,8 @@ def _product(f: Function, node: Node) -> None:
     library = jit.load(f"product {out.dtype} {form}", lambda: _unit(out.dtype, form, len(symbolic)))
     function = library.declare(f.c.b.module, "product", ir.FunctionType(I1, [PTR] * 3 + [I64] * len(symbolic)))
     before_long_work(f, node_work(node))
-    succeeded = f.c.call(function, I1, *map(f.address, node.operands), *map(f.size, symbolic))
+    with keeping_flags_if_quiet(f, node):
+        succeeded = f.c.call(function, I1, *map(f.address, node.operands), *map(f.size, symbolic))
     with f.c.when(~succeeded, likely=False):
         f.c.b.branch(f.out_of_memory)
 

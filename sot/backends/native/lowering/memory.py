@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from sot.backends.native import kernels
 from sot.backends.native.lowering.exits import leave, table_of
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.support import arrays, blocks, buffers, emit, gil
+from sot.backends.native.support import arrays, blocks, buffers, emit, fpflags, gil
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I1, I8, I64, VOID
 from sot.ir.graph import Kind, Node, Value
@@ -41,6 +43,21 @@ def before_long_work(f: Function, work: Size) -> None:
     if not f.is_worker and (is_long := f.size(work) >= _WORK_WITHOUT_GIL) is not False:
         with f.c.when(is_long):
             gil.release_gil(f.c.b, f.arena)
+
+
+@contextlib.contextmanager
+def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
+    """For a call. LLVM could move inline arithmetic out from between the two readings of the flags."""
+    if "quiet" not in node.attrs:
+        yield
+        return
+    c, before = f.c, fpflags.read(f.c.b)
+    yield
+    has_flagged = (c.wrap(c.b.xor(fpflags.read(c.b), before)) & fpflags.WARNED).ne(0)
+    with c.when(has_flagged, likely=False):
+        fpflags.clear(c.b)
+        fpflags.raise_flags(c.b, before)
+    f.scalars.update(dict.fromkeys(node.results, f.lanes.wrap(has_flagged, np.bool_)))
 
 
 @lowers(CONSTANT)
@@ -121,4 +138,5 @@ def _kernel(f: Function, node: Node) -> None:
         for dtype in kernel.parameters
     ]
     f.spend(node_work(node)) if f.in_loop else before_long_work(f, node_work(node))
-    kernels.call_kernel(f.lanes, kernel, arguments)
+    with keeping_flags_if_quiet(f, node):
+        kernels.call_kernel(f.lanes, kernel, arguments, may_inline="quiet" not in node.attrs)

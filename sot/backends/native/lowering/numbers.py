@@ -7,7 +7,7 @@ import numpy as np
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.sites import can_flag, is_object
+from sot.backends.native.sites import is_object
 from sot.backends.native.support import blocks, objects
 from sot.backends.native.support.code import Expr
 from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Value
@@ -15,6 +15,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
 from sot.ops import bodies, numbers
 from sot.ops import primitives as p
+from sot.passes.flags import can_flag
 from sot.passes.graphs import dtype_of
 
 

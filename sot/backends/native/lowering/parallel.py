@@ -13,7 +13,7 @@ from sot.backends.native.lanes import Flags
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import before_long_work
-from sot.backends.native.support import buffers, pool
+from sot.backends.native.support import buffers, pool, time_slices
 from sot.backends.native.support.code import Field, define
 from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.ir.graph import Node, Value
@@ -36,7 +36,14 @@ def _parallel(f: Function, node: Node) -> None:
         slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
     trips = _trips(f, node, captured)
     before_long_work(f, node.attrs["work"])
-    pool.parallel_for(c.b, trips, shared, *map(f.size, node.operands))
+    count, chunk = map(f.size, node.operands)
+    if node.results:
+        ran = c.wrap(time_slices.run_a_slice(c.b, trips, shared, count, chunk))
+        f.scalars[node.result] = f.lanes.wrap(ran, np.int64)
+        if f.budget is not None:  # If the time ran out, the next poll is due whatever the estimates say.
+            f.budget.set(c.select(ran < count, -1, f.budget.get()))
+    else:
+        pool.parallel_for(c.b, trips, shared, count, chunk)
     with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
         c.b.branch(f.out_of_memory)
 

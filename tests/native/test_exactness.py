@@ -1,0 +1,89 @@
+"""What the promise keeps to the bit, in kernels that are fused, reordered in memory or divided among threads."""
+
+import numpy as np
+import pytest
+
+from sot.backends import native
+from tests.frontend.differential import agree
+from tests.native.test_kernels import compiled
+from tests.ops.harness import Fate, Sizes
+from tests.ops.samples import laid_out
+
+
+def factors(shape, dtype, layout):
+    def make():
+        rng = np.random.default_rng(0)
+        x = laid_out(np.exp(rng.normal(0, 0.01, shape)).astype(dtype), layout)
+        return {"x": x, "m": rng.random(shape) < 0.7}
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.prod(), x.T.copy().prod(), np.asfortranarray(x).prod(), (x * 1).T.prod((0, 2)), x[m].prod()",
+        "x.prod(0), x.prod(-1), x.transpose(1, 0, 2).copy().prod((0, 1)), x.prod(where=m), x.T.cumprod()",
+        "x.prod(initial=0.3), x.prod(1, initial=3), np.nanprod(x[::-1].T.copy())",
+    ],
+)
+@pytest.mark.parametrize(("shape", "layout"), [((3, 4, 5), "rotated"), ((40, 70, 61), "C")])
+def test_products_keep_numpys_order(source, shape, layout):
+    make = factors(shape, "f8", layout)
+    assert compiled(source, make()).compare(make, exact=True) in (Fate.PRIMITIVES, Fate.CALL_OUT)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+def test_float16_rounds_where_numpy_does(layout):
+    make = factors((5, 3000, 3), "f2", layout)
+    source = "x.prod(0), x.prod(2), x.prod((0, 2)), x.prod(), x.sum(1), x.sum(1, initial=1), x.prod(1, where=m)"
+    assert compiled(source, make()).compare(make, exact=True) is Fate.CALL_OUT
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "a.copy(), a.T.copy(), np.concatenate([a, b]), np.roll(a, 1, 1), np.repeat(a, 2), a[[2, 0]], a[b]",
+        "np.where(b, a, ~a), np.where(a, True, b), np.pad(a, 1), np.tril(a), a.astype(bool)",
+        "a[1:] = b[:-1]; b[:, [0, 2]] = a[:, :2]; a[0, 0] = b[1, 1]; np.copyto(b, a, where=b)",
+        "a & b, a ^ b, a == b, a.sum(), a.argmax(1), a.max(0), a * 1, a[0].cumsum(), a[0] @ b[0]",
+    ],
+)
+def test_bools_keep_their_bytes_where_they_are_only_moved(source):
+    def make():
+        a, b = np.random.default_rng(0).choice(np.array([0, 0, 1, 2, 255], np.uint8), (2, 37, 70)).view(bool)
+        return {"a": a.copy(), "b": b.copy()}
+
+    assert compiled(source, make()).compare(make, exact=True) is Fate.PRIMITIVES
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'np.einsum("ij,ij->i", x - y, x)',
+        'np.einsum("ij,ij->ij", x, y) + 1',
+        'np.einsum("ij,kj", x, y), np.sqrt(y)',
+        "np.vdot(np.sqrt(x), y), np.convolve(x[0] / y[0], [2.0, 3.0], 'valid')",
+        'm = y != 1; np.einsum("i,i->i", x[m], y[m]).max()',
+    ],
+)
+@pytest.mark.parametrize("shape", [(2, 2), (300, 700)])
+def test_only_the_operations_that_warn_in_numpy_do(source, shape):
+    def filled(first, second):
+        return lambda: {"x": np.full(shape, first), "y": np.full(shape, second)}
+
+    case = compiled(source, filled(1.0, 1.0)(), Sizes.CONSTANT)
+    assert not native.describe(case.run).calls
+    for pair in ((1e300, -1e300), (np.inf, 0.0), (np.inf, np.inf), (-1.0, 0.0), (1.7e308, -1.7e308)):
+        assert case.compare(filled(*pair)) is Fate.PRIMITIVES, pair
+
+
+def test_a_quiet_operation_in_a_loop_hides_only_its_own_flags():
+    def run(x, y):
+        total = 0.0
+        for row, weight in zip(x, y, strict=True):
+            total += np.minimum(np.vdot(row, row), 1) / weight
+        return total
+
+    large = np.full((20, 3), 1e200)
+    agree(run, (large, np.ones(20)), (large, np.zeros(20)), backend="native")

@@ -93,6 +93,7 @@ class Write(NamedTuple):
 
     `combine` is a ufunc, or "argmax" or "argmin" with the position as the one step in `args`.
     Otherwise `args` are the indirect indices. Unless `resumes` is 0, a reduction includes what is stored already.
+    A sum with a `factor` is a dot product: it multiplies the value by that step as it adds.
     """
 
     target: Any
@@ -101,14 +102,15 @@ class Write(NamedTuple):
     args: tuple[int, ...] = ()
     combine: np.ufunc | str | None = None
     resumes: Any = 0
+    factor: int | None = None
 
     def renumbered(self, number: Callable[[int], int]) -> Write:
-        mask = None if self.mask is None else number(self.mask)
-        return self._replace(value=number(self.value), mask=mask, args=tuple(map(number, self.args)))
+        mask, factor = (None if step is None else number(step) for step in (self.mask, self.factor))
+        return self._replace(value=number(self.value), mask=mask, args=tuple(map(number, self.args)), factor=factor)
 
     @property
     def inputs(self) -> tuple[int, ...]:
-        return (self.value, *self.args, *([] if self.mask is None else [self.mask]))
+        return (self.value, *self.args, *(step for step in (self.mask, self.factor) if step is not None))
 
 
 def coefficient(size: Size, symbol: Value) -> Size:

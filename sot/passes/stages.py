@@ -240,7 +240,11 @@ class StageBuilder:
             position = stage.add("index", _INT64, detail=stage.index[axes[0]])
             return stage.write(target, stage.value(*data, dtype_of(data[0])), None, position, combine=node.op.name)
         mask = stage.value(*masks[0], _BOOLS) if masks else None
-        return stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=node.op.function)
+        nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=node.op.function)
+        term = nest.steps[nest.writes[0].value]
+        if node.attrs.get("name") == "matmul" and term.detail is np.multiply and term.dtype.kind == "f":
+            return nest.with_writes([nest.writes[0]._replace(value=term.args[0], factor=term.args[1])])
+        return nest
 
     def accumulate(self, node: Node) -> list[Nest]:
         axis, dtype, shape = node.attrs["axis"], dtype_of(node.result), domain(node)

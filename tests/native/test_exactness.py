@@ -1,9 +1,12 @@
 """What the promise keeps to the bit, in kernels that are fused, reordered in memory or divided among threads."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 from sot.backends import native
+from sot.backends.native import jit
 from tests.frontend.differential import agree
 from tests.native.test_kernels import compiled
 from tests.ops.harness import Fate, Sizes
@@ -87,3 +90,18 @@ def test_a_quiet_operation_in_a_loop_hides_only_its_own_flags():
 
     large = np.full((20, 3), 1e200)
     agree(run, (large, np.ones(20)), (large, np.zeros(20)), backend="native")
+
+
+@pytest.mark.skipif(not jit.host().has_fma, reason="without fused multiply-adds, BLAS warns too")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("size", "sizes"), [(2, Sizes.CONSTANT), (11, Sizes.CONSTANT), (7, Sizes.GUARDED)])
+def test_a_product_that_joins_a_nan_does_not_warn(size, sizes, dtype):
+    def starting_with_nan(last):
+        return {"x": np.array([np.nan, *[1] * (size - 2), last], dtype), "y": np.zeros(size, dtype)}
+
+    case = compiled("x @ y, np.linalg.norm(x), np.linalg.norm(x[:, None])", starting_with_nan(1), sizes)
+    with warnings.catch_warnings(action="error"):
+        for last in (np.inf, np.finfo(dtype).max):
+            assert np.isnan(case.call(starting_with_nan(last))).all()
+    with pytest.warns(RuntimeWarning, match="invalid value"):
+        case.call({"x": np.full(size, np.inf, dtype), "y": np.zeros(size, dtype)})

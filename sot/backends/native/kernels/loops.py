@@ -12,7 +12,7 @@ import numpy as np
 from sot.backends.native.kernels.divisors import Divisor
 from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
-from sot.backends.native.kernels.reductions import Accumulator, FloatExtremum, Tally
+from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally
 from sot.backends.native.kernels.schedule import (
     copied_step,
     invariant_divisors,
@@ -129,7 +129,10 @@ class KernelWriter:
         dtype = kernel.steps[write.value].dtype
         if tallied_step(kernel, write, vector) is not None:
             return Tally(lanes)
-        is_long = kernel.has_long_reduction and vector is not None and kernel.loops[vector].role is Role.REDUCED
+        is_across_lanes = vector is not None and kernel.loops[vector].role is Role.REDUCED
+        if write.factor is not None:
+            return DotProduct(lanes, counts, dtype, kernel.has_long_reduction, is_across_lanes)
+        is_long = kernel.has_long_reduction and is_across_lanes
         if is_long and write.combine in (np.maximum, np.minimum) and dtype.char in "fd" and not ZEROS_ARE_ORDERED:
             return FloatExtremum(lanes, counts, write.combine, dtype)
         return Accumulator(lanes, counts, write.combine, dtype, kernel.has_long_reduction)
@@ -416,4 +419,5 @@ class KernelWriter:
             return
         if memory.mask is not None and self.kernel.loops[self.schedule.vector or 0].role is Role.REDUCED:
             mask = memory.mask if mask is None else mask & memory.mask
-        total.add([value, *(self.operand(arg, point) for arg in write.args)], mask)
+        others = write.args if write.factor is None else (write.factor,)
+        total.add([value, *(self.operand(other, point) for other in others)], mask)

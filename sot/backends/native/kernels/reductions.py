@@ -13,7 +13,7 @@ from sot.backends.native.support.code import Code, Expr
 from sot.ir.types import DType
 from sot.ops import bodies
 from sot.ops.bodies import Value
-from sot.ops.bodies.floats import is_nan
+from sot.ops.bodies.floats import fma, is_nan
 
 State = Sequence[Value]
 _INT64 = np.dtype(np.int64)
@@ -143,6 +143,27 @@ class Tally(Accumulator):
     def add(self, state: State, mask: Value | None) -> None:
         count = Memory(self.lanes.with_count(state[0].lanes.count), mask=mask).count_chosen(state[0])
         super().add([self.lanes.wrap(count, _INT64)], None)
+
+
+class DotProduct(Accumulator):
+    """Adds products with fused multiply-adds, as BLAS does, so that a product which joins a NaN raises no flag.
+
+    BLAS takes what is left after its wide loop one element at a time, and a NaN there silences all that follow.
+    """
+
+    def __init__(self, lanes: Lanes, counts: Sequence[int], dtype: DType, is_long: bool, is_across_lanes: bool) -> None:
+        super().__init__(lanes, counts, np.add, dtype, is_long)
+        self.is_across_lanes = is_across_lanes
+
+    def add(self, state: State, mask: Value | None) -> None:
+        (left, right), lanes = state, state[0].lanes
+        (total,) = self.get(lanes.count)
+        if self.is_across_lanes and lanes.count == self.lanes.count:
+            has_nan = is_nan(left) | is_nan(right) | is_nan(total)
+            total = lanes.branch(has_nan, lambda: lanes.opaque(total.like(np.nan)), lambda: total)
+        if mask is not None:
+            left, right = (lanes.opaque(lanes.select(mask, factor, factor.like(0))) for factor in (left, right))
+        self.set(lanes.count, [fma(left, right, total)])
 
 
 class FloatExtremum(Accumulator):

@@ -15,7 +15,13 @@ from opcodes.states import StateEmitter
 
 
 def resuming_code(
-    program: Program, pc: int, stops: frozenset[int], throws: bool, on_call: OnCall | None, returned: int
+    program: Program,
+    pc: int,
+    stops: frozenset[int],
+    ticks: tuple[int, ...],
+    throws: bool,
+    on_call: OnCall | None,
+    returned: int,
 ) -> CodeType:
     step = program.steps[pc]
     if throws:
@@ -28,11 +34,12 @@ def resuming_code(
     performed = arrivals - stops if throws else arrivals - stops | {pc}
     written = {program.instructions[at].arg for at in performed if program.instructions[at].opcode in WRITES_SLOT}
 
-    emitter = StateEmitter(program, suspends=False, on_call=on_call)
-    emitter.binds_methods |= any(METHOD_NULL in program.steps[stop].layout for stop in stops)
+    emitter = StateEmitter(program, suspends=False, on_call=on_call, tickers=len(ticks))
+    emitter.intercepts_in_loops = False
+    emitter.binds_methods |= any(METHOD_NULL in program.steps[stop].layout for stop in (*stops, *ticks))
     out = emitter.out
     emitter.copy_free_variables()
-    emitter.load_state(pc, layout, with_marks=bool(stops), throws=throws)
+    emitter.load_state(pc, layout, with_marks=bool(stops or ticks), throws=throws)
     lacks_cells = pc < program.body_start and not throws
     if not lacks_cells:
         emitter.start(program.instructions[pc].line, emitter.catch_at(pc))  # Ctrl-C may arrive here.
@@ -47,6 +54,8 @@ def resuming_code(
         emitter.arrive(at)
         if at in stops:
             emitter.return_state(at, written)
+        elif at in ticks:
+            emitter.tick(at, ticks.index(at), written)
         if at == pc and not throws:
             out.mark(ENTRY)
         if at in performed:

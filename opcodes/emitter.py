@@ -51,6 +51,7 @@ class Emitter:
         self.out = Assembler(program.code)
         self.suspends = suspends
         self.on_call = on_call
+        self.intercepts_in_loops = True
         self.binds_methods = on_call is not None
         self.slot_shift = 0  # Slots of ours before the program's.
         self.stack_shift = 0  # Stack entries of ours under the program's.
@@ -111,7 +112,7 @@ class Emitter:
             out.open_range()
         if op.name in CONDITION_OPS and VERSION >= (3, 13):
             out.add("TO_BOOL")
-        if op.name in CALL_OPS and self.on_call is not None:
+        if op.name in CALL_OPS and self._intercepts(pc):
             size = call_size(op)
             self._replace_callee(size - (step.op_layout[-size] in HIDDEN))
         if target is None:
@@ -121,6 +122,9 @@ class Emitter:
             out.jump(op.name, ("landing", target))
         else:
             out.jump(op.name, target)
+
+    def _intercepts(self, pc: int) -> bool:
+        return self.on_call is not None and (self.intercepts_in_loops or not self.program.flow.loops_around(pc))
 
     def end(self) -> None:
         if self._outermost_catch() is not None:

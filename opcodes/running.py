@@ -6,7 +6,7 @@ A *state* is one list: every slot (UNBOUND where empty), then the neutral stack.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any, Final
 
@@ -23,6 +23,7 @@ def resume(
     globals: dict[str, Any],
     *,
     stops: Iterable[int] = frozenset(),
+    ticks: Sequence[int] = (),
     throws: bool = False,
     on_call: Callable[[Any], Any] | None = None,
 ) -> Callable[[list[Any]], tuple[int, Any]]:
@@ -30,14 +31,19 @@ def resume(
 
     It gives `(stop, state)` when control next arrives at one of `stops`, or `(RETURNED, value)`. With
     `throws`, the state ends with an exception, which the instruction at `pc` raises. `on_call` maps each
-    callee to what is called in its place. Reaching a YIELD is an error: see `revive`.
+    callee outside loops to what is called in its place. Reaching a YIELD is an error: see `revive`.
+
+    With `ticks`, the state ends with a *ticker* for each of those pcs: an iterator of True. Each arrival
+    there takes one item, and is a stop if there is none left.
     """
     from opcodes.building import resuming_code  # Loads bytecode.
 
     stops = frozenset(stops)
-    for at in (pc, *stops):
+    if ticks and throws:
+        raise ValueError("a state cannot end with both tickers and an exception")
+    for at in (pc, *stops, *ticks):
         _check_resumable(program, at)
-    return _state_function(resuming_code(program, pc, stops, throws, on_call, RETURNED), globals)
+    return _state_function(resuming_code(program, pc, stops, tuple(ticks), throws, on_call, RETURNED), globals)
 
 
 def revive(

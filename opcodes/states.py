@@ -31,14 +31,14 @@ class StateEmitter(Emitter):
 
     Reading an empty slot raises, which is slow. So a frame that may have to give its state back keeps
     *marks* under its stack: a list, last slot first, with UNBOUND for each slot that came in empty and
-    None for the others.
+    None for the others. Any tickers come before those in the list.
     """
 
-    def __init__(self, program: Program, *, suspends: bool, on_call: OnCall | None = None) -> None:
+    def __init__(self, program: Program, *, suspends: bool, on_call: OnCall | None = None, tickers: int = 0) -> None:
         super().__init__(program, suspends=suspends, on_call=on_call)
         code = program.code
         self.slot_shift = 0 if code.co_varnames else 1
-        self._slot_count = len(program.slot_names)
+        self._slot_count, self._tickers = len(program.slot_names), tickers
         # super() must still find that the function has no arguments, so the state comes as *args.
         self._is_starred = code.co_argcount == 0 and "super" in code.co_names
 
@@ -50,7 +50,9 @@ class StateEmitter(Emitter):
             out.add("STORE_FAST", _STATE_SLOT)
         if with_marks:
             self.stack_shift = 1
-            out.add("BUILD_LIST", 0)
+            for index in range(-self._tickers, 0):
+                self._load_from_state(index)
+            out.add("BUILD_LIST", self._tickers)
             out.load_constant((None,) * count)
             out.add("LIST_EXTEND", 1)
         self._load_stack(layout)
@@ -62,7 +64,7 @@ class StateEmitter(Emitter):
             out.load_constant(count)
             out.add("BUILD_SLICE", 2)
             out.load_item()
-        unpacked = count if throws else count + neutral_depth(layout)
+        unpacked = count if throws else count + neutral_depth(layout) + self._tickers
         out.add("UNPACK_SEQUENCE", unpacked)
         out.load_slot(_STATE_SLOT)
         out.load_constant(0)
@@ -84,13 +86,30 @@ class StateEmitter(Emitter):
             if name in code.co_cellvars:
                 self.out.add("MAKE_CELL", slot + self.slot_shift)
 
+    def tick(self, pc: int, ticker: int, written: Collection[int]) -> None:
+        """Takes an item from that ticker, and returns `(pc, state)` if it has none."""
+        out, go_on = self.out, object()
+        out.position, out.catch = on_line(self.program.instructions[pc].line), self.catch_at(pc)
+        out.load_constant(next)
+        out.make_callee()
+        out.add("COPY", len(self.program.steps[pc].layout) + 3)
+        out.load_constant(ticker)
+        out.load_item()
+        out.load_constant(False)
+        out.call(2)
+        out.jump("POP_JUMP_IF_TRUE", go_on)
+        self.return_state(pc, written)
+        out.mark(go_on)
+
     def return_state(self, pc: int, written: Collection[int]) -> None:
         """Returns `(pc, state)`. Only the slots in `written` may have been filled or emptied."""
         out, count, layout = self.out, self._slot_count, self.program.steps[pc].layout
         out.position, out.catch = on_line(self.program.instructions[pc].line), None
         out.load_constant(pc)
         out.add("SWAP", len(layout) + 2)  # The pc goes to the bottom, the marks to the top.
-        out.add("UNPACK_SEQUENCE", count)
+        out.add("UNPACK_SEQUENCE", self._tickers + count)
+        for _ in range(self._tickers):
+            out.add("POP_TOP")
         for slot in range(count):
             if slot in written:
                 self._load_or_unbound(slot + self.slot_shift)
@@ -130,7 +149,7 @@ class StateEmitter(Emitter):
         if not self.suspends:
             flags &= ~(SUSPENDS | inspect.CO_ITERABLE_COROUTINE)
         return self.out.finish(
-            stack_size=2 * (code.co_stacksize + self._slot_count) + 8,
+            stack_size=2 * (code.co_stacksize + self._slot_count) + self._tickers + 8,
             flags=flags | (inspect.CO_VARARGS if self._is_starred else 0),
             argcount=0 if self._is_starred else 1,
             posonlyargcount=0,
@@ -182,7 +201,7 @@ class StateEmitter(Emitter):
             out.add("POP_TOP")
         else:
             out.add("COPY", to_marks)
-            out.load_constant(self._slot_count - 1 - slot)
+            out.load_constant(self._tickers + self._slot_count - 1 - slot)
             out.add("STORE_SUBSCR")
         if real == _STATE_SLOT or slot >= self._slot_count - len(self.program.code.co_freevars):
             out.add("DELETE_FAST", real)

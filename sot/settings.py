@@ -29,6 +29,11 @@ def disabled() -> bool:
     return _switch("SOT_DISABLE")
 
 
+def adaptive() -> bool:
+    """Whether decisions may rest on the clock."""
+    return _switch("SOT_ADAPTIVE", default=True)
+
+
 def log_level() -> int:
     """How much is logged, from 0 (nothing) to 3."""
     text = _word("SOT_LOG")
@@ -62,7 +67,7 @@ def profile_path() -> Path | None:
 
 def check_all() -> None:
     """Report bad values now, even those that this program would never get round to reading."""
-    for read in (strict, disabled, log_level, _own_thread_count, profile_path):
+    for read in (strict, disabled, adaptive, log_level, _own_thread_count, profile_path):
         read()
     folder = cache_dir()
     if "SOT_CACHE_DIR" in os.environ and folder and os.path.exists(folder) and not os.path.isdir(folder):
@@ -85,11 +90,11 @@ def _whole_number(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
-def _switch(name: str) -> bool:
-    value = _SWITCHES.get(_word(name))
+def _switch(name: str, *, default: bool = False) -> bool:
+    value = _SWITCHES.get(word) if (word := _word(name)) else default
     if value is None:
-        _complain(name, "1, true, on, 0, false or off", "it stays off")
-    return bool(value)
+        _complain(name, "1, true, on, 0, false or off", f"it stays {'on' if default else 'off'}")
+    return default if value is None else value
 
 
 def _path(name: str, expected: str, default: Path | None) -> Path | None:

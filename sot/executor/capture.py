@@ -18,6 +18,7 @@ from sot.executor.frame import Frame
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.control import CHECK, EXIT
 from sot.ir.graph import Graph, Node, replace_uses, values_in
+from sot.preemption import Preempted
 from sot.variables.base import MISSING, Mutable, Variable
 from sot.variables.binding import parameter_count
 from sot.variables.builtins.errstate import is_ordinary
@@ -45,7 +46,6 @@ class Capture:
     guards: tuple[Guard, ...]
     ending: Recipe | Exit | None
     is_precise: bool
-    copies_lists: bool = False  # Whether the guards copy a list or a string into an array.
     has_handlers: bool = True  # Whether a `try` or a `with` of the user's covers any of the graph.
     unrollable: dict[object, set[LoopKey]] = field(default_factory=dict)  # By exit: the loops that make it possible.
 
@@ -72,7 +72,9 @@ def capture(
     """Raises `Abandon` where the frame is better left to CPython."""
     if excess := too_big(program):
         raise Abandon(excess)
-    lessons, budget = Lessons(precise=not errstate_is_ordinary(), unrolled=set(profile.unrolled)), Budget()
+    lessons, budget, profile.unfinished = profile.unfinished or Lessons(), Budget(), None
+    lessons.precise = not errstate_is_ordinary()
+    lessons.unrolled |= profile.unrolled - lessons.never_unrolled
     while True:
         tracer = Tracer(profile, lessons, budget)
         tracer.on_instruction = observer
@@ -80,6 +82,9 @@ def capture(
             return _finish(tracer, program, _trace(tracer, function, program, pc, state))
         except Restart:
             continue
+        except Preempted:
+            profile.unfinished = lessons
+            raise
         except RecursionError:
             raise Abandon(GraphBreak(BreakKind.LIMIT, "the code is nested too deeply to trace")) from None
         finally:
@@ -200,7 +205,6 @@ def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
         tuple(guards),
         ending,
         builder.precise,
-        bool(inputs.columns),
         tracer.has_handlers,
         unrollable,
     )

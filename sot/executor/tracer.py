@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import time
 import warnings
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 from guards import Guard, GuardKind, Tracker
 from opcodes import RETURNED, Instruction, Opcode, Program, decode
-from sot import preemption
+from sot import preemption, settings
 from sot.executor import exits
 from sot.executor.branches import Arm, two_arms
 from sot.executor.carriers import serial_now
@@ -44,13 +45,17 @@ _NESTED_RECURSIONS = 3
 _FRESH_KINDS = (Kind.CREATE, Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY, Kind.CALL)
 
 
+def _deadline() -> float:
+    return time.thread_time() + limits.SECONDS if settings.adaptive() else math.inf
+
+
 @dataclass
 class Budget:
     """Shared by all attempts at one translation. Code that adds no nodes gains little from being traced."""
 
     instructions: int = 0
     nodes: int = 0
-    deadline: float = field(default_factory=lambda: time.thread_time() + limits.SECONDS)
+    deadline: float = field(default_factory=_deadline)
 
 
 def warnings_are_errors() -> bool:
@@ -175,7 +180,7 @@ class Tracer(Trace):
             self.lessons.paused_at.add((frame.program.code, frame.pc))
             variables = dict(zip(frame.program.slot_names, frame.slots, strict=True))  # noqa: F841
             sys.breakpointhook()  # Look at `instruction`, `variables` and `frame.stack`.
-            self.budget.deadline = time.thread_time() + limits.SECONDS
+            self.budget.deadline = _deadline()
 
     # Positions and snapshots.
 

@@ -212,11 +212,13 @@ class Graph:
     """A function of `body.params` that returns the tuple `body.results` or raises `SideExit`.
 
     `facts` hold for the inputs on every call. Inputs may overlap in memory, or be the same object.
+    `plain_time` is the least that the work outside loops takes in plain Python, in nanoseconds.
     """
 
     name: str
     body: Region
     facts: tuple[Condition, ...] = ()
+    plain_time: Size = 0
 
 
 def replace_in_size(size: Size, mapping: Mapping[Any, Any]) -> Size:

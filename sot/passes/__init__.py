@@ -30,6 +30,7 @@ from sot.passes.materialisation import materialise_early
 from sot.passes.merging import merge_siblings
 from sot.passes.overlaps import unguarded_writes
 from sot.passes.parallel_loops import parallelise_loops
+from sot.passes.plain_time import estimate_plain_time
 from sot.passes.polls import drop_needless_polls
 from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
@@ -55,6 +56,7 @@ def optimise(
     `may_abandon`: an exception may leave it with no side exit, until it has had an effect.
     """
     graph = clone_graph(graph)
+    estimate_plain_time(graph)
 
     def aliases(sweep: bool = True) -> Aliases:
         preemption.check()

@@ -136,7 +136,7 @@ def _in_parallel(loop: Node, facts: Facts) -> Node:
     chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
     poll = next((node for node in body.nodes if node.op is POLL), None)
     body.nodes, body.results = [node for node in body.nodes if node.op is not POLL], ()
-    attrs = {"work": work * count, "is_loop": True}
+    attrs = {"work": work * count, "is_loop": True, "plain_time": loop.attrs.get("plain_time", 0)}
     whole = Node(PARALLEL, (count, chunk), attrs=attrs, regions=(body,), location=loop.location)
     if poll is None or poll.snapshot is None:
         return whole

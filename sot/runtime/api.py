@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import FunctionType, MethodType
@@ -13,9 +14,10 @@ from sot.report.events import Stats
 from sot.report.explain import Report
 from sot.report.journal import Journal
 from sot.runtime import classes, switches
+from sot.runtime.background import translating
 from sot.runtime.checks import check_call
 from sot.runtime.options import Options
-from sot.runtime.sites import translating
+from sot.runtime.timing import Timer
 from sot.runtime.translated import OfInstance, Runner, Translated, all_alive
 from sot.variables import libraries
 
@@ -34,6 +36,7 @@ def symbolic_translate(
     input_spec: Any = ...,
     verify: bool = ...,
     background: bool = ...,
+    budget: float = ...,
 ) -> F: ...
 @overload
 def symbolic_translate(
@@ -44,6 +47,7 @@ def symbolic_translate(
     input_spec: Any = ...,
     verify: bool = ...,
     background: bool = ...,
+    budget: float = ...,
 ) -> Callable[[F], F]: ...
 def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
     """Capture and compile a function, the methods of a class, or any other callable. It behaves as before, faster.
@@ -54,6 +58,7 @@ def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
     input_spec: an `InputSpec`, or a nest of them, for each argument. A call that does not fit is an error.
     verify: check every graph against the numpy back end.
     background: compile on another thread, and run plain until that is done.
+    budget: the seconds that calls may wait for the compiler, besides those that they earn. `math.inf` always waits.
     """
     options = Options.parse(given)
 
@@ -106,15 +111,16 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     if not callable(function):
         raise TypeError(f"explain needs a callable, not a {type(function).__name__}")
     found, (target, options) = _translated(function), undecorated(function)
-    options = dataclasses.replace(options, fullgraph=False, background=False)
+    options = dataclasses.replace(options, fullgraph=False, background=False, budget=math.inf)
     journal = Journal(keeps_graphs=True)
     if settings.disabled():
         journal.add_note("everything ran plain, because SOT_DISABLE is set")
     runner = Runner(target, options, journal)
     if runner.declaration:
         check_call(runner.declaration, args, kwargs)
-    result = runner.slow(args, kwargs, 1)
-    return Report(target, result, journal, earlier=found._runner.journal if found else None)
+    with Timer().timing(runner.function.__code__):
+        result = runner.slow(args, kwargs, 1)
+        return Report(target, result, journal, earlier=found._runner.journal if found else None)
 
 
 def reset() -> None:

@@ -1,46 +1,114 @@
-"""Who may translate when: one thread at a time, a worker for `background=True`, and nobody across a fork or an exit."""
+"""Who may translate when: one thread at a time traces, jobs compile on threads of their own, and nobody does either
+across a fork or an exit.
+"""
 
 from __future__ import annotations
 
 import atexit
-import collections
 import contextlib
 import importlib
+import logging  # noqa: F401  Its lock, too, has to be taken after ours.
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
+
+from sot import preemption
 
 # The handlers before a fork run last to first, and a fork has to take our locks before LLVM's, as a compiler does.
 from sot.backends.native import locks  # noqa: F401
 
 _LONGEST_WAIT = 20.0  # Seconds. A user's own back end may never return.
 _SWITCH_INTERVAL = 1e-4
+_SLICE = 0.01  # Seconds of its own work, after which a job may make way for the program.
 
 translating = threading.RLock()
-"""Held while tracing, and while compiling on a caller's thread."""
-
-_working = threading.RLock()  # Held by the worker while it loads or uses LLVM.
-_queue_lock = threading.Lock()
-
-
-class Job:
-    """`is_ours` is false for work that runs the user's code, which a fork or an exit does not wait for."""
-
-    def __init__(self, work: Callable[[], None], *, is_ours: bool) -> None:
-        self.work: Callable[[], None] | None = work
-        self.is_ours = is_ours
-
-    @property
-    def is_pending(self) -> bool:
-        return self.work is not None
+"""Held while tracing, and while a caller compiles or waits for a job."""
 
 
 class _State:
-    jobs: collections.deque[Job] = collections.deque()  # noqa: RUF012  The first is the one being done.
-    has_worker = False
+    jobs: set[Job] = set()  # noqa: RUF012
+    detached: set[Job] = set()  # noqa: RUF012
+    lock = threading.RLock()
+    halts = 0  # The forks and exits that are waiting for jobs to stop.
     exiting_thread: int | None = None
     usual_interval: float | None = None
+
+
+class Job:
+    """Work that starts at once on another thread. Where none can be started, the caller does it.
+
+    A fork or an exit cancels it, unless `is_ours` is false: then it runs the user's code, and is left alone.
+    """
+
+    def __init__(self, work: Callable[[], None], *, is_ours: bool) -> None:
+        self.is_ours = is_ours
+        self._work: Callable[[], None] | None = work
+        self._errors: list[BaseException] = []
+        self._own = self._everyones = 0.0
+        self._thread = threading.Thread(target=self._run, name="sot compiler", daemon=True)
+        _State.jobs.add(self)
+        try:
+            self._thread.start()
+        except RuntimeError:
+            self._run()
+
+    @property
+    def is_pending(self) -> bool:
+        return self._work is not None
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended by then."""
+        if self._thread.ident not in (None, threading.get_ident()):
+            self._thread.join(min(max(seconds, 0.0), threading.TIMEOUT_MAX))
+        return not self.is_pending
+
+    def raise_error(self) -> None:
+        """Raises what the work raised, once."""
+        if self._errors:
+            raise self._errors.pop()
+
+    def detach(self) -> None:
+        """The program goes on. NumPy gives up the GIL in each operation, and would wait 5 ms to get it back."""
+        with _State.lock:
+            if self.is_pending:
+                _State.detached.add(self)
+                if sys.getswitchinterval() > _SWITCH_INTERVAL:
+                    _State.usual_interval = sys.getswitchinterval()
+                    sys.setswitchinterval(_SWITCH_INTERVAL)
+
+    def _run(self) -> None:
+        self._own, self._everyones = time.thread_time(), time.process_time()
+        try:
+            with preemption.by(self._make_way if self.is_ours else None):
+                if self._work is not None and not is_shut_out():
+                    self._work()
+        except preemption.Preempted:
+            pass  # Whoever needs the code asks for it again.
+        except BaseException as error:
+            self._errors.append(error)
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        with _State.lock:
+            self._work = None
+            _State.jobs.discard(self)
+            _State.detached.discard(self)
+            if not _State.detached:
+                _restore_interval()
+
+    def _make_way(self) -> None:
+        """All jobs together take less than half of the GIL from a program that is busy."""
+        if _State.halts:
+            raise preemption.Preempted
+        if self not in _State.detached or (own := time.thread_time() - self._own) < _SLICE:
+            return
+        others = time.process_time() - self._everyones - own
+        if others > own / 4:
+            time.sleep(min(own, 10 * _SLICE) * (2 * len(_State.detached) - 1))
+        self._own, self._everyones = time.thread_time(), time.process_time()
 
 
 def prepare() -> None:
@@ -48,16 +116,15 @@ def prepare() -> None:
     importlib.import_module("opcodes.blocks")
 
 
-def submit(job: Job) -> None:
-    """The worker lives only while it has work. Where no thread can be started, the caller does it."""
-    with _queue_lock:
-        _State.jobs.append(job)
-        needs_worker, _State.has_worker = not _State.has_worker, True
-    if needs_worker:
-        try:
-            threading.Thread(target=_work, name="sot compiler", daemon=True).start()
-        except RuntimeError:
-            _work()
+@contextlib.contextmanager
+def turn(seconds: float) -> Iterator[bool]:
+    """Holds `translating`, if that can be had within the time. Gives whether this thread may translate."""
+    is_held = translating.acquire(timeout=min(seconds, threading.TIMEOUT_MAX))
+    try:
+        yield is_held and not is_shut_out()
+    finally:
+        if is_held:
+            translating.release()
 
 
 def is_shut_out() -> bool:
@@ -65,31 +132,8 @@ def is_shut_out() -> bool:
     return _State.exiting_thread not in (None, threading.get_ident())
 
 
-def _work() -> None:
-    while True:
-        with _queue_lock:
-            if not _State.jobs:
-                _State.has_worker = False
-                return
-            job = _State.jobs[0]
-        with _working if job.is_ours else contextlib.nullcontext(), _yielding_often():
-            if job.work is not None and not is_shut_out():
-                job.work()
-            job.work = None
-        with _queue_lock, contextlib.suppress(ValueError):
-            _State.jobs.remove(job)
-
-
-@contextlib.contextmanager
-def _yielding_often() -> Iterator[None]:
-    """NumPy gives up the GIL in each operation. At the usual interval, the caller would wait 5 ms to get it back."""
-    if sys.getswitchinterval() > _SWITCH_INTERVAL:
-        _State.usual_interval = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-    try:
-        yield
-    finally:
-        _restore_interval()
+def is_exiting() -> bool:
+    return _State.exiting_thread is not None
 
 
 def _restore_interval() -> None:
@@ -98,37 +142,37 @@ def _restore_interval() -> None:
         sys.setswitchinterval(usual)
 
 
-def _wait_until_idle() -> None:
+def _halt() -> None:
     """A child must not inherit a half-imported module, whose lock no thread of its own would release."""
-    for lock in (translating, _working):
-        lock.acquire(timeout=_LONGEST_WAIT)
+    _State.halts += 1
+    translating.acquire(timeout=_LONGEST_WAIT)
+    for job in _State.jobs.copy():
+        if job.is_ours:
+            job.wait(_LONGEST_WAIT)
 
 
 def _carry_on() -> None:
-    for lock in (_working, translating):
-        with contextlib.suppress(RuntimeError):  # The wait for it timed out.
-            lock.release()
+    _State.halts -= 1
+    with contextlib.suppress(RuntimeError):  # The wait for it timed out.
+        translating.release()
 
 
 def _start_afresh_in_child() -> None:
-    for lock in (translating, _working):
-        if lock._is_owned():  # type: ignore[attr-defined]
-            lock.release()
-        else:
-            lock._at_fork_reinit()  # type: ignore[attr-defined]
-    _queue_lock._at_fork_reinit()  # type: ignore[attr-defined]
-    while _State.jobs:
-        _State.jobs.pop().work = None  # Its site translates again.
-    _State.has_worker = False
-    _restore_interval()
+    if translating._is_owned():  # type: ignore[attr-defined]
+        translating.release()
+    else:
+        translating._at_fork_reinit()  # type: ignore[attr-defined]
+    _State.lock, _State.halts = threading.RLock(), 0
+    for job in _State.jobs.copy():
+        job._end()
 
 
 @atexit.register
 def _stop() -> None:
     _State.exiting_thread = threading.get_ident()
-    _wait_until_idle()
+    _halt()
     _carry_on()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_wait_until_idle, after_in_parent=_carry_on, after_in_child=_start_afresh_in_child)
+    os.register_at_fork(before=_halt, after_in_parent=_carry_on, after_in_child=_start_afresh_in_child)

@@ -29,7 +29,6 @@ class Compiled:
 
     run: Callable[..., Any] | None
     backend: str
-    is_light: bool
     checks_arrays: bool = False
     native: Native | None = None
     remark: str | None = None
@@ -43,7 +42,7 @@ def _is_work(node: Node) -> bool:
     return is_bulk and any(isinstance(getattr(value, "type", None), ArrayType) for value in values)
 
 
-def is_light(graph: Graph) -> bool:
+def _is_trivial(graph: Graph) -> bool:
     """Whether CPython would do the same work in about the time that it takes to call the graph."""
     nodes = list(graph.body.walk())
     return len(nodes) < _SCALAR_NODES and not any(map(_is_work, nodes))
@@ -53,32 +52,31 @@ def takes_time(captured: Capture, options: Options) -> bool:
     """Whether the graph goes to LLVM, or to the user's own back end."""
     if callable(options.backend):
         return bool(captured.graph.body.nodes)
-    return options.backend == "native" and not captured.is_precise and not is_light(captured.graph)
+    return options.backend == "native" and not captured.is_precise and not _is_trivial(captured.graph)
 
 
-def compile_capture(captured: Capture, options: Options) -> Compiled:
-    graph, light, remark = captured.graph, is_light(captured.graph), None
+def compile_capture(captured: Capture, options: Options, client: native.Client) -> Compiled:
+    graph, remark = captured.graph, None
     if not graph.body.nodes:
-        return Compiled(None, "none", light)
+        return Compiled(None, "none")
     if takes_time(captured, options):
         try:
-            return _compile_fast(captured, options, light)
+            return _compile_fast(captured, options, client)
         except native.Unavailable as error:
             remark = f"NumPy runs this graph, because there is no native code on this machine: {error}"
-    elif options.backend == "native" and not light:
+    elif options.backend == "native" and not _is_trivial(graph):
         remark = "NumPy runs this graph, because np.errstate or a warnings filter needs each operation checked"
-    return Compiled(numpy_backend.compile_graph(graph), "numpy", light, remark=remark)
+    return Compiled(numpy_backend.compile_graph(graph), "numpy", remark=remark)
 
 
-def _compile_fast(captured: Capture, options: Options, light: bool) -> Compiled:
+def _compile_fast(captured: Capture, options: Options, client: native.Client) -> Compiled:
     backend, graph = options.backend, captured.graph
     is_custom = callable(backend)
+    waiter = None if options.verify else client  # A graph under verification has to answer, so it always waits.
     build = (
         functools.partial(_compile_custom, backend)
         if callable(backend)
-        else functools.partial(
-            _compile_native, may_abandon=not captured.has_handlers, may_specialise=not options.background
-        )
+        else functools.partial(_compile_native, client=waiter, may_abandon=not captured.has_handlers)
     )
     if not options.verify:
         run = made = build(graph)
@@ -88,16 +86,15 @@ def _compile_fast(captured: Capture, options: Options, light: bool) -> Compiled:
         run = Verified(graph, build)
         made = run.candidate
     if is_custom:
-        return Compiled(run, "custom", light)
-    return Compiled(run, "native", light, checks_arrays=not options.verify, native=native.describe(made))
+        return Compiled(run, "custom")
+    return Compiled(run, "native", checks_arrays=not options.verify, native=native.describe(made))
 
 
-def _compile_native(graph: Graph, **leave: bool) -> Callable[..., Any]:
-    if not profile.is_on():
-        return native.compile_graph(graph, None, **leave)
-    from sot.runtime.stopwatches import time_each_step  # Loads the passes.
-
-    return native.compile_graph(graph, time_each_step, **leave)
+def _compile_native(graph: Graph, client: native.Client | None, *, may_abandon: bool) -> Callable[..., Any]:
+    instrument: Callable[[Graph], None] | None = None
+    if profile.is_on():
+        from sot.runtime.stopwatches import time_each_step as instrument  # Loads the passes.
+    return native.compile_graph(graph, instrument, may_abandon=may_abandon, may_specialise=True, client=client)
 
 
 def _compile_custom(backend: Callable[..., Any], graph: Graph) -> Callable[..., Any]:

@@ -10,29 +10,47 @@ from typing import Any
 from opcodes import Opcode, Program, resume
 from sot.executor import Exit, ExitKind
 from sot.ir.graph import Outcome
-from sot.variables.iterators import Cursor
+from sot.runtime.policy import clock
 
-Step = Callable[[list[Any]], tuple[int, Any]]
+State = list[Any]  # A frame's slots, and then its stack.
+Stop = tuple[int, Any]  # A pc and the state there, or RETURNED and the result.
+Step = Callable[[State], Stop]
 _MOST_STOPS = 8
 
 
 class Resumer:
     """The code for one hand-over is built once. Functions that share the code may differ in their globals."""
 
-    __slots__ = ("_program", "_ready", "_request")
+    __slots__ = ("_build", "_ready")
 
-    def __init__(self, program: Program, pc: int, stops: frozenset[int], *, throws: bool = False) -> None:
-        self._program, self._request = program, (pc, stops, throws)
+    def __init__(
+        self,
+        program: Program,
+        pc: int,
+        stops: frozenset[int],
+        *,
+        ticks: tuple[int, ...] = (),
+        throws: bool = False,
+        on_call: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._build = functools.partial(resume, program, pc, stops=stops, ticks=ticks, throws=throws, on_call=on_call)
         self._ready: Any = None
 
     def within(self, namespace: dict[str, Any]) -> Step:
         ready = self._ready
         if ready is None:
-            pc, stops, throws = self._request
-            ready = self._ready = resume(self._program, pc, namespace, stops=stops, throws=throws)
+            with clock.pausing():
+                ready = self._ready = self._build(namespace)
         elif ready.__globals__ is not namespace:
             ready = FunctionType(ready.__code__, namespace, closure=ready.__closure__)
         return ready  # type: ignore[no-any-return]
+
+
+def headers(program: Program) -> frozenset[int]:
+    """The tops of all the loops at which capture can start again."""
+    return frozenset(
+        at for at in range(len(program.instructions)) if program.flow.loop_at(at) and program.resumable(at)
+    )
 
 
 def after_handlers(program: Program, pc: int) -> frozenset[int]:
@@ -53,7 +71,7 @@ class Departure:
         self.is_reported = False
         self.is_simple = len(exit.frames) == 1 and outcome is Outcome.NOT_RUN
         program, pc = exit.frames[-1]
-        stops = program.successors(pc) | after_handlers(program, pc)
+        stops = headers(program) if exit.is_shared else program.successors(pc) | after_handlers(program, pc)
         self.step = Resumer(program, pc, frozenset() if exit.kind is ExitKind.FALLBACK else stops)
         self.callee_index = None if exit.is_exact else _callee_index(program, pc)
         if self.is_side_exit:
@@ -69,21 +87,3 @@ def _callee_index(program: Program, pc: int) -> int | None:
     if instruction.opcode is Opcode.CALL:
         return int(-instruction.arg[0] - 1)
     return -2 - bool(instruction.arg) if instruction.opcode is Opcode.CALL_UNPACKED else None
-
-
-def past_statement(program: Program, pc: int) -> Resumer:
-    """For a site in a loop: to the start of the next statement, or else to the end of the trip."""
-    instructions, loop = program.instructions, program.flow.loops_around(pc)[0]
-    ends = (at for at in range(pc, len(instructions) - 1) if instructions[at].opcode.name.startswith(("POP", "STORE")))
-    following = next((at + 1 for at in ends if instructions[at + 1].line != instructions[at].line), loop.header)
-    return Resumer(program, pc, frozenset(filter(program.resumable, {following, loop.header, *loop.exits})))
-
-
-def open_cursors(program: Program, pc: int, state: list[Any], *, innermost_only: bool) -> None:
-    """CPython runs a real iterator faster. An outer loop keeps its cursor, so that it can be compiled again."""
-    first = 0
-    if innermost_only:
-        header = program.flow.loops_around(pc)[0].header
-        is_for = program.instructions[header].opcode is Opcode.FOR_ITER
-        first = len(program.slot_names) + program.depths[header] - is_for
-    state[first:] = [each.open() if type(each) is Cursor else each for each in state[first:]]

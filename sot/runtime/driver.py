@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, Literal
 
 from opcodes import RETURNED
 from sot import settings
@@ -18,12 +17,14 @@ from sot.executor.exits import kept_depth, pushes_result
 from sot.ir.graph import Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
-from sot.runtime import pacing, switches
+from sot.runtime import switches
 from sot.runtime.callees import is_worth_translating
 from sot.runtime.codes import Code
-from sot.runtime.departures import Departure, open_cursors
+from sot.runtime.departures import Departure, State, Stop
 from sot.runtime.options import Options
-from sot.runtime.racing import Race
+from sot.runtime.policy.account import CompileAccount
+from sot.runtime.policy.loops import LoopJudge
+from sot.runtime.policy.ticks import ticker_while
 from sot.runtime.sites import Obtained, Site
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
@@ -31,6 +32,10 @@ from sot.variables import libraries
 
 _ATTEMPTS = 3  # Another thread may change a guarded object between tracing and running.
 _DEEPEST = 24  # Each level costs several Python frames, and the recursion limit is the user's.
+_MOST_OVERDRAWN = 0.25  # Seconds. Past this, even the code that lets a waiting loop come back is not built.
+
+
+_NoOutcome = Literal[Obtained.LATER] | None  # The code is not ready yet, or there will be none.
 
 
 class _Thread(threading.local):
@@ -70,63 +75,71 @@ class Driver:
         self.codes: dict[int, Code] = {}
         self.on_call = Interceptor(self)
         self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
-        self.work = 0  # Counts the runs of graphs that did real work.
-        self.segments = self.call_bound_runs = 0
+        self.account = CompileAccount(options)
         self.latest: Translation | None = None  # The one that the last call started with.
+        self._may_judge = not options.insists
+        self._waits = 0  # Counts the calls that ran plain because their code was not ready.
+
+    @property
+    def judges_calls(self) -> bool:
+        return self._may_judge and self.account.is_adaptive
+
+    def forget(self) -> None:
+        self.account, self.codes, self.latest = CompileAccount(self.options), {}, None
 
     def code(self, code: CodeType) -> Code:
-        return self.codes.get(id(code)) or self.codes.setdefault(id(code), Code(code, self.options, self.on_call))
+        known = self.codes.get(id(code))
+        return known or self.codes.setdefault(id(code), Code(code, self.options, self.account, self.on_call))
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._call(function, args, kwargs)
+            return self.judged(function, args, kwargs, None)
         except BaseException as error:
             hide_own_frames(error)
             raise
 
-    def _call(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def judged(
+        self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], entry: Callable[[], Any] | None
+    ) -> Any:
+        """Make the call the way that the policy wants, and time it. `entry` makes it as a warm call would be made."""
         code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
-        site = code.start
-        if site.rest > 0:
-            site.rest -= 1
+        account, judge, waits = code.account, code.calls, self._waits
+        if code.is_refused:
             return self.plain(function, args, kwargs)
-        if (race := code.race) is not None and not _thread.depth[0]:
-            return self._race(code, race, function, args, kwargs)
-        return self._run(code, function, args, kwargs)
+        if not (self._may_judge and account.is_adaptive):
+            return self.run(function, args, kwargs)
+        contest = judge.contest_for((*args, *kwargs.values()) if kwargs else args, is_nested=_thread.depth[0] > 0)
+        is_plain = contest.wants_plain
+        account.enter()
+        try:
+            start = account.read()
+            if is_plain:
+                result = self.plain(function, args, kwargs)
+            else:
+                result = self.run(function, args, kwargs) if entry is None else entry()
+            end = account.read()
+        finally:
+            account.leave()
+        has_waited = self._waits != waits and not code.start.translations
+        judge.record(contest, None if has_waited else is_plain, start, end, self.journal)
+        return result
 
-    def _run(self, code: Code, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        site, work = code.start, self.work
+    def run(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make the call with translations, as far as there are any."""
+        code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
         state = code.state(function, args, kwargs) if _thread.depth[0] < _DEEPEST else None
-        outcome = None if state is None else self._segment(site, function, state, False)
-        if outcome is None:
-            return self.plain(function, args, kwargs)
-        if outcome[0] is None:
-            if code.may_race and (latest := self.latest) and latest.is_call_bound:
-                code.start_race()
-            return outcome[1]
-        if code.may_race:
-            code.start_race()
-        result = self.go_on(code, outcome)
-        pacing.judge_call(site, did_work=self.work != work)
-        return result
+        outcome = None if state is None else self._segment(code.start, function, state, False)
+        if outcome is Obtained.LATER:
+            self._waits += 1
+            if state is not None and code.calls.may_be_long and self._may_come_back(code.start):
+                return self._wait_then_finish(code, function, state)
+        elif outcome is not None:
+            return outcome[1] if outcome[0] is None else self.go_on(code, outcome)
+        code.is_refused = code.start.refusal is not None and not code.start.translations and outcome is None
+        return self.plain(function, args, kwargs)
 
-    def _race(self, code: Code, race: Race, function: FunctionType, args: tuple[Any, ...], kwargs: Any) -> Any:
-        segments, bound = self.segments, self.call_bound_runs
-        translating, started = self.journal.compile_seconds, time.perf_counter()
-        result = self.plain(function, args, kwargs) if race.wants_plain else self._run(code, function, args, kwargs)
-        seconds = time.perf_counter() - started
-        if self.journal.compile_seconds != translating:
-            race.void()
-        elif rest := race.record(seconds, self.segments - segments, is_call_bound=self.call_bound_runs != bound):
-            code.start.rest = rest
-            self.journal.add_note(f"`{function.__qualname__}` was measured to be quicker plain, so it runs plain")
-        if race.is_settled:
-            code.race = None
-        self.latest = None  # The next call must come here too.
-        return result
-
-    def _segment(self, site: Site, function: FunctionType, state: list[Any], is_lenient: bool) -> Outcomes | None:
-        """Run the translation that fits, making it if need be. None means that CPython has to take over."""
+    def _segment(self, site: Site, function: FunctionType, state: State, is_lenient: bool) -> Outcomes | _NoOutcome:
+        """Run the translation that fits, making it if need be. With none, CPython has to take over."""
         tried = site.translations
         for translation in tried:
             outcome = translation.run(function, state)
@@ -135,21 +148,17 @@ class Driver:
                 break
         else:
             found = self._after_miss(site, function, state, tried, is_lenient)
-            if found is None:
-                return None
+            if found is None or found is Obtained.LATER:
+                return found
             translation, outcome = found
-        self.segments += 1
-        if not translation.is_light:
-            self.work += 1
-            self.call_bound_runs += translation.is_call_bound
-        if not site.pc:
+        if not site.pc and not _thread.depth[0]:
             self.latest = translation
         state.clear()
         return outcome
 
     def _after_miss(
-        self, site: Site, function: FunctionType, state: list[Any], tried: tuple[Translation, ...], is_lenient: bool
-    ) -> tuple[Translation, Outcomes] | None:
+        self, site: Site, function: FunctionType, state: State, tried: tuple[Translation, ...], is_lenient: bool
+    ) -> tuple[Translation, Outcomes] | _NoOutcome:
         attempts = _ATTEMPTS
         while attempts:
             if settings.disabled():
@@ -157,7 +166,7 @@ class Driver:
             is_strict = self.options.fullgraph and not is_lenient
             obtained = site.obtain(function, state, tried, self.journal, is_strict=is_strict)
             if obtained is Obtained.LATER:
-                return None
+                return obtained
             attempts -= obtained is Obtained.OWN  # Another thread's translation may well be for other arguments.
             now = site.translations
             fresh, tried = [each for each in now if each not in tried], now
@@ -166,8 +175,6 @@ class Driver:
                     return translation, outcome
             if site.refusal is not None:
                 self._report(site.refusal, is_lenient)
-                if not site.pc and not site.translations:
-                    site.rest = sys.maxsize
                 return None
         failed = [translation.failed_guard(function, state) for translation in tried[:1]]
         fault = AssertionError(f"a new translation fails its own guard: {', '.join(map(str, failed))}")
@@ -193,32 +200,78 @@ class Driver:
             self._report(code.start.event(cause, is_fallback=departure.exit.kind is ExitKind.FALLBACK), is_lenient)
         departure.is_reported = cause is None or not is_lenient
 
-    def go_on(self, code: Code, outcome: Outcomes, is_lenient: bool = False) -> Any:
+    def go_on(self, code: Code, outcome: Outcomes) -> Any:
         """From a frame's first exit to its end."""
-        departure, frames = outcome
-        segments, work, clock, depth = 0, self.work, 0.0, _thread.depth
+        (departure, frames), depth = outcome, _thread.depth
+        assert departure is not None
         depth[0] += 1
         try:
-            while departure is not None:
-                if not departure.is_reported:
-                    self._announce(code, departure, is_lenient)
-                if departure.is_side_exit:
-                    self.journal.side_exits += 1
-                    is_lenient = True
-                function = frames[0]
-                if departure.is_simple and departure.callee_index is None:
-                    pc, state = departure.step.within(function.__globals__)(frames[1])
+            pc, state = self._depart(code, departure, frames, False)
+            if departure.is_side_exit:
+                self._learn_from(code.start, departure)
+            return self._finish(code, frames[0], pc, state, departure.is_side_exit)
+        finally:
+            depth[0] -= 1
+
+    def _depart(self, code: Code, departure: Departure, frames: tuple[Any, ...], is_lenient: bool) -> Stop:
+        """Has CPython do what the graph left for it."""
+        if not departure.is_reported:
+            self._announce(code, departure, is_lenient)
+        if departure.is_side_exit:
+            self.journal.side_exits += 1
+        if departure.is_simple and departure.callee_index is None:
+            return departure.step.within(frames[0].__globals__)(frames[1])
+        return self._perform(departure, frames, 0, is_lenient or departure.is_side_exit)
+
+    def _finish(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Any:
+        """From anywhere in a frame to its end."""
+        account, judge = code.account, None
+        try:
+            while pc != RETURNED:
+                site = code.sites.get(pc) or code.site(pc)
+                if site.loops and account.is_adaptive:
+                    if judge is None:
+                        judge = LoopJudge(code.loop_contests, account, self.journal)
+                        account.enter()  # A call that skipped the driver may turn out to be a long one.
+                    if stop := judge.arrive(site, function, state):
+                        pc, state = stop
+                        continue
+                outcome: Outcomes | _NoOutcome = None
+                if len(site.translations) > 1 and site.check_restless(self.journal):
+                    pc, state = site.plain.run_statement(function, state)
+                    continue
+                if not ((switches.open_blocks or sys.gettrace()) and switches.wants_plain()):
+                    outcome = self._segment(site, function, state, is_lenient)
+                if outcome is Obtained.LATER and self._may_come_back(site):
+                    if judge is not None:
+                        judge.interrupt()
+                    pc, state = self._wait(site, function, state)
+                elif outcome is None or outcome is Obtained.LATER:
+                    pc, state = site.plain.run_to_end(function, state)
+                elif outcome[0] is None:
+                    return outcome[1]
                 else:
-                    pc, state = self._perform(departure, frames, 0, is_lenient)
-                if departure.is_side_exit and not segments:
-                    self._learn_from(code.start, departure)
-                segments += 1
-                if not segments % pacing.CHECK_EVERY and pc != RETURNED:
-                    did_work, by_side_exit = self.work != work, departure.is_side_exit
-                    pacing.judge_loop(code.site(pc), clock, self.journal, did_work=did_work, by_side_exit=by_side_exit)
-                    work, clock = self.work, time.perf_counter()
-                departure, frames = self._from(code, function, pc, state, is_lenient)
-            return frames
+                    pc, state = self._depart(code, outcome[0], outcome[1], is_lenient)
+                    is_lenient = is_lenient or outcome[0].is_side_exit
+            return state
+        finally:
+            if judge is not None:
+                account.leave()
+
+    def _may_come_back(self, site: Site) -> bool:
+        return site.account.is_adaptive and site.account.balance > -_MOST_OVERDRAWN
+
+    def _wait(self, site: Site, function: FunctionType, state: State) -> Stop:
+        """Runs plain, up to the top of a loop at which there is new code or the time to make some."""
+        account, journal, made = site.account, self.journal, self.journal.translations
+        ticker = ticker_while(lambda: journal.translations == made and not account.allowance(site.price))
+        return site.plain.run_while(ticker, function, state, self.on_call)
+
+    def _wait_then_finish(self, code: Code, function: FunctionType, state: State) -> Any:
+        depth = _thread.depth
+        depth[0] += 1
+        try:
+            return self._finish(code, function, *self._wait(code.start, function, state), False)
         finally:
             depth[0] -= 1
 
@@ -230,34 +283,14 @@ class Driver:
                 site.profile.unrolled |= loops
                 site.translations = tuple(each for each in site.translations if each is not translation)
 
-    def _from(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Outcomes:
-        while pc != RETURNED:
-            site = code.sites.get(pc) or code.site(pc)
-            if site.rest > 0 and site.out_of_loop:
-                site.rest -= 1
-                resumer = site.out_of_loop
-                open_cursors(code.program, pc, state, innermost_only=True)
-            elif len(site.translations) >= pacing.RESTLESS and (detour := pacing.detour(site, self.journal)):
-                resumer = detour
-            else:
-                is_off = (switches.open_blocks or sys.gettrace()) and switches.wants_plain()
-                outcome = None if is_off else self._segment(site, function, state, is_lenient)
-                if outcome is not None:
-                    return outcome
-                resumer = site.to_end
-                open_cursors(code.program, pc, state, innermost_only=False)
-            pc, state = resumer.within(function.__globals__)(state)
-        return None, state
-
-    def _perform(self, departure: Departure, frames: tuple[Any, ...], level: int, is_lenient: bool) -> tuple[int, Any]:
+    def _perform(self, departure: Departure, frames: tuple[Any, ...], level: int, is_lenient: bool) -> Stop:
         """Finish the instruction of the frame at that level, and so all the frames inside it."""
         (program, pc), function, state = departure.exit.frames[level], frames[2 * level], frames[2 * level + 1]
         if level + 1 < len(departure.exit.frames):
             try:
                 inner = self.code(departure.exit.frames[level + 1][0].code)
                 stop = self._perform(departure, frames, level + 1, is_lenient)
-                outcome = self._from(inner, frames[2 * level + 2], *stop, is_lenient)
-                result, has_raised = [self.go_on(inner, outcome, is_lenient)], False
+                result, has_raised = [self._finish(inner, frames[2 * level + 2], *stop, is_lenient)], False
             except BreakGraphError:
                 raise
             except BaseException as error:
@@ -273,6 +306,8 @@ class Driver:
             state.append(result.pop())
             return departure.throwers[level].within(function.__globals__)(state)
         state[len(program.slot_names) + kept_depth(program, pc) :] = result if pushes_result(program, pc) else []
+        if departure.exit.is_shared:  # What made the graph leave may lie anywhere before the next loop.
+            return self.code(program.code).site(pc + 1).plain.run_to_header(function, state)
         return pc + 1, state
 
     def translated(self, callee: Any) -> Any:

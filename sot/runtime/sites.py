@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import time
 import traceback
 import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from guards import FunctionTracker, Guard, GuardKind, StringifyExpression, is_interruption
 from opcodes import Instruction, Program
-from sot import settings
+from sot import preemption, settings
 from sot.executor import Capture, Exit, ExitKind, capture
 from sot.executor.frame import Frame
 from sot.ir.graph import Location
 from sot.ir.verifier import verify
 from sot.report import log, profile
 from sot.report.events import Break, BreakGraphError, printable
-from sot.report.journal import Captured, Journal, Traced
+from sot.report.journal import Captured, Journal, Traced, place
 from sot.report.misses import why_retranslated
-from sot.runtime import background
-from sot.runtime.background import translating
 from sot.runtime.compiling import UsersError, compile_capture, takes_time
-from sot.runtime.departures import Resumer
+from sot.runtime.handovers import Handovers
 from sot.runtime.options import Options
+from sot.runtime.policy import clock
+from sot.runtime.policy.account import CompileAccount
 from sot.runtime.profiling import ProfiledTranslation
 from sot.runtime.translation import Translation
 from sot.variables import libraries, limits
@@ -34,8 +35,10 @@ from sot.variables.inputs import Profile
 from sot.variables.signals import Abandon, BreakKind, GraphBreak
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
+_RESTLESS = 3  # How many translations of one site in a loop may go unused.
 
-__all__ = ["Obtained", "Site", "TranslationLimitWarning", "translating"]
+T = TypeVar("T")
+_Trace = tuple[Capture, str | None, Traced]  # With why an earlier translation did not fit, and what was simulated.
 
 
 class Obtained(enum.Enum):
@@ -45,28 +48,18 @@ class Obtained(enum.Enum):
 
 
 class Site:
-    """`rest` is how many of the coming visits go straight to CPython. `pacing` sets it, `idle_runs` and `detour`."""
+    """`price` is what the account must hold before a trace that ran out of time is tried again."""
 
-    def __init__(self, program: Program, pc: int, options: Options) -> None:
-        self.program, self.pc, self.options = program, pc, options
+    def __init__(self, program: Program, pc: int, options: Options, account: CompileAccount) -> None:
+        self.program, self.pc, self.options, self.account = program, pc, options, account
         self.translations: tuple[Translation, ...] = ()
         self.profile = Profile(options.dynamic, may_break=not options.fullgraph)
         self.refusal: Break | None = None  # Why no more translations are made.
-        self.rest = self.idle_runs = self._wasted = 0
-        self.detour: Resumer | None = None
-        self._job: background.Job | None = None
-        self._held_errors: list[BaseException] = []  # From the background, for the next caller.
-
-    @functools.cached_property
-    def to_end(self) -> Resumer:
-        return Resumer(self.program, self.pc, frozenset())
-
-    @functools.cached_property
-    def out_of_loop(self) -> Resumer | None:
-        loops = self.program.flow.loops_around(self.pc)
-        return (
-            Resumer(self.program, self.pc, frozenset(filter(self.program.resumable, loops[0].exits))) if loops else None
-        )
+        self.loops = program.flow.loops_around(pc) if pc else ()  # Innermost first.
+        self.plain = Handovers(program, pc, self.loops)
+        self.price = 0.0
+        self.is_restless = False  # Whether its statement needs another translation on each trip of a loop.
+        self._wasted = 0
 
     @property
     def location(self) -> Location:
@@ -83,41 +76,59 @@ class Site:
     def obtain(
         self, function: FunctionType, state: list[Any], tried: object, journal: Journal, *, is_strict: bool
     ) -> Obtained:
-        """Translate, unless another thread has changed `translations` from `tried`."""
-        may_wait = not self.options.background
-        if self._is_compiling or not translating.acquire(blocking=may_wait):
-            return Obtained.LATER
-        try:
-            if self._is_compiling or background.is_shut_out():
-                return Obtained.LATER
-            if self._held_errors:
-                raise self._held_errors.pop()
+        """Translate if the account allows, unless another thread has changed `translations` from `tried`."""
+        if self.refusal is not None:
+            return Obtained.OTHERS
+        obtained = Obtained.LATER
+
+        def work(deadline: float) -> None:
+            nonlocal obtained
             if self.refusal is not None or self.translations is not tried:
-                return Obtained.OTHERS
-            is_done = self.translate(function, state, journal, is_strict=is_strict, may_wait=may_wait)
-            return Obtained.OWN if is_done else Obtained.LATER
-        finally:
-            translating.release()
+                obtained = Obtained.OTHERS
+            elif self._translate_by(deadline, function, state, journal, is_strict=is_strict):
+                obtained = Obtained.OWN
 
-    @property
-    def _is_compiling(self) -> bool:
-        return self._job is not None and self._job.is_pending
+        self.account.spend(work, self.price)
+        return obtained
 
-    def translate(
-        self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool, may_wait: bool = True
-    ) -> bool:
-        """Add a translation that fits the state, or set `refusal`. False if that is left to the background.
+    def translate(self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool) -> None:
+        """Add a translation that fits the state, or set `refusal`, however long that takes.
 
         `is_strict`: a certain break is an error.
         """
-        settings.check_all()
-        job = self._job
-        self._attempt(journal, lambda: self._trace(function, state, journal, is_strict=is_strict, may_wait=may_wait))
-        return self._job is job
+        if trace := self._attempt(journal, lambda: self._trace(function, state, journal, is_strict=is_strict)):
+            self._finish(trace, journal, journal.epoch)
 
-    def _trace(
-        self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool, may_wait: bool
-    ) -> None:
+    def _translate_by(
+        self, deadline: float, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool
+    ) -> bool:
+        """Whether it has added a translation or set `refusal` in time."""
+
+        def stop_if_late() -> None:
+            if clock.now() > deadline:
+                raise preemption.Preempted
+
+        started = clock.now()
+        try:
+            with preemption.by(stop_if_late if deadline < math.inf else None):
+                trace = self._attempt(journal, lambda: self._trace(function, state, journal, is_strict=is_strict))
+        except preemption.Preempted:
+            self.price = 2 * max(clock.now() - started, self.price)
+            journal.add_note(f"{place(self.location)}: tracing ran out of budget, so CPython goes on for now")
+            return False
+        self.price, before = 0.0, self.translations
+        if trace is not None:
+            finish = functools.partial(self._finish, trace, journal, journal.epoch)
+            if not takes_time(trace[0], self.options):
+                finish()
+            elif not self.account.compile_by(deadline, finish):
+                if not self.options.background:
+                    journal.add_note(f"{place(self.location)}: compiling ran out of budget, and goes on meanwhile")
+                return False
+        return self.refusal is not None or self.translations is not before
+
+    def _trace(self, function: FunctionType, state: list[Any], journal: Journal, *, is_strict: bool) -> _Trace:
+        settings.check_all()
         why = self._learn_from_miss(function, state)
         if len(self.translations) >= limits.TRANSLATIONS and not self._evict(function, state):
             raise Abandon(self._too_many(why))
@@ -127,21 +138,16 @@ class Site:
         if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
             event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
             raise UsersError(BreakGraphError(str(event)))
-        if may_wait or not takes_time(captured, self.options):
-            self._add(*self._compile(captured, why, traced or {}), journal)
-        else:
-            work = functools.partial(self._add_later, captured, journal, journal.epoch, why)
-            self._job = background.Job(work, is_ours=not callable(self.options.backend))
-            background.submit(self._job)
+        return captured, why, traced or {}
 
-    def _attempt(self, journal: Journal, work: Callable[[], None]) -> None:
+    def _attempt(self, journal: Journal, work: Callable[[], T]) -> T | None:
         """Keeps the time, and turns what goes wrong into `refusal`, unless it is the user's to see.
 
         No frame may be left holding an error: that would be a cycle, and would keep the user's arguments alive.
         """
         started, epoch, errors = time.perf_counter(), journal.epoch, []
         try:
-            work()
+            return work()
         except Abandon as abandoned:
             self.refusal = self.event(abandoned.cause, is_fallback=True)
         except UsersError as wrapped:
@@ -158,19 +164,13 @@ class Site:
         if errors:
             cause = errors[0].__cause__
             raise errors.pop() from cause
+        return None
 
-    def _add_later(self, captured: Capture, journal: Journal, epoch: int, why: str | None) -> None:
-        def work() -> None:
-            made = self._compile(captured, why, {})
-            if journal.epoch == epoch:
-                self._add(*made, journal)
-
-        if journal.epoch != epoch:  # `sot.reset` has dropped this site.
-            return
-        try:
-            self._attempt(journal, work)
-        except BaseException as error:
-            self._held_errors.append(error)
+    def _finish(self, trace: _Trace, journal: Journal, epoch: int) -> None:
+        """It may run on another thread, and so after `sot.reset` has dropped this site."""
+        made = self._attempt(journal, lambda: self._compile(*trace)) if journal.epoch == epoch else None
+        if made is not None and journal.epoch == epoch:
+            self._add(*made, journal)
 
     def fault(self, error: BaseException) -> Break:
         log.write(log.GRAPHS, lambda: "".join(traceback.format_exception(error)))
@@ -184,7 +184,7 @@ class Site:
             verify(captured.graph)
         where = self.location
         with profile.span("compile", where):
-            compiled = compile_capture(captured, self.options)
+            compiled = compile_capture(captured, self.options, self.account)
             translation = (
                 ProfiledTranslation(captured, compiled, where) if profile.is_on() else Translation(captured, compiled)
             )
@@ -204,6 +204,17 @@ class Site:
     def _add(self, translation: Translation, record: Captured, journal: Journal) -> None:
         self.translations = (translation, *self.translations)
         journal.add_translation(record)
+
+    def check_restless(self, journal: Journal) -> bool:
+        """Whether the time would all go on compiling, so that CPython had better run this statement from now on."""
+        if len(self.translations) >= _RESTLESS and self.loops and not self.options.fullgraph and not self.is_restless:
+            wasted = sum(not translation.was_reused for translation in self.translations)
+            if wasted >= _RESTLESS or len(self.translations) >= 2 * _RESTLESS:
+                self.is_restless = True
+                journal.add_note(
+                    f"{place(self.location)}: what this statement reads keeps changing, so CPython runs it"
+                )
+        return self.is_restless
 
     def _learn_from_miss(self, function: FunctionType, state: list[Any]) -> str | None:
         guard = self.translations[0].failed_guard(function, state) if self.translations else None

@@ -19,8 +19,10 @@ from sot.runtime import background, switches
 from sot.runtime.ahead import Subject, compile_ahead, traced_form
 from sot.runtime.callees import SUSPENDS
 from sot.runtime.checks import check_call, checked
+from sot.runtime.codes import Code
 from sot.runtime.declarations import Declaration
-from sot.runtime.driver import Driver
+from sot.runtime.driver import Driver, call_plain
+from sot.runtime.entries import Lease, PlainEntry
 from sot.runtime.options import Options
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
@@ -42,13 +44,13 @@ class Runner:
         self.declaration = None if options.input_spec is None else Declaration.of_specs(target, options.input_spec)
         self.owner: Callable[[], Translated | None] = lambda: None
         self._installed: Translation | None = None
+        self._plain_entry: PlainEntry | None = None
+        self._lease: Lease | None = None
         self._intercepting: tuple[CodeType, FunctionType] | None = None
 
-    def uninstall(self) -> None:
-        self._installed = None
-
     def forget(self) -> None:
-        self.driver.codes, self.driver.latest, self._installed = {}, None, None
+        self.driver.forget()
+        self._installed = self._plain_entry = self._lease = None
         self.journal.clear()
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -66,9 +68,12 @@ class Runner:
             hide_own_frames(error)
             raise
 
-    def slow(self, args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int) -> Any:
+    def slow(self, args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int, *, is_review: bool = False) -> Any:
+        """A call that no entry could take, or, in a review, one that only lacked a lease."""
+        function, driver, lease, self._lease = self.function, self.driver, self._lease, None
+        if lease is not None:
+            lease.end(driver.account)
         self.journal.calls += uncounted
-        function = self.function
         for value in (*args, *kwargs.values()) if kwargs else args:
             if issubclass(type(value), Deferred):
                 return value.defer(self.target, args, kwargs, self.target)
@@ -82,39 +87,79 @@ class Runner:
             return self._suspending(function)(*self.leading, *args, **kwargs)
         if self.declaration and id(function.__code__) not in self.driver.codes:
             Subject(function, self.leading, self.declaration).declare(self.driver.code(function.__code__).start.profile)
-        self.driver.latest = None
-        result = self.driver.call(function, *self.leading, *args, **kwargs)
-        latest = self.driver.latest
-        if latest is not self._installed and latest is not None and latest.was_reused:
-            self._install(latest)
+        driver.latest = entry = None
+        if is_review and (installed := self._installed) is not None:
+            entry = functools.partial(installed.timed_entry or self._make_timed_entry(installed), *args, **kwargs)
+        result = driver.judged(function, (*self.leading, *args), kwargs, entry)
+        if (code := driver.codes.get(id(function.__code__))) is not None:
+            self._renew(code, args, kwargs)
         return result
 
-    def _install(self, translation: Translation) -> None:
-        """Let the next such call skip the driver."""
-        owner, function = self.owner(), self.function
-        code = self.driver.code(function.__code__)
-        is_watched = code.race is not None or (translation.last is not None and translation.is_light)
-        if owner is None or is_watched or translation not in code.start.translations:
+    def _renew(self, code: Code, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Let the next such calls skip the driver, for as long as the policy allows."""
+        owner, driver, latest = self.owner(), self.driver, self.driver.latest
+        if owner is None:
             return
-        if translation.entry is None:
-            runner: Any = weakref.ref(self)
-
-            def slow(args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int) -> Any:
-                return runner().slow(args, kwargs, uncounted)
-
-            def go_on(outcome: Outcomes) -> Any:
-                driver = runner().driver
-                return driver.go_on(driver.codes.get(key) or driver.code(real_code), outcome)
-
-            real_code, key = function.__code__, id(function.__code__)
-            padding = (*code.blanks, *function.__closure__) if function.__closure__ else ()
-            names = {"journal": self.journal, "slow": slow, "go_on": go_on, "leading": self.leading}
-            translation.entry = translation.make_entry(function, padding, names)
-        self._installed = translation
-        owner._enter_by(translation.entry)
-        if self.driver.codes.get(id(function.__code__)) is not code:  # Another thread has called `sot.reset` meanwhile.
+        if latest is not None and latest.was_reused and latest in code.start.translations:
+            self._installed = latest
+        elif self._installed not in code.start.translations:
+            self._installed = None
+        is_plain, judged = code.is_refused, code.calls.latest
+        if code.is_refused or not driver.judges_calls:
+            self.journal.review_at = sys.maxsize
+        elif judged is not None and not judged[0].is_due and judged[0].is_plain == judged[1].is_plain:
+            is_plain, self._lease = judged[0].is_plain, Lease(*judged, self.journal)
+        if is_plain:
+            self._plain_entry = self._plain_entry or PlainEntry(self._names() | {"plain": self._plain()})
+            owner._enter_by(self._plain_entry.admitting(args, kwargs))
+        elif (installed := self._installed) is not None:
+            installed.entry = installed.entry or self._make_entry(installed, self._names())
+            owner._enter_by(installed.entry)
+        else:
+            owner._enter_by(self.call)
+        if driver.codes.get(id(self.function.__code__)) is not code:  # Another thread has called `sot.reset` meanwhile.
             self._installed = None
             owner._enter_by(self.call)
+
+    def _names(self) -> dict[str, Any]:
+        """What generated entries call. They hold this runner only weakly."""
+        runner: Any = weakref.ref(self)
+        real_code, key = self.function.__code__, id(self.function.__code__)
+
+        def slow(args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int) -> Any:
+            return runner().slow(args, kwargs, uncounted)
+
+        def review(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            return runner().slow(args, kwargs, 1, is_review=True)
+
+        def go_on(outcome: Outcomes) -> Any:
+            driver = runner().driver
+            return driver.go_on(driver.codes.get(key) or driver.code(real_code), outcome)
+
+        return {"journal": self.journal, "slow": slow, "review": review, "go_on": go_on, "leading": self.leading}
+
+    def _plain(self) -> Callable[..., Any]:
+        plain, function = self.driver.plain, self.function
+        if plain is call_plain:
+            return self.target  # type: ignore[no-any-return]
+        return lambda *args, **kwargs: plain(function, args, kwargs)
+
+    def _make_entry(self, translation: Translation, names: dict[str, Any]) -> Callable[..., Any]:
+        function = self.function
+        padding = (*self.driver.code(function.__code__).blanks, *function.__closure__) if function.__closure__ else ()
+        return translation.make_entry(function, padding, names)
+
+    def _make_timed_entry(self, translation: Translation) -> Callable[..., Any]:
+        """An entry that counts nothing and needs no lease, so that a sample costs what a warm call does."""
+        runner: Any = weakref.ref(self)
+        function, leading, uncounted = self.function, self.leading, Journal()
+        uncounted.review_at = sys.maxsize
+
+        def slow(args: tuple[Any, ...], kwargs: dict[str, Any], _: int) -> Any:
+            return runner().driver.run(function, (*leading, *args), kwargs)
+
+        translation.timed_entry = self._make_entry(translation, self._names() | {"journal": uncounted, "slow": slow})
+        return translation.timed_entry
 
     def _suspending(self, function: FunctionType) -> Callable[..., Any]:
         """A generator or coroutine runs in CPython, and what it calls runs translated."""
@@ -139,14 +184,14 @@ def _recurse_plain(
 ) -> Any:
     """Once a call runs plain, so do the calls that it makes to itself, without going through the driver."""
     translated = owner()
-    if translated is None or translated.__wrapped__ is not function:
+    if translated is None or translated.__wrapped__ is not function or (entry := translated.__call__) is function:
         return function(*args, **kwargs)
     translated.__call__ = function
     try:
         return function(*args, **kwargs)
     finally:
-        translated._runner.uninstall()
-        translated.__call__ = translated._runner.call
+        if translated.__call__ is function:
+            translated.__call__ = entry
 
 
 def _forwarded(name: str) -> property:

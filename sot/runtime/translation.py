@@ -15,7 +15,6 @@ from sot.report import log
 from sot.runtime import switches
 from sot.runtime.compiling import Compiled
 from sot.runtime.departures import Departure
-from sot.runtime.racing import is_call_bound
 from sot.runtime.tracebacks import hide_own_frames
 from sot.variables.binding import binder, parameter_count
 from sot.variables.rebuild import Recipe
@@ -27,9 +26,8 @@ class Translation:
     """`run(function, state)` gives None if a guard fails, `(None, result)`, or `(departure, frames)`."""
 
     def __init__(self, captured: Capture, compiled: Compiled) -> None:
-        self.captured, self.compiled, self.is_light = captured, compiled, compiled.is_light
+        self.captured, self.compiled = captured, compiled
         self.was_reused = False
-        self.is_call_bound = is_call_bound(captured.graph, copies_lists=captured.copies_lists)
         self._exits = _SideExits(captured)
         self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
         source, lines = self._write(
@@ -38,6 +36,7 @@ class Translation:
         self.anchors = source.anchors
         self.run: Callable[[FunctionType, list[Any]], Outcomes | None] = source.define("run", "function, state", lines)
         self.entry: Callable[..., Any] | None = None
+        self.timed_entry: Callable[..., Any] | None = None  # The same, for a call that the driver is timing.
         log.write(log.INSTRUCTIONS, lambda: "\n".join(["def run(function, state):", *indented(lines)]))
 
     @property
@@ -84,7 +83,8 @@ class Translation:
     def make_entry(self, function: FunctionType, padding: Sequence[Any], names: dict[str, Any]) -> Callable[..., Any]:
         """The whole of a warm call, in one function.
 
-        `names` gives it `journal`, the `leading` arguments, `slow(args, kwargs)` and `go_on(outcome)`.
+        `names` gives it `journal`, the `leading` arguments, `slow(args, kwargs, uncounted)`, `review(args, kwargs)`
+        and `go_on(outcome)`.
         """
         source, lines = self._write(
             "return slow(args, kwargs, 0)", lambda outcome: f"return go_on({outcome})", lambda result: result
@@ -99,6 +99,7 @@ class Translation:
         arity = code.co_argcount - leading if parameter_count(code) == code.co_argcount else -1
         opening = [
             f"if function.__code__ is not code or {switches.QUICK_TEST}: return slow(args, kwargs, 1)",
+            "if journal.calls >= journal.review_at: return review(args, kwargs)",
             f"if kwargs or len(args) != {arity}:",
             "    is_same = function.__defaults__ is defaults and function.__kwdefaults__ is kwdefaults",
             f"    try: state = is_same and bind({'*leading, ' * bool(leading)}*args, **kwargs)",

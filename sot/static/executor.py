@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sot.report.events import Stats
+from sot.runtime.background import translating
 from sot.runtime.checks import check_array, quick_test
 from sot.runtime.options import Options
-from sot.runtime.sites import translating
 from sot.runtime.translated import Translated
 from sot.specs import InputSpec
 from sot.static.functions import as_function

@@ -15,7 +15,7 @@ from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN, SIZE_MAX, Condition
 from sot.ir.types import INT, OBJECT, ArrayType, DType, Type, is_numeric
 
 if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+    from sot.variables.trace import Lessons, Trace
 
 _DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
 _REMEMBERED_VALUES = 4
@@ -34,6 +34,7 @@ class Profile:
     shapes_keep_changing: bool = False
     on_call: Callable[[Any], Any] | None = None  # What a generator that escapes calls in place of each callee.
     unrolled: set[Any] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
+    unfinished: Lessons | None = None  # What a trace had learnt when it ran out of time.
     breaks: dict[int, int] = field(default_factory=dict)  # How many ended in a break, by its pc.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import sot
+from sot.backends.native.locks import llvm_lock
 from sot.runtime import background
 
 
 def wait_until_compiled():
     deadline = time.monotonic() + 120
-    while background._State.has_worker:
+    while background._State.jobs:
         assert time.monotonic() < deadline
         time.sleep(0.005)
 
@@ -56,7 +57,7 @@ def test_a_new_shape_runs_plain_while_the_old_one_stays_compiled():
     function = sot.symbolic_translate(scale, background=True, fullgraph=True)
     assert not function(np.ones(3))[1]
     wait_until_compiled()
-    with background._working:  # Keeps the worker from starting.
+    with llvm_lock:  # Keeps the job from finishing.
         assert [function(np.ones(size))[1] for size in (3, 5, 3, 6)] == [True, False, True, False]
     wait_until_compiled()
     np.testing.assert_equal(function(np.ones(9)), (np.full(9, 3.0), True))

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from guards import pass_on_interruption
+from sot.backends.native.client import Client, PatientClient
 from sot.ir.graph import Graph
 
 if TYPE_CHECKING:
     from sot.backends.native.compiler import Compiled
 
-__all__ = ["Unavailable", "compile_graph", "describe"]
+__all__ = ["Client", "Unavailable", "compile_graph", "describe"]
 
 
 class Unavailable(Exception):
@@ -25,15 +26,20 @@ def compile_graph(
     *,
     may_abandon: bool = False,
     may_specialise: bool = False,
+    client: Client | None = None,
 ) -> Callable[..., Any]:
     """A builtin `run(*inputs)`, which gives the graph's results or raises `SideExit`.
 
     It gives `NotImplemented`, before any effect, for inputs that do not have the graph's types.
     `instrument` may change the optimised graph before code is made for it.
     `may_abandon`: no handler of the user's covers any of the graph, so a signal may end it before its first effect.
-    `may_specialise`: a later call may stop to compile a version for its sizes.
+    `may_specialise`: a later call may ask for a version for its sizes. Until the `client` has let a version be
+    compiled, the inputs that need it get `NotImplemented` too.
     """
-    run: Callable[..., Any] = _compiler().compile_native(graph, instrument, may_abandon, may_specialise)
+    compiler = _compiler()
+    run: Callable[..., Any] = compiler.compile_native(
+        graph, client or PatientClient(), instrument, may_abandon, may_specialise
+    )
     return run
 
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from sot.backends.native import jit, kernels
-from sot.backends.native.keys import region_key
+from sot.backends.native.client import Client
+from sot.backends.native.keys import graph_key
 from sot.backends.native.lanes import is_native
 from sot.backends.native.lowering import entry_unit
 from sot.backends.native.sites import Constants
 from sot.backends.native.support import objects
-from sot.backends.native.versions import ShortAxisVersions
+from sot.backends.native.versions import LazyVersion, ShortAxisVersions
 from sot.ir.graph import Graph, Kind, Location, Node
 from sot.ops.primitives import CALL
 from sot.passes import optimise
@@ -37,6 +38,7 @@ class Compiled:
     def __init__(
         self,
         original: Graph,
+        client: Client,
         instrument: Instrument | None,
         may_abandon: bool,
         may_specialise: bool,
@@ -47,14 +49,13 @@ class Compiled:
         self.graph = optimise(original, is_native, inputs_overlap, may_abandon, is_frugal)
         if instrument:
             instrument(self.graph)
-        again = functools.partial(compile_native, instrument=instrument, may_abandon=may_abandon)
-        careful = functools.cache(functools.partial(again, original, inputs_overlap=True))
+        again = functools.partial(compile_native, client=client, instrument=instrument, may_abandon=may_abandon)
         axes = inner_axes(self.graph) if may_specialise and _has_kernels(self.graph) else []
         self.inner_axes = [axis for axis in axes if axis.is_of_matrix]
-        self.versions = ShortAxisVersions(original, again) if self.inner_axes else None
-        overlapping = None if inputs_overlap else lambda *inputs: careful()(*inputs)
-        frugal = functools.cache(functools.partial(again, original, inputs_overlap=inputs_overlap, is_frugal=True))
-        self.constants = Constants(self.graph, overlapping, self.versions, lambda *inputs: frugal()(*inputs))
+        self.versions = ShortAxisVersions(original, again, client) if self.inner_axes else None
+        careful = LazyVersion(functools.partial(again, original, inputs_overlap=True), client)
+        frugal = LazyVersion(functools.partial(again, original, inputs_overlap=inputs_overlap, is_frugal=True), client)
+        self.constants = Constants(self.graph, None if inputs_overlap else careful, self.versions, frugal, client.meter)
 
     def unit(self) -> jit.Unit:
         return entry_unit(self.graph, self.constants, self.inputs_overlap, self.inner_axes)
@@ -93,15 +94,16 @@ def _has_kernels(graph: Graph) -> bool:
 
 def compile_native(
     graph: Graph,
+    client: Client,
     instrument: Instrument | None = None,
     may_abandon: bool = False,
     may_specialise: bool = False,
     inputs_overlap: bool = False,
     is_frugal: bool = False,
 ) -> Callable[..., Any]:
-    compiled = Compiled(graph, instrument, may_abandon, may_specialise, inputs_overlap, is_frugal)
+    compiled = Compiled(graph, client, instrument, may_abandon, may_specialise, inputs_overlap, is_frugal)
     diversions = inputs_overlap, [axis.position for axis in compiled.inner_axes]
-    library = jit.load(f"graph {diversions}\n{region_key(compiled.graph.body, compiled.constants)}", compiled.unit)
+    library = jit.load(f"graph {diversions}\n{graph_key(compiled.graph, compiled.constants)}", compiled.unit)
     return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sot.backends.native.sites import Constants, is_object, list_operation
-from sot.ir.graph import Node, Operand, Region, Value
+from sot.ir.graph import Graph, Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
 from sot.passes.flags import can_flag
@@ -20,6 +20,11 @@ def region_key(region: Region, constants: Constants, captured: Iterable[Value] =
     """`captured` are the values that the region takes from outside, in the order in which its code gets them."""
     speller = _Speller(constants)
     return "\n".join([*map(speller.declared, captured), *speller.region(region)])
+
+
+def graph_key(graph: Graph, constants: Constants) -> str:
+    speller = _Speller(constants)
+    return "\n".join([*speller.region(graph.body), speller.operand(graph.plain_time)])
 
 
 class _Speller:
@@ -64,7 +69,7 @@ class _Speller:
     def attribute(self, name: str, value: Any) -> str:
         if name == "kernel":
             return str(value.key)
-        if name == "work":
+        if name in ("work", "plain_time"):
             return self.operand(value)
         return "" if name in _LEFT_TO_PYTHON else repr(value)
 

@@ -24,7 +24,7 @@ from sot.passes.flags import can_flag, is_quiet
 from sot.passes.graphs import within
 from sot.passes.lowered import CONSTANT, PRODUCT, Replay
 
-WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL = range(5)
+WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL, METER = range(6)
 
 _LIST_OPERATIONS: dict[Any, Any] = {
     "list.getitem": operator.getitem,
@@ -117,10 +117,11 @@ class Constants:
         overlapping: Callable[..., Any] | None,
         short_axes: Callable[..., Any] | None,
         frugal: Callable[..., Any],
+        meter: object,
     ) -> None:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
-        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes, frugal]
+        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes, frugal, meter]
         self.has_calls = any(node.op is p.CALL for node in nodes)
         self.exits: dict[Node, int] = {}
         self.of_node: dict[Node, int] = {}

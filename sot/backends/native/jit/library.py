@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from sot import preemption
 from sot.backends.native.jit import disk
 from sot.backends.native.jit.codegen import ObjectCode, Unit, compile_object
 from sot.backends.native.jit.linker import Image, LinkError
@@ -60,7 +61,8 @@ def load(key: str, build: Callable[[], Unit]) -> Library:
     spent, start = _clock.seconds, time.perf_counter()
     try:
         with llvm_lock:
-            return _find(digest) or _build(digest, build())
+            library = _find(digest)
+        return library or _build(digest, build())
     finally:
         _clock.seconds = spent + time.perf_counter() - start  # Nested loads are counted once.
 
@@ -87,10 +89,14 @@ def _find(digest: str) -> Library | None:
 
 
 def _build(digest: str, unit: Unit) -> Library:
-    code = compile_object(unit)
-    library = _link(digest, code)
+    """The unit was written outside the lock, where a job may pause, so another thread may have built it meanwhile."""
+    preemption.check()
+    with llvm_lock:
+        if (library := _loaded.get(digest)) is None:
+            code = compile_object(unit)
+            library = _link(digest, code)
+            disk.write(digest, code)
     _declared_in.pop(unit.module, None)  # A module is a cycle, and would hold them until it is collected.
-    disk.write(digest, code)
     return library
 
 

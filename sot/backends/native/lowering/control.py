@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from sot import preemption
 from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
@@ -72,6 +73,7 @@ def write_region(
     _release(f, dying.get(-1, ()))
     varying = set(region.params if is_loop_body else ())
     for position, node in enumerate(region.nodes):
+        preemption.check()
         # Arithmetic that depends on the trip cannot be moved to where it might not run, so it needs no guarding.
         is_varying = is_loop_body and (node.op is LOAD or not varying.isdisjoint(node.uses()))
         varying.update(node.results if is_varying else ())
@@ -185,6 +187,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     outer = f.in_loop, f.budget, f.lanes
     _enter_loop(f, node)
     count = c.wrap(f.size(node.operands[0])) if node.op is FOR else None
+    trip_time = f.size(node.attrs.get("plain_time", 0))
     head, done = b.append_basic_block(), b.append_basic_block()
     before, exits = b.block, []
     if count is None:
@@ -204,6 +207,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
         ending = write_region(f, body, end, is_loop_body=True)
     if ending is not None:
         again, registers = ending
+        f.count_plain_time(trip_time)
         following = c.wrap(b.add(f.scalars[trip].raw, I64(1), flags=["nuw", "nsw"]))
         _connect(phis, [(b.block, [following, *registers])])
         exits.append((b.block, registers))

@@ -80,6 +80,7 @@ class Function:
         self.failure = c.b.append_basic_block("failure")  # An exception is set.
         self.out_of_memory = c.b.append_basic_block("out_of_memory")
         self.budget: Variable | None = None  # The work until the next poll, inside a loop that has polls.
+        self.plain_time = c.variable(0)  # The least that the loops so far would have taken in plain Python.
         self.in_loop = False
         self.needs_gil = False  # Whether the outermost loop calls Python.
         self.site: Node | None = None
@@ -192,6 +193,9 @@ class Function:
     def fail_if(self, condition: Expr) -> None:
         with self.c.when(condition, likely=False):
             self.c.b.branch(self.failure)
+
+    def count_plain_time(self, nanoseconds: Operand) -> None:
+        self.plain_time.set(self.plain_time.get() + nanoseconds)
 
     def spend(self, work: Size) -> None:
         if self.budget is not None:

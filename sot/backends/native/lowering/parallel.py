@@ -16,21 +16,22 @@ from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support import buffers, pool, time_slices
 from sot.backends.native.support.code import Field, define
 from sot.backends.native.support.emit import I64, PTR, VOID
-from sot.ir.graph import Node, Value
+from sot.ir.graph import Node, Value, values_in
 from sot.ops.primitives import EMPTY, ZEROS
 from sot.passes.graphs import dtype_of, free_values, is_array
 from sot.passes.lowered import PARALLEL
 
-_OUT_OF_MEMORY = Field(0)
+_OUT_OF_MEMORY, _PLAIN_TIME = Field(0), Field(8)
 _SLOT_BYTES = 16
 
 
 @lowers(PARALLEL)
 def _parallel(f: Function, node: Node) -> None:
     c, (body,) = f.c, node.regions
-    captured = [value for value in free_values(body.nodes) if value not in body.params]
+    timed = (value for inner in body.walk() for value in values_in(inner.attrs.get("plain_time", 0)))
+    captured = [value for value in dict.fromkeys((*free_values(body.nodes), *timed)) if value not in body.params]
     shared = c.stack(I64, 2 * (len(captured) + 1))
-    shared[_OUT_OF_MEMORY] = 0
+    shared[_OUT_OF_MEMORY] = shared[_PLAIN_TIME] = 0
     for position, value in enumerate(captured, 1):
         slot = shared + position * _SLOT_BYTES
         slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
@@ -46,6 +47,8 @@ def _parallel(f: Function, node: Node) -> None:
         pool.parallel_for(c.b, trips, shared, count, chunk)
     with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
         c.b.branch(f.out_of_memory)
+    if "is_loop" in node.attrs:
+        f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.operands[0] * node.attrs["plain_time"]))
 
 
 def _trips(f: Function, node: Node, captured: list[Value]) -> ir.Function:
@@ -81,6 +84,8 @@ def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured
         with c.range(begin, end) as trip:
             f.scalars[body.params[0]] = f.lanes.wrap(trip, np.int64)
             write_region(f, body, lambda: None, is_loop_body=True)
+        if "is_loop" in node.attrs:
+            shared.atomic_update("add", _PLAIN_TIME, f.plain_time.get())
         c.b.branch(f.failure)
         c.b.position_at_end(f.out_of_memory)
         shared.atomic_store(_OUT_OF_MEMORY, 1)

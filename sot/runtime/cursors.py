@@ -1,0 +1,53 @@
+"""Swaps the iterators of a frame's `for` loops between real ones, which CPython runs, and cursors, which compile."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opcodes import Loop, Opcode, Program
+from sot.variables.iterators import Cursor
+
+_RANGE_ITERATOR, _SEQUENCE_ITERATOR = type(iter(range(0))), type(iter(np.empty(0)))
+
+
+def iterator_positions(program: Program, loops: Sequence[Loop]) -> list[int]:
+    """Where the iterators of those loops are in a state."""
+    headers = (loop.header for loop in loops if program.instructions[loop.header].opcode is Opcode.FOR_ITER)
+    return [len(program.slot_names) + program.depths[header] - 1 for header in headers]
+
+
+def open_cursors(state: list[Any], positions: Sequence[int]) -> None:
+    for position in positions:
+        if type(state[position]) is Cursor:
+            state[position] = state[position].open()
+
+
+def close_cursors(state: list[Any], positions: Sequence[int]) -> None:
+    for position in positions:
+        if fields := _fields(state, position, holders=1):
+            state[position] = Cursor(fields)
+
+
+def _fields(holder: Sequence[Any], index: int, holders: int) -> tuple[Any, ...] | None:
+    """Only an iterator that nothing else refers to can be replaced."""
+    if sys.getrefcount(holder[index]) != holders + 1:
+        return None
+    cls = type(holder[index])
+    if not (cls is _RANGE_ITERATOR or cls is _SEQUENCE_ITERATOR or cls is enumerate or cls is zip):
+        return None
+    _, parts, *position = holder[index].__reduce__()
+    if cls is _RANGE_ITERATOR:
+        rest = parts[0][position[0] or 0 :]
+        return "range", rest.start, rest.step, len(rest)
+    if cls is _SEQUENCE_ITERATOR:
+        return ("array", parts[0], position[0]) if type(parts[0]) is np.ndarray else None
+    if cls is enumerate:
+        source = _fields(parts, 0, holders=2)
+        return source and ("enumerate", source, parts[1])
+    # The tuple of a `zip`'s iterators is its own. It has a third part only if it is strict.
+    sources = [_fields(parts, at, holders=1) for at in range(len(parts))]
+    return ("zip", *sources) if sources and all(sources) and not position else None

@@ -9,8 +9,7 @@ from sot.conventions import equal, max, median, min, nanmedian, slogdet, sort, s
 from sot.export import ExportError, export_onnx
 from sot.ops.api import register_op
 from sot.report.events import BreakGraphError, VerificationError
-from sot.runtime.api import disable, reset, stats, symbolic_translate
-from sot.runtime.explaining import explain
+from sot.runtime.api import disable, explain, reset, stats, symbolic_translate
 from sot.specs import InputSpec
 from sot.variables import layers as _layer_variables  # noqa: F401  # Importing it teaches the tracer about layers.
 from sot.wrapper import TensorWrapper

@@ -121,7 +121,14 @@ class Constants:
     ) -> None:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
-        self.objects: list[object] = [functools.partial(_warn, nodes), overlapping, np.memmap, short_axes, frugal, meter]
+        self.objects: list[object] = [
+            functools.partial(_warn, nodes),
+            overlapping,
+            np.memmap,
+            short_axes,
+            frugal,
+            meter,
+        ]
         self.has_calls = any(node.op is p.CALL for node in nodes)
         self.exits: dict[Node, int] = {}
         self.of_node: dict[Node, int] = {}

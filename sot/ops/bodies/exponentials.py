@@ -4,6 +4,7 @@ NaN flows through the arithmetic quietly, so it needs no path of its own.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from sot.ops.bodies.floats import (
     fraction_bits,
     libm_where,
     outlined,
+    overflowed,
     polynomial,
     replaced,
     rounding_shift,
     series,
+    special_or_libm_where,
 )
 from sot.ops.bodies.registry import LIBM_COST, body
 from sot.ops.bodies.value import Value, where
@@ -51,6 +54,11 @@ def normal_limit(x: Value) -> float:
     return by_width(x, 87.3, 708.3)
 
 
+def overflow_limit(x: Value) -> float:
+    """Even half of exp overflows for anything larger."""
+    return by_width(x, 89.5, 710.5)
+
+
 def bounded_exp(x: Value) -> Value:
     r, scale = reduced(x)
     return fma(series(r, EXP), r, 1) * scale
@@ -66,7 +74,8 @@ def bounded_expm1(x: Value) -> Value:
 def exp(x: Value) -> Value:
     far = abs(x) > normal_limit(x)
     vanishes = x < by_width(x, -104, -745.2)  # Common, as masked scores: they stay on the fast path.
-    return libm_where(far ^ vanishes, "exp", where(far, 0, bounded_exp(replaced(x, far))), x)
+    usual, special = where(far, 0, bounded_exp(replaced(x, far))), partial(overflowed, x, overflow_limit(x))
+    return special_or_libm_where(far ^ vanishes, "exp", usual, special, x)
 
 
 @body(np.exp2, "f", cost=18, flags=True)
@@ -105,7 +114,8 @@ def tanh(x: Value) -> Value:
 def sinh(x: Value) -> Value:
     rare = abs(x) > normal_limit(x)
     grown = bounded_expm1(replaced(abs(x), rare))
-    return libm_where(rare, "sinh", flip_sign((grown + grown / (grown + 1)) * 0.5, x), x)
+    usual, special = (grown + grown / (grown + 1)) * 0.5, partial(overflowed, abs(x), overflow_limit(x))
+    return flip_sign(special_or_libm_where(rare, "sinh", usual, special, abs(x)), x)
 
 
 @body(np.cosh, "f", cost=26, flags=True)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -103,6 +103,28 @@ def libm(name: str) -> Body:
 def libm_where(rare: Value, name: str, usual: Value, *operands: Value) -> Value:
     """Hand the rare lanes to the C library, which also raises their flags."""
     return usual.lanes.patch(name, rare, usual, libm(name), operands)
+
+
+def special_or_libm_where(
+    rare: Value, name: str, usual: Value, special: Callable[[], tuple[Value, Value]], *operands: Value
+) -> Value:
+    """As `libm_where`, for rare values that real data can be full of, such as zeros and NaN.
+
+    `special` gives the rare lanes whose results are known and those results, and raises their flags.
+    """
+
+    def cold() -> Value:
+        known, results = special()
+        return libm_where(rare & ~known, name, where(known, results, usual), *operands)
+
+    return usual.lanes.branch(rare, cold, lambda: usual)
+
+
+def overflowed(x: Value, limit: float) -> tuple[Value, Value]:
+    """The lanes above a limit, past which a function overflows, and infinity."""
+    known = x > limit
+    x.lanes.signal("overflow", known & is_finite(x))
+    return known, x.like(math.inf)
 
 
 def outlined(body: Body) -> Body:

@@ -106,7 +106,7 @@ def fmod(a: Value, b: Value) -> Value:
 
 @body(np.reciprocal, "i u", cost=10, flags=True)
 def reciprocal(x: Value) -> Value:
-    return (1 / x.to(np.float64)).to(x.dtype)
+    return (1 / x.to(np.float64 if x.width >= 32 else np.float32)).to(x.dtype)
 
 
 def repeated_product(base: T, count: int, multiply: Callable[[T, T], T]) -> T:

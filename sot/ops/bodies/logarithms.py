@@ -19,6 +19,7 @@ from sot.ops.bodies.floats import (
     outside,
     replaced,
     series,
+    special_or_libm_where,
     unsigned,
 )
 from sot.ops.bodies.registry import body
@@ -28,6 +29,20 @@ from sot.ops.bodies.value import Body, Value, where
 def is_abnormal(x: Value) -> Value:
     """The lanes that are not positive normal numbers."""
     return outside(x, float(np.finfo(x.dtype).tiny), math.inf)
+
+
+def special_logarithms(x: Value) -> tuple[Value, Value]:
+    """The lanes that are zero, negative, infinite or NaN, and their logarithm in any base."""
+    is_zero, is_negative, is_bounded = x.eq(0), x < 0, x < math.inf
+    x.lanes.signal("divide", is_zero)
+    x.lanes.signal("invalid", is_negative)
+    unbounded = replaced(x, is_bounded)
+    results = where(is_zero, -math.inf, where(is_negative, -math.nan, unbounded + unbounded))
+    return is_zero | is_negative | ~is_bounded, results
+
+
+def unless_abnormal(name: str, usual: Value, x: Value) -> Value:
+    return special_or_libm_where(is_abnormal(x), name, usual, partial(special_logarithms, x), x)
 
 
 def decomposed(x: Value) -> tuple[Value, Value]:
@@ -58,14 +73,14 @@ def natural_log(n: Value, f: Value) -> Value:
 @body(np.log, "f", cost=22, flags=True)
 @outlined
 def log(x: Value) -> Value:
-    return libm_where(is_abnormal(x), "log", natural_log(*decomposed(x)), x)
+    return unless_abnormal("log", natural_log(*decomposed(x)), x)
 
 
 @body(np.log2, "f", cost=22, flags=True)
 @outlined
 def log2(x: Value) -> Value:
     n, f = decomposed(x)
-    return libm_where(is_abnormal(x), "log2", fma(fma(*curvature(f), f), LOG2_E, n), x)
+    return unless_abnormal("log2", fma(fma(*curvature(f), f), LOG2_E, n), x)
 
 
 @body(np.log10, "f", cost=26, flags=True)
@@ -76,7 +91,7 @@ def log10(x: Value) -> Value:
     (e_high, e_low), (two_high, two_low) = LOG10_E[x.width], LOG10_2[x.width]
     first, second = curvature(f)
     small = fma(first * second, e_high, fma(f, e_low, n * two_low))
-    return libm_where(is_abnormal(x), "log10", fma(n, two_high, fma(f, e_high, small)), x)
+    return unless_abnormal("log10", fma(n, two_high, fma(f, e_high, small)), x)
 
 
 @body(np.log1p, "f", cost=30, flags=True)

@@ -146,9 +146,9 @@ def general_power(x: Value, y: Value) -> Value:
     is_whole = (shifted - rounding_shift(y)).eq(tame)
     base = where(is_whole, abs(x), x)
     size, far = (single_power if x.width == 32 else double_power)(*decomposed(base), tame)
-    vanishes = bits(base).eq(0) & (y > 0)
-    usual = flip_sign(where(vanishes, 0, size), bits(x) & bits(shifted) << x.width - 1)
-    return libm_where(wild | ((far | is_abnormal(base)) & ~vanishes), "pow", usual, x, y)
+    is_of_zero = bits(base).eq(0) & (y >= 0)
+    usual = flip_sign(where(is_of_zero & (y > 0), 0, size), bits(x) & bits(shifted) << x.width - 1)
+    return libm_where(wild | ((far | is_abnormal(base)) & ~is_of_zero), "pow", usual, x, y)
 
 
 @body(np.float_power, "f", cost=70, flags=True)

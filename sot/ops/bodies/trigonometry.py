@@ -75,7 +75,10 @@ def tan(x: Value) -> Value:
     rare = is_large_angle(x)
     turns, sine, cosine = in_quadrant(replaced(x, rare))
     odd = is_odd(turns)
-    return libm_where(rare, "tan", where(odd, -cosine, sine) / x.lanes.opaque(where(odd, sine, cosine)), x)
+    usual = where(odd, -cosine, sine) / x.lanes.opaque(where(odd, sine, cosine))
+    if x.width == 32:  # Double precision reaches much larger angles.
+        return x.lanes.branch(rare, lambda: where(rare, tan(x.to(np.float64)).to(x.dtype), usual), lambda: usual)
+    return libm_where(rare, "tan", usual, x)
 
 
 def odd_series(x: Value, square: Value, table: Table) -> Value:
@@ -101,8 +104,10 @@ def arctan(x: Value) -> Value:
 @body(np.arctan2, "f", cost=44)
 @outlined
 def arctan2(y: Value, x: Value) -> Value:
-    rare = outside(larger_size(y, x), by_width(x, 1e-36, 1e-306), by_width(x, 1e38, 1e307))
-    angle = first_quadrant_angle(replaced(abs(y), rare), replaced(abs(x), rare, 1))
+    size = larger_size(y, x)
+    awkward = outside(size, by_width(x, 1e-36, 1e-306), by_width(x, 1e38, 1e307))
+    angle = first_quadrant_angle(replaced(abs(y), awkward), replaced(abs(x), awkward, 1))
+    rare = awkward & bits(size).ne(0)  # The origin's angle is that of the point that stands in for it.
     return libm_where(rare, "atan2", flip_sign(where(has_sign(x), math.pi - angle, angle), y), y, x)
 
 

@@ -149,7 +149,8 @@ def reshaped_for_reading(b: Builder, x: Any, shape: Sequence[Size]) -> Any:
         return x
     if is_array(x) and base.dense_order() == tuple(range(base.ndim)):
         return b.emit(RESHAPE, [x], replace(dense(base.dtype, shape), writeable=base.writeable))
-    return reshaped_copy(b, x, shape)
+    is_known = is_array(x) and all(isinstance(size, int) for size in (*base.shape, *base.strides, *shape))
+    return reshaped(b, x, shape) if is_known else reshaped_copy(b, x, shape)
 
 
 def flattened(b: Builder, x: Any) -> Any:

@@ -18,6 +18,7 @@ from sot.passes.costs import LEAST_PARALLEL_WORK, work
 from sot.passes.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.passes.division import Division, allocation
 from sot.passes.graphs import array_type, likely_size, upper_bound
+from sot.passes.jamming import jammed
 from sot.passes.nests import Nest, Ref, Role, deciding_truth
 from sot.passes.runs import Run, share_an_array
 from sot.passes.strips import has_wide_rows, in_strips
@@ -30,10 +31,10 @@ _FEW_ROWS = 32
 def divide_into_blocks(run: Run) -> list[Node]:
     facts, least = run.dependence.facts, LEAST_PARALLEL_WORK[run.in_loop]
     if upper_bound(sum(map(work, run.nests)), facts) < least:
-        return [nest.as_node() for nest in run.nests]
+        return _undivided(run.nests, facts)
     nodes: list[Node] = []
     for group in _groups(run):
-        whole = [nest.as_node() for nest in group.nests]
+        whole = _undivided(group.nests, facts)
         low, high = facts.range_of(total := sum(map(work, group.nests)))
         if not group.depth or high < least:
             nodes += whole
@@ -61,6 +62,10 @@ def _with_own_temporaries(nests: list[Nest], temporaries: list[Value]) -> list[N
         return replace(ref, array=made[ref.array].result) if ref.array in made else ref
 
     return [*made.values(), *(nest.mapped(nest.axes, {}, move).as_node() for nest in nests)]
+
+
+def _undivided(nests: list[Nest], facts: Facts) -> list[Node]:
+    return [each.as_node() for nest in nests for each in jammed(nest, facts)]
 
 
 @dataclass

@@ -158,8 +158,7 @@ class Division:
             part = nest.mapped(axes, mapping, move)
             if blocked.role is Role.REDUCED:
                 part.writes = [write._replace(resumes=resumes) if write.combine else write for write in part.writes]
-            parts = jammed(part) if wants_jamming(part, self.facts) else [part]
-            nodes += [each.as_node() for each in parts]
+            nodes += [each.as_node() for each in jammed(part, self.facts)]
         return [made[array] for array, found in places.items() if not found], nodes
 
     def shared_dimensions(self, array: Value) -> list[int]:

@@ -177,7 +177,8 @@ def _is_a_few_dots(node: Node) -> bool:
     left, right = map(array_type, node.operands)
     rows, depth = product(left.shape[:-1]), left.shape[-1]
     is_dense = right.ndim == 2 and left.strides[-1] == right.strides[0] == 1
-    return is_dense and isinstance(rows, int) and rows <= _FEW_ROWS and isinstance(depth, int) and depth >= _LONG_DOT
+    is_few = isinstance(rows, int) and rows <= _FEW_ROWS and right.shape[-1] not in range(_FEW_ROWS + 1)
+    return is_dense and is_few and isinstance(depth, int) and depth >= _LONG_DOT
 
 
 def _is_a_reduction(left: tuple[Size, ...], right: tuple[Size, ...], result: tuple[Size, ...]) -> bool:

@@ -85,13 +85,13 @@ def seal_kernels(region: Region, facts: Facts) -> None:
 
 def _forwards(nest: Nest) -> Nest:
     """The nest with each axis turned round along which it writes backwards, or reduces what lies backwards."""
-    is_ordered = nest.has_role(Role.ORDERED) or nest.keeps_order or any(step.op == "wrapped" for step in nest.steps)
-    is_search = deciding_truth(nest.steps, nest.writes) is not None
-    if is_ordered or is_search or any(isinstance(write.combine, str) for write in nest.writes):
+    if any(step.op == "wrapped" for step in nest.steps):
         return nest
+    is_search = deciding_truth(nest.steps, nest.writes) is not None
+    is_in_order = is_search or nest.keeps_order or any(isinstance(write.combine, str) for write in nest.writes)
     mapping: dict[Value, Size] = {}
     for axis in nest.axes:
-        refs = nest.targets if axis.role is Role.FREE else nest.reads
+        refs = {Role.FREE: nest.targets, Role.REDUCED: [] if is_in_order else nest.reads}.get(axis.role, [])
         strides = [stride for ref in refs if (stride := coefficient(ref.offset, axis.symbol)) != 0]
         if strides and all(stride == -1 for stride in strides):
             mapping[axis.symbol] = axis.size - 1 - Expr.of(axis.symbol)

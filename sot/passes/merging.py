@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from sot.ir.facts import Facts
 from sot.ir.graph import Node, Value
 from sot.ir.sizes import Expr, Size
 from sot.passes.dependence import Dependence, is_same_element
 from sot.passes.flags import is_quiet
-from sot.passes.nests import Nest, Ref, Role, Write
+from sot.passes.graphs import likely_size
+from sot.passes.nests import Nest, Ref, Role, Write, coefficient
 from sot.passes.runs import Run, share_an_array
 
 _MAX_STEPS = 240
+_LONG_RUN = 256
 _MAX_WRITES = 6  # Each is a stream of its own, and the CPU follows only so many.
 
 
@@ -51,7 +54,22 @@ def _can_align(first: Nest, second: Nest) -> bool:
         return False
     is_small = len(first.steps) + len(second.steps) <= _MAX_STEPS and len(first.writes) < _MAX_WRITES
     has_cursor = any(step.op == "cursor" for step in first.steps + second.steps)
-    return is_small and not has_cursor and share_an_array([first], second)
+    return is_small and not has_cursor and share_an_array([first], second) and not _are_separate_copies(first, second)
+
+
+def _are_separate_copies(first: Nest, second: Nest) -> bool:
+    """Whether they copy unrelated arrays into long runs of memory, for which each has a quicker form when alone."""
+    if not all(len(nest.steps) == len(nest.reads) == 1 and _writes_long_runs(nest) for nest in (first, second)):
+        return False
+    return all(second.reads[0].array is not ref.array for ref in first.reads + first.targets)
+
+
+def _writes_long_runs(nest: Nest) -> bool:
+    run: Size = 1
+    for axis in reversed(nest.axes):
+        if coefficient(nest.targets[0].offset, axis.symbol) == run:
+            run = run * axis.size
+    return likely_size(run, Facts()) >= _LONG_RUN
 
 
 def _merged(first: Nest, second: Nest, dependence: Dependence) -> Nest | None:

@@ -143,7 +143,7 @@ def gcd(a: Value, b: Value) -> Value:
 @body(np.lcm, "i u", cost=320)
 def lcm(a: Value, b: Value) -> Value:
     divisor = unsigned(gcd(a, b)).call("umax", 1)
-    return (unsigned(abs(a)) / divisor * unsigned(abs(b))).view(a.dtype)
+    return (truncated_divmod(unsigned(abs(a)), divisor)[0] * unsigned(abs(b))).view(a.dtype)
 
 
 def warning_of_overflow(symbol: str, a: Value, b: Value) -> Value:

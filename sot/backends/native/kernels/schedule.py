@@ -19,6 +19,7 @@ _SHORT_LOOP = 4
 _ACCUMULATORS = 4
 _LIGHT_BODY = 14
 _LONG_ROW_BYTES = 1024
+_CACHED_BYTES = range(256 << 10, 1 << 20)  # A kernel over fewer may be one block of a large array.
 _MANY_DIVISIONS = 64
 _MASKED_STORE_STALL = 40  # A load waits until a masked store to its address has reached the cache.
 
@@ -202,7 +203,9 @@ def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:
     if vector is None or vector == last[0] or kernel.loops[last[0]].role is not Role.REDUCED:
         return False
     is_long = kernel.loops[vector].likely * read.dtype.itemsize >= _LONG_ROW_BYTES
-    return is_long and strides[vector] == 1 and strides[last[0]] != 0
+    sizes = [loop.size for loop in kernel.loops if isinstance(loop.size, int)]
+    is_cached = len(sizes) == len(kernel.loops) and math.prod(sizes) * read.dtype.itemsize in _CACHED_BYTES
+    return is_long and not is_cached and strides[vector] == 1 and strides[last[0]] != 0
 
 
 def _can_pack(kernel: Kernel) -> bool:

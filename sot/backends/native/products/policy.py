@@ -29,8 +29,10 @@ def prefers_blas(problem: Problem) -> Condition:
     we_keep_up = all_of(is_known_ground, suits_us, negate(is_symmetric))
     # A size that turns out to be 1 only at run time is not worth compiling our vector kernels for.
     is_vector = all_of(any_of(equal(problem.m, 1), equal(problem.n, 1)), vector_cycles(problem) > 500)
-    # On AVX-512 OpenBLAS has kernels of its own for small products, which beat ours on less than a vector of columns.
-    is_narrow = all_of(host.vector_bytes == 64, problem.n < lanes_of(problem.dtype), problem.k >= _DEEP)
+    # On AVX-512 OpenBLAS has kernels of its own for small products, which beat ours where columns leave lanes idle.
+    lanes = lanes_of(problem.dtype)
+    has_idle_lanes = all_of(problem.n < lanes + lanes // 2, negate(equal(problem.n, lanes)))
+    is_narrow = all_of(host.vector_bytes == 64, has_idle_lanes, problem.k >= _DEEP)
     is_small_and_narrow = all_of(is_narrow, problem.m * problem.n * problem.k <= _SMALL_BLAS_PRODUCT)
     return any_of(is_vector, is_small_and_narrow, all_of(blocked_cycles(problem) > _SMALL_CYCLES, negate(we_keep_up)))
 

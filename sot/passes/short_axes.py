@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sot.ir.graph import Graph, Value, replace_in, replace_uses
+from sot.ir.control import CHECK, UNWRAP
+from sot.ir.graph import Graph, Kind, Node, Value, replace_in, replace_uses
 from sot.ir.sizes import Condition, Expr, Size
+from sot.ops.primitives import EMPTY
 from sot.passes.graphs import array_type, arrays_of, clone_graph
+from sot.passes.lowered import KERNEL, PARALLEL
 
 SHORT_SIZES = range(2, 5)
 LEAST_ELEMENTS = 128  # Finding the version costs more than it saves on fewer.
@@ -21,7 +24,19 @@ class InnerAxis(NamedTuple):
     is_of_matrix: bool
 
 
+def _ignores_rows(node: Node) -> bool:
+    """Whether the node does the same for any length of rows, as a kernel does whose axes have merged into one."""
+    if node.op is not KERNEL:
+        return node.op in (PARALLEL, CHECK, UNWRAP, EMPTY) or node.op.kind is Kind.VIEW
+    kernel = node.attrs["kernel"]
+    accesses = [step.detail for step in kernel.steps if step.op == "read"] + [write.target for write in kernel.writes]
+    return all(access.offset.strides in ((), (0,), (1,)) and not access.indirect for access in accesses)
+
+
 def inner_axes(graph: Graph) -> list[InnerAxis]:
+    """There are none if the graph is made of kernels that a short axis does not slow."""
+    if all(map(_ignores_rows, graph.body.walk())):
+        return []
     params, found = graph.body.params, []
     for declared in map(array_type, arrays_of(params)):
         for size, stride in zip(declared.shape, declared.strides, strict=True):

@@ -14,6 +14,7 @@ from tests.ops.harness import Fate, Sizes
         "b = x > 0; b[2:] = True; b[:, 3:] = b[0, 0]; b",
         "x[:, ::-1] += y[:, ::-1]; i[::-1, ::-1] = np.arange(i.shape[1]) % 9; x[:, ::-1].max(axis=1)",
         "np.roll(x, 3), np.roll(i, -2, 0), np.roll(np.dstack([i, i + 1, i]), 5, 1) * 2",
+        "x[k, ::-1] = v[::-1]; np.concatenate([x, np.asfortranarray(y)]), y[:, ::-1].cumsum(axis=0)",
     ],
 )
 def test_copies(source):

@@ -68,6 +68,16 @@ def test_a_few_rows_times_a_large_matrix(source):
     assert compiled(source, make()).compare(make) is Fate.PRIMITIVES
 
 
+@pytest.mark.parametrize("rows", [3, 9, 50, 30_001])
+def test_rows_and_columns_that_are_reduced_together(rows):
+    source = "x.sum(axis=0), x.argmax(axis=0), y[:, 0] @ x, np.vdot(x[::2], y[::2]), s @ s[0]"
+
+    def make():
+        return inputs_for("x y", rows, 3)() | inputs_for("s", min(rows, 51), 301)()
+
+    assert compiled(source, make()).compare(make) is Fate.PRIMITIVES
+
+
 def test_sums_have_the_same_bits_for_any_thread_count(monkeypatch):
     inputs = {"s": np.random.default_rng(0).normal(size=(3000, 300)).astype(np.float32)}
     case, seen = compiled("s.sum(), s.sum(axis=0), s[:, 0] @ s", inputs), set()

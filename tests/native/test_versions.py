@@ -33,10 +33,14 @@ def test_a_short_axis_gets_one_version_for_any_count():
 
 def test_versions_are_bounded(monkeypatch):
     monkeypatch.setattr("sot.backends.native.versions._MOST_VERSIONS", 1)
-    case = compiled("a * 2, b + 1", whole_numbers(a=(9, 5), b=(8, 6))(), may_specialise=True)
+    case = compiled("a * a[0], b + b[0]", whole_numbers(a=(9, 5), b=(8, 6))(), may_specialise=True)
     for first, second in itertools.product((2, 3), repeat=2):
         assert case.compare(whole_numbers(a=(99, first), b=(98, second)), exact=True) is Fate.PRIMITIVES
     assert len(native.describe(case.run).versions.runs) == 2
+
+
+def test_kernels_whose_axes_merge_need_no_version():
+    assert native.describe(compiled("p * 2, c + 1", points(9, 6)(), may_specialise=True).run).versions is None
 
 
 def test_nothing_is_compiled_later_unless_that_is_allowed():

@@ -96,16 +96,22 @@ def _name_in_warnings(node: Node) -> str:
     return "scalar " * bool(node.attrs.get("scalar_rules")) + function.__name__ if function else "cast"
 
 
-def _warn(nodes: list[Node], code: int) -> None:
-    """A kernel does not say which of its operations raised the flag, so name the likeliest."""
-    site, flag = divmod(code, 16)
-    sources = [source for node in within(nodes[site]) for source in node.attrs.get("sources", [node])]
+def _warn(nodes: list[Node], known: dict[int, Callable[[], object]], code: int) -> None:
+    if code not in known:
+        site, flag = divmod(code, 16)
+        known[code] = _warning(nodes[site], flag)
+    known[code]()
+
+
+def _warning(site: Node, flag: int) -> Callable[[], object]:
+    """A kernel does not say which of its operations raised the flag, so the warning names the likeliest."""
+    sources = [source for node in within(site) for source in node.attrs.get("sources", [node])]
     loud = [node for node in sources if can_flag(node) and not is_quiet(node)]
     likely = _LIKELY_SOURCES[flag]
     node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
     address = process.numpy_api_address("PyUFunc_GiveFloatingpointErrors")
-    call_from(node.location)(give(address), _name_in_warnings(node).encode(), flag)
+    return functools.partial(call_from(node.location), give(address), _name_in_warnings(node).encode(), flag)
 
 
 class Constants:
@@ -122,7 +128,7 @@ class Constants:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
         self.objects: list[object] = [
-            functools.partial(_warn, nodes),
+            functools.partial(_warn, nodes, {}),
             overlapping,
             np.memmap,
             short_axes,

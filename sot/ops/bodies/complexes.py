@@ -110,7 +110,12 @@ def absolute(z: Value) -> Value:
     def quiet_hypot(a: Value, b: Value) -> Value:
         return a.lanes.quietly("hypot", libm("hypot"), (a, b))
 
-    return z.lanes.patch("modulus", rare, usual, quiet_hypot, (z.real, z.imag))
+    def cold() -> Value:
+        is_lost = (is_nan(z.real) | is_nan(z.imag)) & ~(is_infinite(z.real) | is_infinite(z.imag))
+        known = where(is_lost, math.nan, usual)
+        return z.lanes.patch("modulus", rare & ~is_lost, known, quiet_hypot, (z.real, z.imag))
+
+    return z.lanes.branch(rare, cold, lambda: usual)
 
 
 @body(np.equal, "c", cost=3)

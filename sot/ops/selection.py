@@ -8,15 +8,17 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
+from sot.ir.footprint import allowance
 from sot.ir.graph import Value
-from sot.ir.sizes import Truth, equal
+from sot.ir.sizes import Truth, at_least, equal
 from sot.ops.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.creation import arange, band
-from sot.ops.indexing import get_item, nonzero_indices, set_item
+from sot.ops.indexing import count_of, get_item, nonzero_indices, set_item
 from sot.ops.joining import joined
 from sot.ops.layout import dense, require_room
 from sot.ops.operands import (
     BOOLS,
+    INTP,
     array_type,
     as_axis,
     as_count,
@@ -35,11 +37,13 @@ from sot.ops.operands import (
     require_writable,
     shape_of,
 )
-from sot.ops.primitives import GATHER, SCATTER, ZEROS
+from sot.ops.primitives import COMPRESS, GATHER, SCATTER, ZEROS
 from sot.ops.registry import declare, decline_unless
 from sot.ops.shapes import diagonal, transpose
-from sot.ops.ufuncs import select, write
+from sot.ops.ufuncs import apply, select, write
 from sot.ops.views import Span, along, copied, flattened, permuted, with_new_axes
+
+_INT32 = np.dtype(np.int32)
 
 
 def _as_bools(b: Builder, a: Any) -> Any:
@@ -48,15 +52,29 @@ def _as_bools(b: Builder, a: Any) -> Any:
     return cast(b, x, BOOLS)
 
 
+def _coordinates(b: Builder, mask: Value) -> list[Value]:
+    """`nonzero_indices`, to be copied into a table. Large ones come from one narrow vector, or memory would double."""
+    shape, size = shape_of(b, mask), array_type(b, mask).size
+    if len(shape) == 1 or b.prefers(at_least(allowance([mask]), size * len(shape) * INTP.itemsize)):
+        return nonzero_indices(b, mask)
+    dtype = _INT32 if b.prefers(at_least(int(np.iinfo(_INT32).max), size)) else INTP
+    flat, found = flattened(b, mask), []
+    rest = b.emit(COMPRESS, [cast(b, iota(b, [size]), dtype), flat], dense(dtype, [count_of(b, flat)]))
+    for length in reversed(shape[1:]):
+        found.append(apply(b, np.remainder, rest, length))
+        rest = apply(b, np.floor_divide, rest, length)
+    return [cast(b, indices, INTP) for indices in (rest, *reversed(found))]
+
+
 @declare("numpy.argwhere")
 def positions(b: Builder, /, a: Any) -> Any:
-    rows = [with_new_axes(b, indices, [0]) for indices in nonzero_indices(b, _as_bools(b, a))]
+    rows = [with_new_axes(b, indices, [0]) for indices in _coordinates(b, _as_bools(b, a))]
     return transpose(b, joined(b, rows, 0, order=(0, 1)))
 
 
 @declare("numpy.nonzero", "ndarray.nonzero")
 def nonzero(b: Builder, /, a: Any) -> tuple[Value, ...]:
-    vectors = nonzero_indices(b, _as_bools(b, a))
+    vectors = _coordinates(b, _as_bools(b, a))
     if len(vectors) == 1:
         return tuple(vectors)
     table = joined(b, [with_new_axes(b, indices, [1]) for indices in vectors], 1, order=(0, 1))

@@ -77,3 +77,9 @@ def test_what_numpy_computes_outside_the_mask_still_warns(source):
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.float16, np.float32])
 def test_narrow_elements_are_packed(dtype):
     assert_agrees("z[m], z[:, 1:][m[:, 1:]]", Sizes.CONSTANT, dtype)
+
+
+@pytest.mark.parametrize("sizes", [Sizes.CONSTANT, Sizes.GUARDED])
+def test_coordinates_that_come_from_one_vector(sizes, monkeypatch):
+    monkeypatch.setattr("sot.ir.footprint.SLACK_BYTES", 0)
+    assert_agrees("np.nonzero(t * m[..., None]), np.argwhere(m.T)", sizes)

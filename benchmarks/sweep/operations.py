@@ -92,12 +92,12 @@ _MASKS = """
 _INDICES = """
     f[i] ¦ x[k] ¦ x[:, j] ¦ x[k[:, None], j] ¦ np.take(f, i) ¦ x.take(k, 0) ¦ x.take(j, 1) ¦ h[i] = f ¦ h[i] = 0
     z[k] = x ¦ z[:, j] = x ¦ np.add.at(h, i, f) ¦ np.add.at(z, k, x) ¦ np.take_along_axis(x, j[None], 1)
-    np.put_along_axis(z, j[None], x, 1) ¦ np.delete(x, 1, 0)
+    np.put_along_axis(z, j[None], x, 1) ¦ np.delete(x, 1, 0) ¦ x[np.ix_(k, j)]
 """
 _ARRANGEMENTS = """
     np.concatenate([x, y]) ¦ np.hstack([x, y]) ¦ np.stack([x, y], -1) ¦ np.roll(x, n) ¦ np.roll(x, n, 0)
     np.roll(np.dstack([x, y, x]), n, 1) ¦ np.pad(x, 1) ¦ np.pad(x, 1, 'edge') ¦ np.repeat(f, 3) ¦ np.repeat(x, 2, 0)
-    np.roll(x, n, 1) ¦ np.tile(x, (2, 2)) ¦ x.flatten() ¦ np.flip(x).copy() ¦ np.fft.fftshift(x)
+    np.roll(x, n, 1) ¦ np.tile(x, (2, 2)) ¦ x.flatten() ¦ np.flip(x).copy() ¦ np.fft.fftshift(x) ¦ np.rot90(x).copy()
 """
 _CREATION = """
     np.zeros(x.shape, x.dtype) ¦ np.zeros_like(x) ¦ np.ones_like(x) ¦ np.full_like(x, 3) ¦ np.empty_like(x).shape
@@ -111,10 +111,12 @@ _PRODUCTS = """
     f @ g ¦ x @ v ¦ u @ x ¦ x[:300] @ y[:300].T ¦ x[:, :300].T @ y[:, :300] ¦ np.vdot(x, y) ¦ np.inner(x, v)
     np.outer(u, v) ¦ np.tensordot(x, y) ¦ np.trace(x) ¦ np.cross(x[:, :3], y[:, :3]) ¦ np.einsum('ij,ij->i', x, y)
     np.dot(x, v) ¦ np.einsum('ij->j', x) ¦ np.convolve(f, v[:5]) ¦ np.correlate(f, v[:100])
+    np.matmul(x[:, :3, None], y[:, None, :3]) ¦ np.lib.stride_tricks.sliding_window_view(f, 5) @ f[:5]
 """
 _VIEWS = """
     x[1:, ::2] ¦ x[1] ¦ x[1, 2] ¦ x.T ¦ x.reshape(-1) ¦ x.ravel() ¦ x.view(np.uint8) ¦ x.diagonal() ¦ x.real
     np.broadcast_to(v, x.shape) ¦ np.swapaxes(x, 0, 1) ¦ np.split(x, [1]) ¦ np.asarray(x) ¦ x.item(3)
+    np.moveaxis(x, 0, 1) ¦ np.expand_dims(x, 0) ¦ np.squeeze(x) ¦ np.atleast_3d(x) ¦ np.broadcast_arrays(x, v)
 """
 
 GROUPS = {

@@ -86,7 +86,8 @@ def capture(
             profile.unfinished = lessons
             raise
         except RecursionError:
-            raise Abandon(GraphBreak(BreakKind.LIMIT, "the code is nested too deeply to trace")) from None
+            remedy = "raise `sys.setrecursionlimit`, or flatten the longest chain of `elif`"
+            raise Abandon(GraphBreak(BreakKind.LIMIT, "the code is nested too deeply to trace", remedy)) from None
         finally:
             tracer.release()
 
@@ -125,10 +126,13 @@ def _learn_certain_break(tracer: Tracer, pc: int, cause: GraphBreak | None) -> N
 
 
 def _initial(tracer: Tracer, program: Program, pc: int, index: int, value: Any) -> Variable:
-    names, code = program.slot_names, program.code
+    names, code, loops = program.slot_names, program.code, program.flow.loops_around(pc) if pc else ()
     if pc == 0 and parameter_count(code) <= index < len(names) - len(code.co_freevars) and value is UNBOUND:
         return MISSING
     tracker = LocalTracker(index, names[index] if index < len(names) else f"<stack {index - len(names)}>")
+    profile = tracer.inputs.profile
+    if type(value) is int and profile.dynamic is None and any(index in loop.stored for loop in loops):
+        profile.declared.setdefault(tracker, True)  # The next trip would otherwise need another translation.
     if type(value) is not Cursor or value.real is not None:
         return tracer.wrap(tracker, value)
     tracer.guard(Guard.type_is(tracker, Cursor))
@@ -147,7 +151,7 @@ def _from_fields(tracer: Tracer, fields: Variable) -> Variable:
         case "range":
             numbers = [counter(parts[0]), tracer.resolve(parts[1]), counter(parts[2])]
             if any(scalar_operand(number) is None for number in numbers):
-                raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds"))
+                raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds", "use a `while` loop"))
             return range_iterator(tracer, *map(size_of, numbers))
         case "array":
             iterator = sequence_iterator(tracer, parts[0], type(iter(np.empty(0))))

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import sys
 import threading
 import traceback
@@ -24,6 +25,28 @@ def run_to(function, pc, *args):
 @each_case
 def test_stepping_matches_a_plain_run(function):
     assert outcome(lambda log: run_stepping(function, log)) == outcome(function)
+
+
+@each_case
+@pytest.mark.parametrize("stride", [0, 3])
+def test_ticking_everywhere_matches_a_plain_run(function, stride):
+    program = decode(function.__code__)
+    everywhere, runners, stops = tuple(filter(program.resumable, range(len(program.instructions)))), {}, []
+
+    def run(log):
+        pc, state = 0, first_state(function, log)
+        while pc != RETURNED:
+            ticks = everywhere[pc % 5 :: 5]
+            if pc not in runners:
+                runners[pc] = resume(program, pc, function.__globals__, ticks=ticks)
+            tickers = [itertools.repeat(True, stride) for _ in ticks]
+            state += tickers
+            pc, state = runners[pc](state)
+            stops.append(pc == RETURNED or next(tickers[ticks.index(pc)], None) is None)
+        return state
+
+    assert outcome(run) == outcome(function)
+    assert all(stops)
 
 
 @each_case

@@ -95,8 +95,9 @@ class Contest:
             self.run_for(_REST_PER_LOSS * sample.seconds, _REST_PER_LOSS * sample.floor)
 
     def _judge(self, pairs: list[tuple[Sample, Sample]]) -> Verdict | None:
-        """By the ratios of neighbouring samples, since the machine's speed drifts."""
-        ratio = statistics.median(captured.each / plain.each for captured, plain in pairs)
+        """By the ratios of neighbouring samples, since the machine's speed drifts. The last winner has the doubt."""
+        median = statistics.median_high if self.is_plain else statistics.median_low
+        ratio = median(captured.each / plain.each for captured, plain in pairs)
         is_plain, total = ratio > _TIE, sum(sample.seconds for pair in pairs for sample in pair)
         is_long = total > _LONG_SAMPLE * len(pairs)
         if total < _SHORTEST_BOUT:

@@ -27,7 +27,8 @@ from sot.runtime.sites import Site
 
 _REVIEW = 0.002  # Seconds between two reviews, and the least that a sample takes.
 _LEAST_ARRIVALS = 8
-_MOST_STRAYS = 1000  # Arrivals in a row at other sites. After more, the anchor is taken to be a rare one.
+# After so many arrivals in a row elsewhere, the anchor is taken to be a rare one. Inner loops make many more.
+_MOST_STRAYS, _STRAY_IN_SAME_LOOP = 1000, 50
 _PLAIN_OVERRUN = 10  # A plain sample is cut short at this many times the compiled one's time.
 _LEAST_TICKED_TRIP = 1e-6  # A tick would be a noticeable part of a shorter trip.
 
@@ -88,7 +89,8 @@ class LoopJudge:
 
     def _follow(self, trial: _Trial, site: Site) -> None:
         anchor = trial.anchor
-        trial.strays = 0 if site is anchor else trial.strays + 1
+        stray = _STRAY_IN_SAME_LOOP if site.loops[0] is anchor.loops[0] else 1
+        trial.strays = 0 if site is anchor else trial.strays + stray
         if trial.strays > _MOST_STRAYS or site.loops[-1] is not anchor.loops[-1]:
             self._trial = None
         elif trial.countdown is not None:

@@ -13,7 +13,7 @@ import time
 
 import sot
 from tests.fuzz.shrinking import shrunk
-from tests.fuzz.trials import Trial, fault
+from tests.fuzz.trials import KINDS, Trial, fault
 
 BATCH = 200
 SECONDS_A_TRIAL = 120
@@ -25,7 +25,7 @@ def kind_of(found):
 
 
 def judge(seed, options, counts):
-    trial, decorated = Trial.drawn(random.Random(seed), options.kernels), []
+    trial, decorated = Trial.drawn(random.Random(seed), options.kind), []
     found = fault(trial, options.backend, decorated)
     stats = sot.stats(decorated[0])
     counts.update(programs=1, calls=stats.calls, translations=stats.translations, faults=bool(found))
@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--backend", choices=["numpy", "native"], default="native")
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on each fault")
-    parser.add_argument("--kernels", action=argparse.BooleanOptionalAction, help="only, or no, numeric loop nests")
+    parser.add_argument("--kind", choices=list(KINDS), help="only general programs, loop nests or formulas")
     options = parser.parse_args()
     os.environ.update(SOT_STRICT="1", SOT_CACHE_DIR="")
     faulthandler.enable()

@@ -26,6 +26,9 @@ class Box:
 def whole(x):
     return np.clip(np.floor(x * 1.0), -9, 9)
 
+def signless(x):  # Which of 0.0 and -0.0 is the larger depends on the order of a reduction.
+    return x + 0
+
 def first_above(items, limit, default=-1):
     for position, item in enumerate(items):
         if item > limit:
@@ -92,22 +95,24 @@ BRANCHES = table("""
 V := (<V> <o> <V>) ## (<V> <o> <V>) ## (<V> <o> <S>) ## (<S> <o> <V>) ## (<V> / abs(<V>)) ## (<V> // 2) ## (<V> % 3)
 V := (-<V>) ## abs(<V>) ## (<V> ** 2) ## np.where(<B>, <V>, <S>) ## np.maximum(<V>, <V>) ## np.clip(<V>, -2, 5)
 V := <V>.copy() ## <V>.astype(float) ## np.roll(<V>, <I>) ## np.cumsum(<V>) ## np.sort(<V>) ## <V>[np.arange(n) // 2]
-V := <M>[<I> % len(g)] ## <M>.max(0) ## whole(<M>).sum(axis=0) ## np.full(n, <S>) ## np.zeros_like(<V>) ## (<B> * 1)
+V := <M>[<I> % len(g)] ## signless(<M>).max(0) ## whole(<M>).sum(axis=0) ## np.full(n, <S>) ## np.zeros_like(<V>)
+V := (<B> * 1)
 V := np.concatenate([<V>[1:], <V>[:1]]) ## np.pad(<V>, 1)[2:] ## (<V> if <C> else <V>) ## bump(<V>) ## np.asarray(<V>)
 V := (whole(<M>[:, 0]) @ whole(<M>)) ## np.array([e + <S> for e in <V>]) ## <V>.reshape(1, -1)[0] ## <V>[:]
 V := <V>[np.argsort(<V>, kind="stable")] ## np.sqrt(abs(<V>) * 1.0) ## (np.random.randint(0, 4, n) + <V>)
-M := (<M> <o> <M>) ## (<M> <o> <V>) ## (<M> <o> <S>) ## (<M> - <M>.min(1, keepdims=True)) ## np.where(<B>, <M>, 0)
+M := (<M> <o> <M>) ## (<M> <o> <V>) ## (<M> <o> <S>) ## (<M> - signless(<M>).min(1, keepdims=True))
+M := np.where(<B>, <M>, 0)
 M := (<M>[:, :1] <o> <V>) ## <M>.T.copy().T ## np.roll(<M>, <I>, 0) ## <M>.cumsum(1) ## np.triu(<M>) ## np.abs(<M>)
 M := np.outer(<M>[:, 0], <V>) ## <M>.ravel().reshape(g.shape) ## (whole(<M>) @ whole(<V>[:, None] - <V>))
 M := np.vstack([<M>[1:], <V>]) ## (<M> if <C> else <M>) ## <M>[:, np.arange(n) % 2]
 U := <V> ## <V>[<I>:] ## <V>[:<I>] ## <V>[<I>:<I>] ## <V>[<I>::-2] ## <V>[<B>] ## <M>.ravel() ## <M>[:, <P>]
 U := (<U> <o> <S>) ## np.append(<U>[:9], <S>) ## np.diff(<U>) ## np.nonzero(<B>)[0] ## np.unique(<U>) ## <M>.diagonal()
-U := np.array([<S>, <S>]) ## np.array(seen) ## np.arange(<I> % 7) ## <M>[<M> > <S>] ## <M>.max(1) ## <U>[::-1]
+U := np.array([<S>, <S>]) ## np.array(seen) ## np.arange(<I> % 7) ## <M>[<M> > <S>] ## signless(<M>).max(1) ## <U>[::-1]
 B := (<V> <c> <V>) ## (<V> <c> <S>) ## (<V> <c> <S>) ## (~<B>) ## (<B> & <B>)
 S := (<S> + <S>) ## (<S> - <S>) ## (<S> * 3) ## (<S> * <V>[<P>]) ## (<S> / abs(<S>)) ## (<S> // 2)
 S := (<S> % 5) ## (-<S>)
 S := abs(<S>) ## min(<S>, <S>) ## max(<S>, <S>) ## float(<S>) ## (<S> if <C> else <S>) ## (<S> or <S>) ## <V>[<P>]
-S := <M>[<I> % len(g), <P>] ## whole(<U>).sum() ## whole(<M>).sum() ## <V>.max() ## <U>.min()
+S := <M>[<I> % len(g), <P>] ## whole(<U>).sum() ## whole(<M>).sum() ## signless(<V>).max() ## signless(<U>).min()
 S := <V>.argmax() ## sum(<U>)
 S := (whole(<V>) @ whole(<V>)) ## math.sqrt(abs(<S>)) ## box.twice ## box.add(<S>) ## checked(<S>) ## TABLE[<I> % 5]
 S := np.float32(<S>) ## <V>[<P>].item() ## Box(<S>, a).add(1) ## sum(e for e in <U> if e > 0) ## (lambda y: y + s)(<S>)
@@ -116,7 +121,7 @@ I := (<I> + <I>) ## (<I> - <I>) ## (<I> * 3) ## (<I> * <I> % 101) ## (<I> // 2) 
 I := min(<I>, <I>) ## max(<I>, <I>) ## len(<U>) ## int(<V>.argmin()) ## int(<B>.sum()) ## first_above(<U>, <S>)
 I := (<I> if <C> else <I>) ## len(seen) ## int(whole(<S>)) ## abs(<I>) ## (7 // <I>) ## (<I> ^ <I>)
 C := (<S> <c> <S>) ## (<S> <c> <S>) ## (<I> <c> <I>) ## (<C> and <C>) ## (<C> or <C>) ## (not <C>) ## <B>.any()
-V := rows[-1] ## rows[<I> % len(rows)] ## np.array(rows)[-1] ## np.stack(rows).max(0)
+V := rows[-1] ## rows[<I> % len(rows)] ## np.array(rows)[-1] ## signless(np.stack(rows)).max(0)
 V := other.data ## np.vstack(rows)[0]
 U := np.concatenate(rows)[:20] ## np.array(seen[-3:]) ## np.array(<V>.tolist()) ## np.array(sorted(seen))
 S := tally(<S>) ## (best or 0) ## other.value ## seen[-1] ## seen.pop() ## next(lazy, (0, 0))[1] ## max(seen, default=1)

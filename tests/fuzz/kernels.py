@@ -30,15 +30,16 @@ c := < ## >= ## ==
 """)
 BRANCHES = table("""
 S := (<S> <o> <v>[<q>]) ## (<S> + <S>) ## abs(<S>) ## max(<S>, <S>) ## (<S> if <S> <c> <S> else 1)
-S := (<S> % 7) ## <V>.max()
+S := (<S> % 7) ## signless(<V>).max()
 S := whole(<V>).sum() ## (whole(<v>[:j]) @ whole(<W>)) ## whole(<K>).sum() ## (<J> > 1).sum() ## <V>.argmin()
 V := (<V> <o> <V>) ## (<V> <o> <S>) ## np.where(<V> <c> <V>, <V>, 0) ## np.roll(<V>, k) ## np.cumsum(<V>) ## <V>.copy()
 V := (<V> % 5) ## np.maximum(<V>, 1) ## <V>[np.arange(n) * 3 % n]
-N := <V> ## whole(<M>).sum(0) ## <M>.min(0) ## (whole(<K>) @ whole(<M>)) ## <M>.argmax(0) ## whole(<M>).T.sum(1)
+N := <V> ## whole(<M>).sum(0) ## signless(<M>).min(0) ## (whole(<K>) @ whole(<M>)) ## <M>.argmax(0)
+N := whole(<M>).T.sum(1)
 J := (<J> <o> <J>) ## (<J> <o> <S>) ## <V>[<z>] ## (<J> // 2)
 W := (<W> <o> <W>) ## (<W> <o> <S>)
 K := (<K> <o> <K>) ## (<K> + <S>)
-L := <K> ## whole(<M>).sum(1) ## <M>.max(axis=1) ## (whole(<M>) @ whole(<V>)) ## (<M> > 0).sum(1)
+L := <K> ## whole(<M>).sum(1) ## signless(<M>).max(axis=1) ## (whole(<M>) @ whole(<V>)) ## (<M> > 0).sum(1)
 M := (<M> <o> <M>) ## (<M> <o> <N>) ## (<M> - <L>[:, None]) ## np.roll(<M>, 1, 0) ## np.roll(<M>, -k, 1) ## <M>.copy()
 M := np.where(<M> <c> <M>, <M>, <S>) ## np.outer(<K>, <V>) ## <M>.cumsum(0) ## np.pad(<T>, 1) ## (<M> % 5) ## abs(<M>)
 M := np.hstack([<M>[:, 1:], <M>[:, :1]]) ## <M>[np.arange(m) // 2] ## <M>.reshape(n, m).T ## np.tril(<M>)
@@ -57,7 +58,7 @@ row := if <S> <c> <S>: <m>[i] = <V> ## v = <m>[<r>] ## log.append(<S>) ## np.add
 whole := <m>[1:-1, 1:-1] = <T> ## <m>[<z>, <z>] = <T> ## <m>[:] = <M> ## h = <M> ## p = <M>
 whole := p = <m>.copy() ## h, p = p, h
 whole := <m> -= <m>[::-1] ## <m>[<M> <c> <M>] = <S> ## <v>[:] = <N> ## u = <N> ## <m>[:, 0] = <L> ## <m>[0] = <m>[-1]
-whole := s = s + whole(<M>).sum() ## t = <M>.max() ## <v>[<z>] = <J> ## w = <M> > 1; <m>[w] = <M>[w] + <m>[w]
+whole := s = s + whole(<M>).sum() ## t = signless(<M>).max() ## <v>[<z>] = <J> ## w = <M> > 1; <m>[w] = <M>[w] + <m>[w]
 whole := w = <M> <c> 2; s = whole(<M>[w]).sum() ## w = <M>; h = w + <M>; p = w * 2 ## log.append(<N>) ## <m>[:, :2] *= 2
 """)
 LOOPS = table("""

@@ -55,7 +55,7 @@ def skip_a_copy(monkeypatch):
 
 def first_to_fail(pattern=""):
     """To be quick, this tries only short programs that have the pattern and no loop."""
-    drawn = (Trial.drawn(random.Random(seed), is_kernel=False) for seed in range(20_000))
+    drawn = (Trial.drawn(random.Random(seed), "program") for seed in range(20_000))
     short = (trial for trial in drawn if trial.source.count("\n") < 18 and not re.search("for |while ", trial.source))
     chosen = itertools.islice((trial for trial in short if re.search(pattern, trial.source)), 60)
     return next((trial for trial in chosen if fault(trial, "numpy")), None)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import dis
+import functools
 import io
 import traceback
 import types
@@ -12,11 +13,14 @@ import zlib
 import numpy as np
 
 import sot
+from tests.fuzz.formulas import FormulaWriter
 from tests.fuzz.grammar import PRELUDE, Writer
 from tests.fuzz.kernels import KernelWriter
-from tests.ops.samples import laid_out
+from tests.ops.harness import bits_of, kind_of, moving_strides
+from tests.ops.samples import SPECIALS, Sample, laid_out
 
 FILENAME = "<fuzz>"
+REUSED_BYTES = 256 << 10  # NumPy may write a result over a temporary of this size, which decides its layout.
 OPTIONS = {
     "n": (5, 4, 7, 9, 3, 17, 35, 70, 2, 1, 0),
     "m": (3, 2, 5, 4, 1),
@@ -29,34 +33,47 @@ OPTIONS = {
     "gain": (None, 3, 0.5, -1),
     "mode": (True, False),
     "seed": tuple(range(8)),
+    "special": (*[None] * len(SPECIALS), *SPECIALS),
 }
 KERNEL_OPTIONS = {"n": (9, 4, 17, 35, 64, 3), "m": (6, 4, 9, 33, 3), "k": (1, 2, 0, -1, 3), "other": (None,)}
+FORMULA_OPTIONS = {
+    "n": (5, 2, 3, 17, 35, 70, 1),
+    "dtype": ("f8", "f4", "f2", "f8", "?", "i4"),
+    "other": (None, None, "f8", "f2", "?"),
+    "k": (2, 0, -1),
+    "special": (None, "fractions", "fractions", *SPECIALS),
+}
+KINDS = {"program": (Writer, {}), "kernel": (KernelWriter, KERNEL_OPTIONS), "formula": (FormulaWriter, FORMULA_OPTIONS)}
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """`calls` holds each call's choices from `OPTIONS`, apart from those that are the first."""
+    """`calls` holds each call's choices from `OPTIONS`, apart from those that are the first.
+
+    A value that nothing uses need not warn, so a missing warning is a fault only if the program `uses_every_value`.
+    """
 
     source: str
     calls: tuple
     dynamic: bool | None = None
+    uses_every_value: bool = False
 
     @staticmethod
-    def drawn(random, is_kernel=None):
-        is_kernel = random.randrange(3) == 2 if is_kernel is None else is_kernel
-        writer, options = (KernelWriter(random), OPTIONS | KERNEL_OPTIONS) if is_kernel else (Writer(random), OPTIONS)
+    def drawn(random, kind=None):
+        kind = kind or ("program", "program", "kernel", "formula")[random.randrange(4)]
+        writer, options = KINDS[kind][0](random), OPTIONS | KINDS[kind][1]
         source = writer.function()
-        if is_kernel and not writer.visits_each_element:  # Enough work for threads, and still quick in plain Python.
+        if kind == "kernel" and not writer.visits_each_element:  # Enough work for threads, and quick in plain Python.
             options |= {"n": (*options["n"], 700, 1031), "m": (*options["m"], 130, 259)}
         calls = [{name: writer.pick(choices) for name, choices in options.items()}]
         for _ in range(1 + writer.below(3)):
-            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x"]) for _ in range(1 + writer.below(3))]
+            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x", "special"]) for _ in range(1 + writer.below(3))]
             calls.append(calls[-1] | {name: writer.pick(options[name]) for name in changed})
         unusual = [{name: value for name, value in call.items() if value is not OPTIONS[name][0]} for call in calls]
-        return Trial(source, tuple(unusual), writer.pick([None, None, None, True]))
+        return Trial(source, tuple(unusual), writer.pick([None, None, None, True]), kind == "formula")
 
     def __repr__(self):
-        return f'Trial("""\\\n{self.source}""", {self.calls}, {self.dynamic})'
+        return f'Trial("""\\\n{self.source}""", {self.calls}, {self.dynamic}, {self.uses_every_value})'
 
 
 def arguments(module, given):
@@ -65,6 +82,11 @@ def arguments(module, given):
     rng = np.random.default_rng(call.seed)
 
     def array(dtype, *shape):
+        if dtype == "?":  # As a mask that another library has made.
+            return laid_out(rng.choice(np.array([0, 0, 1, 2, 255], np.uint8), shape).view(bool), call.layout)
+        if call.special and np.dtype(dtype).kind == "f":
+            sample = Sample(special=call.special if call.special in SPECIALS else None)
+            return laid_out(sample.data(rng, shape, dtype), call.layout)
         data = rng.integers(-4, 9, shape) / (2 if np.dtype(dtype).kind == "f" else 1)
         return laid_out((abs(data) if dtype == "u1" else data).astype(dtype), call.layout)
 
@@ -77,25 +99,32 @@ def arguments(module, given):
     return a, b, g, call.k, call.x, module.Box(1, array(call.dtype, call.n)), []
 
 
-def described(value, met):
-    """Plain data that is equal for two values only if they behave alike. Zeros of either sign count as one."""
+def has_promised_layouts(a, g):
+    """Whether the promise covers the memory order of new arrays, for a call with these arguments."""
+    return min(len(a), len(g)) > 1 and g.size * np.dtype(float).itemsize < REUSED_BYTES
+
+
+def described(value, met, with_strides):
+    """Plain data that is equal for two values only if they behave alike."""
+    each = functools.partial(described, met=met, with_strides=with_strides)
     if isinstance(value, np.ndarray):
         others = [other for other in met[:24] + met[-2:] if isinstance(other, np.ndarray) and value.size]
         relations = [(value is other, np.shares_memory(value, other)) for other in others]
         met.append(value)
-        data = np.where(value != value, np.nan, value + 0) if value.dtype.kind == "f" else value
-        shown = repr(data.tolist()) if data.size < 200 or data.dtype == object else zlib.crc32(data.tobytes())
-        return "array", str(value.dtype), value.shape, value.flags.writeable, shown, relations
+        data = value.view(np.uint8) if value.dtype == bool else value
+        shown = repr(data.tolist()) if data.size < 200 or data.dtype == object else zlib.crc32(bits_of(data))
+        strides = f"strides {moving_strides(value)}" if with_strides else None
+        return "array", str(value.dtype), value.shape, value.flags.writeable, strides, shown, relations
     if isinstance(value, list | dict) or type(value).__name__ == "Box":
         if (place := next((n for n, other in enumerate(met[:99]) if other is value), None)) is not None:
             return "met before", place
         met.append(value)
     if isinstance(value, tuple | list):
-        return type(value).__name__, [described(item, met) for item in value]
+        return type(value).__name__, list(map(each, value))
     if isinstance(value, dict) or type(value).__name__ == "Box":
-        return "mapping", described(list((value if isinstance(value, dict) else vars(value)).items()), met)
+        return "mapping", each(list((value if isinstance(value, dict) else vars(value)).items()))
     if isinstance(value, float | np.floating):
-        return type(value).__name__, repr(float(value) + 0.0)
+        return type(value).__name__, repr(float(value))
     return type(value).__name__, hex(value) if type(value) is int else repr(value)
 
 
@@ -130,9 +159,9 @@ def observe(trial, decorate):
                 raised = type(error).__name__, str(error), lines[-1:] or f"{frames[-1].filename}:{frames[-1].lineno}"
         met = []
         state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}
-        seen = {name: described(value, met) for name, value in state.items()}
+        seen = {name: described(value, met, has_promised_layouts(given[0], given[2])) for name, value in state.items()}
         effects = {"raised": raised, "printed": printed.getvalue(), "next draw": np.random.rand()}
-        yield effects | seen, {warning.category.__name__: str(warning.message) for warning in caught}
+        yield effects | seen, {kind_of(warning): str(warning.message) for warning in caught}
 
 
 def _difference(have, want):
@@ -152,10 +181,13 @@ def fault(trial, backend, decorated=None):
         return decorated[-1]
 
     runs = zip(observe(trial, decorate), observe(trial, lambda function: function), strict=True)
-    for number, ((have, warned), (want, allowed)) in enumerate(runs):
+    for number, ((have, warned), (want, expected)) in enumerate(runs):
         for aspect in want:
             if have[aspect] != want[aspect]:
                 return f"{aspect}: call {number}{_difference(have[aspect], want[aspect])}"
-        if false := [message for category, message in warned.items() if category not in allowed]:
+        if false := [message for kind, message in warned.items() if kind not in expected]:
             return f"warned: call {number} {false}"
+        missing = [message for kind, message in expected.items() if kind not in warned]
+        if missing and trial.uses_every_value and not want["raised"]:
+            return f"silent: call {number} {missing}"
     return None

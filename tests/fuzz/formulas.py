@@ -13,8 +13,8 @@ S := x ## k ## 2 ## 0 ## -0.0 ## 0.5 ## np.inf ## a[0] ## b[-1]
 o := + ## - ## * ## / ## * ## // ## %
 c := < ## >= ## == ## !=
 d := np.float16 ## np.float32 ## float ## bool ## np.int32
-u := np.sqrt ## np.abs ## np.negative ## np.sign ## np.floor ## np.rint ## np.trunc ## np.square ## np.nan_to_num
-w := np.maximum ## np.minimum ## np.copysign ## np.fmod ## np.heaviside ## np.logical_xor ## np.isclose
+u := np.sqrt ## np.abs ## np.negative ## np.sign ## np.rint ## np.square ## np.nan_to_num
+w := np.maximum ## np.minimum ## np.copysign ## np.fmod ## np.heaviside ## np.logical_and ## np.isclose
 """)
 BRANCHES = table("""
 V := (<V> <o> <V>) ## (<V> <o> <V>) ## (<V> <o> <S>) ## (<S> <o> <V>) ## <u>(<V>) ## <w>(<V>, <V>) ## <w>(<V>, <S>)
@@ -22,6 +22,7 @@ V := (<V> ** 2) ## (<V> ** 0.5) ## <V>.astype(<d>) ## np.where(<B>, <V>, <V>) ##
 V := np.clip(<V>, -1, 2) ## np.round(<V>, 1) ## <V>.cumsum() ## <V>.cumprod() ## <M>.prod(0) ## <M>.T.copy().prod(1)
 V := np.diff(<V>, prepend=<S>) ## np.roll(<V>, 1) ## <V>.copy() ## np.polyval([2, 1, 0], <V>) ## signless(<M>).max(0)
 V := np.einsum("i,i->i", <V>, <V>) ## (whole(g[:, 0]) @ whole(<M>)) ## np.convolve(whole(<V>), [1, 2, 1])[1:-1]
+V := np.floor(<V> * 1) ## np.trunc(<V> * 1)
 V := np.divide(<V>, <V>, out=np.zeros(len(a)), where=<B>) ## np.select([<B>], [<V>], 1) ## np.nanprod(<M>, 0)
 M := (<M> <o> <M>) ## (<M> <o> <V>) ## (<S> <o> <M>) ## <u>(<M>) ## <w>(<M>, <V>) ## <M>.astype(<d>) ## <M>.T.copy().T
 M := np.asfortranarray(<M>) ## <M>.cumprod(0) ## <M>.cumsum(1) ## np.where(<B>, <M>, <S>) ## np.tril(<M>) ## <M>.copy()

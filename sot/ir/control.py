@@ -16,7 +16,10 @@ WHILE = Op("while", Kind.CONTROL)
 """(*initial): as `for`, with no count. The body runs at least once."""
 
 CHECK = Op("check", Kind.CONTROL)
-"""(condition): side exit unless it holds."""
+"""(condition), warns=None: side exit unless it holds.
+
+If NumPy only warns where it does not, `warns()` gives that warning. A back end may call it, and go on.
+"""
 
 EXIT = Op("exit", Kind.CONTROL)
 """(): side exit. It is the last node of its region."""

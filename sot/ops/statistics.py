@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from sot.ir.builder import Builder
+from sot.ir.control import CHECK
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import at_least
 from sot.ir.types import ScalarType
@@ -26,7 +28,7 @@ from sot.ops.operands import (
     shape_of,
 )
 from sot.ops.primitives import ARGMAX, ARGMIN
-from sot.ops.reductions import accumulate, divided_by_count, mean, reduce, reduce_with, reduced_axes
+from sot.ops.reductions import accumulate, divided_by_count, everywhere, mean, reduce, reduce_with, reduced_axes
 from sot.ops.registry import declare, decline_unless
 from sot.ops.ufuncs import apply, require_all, select
 from sot.ops.views import with_new_axes
@@ -65,10 +67,13 @@ def _declare_total(name: str, ufunc: np.ufunc) -> None:
 
 
 def _declare_extreme(name: str, skipping: np.ufunc, ordinary: np.ufunc) -> None:
+    of_only_nan = functools.partial(getattr(np, f"nan{name}"), np.array([np.nan]))
+
     @declare(f"numpy.nan{name}")
     def extreme(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         result = reduce_with(b, skipping, as_array(b, a), axis, keepdims=keepdims)
-        require_all(b, apply(b, np.equal, result, result))  # NumPy warns of a slice that is all NaN.
+        if dtype_of(result).kind in "fc":
+            b.add(CHECK, [everywhere(b, apply(b, np.equal, result, result))], [], can_fail=True, warns=of_only_nan)
         return result
 
     @declare(f"builtins.{name}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
-from sot.ir.control import CHECK
+from sot.ir.control import CHECK, IF
 from sot.ir.graph import Kind, Node, Op, Region, Value
 from sot.ir.sizes import Size, at_least, less, product
 from sot.ir.types import BOOL, ArrayType, DType, ScalarType
@@ -114,6 +114,18 @@ def _as_rotation(node: Node) -> tuple[Value, Size] | None:
         if p.index_map(piece) != whole or len(shape_of(piece.result)) != len(whole):
             return None
     return array, start
+
+
+@_expands(CHECK)
+def _warning(b: Builder, node: Node) -> bool:
+    """A side exit would have NumPy do all the work again, only to warn."""
+    if "warns" not in node.attrs:
+        return False
+    warning = builder_for(node)
+    warning.add(p.CALL, [], [], can_fail=True, function=node.attrs["warns"], name="warn", nesting=None)
+    arms = Region((), [], ()), Region((), warning.region.nodes, ())
+    b.append(Node(IF, node.operands, regions=arms, location=node.location))
+    return True
 
 
 @_expands(p.COUNT)

@@ -18,8 +18,9 @@ from tests.ops.harness import Fate, Sizes
     ],
 )
 def test_copies(source):
+    # The last shape has rows of bools that are long enough for the C library.
     case = compiled(source, inputs_for(source, 9, 7)(), Sizes.GUARDED)
-    assert [case.compare(inputs_for(source, *shape)) for shape in ((9, 7), (67, 45), (9, 5001))] == [
+    assert [case.compare(inputs_for(source, *shape)) for shape in ((9, 7), (67, 45), (9, 17_001))] == [
         Fate.PRIMITIVES
     ] * 3
 

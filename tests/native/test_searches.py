@@ -1,8 +1,11 @@
 """Reductions that stop at the element which decides them, against NumPy."""
 
+import warnings
+
 import numpy as np
 import pytest
 
+import sot
 from tests.native.test_kernels import compiled
 from tests.ops.harness import Fate, Sizes
 
@@ -49,3 +52,19 @@ def test_a_search_goes_on_where_the_rest_can_warn():
         return {"x": np.array([np.nan, *np.ones(3000), -1.0])}
 
     assert compiled("np.sqrt(x).argmax()", make()).compare(make) is Fate.PRIMITIVES
+
+
+def test_a_row_of_only_nan_warns_from_its_line_with_no_side_exit():
+    def extremes(x):
+        return np.nanmax(x * 2, axis=1), np.nanmin(x[1])
+
+    x, captured = np.array([[1.0, np.nan], [np.nan, np.nan]]), sot.symbolic_translate(extremes, fullgraph=True)
+    seen = []
+    for function in (extremes, captured):
+        with pytest.warns(RuntimeWarning) as caught:
+            np.testing.assert_equal(function(x), ([2.0, np.nan], np.nan))
+        seen.append([(str(each.message), each.filename, each.lineno) for each in caught])
+    assert seen[0] == seen[1]
+    assert (sot.stats(captured).translations, sot.stats(captured).side_exits) == (1, 0)
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning, match="All-NaN"):
+        captured(x)

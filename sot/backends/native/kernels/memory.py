@@ -16,7 +16,7 @@ from sot.backends.native.support.emit import I1, I32, I64, VOID
 from sot.ir.types import DType
 from sot.ops.bodies import Value, cast
 
-LONG_COPY_BYTES = 4096  # From here on, the C library copies and fills faster than vectors do.
+LONG_COPY_BYTES = 16384  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)
 _CACHE_LINE, _PREFETCH_BYTES = 64, 512
 

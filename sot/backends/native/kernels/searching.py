@@ -19,6 +19,7 @@ from sot.ops.bodies.floats import is_nan
 
 TRIPS_PER_STRETCH = 16
 _POSITION_BYTES = 8
+_STRETCH_BYTES = 4096  # Long enough to pay for folding the lanes, and short enough to search again.
 
 Visit: TypeAlias = Callable[[Operand, Value], None]
 """Takes the values from an index on. Lanes past the end repeat the first."""
@@ -106,7 +107,7 @@ class PositionSearch:
         self.position.set(self.c.wrap(best.result(1).raw))
 
     def _find_extreme(self, size: Operand, dtype: DType) -> None:
-        c, length, combine = self.c, max(self.counts) * TRIPS_PER_STRETCH, np.maximum if self.is_max else np.minimum
+        c, length, combine = self.c, _STRETCH_BYTES // dtype.itemsize, np.maximum if self.is_max else np.minimum
         best, best_start = _Extremum(self.lanes.with_count(1), [1], combine, dtype, is_long=False), c.variable(0)
         with c.range(0, size, length) as start:
             extreme = _Extremum(self.lanes, self.counts, combine, dtype, is_long=False)

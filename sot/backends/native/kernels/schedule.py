@@ -127,7 +127,7 @@ def _is_dense(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
 
 def _has_gathers(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
     """Whether a part of a vector is read or written a lane at a time, and so costs as much as a whole one."""
-    return not _is_dense(kernel, used, vector) and not _rotates(kernel)
+    return any(stride not in (-1, 0, 1) for stride in _vector_strides(kernel, used, vector)) and not _rotates(kernel)
 
 
 def copied_step(kernel: Kernel) -> Step | None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sot import preemption
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance, total_bytes
@@ -159,6 +160,7 @@ def _contracted(
         return work, size
 
     while len(factors) > 1:
+        preemption.check()
         first, second = pair = min(itertools.combinations(range(len(factors)), 2), key=cost)
         factors[first] = _product(b, factors[first], factors[second], needed_after(pair), sizes, dtype)
         del factors[second]

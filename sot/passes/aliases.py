@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from sot import preemption
 from sot.ir.control import FOR, IF, WHILE
 from sot.ir.graph import Graph, Node, Operand, Region, Value, type_of
 from sot.ir.types import OBJECT
@@ -127,6 +128,7 @@ class Aliases:
         seen: set[tuple[Value, Value]] = set()
         waiting: list[tuple[Operand, Operand]] = [(first, second)]
         while waiting:
+            preemption.check()
             pair = [base_of(array) for array in arrays_of(waiting.pop())]
             if len(pair) < 2:
                 continue

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 
+from sot import preemption
 from sot.ir.control import IF
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
@@ -34,6 +35,7 @@ def divide_into_blocks(run: Run) -> list[Node]:
         return _undivided(run.nests, facts)
     nodes: list[Node] = []
     for group in _groups(run):
+        preemption.check()
         whole = _undivided(group.nests, facts)
         low, high = facts.range_of(total := sum(map(work, group.nests)))
         if not group.depth or high < least:
@@ -79,6 +81,7 @@ class _Group:
 def _groups(run: Run) -> list[_Group]:
     groups: list[_Group] = []
     for nest in run.nests:
+        preemption.check()
         nest = _with_a_long_first_axis(nest, run.dependence.facts)
         depth = _divisible_axes(nest)
         last = groups[-1] if groups else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sot import preemption
 from sot.ir.control import FOR, IF, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value, values_in
@@ -69,6 +70,7 @@ def _reach(value: Value, steps: dict[Value, list[tuple[Value | None, int]]]) -> 
     """The sum of all the steps that can lead to the value, until it is too large to matter."""
     seen, waiting, total = {value}, [value], 0
     while waiting and total <= _LARGEST_COUNTER:
+        preemption.check()
         for earlier, distance in steps[waiting.pop()]:
             total += distance
             if earlier is not None and earlier not in seen:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from sot import preemption
 from sot.ir.control import FOR, IF, WHILE
 from sot.ir.graph import Graph, Node, Operand, Region, Value, values_in_type
 from sot.passes.graphs import values_of
@@ -44,6 +45,7 @@ class _Liveness:
             if node.op is WHILE or node.has_effect or (node.snapshot and not node.regions) or "nesting" in node.attrs:
                 self.keep(node)
         while self.waiting:
+            preemption.check()
             self.visit(self.waiting.pop())
 
     def need(self, operands: Iterable[Operand]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from sot import preemption
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Operand, Region, Snapshot, Value, as_operand
 from sot.ir.sizes import symbols_in
@@ -55,6 +56,7 @@ def _fuse_region(
     absent.update((node.result, node) for node in region.nodes if node.results and node.result in fused)
     nodes: list[Node] = []
     for node in region.nodes:
+        preemption.check()
         for inner in node.regions:
             _fuse_region(inner, facts_inside(facts, node, inner), aliases, readers, absent)
         if node.results and is_array(node.result) and base_of(node.result) in absent:
@@ -86,6 +88,7 @@ class _Choice:
             self.estimate(node, readers)
         self.store(region.results or ())
         for position, node in reversed(list(enumerate(region.nodes))):
+            preemption.check()
             if is_stage(node):
                 self.place(node, position)
             elif not is_view(node):

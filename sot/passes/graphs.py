@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from sot import preemption
 from sot.ir.builder import Builder
 from sot.ir.control import CHECK, FOR, IF
 from sot.ir.facts import Facts
@@ -120,6 +121,7 @@ def _clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
 
     clone = Region(_clone_values(region.params, mapping))
     for node in region.nodes:
+        preemption.check()
         snapshot = node.snapshot and Snapshot(mapped(node.snapshot.values), node.snapshot.state)
         operands, regions = mapped(node.operands), tuple(_clone_region(inner, mapping) for inner in node.regions)
         results = _clone_values(node.results, mapping)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from sot import preemption
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.sizes import Expr, Size, product, terms_of
@@ -75,6 +76,7 @@ class Kernel(NamedTuple):
 
 def seal_kernels(region: Region, facts: Facts) -> None:
     for position, node in enumerate(region.nodes):
+        preemption.check()
         if node.op is NEST:
             nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.attrs["nest"])), facts)
             region.nodes[position] = _Sealer(nest, facts).node(node)

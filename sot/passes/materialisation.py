@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from sot import preemption
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Kind, Node, Op, Region, Value
 from sot.ir.sizes import Size
@@ -43,6 +44,7 @@ def _chosen(region: Region, aliases: Aliases, headroom: Headroom) -> set[Value]:
         dying[position].append(array)
     lazy, stored = _LazyArrays(), set[Value]()
     for position, node in enumerate(region.nodes):
+        preemption.check()
         if is_indexable(node) and aliases.is_private(node.result):
             temporaries = [x for x in map(base_of, arrays_of(node.operands)) if x in last and x not in aliases.inputs]
             lazy.add(node.result, temporaries)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sot import preemption
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Value
 from sot.ir.sizes import Expr, Size
@@ -19,6 +20,7 @@ _MAX_WRITES = 6  # Each is a stream of its own, and the CPU follows only so many
 def merge_siblings(run: Run) -> list[Node]:
     groups: list[tuple[Nest, list[Nest]]] = []
     for nest in run.nests:
+        preemption.check()
         merged = _merged(groups[-1][0], nest, run.dependence) if groups else None
         if merged is None:
             groups.append((nest, [nest]))

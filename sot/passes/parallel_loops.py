@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from sot import preemption
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Region, Snapshot, Value, replace_in, values_in
@@ -37,6 +38,7 @@ _FEW_TRIPS, _MANY_TRIPS = 4, 64
 def parallelise_loops(graph: Graph, aliases: Aliases) -> None:
     def visit(region: Region, facts: Facts, in_loop: bool) -> None:
         for position, node in enumerate(region.nodes):
+            preemption.check()
             if node.op is FOR and _is_plain(node) and _is_worthwhile(node, facts, in_loop) and _is_free(node, aliases):
                 region.nodes[position] = _in_parallel(node, facts)
             else:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sot import preemption
 from sot.backends.native.sites import Constants, is_object, list_operation
 from sot.ir.graph import Graph, Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
@@ -83,6 +84,7 @@ class _Speller:
     def region(self, region: Region) -> Iterator[str]:
         yield f"{{ {list(map(self.declared, region.params))}"
         for node in region.nodes:
+            preemption.check()
             yield self.node(node)
             for inner in node.regions:
                 yield from self.region(inner)

@@ -77,7 +77,6 @@ _WRITE_FIRST = _names(
 )
 _LINEAR = _names(  # However many arrays they are given.
     numpy="append block column_stack concat concatenate dstack hstack lexsort ravel_multi_index stack vstack",
-    scipy_linalg="block_diag",
 )
 _EXPONENTIAL = _names(numpy="histogramdd")  # Its result has an axis for each column.
 _ONLY_WRAPPERS = _names(numpy="argsort argpartition searchsorted")  # The method does the same, a microsecond sooner.

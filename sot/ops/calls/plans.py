@@ -17,7 +17,7 @@ from sot.ops.calls.trials import Key, Numbers, Sizes
 _CHEAP_ELEMENTS = 2**14  # Up to here a call with constant sizes is rehearsed at its true size.
 _LARGEST_CHEAP_INTEGER = 128
 _MOST_ELEMENTS = 2**21
-_CHEAP_WORK = 2**26
+_CHEAP_WORK = 2**22
 _MOST_GROWTH = 16
 _LEAST_SAVING = 256
 

@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from sot import preemption
 from sot.ir.sizes import Expr, Size, derive, product, symbols_in
 
 SMALL = 8
@@ -59,6 +60,7 @@ class Sizes:
     def _distinct_ties(self, fixed: Numbers) -> Iterator[dict[Key, Key]]:
         seen: list[dict[Key, Key]] = []
         for leaders in self._ties([key for key in self.likely if key not in fixed], list(fixed)):
+            preemption.check()
             if leaders not in seen:
                 seen.append(leaders)
                 yield leaders

@@ -168,7 +168,9 @@ class _Writer:
         elif node.op.writes:
             with self.catching(node):
                 source.write(statement(source, node))
-        elif node.op is not POLL:
+        elif node in self.temporaries.searches:
+            source.write(f"{source.name(node.result)} = {self.temporaries.positions(node)}")
+        elif node.op is not POLL and node not in self.temporaries.left_out:
             spare = self.temporaries.spare_buffer(node, dead)
             text = ufunc_call(source, node, source.name(spare)) if spare else expression(source, node)
             with self.catching(node):

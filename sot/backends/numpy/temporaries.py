@@ -25,6 +25,32 @@ class Temporaries:
         for node in graph.body.walk():
             if node.op.kind in (Kind.VIEW, Kind.CALL) or node.regions:
                 self.shared.update(node.uses())
+        # NumPy finds a mask's positions with no array of all positions, so the nodes that would make one are left out.
+        self.searches = {node: chain for node in graph.body.walk() if (chain := self._all_positions(node))}
+        self.left_out = {node for chain in self.searches.values() for node in chain}
+
+    def _all_positions(self, node: Node) -> list[Node]:
+        """The `iota`, and any cast after it, that only this `compress` reads."""
+        chain: list[Node] = []
+        array = node.operands[0] if node.op is p.COMPRESS else None
+        while isinstance(array, Value) and array.node and self.use_counts[array] == 1:
+            made, mask = array.type, type_of(node.operands[1])
+            if not (isinstance(made, ArrayType) and isinstance(mask, ArrayType)):
+                break
+            if made.shape != mask.shape or made.dtype.kind != "i":
+                break
+            chain.insert(0, array.node)
+            if array.node.op is p.IOTA:
+                return chain
+            array = array.node.operands[0] if array.node.op is p.CAST and len(chain) == 1 else None
+        return []
+
+    def positions(self, search: Node) -> str:
+        """The value of one of the `searches`."""
+        source, result, axis = self.source, search.result.type, self.searches[search][0].attrs["axis"]
+        assert isinstance(result, ArrayType)
+        found = f"{source.call(np.nonzero, source.operand(search.operands[1]))}[{source.operand(axis)}]"
+        return source.call(np.ascontiguousarray, found, source.constant(result.dtype))
 
     def spare_buffer(self, node: Node, dead: list[Value]) -> Value | None:
         """A temporary that a ufunc may overwrite with its result."""
@@ -42,11 +68,6 @@ class Temporaries:
         source, first = self.source, following.operands[0]
         if _is_only_copied(node, following):
             return ufunc_call(source, node, source.operand(first))
-        if node.op is p.IOTA and following.op is p.COMPRESS and first is node.result:
-            mask = following.operands[1]
-            if isinstance(declared := type_of(mask), ArrayType) and declared.shape == made.shape:
-                positions = f"{source.call(np.nonzero, source.operand(mask))}[{source.operand(node.attrs['axis'])}]"
-                return f"{source.name(following.result)} = {source.call(np.ascontiguousarray, positions)}"
         if _is_sum_of_products(node, following):
             return f"{source.name(following.result)} = {self._einsum(node, following, made.ndim)}"
         return None

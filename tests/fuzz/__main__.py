@@ -58,7 +58,7 @@ def main():
     parser.add_argument("--shrink", type=float, default=20, help="seconds to spend on each fault")
     parser.add_argument("--kind", choices=list(KINDS), help="only general programs, loop nests or formulas")
     options = parser.parse_args()
-    os.environ.update(SOT_STRICT="1", SOT_CACHE_DIR="")
+    os.environ.update(SOT_STRICT="1", SOT_ADAPTIVE="0", SOT_CACHE_DIR="")
     faulthandler.enable()
     context, totals = multiprocessing.get_context("fork"), collections.Counter()
     seed, end = options.first, options.first + options.count

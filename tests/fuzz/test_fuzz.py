@@ -4,11 +4,13 @@ import itertools
 import random
 import re
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 
-from sot.ir.builder import Builder
-from sot.ops import creation, indexing
+from guards import GuardKind
+from sot.ops import creation, formulas, indexing, ufuncs
+from sot.variables.trace import Trace
 from tests.fuzz.shrinking import shrunk
 from tests.fuzz.trials import Trial, fault
 
@@ -35,8 +37,8 @@ def test_on_the_native_back_end(trial):
 
 
 def drop_a_guard(monkeypatch):
-    monkeypatch.setattr(Builder, "decide", lambda self, truth, purpose: bool(self.hint(truth)))
-    monkeypatch.setattr(Builder, "prefers", lambda self, truth: bool(self.hint(truth)))
+    guard = Trace.guard
+    monkeypatch.setattr(Trace, "guard", lambda self, it: getattr(it, "kind", 0) is GuardKind.VALUE or guard(self, it))
 
 
 def use_a_wrong_stride(monkeypatch):
@@ -63,7 +65,7 @@ def first_to_fail(pattern=""):
 
 @pytest.mark.parametrize(
     ("plant", "pattern"),
-    [(drop_a_guard, r"\[[ik]:\]"), (use_a_wrong_stride, "::2"), (lose_a_write, ""), (skip_a_copy, r"= \w\.copy\(\)")],
+    [(drop_a_guard, "if MODE"), (use_a_wrong_stride, "::2"), (lose_a_write, ""), (skip_a_copy, r"= \w\.copy\(\)")],
 )
 def test_a_planted_fault_is_found(plant, pattern, monkeypatch):
     with monkeypatch.context() as patch:
@@ -71,6 +73,43 @@ def test_a_planted_fault_is_found(plant, pattern, monkeypatch):
         trial = first_to_fail(pattern)
     assert trial is not None
     assert fault(trial, "numpy") is None
+
+
+def lose_the_sign_of_zero(monkeypatch):
+    monkeypatch.setattr(formulas, "in_order", lambda b, x, order: ufuncs.apply(b, np.add, x, 0))
+
+
+def forget_the_layout(monkeypatch):
+    monkeypatch.setattr(ufuncs, "iteration_order", lambda b, operands, ndim: tuple(range(ndim)))
+
+
+def warn_falsely(monkeypatch):
+    monkeypatch.setattr(formulas, "select", lambda b, mask, yes, *rest: yes)
+
+
+def stay_silent(monkeypatch):
+    def quietly(b, *inputs):
+        with ufuncs.unwarned(b):
+            return ufuncs.apply(b, *inputs)
+
+    monkeypatch.setattr(formulas, "apply", quietly)
+
+
+@pytest.mark.parametrize(
+    ("plant", "formula", "special", "aspect"),
+    [
+        (lose_the_sign_of_zero, "np.round(a, 1)", "zeros", "result"),
+        (forget_the_layout, "g.T * 2", None, "result"),
+        (warn_falsely, "np.isclose(a, a)", "infinite", "warned"),
+        (stay_silent, "np.round(a, 1)", "huge", "silent"),
+    ],
+)
+def test_bits_strides_and_warnings_are_compared(plant, formula, special, aspect, monkeypatch):
+    source = f"def f(a, b, g, k, x, box, log):\n    return {formula}\n"
+    trial = Trial(source, ({"special": special, "n": 35},), uses_every_value=True)
+    assert fault(trial, "numpy") is None
+    plant(monkeypatch)
+    assert fault(trial, "numpy").startswith(aspect)
 
 
 def test_a_fault_is_cut_down_to_a_few_lines(monkeypatch):

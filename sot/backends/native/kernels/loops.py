@@ -12,19 +12,18 @@ import numpy as np
 from sot.backends.native.kernels.divisors import Divisor
 from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
-from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally
-from sot.backends.native.kernels.schedule import (
+from sot.backends.native.kernels.patterns import (
     copied_step,
     invariant_divisors,
     is_rotation,
     loops_used,
-    plan,
     running_total,
     searches_position,
     stored_mask,
     tallied_step,
-    walks_down_columns,
 )
+from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally
+from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
@@ -72,8 +71,8 @@ class KernelWriter:
         self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
-        self.running = running_total(kernel, schedule)
-        self.divisions = invariant_divisors(kernel, schedule, self.used)
+        self.running = running_total(kernel, schedule.vector)
+        self.divisions = invariant_divisors(kernel, schedule.order, schedule.vector)
         self.divisors: dict[int, Divisor] = {}
 
     def write(self) -> None:
@@ -199,20 +198,24 @@ class KernelWriter:
             else:
                 self.repeat(start, stop, 1, lambda index: body(index, point.memory))
 
-        if self.deciding is not None and self.kernel.loops[loop].role is Role.REDUCED and is_last:
-            self.search(size, self.schedule.wide if is_vector else 1, point, run)
-            return
-        if mask and point.trips is None and (self.packs or not is_vector):
+        width = self.schedule.wide if is_vector else 1
+        if not is_last:
+            run(0, size)
+        elif self.deciding is not None and self.kernel.loops[loop].role is Role.REDUCED:
+            self.search(size, width, point, run)
+        elif point.trips is not None:
+            self.sum_pairwise(size, width, point, run)
+        elif mask and (self.packs or not is_vector):
             mask.each_point(size, lambda index: body(index, point.memory), run if self.packs else None)
-            return
-        if is_last and is_vector and (library_call := self.as_library_call(loop, point)):
+        elif is_vector and (library_call := self.as_library_call(loop, point)):
             nbytes = size * self.kernel.steps[self.kernel.writes[0].value].dtype.itemsize
             c.choose((nbytes >= LONG_COPY_BYTES, lambda: library_call(nbytes)), (True, lambda: run(0, size)))
-            return
-        if point.trips is None or not is_last:
+        else:
             run(0, size)
-            return
-        width = self.schedule.wide if loop == self.schedule.vector else 1
+
+    def sum_pairwise(self, size: Operand, width: int, point: _Point, run: Callable[[Operand, Operand], None]) -> None:
+        """Run a chunk at a time, and push the sums between chunks."""
+        c = self.c
         is_one_chunk = isinstance(size, int) and size <= width * _TRIPS_PER_PUSH
 
         def chunk(start: Operand) -> None:

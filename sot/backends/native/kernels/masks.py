@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sot.backends.native.kernels.memory import Memory
-from sot.backends.native.kernels.schedule import MASK_WORD
+from sot.backends.native.kernels.patterns import MASK_WORD
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand
 from sot.backends.native.support.emit import I1, I64
@@ -43,16 +43,12 @@ class StoredMask:
             self._each_bit(bits & sum(1 << bit for bit in range(0, MASK_WORD, width)), at, visit)
 
     def _word(self, start: Expr, stop: Operand) -> Expr:
-        """A bit for each point from `start` on, with none past `stop`."""
-        c, lanes = self.c, self.lanes.with_count(MASK_WORD)
-        word = c.variable(0)
-
-        def read(memory: Memory) -> None:
-            truths = memory.load(self.first + start, np.dtype(np.bool_), 1)
-            word.set(c.wrap(c.b.bitcast((truths if memory.mask is None else truths & memory.mask).raw, I64)))
-
-        is_whole = start + MASK_WORD <= stop
-        c.choose((is_whole, lambda: read(Memory(lanes))), (True, lambda: read(Memory.first(lanes, stop - start))))
+        """A bit for each point from `start` on. A part of a word is not read, and all of its points count as true."""
+        c = self.c
+        word = c.variable((c.wrap(1) << c.min(stop - start, MASK_WORD - 1)) - 1)
+        with c.when(start + MASK_WORD <= stop):
+            truths = Memory(self.lanes.with_count(MASK_WORD)).load(self.first + start, np.dtype(np.bool_), 1)
+            word.set(c.wrap(c.b.bitcast(truths.raw, I64)))
         return word.get()
 
     def _each_bit(self, word: Expr, start: Expr, visit: Callable[[Operand], None]) -> None:

@@ -5,22 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from sot.backends.native import jit
+from sot.backends.native.kernels.patterns import is_light, is_rotation, loops_used, searches_position, tallied_step
 from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.kernels import Affine, Kernel, Number, Parameter
-from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
+from sot.passes.kernels import Kernel, Number
+from sot.passes.nests import Role, Step, Write, step_cost
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
-MASK_WORD = 64
 _TINY_POINTS, _TINY_STEPS = 4, 64
 _SHORT_LOOP = 4
 _ACCUMULATORS = 4
-_LIGHT_BODY = 14
 _LONG_ROW_BYTES = 1024
 _CACHED_BYTES = range(256 << 10, 1 << 20)  # A kernel over fewer may be one block of a large array.
-_MANY_DIVISIONS = 64
 _MASKED_STORE_STALL = 40  # A load waits until a masked store to its address has reached the cache.
 
 
@@ -47,31 +43,6 @@ def is_tiny(kernel: Kernel) -> bool:
     )
 
 
-def loops_used(kernel: Kernel) -> list[frozenset[int]]:
-    """For each step, the loops along which it may change."""
-    used: list[frozenset[int]] = []
-    every = frozenset(range(len(kernel.loops)))
-    for step in kernel.steps:
-        own: frozenset[int] = frozenset()
-        if step.op in ("read", "index"):
-            strides = (step.detail.offset if step.op == "read" else step.detail).strides
-            own = frozenset(loop for loop, stride in enumerate(strides) if stride != 0)
-            own = every if step.op == "read" and step.detail.is_rewritten else own
-        elif step.op == "cursor":
-            own = frozenset(loop for loop in every if kernel.loops[loop].role is Role.ORDERED)
-        elif step.op == "chosen":
-            own = every
-        used.append(own.union(*(used[arg] for arg in step.args)))
-    return used
-
-
-def is_rotation(kernel: Kernel, read: Step, vector: int | None) -> bool:
-    """Whether the read's one indirect index counts up along the loop, but for wrapping round."""
-    if vector is None or len(read.args) != 1 or kernel.steps[read.args[0]].op != "wrapped":
-        return False
-    return bool(kernel.steps[kernel.steps[read.args[0]].args[0]].detail.strides[vector] == 1)
-
-
 def plan(kernel: Kernel) -> Schedule:
     order = tuple(range(len(kernel.loops)))
     if is_tiny(kernel):
@@ -93,17 +64,17 @@ def plan(kernel: Kernel) -> Schedule:
     wide = lanes
     totals = sum(bool(write.combine) for write in kernel.writes)
     is_dense = _is_dense(kernel, used, vector)
-    if _is_light(kernel) and is_dense and totals:
+    if is_light(kernel) and is_dense and totals:
         most = min(min(_ACCUMULATORS, max(2 * _ACCUMULATORS // totals, 1)) * lanes, 64)
         loop = kernel.loops[vector]
         if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < most:
             lanes = wide = 1 << (loop.size - 1).bit_length()  # One pass over the reduced loops serves them all.
         while wide < most and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2
-    elif _is_light(kernel) and is_dense and all(_is_unmasked_bool(kernel, write) for write in kernel.writes):
+    elif is_light(kernel) and is_dense and all(_is_unmasked_bool(kernel, write) for write in kernel.writes):
         while wide < min(_ACCUMULATORS * lanes, 64) and 2 * wide <= kernel.loops[vector].likely:
             wide *= 2  # A store of a few bytes costs as much as one of many.
-    ends_singly = role is Role.FREE and _is_light(kernel) and _has_gathers(kernel, used, vector)
+    ends_singly = role is Role.FREE and is_light(kernel) and _has_gathers(kernel, used, vector)
     return Schedule(order, vector, lanes, wide, ends_singly)
 
 
@@ -128,73 +99,6 @@ def _is_dense(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
 def _has_gathers(kernel: Kernel, used: list[frozenset[int]], vector: int) -> bool:
     """Whether a part of a vector is read or written a lane at a time, and so costs as much as a whole one."""
     return any(stride not in (-1, 0, 1) for stride in _vector_strides(kernel, used, vector)) and not _rotates(kernel)
-
-
-def copied_step(kernel: Kernel) -> Step | None:
-    """The read or the scalar that the kernel stores unchanged, if it does nothing else."""
-    (write, *others), step = kernel.writes, kernel.steps[kernel.writes[0].value]
-    if others or write.mask is not None or write.combine or step.op not in ("read", "scalar"):
-        return None
-    return None if step.op == "read" and step.detail.is_rewritten else step
-
-
-def invariant_divisors(kernel: Kernel, schedule: Schedule, used: list[frozenset[int]]) -> dict[int, int]:
-    """For each integer division that pays for a `Divisor`, the step that it divides by."""
-    vector = schedule.vector
-    if vector is None or kernel.loops[vector].likely < _MANY_DIVISIONS:
-        return {}
-    inner, found = schedule.order[schedule.order.index(vector) :], {}
-    for position, step in enumerate(kernel.steps):
-        if step.op == "apply" and step.detail in (np.floor_divide, np.remainder) and step.dtype.kind in "iu":
-            divisor = kernel.steps[step.args[1]]
-            is_constant = divisor.op == "scalar" and not isinstance(divisor.detail, Parameter)
-            is_left_to_llvm = is_constant and (step.dtype.itemsize < 8 or int(divisor.detail).bit_count() == 1)
-            if vector in used[position] and used[step.args[1]].isdisjoint(inner) and not is_left_to_llvm:
-                found[position] = step.args[1]
-    return found
-
-
-def tallied_step(kernel: Kernel, write: Write, vector: int | None) -> int | None:
-    """The bools that the write counts a whole vector at a time, with no lane as wide as the count."""
-    is_across_lanes = vector is not None and kernel.loops[vector].role is Role.REDUCED
-    return counted_truths(kernel.steps, write) if is_across_lanes else None
-
-
-def stored_mask(kernel: Kernel, loop: int) -> Step | None:
-    """The read of a mask that is contiguous along the loop, if nothing need be done where it is false."""
-    steps = kernel.steps
-    masks = {counted_truths(steps, write) if write.mask is None else write.mask for write in kernel.writes}
-    position = next((write.mask for write in kernel.writes if write.mask is not None), None)
-    if position is None or len(masks) > 1 or can_warn(steps, guarded_steps(steps)):
-        return None
-    mask = steps[position]
-    is_stored = mask.op == "read" and not mask.args and mask.detail.offset.strides[loop] == 1
-    return mask if is_stored and kernel.loops[loop].likely >= MASK_WORD else None
-
-
-def searches_position(kernel: Kernel, vector: int | None) -> bool:
-    """Whether it is an `argmax` or `argmin` across the lanes, whose elements are cheap to compute twice."""
-    (write, *others), is_across_lanes = kernel.writes, vector is not None and kernel.loops[vector].role is Role.REDUCED
-    if others or not isinstance(write.combine, str) or not is_across_lanes:
-        return False
-    is_position_read = any(write.args[0] in step.args for step in kernel.steps) or write.args[0] == write.value
-    return not is_position_read and _is_light(kernel) and not can_warn(kernel.steps)
-
-
-def _is_light(kernel: Kernel) -> bool:
-    return sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
-
-
-def running_total(kernel: Kernel, schedule: Schedule) -> int | None:
-    """The step that reads what the point before it wrote, in a scan along the innermost loop."""
-    (write, *others), last = kernel.writes, len(kernel.loops) - 1
-    if others or write.mask is not None or write.args or schedule.vector is not None or last < 0:
-        return None
-    start, strides = write.target.offset
-    if kernel.loops[last].role is not Role.ORDERED or not isinstance(start, int) or not isinstance(strides[last], int):
-        return None
-    before = write.target._replace(offset=Affine(start - strides[last], strides))
-    return next((n for n, step in enumerate(kernel.steps) if step.op == "read" and step.detail == before), None)
 
 
 def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from sot.backends.native.kernels.loops import KernelWriter
-from sot.backends.native.kernels.schedule import copied_step
+from sot.backends.native.kernels.patterns import copied_step
 from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand

@@ -9,7 +9,7 @@ or equal at run time to the shape's, though perhaps spelt differently. Scalars b
 A result that is not a view is fresh memory, laid out densely as its type says. A result's type also
 says whether it is a scalar or a 0-d array.
 
-A ufunc, a reduction or a product with the attribute `quiet=True` gives no floating-point warning or error.
+A ufunc, a reduction, a product or a scatter with the attribute `quiet=True` gives no floating-point warning or error.
 """
 
 from __future__ import annotations
@@ -257,7 +257,7 @@ GATHER = Op("gather", Kind.MEMORY, lambda array, *indices: np.ascontiguousarray(
 The result has their shape, then the remaining axes. Negative indices wrap. Fails on one out of range.
 """
 
-SCATTER = Op("scatter", Kind.MEMORY, _scatter, writes=True)
+SCATTER = Op("scatter", Kind.MEMORY, _taking_quiet(_scatter), writes=True)
 """(array, values of its dtype, *indices), combine=None: the write that matches `gather`, in C order of the indices.
 
 The values broadcast to the shape that `gather` would give. `combine` is a ufunc, applied as by its `at`.

@@ -122,7 +122,7 @@ def _weighed(b: Builder, numbers: Value, weights: Value, count: Size) -> Any:
     if not is_one_block:
         blocks = apply(b, np.right_shift, iota(b, [size]), _BLOCK_BITS)
         numbers = apply(b, np.add, apply(b, np.multiply, blocks, count + 1), numbers)
-    b.add(SCATTER, [flattened(b, totals), weights, numbers], [], can_fail=True, combine=np.add)
+    b.add(SCATTER, [flattened(b, totals), weights, numbers], [], can_fail=True, combine=np.add, quiet=True)
     return reduce(b, np.add, along(b, totals, 1, Span(0, count)), [0])
 
 

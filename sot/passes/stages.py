@@ -326,7 +326,8 @@ class StageBuilder:
         value = stage.value(*data, dtype)
         target, steps = stage.indirect(array, indices, stage.index)
         if combine := node.attrs.get("combine"):
-            value = stage.add("apply", dtype, stage.add("read", dtype, *steps, detail=target), value, detail=combine)
+            stored = stage.add("read", dtype, *steps, detail=target)
+            value = stage.nest.add(Step("apply", dtype, (stored, value), combine, "quiet" in node.attrs))
         return stage.write(target, value, None, *steps)
 
     def place(self, node: Node) -> Nest:

@@ -68,6 +68,7 @@ def test_bools_keep_their_bytes_where_they_are_only_moved(source):
         'np.einsum("ij,kj", x, y), np.sqrt(y)',
         "np.vdot(np.sqrt(x), y), np.convolve(x[0] / y[0], [2.0, 3.0], 'valid')",
         'm = y != 1; np.einsum("i,i->i", x[m], y[m]).max()',
+        "np.histogram(np.arange(x.size) / 2, 2, (0, 2), weights=(x - y).ravel())[0]",
     ],
 )
 @pytest.mark.parametrize("shape", [(2, 2), (300, 700)])

@@ -63,6 +63,7 @@ _QUICK_POWERS: dict[tuple[type, float], np.ufunc] = {
 }
 _QUICK_POWERS_KEEP_DTYPE = not numpy_is_at_least("2.3")  # Even where the exponent is a wider NumPy scalar.
 _LARGEST_PINNED_POWER = 8
+_OPERATORS_OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal)
 
 
 def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
@@ -88,8 +89,6 @@ def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
 
 def _as_python_would(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) -> Any:
     """`np.float64` is a Python float, so a Python complex on its left takes the operation for itself."""
-    if ufunc not in (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal):
-        raise WouldRaise
     result = BOOL if ufunc in COMPARISONS else COMPLEX
     return b.emit(number_op(function), [left, unwrap(b, right)], result, can_fail=ufunc in (np.divide, np.power))
 
@@ -98,7 +97,7 @@ def binary(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) ->
     if not is_array(left) and not is_array(right) and not (is_scalar(left) and is_scalar(right)):
         decline_unless(function is not operator.mul, "repeating a sequence")
     left, right = as_data(b, left), as_data(b, right)
-    if python_class(left) is complex and typed(right) == ScalarType(FLOAT64):
+    if python_class(left) is complex and typed(right) == ScalarType(FLOAT64) and ufunc in _OPERATORS_OF_COMPLEX:
         return _as_python_would(b, function, ufunc, left, right)
     ufunc, inputs = _power(b, left, right) if ufunc is np.power else (ufunc, [left, right])
     return apply(b, ufunc, *inputs, spelling=function)

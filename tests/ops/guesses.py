@@ -11,6 +11,7 @@ GUESSES = {
     "fitted": "a size that no guard can check is not stretched from 1",
     "truncated": "a float's whole part fits 64 bits",
     "_weak_input": "a bound of `clip` that is not a constant fits the dtype",
+    "_power": "a bool's exponent that no guard can check is not 2, which gives another dtype",
     "linspace": "the step does not underflow",
     "_slid": "a kernel that meets the padding is finite",
     "set_item": "an element gets a number, and a selection whose cast could warn is not empty",

@@ -95,12 +95,12 @@ def _cast(value: Any, *, result: Type) -> Any:
 
 
 def _where(condition: Any, yes: Any, no: Any, *, result: ArrayType) -> Any:
-    return np.where(condition, np.asarray(yes).astype(result.dtype), np.asarray(no).astype(result.dtype))
+    return np.where(condition, *(np.asarray(x).astype(result.dtype, copy=False) for x in (yes, no)))
 
 
 def _iota(*, axis: int, result: Any) -> Any:
-    steps = np.arange(result.shape[axis]).reshape((-1,) + (1,) * (result.ndim - axis - 1))
-    return _cast(steps, result=result)
+    steps = np.arange(result.shape[axis], dtype=result.dtype)
+    return steps if result.ndim == 1 else _cast(steps.reshape((-1,) + (1,) * (result.ndim - axis - 1)), result=result)
 
 
 CAST = Op("cast", Kind.ELEMENTWISE, _cast, shaped=True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sot.ir.builder import Builder
+from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, at_least, derive, equal
 from sot.ops.conversion import as_array, as_element, as_strong, cast
@@ -33,6 +35,8 @@ from sot.ops.primitives import CAST, EMPTY
 from sot.ops.registry import declare, decline_unless
 from sot.ops.ufuncs import write
 from sot.ops.views import Span, along, copied, flattened, reshaped_for_reading, sliced, with_new_axes, with_rank
+
+_MOST_BLOCK_AXES = 3  # Each doubles the number of blocks.
 
 
 def _pairs(given: Any, ndim: int) -> list[tuple[Any, Any]]:
@@ -86,16 +90,28 @@ def pad(b: Builder, /, array: Any, pad_width: Any, mode: Any = "constant", **opt
     return padded
 
 
+def _rolled_spans(b: Builder, size: Size, shift: Size) -> list[tuple[Span, Span]]:
+    """The two parts of a rolled axis: where each comes from, and where it goes."""
+    if isinstance(shift, int) and b.prefers(at_least(size, abs(shift))):
+        tail = shift if shift >= 0 else size + shift
+    else:
+        tail = derive("mod", shift, size)
+    return [(Span(size - tail, tail), Span(0, tail)), (Span(0, size - tail), Span(tail, size - tail))]
+
+
 def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
-    result, order = x, kept_order(b, x)
-    for axis, shift in shifts.items():
-        size = shape_of(b, x)[axis]
-        if isinstance(shift, int) and b.prefers(at_least(size, abs(shift))):
-            tail = shift if shift >= 0 else size + shift
-        else:
-            tail = derive("mod", shift, size)
-        parts = [along(b, result, axis, part) for part in (Span(size - tail, tail), Span(0, size - tail))]
-        result = joined(b, parts, axis, order=order)
+    result, order, shape = x, kept_order(b, x), shape_of(b, x)
+    spans = {axis: _rolled_spans(b, shape[axis], shift) for axis, shift in shifts.items()}
+    if 1 < len(spans) <= _MOST_BLOCK_AXES and not b.prefers(at_least(allowance([x]), bytes_of(x))):
+        # An array for each axis would double the memory, so each block is copied straight to its place.
+        result = b.emit(EMPTY, [], dense(dtype_of(x), shape, order))
+        choices = (spans.get(axis, [(Span(0, size), Span(0, size))]) for axis, size in enumerate(shape))
+        for block in itertools.product(*choices):
+            source, target = zip(*block, strict=True)
+            write(b, sliced(b, result, target), sliced(b, x, source))
+        return result
+    for axis, parts in spans.items():
+        result = joined(b, [along(b, result, axis, source) for source, _ in parts], axis, order=order)
     return result if shifts else copied(b, x)
 
 

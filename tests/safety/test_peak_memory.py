@@ -88,6 +88,10 @@ def fully_convolved(x):
     return np.convolve(x, x[:5])
 
 
+def centred(x):
+    return np.fft.fftshift(x.reshape(-1, 2, 4).T, axes=(0, 2))
+
+
 def rare_positions(x):
     return np.nonzero(x.reshape(-1, 8) > 0.99)
 
@@ -96,8 +100,17 @@ def column_variances(x):
     return x.reshape(-1, 8).var(axis=0)
 
 
+def reordered(x):
+    return np.asfortranarray(x.reshape(-1, 8))
+
+
+def counted(x):
+    return np.arange(len(x))
+
+
+IN_ONE_STEP = [rare_positions, column_variances, reordered, counted]
 SCHEDULED = [invariants, invariant_calls, repeated_values, one_element_of_each, running_total, scaled_result]
-IN_STRIPS = [third_moments, quadratic_forms, weighted_histogram, counts_in_a_range, smoothed, fully_convolved]
+IN_STRIPS = [centred, third_moments, quadratic_forms, weighted_histogram, counts_in_a_range, smoothed, fully_convolved]
 
 
 @pytest.fixture
@@ -162,7 +175,7 @@ def test_native_code_plans_for_no_more_than_plain_takes(function, no_slack, opti
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
-@pytest.mark.parametrize("function", [*SCHEDULED, *IN_STRIPS, rebound_in_a_branch, rare_positions, column_variances])
+@pytest.mark.parametrize("function", [*SCHEDULED, *IN_STRIPS, *IN_ONE_STEP, rebound_in_a_branch])
 def test_the_numpy_back_end_takes_no_more_than_plain(function, dynamic, no_slack):
     x = data()
     captured = checked(function, x, backend="numpy", dynamic=dynamic)

@@ -119,7 +119,8 @@ def _cast(source: Source, node: Node) -> str | None:
     (given,), value = _types(node), source.operand(node.operands[0])
     dtype = source.constant(result.dtype)
     if isinstance(given, ArrayType):
-        if isinstance(result, ArrayType) and fills_result(node):
+        keeps_order = isinstance(result, ArrayType) and result.dense_order() == given.dense_order()
+        if isinstance(result, ArrayType) and fills_result(node) and (keeps_order or _is_c_order(result)):
             order = "'C'" if _is_c_order(result) else "'K'"
             return laid_out(
                 source, result, source.call_at(node, np.ndarray.astype, value, dtype, order), order == "'C'"

@@ -19,7 +19,11 @@ def span(start: int, step: int, size: int) -> slice:
 def arrange(array: Any, order: tuple[int, ...]) -> Any:
     """A fresh array, or a copy of it, whose axes lie in memory in this order."""
     permuted = array.transpose(order)
-    return array if permuted.flags.c_contiguous else permuted.copy().transpose(np.argsort(order)).copy("K")
+    if permuted.flags.c_contiguous:
+        return array
+    out = np.empty_like(np.empty(permuted.shape, array.dtype).transpose(np.argsort(order)))
+    out[...] = array
+    return out
 
 
 def spread(value: Any, declared: ArrayType) -> Any:

@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import importlib
 import logging  # noqa: F401  Its lock, too, has to be taken after ours.
+import operator
 import os
 import sys
 import threading
@@ -21,7 +22,8 @@ from sot.backends.native import locks  # noqa: F401
 
 _LONGEST_WAIT = 20.0  # Seconds. A user's own back end may never return.
 _SWITCH_INTERVAL = 1e-4
-_SLICE = 0.01  # Seconds of its own work, after which a job may make way for the program.
+_SLICE, _LONGEST_SLICE = 0.01, 0.25  # Seconds of its own work, after which a job makes way for the program.
+_PROBE = 5e-4  # How long it stands back to see whether the program is busy.
 
 translating = threading.RLock()
 """Held while tracing, and while a caller compiles or waits for a job."""
@@ -46,7 +48,7 @@ class Job:
         self.is_ours = is_ours
         self._work: Callable[[], None] | None = work
         self._errors: list[BaseException] = []
-        self._own = self._everyones = 0.0
+        self._slice: tuple[float, float, float] | None = None  # The times when it last made way.
         self._thread = threading.Thread(target=self._run, name="sot compiler", daemon=True)
         _State.jobs.add(self)
         try:
@@ -79,7 +81,6 @@ class Job:
                     sys.setswitchinterval(_SWITCH_INTERVAL)
 
     def _run(self) -> None:
-        self._own, self._everyones = time.thread_time(), time.process_time()
         try:
             with preemption.by(self._make_way if self.is_ours else None):
                 if self._work is not None and not is_shut_out():
@@ -100,15 +101,26 @@ class Job:
                 _restore_interval()
 
     def _make_way(self) -> None:
-        """All jobs together take less than half of the GIL from a program that is busy."""
+        """All jobs together take at most a third of the time from a program that is busy."""
         if _State.halts:
             raise preemption.Preempted
-        if self not in _State.detached or (own := time.thread_time() - self._own) < _SLICE:
-            return
-        others = time.process_time() - self._everyones - own
-        if others > own / 4:
-            time.sleep(min(own, 10 * _SLICE) * (2 * len(_State.detached) - 1))
-        self._own, self._everyones = time.thread_time(), time.process_time()
+        if self not in _State.detached:
+            self._slice = None
+        elif self._slice is None:
+            self._slice = _times()
+        elif time.thread_time() - self._slice[1] >= _SLICE:
+            wall, own, others = map(operator.sub, ended := _times(), self._slice)
+            time.sleep(_PROBE)
+            if _times()[2] - ended[2] > _PROBE / 4:
+                taken = min(own, max(wall - others, 0.0), _LONGEST_SLICE)  # LLVM takes none, given a CPU of its own.
+                time.sleep(taken * (3 * len(_State.detached) - 1))
+            self._slice = _times()
+
+
+def _times() -> tuple[float, float, float]:
+    """The clock, this thread's CPU time, and that of all the others."""
+    own = time.thread_time()
+    return time.perf_counter(), own, time.process_time() - own
 
 
 def prepare() -> None:

@@ -2,7 +2,7 @@
 
 from opcodes.flow import Flow, Loop
 from opcodes.instructions import UNBOUND, Handler, Instruction, Opcode, Unbound
-from opcodes.program import Program, decode
+from opcodes.program import Program, decode, opcode_count
 from opcodes.running import RETURNED, intercept_calls, resume, revive
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Unbound",
     "decode",
     "intercept_calls",
+    "opcode_count",
     "resume",
     "revive",
 ]

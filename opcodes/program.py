@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import weakref
 from collections import deque
 from functools import cached_property
@@ -99,6 +100,12 @@ class Program:
 # A program holds its code, so the id stays that code's for as long as the entry exists.
 _programs: Final[weakref.WeakValueDictionary[int, Program]] = weakref.WeakValueDictionary()
 _recent: Final[deque[Program]] = deque(maxlen=256)
+
+
+def opcode_count(code: CodeType) -> int:
+    """About as many as its program has instructions, and seldom twice as many. It is far quicker than decoding."""
+    opcodes = code.co_code[::2]
+    return len(opcodes) - opcodes.count(dis.opmap["CACHE"])
 
 
 def decode(code: CodeType) -> Program:

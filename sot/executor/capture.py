@@ -70,7 +70,7 @@ def capture(
     function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
 ) -> Capture:
     """Raises `Abandon` where the frame is better left to CPython."""
-    if excess := too_big(program):
+    if excess := too_big(program.code):
         raise Abandon(excess)
     lessons, budget, profile.unfinished = profile.unfinished or Lessons(), Budget(), None
     lessons.precise = not errstate_is_ordinary()

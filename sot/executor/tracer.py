@@ -9,10 +9,11 @@ import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any, TypeVar
 
 from guards import Guard, GuardKind, Tracker
-from opcodes import RETURNED, Instruction, Opcode, Program, decode
+from opcodes import RETURNED, Instruction, Opcode, decode, opcode_count
 from sot import preemption, settings
 from sot.executor import exits
 from sot.executor.branches import Arm, two_arms
@@ -62,13 +63,17 @@ def warnings_are_errors() -> bool:
     return any(entry[0] == "error" and issubclass(RuntimeWarning, entry[2]) for entry in warnings.filters)
 
 
-def too_big(program: Program) -> GraphBreak | None:
-    if len(program.instructions) <= limits.FUNCTION_INSTRUCTIONS and len(program.slot_names) <= limits.FUNCTION_LOCALS:
-        return None
+def too_big(code: CodeType) -> GraphBreak | None:
+    """Decoding a function that is far too big would itself be a stall."""
+    if opcode_count(code) <= 2 * limits.FUNCTION_INSTRUCTIONS:
+        program = decode(code)
+        if (
+            len(program.instructions) <= limits.FUNCTION_INSTRUCTIONS
+            and len(program.slot_names) <= limits.FUNCTION_LOCALS
+        ):
+            return None
     most = f"{limits.FUNCTION_INSTRUCTIONS} instructions or {limits.FUNCTION_LOCALS} variables"
-    return GraphBreak(
-        BreakKind.LIMIT, f"`{program.code.co_qualname}` has more than {most}", "split it into smaller functions"
-    )
+    return GraphBreak(BreakKind.LIMIT, f"`{code.co_qualname}` has more than {most}", "split it into smaller functions")
 
 
 class Tracer(Trace):
@@ -332,7 +337,7 @@ class Tracer(Trace):
             raise GraphBreak(
                 BreakKind.LIMIT, reason, "if it is a recursion, write it as a loop; otherwise there is none"
             )
-        if excess := too_big(decode(code)):
+        if excess := too_big(code):
             raise excess
         self._check_recursion(function, code)
         return OpcodeInlineExecutor(self, function, decode(code), slots)

@@ -14,7 +14,8 @@ from opcodes import RETURNED
 from sot import settings
 from sot.executor import ExitKind
 from sot.executor.exits import kept_depth, pushes_result
-from sot.ir.graph import Outcome
+from sot.executor.tracer import too_big
+from sot.ir.graph import Location, Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
 from sot.runtime import switches
@@ -25,7 +26,7 @@ from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.loops import LoopJudge
 from sot.runtime.policy.ticks import ticker_while
-from sot.runtime.sites import Obtained, Site
+from sot.runtime.sites import Obtained, Site, break_at
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
@@ -77,6 +78,7 @@ class Driver:
         self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
         self.account = CompileAccount(options)
         self.latest: Translation | None = None  # The one that the last call started with.
+        self._too_big: dict[int, CodeType] = {}
         self._may_judge = not options.insists
         self._waits = 0  # Counts the calls that ran plain because their code was not ready.
 
@@ -85,7 +87,7 @@ class Driver:
         return self._may_judge and self.account.is_adaptive
 
     def forget(self) -> None:
-        self.account, self.codes, self.latest = CompileAccount(self.options), {}, None
+        self.account, self.codes, self.latest, self._too_big = CompileAccount(self.options), {}, None, {}
 
     def code(self, code: CodeType) -> Code:
         known = self.codes.get(id(code))
@@ -102,10 +104,10 @@ class Driver:
         self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], entry: Callable[[], Any] | None
     ) -> Any:
         """Make the call the way that the policy wants, and time it. `entry` makes it as a warm call would be made."""
-        code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
-        account, judge, waits = code.account, code.calls, self._waits
-        if code.is_refused:
+        code = self.codes.get(id(function.__code__)) or self._first_sight(function.__code__)
+        if code is None or code.is_refused:
             return self.plain(function, args, kwargs)
+        account, judge, waits = code.account, code.calls, self._waits
         if not (self._may_judge and account.is_adaptive):
             return self.run(function, args, kwargs)
         contest = judge.contest_for((*args, *kwargs.values()) if kwargs else args, is_nested=_thread.depth[0] > 0)
@@ -123,6 +125,19 @@ class Driver:
         has_waited = self._waits != waits and not code.start.translations
         judge.record(contest, None if has_waited else is_plain, start, end, self.journal)
         return result
+
+    def _first_sight(self, code: CodeType) -> Code | None:
+        """None for a function that is too big to trace."""
+        if self._too_big.get(id(code)) is code:
+            return None
+        with self.account.paying():
+            if (excess := too_big(code)) is None:
+                return self.code(code)
+        self._report(
+            break_at(Location(code.co_filename, code.co_firstlineno, code.co_name), excess, is_fallback=True), False
+        )
+        self._too_big[id(code)] = code
+        return None
 
     def run(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make the call with translations, as far as there are any."""
@@ -259,7 +274,7 @@ class Driver:
                 account.leave()
 
     def _may_come_back(self, site: Site) -> bool:
-        return site.account.is_adaptive and site.account.balance > -_MOST_OVERDRAWN
+        return site.account.is_adaptive and site.account.balance + _MOST_OVERDRAWN > site.plain.price_of_ticks
 
     def _wait(self, site: Site, function: FunctionType, state: State) -> Stop:
         """Runs plain, up to the top of a loop at which there is new code or the time to make some."""

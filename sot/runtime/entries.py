@@ -17,8 +17,9 @@ from sot.runtime.policy.calls import size_class
 from sot.runtime.policy.contest import Contest, Sample
 from sot.runtime.tracebacks import hide_own_frames
 
-_LEASE_SECONDS, _LONGEST_LEASE = 0.002, 4096
+_LEASE_SECONDS, _LONGEST_LEASE = 0.005, 4096
 _MOST_FORMS, _MOST_TYPES = 4, 6
+_LARGEST_CLASS = 32  # An int beyond this is no size.
 _HEAP_TYPE = 1 << 9  # In `type.__flags__`.
 
 _Form = tuple[int, tuple[str, ...]]  # How many arguments are positional, and the names of the others.
@@ -66,37 +67,46 @@ class PlainEntry:
         return made
 
     def _write(self) -> Callable[..., Any]:
-        source = Source()
-        source.namespace.update(self._names, Deferred=Deferred)
-        cases = [line for form, known in list(self._forms.items()) for line in _case(source, form, known)]
-        if len(self._forms) > _MOST_FORMS:
-            is_deferred = "any(issubclass(type(each), Deferred) for each in (*args, *kwargs.values()))"
-            cases += [f"if not {is_deferred}:", "    journal.calls += 1", "    return plain(*args, **kwargs)"]
-        body = ["if journal.calls < journal.review_at:", *indented(cases), "return review(args, kwargs)"]
+        """Parameters of its own are quicker than `*args`."""
+        source, forms = Source(), dict(self._forms)
+        source.namespace.update(self._names, Deferred=Deferred, absent=object())
+        names = [f"a{position}" for position in range(max(count for count, _ in forms))]
+        body = [line for form, known in forms.items() for line in _case(source, names, form, known)]
+        body.append(f"rest = (*[each for each in [{', '.join(names)}] if each is not absent], *rest)")
+        if len(forms) > _MOST_FORMS:
+            is_deferred = "any(issubclass(type(each), Deferred) for each in (*rest, *kwargs.values()))"
+            body += _if_leased(f"not {is_deferred}", "*rest, **kwargs")
+        body.append("return review(rest, kwargs)")
         hiding = ["except BaseException as failure:", f"    {source.constant(hide_own_frames)}(failure)", "    raise"]
-        return source.define("entry", "*args, **kwargs", ["try:", *indented(body), *hiding])
+        parameters = "".join(f"{name}=absent, " for name in names) + "/, " * bool(names) + "*rest, **kwargs"
+        return source.define("entry", parameters, ["try:", *indented(body), *hiding])
 
 
-def _case(source: Source, form: _Form, known: list[dict[object, int | None]]) -> list[str]:
+def _if_leased(condition: str, arguments: str) -> list[str]:
+    body = ["journal.calls += 1", f"return plain({arguments})"]
+    return [f"if {condition} and journal.calls < journal.review_at:", *indented(body)]
+
+
+def _case(source: Source, names: list[str], form: _Form, known: list[dict[object, int | None]]) -> list[str]:
     count, keywords = form
-    names = [f"a{position}" for position in range(count)]
-    loads = [*names, *(f"kwargs[{source.constant(keyword)}]" for keyword in keywords)]
-    has_keywords = f"kwargs.keys() == {source.constant(frozenset(keywords))}" if keywords else "not kwargs"
-    fits = " and ".join(_test(source, load, dict(types)) for load, types in zip(loads, known, strict=True))
-    lines = [f"{', '.join(names)}, = args"] if names else []
-    call = f"plain({', '.join(names + ['**kwargs'] * bool(keywords))})"
-    lines += [f"if {fits or True}:", "    journal.calls += 1", f"    return {call}"]
-    return [f"if len(args) == {count} and {has_keywords}:", *indented(lines)]
+    loads = [*names[:count], *(f"kwargs.get({source.constant(keyword)}, absent)" for keyword in keywords)]
+    tests = [
+        f"{names[count]} is absent" if count < len(names) else "not rest",
+        f"len(kwargs) == {len(keywords)}" if keywords else "not kwargs",
+        *(_test(source, load, dict(types)) for load, types in zip(loads, known, strict=True)),
+    ]
+    return _if_leased(" and ".join(tests), ", ".join(names[:count] + ["**kwargs"] * bool(keywords)))
 
 
 def _test(source: Source, value: str, types: dict[object, int | None]) -> str:
-    if len(types) > _MOST_TYPES:
-        return f"not issubclass(type({value}), Deferred)"
+    if len(types) > _MOST_TYPES or object in types:
+        return f"{value} is not absent and not issubclass(type({value}), Deferred)"
     tests = []
     for key, size in types.items():
         test = f"id(type({value})) == {key}" if isinstance(key, int) else f"type({value}) is {source.constant(key)}"
-        if size is not None:
-            measured = f"{value}.size" if key is np.ndarray else f"abs({value})" if key is int else f"len({value})"
-            test += f" and {measured} < {source.constant(4**size)}"
+        if size is not None and size <= _LARGEST_CLASS:
+            sizes: dict[object, str] = {np.ndarray: f"{value}.size", int: f"-{4**size} < {value}"}
+            measured = sizes.get(key, f"len({value})")
+            test += f" and {measured} < {4**size}"
         tests.append(test)
     return f"({' or '.join(tests)})"

@@ -11,6 +11,8 @@ from opcodes import RETURNED, Loop, Program
 from sot.runtime.cursors import close_cursors, iterator_positions, open_cursors
 from sot.runtime.departures import Resumer, State, Stop, headers
 
+_SECONDS_PER_INSTRUCTION = 6e-5
+
 
 class Handovers:
     """`loops` are those around the site, innermost first."""
@@ -45,6 +47,11 @@ class Handovers:
         state += [tickers[pc] for pc in ticks]
         stop = resumer.within(function.__globals__)(state)
         return self._closed(*stop) if stop[0] in tickers else stop
+
+    @property
+    def price_of_ticks(self) -> float:
+        """About how many seconds `run_while` will take to build its code."""
+        return 0.0 if self._waiting else len(self._program.instructions) * _SECONDS_PER_INSTRUCTION
 
     def run_while(
         self, ticker: Iterator[bool], function: FunctionType, state: State, on_call: Callable[[Any], Any] | None

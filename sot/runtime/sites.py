@@ -68,10 +68,7 @@ class Site:
         return Location(code.co_filename, line, code.co_name)
 
     def event(self, cause: GraphBreak, *, is_fallback: bool) -> Break:
-        where = cause.where or self.location
-        return Break(
-            str(cause.kind), cause.reason, cause.remedy, where.filename, where.line, where.function, is_fallback
-        )
+        return break_at(cause.where or self.location, cause, is_fallback=is_fallback)
 
     def obtain(
         self, function: FunctionType, state: list[Any], tried: object, journal: Journal, *, is_strict: bool
@@ -250,6 +247,10 @@ class Site:
             except TranslationLimitWarning as error:  # A filter must not make the call fail where plain code would not.
                 log.write(log.EVENTS, lambda text=str(error): text)  # type: ignore[misc]
         return cause
+
+
+def break_at(where: Location, cause: GraphBreak, *, is_fallback: bool) -> Break:
+    return Break(str(cause.kind), cause.reason, cause.remedy, where.filename, where.line, where.function, is_fallback)
 
 
 class TranslationLimitWarning(Warning):

@@ -38,7 +38,7 @@ def test_each_size_of_input_has_a_verdict_of_its_own(fake):
         fast(small)
     fast(large)
     assert fake.ways[-2:] == [False, True]
-    for _ in range(100):
+    for _ in range(400):
         fast(small)
     fast(large)
     assert fake.ways[-2:] == [False, True]

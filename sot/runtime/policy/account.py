@@ -6,8 +6,9 @@ calls never take much more than twice as long as plain ones, and the budget.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -84,13 +85,18 @@ class CompileAccount:
             self._job.raise_error()
         if not (seconds := self.allowance(price)):
             return
+        with self.paying():
+            deadline = clock.now() + seconds
+            with background.turn(0.0 if self._options.background else seconds) as is_ours:
+                if is_ours and not self.is_compiling:
+                    work(deadline)
+
+    @contextlib.contextmanager
+    def paying(self) -> Iterator[None]:
         self.enter()
         try:
             with clock.pausing():
-                deadline = clock.now() + seconds
-                with background.turn(0.0 if self._options.background else seconds) as is_ours:
-                    if is_ours and not self.is_compiling:
-                        work(deadline)
+                yield
         finally:
             self.leave()
 

@@ -16,7 +16,7 @@ GUESSES = {
     "_slid": "a kernel that meets the padding is finite",
     "set_item": "an element gets a number, and a selection whose cast could warn is not empty",
     "add_call": "a call-out's result has the type that it had in rehearsal",
-    **dict.fromkeys(["reduce", "sum_in_order", "tile", "_coordinates"], "there is at least one element"),
+    **dict.fromkeys(["reduce", "sum_in_order", "tile", "_coordinates", "as_strided"], "there is at least one element"),
 }
 """By the function of `sot.ops` that makes the guess."""
 

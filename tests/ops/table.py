@@ -140,11 +140,11 @@ np.einsum("ab->ba", x) ## np.einsum("ab->", x) ## np.einsum("abc->ca", t) ## np.
 np.einsum("a,a", v, w)
 np.einsum("...ab,...bc->...ac", t, g) ## np.einsum("abc,acb->a", t, g) ## np.einsum("a,ab,b", u, x, v)
 np.einsum("abc,c->ab", t, w)
-np.einsum("ab,bb,cb->ca", x, q, y) ## np.einsum("ab,ab->ab", x, col) ## np.einsum("abc,cd->dab", t, r, optimize=True)
-np.einsum("ab,b", x, w)
+np.einsum("ab,bb,cb->ca", x, q, y) ## np.einsum("ab,ab->ab", x, col)
+np.einsum("abc,cd->dab", t, r, optimize=True) + 0 ## np.einsum("ab,b", x, w)
 np.trapezoid(v) ## np.trapezoid(x, w) ## np.trapezoid(x, dx=f, axis=0) ## np.trapezoid(x, y) ## np.polyval([1, f, 3], x)
 """)
-"""Built from primitives, and equal to NumPy to within rounding."""
+"""Built from primitives, and equal to NumPy to within rounding. `+ 0` drops a zero's sign that is not promised."""
 
 NEEDING_SIZES = lines("""
 np.cross(x[:, :3], y[:, :3]) ## np.unstack(x) ## x.tolist() ## np.polyval(v, x) ## np.array_equal(x, y)

@@ -3,6 +3,8 @@
 import traceback
 from pathlib import Path
 
+import numpy as np
+
 import sot.ops
 
 GUESSES = {
@@ -19,6 +21,12 @@ GUESSES = {
     **dict.fromkeys(["reduce", "sum_in_order", "tile", "_coordinates", "as_strided"], "there is at least one element"),
 }
 """By the function of `sot.ops` that makes the guess."""
+
+
+def is_a_known_guess(asker, inputs):
+    """Rehearsal is one too where an input is empty: NumPy may accept that in a dtype that it otherwise refuses."""
+    is_empty = any(isinstance(x, np.ndarray) and not x.size for x in inputs.values())
+    return asker in GUESSES or (asker == "predict" and is_empty)
 
 
 def asking_function(frames):

@@ -23,7 +23,7 @@ from sot.ops import api
 from sot.ops.arguments import Opaque, leaves, map_leaves
 from sot.ops.operands import is_array
 from sot.ops.primitives import CALL, MATMUL
-from tests.ops.guesses import GUESSES, asker_now, asker_of
+from tests.ops.guesses import asker_now, asker_of, is_a_known_guess
 
 LIBRARIES = {"np": np, "scipy": scipy, "operator": operator}
 EXHAUSTIVE = os.environ.get("SOT_TEST_ALL") == "1"
@@ -329,7 +329,7 @@ class Case:
         return map_leaves(self.result, lambda x: next(values) if is_traced(x) else x)
 
     def assert_may_leave(self, asker, make_inputs):
-        is_warranted = asker in GUESSES or numpy_objects(self.source, make_inputs)
+        is_warranted = is_a_known_guess(asker, make_inputs()) or numpy_objects(self.source, make_inputs)
         assert is_warranted, f"`{asker}` leaves to CPython what NumPy does without an error or a warning"
 
     def compare(self, make_inputs, *, exact=False):

@@ -105,6 +105,7 @@ class Outcome(enum.Enum):
     NOT_RUN = enum.auto()
     RAISED = enum.auto()
     RETURNED = enum.auto()
+    PAUSED = enum.auto()  # Nothing is wrong with it: the runtime has asked a loop to leave between two trips.
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,8 @@ from typing import Any
 
 from opcodes import UNBOUND, Program, decode
 from sot.runtime.options import Options
-from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.calls import CallJudge
-from sot.runtime.policy.contest import Contest
+from sot.runtime.policy.state import Policy
 from sot.runtime.sites import Site
 from sot.variables.binding import binder, parameter_count
 
@@ -19,24 +18,22 @@ _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class Code:
-    def __init__(
-        self, code: CodeType, options: Options, account: CompileAccount, on_call: Callable[[Any], Any]
-    ) -> None:
+    def __init__(self, code: CodeType, options: Options, policy: Policy, on_call: Callable[[Any], Any]) -> None:
         self.program: Program = decode(code)
-        self.options, self.account, self.on_call = options, account, on_call
+        self.options, self.policy, self.account, self.on_call = options, policy, policy.account, on_call
         self.sites: dict[int, Site] = {}
         self.start = self.site(0)
         self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
         self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
         self.is_refused = False  # Whether it has no translation and will get none.
         self.calls = CallJudge(self.start.location)
-        self.loop_contests: dict[int, Contest] = {}  # By header.
+        self.loop_contests = policy.watch.contests.setdefault(id(code), {})
         self._binder: Any = None
 
     def site(self, pc: int) -> Site:
         if (known := self.sites.get(pc)) is not None:
             return known
-        made = Site(self.program, pc, self.options, self.account)
+        made = Site(self.program, pc, self.options, self.policy)
         made.profile.on_call = self.on_call
         return self.sites.setdefault(pc, made)
 

@@ -67,7 +67,7 @@ class Departure:
 
     def __init__(self, exit: Exit, outcome: Outcome = Outcome.NOT_RUN) -> None:
         self.exit, self.outcome = exit, outcome
-        self.is_side_exit = exit.kind is ExitKind.SIDE
+        self.is_side_exit = exit.kind is ExitKind.SIDE and outcome is not Outcome.PAUSED
         self.is_reported = False
         self.is_simple = len(exit.frames) == 1 and outcome is Outcome.NOT_RUN
         program, pc = exit.frames[-1]

@@ -25,6 +25,7 @@ from sot.runtime.departures import Departure, State, Stop
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.loops import LoopJudge
+from sot.runtime.policy.state import Policy
 from sot.runtime.policy.ticks import ticker_while
 from sot.runtime.sites import Obtained, Site, break_at
 from sot.runtime.tracebacks import hide_own_frames
@@ -76,22 +77,26 @@ class Driver:
         self.codes: dict[int, Code] = {}
         self.on_call = Interceptor(self)
         self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
-        self.account = CompileAccount(options)
+        self.policy = Policy(options)
         self.latest: Translation | None = None  # The one that the last call started with.
         self._too_big: dict[int, CodeType] = {}
         self._may_judge = not options.insists
         self._waits = 0  # Counts the calls that ran plain because their code was not ready.
 
     @property
+    def account(self) -> CompileAccount:
+        return self.policy.account
+
+    @property
     def judges_calls(self) -> bool:
         return self._may_judge and self.account.is_adaptive
 
     def forget(self) -> None:
-        self.account, self.codes, self.latest, self._too_big = CompileAccount(self.options), {}, None, {}
+        self.policy, self.codes, self.latest, self._too_big = Policy(self.options), {}, None, {}
 
     def code(self, code: CodeType) -> Code:
         known = self.codes.get(id(code))
-        return known or self.codes.setdefault(id(code), Code(code, self.options, self.account, self.on_call))
+        return known or self.codes.setdefault(id(code), Code(code, self.options, self.policy, self.on_call))
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -315,6 +320,9 @@ class Driver:
             if departure.callee_index is not None:
                 state[departure.callee_index] = self.translated(state[departure.callee_index])
             return departure.step.within(function.__globals__)(state)
+        elif departure.outcome is Outcome.PAUSED:
+            self.code(program.code).site(pc).paused = frames[-1].pop()
+            return pc, state
         else:
             result, has_raised = frames[-1], departure.outcome is Outcome.RAISED
         if has_raised:

@@ -27,7 +27,8 @@ from sot.runtime.compiling import UsersError, compile_capture, takes_time
 from sot.runtime.handovers import Handovers
 from sot.runtime.options import Options
 from sot.runtime.policy import clock
-from sot.runtime.policy.account import CompileAccount
+from sot.runtime.policy.contest import Sample
+from sot.runtime.policy.state import Policy
 from sot.runtime.profiling import ProfiledTranslation
 from sot.runtime.translation import Translation
 from sot.variables import libraries, limits
@@ -50,14 +51,16 @@ class Obtained(enum.Enum):
 class Site:
     """`price` is what the account must hold before a trace that ran out of time is tried again."""
 
-    def __init__(self, program: Program, pc: int, options: Options, account: CompileAccount) -> None:
-        self.program, self.pc, self.options, self.account = program, pc, options, account
+    def __init__(self, program: Program, pc: int, options: Options, policy: Policy) -> None:
+        self.program, self.pc, self.options = program, pc, options
+        self.account, self._client = policy.account, policy.client
         self.translations: tuple[Translation, ...] = ()
         self.profile = Profile(options.dynamic, may_break=not options.fullgraph)
         self.refusal: Break | None = None  # Why no more translations are made.
         self.loops = program.flow.loops_around(pc) if pc else ()  # Innermost first.
         self.plain = Handovers(program, pc, self.loops)
         self.price = 0.0
+        self.paused: Sample | None = None  # The last trips of the native loop that has just paused here.
         self.is_restless = False  # Whether its statement needs another translation on each trip of a loop.
         self._wasted = 0
 
@@ -181,7 +184,7 @@ class Site:
             verify(captured.graph)
         where = self.location
         with profile.span("compile", where):
-            compiled = compile_capture(captured, self.options, self.account)
+            compiled = compile_capture(captured, self.options, self._client)
             translation = (
                 ProfiledTranslation(captured, compiled, where) if profile.is_on() else Translation(captured, compiled)
             )

@@ -34,7 +34,7 @@ def test_it_opens_with_the_budget_earns_from_calls_and_pays_for_waits(fake):
 
 def test_native_work_earns_what_plain_code_would_have(fake):
     account = CompileAccount(Options(budget=0))
-    account.meter += 8 * 10**9
+    account.meter[0] += 8 * 10**9
     run(account, fake, 0)
     assert account.allowance() == pytest.approx(8 * EARNING)
 

@@ -185,3 +185,24 @@ def test_any_change_of_course_keeps_the_behaviour(fake, program, seed):
     for _ in range(8):
         assert observe(fast) == observe(program)
     assert sot.stats(fast).translations and fast._runner.journal.decisions
+
+
+@pytest.mark.parametrize("ratio", [0.3, 5])
+def test_a_native_loop_that_keeps_calling_python_is_judged_too(fake, ratio):
+    def program(n):
+        total = 0.0
+        for i in range(n):
+            total += step(1e-6 if in_sot() else 1e-6 / ratio) + i
+        return total
+
+    def pass_time(seconds):
+        fake.time += seconds
+        return 1.0
+
+    step = sot.register_op(pass_time, infer=lambda seconds: 0.0)
+    fast, n = translated(program, backend="native", budget=1000), 2_000_000
+    assert fast(n) == n * (n + 1) / 2
+    assert given_back(fast) == ({2} if ratio > 1 else set())
+    assert len(fast._runner.journal.decisions) == 1
+    assert fake.time < n * 1e-6 / max(ratio, 1) * 1.25 + 0.5
+    assert sot.stats(fast).side_exits == 0

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from guards import pass_on_interruption
-from sot.backends.native.client import Client, PatientClient
+from sot.backends.native.client import Client
 from sot.ir.graph import Graph
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def compile_graph(
     """
     compiler = _compiler()
     run: Callable[..., Any] = compiler.compile_native(
-        graph, client or PatientClient(), instrument, may_abandon, may_specialise
+        graph, client or Client(), instrument, may_abandon, may_specialise
     )
     return run
 

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+PLAIN_TIME, TRIPS, CALL_OUTS = range(3)
+"""The words of a meter. Native code adds to the first the least that its work takes in plain Python, in nanoseconds.
 
-class Client(Protocol):
-    meter: NDArray[np.int64]
-    """Native code adds to its one element the least that its work takes in plain Python, in nanoseconds."""
-
-    def compile_version(self, work: Callable[[], None]) -> None:
-        """Inputs need another version of the code. The work may be done now, later on another thread, or never."""
+Before `watch`, it sets the others to the trips and call-outs since the last time. The first time, there are no trips.
+"""
 
 
-class PatientClient:
-    """Waits for every version."""
+def new_meter() -> NDArray[np.int64]:
+    return np.zeros(3, np.int64)
 
-    def __init__(self) -> None:
-        self.meter = np.zeros(1, np.int64)
 
-    def compile_version(self, work: Callable[[], None]) -> None:
-        work()
+class Pause(Exception):
+    """Raised by `Client.watch` to leave the graph between two trips. Its argument is the side exit's payload."""
+
+
+@dataclass(frozen=True)
+class Client:
+    """The default one waits for every version, and lets every loop run.
+
+    `compile_version(work)`: inputs need another version of the code. The work may be done now, later, or never.
+    `watch(state)`: called now and then by an outermost loop that keeps calling Python, with its snapshot's state.
+    """
+
+    meter: NDArray[np.int64] = field(default_factory=new_meter)
+    compile_version: Callable[[Callable[[], None]], None] = lambda work: work()
+    watch: Callable[[object], None] = lambda state: None

@@ -55,7 +55,7 @@ class Compiled:
         self.versions = ShortAxisVersions(original, again, client) if self.inner_axes else None
         careful = LazyVersion(functools.partial(again, original, inputs_overlap=True), client)
         frugal = LazyVersion(functools.partial(again, original, inputs_overlap=inputs_overlap, is_frugal=True), client)
-        self.constants = Constants(self.graph, None if inputs_overlap else careful, self.versions, frugal, client.meter)
+        self.constants = Constants(self.graph, None if inputs_overlap else careful, self.versions, frugal, client)
 
     def unit(self) -> jit.Unit:
         return entry_unit(self.graph, self.constants, self.inputs_overlap, self.inner_axes)

@@ -12,6 +12,7 @@ import numpy as np
 
 from guards import is_interruption
 from sot.backends import numpy as numpy_backend
+from sot.backends.native.client import Client, Pause
 from sot.backends.native.support import fpflags, process
 from sot.ir.control import POLL
 from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit, Value, type_of
@@ -82,6 +83,8 @@ class Exit:
             values = self.replay(*values)
         if not self.has_run and not (error is not None and is_interruption(error)):
             return SideExit(self.state, values)
+        if type(error) is Pause:
+            return SideExit(self.state, values, Outcome.PAUSED, error.args[0])
         if error is None:
             return SideExit(self.state, values, Outcome.RETURNED, returned)
         return SideExit(self.state, values, Outcome.RAISED, error)
@@ -123,7 +126,7 @@ class Constants:
         overlapping: Callable[..., Any] | None,
         short_axes: Callable[..., Any] | None,
         frugal: Callable[..., Any],
-        meter: object,
+        client: Client,
     ) -> None:
         nodes = list(graph.body.walk())
         self.numbers = {node: number for number, node in enumerate(nodes)}
@@ -133,7 +136,7 @@ class Constants:
             np.memmap,
             short_axes,
             frugal,
-            meter,
+            client.meter,
         ]
         self.has_calls = any(node.op is p.CALL for node in nodes)
         self.exits: dict[Node, int] = {}
@@ -141,7 +144,9 @@ class Constants:
         self._held: dict[int, int] = {}
         for node in nodes:
             if node.snapshot:
-                self.exits[node] = self._add(Exit(node))
+                self.exits[node] = self._add(exit := Exit(node))
+                if node.op is POLL:
+                    self.of_node[node] = self._add(functools.partial(client.watch, exit.state))
             if node.op is p.CALL:
                 replays = node.attrs.get("replays")
                 self.of_node[node] = self._add(_Replayed(replays) if replays else _from_its_line(node))

@@ -10,9 +10,8 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from sot import settings
+from sot.backends.native.client import PLAIN_TIME, new_meter
 from sot.runtime import background
 from sot.runtime.options import Options
 from sot.runtime.policy import clock
@@ -29,7 +28,7 @@ class CompileAccount:
 
     def __init__(self, options: Options) -> None:
         self.balance = float(options.budget)
-        self.meter = np.zeros(1, np.int64)
+        self.meter = new_meter()
         self.is_adaptive = settings.adaptive()
         self._options = options
         self._job: background.Job | None = None
@@ -38,7 +37,7 @@ class CompileAccount:
         self._reserve, self._is_frozen = FIRST_RESERVE / 2, False
 
     def read(self) -> Reading:
-        return clock.now(), clock.paused, self.meter.item() * 1e-9
+        return clock.now(), clock.paused, self.meter.item(PLAIN_TIME) * 1e-9
 
     def enter(self) -> None:
         if not self._running:
@@ -98,6 +97,7 @@ class CompileAccount:
             with clock.pausing():
                 yield
         finally:
+            self._settle()
             self.leave()
 
     def compile_by(self, deadline: float, work: Callable[[], None]) -> bool:

@@ -46,6 +46,10 @@ class _Trial:
     deadline: float = math.inf
 
 
+def _unpaused() -> float:
+    return clock.now() - clock.paused
+
+
 class LoopJudge:
     """Follows one running frame. The contests, by loop header, outlast it."""
 
@@ -57,7 +61,10 @@ class LoopJudge:
 
     def arrive(self, site: Site, function: FunctionType, state: State) -> Stop | None:
         """At a site in a loop. If CPython should run that loop, has it do so, and gives where it stopped."""
-        if self._trial is not None:
+        if (sample := site.paused) is not None:
+            site.paused = None
+            self._after_pause(site, sample)
+        elif self._trial is not None:
             self._follow(self._trial, site)
         elif clock.now() >= self._reviewed[0] + _REVIEW:
             self._review(site)
@@ -94,7 +101,7 @@ class LoopJudge:
         if trial.strays > _MOST_STRAYS or site.loops[-1] is not anchor.loops[-1]:
             self._trial = None
         elif trial.countdown is not None:
-            if (site is anchor and not next(trial.countdown, False)) or clock.now() >= trial.deadline:
+            if (site is anchor and not next(trial.countdown, False)) or _unpaused() >= trial.deadline:
                 self._record(trial, True, trial.arrivals - operator.length_hint(trial.countdown))
         elif site is anchor:
             trial.arrivals += 1
@@ -103,17 +110,27 @@ class LoopJudge:
 
     def _end_captured(self, trial: _Trial) -> None:
         if (sample := self._record(trial, False, trial.arrivals)) and trial.contest.is_due:
-            start, countdown = self._account.read(), itertools.repeat(True, trial.arrivals - 1)
-            deadline = start[0] + _PLAIN_OVERRUN * sample.seconds
-            self._trial = _Trial(trial.anchor, trial.contest, start, trial.arrivals, 0, countdown, deadline)
+            self._begin_plain(trial.anchor, trial.contest, sample)
+
+    def _after_pause(self, header: Site, sample: Sample) -> None:
+        """Native code has counted the trips itself, so the header can be the anchor."""
+        contest = self._contests.setdefault(header.pc, Contest())
+        if contest.is_due:
+            contest.record(sample)
+            self._begin_plain(header, contest, sample)
+
+    def _begin_plain(self, anchor: Site, contest: Contest, captured: Sample) -> None:
+        start, countdown = self._account.read(), itertools.repeat(True, captured.units - 1)
+        deadline = _unpaused() + _PLAIN_OVERRUN * captured.seconds
+        self._trial = _Trial(anchor, contest, start, captured.units, 0, countdown, deadline)
 
     def _record(self, trial: _Trial, is_plain: bool, arrivals: int) -> Sample | None:
         self._trial, self._reviewed = None, self._account.read()
         seconds, paused, floor = map(operator.sub, self._reviewed, trial.start)
-        if paused:
+        if paused and not is_plain:  # New code runs cold. A plain sample has at most waited for its ticks to be built.
             trial.contest.void(paused)
             return None
-        sample = Sample(is_plain, seconds, 0.0 if is_plain else floor, arrivals)
+        sample = Sample(is_plain, seconds - paused, 0.0 if is_plain else floor, arrivals)
         if verdict := trial.contest.record(sample):
             program, loop = trial.anchor.program, trial.anchor.loops[0]
             lines = frozenset(program.instructions[pc].line for pc in loop.body)
@@ -126,7 +143,7 @@ class LoopJudge:
     ) -> Stop:
         """The deadline is for an anchor that is never reached again."""
         deadline = trial.deadline
-        tickers = {loop.header: ticker_while(lambda: clock.now() < deadline), trial.anchor.pc: countdown}
+        tickers = {loop.header: ticker_while(lambda: _unpaused() < deadline), trial.anchor.pc: countdown}
         return site.plain.run_loop(loop, function, state, tickers)
 
     def _run_given_back(self, contest: Contest, loop: Loop, site: Site, function: FunctionType, state: State) -> Stop:

@@ -35,6 +35,7 @@ def _call(f: Function, node: Node) -> None:
             buffers.ROUTINES.call(b, "trim_idle_blocks", VOID)
         owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
         f.spend(_CALL_WORK)
+        f.call_outs.set(f.call_outs.get() + 1)
     leave_if(f, owner.is_null, node)
     if node.attrs["nesting"] is None:
         buffers.release(b, f.arena, owner)

@@ -12,6 +12,7 @@ from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
 from sot.backends.native.lowering.function import LOWERINGS, Function, lowers
+from sot.backends.native.lowering.metering import Watch
 from sot.backends.native.support import buffers, fpflags, gil
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I64, PTR
@@ -63,7 +64,12 @@ def _last_uses(region: Region, inherited: Sequence[Value]) -> dict[int, list[Val
 
 
 def write_region(
-    f: Function, region: Region, end: Callable[[], Any], is_loop_body: bool = False, inherited: Sequence[Value] = ()
+    f: Function,
+    region: Region,
+    end: Callable[[], Any],
+    is_loop_body: bool = False,
+    watch: Watch | None = None,
+    inherited: Sequence[Value] = (),
 ) -> Any:
     """Gives what `end` does, which runs while the results are still held. None if control never gets there.
 
@@ -82,6 +88,8 @@ def write_region(
         dead = dying.get(position, [])
         if not f.in_loop and not f.is_worker:
             _name_site(f, node)
+        if watch is not None:
+            watch.at(node)
         if node.op in (FOR, WHILE):
             dead = _write_loop(f, node, dead)
         elif node.op is IF:
@@ -185,6 +193,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     held = {*_used_inside(node), *node.results}
     _release(f, (value for value in dead if value not in held))
     outer = f.in_loop, f.budget, f.lanes
+    watch = Watch(f, node) if not f.in_loop and any(inner.op is CALL for inner in within(node)) else None
     _enter_loop(f, node)
     count = c.wrap(f.size(node.operands[0])) if node.op is FOR else None
     trip_time = f.size(node.attrs.get("plain_time", 0))
@@ -204,7 +213,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
         return f.truth(body.results[0]), _passed(f, body.results[1:], carried)
 
     with f.scope():
-        ending = write_region(f, body, end, is_loop_body=True)
+        ending = write_region(f, body, end, is_loop_body=True, watch=watch)
     if ending is not None:
         again, registers = ending
         f.count_plain_time(trip_time)

@@ -13,7 +13,8 @@ from sot.backends.native.lowering.exits import table_of
 from sot.backends.native.lowering.frames import Frame
 from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import borrow
-from sot.backends.native.support import arrays, buffers, emit, gil, objects
+from sot.backends.native.lowering.metering import flush_plain_time
+from sot.backends.native.support import buffers, emit, gil, objects
 from sot.backends.native.support.code import Code, Expr, define
 from sot.backends.native.support.emit import I64, NULL, PTR
 from sot.ir.control import FOR, WHILE
@@ -48,7 +49,7 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
         def finish() -> None:
             results = f.frame.finish(table_of(f, graph.body.results or ()))
             f.count_plain_time(f.size(graph.plain_time))
-            _add_to_meter(f)
+            flush_plain_time(f)
             c.ret(results)
 
         write_region(f, graph.body, finish)
@@ -57,15 +58,10 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
         objects.raise_memory_error(c.b)
         c.b.branch(f.failure)
         c.b.position_at_end(f.failure)
-        _add_to_meter(f)
+        flush_plain_time(f)
         buffers.close_arena(c.b, f.arena)
         c.ret(c.null)
     return jit.Unit(module, opt)
-
-
-def _add_to_meter(f: Function) -> None:
-    meter = f.c.wrap(arrays.data(f.c.b, f.frame.constant(sites.METER)))
-    meter.store(meter.load(I64) + f.plain_time.get())
 
 
 def _is_slow(node: Node) -> bool:

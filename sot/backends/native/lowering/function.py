@@ -81,6 +81,7 @@ class Function:
         self.out_of_memory = c.b.append_basic_block("out_of_memory")
         self.budget: Variable | None = None  # The work until the next poll, inside a loop that has polls.
         self.plain_time = c.variable(0)  # The least that the loops so far would have taken in plain Python.
+        self.call_outs = c.variable(0)  # Those of the outermost loop, since the client last watched it.
         self.in_loop = False
         self.needs_gil = False  # Whether the outermost loop calls Python.
         self.site: Node | None = None

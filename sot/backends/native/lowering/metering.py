@@ -1,0 +1,47 @@
+"""Tells the client how much work the graph has done, as `sot.backends.native.client` describes."""
+
+from __future__ import annotations
+
+from sot.backends.native import client, sites
+from sot.backends.native.lowering.exits import leave_if, table_of
+from sot.backends.native.lowering.function import Function
+from sot.backends.native.support import arrays, buffers
+from sot.backends.native.support.code import Expr, Field
+from sot.ir.control import POLL
+from sot.ir.graph import Node
+
+_CALL_OUTS_PER_WATCH = 50_000
+_PLAIN_TIME, _TRIPS, _CALL_OUTS = (Field(8 * word) for word in (client.PLAIN_TIME, client.TRIPS, client.CALL_OUTS))
+
+
+def _meter(f: Function) -> Expr:
+    return f.c.wrap(arrays.data(f.c.b, f.frame.constant(sites.METER)))
+
+
+def flush_plain_time(f: Function) -> None:
+    meter = _meter(f)
+    meter[_PLAIN_TIME] += f.plain_time.get()
+    f.plain_time.set(0)
+
+
+class Watch:
+    """For an outermost loop. Make it before the loop."""
+
+    def __init__(self, f: Function, loop: Node) -> None:
+        (self._body,), self._f = loop.regions, f
+        self._last_trip = f.c.variable(0)  # A loop is never watched on trip 0.
+        f.call_outs.set(0)
+
+    def at(self, node: Node) -> None:
+        f = self._f
+        if node.op is not POLL or node.snapshot is None:
+            return
+        with f.c.when(f.call_outs.get() >= _CALL_OUTS_PER_WATCH, likely=False), f.scope():
+            trip, last, meter = f.c.wrap(f.scalars[self._body.params[0]].raw), self._last_trip.get(), _meter(f)
+            meter[_TRIPS], meter[_CALL_OUTS] = f.c.select(last.eq(0), 0, trip - last), f.call_outs.get()
+            self._last_trip.set(trip)
+            f.call_outs.set(0)
+            flush_plain_time(f)
+            owner = f.frame.call(f.program.constants.of_node[node], table_of(f, ()), False)
+            leave_if(f, owner.is_null, node)
+            buffers.release(f.c.b, f.arena, owner)

@@ -18,7 +18,7 @@ from sot.ops.bodies import Value, cast
 
 LONG_COPY_BYTES = 16384  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)
-_CACHE_LINE, _PREFETCH_BYTES = 64, 512
+CACHE_LINE, _PREFETCH_BYTES = 64, 512
 
 
 def lane_numbers(lanes: Lanes) -> Value:
@@ -36,6 +36,11 @@ def hidden(b: ir.IRBuilder, number: Operand) -> Expr:
     forgets to narrow a store of one lane, and overwrites its neighbours.
     """
     return Expr(b, b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [emit.i64(number)], side_effect=False))
+
+
+def prefetch(address: Expr) -> None:
+    """Any address will do, since a prefetch never faults."""
+    emit.call(address.b, "llvm.prefetch.p0", VOID, address, I32(0), I32(3), I32(1))
 
 
 def copy_bytes(target: Expr, source: Expr, count: Operand) -> None:
@@ -84,9 +89,8 @@ class Memory:
 
     def prefetch_along_row(self, pointer: Expr, dtype: DType) -> None:
         if self.mask is None:
-            for line in range(0, self.lanes.count * dtype.itemsize, _CACHE_LINE):
-                ahead = pointer + (_PREFETCH_BYTES + line)
-                emit.call(self.lanes.builder, "llvm.prefetch.p0", VOID, ahead, I32(0), I32(3), I32(1))
+            for line in range(0, self.lanes.count * dtype.itemsize, CACHE_LINE):
+                prefetch(pointer + (_PREFETCH_BYTES + line))
 
     def spread(self, number: Operand) -> Value:
         one = self.lanes.with_count(1)

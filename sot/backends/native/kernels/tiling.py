@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from sot.backends.native.kernels.loops import KernelWriter
+from sot.backends.native.kernels.memory import CACHE_LINE, prefetch
 from sot.backends.native.kernels.patterns import copied_step
 from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
@@ -104,10 +105,20 @@ class TiledWriter:
         for access in filter(read.__contains__, self.buffers):
             itemsize, near, far = self.places(access)
             transpose(c, itemsize, *near, *far, columns, rows)
+        self.prefetch_next_targets(rows)
         KernelWriter(self.lanes, self.one_tile(rows, columns), self.arguments).write()
         for access in (write.target for write in self.kernel.writes if write.target in self.buffers):
             itemsize, near, far = self.places(access)
             transpose(c, itemsize, *far, *near, rows, columns)
+
+    def prefetch_next_targets(self, rows: Expr) -> None:
+        for write in self.kernel.writes:
+            strides, itemsize = write.target.offset.strides, self.kernel.steps[write.value].dtype.itemsize
+            if strides[-1] == 1:
+                first, length = self.address(write.target, itemsize), self.width * itemsize
+                with self.c.range(0, rows) as row:
+                    for line in range(length, 2 * length, CACHE_LINE):
+                        prefetch(first + row * self.number(strides[self.tiling.across]) * itemsize + line)
 
     def places(self, access: Access) -> tuple[int, tuple[Expr, Operand], tuple[Expr, Operand]]:
         """The item's size, and the start and the bytes between rows of its buffer and of its tile."""

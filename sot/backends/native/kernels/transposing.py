@@ -5,6 +5,7 @@ from __future__ import annotations
 from llvmlite import ir
 
 from sot.backends.native import jit
+from sot.backends.native.kernels.memory import prefetch
 from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
 from sot.backends.native.support.emit import I32, I64, PTR, VOID
 
@@ -30,6 +31,8 @@ def _write(module: ir.Module, itemsize: int) -> None:
             square = [(corner + step * offset).load(type_, align=1) for offset in range(count)]
             for offset, vector in enumerate(_exchanged(c.b, square)):
                 c.b.store(vector, place + pitch * offset, align=1)
+                if count == side:  # The next tile's lines. The CPU does not foresee so many short runs of stores.
+                    prefetch(place + pitch * offset + rows * itemsize)
 
         whole_rows, whole_columns = rows & -side, columns & -side
         with c.range(0, whole_rows, side) as row, c.range(0, whole_columns, side) as column:

@@ -67,7 +67,7 @@ def agrees(ufunc, operands, got, want):
         return close(got, want) | np.isclose(got, want, rtol=0, atol=np.finfo(got.dtype).eps)
     if got.dtype.kind == "f" and (name in APPROXIMATE or name == "absolute"):
         return close(got, want, 16 if name == "erfc" else 6)  # The reference has its own error.
-    return identical(got, want) | (got == want if name in ANY_ZERO or got.dtype == np.float16 else False)
+    return identical(got, want) | (got == want if name in ANY_ZERO and got.dtype != np.float16 else False)
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)

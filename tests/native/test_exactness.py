@@ -106,3 +106,13 @@ def test_a_product_that_joins_a_nan_does_not_warn(size, sizes, dtype):
             assert np.isnan(case.call(starting_with_nan(last))).all()
     with pytest.warns(RuntimeWarning, match="invalid value"):
         case.call({"x": np.full(size, np.inf, dtype), "y": np.zeros(size, dtype)})
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_ties_between_zeros_go_as_in_numpy(dtype):
+    def make():
+        x, y = np.random.default_rng(0).choice(np.array([0.0, -0.0, 1, np.nan], dtype), (2, 70))
+        return {"x": x, "y": y}
+
+    source = "np.maximum(x, y), np.minimum(x, y), np.minimum(x, 0), np.clip(x, y, 1), np.clip(x, -1, 0)"
+    assert compiled(source, make()).compare(make, exact=True) is Fate.PRIMITIVES

@@ -126,6 +126,22 @@ body(np.fmax, "f", cost=3)(partial(extremum, ">", False))
 body(np.fmin, "f", cost=3)(partial(extremum, "<", False))
 
 
+def half_extremum(symbol: str, propagates_nan: bool, a: Value, b: Value) -> Value:
+    """NumPy's float16 loops give the first of two equal zeros, on every CPU."""
+    return first_if(symbol, b, a, or_nan=b if propagates_nan else a)
+
+
+body(np.maximum, "e", cost=3)(partial(half_extremum, ">", True))
+body(np.minimum, "e", cost=3)(partial(half_extremum, "<", True))
+body(np.fmax, "e", cost=3)(partial(half_extremum, ">", False))
+body(np.fmin, "e", cost=3)(partial(half_extremum, "<", False))
+
+
+@body(CLIP, "e", cost=5)
+def half_clip(x: Value, low: Value, high: Value) -> Value:
+    return half_extremum("<", True, half_extremum(">", True, x, low), high)
+
+
 @body(CLIP, "b", cost=2)
 def boolean_clip(x: Value, low: Value, high: Value) -> Value:
     return (x | low) & high

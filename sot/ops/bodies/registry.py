@@ -42,7 +42,8 @@ def body(
 
     A longer word, such as "iu", gives the kind of each input of a mixed loop. `flags`: it can raise
     a floating-point flag. `half`: it serves float16 too, by way of float32. `operator`: it is for
-    NumPy's scalar operator, where that differs from the ufunc.
+    NumPy's scalar operator, where that differs from the ufunc. The kind "e" is float16, where that
+    differs from the other floats.
     """
 
     def register(emit: BodyT) -> BodyT:
@@ -70,6 +71,8 @@ def _find(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> E
         return None
     first = dtypes[0]
     kinds = first.kind if all(d == first for d in dtypes) else "".join(d.kind for d in dtypes)
+    if all(d == np.float16 for d in dtypes) and (own := UFUNC_BODIES.get((_key(ufunc), "e"))):
+        return own
     key = _key(ufunc), kinds
     entry = (OPERATOR_BODIES.get(key) if operator else None) or UFUNC_BODIES.get(key)
     return None if entry is None or (first == np.float16 and not entry.half) else entry

@@ -16,6 +16,7 @@ GUESSES = {
     "_power": "a bool's exponent that no guard can check is not 2, which gives another dtype",
     "linspace": "the step does not underflow",
     "_slid": "a kernel that meets the padding is finite",
+    "slid": "a view by `as_strided` stays inside its array",
     "set_item": "an element gets a number, and a selection whose cast could warn is not empty",
     "add_call": "a call-out's result has the type that it had in rehearsal",
     **dict.fromkeys(["reduce", "sum_in_order", "tile", "_coordinates", "as_strided"], "there is at least one element"),

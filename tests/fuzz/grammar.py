@@ -26,8 +26,12 @@ class Box:
 def whole(x):
     return np.clip(np.floor(x * 1.0), -9, 9)
 
-def signless(x):  # Which of 0.0 and -0.0 is the larger depends on the order of a reduction.
+def signless(x):  # A reduction or a sort may put 0.0 and -0.0 in either order.
     return x + 0
+
+def sort(array):
+    array += 0
+    array.sort()
 
 def first_above(items, limit, default=-1):
     for position, item in enumerate(items):
@@ -94,7 +98,8 @@ e := IndexError ## ValueError ## ArithmeticError ## Exception ## (TypeError, Zer
 BRANCHES = table("""
 V := (<V> <o> <V>) ## (<V> <o> <V>) ## (<V> <o> <S>) ## (<S> <o> <V>) ## (<V> / abs(<V>)) ## (<V> // 2) ## (<V> % 3)
 V := (-<V>) ## abs(<V>) ## (<V> ** 2) ## np.where(<B>, <V>, <S>) ## np.maximum(<V>, <V>) ## np.clip(<V>, -2, 5)
-V := <V>.copy() ## <V>.astype(float) ## np.roll(<V>, <I>) ## np.cumsum(<V>) ## np.sort(<V>) ## <V>[np.arange(n) // 2]
+V := <V>.copy() ## <V>.astype(float) ## np.roll(<V>, <I>) ## np.cumsum(<V>) ## np.sort(signless(<V>))
+V := <V>[np.arange(n) // 2]
 V := <M>[<I> % len(g)] ## signless(<M>).max(0) ## whole(<M>).sum(axis=0) ## np.full(n, <S>) ## np.zeros_like(<V>)
 V := (<B> * 1)
 V := np.concatenate([<V>[1:], <V>[:1]]) ## np.pad(<V>, 1)[2:] ## (<V> if <C> else <V>) ## bump(<V>) ## np.asarray(<V>)
@@ -143,7 +148,7 @@ _ := <v>[1:] = <V>[:-1] ## <v>[:-1] += <v>[1:] ## <v>[1:-1] = <v>[:-2] + <v>[2:]
 _ := <v>[np.arange(n) % 3] = <V> ## np.add.at(<v>, np.arange(n) // 2, 1)
 _ := np.add(<V>, <V>, out=<v>) ## bump(<v>, by=<I>)
 _ := <m>[<I> % len(g), <P>] = <S> ## <m>[<I> % len(g)] = <V> ## <m>[:, <P>] += 1 ## <m>[...] = <M> ## <m> -= <V>
-_ := <m>[1:, 1:] = <M>[:-1, :-1] ## <m>[:, <B>] = 0 ## <m>.T[<P>] = <S> ## w[:] = <S> ## w += 1 ## <v>.sort()
+_ := <m>[1:, 1:] = <M>[:-1, :-1] ## <m>[:, <B>] = 0 ## <m>.T[<P>] = <S> ## w[:] = <S> ## w += 1 ## sort(<v>)
 _ := v = <m>[<I> % len(g)] ## <v>[0], <v>[-1] = <v>[-1], <v>[0] ## TABLE[<I> % 5] = <S> ## d["r"] = <S>
 _ := seen.append(<S>) ## seen.append(<S>) ## log.append(<S>) ## log.append(<V>) ## log.append((<I>, <U>))
 _ := rows.append(<V>) ## rows.append(<v>) ## rows[-1] = <V> ## rows[0][<P>] = <S> ## rows = rows[-2:] ## rows.reverse()

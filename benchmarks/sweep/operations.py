@@ -116,7 +116,7 @@ _PRODUCTS = """
 _VIEWS = """
     x[1:, ::2] ¦ x[1] ¦ x[1, 2] ¦ x.T ¦ x.reshape(-1) ¦ x.ravel() ¦ x.view(np.uint8) ¦ x.diagonal() ¦ x.real
     np.broadcast_to(v, x.shape) ¦ np.swapaxes(x, 0, 1) ¦ np.split(x, [1]) ¦ np.asarray(x) ¦ x.item(3)
-    np.moveaxis(x, 0, 1) ¦ np.expand_dims(x, 0) ¦ np.squeeze(x) ¦ np.atleast_3d(x) ¦ np.broadcast_arrays(x, v)
+    np.moveaxis(x, 0, 1) ¦ np.expand_dims(x, 0) ¦ np.squeeze(x) ¦ np.atleast_3d(x) ¦ np.broadcast_arrays(x, y)
 """
 
 GROUPS = {

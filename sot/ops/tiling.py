@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
-from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
 from sot.ir.sizes import Size, at_least, derive, equal
 from sot.ops.conversion import as_array, as_element, as_strong, cast
@@ -102,8 +101,8 @@ def _rolled_spans(b: Builder, size: Size, shift: Size) -> list[tuple[Span, Span]
 def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
     result, order, shape = x, kept_order(b, x), shape_of(b, x)
     spans = {axis: _rolled_spans(b, shape[axis], shift) for axis, shift in shifts.items()}
-    if 1 < len(spans) <= _MOST_BLOCK_AXES and not b.prefers(at_least(allowance([x]), bytes_of(x))):
-        # An array for each axis would double the memory, so each block is copied straight to its place.
+    if 1 < len(spans) <= _MOST_BLOCK_AXES:
+        # An array for each axis would double the time and the memory, so each block is copied straight to its place.
         result = b.emit(EMPTY, [], dense(dtype_of(x), shape, order))
         choices = (spans.get(axis, [(Span(0, size), Span(0, size))]) for axis, size in enumerate(shape))
         for block in itertools.product(*choices):

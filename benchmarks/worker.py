@@ -2,6 +2,7 @@
 
 import faulthandler
 import json
+import math
 import signal
 import sys
 import time
@@ -53,7 +54,9 @@ class Trial:
 
     def translate(self, function: Function | None = None, *, fullgraph: bool = False) -> Function:
         function = function or self.program.function
-        translated: Function = sot.symbolic_translate(backend=self.job.backend, fullgraph=fullgraph)(function)
+        translated: Function = sot.symbolic_translate(
+            function, backend=self.job.backend, fullgraph=fullgraph, budget=math.inf
+        )
         return translated
 
     def checked_call(self, stage: str, function: Function, limit: float | None = None) -> float:

@@ -217,7 +217,7 @@ def main(argv: list[str] | None = None) -> int:
     all_agree = True
     for title, decode, plain in methods:
         print(title)
-        captured = sot.symbolic_translate(plain)
+        captured = sot.symbolic_translate(plain, budget=math.inf)  # Wait for the compiler, however long.
         outputs = []
         for label, function in [("plain", plain), ("captured, first run", captured), ("captured", captured)]:
             start = time.perf_counter()

@@ -3,6 +3,7 @@
 python examples/train_mlp.py
 """
 
+import math
 import time
 from itertools import pairwise
 from typing import Any
@@ -118,7 +119,7 @@ def make_spirals(points: int, arms: int = 3) -> tuple[Array, Array]:
 
 def main() -> None:
     x, labels = make_spirals(1500)
-    fast_fit = sot.symbolic_translate(Network.fit)
+    fast_fit = sot.symbolic_translate(Network.fit, budget=math.inf)  # Wait for the compiler, however long.
     curves = []
     for label, fit in [("plain", Network.fit), ("captured, first call", fast_fit), ("captured", fast_fit)]:
         network = Network([2, 32, 32, 3])

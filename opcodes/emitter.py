@@ -188,13 +188,18 @@ class Emitter:
         out.call(0)
 
     def _replace_callee(self, distance: int) -> None:
-        out = self.out
+        out, skipped = self.out, object()
+        out.load_constant(self.on_call)
+        if VERSION >= (3, 13):
+            out.add("TO_BOOL")
+        out.jump("POP_JUMP_IF_FALSE", skipped)
         out.load_constant(self.on_call)
         out.make_callee()
         out.add("COPY", distance + 2)
         out.call(1)
         out.add("SWAP", distance + 1)
         out.add("POP_TOP")
+        out.mark(skipped)
 
     def _yield(self, pc: int) -> None:
         out, step = self.out, self.program.steps[pc]

@@ -72,7 +72,7 @@ def revive(
 
 
 def intercept_calls(function: FunctionType, on_call: Callable[[Any], Any]) -> FunctionType:
-    """A copy of `function` that calls `on_call(callee)` in place of each callee."""
+    """A copy of `function` that calls `on_call(callee)` in place of each callee, whenever `on_call` is true."""
     from opcodes.building import intercepting_code  # Loads bytecode.
 
     code = intercepting_code(decode(function.__code__), on_call)

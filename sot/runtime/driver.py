@@ -52,10 +52,16 @@ def call_plain(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, 
     return function(*args, **kwargs)
 
 
-class Interceptor:
-    """Gives the translated form of a callee. Cached code objects hold it, so it must not keep the driver alive."""
+class Interceptor(list[None]):
+    """Gives the translated form of a callee. Cached code objects hold it, so it must not keep the driver alive.
+
+    It is switched off while it is empty, which CPython can test with no call.
+    """
+
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
 
     def __init__(self, driver: Driver) -> None:
+        super().__init__([None])
         self._driver, self._options = weakref.ref(driver), driver.options
         self._heir: Driver | None = None
 
@@ -63,7 +69,13 @@ class Interceptor:
         driver = self._driver() or self._heir
         if driver is None:  # The generator has outlived its decorated function.
             driver = self._heir = Driver(self._options, Journal())
+        self.tally(driver)
         return driver.translated(callee)
+
+    def tally(self, driver: Driver) -> None:
+        if driver.judges_calls and not driver.policy.interception.count():
+            self.clear()
+            driver.journal.add_note("a generator's calls are too brief to gain, so they run plain")
 
 
 class Driver:
@@ -93,6 +105,7 @@ class Driver:
 
     def forget(self) -> None:
         self.policy, self.codes, self.latest, self._too_big = Policy(self.options), {}, None, {}
+        self.on_call[:] = [None]
 
     def code(self, code: CodeType) -> Code:
         known = self.codes.get(id(code))
@@ -118,18 +131,17 @@ class Driver:
         contest = judge.contest_for((*args, *kwargs.values()) if kwargs else args, is_nested=_thread.depth[0] > 0)
         is_plain = contest.wants_plain
         account.enter()
+        start = account.read()
         try:
-            start = account.read()
             if is_plain:
-                result = self.plain(function, args, kwargs)
-            else:
-                result = self.run(function, args, kwargs) if entry is None else entry()
-            end = account.read()
+                return self.plain(function, args, kwargs)
+            return self.run(function, args, kwargs) if entry is None else entry()
         finally:
+            end = account.read()
             account.leave()
-        has_waited = self._waits != waits and not code.start.translations
-        judge.record(contest, None if has_waited else is_plain, start, end, self.journal)
-        return result
+            has_waited = self._waits != waits and not code.start.translations
+            saved = judge.record(contest, None if has_waited else is_plain, start, end, self.journal)
+            code.policy.interception.saved += saved
 
     def _first_sight(self, code: CodeType) -> Code | None:
         """None for a function that is too big to trace."""

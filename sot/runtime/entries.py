@@ -17,7 +17,7 @@ from sot.runtime.policy.calls import size_class
 from sot.runtime.policy.contest import Contest, Sample
 from sot.runtime.tracebacks import hide_own_frames
 
-_LEASE_SECONDS, _LONGEST_LEASE = 0.005, 4096
+_LEASE_SECONDS, LONGEST_LEASE = 0.005, 4096
 _MOST_FORMS, _MOST_TYPES = 4, 6
 _LARGEST_CLASS = 32  # An int beyond this is no size.
 _HEAP_TYPE = 1 << 9  # In `type.__flags__`.
@@ -31,7 +31,7 @@ class Lease:
     def __init__(self, contest: Contest, sample: Sample, journal: Journal) -> None:
         self._contest, self._sample, self._journal = contest, sample, journal
         self._first, self._start = journal.calls, clock.now()
-        journal.review_at = journal.calls + min(int(_LEASE_SECONDS / sample.each), _LONGEST_LEASE)
+        journal.review_at = journal.calls + min(int(_LEASE_SECONDS / sample.each), LONGEST_LEASE)
 
     def end(self, account: CompileAccount) -> None:
         journal, sample = self._journal, self._sample

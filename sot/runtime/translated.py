@@ -22,7 +22,7 @@ from sot.runtime.checks import check_call, checked
 from sot.runtime.codes import Code
 from sot.runtime.declarations import Declaration
 from sot.runtime.driver import Driver, call_plain
-from sot.runtime.entries import Lease, PlainEntry
+from sot.runtime.entries import LONGEST_LEASE, Lease, PlainEntry
 from sot.runtime.options import Options
 from sot.runtime.tracebacks import hide_own_frames
 from sot.runtime.translation import Outcomes, Translation
@@ -83,17 +83,20 @@ class Runner:
                     f"`{function.__qualname__}` ran plain, because a debugger or coverage tool is active"
                 )
             return self.target(*args, **kwargs)
+        if not driver.on_call and driver.policy.interception.has_rested():
+            driver.on_call.append(None)
         if function.__code__.co_flags & SUSPENDS:
-            return self._suspending(function)(*self.leading, *args, **kwargs)
+            return self._suspending(function, args, kwargs)(*self.leading, *args, **kwargs)
         if self.declaration and id(function.__code__) not in self.driver.codes:
             Subject(function, self.leading, self.declaration).declare(self.driver.code(function.__code__).start.profile)
         driver.latest = entry = None
         if is_review and (installed := self._installed) is not None:
             entry = functools.partial(installed.timed_entry or self._make_timed_entry(installed), *args, **kwargs)
-        result = driver.judged(function, (*self.leading, *args), kwargs, entry)
-        if (code := driver.codes.get(id(function.__code__))) is not None:
-            self._renew(code, args, kwargs)
-        return result
+        try:
+            return driver.judged(function, (*self.leading, *args), kwargs, entry)
+        finally:
+            if (code := driver.codes.get(id(function.__code__))) is not None:
+                self._renew(code, args, kwargs)
 
     def _renew(self, code: Code, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Let the next such calls skip the driver, for as long as the policy allows."""
@@ -110,8 +113,7 @@ class Runner:
         elif judged is not None and not judged[0].is_due and judged[0].is_plain == judged[1].is_plain:
             is_plain, self._lease = judged[0].is_plain, Lease(*judged, self.journal)
         if is_plain:
-            self._plain_entry = self._plain_entry or PlainEntry(self._names() | {"plain": self._plain()})
-            owner._enter_by(self._plain_entry.admitting(args, kwargs))
+            self._enter_plain(owner, args, kwargs)
         elif (installed := self._installed) is not None:
             installed.entry = installed.entry or self._make_entry(installed, self._names())
             owner._enter_by(installed.entry)
@@ -120,6 +122,10 @@ class Runner:
         if driver.codes.get(id(self.function.__code__)) is not code:  # Another thread has called `sot.reset` meanwhile.
             self._installed = None
             owner._enter_by(self.call)
+
+    def _enter_plain(self, owner: Translated, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        entry = self._plain_entry = self._plain_entry or PlainEntry(self._names() | {"plain": self._plain()})
+        owner._enter_by(entry.admitting(args, kwargs))
 
     def _names(self) -> dict[str, Any]:
         """What generated entries call. They hold this runner only weakly."""
@@ -161,10 +167,15 @@ class Runner:
         translation.timed_entry = self._make_entry(translation, self._names() | {"journal": uncounted, "slow": slow})
         return translation.timed_entry
 
-    def _suspending(self, function: FunctionType) -> Callable[..., Any]:
-        """A generator or coroutine runs in CPython, and what it calls runs translated."""
+    def _suspending(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        """A generator or coroutine runs in CPython, and what it calls runs translated, where that pays."""
         if settings.disabled():
             return function
+        if not self.driver.on_call and (owner := self.owner()) is not None:
+            self.journal.review_at = self.journal.calls + LONGEST_LEASE
+            self._enter_plain(owner, args, kwargs)
+            return function
+        self.driver.on_call.tally(self.driver)
         if self._intercepting is None or self._intercepting[0] is not function.__code__:
             self._intercepting = function.__code__, intercept_calls(function, self.driver.on_call)
             self.journal.add_note(

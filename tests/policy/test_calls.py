@@ -139,3 +139,35 @@ def test_reset_forgets_the_verdict(fake):
     sot.reset()
     fast()
     assert fake.ways[-2:] == [False, True]
+
+
+@pytest.mark.parametrize("seconds", [1e-7, 1e-3])
+def test_a_generators_calls_are_translated_only_while_that_pays(fake, seconds):
+    def step(x):
+        fake.work(in_sot(), seconds / 2, seconds)
+        return x + 1
+
+    def steps(count):
+        for x in range(count):
+            yield step(x)
+
+    fast = translated(steps)
+    assert list(fast(3000)) == list(range(1, 3001))
+    assert list(fast(2)) == [1, 2]
+    assert fake.ways[-1000:].count(True) > 990 if seconds > 1e-5 else not any(fake.ways[-1000:])
+    if seconds < 1e-5:
+        fake.time += 100
+        assert all(list(fast(0)) == [] for _ in range(4100)) and sot.stats(fast).calls == 4102
+        assert list(fast(1)) == [1] and fake.ways[-1]
+
+
+def test_calls_that_raise_are_judged_too(fake):
+    def program(x):
+        fake.work(in_sot(), 0.01, 0.001)
+        raise KeyError(x)
+
+    fast = translated(program)
+    for _ in range(30):
+        with pytest.raises(KeyError):
+            fast(1)
+    assert not any(fake.ways[-10:])

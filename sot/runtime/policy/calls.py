@@ -52,8 +52,8 @@ class CallJudge:
             found = self._contests.setdefault(key if len(self._contests) < _MOST_CONTESTS else is_nested, Contest())
         return found
 
-    def record(self, contest: Contest, is_plain: bool | None, start: Reading, end: Reading, journal: Journal) -> None:
-        """`is_plain` is None for a call that ran plain only because its code was not ready."""
+    def record(self, contest: Contest, is_plain: bool | None, start: Reading, end: Reading, journal: Journal) -> float:
+        """Gives the seconds that the call saved. `is_plain` is None if it ran plain only for want of code."""
         paused = end[1] - start[1]
         self._seconds, self.latest = end[0] - start[0] - paused, None
         if journal.translations != self._translations:
@@ -62,8 +62,10 @@ class CallJudge:
                 each.reopen()
         if paused or is_plain is None:
             contest.void(paused)
-            return
+            return 0.0
         sample = Sample(is_plain, self._seconds, 0.0 if is_plain else end[2] - start[2])
         if verdict := contest.record(sample):
             journal.add_decision(Decision(self._where, *verdict))
         self.latest = contest, sample
+        plain = max(sample.floor, contest.verdict.plain if contest.verdict else 0.0)
+        return 0.0 if is_plain else max(plain - sample.seconds, 0.0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sot.backends.native import Client
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
+from sot.runtime.policy.interception import InterceptionJudge
 from sot.runtime.policy.watching import LoopWatch
 
 
@@ -12,6 +13,6 @@ class Policy:
     """Compiled code holds `client`, so nothing here may hold a translation."""
 
     def __init__(self, options: Options) -> None:
-        self.account = CompileAccount(options)
+        self.account, self.interception = CompileAccount(options), InterceptionJudge()
         self.watch = LoopWatch(self.account, may_pause=not options.insists)
         self.client = Client(self.account.meter, self.account.compile_version, self.watch)

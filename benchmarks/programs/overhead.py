@@ -1,7 +1,9 @@
 """What the decorator costs where it has little to gain: tiny calls, breaks, and code with no arrays."""
 
 import heapq
+import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +25,15 @@ def build_tiny_call() -> Program:
     return Program(multiply_add, tiny_arrays())
 
 
+def damped(x: float) -> float:
+    return math.exp(-x * x) * math.cos(3 * x)
+
+
+@program("scalar_call", "overhead", scalable=False)
+def build_scalar_call() -> Program:
+    return Program(damped, (0.3,))
+
+
 def with_break(a: Array, b: Array) -> tuple[Array, int]:
     product = a * b
     checksum = zlib.crc32(product)  # type: ignore[arg-type, unused-ignore]  # A buffer to the stubs only from 3.12.
@@ -37,6 +48,29 @@ def build_graph_break() -> Program:
         "breaking_call": Reference(zlib.crc32, (a,)),
     }
     return Program(with_break, (a, b), references)
+
+
+def progress(count: int) -> Iterator[int]:
+    """Stands in for a progress bar, whose work no graph can hold."""
+    for step in range(count):
+        zlib.crc32(b"")
+        yield step
+
+
+def smoothed_peaks(signal: Array, rounds: int) -> list[float]:
+    peaks = []
+    for step in progress(rounds):
+        level = peak = 0.0
+        for i in range(len(signal)):
+            level += (signal[i] - level) / (step + 2)
+            peak = max(peak, level)
+        peaks.append(float(peak))
+    return peaks
+
+
+@program("progress_bar", "overhead", scalable=False)
+def build_progress_bar() -> Program:
+    return Program(smoothed_peaks, (np.sin(np.arange(2000.0)), 50))
 
 
 def commonest_words(text: str) -> list[tuple[str, int]]:

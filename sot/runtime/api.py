@@ -17,8 +17,9 @@ from sot.runtime import classes, switches
 from sot.runtime.background import translating
 from sot.runtime.checks import check_call
 from sot.runtime.options import Options
+from sot.runtime.runner import Runner
 from sot.runtime.timing import Timer
-from sot.runtime.translated import OfInstance, Runner, Translated, all_alive
+from sot.runtime.translated import OfInstance, Translated, all_alive
 from sot.variables import libraries
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
 from typing import Any, Literal
@@ -22,6 +21,7 @@ from sot.runtime import switches
 from sot.runtime.callees import is_worth_translating
 from sot.runtime.codes import Code
 from sot.runtime.departures import Departure, State, Stop
+from sot.runtime.interceptor import Interceptor
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.loops import LoopJudge
@@ -52,30 +52,8 @@ def call_plain(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, 
     return function(*args, **kwargs)
 
 
-class Interceptor(list[None]):
-    """Gives the translated form of a callee. Cached code objects hold it, so it must not keep the driver alive.
-
-    It is switched off while it is empty, which CPython can test with no call.
-    """
-
-    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
-
-    def __init__(self, driver: Driver) -> None:
-        super().__init__([None])
-        self._driver, self._options = weakref.ref(driver), driver.options
-        self._heir: Driver | None = None
-
-    def __call__(self, callee: Any) -> Any:
-        driver = self._driver() or self._heir
-        if driver is None:  # The generator has outlived its decorated function.
-            driver = self._heir = Driver(self._options, Journal())
-        self.tally(driver)
-        return driver.translated(callee)
-
-    def tally(self, driver: Driver) -> None:
-        if driver.judges_calls and not driver.policy.interception.count():
-            self.clear()
-            driver.journal.add_note("a generator's calls are too brief to gain, so they run plain")
+def _heir(options: Options) -> Driver:
+    return Driver(options, Journal())
 
 
 class Driver:
@@ -87,7 +65,7 @@ class Driver:
     def __init__(self, options: Options, journal: Journal) -> None:
         self.options, self.journal = options, journal
         self.codes: dict[int, Code] = {}
-        self.on_call = Interceptor(self)
+        self.on_call = Interceptor(self, functools.partial(_heir, options))
         self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
         self.policy = Policy(options)
         self.latest: Translation | None = None  # The one that the last call started with.
@@ -102,6 +80,13 @@ class Driver:
     @property
     def judges_calls(self) -> bool:
         return self._may_judge and self.account.is_adaptive
+
+    def may_intercept(self) -> bool:
+        """Counts one more interception, and gives whether they still pay."""
+        if self.judges_calls and not self.policy.interception.count():
+            self.journal.add_note("a generator's calls are too brief to gain, so they run plain")
+            return False
+        return True
 
     def forget(self) -> None:
         self.policy, self.codes, self.latest, self._too_big = Policy(self.options), {}, None, {}

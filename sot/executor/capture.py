@@ -66,6 +66,13 @@ _error_state: Callable[[], object] = object if _variable is None else _variable.
 _last_ordinary: list[object] = [None]
 
 
+def _errstate_guard() -> Guard:
+    if not errstate_is_ordinary():
+        return Guard(GuardKind.STATE, "not {is_ordinary}()", is_ordinary=errstate_is_ordinary)
+    test = "{state}() is {last}[0] or {is_ordinary}()"  # Spelt out, to spare each warm call a Python call.
+    return Guard(GuardKind.STATE, test, state=_error_state, last=_last_ordinary, is_ordinary=errstate_is_ordinary)
+
+
 def capture(
     function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
 ) -> Capture:
@@ -194,8 +201,7 @@ def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
     body.params = tuple(inputs.params)
     guards = [*tracer.guards, *_distinctness(tracer), *inputs.array_guards()]
     if tracer.uses_numpy:
-        test = "{is_ordinary}()" if errstate_is_ordinary() else "not {is_ordinary}()"
-        guards.append(Guard(GuardKind.STATE, test, is_ordinary=errstate_is_ordinary))
+        guards.append(_errstate_guard())
     unrollable: dict[object, set[LoopKey]] = {}
     for node in body.walk() if tracer.loop_of else ():
         if node.op is CHECK and node.snapshot and (loops := tracer.loops_behind(values_in(node.operands[0]))):

@@ -31,7 +31,7 @@ _PHRASES = {
     "{layout}.get({0}, {key})": "{0}.get({key})",
     "not {is_plain}({0})": "{0} is not an array of ordinary numbers",
     "{is_empty}({0})": "{0} is unset",
-    "{is_ordinary}()": "np.errstate is at its defaults, or ignores errors",
+    "{state}() is {last}[0] or {is_ordinary}()": "np.errstate is at its defaults, or ignores errors",
     "not {is_ordinary}()": "np.errstate needs each operation checked",
     "not {warnings_are_errors}()": "no filter turns warnings into errors",
     "{vars}({0})": "vars({0})",

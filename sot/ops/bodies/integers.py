@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sot.ops.bodies.floats import unsigned
+from sot.ops.bodies.floats import replaced, unsigned
 from sot.ops.bodies.registry import body
 from sot.ops.bodies.value import Value, everywhere, where
 
@@ -44,6 +44,11 @@ def quotient_overflows(a: Value, b: Value) -> Value:
     return is_smallest(a) & b.eq(-1) if a.dtype.kind == "i" else everywhere(a, False)
 
 
+def exact_float(x: Value) -> type[np.floating]:
+    """Vector units divide only floats. In this one, a quotient of up to 32 bits is close enough to truncate exactly."""
+    return np.float64 if x.width == 32 else np.float32
+
+
 def truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     """C's quotient and remainder, for operands that cannot trap."""
     if a.width == 64 and a.lanes.count >= 8:  # Only the widest vector units convert 64-bit integers.
@@ -55,8 +60,7 @@ def truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
         return quotient, a - quotient * b
     if a.lanes.count == 1 or a.width == 64 or b.constant is not None:
         return a / b, a % b
-    # Vector units divide only floats, whose quotient is close enough to truncate exactly.
-    exact = np.float64 if a.width == 32 else np.float32
+    exact = exact_float(a)
     quotient = (a.to(exact) / b.to(exact)).to(a.dtype)
     return quotient, a - quotient * b
 
@@ -131,19 +135,32 @@ def power(x: Value, exponent: Value) -> Value:
     return x.lanes.repeat((x.like(1), x, unsigned(exponent)), lambda *state: state[2].ne(0), step)[0]
 
 
-@body(np.gcd, "i u", cost=300)
-def gcd(a: Value, b: Value) -> Value:
+def euclid(a: Value, b: Value) -> Value:
+    """The greatest common divisor of unsigned integers, or of floats that hold such."""
+
     def step(x: Value, y: Value) -> Sequence[Value]:
-        return where(y.eq(0), x, y), truncated_divmod(x, y.call("umax", 1))[1]
+        is_done = y.eq(0)
+        divisor = replaced(y, is_done, 1)
+        rest = x - (x / divisor).call("trunc") * divisor if x.dtype.kind == "f" else truncated_divmod(x, divisor)[1]
+        return where(is_done, x, y), rest
 
-    magnitudes = unsigned(abs(a)), unsigned(abs(b))
-    return a.lanes.repeat(magnitudes, lambda _, y: y.ne(0), step)[0].view(a.dtype)
+    return a.lanes.repeat((a, b), lambda _, y: y.ne(0), step)[0]
 
 
-@body(np.lcm, "i u", cost=320)
+@body(np.gcd, "i u", cost=120)
+def gcd(a: Value, b: Value) -> Value:
+    x, y = unsigned(abs(a)), unsigned(abs(b))
+    if a.lanes.count == 1 or a.width == 64:
+        return euclid(x, y).view(a.dtype)
+    exact = exact_float(a)  # Converting at each step would cost more than dividing.
+    return a.lanes.branch(y.ne(0), lambda: euclid(x.to(exact), y.to(exact)).to(x.dtype), lambda: x).view(a.dtype)
+
+
+@body(np.lcm, "i u", cost=140)
 def lcm(a: Value, b: Value) -> Value:
-    divisor = unsigned(gcd(a, b)).call("umax", 1)
-    return (truncated_divmod(unsigned(abs(a)), divisor)[0] * unsigned(abs(b))).view(a.dtype)
+    size, divisor = unsigned(abs(a)), unsigned(gcd(a, b))
+    share = a.lanes.branch(divisor > 1, lambda: truncated_divmod(size, divisor.call("umax", 1))[0], lambda: size)
+    return (share * unsigned(abs(b))).view(a.dtype)
 
 
 def warning_of_overflow(symbol: str, a: Value, b: Value) -> Value:

@@ -14,6 +14,7 @@ from sot.ops.bodies.floats import (
     exponent_bias,
     fma,
     fraction_bits,
+    is_nan,
     libm_where,
     outlined,
     outside,
@@ -32,24 +33,27 @@ def is_abnormal(x: Value) -> Value:
 
 
 def special_logarithms(x: Value) -> tuple[Value, Value]:
-    """The lanes that are zero, negative, infinite or NaN, and their logarithm in any base."""
-    is_zero, is_negative, is_bounded = x.eq(0), x < 0, x < math.inf
+    """The lanes that are zero, negative or infinite, and their logarithm in any base."""
+    is_zero, is_negative = x.eq(0), x < 0
     x.lanes.signal("divide", is_zero)
     x.lanes.signal("invalid", is_negative)
-    unbounded = replaced(x, is_bounded)
-    results = where(is_zero, -math.inf, where(is_negative, -math.nan, unbounded + unbounded))
-    return is_zero | is_negative | ~is_bounded, results
+    return is_zero | is_negative | x.eq(math.inf), where(is_zero, -math.inf, where(is_negative, -math.nan, x))
 
 
-def unless_abnormal(name: str, usual: Value, x: Value) -> Value:
-    return special_or_libm_where(is_abnormal(x), name, usual, partial(special_logarithms, x), x)
+def logarithm(name: str, of_parts: Body, x: Value) -> Value:
+    """`of_parts(n, f)` for normal numbers. NaN marks missing data, so it stays on the fast path, in the place of n."""
+    (n, f), missing = decomposed(x), is_nan(x)
+    usual = of_parts(where(missing, x, n), f)
+    return special_or_libm_where(is_abnormal(x) & ~missing, name, usual, partial(special_logarithms, x), x)
 
 
 def decomposed(x: Value) -> tuple[Value, Value]:
     """n and f. They are finite whatever bits x has."""
     places, start = fraction_bits(x), bits_of(math.sqrt(0.5), x)
-    moved = bits(x) + (bits_of(1, x) - start)
+    moved = bits(x) + (by_width(x, 0, bits_of(1, x)) - start)
     f = ((moved & (1 << places) - 1) + start).view(x.dtype) - 1
+    if x.width == 32:
+        return (moved >> places).to(x.dtype), f
     # Few vector units convert 64-bit integers: put the exponent in the low bits of a large float.
     biased = (unsigned(moved) >> places | bits_of(2.0**places, x)).view(x.dtype)
     return biased - (2.0**places + exponent_bias(x)), f
@@ -73,25 +77,33 @@ def natural_log(n: Value, f: Value) -> Value:
 @body(np.log, "f", cost=22, flags=True)
 @outlined
 def log(x: Value) -> Value:
-    return unless_abnormal("log", natural_log(*decomposed(x)), x)
+    return logarithm("log", natural_log, x)
 
 
 @body(np.log2, "f", cost=22, flags=True)
 @outlined
 def log2(x: Value) -> Value:
-    n, f = decomposed(x)
-    return unless_abnormal("log2", fma(fma(*curvature(f), f), LOG2_E, n), x)
+    return logarithm("log2", lambda n, f: fma(fma(*curvature(f), f), LOG2_E, n), x)
+
+
+def decimal_log(n: Value, f: Value) -> Value:
+    """Small terms first, so that powers of ten give whole numbers: people count digits with it."""
+    (e_high, e_low), (two_high, two_low) = LOG10_E[f.width], LOG10_2[f.width]
+    first, second = curvature(f)
+    small = fma(first * second, e_high, fma(f, e_low, n * two_low))
+    return fma(n, two_high, fma(f, e_high, small))
 
 
 @body(np.log10, "f", cost=26, flags=True)
 @outlined
 def log10(x: Value) -> Value:
-    """Small terms first, so that powers of ten give whole numbers: people count digits with it."""
-    n, f = decomposed(x)
-    (e_high, e_low), (two_high, two_low) = LOG10_E[x.width], LOG10_2[x.width]
-    first, second = curvature(f)
-    small = fma(first * second, e_high, fma(f, e_low, n * two_low))
-    return unless_abnormal("log10", fma(n, two_high, fma(f, e_high, small)), x)
+    return logarithm("log10", decimal_log, x)
+
+
+@body(np.log10, "e", cost=23, flags=True)
+def half_log10(x: Value) -> Value:
+    """Rounding to float16 is enough to give whole numbers for powers of ten."""
+    return log(x) * math.log10(math.e)
 
 
 @body(np.log1p, "f", cost=30, flags=True)

@@ -14,7 +14,7 @@ AnyBody = Callable[..., Value | tuple[Value, ...]]
 BodyT = TypeVar("BodyT", bound=AnyBody)
 UfuncKey = np.ufunc | str  # A string names a ufunc of scipy.special.
 
-LIBM_COST = 150
+LIBM_COST = 150  # A body that costs this much is taken to run one lane at a time.
 
 
 @dataclass(frozen=True)

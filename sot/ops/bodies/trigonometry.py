@@ -76,9 +76,13 @@ def tan(x: Value) -> Value:
     turns, sine, cosine = in_quadrant(replaced(x, rare))
     odd = is_odd(turns)
     usual = where(odd, -cosine, sine) / x.lanes.opaque(where(odd, sine, cosine))
-    if x.width == 32:  # Double precision reaches much larger angles.
-        return x.lanes.branch(rare, lambda: where(rare, tan(x.to(np.float64)).to(x.dtype), usual), lambda: usual)
-    return libm_where(rare, "tan", usual, x)
+
+    def of_large_angles() -> Value:
+        if x.width == 32:  # Double precision reaches much larger angles.
+            return tan(x.to(np.float64)).to(x.dtype)
+        return x.lanes.numpy_loop(np.tan, replaced(x, ~rare))  # It may have vector code, where the C library has none.
+
+    return x.lanes.branch(rare, lambda: where(rare, of_large_angles(), usual), lambda: usual)
 
 
 def odd_series(x: Value, square: Value, table: Table) -> Value:

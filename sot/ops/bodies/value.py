@@ -94,6 +94,9 @@ class Emitter(Protocol):
     def libm(self, name: str, *values: Value) -> Value:
         """The C library's function, lane by lane. `name` is that of its double-precision form."""
 
+    def numpy_loop(self, ufunc: np.ufunc, value: Value) -> Value:
+        """NumPy's own loop for a function of one float, on all lanes in one call. It must clear no flag."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Value:

@@ -1,4 +1,4 @@
-"""Branches, loops, helper functions and calls into the C library."""
+"""Branches, loops, helper functions and calls into the C library and NumPy."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from llvmlite import ir
 
 from sot.backends.native.lanes.instructions import Instructions
 from sot.backends.native.lanes.types import mangled, register_type
+from sot.backends.native.support import ufuncs
 from sot.ops.bodies import Flags, Value
 from sot.ops.bodies.value import Body, DType, Flag
 
@@ -144,6 +145,18 @@ class Lanes(Instructions):
         parts = itertools.chain(*((v.real, v.imag) if dtype.kind == "c" else (v,) for v in values))
         symbol = name + "f" * (dtype == np.float32)
         return self.wrap(self._c_call(symbol, register_type(dtype), [part.raw for part in parts]), dtype)
+
+    def numpy_loop(self, ufunc: np.ufunc, value: Value) -> Value:
+        def in_place(operand: Value) -> Value:
+            lanes, dtype = operand.lanes, operand.dtype
+            assert isinstance(lanes, Lanes)
+            buffer = lanes.builder.alloca(operand.raw.type)
+            lanes.store(operand, buffer)
+            loop = ufuncs.numpy_loop(lanes.builder, ufunc, [dtype] * 2)
+            ufuncs.call_loop(lanes.builder, loop, [buffer] * 2, [lanes.count], [dtype.itemsize] * 2)
+            return lanes.load(buffer, dtype)
+
+        return self._helper(f"numpy.{ufunc.__name__}", in_place, [value], Flags.WATCHED, "noinline")
 
     def quietly(self, name: str, body: Body, values: Sequence[Value]) -> Value:
         if self.flags is Flags.IGNORED:

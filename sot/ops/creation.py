@@ -273,15 +273,6 @@ def band(b: Builder, ufunc: np.ufunc, rows: Size, columns: Size, k: Size) -> Any
     return apply(b, ufunc, progression(b, k, 1, [rows, 1]), iota(b, [columns]))
 
 
-@declare("numpy.eye")
-def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
-    rows = as_count(b, N)
-    return cast(b, band(b, np.equal, rows, rows if M is None else as_count(b, M), as_offset(b, k)), as_dtype(dtype))
-
-
-declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
-
-
 @declare("numpy.tri")
 def tri(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
     rows = as_count(b, N)

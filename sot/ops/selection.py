@@ -22,6 +22,7 @@ from sot.ops.operands import (
     array_type,
     as_axis,
     as_count,
+    as_dtype,
     as_int,
     as_offset,
     as_size,
@@ -43,6 +44,7 @@ from sot.ops.shapes import diagonal, transpose
 from sot.ops.ufuncs import apply, select, write
 from sot.ops.views import Span, along, copied, flattened, permuted, with_new_axes
 
+_SMALL_EYE = 1024
 _INT32 = np.dtype(np.int32)
 
 
@@ -207,6 +209,23 @@ def _diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) ->
     """A writable view of a diagonal of a matrix that is in C order."""
     columns = shape_of(b, x)[1]
     return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
+
+
+@declare("numpy.eye")
+def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    """A square or small one is a formula, to be fused. Any other is zeros and a diagonal: its rows may be short."""
+    rows, offset, wanted = as_count(b, N), as_offset(b, k), as_dtype(dtype)
+    columns = rows if M is None else as_count(b, M)
+    if rows == columns or (isinstance(size := rows * columns, int) and size <= _SMALL_EYE):
+        return cast(b, band(b, np.equal, rows, columns, offset), wanted)
+    require_room(b, wanted, [rows, columns])
+    top, left = b.minimum(b.maximum(-offset, 0), rows), b.minimum(b.maximum(offset, 0), columns)
+    result = b.emit(ZEROS, [], dense(wanted, [rows, columns]))
+    write(b, _diagonal_of_dense(b, result, top, left, b.minimum(rows - top, columns - left)), cast(b, 1, wanted))
+    return result
+
+
+declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
 
 
 @declare("numpy.diag_indices")

@@ -142,13 +142,17 @@ def general_power(x: Value, y: Value) -> Value:
         return x.lanes.libm("pow", x, y)
     wild = ~(abs(y) < by_width(y, 2.0**22, 2.0**51))
     tame = replaced(y, wild)
-    shifted = tame + rounding_shift(y)
-    is_whole = (shifted - rounding_shift(y)).eq(tame)
-    base = where(is_whole, abs(x), x)
-    size, far = (single_power if x.width == 32 else double_power)(*decomposed(base), tame)
-    is_of_zero = bits(base).eq(0) & (y >= 0)
-    usual = flip_sign(where(is_of_zero & (y > 0), 0, size), bits(x) & bits(shifted) << x.width - 1)
-    return libm_where(wild | ((far | is_abnormal(base)) & ~is_of_zero), "pow", usual, x, y)
+    size, far = (single_power if x.width == 32 else double_power)(*decomposed(abs(x)), tame)
+
+    def of_any_base() -> Value:
+        """Negative bases and zeros are too common to be left to the C library."""
+        shifted = tame + rounding_shift(y)
+        base = where((shifted - rounding_shift(y)).eq(tame), abs(x), x)
+        is_of_zero = bits(base).eq(0) & (y >= 0)
+        usual = flip_sign(where(is_of_zero & (y > 0), 0, size), bits(x) & bits(shifted) << x.width - 1)
+        return libm_where(wild | ((far | is_abnormal(base)) & ~is_of_zero), "pow", usual, x, y)
+
+    return x.lanes.branch(wild | far | is_abnormal(x), of_any_base, lambda: size)
 
 
 @body(np.float_power, "f", cost=70, flags=True)

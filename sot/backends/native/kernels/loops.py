@@ -22,7 +22,7 @@ from sot.backends.native.kernels.patterns import (
     stored_mask,
     tallied_step,
 )
-from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally
+from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally, prefix_totals
 from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
@@ -68,10 +68,11 @@ class KernelWriter:
                 self.by_depth[max((depths[loop] for loop in loops), default=0)].append(position)
         self.kept = sum(loop.role is not Role.REDUCED for loop in kernel.loops)
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
-        self.packs = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
+        is_ordered = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
+        self.packs = is_ordered and not schedule.scans
         self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
-        self.running = running_total(kernel, schedule.vector)
+        self.running = running_total(kernel, None if schedule.scans else schedule.vector)
         self.divisions = invariant_divisors(kernel, schedule.order, schedule.vector)
         self.divisors: dict[int, Divisor] = {}
 
@@ -175,11 +176,19 @@ class KernelWriter:
         first, last = self.read(self.kernel.steps[running], point), len(self.kernel.loops) - 1
         total = self.c.stack(first.raw.type)
         total.store(first.raw)
-        with self.c.range(0, self.number(self.kernel.loops[last].size)) as index:
-            inner = self.moved(point, last, index)
+
+        def body(index: Operand, memory: Memory) -> None:
+            inner = replace(self.moved(point, last, index), memory=memory)
             inner.values[running] = self.one.wrap(self.c.b.load(total, typ=first.raw.type), first.dtype)
             self.inside(last + 1, inner)
-            total.store(inner.values[self.kernel.writes[0].value].raw)
+            total.store(memory.lanes.extract(inner.values[self.kernel.writes[0].value], memory.lanes.count - 1).raw)
+
+        size = self.number(self.kernel.loops[last].size)
+        if self.schedule.scans:
+            self.in_vectors(0, size, body)
+        else:
+            with self.c.range(0, size) as index:
+                body(index, point.memory)
 
     def loop(self, depth: int, point: _Point) -> None:
         loop = self.schedule.order[depth]
@@ -348,6 +357,8 @@ class KernelWriter:
         args = [self.operand(arg, point) for arg in step.args]
         if position in self.divisions:
             return self.divisors[self.divisions[position]].apply(step.detail, lanes, args[0])
+        if self.schedule.scans and position == self.kernel.writes[0].value:
+            args[1] = prefix_totals(lanes, step.detail, args[1])
         if step.op == "apply":
             return settled(bodies.apply(step.detail, args))
         if step.op == "cast":

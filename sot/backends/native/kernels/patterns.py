@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.kernels import Affine, Kernel, Parameter
 from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
 
 MASK_WORD = 64
 _LIGHT_BODY = 14
 _MANY_DIVISIONS = 64
+_LONG_SCAN = 16
+_ASSOCIATIVE = (np.add, np.maximum, np.minimum, np.fmax, np.fmin, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
 
 def loops_used(kernel: Kernel) -> list[frozenset[int]]:
@@ -102,3 +105,17 @@ def running_total(kernel: Kernel, vector: int | None) -> int | None:
         return None
     before = write.target._replace(offset=Affine(start - strides[last], strides))
     return next((n for n, step in enumerate(kernel.steps) if step.op == "read" and step.detail == before), None)
+
+
+def is_integer_scan(kernel: Kernel) -> bool:
+    """Whether the innermost loop is a long scan whose terms can be combined in any order with the same result."""
+    running = running_total(kernel, None)
+    if running is None or kernel.loops[-1].likely < _LONG_SCAN or kernel.writes[0].target.offset.strides[-1] != 1:
+        return False
+    total = kernel.steps[kernel.writes[0].value]
+    if total.op != "apply" or total.detail not in _ASSOCIATIVE or total.dtype.kind not in "iu":
+        return False
+    rereads = sum(step.op == "read" and step.detail.is_rewritten for step in kernel.steps)
+    uses = sum(step.args.count(running) for step in kernel.steps)
+    is_scalar_work = any(step_cost(step, kernel.steps) >= LIBM_COST for step in kernel.steps)
+    return total.args[0] == running and rereads == uses == 1 and not is_scalar_work

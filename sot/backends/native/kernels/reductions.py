@@ -32,6 +32,15 @@ def _identity(combine: Any, dtype: DType) -> complex:
     return not is_max if dtype.kind == "b" else complex(extreme, extreme) if dtype.kind == "c" else extreme
 
 
+def prefix_totals(lanes: Lanes, combine: np.ufunc, terms: Value) -> Value:
+    """Each lane combined with all that come before it, in steps that double their reach."""
+    neutral, count = lanes.constant(_identity(combine, terms.dtype), terms.dtype), lanes.count
+    for step in range(count.bit_length() - 1):
+        start = count - (1 << step)
+        terms = bodies.apply(combine, [lanes.shuffle(neutral, terms, range(start, start + count)), terms])
+    return terms
+
+
 class Accumulator:
     """Partial results, lane by lane, for each lane count that feeds it.
 

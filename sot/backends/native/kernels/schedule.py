@@ -6,7 +6,14 @@ import math
 from dataclasses import dataclass
 
 from sot.backends.native import jit
-from sot.backends.native.kernels.patterns import is_light, is_rotation, loops_used, searches_position, tallied_step
+from sot.backends.native.kernels.patterns import (
+    is_integer_scan,
+    is_light,
+    is_rotation,
+    loops_used,
+    searches_position,
+    tallied_step,
+)
 from sot.ops.bodies.registry import LIBM_COST
 from sot.passes.kernels import Kernel, Number
 from sot.passes.nests import Role, Step, Write, step_cost
@@ -27,6 +34,7 @@ class Schedule:
     lanes: int = 1
     wide: int = 1  # Lanes in the main loop, where several vectors at once hide the latency of a reduction.
     ends_singly: bool = False  # The points after the last whole vector go one at a time, and not under a mask.
+    scans: bool = False  # The vector loop carries a running total.
 
     @property
     def counts(self) -> list[int]:
@@ -54,6 +62,9 @@ def plan(kernel: Kernel) -> Schedule:
     allowed = (Role.FREE,) if kernel.keeps_order else (Role.FREE, Role.REDUCED)
     candidates = [loop for loop in reversed(order) if kernel.loops[loop].role in allowed]
     vector = min([*candidates, None], key=lambda loop: _cost(kernel, used, loop))
+    if vector is None and is_integer_scan(kernel) and _is_dense(kernel, used, order[-1]):
+        lanes = _lanes(kernel, used, order[-1])
+        return Schedule(order, order[-1], lanes, lanes, scans=True)
     if vector is None:
         return Schedule(order, None)
     role, lanes = kernel.loops[vector].role, _lanes(kernel, used, vector)

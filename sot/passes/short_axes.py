@@ -14,6 +14,8 @@ from sot.passes.lowered import KERNEL, PARALLEL
 
 SHORT_SIZES = range(2, 5)
 LEAST_ELEMENTS = 128  # Finding the version costs more than it saves on fewer.
+MODEST_SIZES = range(5, 17)
+LEAST_MODEST_ELEMENTS = 1 << 15  # These sizes gain less, and are too many to compile for small arrays.
 
 
 class InnerAxis(NamedTuple):
@@ -41,7 +43,7 @@ def inner_axes(graph: Graph) -> list[InnerAxis]:
     for declared in map(array_type, arrays_of(params)):
         for size, stride in zip(declared.shape, declared.strides, strict=True):
             symbol = size.atom if stride == 1 and isinstance(size, Expr) else None
-            if isinstance(symbol, Value) and symbol in params and symbol.low < SHORT_SIZES.stop:
+            if isinstance(symbol, Value) and symbol in params and symbol.low < MODEST_SIZES.stop:
                 found.append(InnerAxis(params.index(symbol), declared.size, declared.ndim > 1))
     return list(dict.fromkeys(found))
 

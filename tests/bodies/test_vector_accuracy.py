@@ -37,7 +37,7 @@ def near_right_angles(random, dtype, size):
 
 ANY, POSITIVE, SMALL = sizes(-1.02, 0.999), sizes(-1.02, 0.999, signed=False), sizes(-30, 1)
 LOGS = [[POSITIVE], [uniform(0.5, 2)], [uniform(0.99, 1.01)]]
-ANGLES = [[ANY], [uniform(-7, 7)], [sizes(0, 42)], [near_right_angles]]
+ANGLES = [[ANY], [uniform(-7, 7)], [sizes(0, 42)], [sizes(38, 64)], [near_right_angles]]
 SIGMOIDS = [[ANY], [SMALL], [uniform(-1, 1)], [uniform(-7, 7)]]
 RATIOS = [[uniform(-1, 1)], [sizes(-30, 0)], [uniform(0.999, 1)]]
 PAIRS = [[ANY, ANY], [uniform(-2, 2)] * 2]

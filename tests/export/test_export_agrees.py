@@ -200,6 +200,7 @@ PROGRAMS = [
     lambda x: (np.diagonal(x), np.lib.stride_tricks.sliding_window_view(x, 2, axis=1), np.tile(x, (2, 2))),
     lambda x: (np.einsum("ij,ik->jk", x, x), x[0] @ x[0], np.outer(x[:, 0], x[0]), np.linalg.norm(x, axis=1)),
     lambda x: (np.ones_like(x), np.full((len(x), 2), 3), np.eye(len(x)), np.broadcast_to(x[0], x.shape), len(x) / 2),
+    lambda x: (x + np.eye(*x.shape), np.eye(len(x), 2, -1), np.eye(400, 3, 1)),
     lambda x: (x.astype(np.int8) * 100, x.astype(np.float16) + 1, (x > 0) + (x < -1), np.stack([x, x * 2], axis=1)),
 ]
 

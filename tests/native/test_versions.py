@@ -31,6 +31,14 @@ def test_a_short_axis_gets_one_version_for_any_count():
         assert len(versions.runs) == expected
 
 
+def test_a_modest_axis_gets_a_version_for_large_arrays_and_leaves_room_for_short_ones():
+    case = compiled("p @ p[0], p.max(axis=1)", whole_numbers(p=(9, 6))(), may_specialise=True)
+    versions = native.describe(case.run).versions
+    for shape in ((90, 9), (7000, 17), (7000, 9), (8000, 9), (7000, 16), (7000, 5), (7000, 6), (7000, 7), (90, 3)):
+        assert case.compare(whole_numbers(p=shape), exact=True) is Fate.PRIMITIVES
+    assert [[size for _, size in sizes] for sizes in versions.runs] == [[9], [16], [5], [], [3]]
+
+
 def test_versions_are_bounded(monkeypatch):
     monkeypatch.setattr("sot.backends.native.versions._MOST_VERSIONS", 1)
     case = compiled("a * a[0], b + b[0]", whole_numbers(a=(9, 5), b=(8, 6))(), may_specialise=True)

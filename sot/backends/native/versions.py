@@ -14,9 +14,10 @@ from guards import is_interruption
 from sot import settings
 from sot.backends.native.client import Client
 from sot.ir.graph import Graph
-from sot.passes.short_axes import SHORT_SIZES, inner_axes, with_sizes
+from sot.passes.short_axes import MODEST_SIZES, SHORT_SIZES, inner_axes, with_sizes
 
 _MOST_VERSIONS = 6
+_MOST_FOR_MODEST_SIZES = 3  # The other places are kept for the shortest axes, which gain the most.
 _log = logging.getLogger("sot")
 
 Run = Callable[..., Any]
@@ -44,13 +45,17 @@ class ShortAxisVersions:
         self.runs: dict[Sizes, Run] = {}
 
     def __call__(self, *inputs: Any) -> Any:
-        sizes = tuple([(position, inputs[position]) for position in self.positions if inputs[position] in SHORT_SIZES])
+        short = self._sizes_in(SHORT_SIZES, inputs)
+        sizes = short or self._sizes_in(MODEST_SIZES, inputs)
         if sizes not in self.runs:
-            sizes = () if len(self.runs) >= _MOST_VERSIONS else sizes
+            sizes = () if len(self.runs) >= (_MOST_VERSIONS if short else _MOST_FOR_MODEST_SIZES) else sizes
             if sizes not in self.runs:
                 self._client.compile_version(functools.partial(self._make, sizes))
         run = self.runs.get(sizes)
         return NotImplemented if run is None else run(*inputs)
+
+    def _sizes_in(self, wanted: range, inputs: tuple[Any, ...]) -> Sizes:
+        return tuple([(position, inputs[position]) for position in self.positions if inputs[position] in wanted])
 
     def _make(self, sizes: Sizes) -> None:
         if sizes in self.runs:

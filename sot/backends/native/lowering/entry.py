@@ -25,7 +25,7 @@ from sot.passes.aliases import Aliases, exposed_by
 from sot.passes.graphs import arrays_of, base_of, dtype_of
 from sot.passes.headroom import ASSUME
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
-from sot.passes.short_axes import LEAST_ELEMENTS, SHORT_SIZES, InnerAxis
+from sot.passes.short_axes import LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS, MODEST_SIZES, SHORT_SIZES, InnerAxis
 
 _MANY_NODES = 100
 
@@ -107,8 +107,9 @@ def _read_inputs(f: Function, graph: Graph, builtin_self: Expr, args: Expr, coun
 def _divert_if_short(f: Function, graph: Graph, axis: InnerAxis, builtin_self: Expr, args: Expr, count: Expr) -> None:
     c = f.c
     size = c.wrap(f.scalars[graph.body.params[axis.position]].raw)
-    is_short = (size >= SHORT_SIZES.start) & (size < SHORT_SIZES.stop)
-    with c.when(is_short & (c.wrap(f.size(axis.elements)) >= LEAST_ELEMENTS)):
+    is_short = (size >= SHORT_SIZES.start) & (size < MODEST_SIZES.stop)
+    least = c.select(size < SHORT_SIZES.stop, LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS)
+    with c.when(is_short & (c.wrap(f.size(axis.elements)) >= least)):
         versions = objects.constant(c.b, builtin_self, sites.SHORT_AXES)
         c.ret(c.call("PyObject_Vectorcall", PTR, versions, args, count, NULL))
 

@@ -10,7 +10,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance
 from sot.ir.graph import Value
-from sot.ir.sizes import Truth, at_least, equal
+from sot.ir.sizes import Truth, at_least, derive, equal
 from sot.ops.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.creation import arange, band
 from sot.ops.indexing import count_of, get_item, nonzero_indices, set_item
@@ -219,9 +219,10 @@ def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> 
     if rows == columns or (isinstance(size := rows * columns, int) and size <= _SMALL_EYE):
         return cast(b, band(b, np.equal, rows, columns, offset), wanted)
     require_room(b, wanted, [rows, columns])
-    top, left = b.minimum(b.maximum(-offset, 0), rows), b.minimum(b.maximum(offset, 0), columns)
+    top, left = derive("min", derive("max", -offset, 0), rows), derive("min", derive("max", offset, 0), columns)
+    count = derive("min", rows - top, columns - left)
     result = b.emit(ZEROS, [], dense(wanted, [rows, columns]))
-    write(b, _diagonal_of_dense(b, result, top, left, b.minimum(rows - top, columns - left)), cast(b, 1, wanted))
+    write(b, _diagonal_of_dense(b, result, top, left, count), cast(b, 1, wanted))
     return result
 
 

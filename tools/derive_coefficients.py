@@ -101,14 +101,13 @@ def fits() -> Iterator[Fit]:
         lambda r: r / mp.exp(r),
         {32: (5, -half_ln2, half_ln2), 64: (11, -half_ln2, half_ln2)},
     )
-    for name, counts in (("EXP2", {32: 5, 64: 11}), ("SHORT_EXP2", {64: 6})):
-        yield Fit(
-            name,
-            "2**r = 1 + r * P(r)",
-            lambda r: (2**r - 1) / r,
-            lambda r: r / 2**r,
-            {width: (count, -0.5, 0.5) for width, count in counts.items()},
-        )
+    yield Fit(
+        "EXP2",
+        "2**r = 1 + r * P(r)",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        {32: (5, -0.5, 0.5), 64: (11, -0.5, 0.5)},
+    )
     yield Fit(
         "EXPM1",
         "exp(r) = 1 + r + r**2 * P(r)",
@@ -125,13 +124,12 @@ def fits() -> Iterator[Fit]:
     )
     ratio = "log((1 + s) / (1 - s)) = 2 * s + s**3 * P(s**2)"
     yield Fit("LOG_RATIO", ratio, lambda z: (log_ratio(z) - 2) / z, lambda z: z / 2, {64: (7, 0, log_end)})
-    yield Fit("LONG_LOG_RATIO", ratio, lambda z: (log_ratio(z) - 2) / z, lambda z: 1.5, {64: (8, 0, log_end)})
     yield Fit(
-        "SHORT_LOG2_RATIO",
-        "log2((1 + s) / (1 - s)) = s * P(s**2)",
-        lambda z: log_ratio(z) / mp.ln2,
-        lambda z: mp.ln2 / log_ratio(z),
-        {64: (5, 0, log_end)},
+        "LONG_LOG_RATIO",
+        ratio,
+        lambda z: (log_ratio(z) - 2) / z,
+        lambda z: 1.5,
+        {32: (4, 0, log_end), 64: (8, 0, log_end)},
     )
     yield odd_series("SIN", mp.sin, quadrant, {32: 3, 64: 6})
     yield Fit(

@@ -67,6 +67,7 @@ FUNCTIONS = {
             [POSITIVE, uniform(-1, 1)],
             [uniform(0.01, 4), uniform(-20, 20)],
             [uniform(0.7, 1.42), uniform(-2000, 2000)],
+            [uniform(0.7, 1.42), uniform(-120, 120)],
             [uniform(0.999, 1.001), sizes(0, 19)],
             [uniform(-3, 3), lambda random, dtype, size: random.integers(-30, 30, size)],
         ],

@@ -50,7 +50,7 @@ def logarithm(name: str, of_parts: Body, x: Value) -> Value:
 def decomposed(x: Value) -> tuple[Value, Value]:
     """n and f. They are finite whatever bits x has."""
     places, start = fraction_bits(x), bits_of(math.sqrt(0.5), x)
-    moved = bits(x) + (by_width(x, 0, bits_of(1, x)) - start)
+    moved = bits(x) + ((0 if x.width == 32 else bits_of(1, x)) - start)  # Only a double's exponent keeps its bias.
     f = ((moved & (1 << places) - 1) + start).view(x.dtype) - 1
     if x.width == 32:
         return (moved >> places).to(x.dtype), f

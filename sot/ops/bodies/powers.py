@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from sot.ops.bodies.coefficients import EXPM1, LN2, LONG_LOG_RATIO, SHORT_EXP2, SHORT_LOG2_RATIO
+from sot.ops.bodies.coefficients import EXPM1, LN2, LONG_LOG_RATIO
 from sot.ops.bodies.exponentials import LOG2_E, nearest_power_of_two, normal_limit
 from sot.ops.bodies.floats import (
     bits,
@@ -102,21 +102,12 @@ def product_power(x: Value, y: Value) -> Value:
     return libm_where(awkward, "pow", usual, x, y)
 
 
-def single_power(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
-    """(2**n * (1 + f)) ** y in double precision, and the lanes where that is out of range."""
-    n, f = n.to(np.float64), f.to(np.float64)
-    s = f / (f + 2)
-    t = fma(s, series(s * s, SHORT_LOG2_RATIO), n) * y.to(np.float64)
-    far = abs(t) > 126
-    t = replaced(t, far)
-    whole, scale = nearest_power_of_two(t)
-    r = t - whole
-    return (fma(series(r, SHORT_EXP2), r, 1) * scale).to(np.float32), far
+def power_of_parts(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
+    """(2**n * (1 + f)) ** y, and the lanes where that is out of range.
 
-
-def double_power(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
-    """The same, with the logarithm and the last step held as pairs, so that exact powers come out exact."""
-    ln2_high, ln2_low = LN2[64]
+    The logarithm and the last step are held as pairs, so that exact powers come out exact.
+    """
+    ln2_high, ln2_low = LN2[y.width]
     inverse = 1 / (f + 2)
     s = f * inverse
     s_low, square = fma(-s, f, fma(s, -2, f)) * inverse, s * s
@@ -138,11 +129,11 @@ def double_power(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
 
 @outlined
 def general_power(x: Value, y: Value) -> Value:
-    if x.width == 64 and not x.lanes.has_fma:
+    if not x.lanes.has_fma:
         return x.lanes.libm("pow", x, y)
     wild = ~(abs(y) < by_width(y, 2.0**22, 2.0**51))
     tame = replaced(y, wild)
-    size, far = (single_power if x.width == 32 else double_power)(*decomposed(abs(x)), tame)
+    size, far = power_of_parts(*decomposed(abs(x)), tame)
 
     def of_any_base() -> Value:
         """Negative bases and zeros are too common to be left to the C library."""
@@ -166,14 +157,16 @@ def power(x: Value, y: Value) -> Value:
         return inexact_power(x, y)
     if y.constant is not None:
         return EXACT_POWERS[y.constant](x) if y.constant in EXACT_POWERS else inexact_power(x, y)
-    result = partial(general_power, x, y)
-    for exponent, exact in reversed(EXACT_POWERS.items()):
+    *others, (_, last) = EXACT_POWERS.items()
+    result: Callable[[], Value] = partial(last, x)
+    for exponent, exact in reversed(others):
         # Each arm sees only its own operand, so that hoisting it out of the branch raises no flag.
         def matched(exponent: float = exponent, exact: Body = exact) -> Value:
             return exact(replaced(x, y.ne(exponent), 1))
 
         result = partial(x.lanes.branch, y.ne(exponent), result, matched)
-    return result()
+    is_exact = reduce(operator.or_, map(y.eq, EXACT_POWERS))
+    return x.lanes.branch(~is_exact, partial(general_power, x, y), result)
 
 
 def c_power(x: Value, y: Value, otherwise: Body) -> Value:

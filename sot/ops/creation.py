@@ -55,7 +55,9 @@ from sot.ops.operands import (
 from sot.ops.primitives import CAST, EMPTY, ZEROS
 from sot.ops.registry import declare, decline_unless
 from sot.ops.ufuncs import CASTINGS, apply, as_mask, select, write
-from sot.ops.views import copied, fitted, with_rank
+from sot.ops.views import copied, diagonal_of_dense, fitted, with_rank
+
+_SMALL_EYE = 1024
 
 
 def filled(b: Builder, value: Any, dtype: DType, shape: Sequence[Size], order: Sequence[int] | None = None) -> Value:
@@ -271,6 +273,24 @@ def band(b: Builder, ufunc: np.ufunc, rows: Size, columns: Size, k: Size) -> Any
     """The bools `ufunc(row + k, column)`."""
     require_room(b, BOOLS, [rows, columns])
     return apply(b, ufunc, progression(b, k, 1, [rows, 1]), iota(b, [columns]))
+
+
+@declare("numpy.eye")
+def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    """A square or small one is a formula, to be fused. Any other is zeros and a diagonal: its rows may be short."""
+    rows, offset, wanted = as_count(b, N), as_offset(b, k), as_dtype(dtype)
+    columns = rows if M is None else as_count(b, M)
+    if rows == columns or (isinstance(size := rows * columns, int) and size <= _SMALL_EYE):
+        return cast(b, band(b, np.equal, rows, columns, offset), wanted)
+    require_room(b, wanted, [rows, columns])
+    top, left = derive("min", derive("max", -offset, 0), rows), derive("min", derive("max", offset, 0), columns)
+    count = derive("min", rows - top, columns - left)
+    result = b.emit(ZEROS, [], dense(wanted, [rows, columns]))
+    write(b, diagonal_of_dense(b, result, top, left, count), cast(b, 1, wanted))
+    return result
+
+
+declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
 
 
 @declare("numpy.tri")

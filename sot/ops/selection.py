@@ -10,7 +10,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance
 from sot.ir.graph import Value
-from sot.ir.sizes import Truth, at_least, derive, equal
+from sot.ir.sizes import Truth, at_least, equal
 from sot.ops.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.creation import arange, band
 from sot.ops.indexing import count_of, get_item, nonzero_indices, set_item
@@ -22,7 +22,6 @@ from sot.ops.operands import (
     array_type,
     as_axis,
     as_count,
-    as_dtype,
     as_int,
     as_offset,
     as_size,
@@ -42,9 +41,8 @@ from sot.ops.primitives import COMPRESS, GATHER, SCATTER, ZEROS
 from sot.ops.registry import declare, decline_unless
 from sot.ops.shapes import diagonal, transpose
 from sot.ops.ufuncs import apply, select, write
-from sot.ops.views import Span, along, copied, flattened, permuted, with_new_axes
+from sot.ops.views import along, copied, diagonal_of_dense, flattened, permuted, with_new_axes
 
-_SMALL_EYE = 1024
 _INT32 = np.dtype(np.int32)
 
 
@@ -201,32 +199,8 @@ def diag(b: Builder, /, v: Any, k: Any = 0) -> Any:
     shape = [count + top + left] * 2
     require_room(b, dtype_of(x), shape)
     result = b.emit(ZEROS, [], dense(dtype_of(x), shape))
-    write(b, _diagonal_of_dense(b, result, top, left, count), x)
+    write(b, diagonal_of_dense(b, result, top, left, count), x)
     return result
-
-
-def _diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) -> Value:
-    """A writable view of a diagonal of a matrix that is in C order."""
-    columns = shape_of(b, x)[1]
-    return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
-
-
-@declare("numpy.eye")
-def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
-    """A square or small one is a formula, to be fused. Any other is zeros and a diagonal: its rows may be short."""
-    rows, offset, wanted = as_count(b, N), as_offset(b, k), as_dtype(dtype)
-    columns = rows if M is None else as_count(b, M)
-    if rows == columns or (isinstance(size := rows * columns, int) and size <= _SMALL_EYE):
-        return cast(b, band(b, np.equal, rows, columns, offset), wanted)
-    require_room(b, wanted, [rows, columns])
-    top, left = derive("min", derive("max", -offset, 0), rows), derive("min", derive("max", offset, 0), columns)
-    count = derive("min", rows - top, columns - left)
-    result = b.emit(ZEROS, [], dense(wanted, [rows, columns]))
-    write(b, _diagonal_of_dense(b, result, top, left, count), cast(b, 1, wanted))
-    return result
-
-
-declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
 
 
 @declare("numpy.diag_indices")
@@ -254,4 +228,4 @@ def fill_diagonal(b: Builder, /, a: Any, val: Any) -> None:
         steps = iota(b, [count])
         b.add(SCATTER, [a, value, steps, steps], [], can_fail=True)
     else:
-        write(b, _diagonal_of_dense(b, permuted(b, a, order), 0, 0, count), value)
+        write(b, diagonal_of_dense(b, permuted(b, a, order), 0, 0, count), value)

@@ -158,6 +158,12 @@ def flattened(b: Builder, x: Any) -> Any:
     return reshaped_for_reading(b, x, [array_type(b, x).size])
 
 
+def diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) -> Value:
+    """A writable view of a diagonal of a matrix that is in C order."""
+    columns = shape_of(b, x)[1]
+    return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
+
+
 def stretched(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
     """A read-only view of an array that is known to broadcast to the shape."""
     base = array_type(b, x)

@@ -32,6 +32,7 @@ from sot.passes.overlaps import unguarded_writes
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
 from sot.passes.polls import drop_needless_polls
+from sot.passes.rechecks import recheck_products
 from sot.passes.runs import allocate_late, rewrite_runs
 from sot.passes.selections import predicate_selections
 from sot.passes.sharing import share_values
@@ -101,6 +102,7 @@ def optimise(
     if may_abandon:
         poll_long_kernels(graph, aliases(sweep=False))
     silence_quiet_nests(graph.body)
+    recheck_products(graph.body)
     allocate_late(graph.body)
     seal_kernels(graph.body, entry_facts(graph))
     headroom.state_assumptions(graph)

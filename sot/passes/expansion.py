@@ -67,7 +67,8 @@ def _in_float32(b: Builder, node: Node) -> bool:
     narrow = array_type(node.result)
     wide = ArrayType(_FLOAT32, narrow.shape, narrow.strides)
     operands = node.operands if is_total else [_cast(b, each, _FLOAT32) for each in node.operands]
-    b.add(p.CAST, [b.emit(node.op, operands, wide, **node.attrs)], node.results)
+    attrs = node.attrs if is_total else node.attrs | {"is_half": True}
+    b.add(p.CAST, [b.emit(node.op, operands, wide, **attrs)], node.results)
     return True
 
 
@@ -168,10 +169,10 @@ def _matmul(b: Builder, node: Node) -> bool:
     dtype, shape = dtype_of(node.result), shape_of(node.result)
     if dtype == np.float16:
         return False
-    quiet = node.attrs  # A product has no other attribute.
+    quiet = {"quiet": True} if "quiet" in node.attrs else {}
     if not _is_a_reduction(shape_of(left), shape_of(right), shape) and not _is_a_few_dots(node):
         b.add(p.EMPTY, [], node.results)
-        b.add(PRODUCT, [node.result, left, right], [], **quiet)
+        b.add(PRODUCT, [node.result, left, right], [], **node.attrs)
         return True
     depth, left_rank, right_rank = shape_of(left)[-1], len(shape_of(left)), len(shape_of(right))
     axis = len(shape) - (right_rank > 1)
@@ -180,7 +181,7 @@ def _matmul(b: Builder, node: Node) -> bool:
         right = with_new_axes(b, right, [right_rank - 2] if left_rank > 1 else [])
     every = ArrayType.dense(dtype, (*shape[:axis], depth, *shape[axis:]))
     terms = b.emit(p.ufunc_op(np.multiply), [left, right], every, loop=(dtype, dtype), selected=True, **quiet)
-    b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul", **quiet)
+    b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul", **node.attrs)
     return True
 
 

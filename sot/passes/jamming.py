@@ -68,4 +68,5 @@ def jammed(nest: Nest, facts: Facts) -> list[Nest]:
         together.append(nest.mapped(together.axes, {rows.symbol: row * JAMMED_ROWS + offset}))
     left = derive("mod", rows.size, JAMMED_ROWS)
     last = nest.mapped([rows._replace(size=left), *rest], {rows.symbol: row + groups * JAMMED_ROWS})
+    together.unjammed = last.unjammed = nest
     return [each for each in (together, last) if each.axes[0].size != 0]

@@ -33,6 +33,19 @@ ROTATE = Op("rotate", Kind.MEMORY, _rotate, shaped=True)
 PRODUCT = Op("product", Kind.PRODUCT, writes=True)
 """(out, a, b): `matmul` into an array that overlaps neither operand."""
 
+NUMPY_PRODUCT = Op("numpy_product", Kind.MEMORY, writes=True)
+"""(out, a, b, *ints), sources: `matmul` by NumPy's own inner loop, which needs no GIL.
+
+The ints are the sizes of the batch, the rows, the columns and the terms. Then each array has its offset and a stride
+for each of those, in elements.
+"""
+
+SAVE_FLAGS = Op("save_flags", Kind.CONTROL)
+"""(*scalars), sources: the floating-point flags as an int, once the scalars have been computed."""
+
+RESTORE_FLAGS = Op("restore_flags", Kind.CONTROL)
+"""(int): put back the flags that were saved."""
+
 NEST = Op("nest", Kind.MEMORY, writes=True)
 """(*all that it names), nest: a `Nest`, while it is still being merged and divided."""
 

@@ -10,6 +10,7 @@ from sot.passes.dependence import Dependence, is_same_element
 from sot.passes.flags import is_quiet
 from sot.passes.graphs import likely_size
 from sot.passes.nests import Nest, Ref, Role, Write, coefficient
+from sot.passes.rechecks import spoils_a_recheck
 from sot.passes.runs import Run, share_an_array
 
 _MAX_STEPS = 240
@@ -100,4 +101,4 @@ def _merged(first: Nest, second: Nest, dependence: Dependence) -> Nest | None:
     merged = first.mapped(axes, {})
     merged.sources = list(dict.fromkeys(first.sources + second.sources))
     merged.append(second, {ref: write.value for ref, write in stored.items()})
-    return merged
+    return None if spoils_a_recheck(merged, dependence.aliases) else merged

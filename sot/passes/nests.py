@@ -94,6 +94,7 @@ class Write(NamedTuple):
     `combine` is a ufunc, or "argmax" or "argmin" with the position as the one step in `args`.
     Otherwise `args` are the indirect indices. Unless `resumes` is 0, a reduction includes what is stored already.
     A sum with a `factor` is a dot product: it multiplies the value by that step as it adds.
+    One that `is_rechecked` is a real or complex dot product that has to warn as BLAS does.
     """
 
     target: Any
@@ -103,6 +104,7 @@ class Write(NamedTuple):
     combine: np.ufunc | str | None = None
     resumes: Any = 0
     factor: int | None = None
+    is_rechecked: bool = False
 
     def renumbered(self, number: Callable[[int], int]) -> Write:
         mask, factor = (None if step is None else number(step) for step in (self.mask, self.factor))
@@ -169,7 +171,7 @@ def deciding_truth(steps: Sequence[Step], writes: Sequence[Write]) -> bool | Non
     return None if can_warn(steps) else _DECIDED_BY.get(writes[0].combine)
 
 
-@dataclass
+@dataclass(eq=False)
 class Nest:
     axes: list[Axis]  # From the outermost in memory to the innermost.
     sources: list[Node]
@@ -177,6 +179,7 @@ class Nest:
     writes: list[Write] = field(default_factory=list)
     _positions: dict[Step, int] = field(default_factory=dict)
     cost: int = field(default=0, init=False)  # Of one point, once it has been asked for.
+    unjammed: Nest | None = field(default=None, init=False)  # The nest of which this one has some rows.
 
     def add(self, step: Step) -> int:
         if step not in self._positions:

@@ -16,7 +16,8 @@ from sot.passes.dependence import Dependence, has_distinct_elements, is_same_ele
 from sot.passes.graphs import array_type, arrays_of, dtype_of, is_array, likely_size, new_index, shape_of
 from sot.passes.indices import Index, broadcast_index, through_views
 from sot.passes.lowered import CHOSEN, ROTATE
-from sot.passes.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient
+from sot.passes.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient, guarded_steps
+from sot.passes.rechecks import warns_as_blas
 from sot.passes.sharing import operand_key
 
 _INT64, _BOOLS = np.dtype(np.int64), np.dtype(np.bool_)
@@ -242,9 +243,11 @@ class StageBuilder:
         mask = stage.value(*masks[0], _BOOLS) if masks else None
         nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=node.op.function)
         term = nest.steps[nest.writes[0].value]
-        if node.attrs.get("name") == "matmul" and term.detail is np.multiply and term.dtype.kind == "f":
-            return nest.with_writes([nest.writes[0]._replace(value=term.args[0], factor=term.args[1])])
-        return nest
+        if node.attrs.get("name") != "matmul" or term.detail is not np.multiply or "is_half" in node.attrs:
+            return nest
+        write = nest.writes[0]._replace(is_rechecked=warns_as_blas(node) and not guarded_steps(nest.steps))
+        is_real = term.dtype.kind == "f"
+        return nest.with_writes([write._replace(value=term.args[0], factor=term.args[1]) if is_real else write])
 
     def accumulate(self, node: Node) -> list[Nest]:
         axis, dtype, shape = node.attrs["axis"], dtype_of(node.result), domain(node)

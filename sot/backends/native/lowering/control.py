@@ -111,6 +111,8 @@ def write_region(
 def _name_site(f: Function, node: Node) -> None:
     if node.op is IF or not any(map(can_flag, within(node))):
         return
+    if f.site and "sources" in node.attrs and f.site.attrs.get("sources") == node.attrs["sources"]:
+        return  # Entering would collect the flags that a recheck may yet take back.
     is_scalar = node.op.kind is Kind.ELEMENTWISE
     if not (is_scalar and f.site and f.site.op.kind is Kind.ELEMENTWISE and f.site.location == node.location):
         f.frame.enter(f.program.constants.numbers[node])

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from sot.backends.native import jit, products
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.lowering.memory import before_long_work, keeping_flags_if_quiet
+from sot.backends.native.support import fpflags, ufuncs
 from sot.backends.native.support.code import define
-from sot.backends.native.support.emit import I1, I64, PTR
+from sot.backends.native.support.emit import I1, I32, I64, PTR
 from sot.ir.graph import Node
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.passes.costs import node_work
-from sot.passes.graphs import array_type
+from sot.passes.graphs import array_type, dtype_of
 from sot.passes.kernels import Number, Parameter
-from sot.passes.lowered import PRODUCT
+from sot.passes.lowered import NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
 
 Form = tuple[tuple[Number, ...], ...]
 """The sizes m, n and k, then those of the batch; and for each of the three arrays, its strides in the same order."""
@@ -55,3 +58,38 @@ def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
         )
         c.ret(products.matmul(c.b, dtype, out, left, right, m, n, k, batch))
     return jit.Unit(module, jit.Opt.LIGHT)
+
+
+@lowers(NUMPY_PRODUCT)
+def _numpy_product(f: Function, node: Node) -> None:
+    arrays, numbers, dtype = node.operands[:3], node.operands[3:], dtype_of(node.operands[0])
+    rank = len(numbers) // 4
+    *batch, m, n, k = map(f.size, numbers[:rank])
+    rows = [numbers[start : start + rank + 1] for start in range(rank, len(numbers), rank + 1)]
+    pointers = [f.address(array, row[0]) for array, row in zip(arrays, rows, strict=True)]
+    out, left, right = steps = [[f.size(stride) * dtype.itemsize for stride in row[1:]] for row in rows]
+    with contextlib.ExitStack() as loops:
+        for axis, size in enumerate(batch):
+            index = loops.enter_context(f.c.range(0, size))
+            pointers = [pointer + index * step[axis] for pointer, step in zip(pointers, steps, strict=True)]
+        ufuncs.call_loop(
+            f.c.b,
+            ufuncs.numpy_loop(f.c.b, np.matmul, [dtype] * 3),
+            pointers=[*pointers[1:], pointers[0]],
+            sizes=[1, m, k, n],
+            steps=[0, 0, 0, left[-3], left[-1], right[-1], right[-2], out[-3], out[-2]],
+        )
+
+
+@lowers(SAVE_FLAGS)
+def _save_flags(f: Function, node: Node) -> None:
+    for value in map(f.scalar, node.operands):  # Or LLVM might compute it after the flags have been read.
+        for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
+            if part.dtype.char in "fd":
+                fpflags.pin(f.c.b, part.raw)
+    f.scalars[node.result] = f.lanes.wrap(fpflags.save(f.c.b).to(I64), np.int64)
+
+
+@lowers(RESTORE_FLAGS)
+def _restore_flags(f: Function, node: Node) -> None:
+    fpflags.restore(f.c.b, f.c.wrap(f.scalar(node.operands[0]).raw).to(I32))

@@ -41,6 +41,15 @@ def raise_flags(b: ir.IRBuilder, bits: Int) -> None:
         _set_status(b, _status(b) | ((wanted & 7) << _divide_bit()) | ((wanted >> 3) & 1))
 
 
+def save(b: ir.IRBuilder) -> Expr:
+    """The flags that arithmetic sets, as an i32 for `restore`."""
+    return _status(b)
+
+
+def restore(b: ir.IRBuilder, saved: Expr) -> None:
+    _set_status(b, saved)
+
+
 def pin(b: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """The same float or vector. What makes it stays before this point, and what uses it stays after."""
     return emit.inline_assembly(b, "", "=x,0" if jit.host().is_x86 else "=w,0", value.type, value)

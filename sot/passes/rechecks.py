@@ -1,0 +1,154 @@
+"""Lets NumPy decide whether a product warns. That depends on the order and the instructions of its BLAS.
+
+Only a product whose result is not finite can warn. Such a one takes back its flags, and NumPy's own loop does it again:
+
+    y = A @ x     =>     saved = save_flags()
+                         y[i] = sum(A[i, j] * x[j])
+                         if not all(isfinite(y)): restore_flags(saved); numpy_product(y, A, x)
+
+A product of matrices may have as many results as terms, so it is done again only if it raised a flag.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sot.ir.control import IF
+from sot.ir.graph import Kind, Location, Node, Operand, Region, Value
+from sot.ir.sizes import Expr, Size, equal
+from sot.ir.types import BOOL, INT, ArrayType, ScalarType
+from sot.ops import primitives as p
+from sot.passes.aliases import Aliases
+from sot.passes.flags import can_flag
+from sot.passes.graphs import dtype_of, new_index, shape_of
+from sot.passes.indices import broadcast_index
+from sot.passes.lowered import NEST, NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
+from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write, coefficient, without
+
+_BOOLS = np.dtype(np.bool_)
+
+
+def warns_as_blas(node: Node) -> bool:
+    """For a product, or the sum that one became. NumPy has a plain loop for float16."""
+    return can_flag(node) and not {"quiet", "is_half"} & node.attrs.keys()
+
+
+def spoils_a_recheck(nest: Nest, aliases: Aliases) -> bool:
+    """Whether it has a product, and another write that could not be repeated to get its flags back."""
+    others = [write.target.array for write in nest.writes if not write.is_rechecked]
+    if len(others) == len(nest.writes):
+        return False
+    return any(aliases.may_alias(array, ref.array) for array in others for ref in nest.reads)
+
+
+def recheck_products(region: Region) -> None:
+    nodes: list[Node] = []
+    pending: list[Value] = []  # Floats whose flags must have been raised before the next ones are saved.
+    for nest, group in itertools.groupby(region.nodes, _nest_to_recheck):
+        if nest is not None:
+            nodes += _rechecked_nest(nest, list(group), pending)
+            pending = []
+            continue
+        for node in group:
+            for inner in node.regions:
+                recheck_products(inner)
+            nodes += _rechecked_product(node) if node.op is PRODUCT and warns_as_blas(node) else [node]
+            if node.regions or (node.op.kind is Kind.ELEMENTWISE and can_flag(node)):
+                pending += [result for result in node.results if isinstance(result.type, ScalarType)]
+    region.nodes = nodes
+
+
+def _nest_to_recheck(node: Node) -> Nest | None:
+    """BLAS treats a row according to its place, so it gets all the rows that jamming dealt to two nests."""
+    nest: Nest | None = node.attrs["nest"] if node.op is NEST else None
+    return (nest.unjammed or nest) if nest and any(write.is_rechecked for write in nest.writes) else None
+
+
+def _when(condition: Operand, then: list[Node], location: Location | None) -> Node:
+    arms = Region((), then, ()), Region((), [], ())
+    return Node(IF, (condition,), attrs={"is_recheck": True}, regions=arms, location=location)
+
+
+def _rechecked_product(node: Node) -> list[Node]:
+    out, left, right = arrays = [operand for operand in node.operands if isinstance(operand, Value)]
+    axes = [Axis(new_index()[0], size) for size in (*shape_of(out), shape_of(left)[-1])]
+    *batch, row, column, term = (Expr.of(axis.symbol) for axis in axes)
+    places = (row, column), (row, term), (term, column)
+    refs = [Ref(x, broadcast_index(x, (*batch, *place))) for x, place in zip(arrays, places, strict=True)]
+    flagged = Value(BOOL)
+    quiet = Node(PRODUCT, (out, left, right), (flagged,), {"quiet": True}, location=node.location)
+    return [quiet, _when(flagged, [_by_numpy(refs, axes, [node])], node.location)]
+
+
+def _rechecked_nest(nest: Nest, parts: list[Node], pending: list[Value]) -> list[Node]:
+    products = [write for write in nest.writes if write.is_rechecked]
+    others = [write for write in nest.writes if not write.is_rechecked]
+    saved, where = Value(INT), parts[0].location
+    again = [Node(RESTORE_FLAGS, (saved,), location=where)]
+    again += [nest.with_writes(others).as_node()] if others else []
+    stored: dict[int, Ref] = {}
+    for write in products:
+        factors = nest.steps[write.value].args if write.factor is None else (write.value, write.factor)
+        for factor in (each for each in factors if each not in stored):
+            stored[factor] = _in_memory(nest, factor, again)
+        refs = [write.target, *(stored[factor] for factor in factors)]
+        again.append(_by_numpy(refs, _matrix_axes(nest, *refs[1:]), nest.sources))
+    test, is_odd = _any_not_finite(nest, products)
+    check = [*test, _when(is_odd, again, where)]
+    if products[0].resumes != 0:  # A later block of a long sum has already added to the total.
+        check = [_when(equal(products[0].resumes, 0), check, where)]
+    return [Node(SAVE_FLAGS, tuple(pending), (saved,), {"sources": nest.sources}, location=where), *parts, *check]
+
+
+def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Value]:
+    found, where = Value(ArrayType.dense(_BOOLS, ())), nest.sources[-1].location
+    test = Nest([axis._replace(role=Role.REDUCED) for axis in nest.axes if axis.role is Role.FREE], nest.sources)
+    is_odd = None
+    for write in products:
+        total = test.add(Step("read", dtype_of(write.target.array), (), write.target))
+        this = test.add(Step("apply", _BOOLS, (test.add(Step("apply", _BOOLS, (total,), np.isfinite)),), np.invert))
+        is_odd = this if is_odd is None else test.add(Step("apply", _BOOLS, (is_odd, this), np.logical_or))
+    assert is_odd is not None
+    test.writes.append(Write(Ref(found, ()), is_odd, combine=np.logical_or if test.axes else None))
+    loaded, truth = Value(ScalarType(_BOOLS)), Value(BOOL)
+    reading = [Node(p.LOAD, (found,), (loaded,), location=where), Node(p.UNWRAP, (loaded,), (truth,), location=where)]
+    return [Node(p.EMPTY, (), (found,), location=where), test.as_node(), *reading], truth
+
+
+def _in_memory(nest: Nest, position: int, nodes: list[Node]) -> Ref:
+    """Where a factor lies. One that is computed is first stored, which raises its own flags again."""
+    step = nest.steps[position]
+    if isinstance(step.detail, Ref) and not step.args:
+        return step.detail
+    axes = [axis._replace(role=Role.FREE) for axis in nest.axes_of(position)]
+    array = Value(ArrayType.dense(step.dtype, [axis.size for axis in axes]))
+    ref = Ref(array, tuple(Expr.of(axis.symbol) for axis in axes))
+    storing = replace(nest, axes=axes).with_writes([Write(ref, position)])
+    nodes += [Node(p.EMPTY, (), (array,), location=nest.sources[-1].location), storing.as_node()]
+    return ref
+
+
+def _matrix_axes(nest: Nest, left: Ref, right: Ref) -> list[Axis]:
+    """The batch, the rows, the columns and the terms. A nest has no axis where the size is 1."""
+    batch = [axis for axis in nest.axes if axis.role is Role.FREE]
+
+    def taken(axes: list[Axis], unmoved: Ref | None = None) -> Axis:
+        fitting = [axis for axis in axes if unmoved is None or coefficient(unmoved.offset, axis.symbol) == 0]
+        return axes.pop(axes.index(fitting[-1])) if fitting else Axis(new_index()[0], 1)
+
+    rows, columns = taken(batch, right), taken(batch, left)
+    return [*batch, rows, columns, taken([axis for axis in nest.axes if axis.role is Role.REDUCED])]
+
+
+def _by_numpy(refs: Sequence[Ref], axes: Sequence[Axis], sources: list[Node]) -> Node:
+    numbers: list[Any] = [axis.size for axis in axes]
+    for ref in refs:
+        start: Size = without(ref.offset, {axis.symbol for axis in axes})
+        numbers += [start, *(coefficient(ref.offset, axis.symbol) for axis in axes)]
+    operands = (*(ref.array for ref in refs), *numbers)
+    return Node(NUMPY_PRODUCT, operands, attrs={"sources": sources}, location=sources[-1].location)

@@ -177,5 +177,5 @@ class _Sealer:
         kernel = Kernel(tuple(self.parameters), loops, steps, writes, nest.keeps_order, is_long)
         written = tuple(n for n, x in enumerate(self.operands) if any(x is ref.array for ref in nest.targets))
         attrs = {"kernel": kernel, "sources": nest.sources, "writes": written, "work": work(nest)}
-        attrs |= {"quiet": True} if "quiet" in node.attrs else {}
+        attrs |= {name: True for name in ("quiet", "is_recheck") if name in node.attrs}
         return Node(KERNEL, tuple(self.operands), node.results, attrs, location=node.location)

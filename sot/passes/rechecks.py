@@ -7,6 +7,7 @@ Only a product whose result is not finite can warn. Such a one takes back its fl
                          if not all(isfinite(y)): restore_flags(saved); numpy_product(y, A, x)
 
 A product of matrices may have as many results as terms, so it is done again only if it raised a flag.
+The tests and branches have the attribute `is_recheck`, so that reports leave them out.
 """
 
 from __future__ import annotations
@@ -117,7 +118,10 @@ def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Valu
     test.writes.append(Write(Ref(found, ()), is_odd, combine=np.logical_or if test.axes else None))
     loaded, truth = Value(ScalarType(_BOOLS)), Value(BOOL)
     reading = [Node(p.LOAD, (found,), (loaded,), location=where), Node(p.UNWRAP, (loaded,), (truth,), location=where)]
-    return [Node(p.EMPTY, (), (found,), location=where), test.as_node(), *reading], truth
+    nodes = [Node(p.EMPTY, (), (found,), location=where), test.as_node(), *reading]
+    for node in nodes:
+        node.attrs = node.attrs | {"is_recheck": True}
+    return nodes, truth
 
 
 def _in_memory(nest: Nest, position: int, nodes: list[Node]) -> Ref:

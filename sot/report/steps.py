@@ -88,6 +88,8 @@ def _name(node: Node) -> str:
 
 def _kind(node: Node) -> StepKind | None:
     op = node.op
+    if "is_recheck" in node.attrs:
+        return None
     if node.regions:
         return StepKind.BRANCH if op is IF else StepKind.THREADS if op is PARALLEL else StepKind.LOOP
     if op.kind in (Kind.VIEW, Kind.CONTROL) or op in (EMPTY, CONSTANT) or node.attrs.get("name") == STOPWATCH:

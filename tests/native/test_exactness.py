@@ -1,15 +1,15 @@
 """What the promise keeps to the bit, in kernels that are fused, reordered in memory or divided among threads."""
 
-import warnings
+import functools
 
 import numpy as np
 import pytest
 
 from sot.backends import native
-from sot.backends.native import jit
+from sot.backends import numpy as numpy_backend
 from tests.frontend.differential import agree
 from tests.native.test_kernels import compiled
-from tests.ops.harness import Fate, Sizes
+from tests.ops.harness import Case, Fate, Sizes
 from tests.ops.samples import laid_out
 
 
@@ -93,17 +93,15 @@ def test_a_quiet_operation_in_a_loop_hides_only_its_own_flags():
     agree(run, (large, np.ones(20)), (large, np.zeros(20)), backend="native")
 
 
-@pytest.mark.skipif(not jit.host().has_fma, reason="without fused multiply-adds, BLAS warns too")
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize(("size", "sizes"), [(2, Sizes.CONSTANT), (11, Sizes.CONSTANT), (7, Sizes.GUARDED)])
-def test_a_product_that_joins_a_nan_does_not_warn(size, sizes, dtype):
+def test_a_product_that_joins_a_nan_warns_only_if_numpy_does(size, sizes, dtype):
     def starting_with_nan(last):
         return {"x": np.array([np.nan, *[1] * (size - 2), last], dtype), "y": np.zeros(size, dtype)}
 
     case = compiled("x @ y, np.linalg.norm(x), np.linalg.norm(x[:, None])", starting_with_nan(1), sizes)
-    with warnings.catch_warnings(action="error"):
-        for last in (np.inf, np.finfo(dtype).max):
-            assert np.isnan(case.call(starting_with_nan(last))).all()
+    for last in (np.inf, np.finfo(dtype).max):
+        assert case.compare(functools.partial(starting_with_nan, last)) is Fate.PRIMITIVES
     with pytest.warns(RuntimeWarning, match="invalid value"):
         case.call({"x": np.full(size, np.inf, dtype), "y": np.zeros(size, dtype)})
 
@@ -116,3 +114,41 @@ def test_ties_between_zeros_go_as_in_numpy(dtype):
 
     source = "np.maximum(x, y), np.minimum(x, y), np.minimum(x, 0), np.clip(x, y, 1), np.clip(x, -1, 0)"
     assert compiled(source, make()).compare(make, exact=True) is Fate.PRIMITIVES
+
+
+@pytest.mark.parametrize("backend", [native, numpy_backend])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.maximum.at(x, i, v)",
+        "np.minimum.at(x, i.reshape(2, 2), v[0])",
+        "np.maximum.at(x, i, np.nan)",
+        "np.minimum.at(x.reshape(2, 2), (i // 2, i % 2), v)",
+        "np.fmax.at(x, i, v)",
+    ],
+)
+def test_at_warns_of_a_nan_where_numpy_does(source, dtype, backend):
+    def make(stored, given):
+        x, v = np.array([stored, -0.0, np.inf, 1], dtype), np.array([given, -0.0, 2, -np.inf], dtype)
+        return {"x": x, "i": np.array([0, 1, 2, 2]), "v": v}
+
+    case = Case(source, make(1, 1), Sizes.CONSTANT, backend.compile_graph)
+    for pair in ((1, 2), (np.nan, 1), (1, np.nan)):
+        assert case.compare(functools.partial(make, *pair), exact=True) is Fate.PRIMITIVES
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.sum(initial=-0.0), x.sum(0, initial=z), x.sum(1, where=x != 0, initial=-0.0), x[:0].sum(initial=-0.0)",
+        "x.sum(initial=0.0), x.sum(), x[0] @ y[0], np.dot(x[0], y[0]), np.dot(x[:, :1], y[:1]), x[0, :1] @ y[0, :1]",
+        "np.dot(x[0, :1], y[0, :1]), np.inner(x[:1, :1], y[0, :1]), x[:1, :1].dot(y[:1, :1])",
+    ],
+)
+def test_totals_of_negative_zeros_have_numpys_sign(source, dtype):
+    def make():
+        return {"x": -np.zeros((3, 9), dtype), "y": np.ones((3, 9), dtype), "z": -0.0}
+
+    assert compiled(source, make()).compare(make, exact=True) in (Fate.PRIMITIVES, Fate.CALL_OUT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import SIZE_MAX, Expr, Size, at_least, derive, equal, less
-from sot.ir.types import ScalarType
+from sot.ir.types import DType, ScalarType
 from sot.ops.arguments import Listed, SymbolicRange
 from sot.ops.calls.nodes import add_call
 from sot.ops.conversion import as_array, as_data, as_element, cast, checked_cast, from_sequence, iota, require_shape
@@ -341,9 +342,24 @@ def combine_at(b: Builder, ufunc: np.ufunc, x: Any, key: Any, value: Any, /) -> 
     if set(loop) != {dtype_of(x)}:
         # A wider loop gives the same where wrapping commutes with the ufunc.
         decline_unless(ufunc in (np.add, np.subtract) and {dtype.kind for dtype in (*loop, dtype_of(x))} <= set("iu"))
-    index = _parse(b, x, _parts(b, key))
+    index = _parse(b, x, parts := _parts(b, key))
     decline_unless(bool(index.arrays))
     chosen = _selection(b, x, index, keep_mask=False)
     decline_unless(ndim_of(value) <= len(chosen.shape))
     values = cast(b, _aligned(b, value, chosen), dtype_of(x))
-    b.add(SCATTER, [chosen.view, values, *chosen.selectors], [], can_fail=True, combine=ufunc)
+    attrs: dict[str, Any] = {"combine": ufunc}
+    if ufunc in (np.maximum, np.minimum) and dtype_of(x).kind == "f":
+        has_vector_loop = ndim_of(x) == len(parts) == 1 and ndim_of(value) <= 1 and dtype_of(value) == dtype_of(x)
+        attrs |= {} if has_vector_loop and _at_warns_of_nan(ufunc, dtype_of(x)) else {"quiet": True}
+    b.add(SCATTER, [chosen.view, values, *chosen.selectors], [], can_fail=True, **attrs)
+
+
+@functools.cache
+def _at_warns_of_nan(ufunc: np.ufunc, dtype: DType) -> bool:
+    """NumPy's special loop for vectors leaves the flag of its comparison set, if its C compiler made one that signals."""
+    try:
+        with np.errstate(invalid="raise"):
+            ufunc.at(np.zeros(1, dtype), [0], np.full(1, np.nan, dtype))
+    except FloatingPointError:
+        return True
+    return False

@@ -264,6 +264,13 @@ The values broadcast to the shape that `gather` would give. `combine` is a ufunc
 Fails on an index out of range.
 """
 
+
+def signals_nan(node: Node) -> bool:
+    """Whether it is a scatter whose comparisons give an "invalid value" warning for a NaN."""
+    array: Any = node.operands[0] if node.attrs.get("combine") in (np.maximum, np.minimum) else None
+    return array is not None and array.type.dtype.kind == "f" and "quiet" not in node.attrs
+
+
 COUNT = Op("count", Kind.MEMORY, lambda mask: int(np.count_nonzero(mask)))
 """(bool array): how many are true, as a Python int."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import equal, product
+from sot.ir.types import ScalarType
 from sot.ops.conversion import as_array, as_strong, cast
 from sot.ops.layout import dense, dense_or_scalar, miniature, order_of, require_room
 from sot.ops.operands import (
@@ -28,12 +29,12 @@ from sot.ops.operands import (
     shape_of,
 )
 from sot.ops.operators import binary
-from sot.ops.primitives import CONCATENATE, MATMUL
+from sot.ops.primitives import CONCATENATE, LOAD, MATMUL
 from sot.ops.reductions import delivered, reduce, reduce_with, reduced_axes, squared_modulus
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 from sot.ops.shapes import diagonal, imaginary_part, real_part
 from sot.ops.ufuncs import apply, call_ufunc, resolve, unwarned
-from sot.ops.views import Span, along, broadcast, flattened, permuted, reshaped_for_reading, with_new_axes
+from sot.ops.views import Span, along, broadcast, copied, flattened, permuted, reshaped_for_reading, with_new_axes
 
 _DOT_WARNS = numpy_is_at_least("2.3")
 
@@ -89,6 +90,13 @@ def contract(b: Builder, left: Any, right: Any, left_axes: Sequence[int], right_
     return reshaped_for_reading(b, multiply_matrices(b, left, right), row_sizes + column_sizes)
 
 
+def _lone_product(b: Builder, left: Any, right: Any) -> Any:
+    """NumPy's `dot` of two single elements adds nothing to their product, so that it can be -0.0."""
+    shape = [1] * (ndim_of(left) + ndim_of(right) - 2)
+    single = reshaped_for_reading(b, apply(b, np.multiply, left, right), shape)
+    return copied(b, single) if shape else b.emit(LOAD, [single], ScalarType(dtype_of(single)))
+
+
 def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
     """`dot` and `inner`: sum over the last axis of one and this axis of the other."""
     left, right = as_strong(b, left), as_strong(b, right)
@@ -100,6 +108,9 @@ def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
     right_axis = max(0, ndim_of(right) + right_axis)
     if ndim_of(left) <= 2 and ndim_of(right) <= 2:
         with unwarned(b, not _DOT_WARNS):
+            is_for_blas = np.result_type(dtype_of(left), dtype_of(right)).char in "fdFD"
+            if is_for_blas and {*shape_of(b, left), *shape_of(b, right)} == {1}:
+                return _lone_product(b, left, right)
             return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
     with unwarned(b):
         return contract(b, left, right, [ndim_of(left) - 1], [right_axis])

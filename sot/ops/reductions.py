@@ -26,6 +26,7 @@ from sot.ops.operands import (
     as_size,
     dtype_of,
     is_array,
+    is_constant,
     is_scalar,
     ndim_of,
     python_class,
@@ -113,6 +114,12 @@ def _over_sizes(b: Builder, ufunc: np.ufunc, items: Any) -> Size | None:
     return result if fits and all(map(b.facts.fits, items)) else None
 
 
+def _may_be_negative_zero(number: Any) -> bool:
+    if dtype_of(number).kind not in "fc":
+        return False
+    return not is_constant(number) or any(part == 0 and np.signbit(part) for part in (number.real, number.imag))
+
+
 @declare("ufunc.reduce")
 def reduce_with(
     b: Builder,
@@ -139,6 +146,8 @@ def reduce_with(
     if initial is not ...:
         decline_unless(is_scalar(initial))
         decline_unless(ufunc.identity is not None or b.prefers(at_least(count_along(b, x, axes), 1)))
+        if ufunc is np.add and dtype.kind in "fc":  # Our sums start from 0.0, which would swallow it.
+            decline_unless(not _may_be_negative_zero(initial), "an `initial` that may be -0.0")
         initial = checked_cast(b, initial, dtype)
     if mask is not None:
         decline_unless(ufunc.identity is not None or initial is not ...)

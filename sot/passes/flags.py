@@ -33,7 +33,7 @@ def can_flag(node: Node) -> bool:
     if op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY) or op in (p.LOAD, p.STORE):
         return False
     dtype = dtype_of(node.operands[0] if op.writes else node.result)
-    if op.kind is Kind.PRODUCT:
+    if op.kind is Kind.PRODUCT or p.signals_nan(node):
         return dtype.kind in "fc"
     function = op.function or node.attrs.get("combine")
     loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))

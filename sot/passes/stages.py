@@ -186,6 +186,15 @@ class _Stage:
         rest = index[len(index) - len(shape) + len(steps) :]
         return element(array, (0,) * len(steps) + rest, tuple(range(len(steps)))), steps
 
+    def signalling(self, value: int) -> int:
+        """The same float. Where it is NaN, `inf - inf` raises the invalid flag on the way."""
+        dtype = self.nest.steps[value].dtype
+        is_nan = self.add("apply", _BOOLS, value, detail=np.isnan)
+        term = self.add("where", dtype, is_nan, self.scalar(np.inf, dtype), self.scalar(0.0, dtype))
+        return self.add(
+            "apply", dtype, value, self.add("apply", dtype, term, term, detail=np.subtract), detail=np.subtract
+        )
+
     def write(self, target: Ref, value: int, mask: int | None = None, *args: int, combine: Any = None) -> Nest:
         self.nest.writes.append(Write(target, value, mask, args, combine))
         return self.nest
@@ -331,7 +340,7 @@ class StageBuilder:
         if combine := node.attrs.get("combine"):
             stored = stage.add("read", dtype, *steps, detail=target)
             value = stage.nest.add(Step("apply", dtype, (stored, value), combine, "quiet" in node.attrs))
-        return stage.write(target, value, None, *steps)
+        return stage.write(target, stage.signalling(value) if p.signals_nan(node) else value, None, *steps)
 
     def place(self, node: Node) -> Nest:
         array, values, chosen = node.operands

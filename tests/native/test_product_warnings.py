@@ -77,4 +77,6 @@ def test_a_product_in_a_loop_takes_back_only_its_own_flags():
         return out
 
     x, y = np.tile([np.nan, np.inf], (3000, 20)), np.zeros(40)
-    agree(run, (x, y, np.ones(3000)), (x, y, np.arange(3000.0)), (x[:, ::-1].copy(), y, np.ones(3000)), backend="native")
+    agree(
+        run, (x, y, np.ones(3000)), (x, y, np.arange(3000.0)), (x[:, ::-1].copy(), y, np.ones(3000)), backend="native"
+    )

@@ -30,8 +30,6 @@ def settled_specials(case):
     unsettled = set().union(
         UNSETTLED_IN_SUMS if adds else (), UNSETTLED_IN_EXTREMES if reductions & {*EXTREMES} else ()
     )
-    if any(node.attrs.get("combine") in EXTREMES for node in nodes):  # NumPy's `at` warns of a NaN, and ours does not.
-        unsettled |= {"mixed", "nan", "not finite", "huge or nan"}
     return [special for special in SPECIALS if special not in unsettled]
 
 

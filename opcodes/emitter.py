@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, TypeAlias
 
 from opcodes.assembler import Assembler, Catch, on_line
+from opcodes.disassemble import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, Op
 from opcodes.instructions import Opcode
 from opcodes.layouts import CALL_OPS, HIDDEN, call_size
 from opcodes.liveness import all_successors
-from opcodes.native import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, Op
 from opcodes.program import Program
 
 OnCall: TypeAlias = Callable[[Any], Any]

@@ -9,7 +9,7 @@ import dis
 from collections.abc import Sequence
 from typing import Final
 
-from opcodes.native import NULL_UNDER_CALLEE, VERSION, Op
+from opcodes.disassemble import NULL_UNDER_CALLEE, VERSION, Op
 
 VALUE: Final = "v"
 NULL: Final = "n"

@@ -9,12 +9,12 @@ from functools import cached_property
 from types import CodeType
 from typing import Any, Final, NamedTuple
 
+from opcodes.disassemble import SLOT_OPS, Op, read_ops
 from opcodes.flow import Flow
 from opcodes.instructions import Handler, Instruction, Opcode
 from opcodes.layouts import EXCEPTION, find_layouts, neutral_depth
 from opcodes.liveness import successors
-from opcodes.meanings import meaning
-from opcodes.native import SLOT_OPS, Op, read_ops
+from opcodes.normalise import meaning
 
 _FRAME_READERS: Final = frozenset({"locals", "vars", "dir", "eval", "exec"})
 

@@ -24,12 +24,12 @@ from sot.variables.binding import parameter_count
 from sot.variables.builtins.errstate import is_ordinary
 from sot.variables.builtins.iteration import range_iterator, sequence_iterator
 from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Restart
 from sot.variables.inputs import Profile
 from sot.variables.instances import ClassVariable
 from sot.variables.iterators import Cursor, EnumerateIterator, ZipIterator
 from sot.variables.rebuild import Recipe
 from sot.variables.sequences import TupleVariable
-from sot.variables.signals import Abandon, BreakKind, GraphBreak, Restart
 from sot.variables.trace import Lessons, LoopKey
 from sot.variables.values import FALSE, TRUE, scalar_operand, size_of
 

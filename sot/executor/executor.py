@@ -18,10 +18,9 @@ from sot.ir.control import EXIT
 from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.sizes import Condition, equal
-from sot.variables import realized
+from sot.variables import runtime_lists
 from sot.variables.base import UnionVariable, Variable
-from sot.variables.sequences import ListVariable
-from sot.variables.signals import (
+from sot.variables.exceptions import (
     BreakKind,
     CannotMerge,
     GraphBreak,
@@ -31,6 +30,7 @@ from sot.variables.signals import (
     Restart,
     unsupported,
 )
+from sot.variables.sequences import ListVariable
 from sot.variables.values import ConstantVariable
 
 Scope: TypeAlias = Callable[[int], bool]
@@ -140,14 +140,18 @@ class OpcodeExecutor(Frame):
         self.roll_back(point)
         if isinstance(fork, Fork) and self.trace.guard_condition(fork.condition):
             return self.step(scope, action) or self.here()
-        if error.owner and error.owner.born < point.checkpoint.time and realized.can_be_real(self.trace, error.owner):
+        if (
+            error.owner
+            and error.owner.born < point.checkpoint.time
+            and runtime_lists.can_be_real(self.trace, error.owner)
+        ):
             return self._with_real_list(scope, action, point, error.owner)
         raise error
 
     def _with_real_list(self, scope: Scope, action: Action, point: Point, owner: Variable) -> Flow | None:
         assert isinstance(owner, ListVariable)
         self.roll_back(point)
-        realized.make_real(self.trace, owner)
+        runtime_lists.make_real(self.trace, owner)
         return self.step(scope, action) or self.here()
 
     def _decided(self, condition: bool | Condition | Value) -> bool | Condition | Value:

@@ -16,11 +16,11 @@ from sot.ir.types import ArrayType
 from sot.variables import libraries
 from sot.variables.base import Variable
 from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.exceptions import BreakKind, GraphBreak, Restart
 from sot.variables.generators import check_dropped
 from sot.variables.heap import Objects
 from sot.variables.iterators import Cursor, IteratorVariable
 from sot.variables.rebuild import Rebuilder, Recipe
-from sot.variables.signals import BreakKind, GraphBreak, Restart
 from sot.variables.values import NONE
 
 if TYPE_CHECKING:

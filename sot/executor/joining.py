@@ -13,12 +13,12 @@ from sot.ir.sizes import Size, derive, equal
 from sot.ir.types import OBJECT, ArrayType
 from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Unread, Variable
+from sot.variables.exceptions import CannotMerge
 from sot.variables.generators import check_dropped
 from sot.variables.heap import DROPPED, GIVEN_AWAY, NO_SLOTS, Objects
 from sot.variables.instances import ExceptionVariable
 from sot.variables.mappings import KeyOrder, same_keys
 from sot.variables.sequences import Items, ListVariable
-from sot.variables.signals import CannotMerge
 from sot.variables.trace import Trace
 from sot.variables.values import (
     ArrayVariable,

@@ -18,11 +18,11 @@ from sot.ir.errors import Unsupported
 from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
 from sot.ir.types import INT
-from sot.variables import limits, realized
+from sot.variables import limits, runtime_lists
 from sot.variables.base import Slots, UnionVariable, now
+from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak, NeedsSplit, Restart
 from sot.variables.iterators import IteratorVariable, SequenceIterator
 from sot.variables.sequences import ListVariable
-from sot.variables.signals import Abandon, BreakKind, CannotMerge, GraphBreak, NeedsSplit, Restart
 
 if TYPE_CHECKING:
     from sot.executor.executor import OpcodeExecutor
@@ -218,10 +218,10 @@ class _LoopRunner:
             owner = failure.owner if isinstance(failure, CannotMerge) else None
             if isinstance(failure, _CountChanges):
                 is_counted = False
-            elif isinstance(owner, ListVariable) and owner.born < born and realized.can_be_real(trace, owner):
+            elif isinstance(owner, ListVariable) and owner.born < born and runtime_lists.can_be_real(trace, owner):
                 if isinstance(count, int) and count <= _LIST_TRIPS and count * self.body_nodes <= _LIST_NODES:
                     return self._unroll(count)
-                realized.make_real(trace, owner)
+                runtime_lists.make_real(trace, owner)
                 trace.note_real_list(owner, self.key if self._is_unrollable(count) else None)
             elif may_peel:
                 if count is not None and self.key not in trace.resumed_loops:

@@ -31,11 +31,11 @@ from sot.ops.primitives import CALL, LOAD
 from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
 from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Raised, Restart, unsupported
 from sot.variables.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
 from sot.variables.inputs import Profile
 from sot.variables.instances import TRACEBACK, CellVariable, ExceptionVariable
 from sot.variables.sequences import ListVariable, RealItems
-from sot.variables.signals import Abandon, BreakKind, GraphBreak, Raised, Restart, unsupported
 from sot.variables.trace import Lessons, LoopKey, Trace
 from sot.variables.values import NONE, RuntimeObjectVariable, is_none
 

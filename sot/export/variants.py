@@ -19,7 +19,7 @@ from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.api import undecorated
 from sot.runtime.declarations import Declaration, frozen
 from sot.runtime.outlines import Outline, outlines
-from sot.variables.signals import Abandon
+from sot.variables.exceptions import Abandon
 
 
 def home_of(target: Any) -> Location | None:

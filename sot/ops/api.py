@@ -14,10 +14,16 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
-from sot.ops import (
-    catalogue,
+from sot.ops import catalogue, windows
+from sot.ops.arguments import Opaque
+from sot.ops.callouts import custom, objects
+from sot.ops.callouts.custom import register_op
+from sot.ops.callouts.fake_inputs import is_generator_class, is_sparse_class
+from sot.ops.callouts.library import call_library
+from sot.ops.numpy import (
     creation,
     einsum,
+    filters,
     formulas,
     grids,
     indexing,
@@ -28,22 +34,15 @@ from sot.ops import (
     products,
     queries,
     reductions,
+    repetition,
     selection,
     shapes,
-    signals,
     statistics,
-    tiling,
     ufuncs,
-    windows,
 )
-from sot.ops.arguments import Opaque
-from sot.ops.calls import custom, objects
-from sot.ops.calls.custom import register_op
-from sot.ops.calls.library import call_library
-from sot.ops.calls.standins import is_generator_class, is_sparse_class
+from sot.ops.numpy.shapes import reshaped_in_place
 from sot.ops.operands import is_array, typed
 from sot.ops.registry import ATTRIBUTES, SPELLINGS, Declined
-from sot.ops.shapes import reshaped_in_place
 
 __all__ = [
     "attribute",
@@ -60,8 +59,8 @@ __all__ = [
 
 # Importing a topic declares its spellings.
 TOPICS = (
-    *(operators, ufuncs, formulas, reductions, statistics, ordering, products, einsum, signals),
-    *(creation, grids, indexing, selection, shapes, joining, tiling, memory, queries),
+    *(operators, ufuncs, formulas, reductions, statistics, ordering, products, einsum, filters),
+    *(creation, grids, indexing, selection, shapes, joining, repetition, memory, queries),
 )
 
 _FLAT_ACCESS: dict[Any, Any] = {operator.getitem: memory.get_flat, operator.setitem: memory.set_flat}

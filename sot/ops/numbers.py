@@ -2,7 +2,7 @@
 
 A native body fails whenever CPython would raise, or would give a result of another type or an int
 past 64 bits. CPython then redoes the operation, so a body may also fail on other rare operands.
-The rules themselves are in `sot.ops.bodies.python`.
+The rules themselves are in `sot.ops.scalar_math.python`.
 """
 
 import operator
@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot.ops.bodies import Value, cast
-from sot.ops.bodies.python.rules import Function, Rule, conjugate, find, imag, real
-from sot.ops.bodies.value import DType
+from sot.ops.scalar_math import Value, cast
+from sot.ops.scalar_math.python.rules import Function, Rule, conjugate, find, imag, real
+from sot.ops.scalar_math.value import DType
 
 __all__ = ["DTYPES", "apply", "can_fail", "can_flag", "conjugate", "imag", "real", "result_type"]
 

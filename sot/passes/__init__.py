@@ -5,37 +5,37 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from sot import preemption
+from sot.analysis.aliases import Aliases
+from sot.analysis.headroom import Headroom
+from sot.analysis.induction_ranges import with_counters_bounded
+from sot.analysis.overlaps import unguarded_writes
 from sot.ir.control import FOR, WHILE
 from sot.ir.graph import Graph, Node
 from sot.ir.types import DType
+from sot.loopir.buffer_reuse import reuse_buffers
+from sot.loopir.fusion import fuse
+from sot.loopir.horizontal_fusion import merge_siblings
+from sot.loopir.kernels import seal_kernels
+from sot.loopir.runs import allocate_late, rewrite_runs
+from sot.loopir.tiling import divide_into_blocks
 from sot.ops.primitives import GATHER, SCATTER
-from sot.passes.aliases import Aliases
-from sot.passes.blocking import divide_into_blocks
-from sot.passes.buffer_reuse import reuse_buffers
-from sot.passes.certainties import drop_impossible_exits
+from sot.passes.check_elimination import drop_impossible_exits
 from sot.passes.concurrency import limit_concurrency
-from sot.passes.counters import with_counters_bounded
-from sot.passes.dead_code import remove_dead_code
-from sot.passes.expansion import expand
+from sot.passes.cse import share_values
+from sot.passes.dce import remove_dead_code
+from sot.passes.decompose import expand
 from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
 from sot.passes.flags import is_quiet, silence_quiet_nests
-from sot.passes.fusion import fuse
 from sot.passes.gathering import index_chosen_rows
 from sot.passes.graphs import clone_graph, entry_facts
-from sot.passes.headroom import Headroom
-from sot.passes.hoisting import hoist_invariants
 from sot.passes.interruptions import poll_long_kernels
-from sot.passes.kernels import seal_kernels
+from sot.passes.licm import hoist_invariants
 from sot.passes.materialisation import materialise_early
-from sot.passes.merging import merge_siblings
-from sot.passes.overlaps import unguarded_writes
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
 from sot.passes.polls import drop_needless_polls
+from sot.passes.predication import predicate_selections
 from sot.passes.rechecks import recheck_products
-from sot.passes.runs import allocate_late, rewrite_runs
-from sot.passes.selections import predicate_selections
-from sot.passes.sharing import share_values
 from sot.passes.unions import merge_tagged_arms
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from sot.analysis.headroom import Headroom
+from sot.analysis.liveness import arrays_made
 from sot.ir.footprint import allowance, total_bytes
 from sot.ir.graph import Graph, Node
 from sot.ir.sizes import Expr, Size, derive, symbols_in
 from sot.passes.graphs import free_values
-from sot.passes.headroom import Headroom
-from sot.passes.liveness import arrays_made
 from sot.passes.lowered import PARALLEL
 
 _TRIFLING_BYTES = 256 << 10

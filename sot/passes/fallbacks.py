@@ -11,9 +11,9 @@ from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Region, Value, as_operand, type_of, values_in_type
 from sot.ir.sizes import INT_MAX, INT_MIN, product
 from sot.ir.types import DType, ObjectType
-from sot.ops import bodies, numbers
+from sot.ops import numbers, scalar_math
 from sot.ops import primitives as p
-from sot.ops.bodies.registry import LIBM_COST
+from sot.ops.scalar_math.registry import LIBM_COST
 from sot.passes.flags import is_quiet
 from sot.passes.graphs import array_type, arrays_of, dtype_of, free_values, is_array, likely_size, shape_of
 from sot.passes.lowered import CHOSEN
@@ -46,7 +46,7 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     if op.function in (np.add, np.multiply) and "axes" in node.attrs and types[-1].dtype == np.float16:
         return _rounds_once(node)
     if op is p.SCATTER and node.attrs.get("combine"):
-        return bodies.has_body(node.attrs["combine"], [types[0].dtype] * 2)
+        return scalar_math.has_body(node.attrs["combine"], [types[0].dtype] * 2)
     if op is p.SCATTER and not _has_indices_in_order(node):
         return False
     if op in WINDOW_OPS:
@@ -58,10 +58,10 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     if not isinstance(op.function, np.ufunc):
         return False
     loop = node.attrs.get("loop") or [dtype_of(node.result)] * 2
-    if not all(map(supports, loop)) or not bodies.has_body(op.function, loop):
+    if not all(map(supports, loop)) or not scalar_math.has_body(op.function, loop):
         return False
     # NumPy often has vector code where our body calls the C library for each element.
-    is_slow = loop[0].kind == "f" and bodies.cost(op.function, loop) >= LIBM_COST
+    is_slow = loop[0].kind == "f" and scalar_math.cost(op.function, loop) >= LIBM_COST
     return not is_slow or likely_size(product(types[-1].shape), Facts()) <= _FEW_ELEMENTS
 
 

@@ -16,11 +16,11 @@ import numpy as np
 from sot.ir.control import IF
 from sot.ir.graph import Kind, Node, Region, Value
 from sot.ir.types import BOOL, ArrayType
-from sot.ops import bodies
+from sot.loopir.nests import Nest, Ref, Role, Step, Write, step_can_flag
 from sot.ops import primitives as p
+from sot.ops import scalar_math
 from sot.passes.graphs import dtype_of
 from sot.passes.lowered import NEST
-from sot.passes.nests import Nest, Ref, Role, Step, Write, step_can_flag
 
 _BOOLS = np.dtype(np.bool_)
 
@@ -37,9 +37,9 @@ def can_flag(node: Node) -> bool:
         return dtype.kind in "fc"
     function = op.function or node.attrs.get("combine")
     loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))
-    if function and bodies.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
+    if function and scalar_math.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
         return True
-    return any(bodies.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
+    return any(scalar_math.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
 
 
 def is_quiet(node: Node) -> bool:

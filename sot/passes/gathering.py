@@ -15,7 +15,7 @@ from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import Expr, Size, less, product
 from sot.ir.types import ArrayType
 from sot.ops import primitives as p
-from sot.ops.views import along
+from sot.ops.numpy.views import along
 from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of
 
 _INT64 = np.dtype(np.int64)

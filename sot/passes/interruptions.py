@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from sot.analysis.aliases import Aliases, written_by
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Node, Region
 from sot.ir.sizes import derive
+from sot.loopir.nests import Role
 from sot.ops.primitives import CALL
-from sot.passes.aliases import Aliases, written_by
 from sot.passes.graphs import entry_facts, facts_after, facts_inside, upper_bound, within
 from sot.passes.lowered import NEST, PARALLEL
-from sot.passes.nests import Role
 from sot.passes.parallel_loops import BATCH_WORK, in_batches
 
 _LEAST_TASKS = 8  # In a batch, for the threads to share.

@@ -12,14 +12,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from sot import preemption
+from sot.analysis.aliases import Aliases
+from sot.analysis.headroom import Headroom
+from sot.analysis.liveness import arrays_made, last_uses
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Kind, Node, Op, Region, Value
 from sot.ir.sizes import Size
-from sot.passes.aliases import Aliases
+from sot.loopir.lower_to_loops import is_indexable
 from sot.passes.graphs import arrays_of, base_of
-from sot.passes.headroom import Headroom
-from sot.passes.liveness import arrays_made, last_uses
-from sot.passes.stages import is_indexable
 
 MATERIALISE = Op("materialise", Kind.CONTROL)
 """(array): needs the array in memory, so that fusion stores it. After that it is dead code."""

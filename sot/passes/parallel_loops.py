@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from sot import preemption
+from sot.analysis.aliases import Aliases
 from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Kind, Node, Region, Snapshot, Value, replace_in, values_in
 from sot.ir.sizes import Size, derive, less
 from sot.ir.types import ScalarType
+from sot.loopir.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
+from sot.loopir.dependence import meet_only_at_equal
+from sot.loopir.lower_to_loops import element, new_point
+from sot.loopir.nests import Ref
 from sot.ops.primitives import EMPTY, LOAD, SAME, STORE, UNWRAP, ZEROS
-from sot.passes.aliases import Aliases
-from sot.passes.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
-from sot.passes.dependence import meet_only_at_equal
 from sot.passes.graphs import (
     arrays_of,
     base_of,
@@ -27,8 +29,6 @@ from sot.passes.graphs import (
     values_of,
 )
 from sot.passes.lowered import NEST, PARALLEL
-from sot.passes.nests import Ref
-from sot.passes.stages import element, new_point
 
 _CHUNK_WORK = 10_000 * CYCLE
 BATCH_WORK = 100_000_000 * CYCLE  # Between polls.

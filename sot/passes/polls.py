@@ -9,10 +9,10 @@ from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region
 from sot.ir.sizes import Expr
+from sot.loopir.costs import CYCLE, node_work
+from sot.loopir.nests import coefficient
 from sot.ops.primitives import CALL, LOAD, STORE
-from sot.passes.costs import CYCLE, node_work
 from sot.passes.graphs import facts_after, facts_inside, upper_bound
-from sot.passes.nests import coefficient
 
 _BRIEF = 100_000_000 * CYCLE
 _LIGHT_TRIP = 200 * CYCLE

@@ -19,17 +19,17 @@ from typing import Any
 
 import numpy as np
 
+from sot.analysis.aliases import Aliases
 from sot.ir.control import IF
 from sot.ir.graph import Kind, Location, Node, Operand, Region, Value
 from sot.ir.sizes import Expr, Size, equal
 from sot.ir.types import BOOL, INT, ArrayType, ScalarType
+from sot.loopir.indices import broadcast_index
+from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Write, coefficient, without
 from sot.ops import primitives as p
-from sot.passes.aliases import Aliases
 from sot.passes.flags import can_flag
 from sot.passes.graphs import dtype_of, new_index, shape_of
-from sot.passes.indices import broadcast_index
 from sot.passes.lowered import NEST, NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
-from sot.passes.nests import Axis, Nest, Ref, Role, Step, Write, coefficient, without
 
 _BOOLS = np.dtype(np.bool_)
 

@@ -13,9 +13,9 @@ import numpy as np
 from sot.ir.control import FOR, IF
 from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value, replace_in
 from sot.ir.sizes import Condition, Expr
+from sot.loopir.lower_to_loops import converted
+from sot.passes.cse import operand_key
 from sot.passes.graphs import dtype_of, is_array, values_of
-from sot.passes.sharing import operand_key
-from sot.passes.stages import converted
 
 
 def merge_tagged_arms(graph: Graph) -> None:

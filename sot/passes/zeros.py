@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from sot.analysis.headroom import Headroom
+from sot.analysis.liveness import arrays_used
 from sot.ir.facts import Facts
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.sizes import Size
 from sot.ops.primitives import ASSIGN, EMPTY, ZEROS
 from sot.passes.graphs import array_type, base_of, entry_facts, facts_after, facts_inside, is_view, likely_size
-from sot.passes.headroom import Headroom
-from sot.passes.liveness import arrays_used
 
 _LEAST_BYTES = 256 << 10
 _LEAST_SHARE = 4  # The first write covers one part in so many.

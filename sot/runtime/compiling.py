@@ -81,7 +81,7 @@ def _compile_fast(captured: Capture, options: Options, client: native.Client) ->
     if not options.verify:
         run = made = build(graph)
     else:
-        from sot.runtime.verifying import Verified  # Loads the passes.
+        from sot.runtime.verify import Verified  # Loads the passes.
 
         run = Verified(graph, build)
         made = run.candidate

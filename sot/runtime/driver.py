@@ -20,7 +20,7 @@ from sot.report.journal import Journal
 from sot.runtime import switches
 from sot.runtime.callees import is_worth_translating
 from sot.runtime.codes import Code
-from sot.runtime.departures import Departure, State, Stop
+from sot.runtime.deopt import Departure, State, Stop
 from sot.runtime.interceptor import Interceptor
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount

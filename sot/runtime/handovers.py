@@ -9,7 +9,7 @@ from typing import Any
 
 from opcodes import RETURNED, Loop, Program
 from sot.runtime.cursors import close_cursors, iterator_positions, open_cursors
-from sot.runtime.departures import Resumer, State, Stop, headers
+from sot.runtime.deopt import Resumer, State, Stop, headers
 
 _SECONDS_PER_INSTRUCTION = 6e-5
 

@@ -13,7 +13,7 @@ from sot.ir.graph import Location
 from sot.report import profile
 from sot.report.times import Activity
 from sot.runtime.compiling import Compiled
-from sot.runtime.departures import Departure
+from sot.runtime.deopt import Departure
 from sot.runtime.timing import Timer, running_timer
 from sot.runtime.translation import Outcomes, Translation
 

@@ -14,7 +14,7 @@ from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, spell
 from sot.report import log
 from sot.runtime import switches
 from sot.runtime.compiling import Compiled
-from sot.runtime.departures import Departure
+from sot.runtime.deopt import Departure
 from sot.runtime.tracebacks import hide_own_frames
 from sot.variables.binding import binder, parameter_count
 from sot.variables.rebuild import Recipe

@@ -17,9 +17,9 @@ from sot.ir.sizes import Condition, Expr, at_least, equal, less, negation
 from sot.ir.types import PYTHON_NUMBERS, ArrayType, is_numeric
 from sot.ops import api
 from sot.ops.arguments import leaves, map_leaves
+from sot.ops.numpy.views import copied
 from sot.ops.operands import is_array, python_class
 from sot.ops.primitives import CALL
-from sot.ops.views import copied
 from sot.static.steps import Form, Step
 
 _SAMPLE_SIZE = 6

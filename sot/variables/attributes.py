@@ -21,6 +21,7 @@ from sot.variables.callables import (
     TensorFunctionVariable,
     UserDefinedFunctionVariable,
 )
+from sot.variables.exceptions import GraphBreak, Raised
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.instances import (
     INSTANCE_DICT,
@@ -34,7 +35,6 @@ from sot.variables.instances import (
 )
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import DequeVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import GraphBreak, Raised
 from sot.variables.values import FALSE, NONE, TRUE, ConstantVariable, SymbolicScalarVariable, is_none
 
 if TYPE_CHECKING:

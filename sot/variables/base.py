@@ -12,7 +12,7 @@ from guards import Tracker
 from guards.expression import describe_constant
 from opcodes import UNBOUND
 from sot.ir.sizes import Size
-from sot.variables.signals import unsupported
+from sot.variables.exceptions import unsupported
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder

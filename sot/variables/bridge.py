@@ -13,14 +13,14 @@ from sot.ir.graph import Kind, Value
 from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
-from sot.ops.calls.custom import name_if_impure
-from sot.variables import folding, limits, protocols, realized, refusals
+from sot.ops.callouts.custom import name_if_impure
+from sot.variables import folding, limits, protocols, refusals, runtime_lists
 from sot.variables.base import Arguments, Keywords, Mutable, Result, Tail, Variable
+from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import BreakKind, GraphBreak, unsupported
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,
@@ -91,7 +91,7 @@ class _Conversion:
                 return slice(*(self.argument(part, depth + 1) for part in variable.children))
             case RangeVariable():
                 return SymbolicRange(*map(size_of, variable.children))
-            case ListVariable() if variable.cls is list and (listed := realized.as_listed(trace, variable)):
+            case ListVariable() if variable.cls is list and (listed := runtime_lists.as_listed(trace, variable)):
                 return listed
             case ListVariable() if is_builtin_class(variable.cls):
                 return [self.argument(item, depth + 1) for item in variable.items(trace)]
@@ -185,7 +185,7 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
 def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kwargs: Keywords) -> Result:
     def run() -> Variable:
         is_listing = name == "tolist" and not args and not kwargs
-        if is_listing and isinstance(receiver, ArrayVariable) and (listed := realized.from_array(trace, receiver)):
+        if is_listing and isinstance(receiver, ArrayVariable) and (listed := runtime_lists.from_array(trace, receiver)):
             return listed
         conversion = _Conversion(trace)
         given = [receiver, *args]

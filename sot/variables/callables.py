@@ -14,11 +14,11 @@ from sot.ir.errors import WouldRaise
 from sot.variables import bridge, dispatcher, libraries, refusals
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Tail, Variable
 from sot.variables.binding import binder
+from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.generators import UserDefinedGeneratorVariable
 from sot.variables.instances import INSTANCE_DICT, ClassVariable, Member, ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import TupleVariable
-from sot.variables.signals import BreakKind, GraphBreak
 from sot.variables.values import NONE, ConstantVariable, is_none
 
 if TYPE_CHECKING:

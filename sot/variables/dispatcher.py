@@ -14,7 +14,7 @@ from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
 from sot.variables import folding, refusals
 from sot.variables.base import Arguments, Keywords, Result
-from sot.variables.signals import BreakKind, GraphBreak, unsupported
+from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
 
 if TYPE_CHECKING:
     from sot.variables.trace import Trace

@@ -21,12 +21,12 @@ from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Arguments, Keywords, Variable
 from sot.variables.columns import CharacterVariable
+from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.immutables import is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
 from sot.variables.mappings import DictVariable, SetVariable
 from sot.variables.rebuild import Rebuilder
 from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import BreakKind, GraphBreak
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from opcodes import decode, revive
 from sot.variables import polyfills
 from sot.variables.base import Composite, Marker, Mutable, Slots, UnionVariable, Variable
+from sot.variables.exceptions import Restart, unsupported
 from sot.variables.heap import Objects
 from sot.variables.iterators import IteratorVariable
-from sot.variables.signals import Restart, unsupported
 from sot.variables.values import NONE
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TypeAlias
 
 from sot.variables.base import Mutable, Slots, Variable
-from sot.variables.signals import unsupported
+from sot.variables.exceptions import unsupported
 
 Objects: TypeAlias = dict[Mutable, Slots]
 HeapMark: TypeAlias = tuple[Objects, int]

@@ -11,8 +11,8 @@ from guards import CellTracker, ConstTracker, DerivedTracker, GetAttrTracker, Ge
 from guards.guard import hold
 from opcodes import UNBOUND
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Mutable, Result, Slots, UnionVariable, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
-from sot.variables.signals import unsupported
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder

@@ -11,9 +11,9 @@ from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, TupleVariable, choose
-from sot.variables.signals import unsupported
 from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand, size_of
 
 if TYPE_CHECKING:

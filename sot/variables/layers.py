@@ -17,9 +17,9 @@ from sot.nn.weights import new_weight
 from sot.variables import attributes, factory
 from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
 from sot.variables.dispatcher import handles
+from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.instances import ObjectVariable
 from sot.variables.mappings import DictVariable
-from sot.variables.signals import BreakKind, GraphBreak
 from sot.variables.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
 
 if TYPE_CHECKING:

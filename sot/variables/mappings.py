@@ -15,11 +15,11 @@ from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
 from opcodes import UNBOUND
 from sot.ir.sizes import Size, equal, negation
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.identities import LocalKey, is_local
 from sot.variables.immutables import is_immutable
 from sot.variables.instances import ObjectVariable, may_be_missing
 from sot.variables.sequences import check_length, item_tracker, length_tracker
-from sot.variables.signals import unsupported
 from sot.variables.values import from_operand
 
 if TYPE_CHECKING:

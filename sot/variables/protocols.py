@@ -11,13 +11,13 @@ import numpy as np
 from guards import pass_on_interruption
 from sot.ir.errors import WouldRaise
 from sot.ops.windows import spelling_of
-from sot.variables import realized
+from sot.variables import runtime_lists
 from sot.variables.base import Arguments, Keywords, Mutable, Result, UnionVariable, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import Items, ListVariable, TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import ArrayVariable, is_none
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _items(trace: Trace, variable: Variable) -> Arguments | None:
     if isinstance(variable, TupleVariable):
         return variable.children
     if isinstance(variable, ListVariable) and variable.cls is list and isinstance(variable.contents(trace), Items):
-        return None if realized.is_data(trace, variable, as_array=True) else variable.items(trace)
+        return None if runtime_lists.is_data(trace, variable, as_array=True) else variable.items(trace)
     return None
 
 

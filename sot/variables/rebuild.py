@@ -12,10 +12,10 @@ from guards import ConstTracker, Source, Tracker
 from sot.ir.graph import Operand, Value
 from sot.ir.sizes import Condition, Expr
 from sot.variables.base import Mutable, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.heap import NO_SLOTS, Objects, checked_slots
 from sot.variables.identities import LocalKey
 from sot.variables.immutables import is_immutable
-from sot.variables.signals import unsupported
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from guards.expression import describe_constant
 from sot.variables import libraries
 from sot.variables.base import Arguments, Unread, Variable
-from sot.variables.signals import NO_REMEDY, BreakKind, GraphBreak
+from sot.variables.exceptions import NO_REMEDY, BreakKind, GraphBreak
 
 _REGISTER = "if it gives arrays or numbers, declare it with sot.register_op, which keeps the call in the graph"
 _TO_ARRAYS = "none for this call; if it is in a hot loop, take the data out as arrays before the loop"

@@ -12,8 +12,8 @@ from sot.ir.errors import NeedsConstant
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import Composite, Slots, Variable
+from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.instances import ObjectVariable
-from sot.variables.signals import BreakKind, GraphBreak
 from sot.variables.values import size_of
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Location, Operand, Snapshot, Value
 from sot.ir.sizes import Condition, Expr, Size, Truth, equal, negation
-from sot.variables import attributes, builtins, factory, realized, refusals
+from sot.variables import attributes, builtins, factory, refusals, runtime_lists
 from sot.variables.base import (
     EXHAUSTED,
     MISSING,
@@ -29,6 +29,7 @@ from sot.variables.base import (
 )
 from sot.variables.callables import BuiltinVariable, NumpyApiVariable, UserDefinedFunctionVariable
 from sot.variables.columns import CharacterVariable
+from sot.variables.exceptions import GraphBreak, NeedsSplit, Raised
 from sot.variables.generators import UserDefinedGeneratorVariable
 from sot.variables.heap import Heap
 from sot.variables.identities import IdentityVariable, LocalKey
@@ -37,7 +38,6 @@ from sot.variables.inputs import Inputs, Profile
 from sot.variables.instances import TRACEBACK, ClassVariable, ExceptionVariable
 from sot.variables.mappings import DictVariable, SetVariable, is_plain_key
 from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.signals import GraphBreak, NeedsSplit, Raised
 from sot.variables.values import (
     ArrayVariable,
     ConstantVariable,
@@ -316,7 +316,7 @@ class Trace(abc.ABC):
         return self.narrow(self.heap.slots(owner).get(key) or owner.initial(self, key))
 
     def is_data(self, sequence: ListVariable) -> bool:
-        return realized.is_data(self, sequence)
+        return runtime_lists.is_data(self, sequence)
 
     # Python's operations.
 

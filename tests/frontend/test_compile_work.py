@@ -15,7 +15,7 @@ from sot.ir.graph import Value
 from sot.ir.sizes import Expr, at_least, derive
 from sot.ir.types import INT
 from sot.ops.arguments import leaves
-from sot.ops.calls.standins import StandIns
+from sot.ops.callouts.fake_inputs import StandIns
 from sot.passes import optimise
 from tests.ops.harness import assert_same
 

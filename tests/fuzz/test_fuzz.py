@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 
 from guards import GuardKind
-from sot.ops import creation, formulas, indexing, ufuncs
+from sot.ops.numpy import creation, formulas, indexing, ufuncs
 from sot.variables.trace import Trace
 from tests.fuzz.shrinking import shrunk
 from tests.fuzz.trials import Trial, fault

@@ -17,7 +17,7 @@ from sot.ir.sizes import SIZE_MAX, Expr, at_least
 from sot.ir.types import INT, OBJECT, ArrayType
 from sot.ir.verifier import verify
 from sot.ops import api
-from sot.ops.conversion import truth
+from sot.ops.numpy.conversion import truth
 from sot.ops.primitives import CALL
 
 DTYPES = ("f8", "f8", "i8", "i4", "i2")

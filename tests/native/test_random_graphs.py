@@ -9,19 +9,12 @@ from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir import footprint
 from sot.ir.graph import SideExit
-from sot.passes import (
-    blocking,
-    buffer_reuse,
-    concurrency,
-    costs,
-    division,
-    interruptions,
-    jamming,
-    materialisation,
-    parallel_loops,
-    strips,
-    zeros,
-)
+from sot.loopir import buffer_reuse, costs
+from sot.loopir import parallel_tiles as division
+from sot.loopir import strip_mining as strips
+from sot.loopir import tiling as blocking
+from sot.loopir import unroll_and_jam as jamming
+from sot.passes import concurrency, interruptions, materialisation, parallel_loops, zeros
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 28)

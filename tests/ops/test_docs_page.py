@@ -9,11 +9,11 @@ PAGE = (ROOT / "docs" / "ops.md").read_text()
 
 
 def test_the_lists_are_up_to_date():
-    regenerated = runpy.run_path(str(ROOT / "tools" / "list_ops.py"))["regenerated"]
-    assert regenerated(PAGE) == PAGE, "run `python tools/list_ops.py`"
+    regenerated = runpy.run_path(str(ROOT / "docs" / "list_ops.py"))["regenerated"]
+    assert regenerated(PAGE) == PAGE, "run `python docs/list_ops.py`"
 
 
 def test_the_example_runs(monkeypatch):
-    monkeypatch.setattr("sot.ops.calls.custom._registered", {})
+    monkeypatch.setattr("sot.ops.callouts.custom._registered", {})
     (example,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     exec(example, {})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sot
-from sot.ops.ordering import network
+from sot.ops.numpy.ordering import network
 
 
 @pytest.mark.parametrize("count", range(2, 17))

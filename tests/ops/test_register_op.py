@@ -11,7 +11,7 @@ import sot
 
 @pytest.fixture(autouse=True)
 def forget_registrations(monkeypatch):
-    monkeypatch.setattr("sot.ops.calls.custom._registered", {})
+    monkeypatch.setattr("sot.ops.callouts.custom._registered", {})
 
 
 @pytest.fixture(params=["numpy", "native"])

@@ -8,7 +8,7 @@ from sot.backends import native
 from sot.ops.primitives import ufunc_op
 from sot.passes.graphs import clone_graph
 from sot.report.events import VerificationError
-from sot.runtime.verifying.copies import copy_of
+from sot.runtime.verify.copies import copy_of
 
 
 def verified(function, **options):

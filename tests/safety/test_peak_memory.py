@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import sot
+from sot.analysis.headroom import ASSUME
+from sot.analysis.liveness import arrays_made, last_uses
 from sot.backends.native import compiler
 from sot.ir import footprint
 from sot.ir.sizes import Expr, evaluate
 from sot.ops.primitives import CALL, EMPTY, UNWRAP, ZEROS
-from sot.passes.headroom import ASSUME
-from sot.passes.liveness import arrays_made, last_uses
 from tests.ops.harness import assert_same
 
 RATES = (0.5, 0.75, 1.25, 1.5, 1.75)

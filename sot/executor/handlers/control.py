@@ -15,11 +15,11 @@ from sot.ir.sizes import Truth, less
 from sot.variables import attributes, builtins
 from sot.variables.base import EXHAUSTED, Variable
 from sot.variables.builtins.iteration import as_exception
+from sot.variables.exceptions import Raised, unsupported
 from sot.variables.generators import FINISHED, Suspended, UserDefinedGeneratorVariable
 from sot.variables.instances import TRACEBACK, ClassVariable
 from sot.variables.iterators import IteratorVariable
 from sot.variables.sequences import TupleVariable
-from sot.variables.signals import Raised, unsupported
 from sot.variables.values import NONE, TRUE, ConstantVariable, is_none
 
 

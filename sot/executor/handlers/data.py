@@ -14,9 +14,9 @@ from sot.variables.base import MISSING, Variable
 from sot.variables.builtins.dicts import entries_of
 from sot.variables.builtins.text import EMPTY
 from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.exceptions import unsupported
 from sot.variables.mappings import DictVariable, SetVariable
 from sot.variables.sequences import ListVariable, SliceVariable, TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import NONE, ConstantVariable
 
 _CONSTRUCTS = {

@@ -16,10 +16,10 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Kind
 from sot.variables import attributes, bridge
 from sot.variables.base import MISSING, Unread, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.finalisers import is_noticed_when_freed
 from sot.variables.instances import CellVariable, ModuleVariable
 from sot.variables.mappings import DictVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import TRUE, ArrayVariable, ConstantVariable
 
 _IMPORT = builtins.__import__

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sot.nn import arguments
-from sot.ops.bodies.coefficients import ERF
+from sot.ops.scalar_math.coefficients import ERF
 
 APPROXIMATIONS = ("none", "tanh")
 _ERF_SINGLE, _ERF_DOUBLE = ERF[32][::-1], ERF[64][::-1]

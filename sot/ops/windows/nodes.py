@@ -10,7 +10,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Kind, Op, Value
 from sot.ir.sizes import Size, at_least, equal
 from sot.ir.types import ArrayType
-from sot.ops.conversion import cast
+from sot.ops.numpy.conversion import cast
 from sot.ops.operands import as_flag, as_int, dtype_of, is_array, ndim_of, promoted, shape_of
 from sot.ops.registry import declare, decline_unless
 from sot.ops.windows import eager

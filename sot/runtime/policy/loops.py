@@ -18,7 +18,7 @@ from opcodes import Loop
 from sot.ir.graph import Location
 from sot.report.decisions import Decision
 from sot.report.journal import Journal
-from sot.runtime.departures import State, Stop
+from sot.runtime.deopt import State, Stop
 from sot.runtime.policy import clock
 from sot.runtime.policy.account import CompileAccount, Reading
 from sot.runtime.policy.contest import Contest, Sample

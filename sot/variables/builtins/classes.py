@@ -14,11 +14,11 @@ from sot.variables import attributes, bridge, folding, polyfills
 from sot.variables.base import Arguments, Keywords, Result, Variable
 from sot.variables.callables import BuiltinVariable
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import INSTANCE_DICT, ClassVariable, ExceptionVariable, Member, ObjectVariable
 from sot.variables.mappings import DictVariable, SetVariable
 from sot.variables.sequences import ListVariable, TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import NONE
 
 if TYPE_CHECKING:

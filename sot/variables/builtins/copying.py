@@ -14,11 +14,11 @@ from sot.variables.base import Variable
 from sot.variables.builtins import numbers
 from sot.variables.callables import BuiltinVariable, UserDefinedFunctionVariable
 from sot.variables.dispatcher import handles
+from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.instances import ClassVariable, ObjectVariable
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
 
 if TYPE_CHECKING:

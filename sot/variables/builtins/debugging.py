@@ -9,7 +9,7 @@ from sot.ops.primitives import CALL
 from sot.variables import folding
 from sot.variables.base import Result, Tail, Variable
 from sot.variables.dispatcher import handles
-from sot.variables.signals import BreakKind, GraphBreak
+from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.values import NONE, TRUE
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from sot.ir.types import OBJECT
 from sot.ops.primitives import CALL
 from sot.variables.base import Variable
 from sot.variables.dispatcher import handles
+from sot.variables.exceptions import Restart
 from sot.variables.instances import ObjectVariable
-from sot.variables.signals import Restart
 from sot.variables.values import NONE, RuntimeObjectVariable
 
 if TYPE_CHECKING:

@@ -18,11 +18,11 @@ from sot.variables import attributes
 from sot.variables.base import MISSING, Composite, Mutable, Result, UnionVariable, Unread, Variable
 from sot.variables.callables import BuiltinVariable, MethodVariable, TensorFunctionVariable
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.exceptions import unsupported
 from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class
 from sot.variables.instances import ClassVariable, ObjectVariable, SuperVariable
 from sot.variables.sequences import TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import (
     FALSE,
     NONE,

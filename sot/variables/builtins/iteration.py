@@ -19,6 +19,7 @@ from sot.variables.base import EXHAUSTED, Result, UnionVariable, Variable
 from sot.variables.builtins import numbers
 from sot.variables.builtins.operators import index_of
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.exceptions import BreakKind, GraphBreak, Raised, unsupported
 from sot.variables.generators import FINISHED, Suspended, UserDefinedGeneratorVariable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ExceptionVariable
@@ -34,7 +35,6 @@ from sot.variables.iterators import (
 )
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import ListVariable, RangeVariable, TupleVariable, check_length
-from sot.variables.signals import BreakKind, GraphBreak, Raised, unsupported
 from sot.variables.values import (
     FALSE,
     NONE,

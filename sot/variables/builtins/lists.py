@@ -12,7 +12,7 @@ import numpy as np
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
 from sot.ir.sizes import Size, at_least, less
-from sot.variables import folding, limits, polyfills, realized
+from sot.variables import folding, limits, polyfills, runtime_lists
 from sot.variables.base import Mutable, Result, Variable
 from sot.variables.builtins.iteration import checked_index, short_items
 from sot.variables.builtins.operators import index_of
@@ -122,7 +122,7 @@ def _constant_slice(trace: Trace, key: SliceVariable) -> slice:
 
 
 def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Variable:
-    b, size = trace.builder, realized.length_of(trace, owner)
+    b, size = trace.builder, runtime_lists.length_of(trace, owner)
     step = 1 if is_none(trace.resolve(key.children[2])) else b.constant(index_of(trace, key.children[2]), "the step")
     if step == 0:
         raise WouldRaise
@@ -139,7 +139,7 @@ def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Var
 
     start, stop = bound(key.children[0], low if step > 0 else high), bound(key.children[1], high if step > 0 else low)
     span = stop - start if step > 0 else start - stop
-    return realized.sliced(trace, owner, start, step, b.facts.maximum((span - 1) // abs(step) + 1, 0))
+    return runtime_lists.sliced(trace, owner, start, step, b.facts.maximum((span - 1) // abs(step) + 1, 0))
 
 
 @_of_all("__getitem__")
@@ -154,13 +154,13 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if isinstance(sequence, ListVariable) and (found := _without_length(trace, sequence, key)):
         return found
     if isinstance(sequence, ListVariable) and is_long(trace, sequence):
-        return realized.load(trace, sequence, checked_index(trace, key, realized.length_of(trace, sequence)))
+        return runtime_lists.load(trace, sequence, checked_index(trace, key, runtime_lists.length_of(trace, sequence)))
     items = items_of(trace, sequence)
     kind = tuple if isinstance(sequence, TupleVariable) else sequence.layout
     index = trace.builder.simplify(checked_index(trace, key, len(items), f"{kind.__name__} index out of range"))
     if isinstance(index, int):
         return items[index]
-    forms = [realized.form_of(trace, item) for item in items[: limits.SHORT_LIST]]
+    forms = [runtime_lists.form_of(trace, item) for item in items[: limits.SHORT_LIST]]
     if not all(form.scalar for form in forms):
         if trace.builder.hint(index) is not None:
             return items[int(trace.builder.constant(index, "the item"))]
@@ -168,7 +168,7 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if len(items) <= limits.SHORT_LIST:
         return choose(trace, items, index)
     if isinstance(sequence, ListVariable) and all(form.scalar or form.is_array for form in forms):
-        return realized.load(trace, sequence, index)
+        return runtime_lists.load(trace, sequence, index)
     raise NeedsConstant("which item is taken is known only at run time", values_in(index))
 
 
@@ -214,9 +214,9 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
     if not is_long(trace, owner):
         if isinstance(index, int):
             return index
-        if not all(realized.form_of(trace, item).scalar for item in owner.items(trace)):
+        if not all(runtime_lists.form_of(trace, item).scalar for item in owner.items(trace)):
             trace.learn_constant(values_in(index))
-    realized.ensure_real(trace, owner)
+    runtime_lists.ensure_real(trace, owner)
     return checked_index(trace, key, owner.length(trace))
 
 
@@ -226,7 +226,7 @@ def set_item(trace: Trace, owner: ListVariable, key: Variable, value: Variable, 
     if isinstance(position, slice):
         _edit(trace, owner, "__setitem__", position, list(trace.unpack(value)))
     elif _is_real(trace, owner):
-        realized.store(trace, owner, position, value)
+        runtime_lists.store(trace, owner, position, value)
     else:
         _edit(trace, owner, "__setitem__", position, value)
     return NONE
@@ -236,7 +236,7 @@ def set_item(trace: Trace, owner: ListVariable, key: Variable, value: Variable, 
 def delete_item(trace: Trace, owner: ListVariable, key: Variable, /) -> Variable:
     position = _position(trace, owner, key)
     if _is_real(trace, owner) and not isinstance(position, slice):
-        realized.remove(trace, owner, position)
+        runtime_lists.remove(trace, owner, position)
     else:
         _edit(trace, owner, "__delitem__", position)
     return NONE
@@ -248,8 +248,8 @@ def pop(trace: Trace, owner: ListVariable, key: Variable = ConstantVariable(-1),
     assert not isinstance(position, slice)
     if not _is_real(trace, owner):
         return _edit(trace, owner, "pop", position)  # type: ignore[no-any-return]
-    item = realized.load(trace, owner, position)
-    realized.remove(trace, owner, position)
+    item = runtime_lists.load(trace, owner, position)
+    runtime_lists.remove(trace, owner, position)
     return item
 
 
@@ -257,7 +257,7 @@ def pop(trace: Trace, owner: ListVariable, key: Variable = ConstantVariable(-1),
 def append(trace: Trace, owner: ListVariable, item: Variable, /) -> Variable:
     contents = owner.contents(trace)
     if isinstance(contents, RealItems):
-        realized.append(trace, owner, item)
+        runtime_lists.append(trace, owner, item)
     elif isinstance(owner, DequeVariable) and owner.maxlen is not None:
         _edit(trace, owner, "append", item)
     else:
@@ -344,9 +344,9 @@ def concatenate(trace: Trace, first: AnySequence, second: Variable, /) -> Variab
 def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
     count, items = index_of(trace, times), items_of(trace, sequence)
     is_long = not isinstance(count, int) or count * len(items) > limits.UNROLLED_TRIPS
-    if is_long and sequence.cls is list and items and all(realized.form_of(trace, item).scalar for item in items):
+    if is_long and sequence.cls is list and items and all(runtime_lists.form_of(trace, item).scalar for item in items):
         assert isinstance(sequence, ListVariable)
-        return realized.repeated(trace, sequence, trace.builder.maximum(count, 0))
+        return runtime_lists.repeated(trace, sequence, trace.builder.maximum(count, 0))
     count = trace.builder.constant(count, "the number of items")
     check_length(count * len(items), "sequence")
     return _like(trace, sequence, [*items] * count)

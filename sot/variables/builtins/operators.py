@@ -15,12 +15,12 @@ from sot.variables.base import Result, Variable
 from sot.variables.builtins import hints, numbers
 from sot.variables.builtins.inspection import identical
 from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.exceptions import unsupported
 from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ClassVariable
 from sot.variables.mappings import DictViewVariable
 from sot.variables.sequences import RangeVariable, TupleVariable
-from sot.variables.signals import unsupported
 from sot.variables.values import (
     NOT_IMPLEMENTED,
     ArrayVariable,

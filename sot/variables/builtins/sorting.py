@@ -11,13 +11,13 @@ from sot.ir.graph import Value
 from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT
 from sot.ops.primitives import CALL
-from sot.variables import folding, limits, realized
+from sot.variables import folding, limits, runtime_lists
 from sot.variables.base import Variable
 from sot.variables.builtins.lists import is_long, of_lists
 from sot.variables.builtins.operators import index_of
 from sot.variables.dispatcher import handles
+from sot.variables.exceptions import BreakKind, GraphBreak, Raised
 from sot.variables.sequences import ListVariable, TupleVariable, choose
-from sot.variables.signals import BreakKind, GraphBreak, Raised
 from sot.variables.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, re
     source = trace.resolve(iterable)
     if isinstance(source, ListVariable) and is_long(trace, source) and is_none(trace.resolve(key)):
         backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
-        if made := realized.in_order(trace, source, reverse=backwards):
+        if made := runtime_lists.in_order(trace, source, reverse=backwards):
             return made
     return ListVariable.new(trace, _sorted_items(trace, trace.unpack(iterable), key, reverse))
 

@@ -26,12 +26,12 @@ from sot.variables.builtins.iteration import range_parts, stand_in
 from sot.variables.builtins.operators import index_of
 from sot.variables.callables import MethodVariable, PartialVariable, UserDefinedFunctionVariable, is_placeholder
 from sot.variables.dispatcher import handles
+from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
 from sot.variables.instances import ObjectVariable
 from sot.variables.iterators import GridIterator
 from sot.variables.mappings import DictVariable
 from sot.variables.sequences import TupleVariable, check_length
-from sot.variables.signals import unsupported
 from sot.variables.values import (
     FALSE,
     NONE,

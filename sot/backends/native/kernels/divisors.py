@@ -10,9 +10,9 @@ import numpy as np
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr
 from sot.backends.native.support.emit import I1
-from sot.ops import bodies
-from sot.ops.bodies import Value
-from sot.ops.bodies.floats import unsigned
+from sot.ops import scalar_math
+from sot.ops.scalar_math import Value
+from sot.ops.scalar_math.floats import unsigned
 
 _HALF = 32
 _LOW_HALF = (1 << _HALF) - 1
@@ -41,7 +41,7 @@ class Divisor:
         if self.divisor.constant is not None and self.divisor.constant > 0:
             return by_multiplying()
         one = lanes.with_count(1)
-        chosen = one.branch(self.is_usual, lambda: bodies.apply(ufunc, [dividend, divisor]), by_multiplying)
+        chosen = one.branch(self.is_usual, lambda: scalar_math.apply(ufunc, [dividend, divisor]), by_multiplying)
         return lanes.wrap(chosen.raw, chosen.dtype)
 
     def _quotient(self, lanes: Lanes, dividend: Value) -> Value:

@@ -13,7 +13,7 @@ from sot.backends.native.kernels.tiling import TiledWriter, find_tiling
 from sot.backends.native.lanes import Lanes, register_type
 from sot.backends.native.support import emit
 from sot.backends.native.support.code import define
-from sot.passes.kernels import Kernel
+from sot.loopir.kernels import Kernel
 
 
 def _parameter_types(kernel: Kernel) -> list[ir.Type]:

@@ -28,11 +28,11 @@ from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSea
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
-from sot.ops import bodies
-from sot.ops.bodies import Value
-from sot.ops.bodies.comparisons import ZEROS_ARE_ORDERED
-from sot.passes.kernels import Access, Affine, Kernel, Number, Parameter
-from sot.passes.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
+from sot.loopir.kernels import Access, Affine, Kernel, Number, Parameter
+from sot.loopir.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
+from sot.ops import scalar_math
+from sot.ops.scalar_math import Value
+from sot.ops.scalar_math.comparisons import ZEROS_ARE_ORDERED
 
 _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
 _TRIPS_PER_PUSH = 32
@@ -360,9 +360,9 @@ class KernelWriter:
         if self.schedule.scans and position == self.kernel.writes[0].value:
             args[1] = prefix_totals(lanes, step.detail, args[1])
         if step.op == "apply":
-            return settled(bodies.apply(step.detail, args))
+            return settled(scalar_math.apply(step.detail, args))
         if step.op == "cast":
-            return settled(bodies.cast(args[0], step.dtype))
+            return settled(scalar_math.cast(args[0], step.dtype))
         if step.op == "where":
             return settled(lanes.select(*args))
         if step.op == "wrapped":

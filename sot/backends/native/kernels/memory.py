@@ -14,7 +14,7 @@ from sot.backends.native.support import emit
 from sot.backends.native.support.code import Expr, Operand
 from sot.backends.native.support.emit import I1, I32, I64, VOID
 from sot.ir.types import DType
-from sot.ops.bodies import Value, cast
+from sot.ops.scalar_math import Value, cast
 
 LONG_COPY_BYTES = 16384  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)

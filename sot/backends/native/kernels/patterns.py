@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.kernels import Affine, Kernel, Parameter
-from sot.passes.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
+from sot.loopir.kernels import Affine, Kernel, Parameter
+from sot.loopir.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
+from sot.ops.scalar_math.registry import LIBM_COST
 
 MASK_WORD = 64
 _LIGHT_BODY = 14

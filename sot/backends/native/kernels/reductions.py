@@ -11,9 +11,9 @@ from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Lanes, register_type
 from sot.backends.native.support.code import Code, Expr
 from sot.ir.types import DType
-from sot.ops import bodies
-from sot.ops.bodies import Value
-from sot.ops.bodies.floats import fma, is_nan
+from sot.ops import scalar_math
+from sot.ops.scalar_math import Value
+from sot.ops.scalar_math.floats import fma, is_nan
 
 State = Sequence[Value]
 _INT64 = np.dtype(np.int64)
@@ -37,7 +37,7 @@ def prefix_totals(lanes: Lanes, combine: np.ufunc, terms: Value) -> Value:
     neutral, count = lanes.constant(_identity(combine, terms.dtype), terms.dtype), lanes.count
     for step in range(count.bit_length() - 1):
         start = count - (1 << step)
-        terms = bodies.apply(combine, [lanes.shuffle(neutral, terms, range(start, start + count)), terms])
+        terms = scalar_math.apply(combine, [lanes.shuffle(neutral, terms, range(start, start + count)), terms])
     return terms
 
 
@@ -77,10 +77,10 @@ class Accumulator:
     def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
         """`is_in_order`: the positions in `second` are the later ones."""
         if not isinstance(self.combine, str):
-            return [bodies.apply(self.combine, [first[0], second[0]])]
+            return [scalar_math.apply(self.combine, [first[0], second[0]])]
         (best, best_at), (value, at) = first, second
         if value.dtype.kind in "bf" and value.dtype.itemsize <= 2:
-            best, value = (bodies.cast(x, np.float32 if x.dtype.kind == "f" else np.uint8) for x in (best, value))
+            best, value = (scalar_math.cast(x, np.float32 if x.dtype.kind == "f" else np.uint8) for x in (best, value))
         is_float = value.dtype.kind == "f"
         wins = ~(value <= best if self.combine == "argmax" else value >= best)
         wins = wins & best.eq(best) if is_float else wins

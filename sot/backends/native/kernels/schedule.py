@@ -14,9 +14,9 @@ from sot.backends.native.kernels.patterns import (
     searches_position,
     tallied_step,
 )
-from sot.ops.bodies.registry import LIBM_COST
-from sot.passes.kernels import Kernel, Number
-from sot.passes.nests import Role, Step, Write, step_cost
+from sot.loopir.kernels import Kernel, Number
+from sot.loopir.nests import Role, Step, Write, step_cost
+from sot.ops.scalar_math.registry import LIBM_COST
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
 _TINY_POINTS, _TINY_STEPS = 4, 64

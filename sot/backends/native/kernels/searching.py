@@ -14,8 +14,8 @@ from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand
 from sot.backends.native.support.emit import I1, I64
 from sot.ir.types import DType
-from sot.ops.bodies import Value, cast
-from sot.ops.bodies.floats import is_nan
+from sot.ops.scalar_math import Value, cast
+from sot.ops.scalar_math.floats import is_nan
 
 TRIPS_PER_STRETCH = 16
 _POSITION_BYTES = 8

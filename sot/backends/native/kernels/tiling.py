@@ -20,9 +20,9 @@ from sot.backends.native.lanes import Lanes
 from sot.backends.native.support.code import Code, Expr, Operand
 from sot.backends.native.support.emit import I8
 from sot.ir.types import DType
-from sot.passes.costs import TILE_SIDE, is_tileable
-from sot.passes.kernels import Access, Affine, Kernel, Loop, Number, Parameter
-from sot.passes.nests import Role
+from sot.loopir.costs import TILE_SIDE, is_tileable
+from sot.loopir.kernels import Access, Affine, Kernel, Loop, Number, Parameter
+from sot.loopir.nests import Role
 
 _ROW_BYTES = 256
 _MOST_BUFFERS = 4

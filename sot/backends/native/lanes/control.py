@@ -12,8 +12,8 @@ from llvmlite import ir
 from sot.backends.native.lanes.instructions import Instructions
 from sot.backends.native.lanes.types import mangled, register_type
 from sot.backends.native.support import ufuncs
-from sot.ops.bodies import Flags, Value
-from sot.ops.bodies.value import Body, DType, Flag
+from sot.ops.scalar_math import Flags, Value
+from sot.ops.scalar_math.value import Body, DType, Flag
 
 RARELY = [1, 2000]
 C_INT = ir.IntType(32)

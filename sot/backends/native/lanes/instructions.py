@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 
 from sot.backends.native.lanes.registers import Registers
 from sot.backends.native.lanes.types import mangled, register_type
-from sot.ops.bodies import Flags, Value
-from sot.ops.bodies.value import DType, where
+from sot.ops.scalar_math import Flags, Value
+from sot.ops.scalar_math.value import DType, where
 
 FLOAT_OPCODES = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 INTEGER_OPCODES = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl"}

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from sot.backends.native.lanes.types import Cpu, host_cpu, mangled, part_dtype, register_type
-from sot.ops.bodies import Emitter, Flags, Value
+from sot.ops.scalar_math import Emitter, Flags, Value
 
 INDEX = ir.IntType(32)
 

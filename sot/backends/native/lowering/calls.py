@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sot.analysis.aliases import is_barrier
 from sot.backends.native.lowering import checks, lists
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.function import Function, lowers
@@ -16,9 +17,8 @@ from sot.ir import sizes
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Node, Value
 from sot.ir.types import ArrayType, ScalarType
+from sot.loopir.costs import CYCLE
 from sot.ops.primitives import CALL
-from sot.passes.aliases import is_barrier
-from sot.passes.costs import CYCLE
 from sot.passes.graphs import arrays_of
 
 _CALL_WORK = 50_000 * CYCLE  # It may take any time.

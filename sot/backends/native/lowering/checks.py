@@ -14,13 +14,13 @@ from sot.backends.native.support.emit import I1, I64, PTR
 from sot.ir.graph import Value
 from sot.ir.sizes import INT_MAX, INT_MIN, Size
 from sot.ir.types import ArrayType, ScalarType
-from sot.ops import bodies
+from sot.ops import scalar_math
 
 _LIST, _LIST_OR_TUPLE = 1 << 25, 3 << 25  # Among a type's flags.
 _TWINS = {"l": "q", "q": "l", "L": "Q", "Q": "L"}
 
 
-def scalar(lanes: Lanes, obj: Expr, value: Value, require: Callable[[Expr], None]) -> bodies.Value:
+def scalar(lanes: Lanes, obj: Expr, value: Value, require: Callable[[Expr], None]) -> scalar_math.Value:
     declared, b = value.type, lanes.builder
     assert isinstance(declared, ScalarType)
     require(Expr(b, objects.has_type(b, obj, declared.cls)))

@@ -19,8 +19,8 @@ from sot.backends.native.support.emit import I64, PTR
 from sot.ir.control import CHECK, EXIT, FOR, IF, POLL, WHILE
 from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Region, Value
 from sot.ir.types import ArrayType, ScalarType
+from sot.loopir.costs import CYCLE
 from sot.ops.primitives import CALL, LOAD
-from sot.passes.costs import CYCLE
 from sot.passes.flags import can_flag
 from sot.passes.graphs import is_view, values_of, viewed, within
 

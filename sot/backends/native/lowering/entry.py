@@ -6,6 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from sot.analysis.aliases import Aliases, exposed_by
+from sot.analysis.headroom import ASSUME
 from sot.backends.native import jit, kernels, sites
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
@@ -21,9 +23,7 @@ from sot.ir.control import FOR, WHILE
 from sot.ir.graph import Graph, Node, Value
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.primitives import CALL, LOAD, STORE
-from sot.passes.aliases import Aliases, exposed_by
 from sot.passes.graphs import arrays_of, base_of, dtype_of
-from sot.passes.headroom import ASSUME
 from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
 from sot.passes.short_axes import LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS, MODEST_SIZES, SHORT_SIZES, InnerAxis
 

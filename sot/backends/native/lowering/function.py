@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from sot.analysis.aliases import Aliases
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.lowering.frames import Frame
 from sot.backends.native.sites import Constants
@@ -24,11 +25,10 @@ from sot.ir.graph import Node, Op, Value
 from sot.ir.graph import Operand as GraphOperand
 from sot.ir.sizes import Condition, Derived, Size
 from sot.ir.types import DType
-from sot.ops import bodies
+from sot.loopir.lower_to_loops import converted
+from sot.ops import scalar_math
 from sot.ops.primitives import PART, index_map
-from sot.passes.aliases import Aliases
 from sot.passes.graphs import array_type, dtype_of, is_view, viewed
-from sot.passes.stages import converted
 
 _FEW_CONSTANT_WORDS = 6
 
@@ -73,7 +73,7 @@ class Function:
         self.program, self.c, self._arena = program, c, arena
         self._frame: Frame | None = None
         self.lanes = Lanes(c.b, flags=Flags.GUARDED)
-        self.scalars: dict[Value, bodies.Value] = {}
+        self.scalars: dict[Value, scalar_math.Value] = {}
         self.data: dict[Value, Expr] = {}
         self.owners: dict[Value, Expr] = {}
         self.objects: dict[Value, Expr] = {}
@@ -136,7 +136,7 @@ class Function:
             self._sizes[atom] = _derived(self.c, atom.kind, self.c.wrap(self.size(atom.left)), self.size(atom.right))
         return self.c.wrap(self._sizes[atom])
 
-    def scalar(self, operand: GraphOperand, dtype: DType | None = None) -> bodies.Value:
+    def scalar(self, operand: GraphOperand, dtype: DType | None = None) -> scalar_math.Value:
         lanes = self.lanes
         if isinstance(operand, Value):
             value = replace(self.scalars[operand], lanes=lanes, uniform=True)
@@ -148,7 +148,7 @@ class Function:
         else:
             number: Any = operand if dtype is None else converted(operand, dtype)
             value = lanes.constant(number, dtype_of(number))
-        return value if dtype is None else bodies.cast(value, dtype)
+        return value if dtype is None else scalar_math.cast(value, dtype)
 
     def truth(self, operand: GraphOperand) -> Expr:
         return self.c.wrap(self.scalar(operand).raw)
@@ -165,7 +165,7 @@ class Function:
         base, offset = self.located(array)
         return self.data[base] + self.size(offset + elements * dtype_of(array).itemsize)
 
-    def words(self, words: Sequence[Operand | bodies.Value], is_written: bool = False) -> Expr:
+    def words(self, words: Sequence[Operand | scalar_math.Value], is_written: bool = False) -> Expr:
         """A C array, which holds until the next one is made. A complex number spills into the following word."""
         b, fixed = self.c.b, [word if isinstance(word, int) else 0 for word in words]
         variable: list[tuple[int, Any]] = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
@@ -181,7 +181,7 @@ class Function:
             variable = list(enumerate(words))[::-1]
         for position, word in variable:
             place = self._room(len(words)) + 8 * position
-            self.lanes.store(word, place) if isinstance(word, bodies.Value) else place.store(word)
+            self.lanes.store(word, place) if isinstance(word, scalar_math.Value) else place.store(word)
         return self._room(len(words))
 
     def _room(self, count: int) -> Expr:

@@ -13,7 +13,7 @@ from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I32, PTR
 from sot.ir.graph import Node, Value, type_of
 from sot.ir.types import ScalarType
-from sot.passes.costs import CYCLE
+from sot.loopir.costs import CYCLE
 
 _ITEM_WORK = 50 * CYCLE
 

@@ -17,9 +17,9 @@ from sot.backends.native.support.emit import I1, I32, I64, PTR
 from sot.ir.graph import Node
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
-from sot.passes.costs import node_work
+from sot.loopir.costs import node_work
+from sot.loopir.kernels import Number, Parameter
 from sot.passes.graphs import array_type, dtype_of
-from sot.passes.kernels import Number, Parameter
 from sot.passes.lowered import NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
 
 Form = tuple[tuple[Number, ...], ...]

@@ -17,8 +17,8 @@ from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I1, I8, I64, VOID
 from sot.ir.graph import Kind, Node, Value
 from sot.ir.sizes import Size
+from sot.loopir.costs import CYCLE, node_work
 from sot.ops import primitives as p
-from sot.passes.costs import CYCLE, node_work
 from sot.passes.graphs import array_type, dtype_of, is_array
 from sot.passes.lowered import CONSTANT, KERNEL
 

@@ -13,7 +13,7 @@ from sot.backends.native.support.code import Expr
 from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Value
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
-from sot.ops import bodies, numbers
+from sot.ops import numbers, scalar_math
 from sot.ops import primitives as p
 from sot.passes.flags import can_flag
 from sot.passes.graphs import dtype_of
@@ -71,6 +71,8 @@ def _numpy_scalar(f: Function, node: Node) -> None:
         inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.attrs["loop"], strict=True)]
         pairs = zip(inputs, node.operands, strict=True)
         inputs = [settled(x) if dtype_of(given).kind == "b" else x for x, given in pairs]
-        value = (bodies.apply_operator if node.attrs.get("scalar_rules") else bodies.apply)(node.op.function, inputs)
+        value = (scalar_math.apply_operator if node.attrs.get("scalar_rules") else scalar_math.apply)(
+            node.op.function, inputs
+        )
     is_plain = can_flag(node) or (node.op is p.CAST and dtype_of(node.operands[0]).kind != "b")
     f.scalars[node.result] = value if is_plain else settled(value)

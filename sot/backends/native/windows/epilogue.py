@@ -12,7 +12,7 @@ from sot.backends.native.support.code import Code, Expr, Routines, define
 from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.backends.native.windows import job
 from sot.ir.types import DType
-from sot.ops import bodies
+from sot.ops import scalar_math
 from sot.passes.windows import Step, Varies
 
 _EPILOGUE_TYPE = ir.FunctionType(VOID, [PTR, I64, I64, I64, I64])
@@ -30,18 +30,20 @@ def _write_epilogue(module: ir.Module, dtype: DType, steps: tuple[Step, ...]) ->
         one, size, out = Lanes(c.b), dtype.itemsize, shared[job.OUT]
         words = [shared[job.EPILOGUE_ARGS] + 16 * n for n in range(len(steps))]
         with c.range(0, channels) as row:
-            operands: list[Expr | bodies.Value] = []
+            operands: list[Expr | scalar_math.Value] = []
             for step, word in zip(steps, words, strict=True):
                 if step.operand is Varies.BY_CHANNEL:
                     word = word.load(PTR) + (first + row) * (word + 8).load()
                 operands.append(word.load(PTR) if step.operand is Varies.BY_ELEMENT else one.load(word, dtype))
 
-            def finish(lanes: Lanes, start: Expr, stop: Expr, operands: list[Expr | bodies.Value] = operands) -> None:
+            def finish(
+                lanes: Lanes, start: Expr, stop: Expr, operands: list[Expr | scalar_math.Value] = operands
+            ) -> None:
                 with c.range(start * size, stop * size, lanes.count * size) as at:
                     value = lanes.load(out + at, dtype)
                     for step, operand in zip(steps, operands, strict=True):
                         other = lanes.load(operand + at, dtype) if isinstance(operand, Expr) else lanes.splat(operand)
-                        value = bodies.apply(
+                        value = scalar_math.apply(
                             getattr(np, step.ufunc), [other, value] if step.is_swapped else [value, other]
                         )
                     lanes.store(value, out + at)

@@ -13,8 +13,8 @@ from sot.backends.native.windows import job
 from sot.backends.native.windows.job import Images
 from sot.backends.native.windows.rows import counting, read_row, spread, write_row
 from sot.ir.types import DType
-from sot.ops import bodies
-from sot.ops.bodies import Value
+from sot.ops import scalar_math
+from sot.ops.scalar_math import Value
 from sot.ops.windows import Pair, Window
 
 _FEW_LANES = 4
@@ -49,10 +49,10 @@ def _write_pooling(
                     readable = c.select((row >= 0) & (row < height), width, 0)
                     value = read_row(c, source + row * width * size, readable, column, along.stride, blank)
                     value = lanes.select(lanes.wrap(used, np.bool_), value, blank) if margins else value
-                    return [bodies.apply(combine, [lanes.wrap(carried[0], dtype), value]).raw]
+                    return [scalar_math.apply(combine, [lanes.wrap(carried[0], dtype), value]).raw]
 
                 (line,) = fold(c, top, top + down.reach + 1, down.dilation, [blank.raw], over_rows)
-                return [bodies.apply(combine, [lanes.wrap(carried[0], dtype), lanes.wrap(line, dtype)]).raw]
+                return [scalar_math.apply(combine, [lanes.wrap(carried[0], dtype), lanes.wrap(line, dtype)]).raw]
 
             (raw,) = fold(c, left, left + along.reach + 1, along.dilation, [blank.raw], over_columns)
             return lanes.wrap(raw, dtype)
@@ -67,12 +67,12 @@ def _write_pooling(
                 if margins:
                     rows = _covered(lanes, spread(lanes, top), down, height, margins[0])
                     columns = _covered(lanes, counting(lanes, left, along.stride), along, width, margins[1])
-                    value = bodies.apply(np.divide, [value, bodies.cast(rows * columns, dtype)])
+                    value = scalar_math.apply(np.divide, [value, scalar_math.cast(rows * columns, dtype)])
                 write_row(c, value, target, out_width, column)
 
 
 def _covered(lanes: Lanes, start: Value, window: Window, size: Expr, margin: int) -> Value:
     """How many taps count towards the mean. It is 1 in a spare lane."""
-    stop = bodies.apply(np.minimum, [start + window.taps, spread(lanes, size + margin)])
-    taps = stop - bodies.apply(np.maximum, [start, lanes.constant(-margin, np.int64)])
-    return bodies.apply(np.maximum, [taps, lanes.constant(1, np.int64)])
+    stop = scalar_math.apply(np.minimum, [start + window.taps, spread(lanes, size + margin)])
+    taps = stop - scalar_math.apply(np.maximum, [start, lanes.constant(-margin, np.int64)])
+    return scalar_math.apply(np.maximum, [taps, lanes.constant(1, np.int64)])

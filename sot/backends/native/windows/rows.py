@@ -11,7 +11,7 @@ from sot.backends.native.products.arithmetic import shuffle
 from sot.backends.native.support import emit
 from sot.backends.native.support.code import Code, Expr, Operand
 from sot.backends.native.support.emit import I1, I32, I64
-from sot.ops.bodies import Value
+from sot.ops.scalar_math import Value
 
 
 def counting(lanes: Lanes, first: Expr, step: int = 1) -> Value:

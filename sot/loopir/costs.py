@@ -1,0 +1,62 @@
+"""What a loop nest costs, in sixty-fourths of a cycle."""
+
+from __future__ import annotations
+
+from sot.ir.graph import Kind, Node
+from sot.ir.sizes import Size, product
+from sot.loopir.nests import Nest, Role, coefficient, counted_truths, step_cost
+from sot.ops.primitives import ZEROS
+from sot.passes.graphs import dtype_of, shape_of
+from sot.passes.lowered import NEST, PRODUCT
+
+CYCLE = 64
+# By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
+LEAST_PARALLEL_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
+SEGMENT_WORK = 20_000_000 * CYCLE  # Of one thread's piece of a long reduction. Signals wait for it to end.
+TILE_SIDE = 32
+_LEAST_TILE, _LEAST_TILED_POINTS = 16, 2048
+_VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
+_INSTRUCTIONS_PER_CYCLE = 2.5
+_ACCESS_INSTRUCTIONS = 2
+_CALL_WORK = 10 * CYCLE
+
+
+def is_tileable(rows: int, columns: int, stride: object) -> bool:
+    """Whether an array that is contiguous down the rows, and has this stride along them, is worth transposing."""
+    is_large = min(rows, columns) >= _LEAST_TILE and rows * columns >= _LEAST_TILED_POINTS
+    return is_large and (not isinstance(stride, int) or abs(stride) >= _LEAST_TILE)
+
+
+def point_cost(nest: Nest) -> int:
+    nest.cost = nest.cost or _point_cost(nest)
+    return nest.cost
+
+
+def _point_cost(nest: Nest) -> int:
+    is_count = nest.axes and nest.axes[-1].role is Role.REDUCED
+    counts = {w.value for w in nest.writes if is_count and counted_truths(nest.steps, w) is not None}
+    widest = max(step.dtype.itemsize for position, step in enumerate(nest.steps) if position not in counts)
+    accesses = nest.reads + nest.targets
+    instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
+    last = nest.axes[-1].symbol if nest.axes else None
+    apart = sum(bool(last and coefficient(ref.offset, last) not in (0, 1)) for ref in accesses)
+    apart += sum(step.op == "read" and any(nest.steps[n].op != "wrapped" for n in step.args) for step in nest.steps)
+    apart += 2 * nest.has_role(Role.ORDERED)
+    return max(1, round(CYCLE * (instructions * widest / _VECTOR_BYTES / _INSTRUCTIONS_PER_CYCLE + apart)))
+
+
+def work(nest: Nest) -> Size:
+    return product([axis.size for axis in nest.axes]) * point_cost(nest)
+
+
+def node_work(node: Node) -> Size:
+    """Leaving aside its regions, unless it is a parallel loop."""
+    if node.op is PRODUCT:
+        out, left, _ = node.operands
+        return product([*shape_of(out), shape_of(left)[-1]]) * dtype_of(out).itemsize
+    if node.op is NEST:
+        return work(node.attrs["nest"]) + _CALL_WORK
+    if node.op is ZEROS:
+        return product(shape_of(node.result)) * dtype_of(node.result).itemsize * 4
+    known: Size = node.attrs.get("work", 0 if node.op.kind is Kind.VIEW else CYCLE)
+    return known

@@ -1,0 +1,181 @@
+"""Kernels: nests that name nothing in the graph, so that equal ones are compiled once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from sot import preemption
+from sot.ir.facts import Facts
+from sot.ir.graph import Node, Operand, Region, Value
+from sot.ir.sizes import Expr, Size, product, terms_of
+from sot.ir.types import DType
+from sot.loopir.bool_bytes import with_bools_moved_as_bytes
+from sot.loopir.costs import work
+from sot.loopir.nests import Nest, Ref, Role, Step, Write, coefficient, deciding_truth, without
+from sot.loopir.unroll_and_jam import with_few_rows_jammed
+from sot.passes.graphs import array_type, dtype_of, facts_after, facts_inside, likely_size, upper_bound
+from sot.passes.lowered import KERNEL, NEST
+
+_LONG_REDUCTION = 512
+_PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    position: int
+
+
+Number: TypeAlias = int | Parameter
+
+
+class Loop(NamedTuple):
+    size: Number
+    role: Role
+    likely: int
+
+
+class Affine(NamedTuple):
+    """`start`, plus each loop's index times its stride."""
+
+    start: Number
+    strides: tuple[Number, ...]
+
+
+class Access(NamedTuple):
+    """Elements from a pointer. `is_rewritten`: an earlier point of the same kernel may have written it."""
+
+    pointer: Parameter
+    offset: Affine
+    indirect: tuple[Number, ...]
+    is_rewritten: bool
+
+
+class Kernel(NamedTuple):
+    """As a `Nest`, with the reduced loops last. A parameter with no dtype is a pointer.
+
+    A read's detail and a write's target are an `Access`, an index's detail is `Affine`, and a scalar's is a
+    `Parameter` or a constant.
+    """
+
+    parameters: tuple[DType | None, ...]
+    loops: tuple[Loop, ...]
+    steps: tuple[Step, ...]
+    writes: tuple[Write, ...]
+    keeps_order: bool
+    has_long_reduction: bool
+
+    @property
+    def key(self) -> str:
+        """Equal for kernels that are the same. A NaN's sign and payload do not show in its `repr`."""
+        constants = [step.detail for step in self.steps if step.op == "scalar" and type(step.detail) is not Parameter]
+        return f"{self!r} {[np.asarray(constant).tobytes() for constant in constants]}"
+
+
+def seal_kernels(region: Region, facts: Facts) -> None:
+    for position, node in enumerate(region.nodes):
+        preemption.check()
+        if node.op is NEST:
+            nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.attrs["nest"])), facts)
+            region.nodes[position] = _Sealer(nest, facts).node(node)
+        for inner in node.regions:
+            seal_kernels(inner, facts_inside(facts, node, inner))
+        facts = facts_after(facts, node)
+
+
+def _forwards(nest: Nest) -> Nest:
+    """The nest with each axis turned round along which it writes backwards, or reduces what lies backwards."""
+    if any(step.op == "wrapped" for step in nest.steps):
+        return nest
+    is_search = deciding_truth(nest.steps, nest.writes) is not None
+    is_in_order = is_search or nest.keeps_order or any(isinstance(write.combine, str) for write in nest.writes)
+    mapping: dict[Value, Size] = {}
+    for axis in nest.axes:
+        refs = {Role.FREE: nest.targets, Role.REDUCED: [] if is_in_order else nest.reads}.get(axis.role, [])
+        strides = [stride for ref in refs if (stride := coefficient(ref.offset, axis.symbol)) != 0]
+        if strides and all(stride == -1 for stride in strides):
+            mapping[axis.symbol] = axis.size - 1 - Expr.of(axis.symbol)
+    return nest.mapped(nest.axes, mapping) if mapping else nest
+
+
+class _Sealer:
+    def __init__(self, nest: Nest, facts: Facts) -> None:
+        self.nest, self.facts = nest, facts
+        self.symbols = {axis.symbol for axis in nest.axes}
+        self.parameters: list[DType | None] = []
+        self.operands: list[Operand] = []
+        self.known: dict[Any, Parameter] = {}
+        self.pointers: dict[tuple[Value, Size], tuple[Parameter, int]] = {}
+        # Other float constants are arguments, so that kernels which differ only in those are one kernel.
+        users = (step for step in nest.steps if step.op != "apply" or step.detail not in _PLAIN_ARITHMETIC)
+        self.specialised = {arg for step in users for arg in step.args}
+        self.offsets = {ref: ref.offset for ref in nest.targets + nest.reads}
+        forms = [*self.offsets.values(), *(step.detail for step in nest.steps if step.op == "index")]
+        axes = sorted(nest.axes, key=lambda axis: axis.role is Role.REDUCED)
+        # Two axes are one loop wherever the outer one's stride spans the inner one.
+        self.axes = axes[:1]
+        for axis in axes[1:]:
+            outer = self.axes[-1]
+            follows = (coefficient(form, outer.symbol) == coefficient(form, axis.symbol) * axis.size for form in forms)
+            if outer.role is axis.role and all(follows):
+                self.axes[-1] = axis._replace(size=outer.size * axis.size)
+            else:
+                self.axes.append(axis)
+
+    def parameter(self, dtype: DType | None, *operands: Operand) -> Parameter:
+        self.parameters.append(dtype)
+        self.operands += operands
+        return Parameter(len(self.parameters) - 1)
+
+    def scalar(self, operand: Any) -> Any:
+        if isinstance(operand, int | float | complex | np.generic):
+            return operand
+        if operand not in self.known:
+            self.known[operand] = self.parameter(dtype_of(operand), operand)
+        return self.known[operand]
+
+    def strides(self, form: Size) -> tuple[Number, ...]:
+        return tuple(self.scalar(coefficient(form, axis.symbol)) for axis in self.axes)
+
+    def access(self, ref: Ref) -> Access:
+        start = without(self.offsets[ref], self.symbols)
+        fixed = terms_of(start).get((), 0)
+        key = ref.array, start - fixed
+        if key not in self.pointers:
+            self.pointers[key] = self.parameter(None, ref.array, start), fixed
+        pointer, origin = self.pointers[key]
+        indirect = tuple(self.scalar(array_type(ref.array).strides[dimension]) for dimension in ref.indirect)
+        is_rewritten = self.nest.has_role(Role.ORDERED) and any(ref.array is each.array for each in self.nest.targets)
+        offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
+        return Access(pointer, offset, indirect, is_rewritten)
+
+    def step(self, position: int, step: Step) -> Step:
+        if step.op == "scalar" and step.dtype.char in "fd" and position not in self.specialised:
+            return step._replace(detail=self.parameter(step.dtype, step.detail.operand))
+        if step.op == "read":
+            return step._replace(detail=self.access(step.detail))
+        if step.op == "index":
+            start = self.scalar(without(step.detail, self.symbols))
+            return step._replace(detail=Affine(start, self.strides(step.detail)))
+        return step._replace(detail=self.scalar(step.detail.operand)) if step.op == "scalar" else step
+
+    def loop(self, size: Size, role: Role) -> Loop:
+        likely = likely_size(size, self.facts)
+        return Loop(
+            self.scalar(size), role, likely if isinstance(size, int) else min(1 << likely.bit_length() - 1, 256)
+        )
+
+    def node(self, node: Node) -> Node:
+        nest = self.nest
+        loops = tuple(self.loop(axis.size, axis.role) for axis in self.axes)
+        writes = tuple(w._replace(target=self.access(w.target), resumes=self.scalar(w.resumes)) for w in nest.writes)
+        steps = tuple(self.step(position, step) for position, step in enumerate(nest.steps))
+        reduced = product([axis.size for axis in nest.axes if axis.role is Role.REDUCED])
+        is_long = upper_bound(reduced, self.facts) > _LONG_REDUCTION
+        kernel = Kernel(tuple(self.parameters), loops, steps, writes, nest.keeps_order, is_long)
+        written = tuple(n for n, x in enumerate(self.operands) if any(x is ref.array for ref in nest.targets))
+        attrs = {"kernel": kernel, "sources": nest.sources, "writes": written, "work": work(nest)}
+        attrs |= {name: True for name in ("quiet", "is_recheck") if name in node.attrs}
+        return Node(KERNEL, tuple(self.operands), node.results, attrs, location=node.location)

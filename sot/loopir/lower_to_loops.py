@@ -1,0 +1,355 @@
+"""Builds the loop nests for one node, with the producers that were fused into it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sot.ir.graph import Kind, Node, Operand, Value
+from sot.ir.sizes import Size
+from sot.ir.types import ArrayType, DType
+from sot.loopir.dependence import Dependence, has_distinct_elements, is_same_element
+from sot.loopir.indices import Index, broadcast_index, through_views
+from sot.loopir.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient, guarded_steps
+from sot.ops import primitives as p
+from sot.passes.cse import operand_key
+from sot.passes.graphs import array_type, arrays_of, dtype_of, is_array, likely_size, new_index, shape_of
+from sot.passes.lowered import CHOSEN, ROTATE
+from sot.passes.rechecks import warns_as_blas
+
+_INT64, _BOOLS = np.dtype(np.int64), np.dtype(np.bool_)
+_STAGE_OPS = (ROTATE, p.ASSIGN, p.GATHER, p.SCATTER, p.COMPRESS, p.PLACE)
+
+
+def is_stage(node: Node) -> bool:
+    """Whether it becomes a loop nest, or a part of one."""
+    return node.op in _STAGE_OPS or (node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCE) and is_array(node.result))
+
+
+def is_indexable(node: Node) -> bool:
+    """Whether each element of its result can be computed alone."""
+    return node.op in (p.GATHER, ROTATE) or (node.op.kind is Kind.ELEMENTWISE and is_array(node.result))
+
+
+def _broadcast_shape(operands: Sequence[Operand]) -> tuple[Size, ...]:
+    shapes = list(map(shape_of, operands))
+    return tuple(
+        next((shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1), 1)
+        for axis in range(-max(map(len, shapes), default=0), 0)
+    )
+
+
+def domain(node: Node) -> tuple[Size, ...]:
+    """The shape that the node's nest runs over."""
+    if is_indexable(node):
+        return shape_of(node.result)
+    if node.op is p.SCATTER:
+        return _broadcast_shape(node.operands[2:]) + shape_of(node.operands[0])[len(node.operands) - 2 :]
+    return shape_of(node.operands[0])
+
+
+def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
+    """Each operand, and where it is read at this point of the domain. None: it has to lie in memory."""
+    first, rest = node.operands[:1], node.operands[1:]
+    if node.op in (p.GATHER, p.SCATTER):
+        indices = rest[node.op is p.SCATTER :]
+        leading = index[: len(index) - len(shape_of(node.operands[0])) + len(indices)]
+        yield first[0], None
+        yield from ((x, broadcast_index(x, index)) for x in rest[: node.op is p.SCATTER])
+        yield from ((x, broadcast_index(x, leading)) for x in indices)
+    elif node.op is ROTATE:
+        yield first[0], None
+    elif node.op in (p.COMPRESS, p.PLACE):
+        yield from [(first[0], index)] if node.op is p.COMPRESS else [(first[0], None), (rest[0], None)]
+        yield rest[-1], broadcast_index(rest[-1], index)
+    else:
+        for position, x in enumerate(node.operands):
+            yield x, None if node.op is p.ASSIGN and position == 0 else broadcast_index(x, index)
+
+
+def new_point(shape: Sequence[Size]) -> tuple[dict[int, Value], Index]:
+    """A symbol for each axis that is not of size 1, and the index that they make."""
+    made = {axis: new_index() for axis, size in enumerate(shape) if size != 1}
+    index = tuple(made[axis][1] if axis in made else 0 for axis in range(len(shape)))
+    return {axis: symbol for axis, (symbol, _) in made.items()}, index
+
+
+def _shifted(index: Index, axis: int, distance: Size) -> Index:
+    return (*index[:axis], index[axis] + distance, *index[axis + 1 :])
+
+
+def element(array: Any, index: Index, indirect: tuple[int, ...] = ()) -> Ref:
+    if indirect:
+        return Ref(array, index, indirect)
+    return Ref(*through_views(array, index))
+
+
+def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
+    """Sort the axes by how far apart their neighbours lie. An access counts for as many elements as it touches."""
+    if len(nest.axes) < 2:
+        return nest
+    facts, distances = dependence.facts, dict.fromkeys(nest.axes, 0.0)
+    accesses = [(step.detail, step.args, 1.0) for step in nest.steps if step.op == "read"]
+    for ref, indices, weight in [*accesses, *((write.target, write.args, 1.5) for write in nest.writes)]:
+        strides = _strides(nest, ref, indices)
+        elements = math.prod(float(likely_size(axis.size, facts)) for axis in strides)
+        for axis, stride in strides.items():
+            distances[axis] += weight * elements * math.log2(likely_size(stride, facts))
+    reduced = iter([axis for axis in nest.axes if axis.role is Role.REDUCED])
+    nest.axes.sort(key=distances.__getitem__, reverse=True)
+    if nest.keeps_order:
+        nest.axes = [next(reduced) if axis.role is Role.REDUCED else axis for axis in nest.axes]
+    return nest
+
+
+def _strides(nest: Nest, ref: Ref, indices: Sequence[int]) -> dict[Axis, Size]:
+    """Along the axes that move the element. A computed index is taken to move by two."""
+    found = {axis: stride for axis in nest.axes if (stride := coefficient(ref.offset, axis.symbol)) != 0}
+    for dimension, index in zip(ref.indirect, indices, strict=False):
+        if (stride := array_type(ref.array).strides[dimension]) != 0:
+            found = dict.fromkeys(nest.axes_of(index), 2 * stride) | found
+    return found
+
+
+class _Stage:
+    """One nest under construction."""
+
+    def __init__(self, node: Node, shape: Sequence[Size], fused: Container[Value], roles: dict[int, Role]) -> None:
+        symbols, self.index = new_point(shape)
+        self.nest = Nest([Axis(symbol, shape[n], roles.get(n, Role.FREE)) for n, symbol in symbols.items()], [node])
+        self.fused = fused
+        self.known: dict[tuple[Value, Index], int] = {}
+
+    def add(self, op: str, dtype: DType, *args: int, detail: Any = None) -> int:
+        return self.nest.add(Step(op, dtype, args, detail))
+
+    def cast(self, step: int, dtype: DType) -> int:
+        return step if self.nest.steps[step].dtype == dtype else self.add("cast", dtype, step)
+
+    def scalar(self, operand: Any, dtype: DType) -> int:
+        if isinstance(operand, int | float | complex | np.generic) and dtype_of(operand) != dtype:
+            operand = converted(operand, dtype)
+        return self.cast(self.add("scalar", dtype_of(operand), detail=Scalar(operand_key(operand), operand)), dtype)
+
+    def value(self, operand: Any, index: Index | None, dtype: DType) -> int:
+        if not is_array(operand):
+            return self.scalar(operand, dtype)
+        assert index is not None
+        key = array, index = through_views(operand, index)
+        if key not in self.known:
+            if array in self.fused and array.node:
+                self.known[key] = self.computed(array.node, index)
+                if array.node not in self.nest.sources:
+                    self.nest.sources.insert(-1, array.node)
+            else:
+                self.known[key] = self.add("read", dtype_of(array), detail=Ref(array, index))
+        return self.cast(self.known[key], dtype)
+
+    def computed(self, node: Node, index: Index) -> int:
+        dtype, inputs = dtype_of(node.result), list(inputs_at(node, index))
+        if node.op is p.IOTA:
+            return self.cast(self.add("index", _INT64, detail=index[node.attrs["axis"]]), dtype)
+        if node.op is p.CAST:
+            return self.value(*inputs[0], dtype)
+        if node.op is p.GATHER:
+            ref, indices = self.indirect(node.operands[0], inputs[1:], index)
+            return self.add("read", dtype, *indices, detail=ref)
+        if node.op is ROTATE:
+            return self.rotated(node, index)
+        op, dtypes = {p.WHERE: ("where", (_BOOLS, dtype, dtype)), CHOSEN: ("chosen", (dtype, _BOOLS))}.get(
+            node.op, ("apply", node.attrs.get("loop", ()))
+        )
+        args = [self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True)]
+        return self.nest.add(Step(op, dtype, tuple(args), node.op.function, "quiet" in node.attrs))
+
+    def rotated(self, node: Node, index: Index) -> int:
+        array, start = node.operands
+        axis = node.attrs["axis"]
+        position = self.add("index", _INT64, detail=index[axis] + start)
+        wrapped = self.add("wrapped", _INT64, position, self.scalar(shape_of(array)[axis], _INT64))
+        ref = element(array, (*index[:axis], 0, *index[axis + 1 :]), (axis,))
+        return self.add("read", dtype_of(array), wrapped, detail=ref)
+
+    def indirect(self, array: Any, indices: Sequence[tuple[Any, Index | None]], index: Index) -> tuple[Ref, list[int]]:
+        shape, steps = shape_of(array), []
+        for (operand, at), size in zip(indices, shape, strict=False):
+            given = self.value(operand, at, _INT64)
+            is_natural = isinstance(operand, Value) and operand.low >= 0
+            if not is_natural and (dtype_of(operand).kind == "i" or dtype_of(operand).itemsize == 8):
+                is_negative = self.add("apply", _BOOLS, given, self.scalar(0, _INT64), detail=np.less)
+                from_end = self.add("apply", _INT64, given, self.scalar(size, _INT64), detail=np.add)
+                given = self.add("where", _INT64, is_negative, from_end, given)
+            steps.append(given)
+        rest = index[len(index) - len(shape) + len(steps) :]
+        return element(array, (0,) * len(steps) + rest, tuple(range(len(steps)))), steps
+
+    def signalling(self, value: int) -> int:
+        """The same float. Where it is NaN, `inf - inf` raises the invalid flag on the way."""
+        dtype = self.nest.steps[value].dtype
+        is_nan = self.add("apply", _BOOLS, value, detail=np.isnan)
+        term = self.add("where", dtype, is_nan, self.scalar(np.inf, dtype), self.scalar(0.0, dtype))
+        return self.add(
+            "apply", dtype, value, self.add("apply", dtype, term, term, detail=np.subtract), detail=np.subtract
+        )
+
+    def write(self, target: Ref, value: int, mask: int | None = None, *args: int, combine: Any = None) -> Nest:
+        self.nest.writes.append(Write(target, value, mask, args, combine))
+        return self.nest
+
+
+def converted(number: Any, dtype: DType) -> Any:
+    """The constant in the dtype, unless converting it warns."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return np.asarray(number).astype(dtype)[()]
+    except ArithmeticError:
+        return number
+
+
+class StageBuilder:
+    def __init__(self, fused: Container[Value], dependence: Dependence) -> None:
+        self.fused, self.dependence = fused, dependence
+
+    def nodes(self, node: Node) -> list[Node]:
+        """The allocations and nests that replace the node."""
+        if node.op.writes:
+            return self.writing(node)
+        if node.op is ROTATE:
+            nests = self.rotate(node)
+        elif is_indexable(node):
+            stage = self.stage(node)
+            nests = [stage.write(Ref(node.result, stage.index), stage.computed(node, stage.index))]
+        elif node.op is p.COMPRESS:
+            nests = [self.compress(node)]
+        elif node.op.function is not None and "axis" in node.attrs:
+            nests = self.accumulate(node)
+        else:
+            nests = [self.reduce(node)]
+        return [Node(p.EMPTY, (), node.results, location=node.location), *map(self.finished, nests)]
+
+    def stage(self, node: Node, axes: Sequence[int] = (), role: Role = Role.FREE) -> _Stage:
+        return _Stage(node, domain(node), self.fused, dict.fromkeys(axes, role))
+
+    def finished(self, nest: Nest) -> Node:
+        is_fixed = nest.has_role(Role.ORDERED) and nest.sources[-1].op.kind is Kind.MEMORY
+        return (nest if is_fixed else in_memory_order(nest, self.dependence)).as_node()
+
+    def reduce(self, node: Node) -> Nest:
+        is_position = node.op in (p.ARGMAX, p.ARGMIN)
+        axes = (node.attrs["axis"],) if is_position else node.attrs["axes"]
+        stage = self.stage(node, axes, Role.REDUCED)
+        data, *masks = inputs_at(node, stage.index)
+        kept = [
+            0 if n in axes else at for n, at in enumerate(stage.index) if n not in axes or node.attrs.get("keepdims")
+        ]
+        target = Ref(node.result, tuple(kept))
+        if is_position:
+            position = stage.add("index", _INT64, detail=stage.index[axes[0]])
+            return stage.write(target, stage.value(*data, dtype_of(data[0])), None, position, combine=node.op.name)
+        mask = stage.value(*masks[0], _BOOLS) if masks else None
+        nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=node.op.function)
+        term = nest.steps[nest.writes[0].value]
+        if node.attrs.get("name") != "matmul" or term.detail is not np.multiply or "is_half" in node.attrs:
+            return nest
+        write = nest.writes[0]._replace(is_rechecked=warns_as_blas(node) and not guarded_steps(nest.steps))
+        is_real = term.dtype.kind == "f"
+        return nest.with_writes([write._replace(value=term.args[0], factor=term.args[1]) if is_real else write])
+
+    def accumulate(self, node: Node) -> list[Nest]:
+        axis, dtype, shape = node.attrs["axis"], dtype_of(node.result), domain(node)
+        facts = self.dependence.facts
+
+        def along(size: Size, start: int) -> tuple[_Stage, Index, int]:
+            stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {axis: Role.ORDERED})
+            index = _shifted(stage.index, axis, start)
+            return stage, index, stage.value(node.operands[0], broadcast_index(node.operands[0], index), dtype)
+
+        first, index, value = along(facts.minimum(shape[axis], 1), 0)
+        first.write(Ref(node.result, index), value)
+        rest, index, value = along(facts.maximum(shape[axis] - 1, 0), 1)
+        before = rest.add("read", dtype, detail=Ref(node.result, _shifted(index, axis, -1)))
+        rest.write(Ref(node.result, index), rest.add("apply", dtype, before, value, detail=node.op.function))
+        return [first.nest, rest.nest]
+
+    def rotate(self, node: Node) -> list[Nest]:
+        """With nothing to be fused into, a rotation is two plain copies."""
+        start: Any = node.operands[1]
+        axis, shape, nests = node.attrs["axis"], domain(node), []
+        for size, source, target in (shape[axis] - start, start, 0), (start, 0, shape[axis] - start):
+            stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {})
+            read, written = (_shifted(stage.index, axis, by) for by in (source, target))
+            value = stage.value(node.operands[0], read, dtype_of(node.result))
+            nests.append(stage.write(Ref(node.result, written), value))
+        return nests
+
+    def compress(self, node: Node) -> Nest:
+        stage = self.stage(node, range(len(domain(node))), Role.ORDERED)
+        data, chosen = inputs_at(node, stage.index)
+        mask = stage.value(*chosen, _BOOLS)
+        target = element(node.result, (0,), (0,))
+        return stage.write(target, stage.value(*data, dtype_of(node.result)), mask, stage.add("cursor", _INT64, mask))
+
+    def writing(self, node: Node) -> list[Node]:
+        """Where the write could change what is still to be read, the operands are first copied."""
+        nest = self.written(Node(node.op, node.operands, location=node.location) if node.attrs else node)
+        (target,), axes = nest.targets, nest.axes
+        # Where no index repeats, a scatter may read the very element that it writes.
+        own = (target, nest.writes[0].args) if "distinct" in node.attrs and has_distinct_elements(target.array) else ()
+        reads = [step.detail for step in nest.steps if step.op == "read" and (step.detail, step.args) != own]
+        others = [ref for ref in reads if not is_same_element(ref, target)]
+        if not any(self.dependence.may_overlap(target, axes, ref, axes) for ref in others):
+            return [self.finished(self.written(node) if node.attrs else nest)]
+        nodes: list[Node] = []
+        copies = [self.copied(node, position, nodes) for position in range(1, len(node.operands))]
+        direct = Node(node.op, (node.operands[0], *copies), (), node.attrs, location=node.location)
+        return [*nodes, self.finished(self.written(direct))]
+
+    def copied(self, node: Node, position: int, nodes: list[Node]) -> Operand:
+        operand = node.operands[position]
+        if not isinstance(operand, Value) or not isinstance(operand.type, ArrayType):
+            return operand
+        dtype, shape = operand.type.dtype, operand.type.shape
+        distances = [likely_size(stride, self.dependence.facts) for stride in operand.type.strides]
+        order = operand.type.dense_order() or sorted(range(len(shape)), key=distances.__getitem__, reverse=True)
+        copy = Value(ArrayType.dense(dtype, shape, order))
+        stage = _Stage(node, shape, self.fused, {})
+        is_selected = position == 1 and operand.node is not None and "selected" in operand.node.attrs
+        given = node.operands[-1]
+        mask = stage.value(given, broadcast_index(given, stage.index), _BOOLS) if is_selected else None
+        nest = stage.write(Ref(copy, stage.index), stage.value(operand, stage.index, dtype), mask)
+        nodes += [Node(p.EMPTY, (), (copy,), location=node.location), self.finished(nest)]
+        return copy
+
+    def written(self, node: Node) -> Nest:
+        array, dtype = node.operands[0], dtype_of(node.operands[0])
+        if node.op is p.ASSIGN:
+            stage = self.stage(node)
+            _, data, *masks = inputs_at(node, stage.index)
+            mask = stage.value(*masks[0], _BOOLS) if masks else None
+            return stage.write(element(array, stage.index), stage.value(*data, dtype), mask)
+        if node.op is p.PLACE:
+            return self.place(node)
+        is_free = "distinct" in node.attrs and has_distinct_elements(arrays_of(node.operands)[0])
+        stage = self.stage(node, range(0 if is_free else len(_broadcast_shape(node.operands[2:]))), Role.ORDERED)
+        _, data, *indices = inputs_at(node, stage.index)
+        value = stage.value(*data, dtype)
+        target, steps = stage.indirect(array, indices, stage.index)
+        if combine := node.attrs.get("combine"):
+            stored = stage.add("read", dtype, *steps, detail=target)
+            value = stage.nest.add(Step("apply", dtype, (stored, value), combine, "quiet" in node.attrs))
+        return stage.write(target, stage.signalling(value) if p.signals_nan(node) else value, None, *steps)
+
+    def place(self, node: Node) -> Nest:
+        array, values, chosen = node.operands
+        stage, dtype = self.stage(node, range(len(domain(node))), Role.ORDERED), dtype_of(array)
+        mask = stage.value(chosen, broadcast_index(chosen, stage.index), _BOOLS)
+        index = broadcast_index(values, (0,))
+        if index and shape_of(values)[0] != 1:
+            cursor = stage.add("chosen", _INT64, stage.add("cursor", _INT64, mask), mask)
+            value = stage.cast(stage.add("read", dtype_of(values), cursor, detail=element(values, index, (0,))), dtype)
+        else:
+            value = stage.value(values, index, dtype)
+        return stage.write(element(array, stage.index), value, mask)

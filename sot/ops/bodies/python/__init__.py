@@ -1,6 +1,0 @@
-"""The bodies of Python's own numbers, for one lane. `sot.ops.numbers` is their interface."""
-
-from sot.ops.bodies.python import complexes, floats, integers, maths
-
-# Importing a topic declares its rules.
-TOPICS = complexes, floats, integers, maths

@@ -1,0 +1,62 @@
+"""Conversions between dtypes, with the results and warnings of `astype`."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sot.ops.scalar_math.floats import bits
+from sot.ops.scalar_math.value import DType, Value, where
+
+
+def cast(value: Value, dtype: DTypeLike) -> Value:
+    """A complex value loses its imaginary part silently: that warning belongs to the dtypes."""
+    target = np.dtype(dtype)
+    if value.dtype == target:
+        return value
+    if value.constant is not None and np.can_cast(value.dtype, target):
+        return value.lanes.constant(value.constant, target)
+    return replace(_converted(value, target), constant=_kept(value.constant, target), uniform=value.uniform)
+
+
+def cast_can_flag(source: DTypeLike, target: DTypeLike) -> bool:
+    source, target = np.dtype(source), np.dtype(target)
+    if target.kind == "b" or np.can_cast(source, target):
+        return False
+    return source.kind in "fc" or target == np.float16
+
+
+def truth(value: Value) -> Value:
+    if value.dtype.kind == "c":
+        return value.real.ne(0) | value.imag.ne(0)
+    return value if value.dtype.kind == "b" else value.ne(0)
+
+
+def _kept(constant: complex | None, target: DType) -> complex | None:
+    """The constant, if it is a small multiple of a half that the narrower dtype holds as it is."""
+    if not isinstance(constant, int | float) or not 0 < abs(constant) < 128 or target.kind not in "if":
+        return None
+    narrowed: float = target.type(constant).item()
+    return narrowed if narrowed == constant else None
+
+
+def _converted(value: Value, target: DType) -> Value:
+    if value.dtype == np.float16:
+        return cast(value.to(np.float32), target)
+    if target.kind == "b":
+        return truth(value)
+    if target.kind == "c":
+        part = np.finfo(target).dtype
+        return value.lanes.pair(cast(value.real, part), cast(value.imag, part))
+    if value.dtype.kind == "c":
+        return cast(value.real, target)
+    if target == np.float16:
+        return (_rounded_to_odd(value) if value.dtype == np.float64 else value).to(np.float32).to(target)
+    return value.to(target)
+
+
+def _rounded_to_odd(x: Value) -> Value:
+    """Cut to float32's precision but remember a lost bit, so that rounding twice is like rounding once."""
+    last_kept = 1 << 29
+    kept = bits(x) & -last_kept
+    return where(kept.eq(bits(x)), kept, kept | last_kept).view(x.dtype)

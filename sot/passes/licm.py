@@ -1,0 +1,189 @@
+"""Moves what a loop does not change to before the loop.
+
+An array that is moved stays alive across the loop, so it moves only while there is headroom for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from sot import preemption
+from sot.analysis.aliases import Aliases, Writes
+from sot.analysis.headroom import Headroom
+from sot.analysis.liveness import arrays_made, arrays_used
+from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
+from sot.ir.facts import Facts
+from sot.ir.footprint import total_bytes
+from sot.ir.graph import (
+    UNDEFINED,
+    Graph,
+    Kind,
+    Node,
+    Region,
+    Value,
+    as_operand,
+    replace_in_size,
+    type_of,
+    values_in_type,
+)
+from sot.ir.sizes import Expr, Size, at_least, equal
+from sot.ir.types import OBJECT, ArrayType, ScalarType
+from sot.loopir.lower_to_loops import is_indexable
+from sot.ops.primitives import CALL, CAST, IOTA, SAME
+from sot.passes.graphs import (
+    arrays_of,
+    base_of,
+    entry_facts,
+    facts_after,
+    facts_inside,
+    is_array,
+    is_view,
+    shape_of,
+    values_of,
+    within,
+)
+
+
+def hoist_invariants(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
+    _hoist_in(graph.body, entry_facts(graph), aliases, headroom)
+
+
+def _hoist_in(region: Region, facts: Facts, aliases: Aliases, headroom: Headroom) -> set[Value]:
+    """Gives the arrays that now stay alive across one of the region's loops."""
+    nodes: list[Node] = []
+    all_kept: set[Value] = set()
+    for node in region.nodes:
+        kept: set[Value] = set()
+        for inner in node.regions:
+            kept |= _hoist_in(inner, facts_inside(facts, node, inner), aliases, headroom)
+        is_loop = node.op in (FOR, WHILE)
+        nodes += _with_preheader(node, facts, aliases, _Ledger(node, kept, aliases, headroom)) if is_loop else [node]
+        all_kept |= kept
+        facts = facts_after(facts, node)
+    region.nodes = nodes
+    return all_kept
+
+
+class _Ledger:
+    """The arrays that stay alive across a loop, or across those inside it, where the plain code frees them."""
+
+    def __init__(self, loop: Node, kept: set[Value], aliases: Aliases, headroom: Headroom) -> None:
+        self.loop, self.kept, self.aliases, self.headroom = loop, kept, aliases, headroom
+        self.total = total_bytes(kept)
+
+    def admits(self, arrays: list[Value], moving: Container[Node]) -> bool:
+        """Keeps the arrays too, if there is room. `moving` are the nodes that are to leave the loop."""
+        new = [array for array in arrays if array not in self.kept]
+        total = self.total + total_bytes(new)
+        # The plain code holds the new ones too at some time, so it is enough if all else fits beside them.
+        if new and not (self.headroom.fits(total) or self.headroom.fits(self.total + self._stored_bytes(new, moving))):
+            return False
+        self.kept.update(new)
+        self.total = total
+        return True
+
+    def _stored_bytes(self, but: list[Value], moving: Container[Node]) -> Size:
+        """Of the arrays that the rest of the loop makes, and that are not likely to be fused away."""
+        staying = [node for node in self.loop.regions[0].walk() if node not in moving]
+        made = (array for node in staying for array in arrays_made(node) if array not in but)
+        return total_bytes(x for x in made if not (x.node and is_indexable(x.node) and self.aliases.is_private(x)))
+
+
+def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger) -> list[Node]:
+    (body,) = loop.regions
+    writes = Writes([loop])
+    invariant = _affordable_invariants(body, writes, aliases, ledger)
+    _remember_calls(loop, set(invariant), writes, aliases, ledger)
+    if all(map(is_view, invariant)):
+        return [loop]
+    moved = set(invariant)
+    body.nodes = [node for node in body.nodes if node not in moved]
+    runs = True if loop.op is WHILE else facts.settle(at_least(loop.operands[0], 1))  # type: ignore[arg-type]
+    if runs is True:
+        return [*invariant, loop]
+    # A loop that makes no trip must read nothing and warn of nothing.
+    results, loop.results = loop.results, tuple(Value(each.type, each.low, each.high) for each in loop.results)
+    renamed = dict(zip(results, map(as_operand, loop.results), strict=True))
+    for result in loop.results:
+        result.node = loop
+        if isinstance(result.type, ArrayType):
+            result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
+    arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.operands[1:])
+    return [Node(IF, (runs,), results, regions=arms, location=loop.location)]
+
+
+def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: Aliases, ledger: _Ledger) -> None:
+    """A call can fail, so it cannot move. It is made on the first trip, and what it gave is carried on."""
+    (body,) = loop.regions
+    varying = {*body.params, *(result for node in body.nodes if node not in invariant for result in node.results)}
+    for position, node in enumerate(body.nodes):
+        if node.op is not CALL or node.has_effect or body.results is None or not node.results:
+            continue
+        named = [*values_of(node.operands), *(size for each in node.results for size in values_in_type(each.type))]
+        if not varying.isdisjoint(named) or OBJECT in map(type_of, (*node.operands, *node.results)):
+            continue
+        if aliases.clobbers(writes, node.operands) or not all(map(aliases.is_private, node.results)):
+            continue
+        if not ledger.admits(arrays_made(node), invariant):
+            continue
+        results = node.results
+        made, carried, last = (tuple(Value(each.type, each.low, each.high) for each in results) for _ in range(3))
+        call = Node(CALL, node.operands, made, node.attrs, (), node.location, node.snapshot)
+        arms = Region((), [call], tuple(map(as_operand, made))), Region((), [], tuple(map(as_operand, carried)))
+        is_first = equal(Expr.of(body.params[0]), 0)
+        body.nodes[position] = Node(IF, (is_first,), results, regions=arms, location=node.location)
+        body.params, body.results = body.params + carried, body.results + tuple(map(as_operand, results))
+        loop.operands += tuple(each.type.cls(0) if isinstance(each.type, ScalarType) else UNDEFINED for each in results)
+        loop.results += last
+        for result in last:
+            result.node = loop
+
+
+def _affordable_invariants(body: Region, writes: Writes, aliases: Aliases, ledger: _Ledger) -> list[Node]:
+    """An array for which there is no room stays in the loop. So does all that is computed from it."""
+    refused: set[Node] = set()
+    while True:
+        found, count = _invariants(body, writes, aliases, refused), len(refused)
+        moving = set(found)
+        needed = {array for node in body.nodes if node not in moving for array in arrays_used(node)}
+        needed.update(map(base_of, arrays_of(body.results or ())))
+        for node in reversed(found):
+            preemption.check()
+            if not ledger.admits([array for array in arrays_made(node) if array in needed], moving):
+                refused.add(node)
+                moving.remove(node)
+                needed.update(arrays_used(node))
+        if len(refused) == count:
+            return found
+
+
+def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Node]) -> list[Node]:
+    varying, found = set(body.params), []
+    for node in body.nodes:
+        if _may_protect(node):
+            break
+        is_invariant = node not in refused and _can_move(node, aliases) and varying.isdisjoint(node.uses())
+        if is_invariant and (is_view(node) or not aliases.clobbers(writes, node.operands)):
+            found.append(node)
+        else:
+            varying.update(node.results)
+    return found
+
+
+def _may_protect(node: Node) -> bool:
+    """Whether later nodes may rely on it to leave first. Even a check on the trip can vouch for a fixed index."""
+    return any(inner.op in (EXIT, CHECK) for inner in within(node))
+
+
+def _can_move(node: Node, aliases: Aliases) -> bool:
+    if node.snapshot or node.regions or node.has_effect or node.op is SAME or len(node.results) != 1:
+        return False
+    if not is_array(node.result):
+        return node.op.kind is not Kind.CALL
+    if is_view(node):
+        return node.result not in aliases.exposed
+    if node.op in (CAST, IOTA) or node.op.kind in (Kind.CREATE, Kind.CALL):
+        return False  # Fusing these costs less than reading them back.
+    if node.op.kind is Kind.ELEMENTWISE and all(shape_of(x) != shape_of(node.result) for x in arrays_of(node.operands)):
+        return False
+    return aliases.is_private(base_of(node.result))

@@ -90,7 +90,7 @@ def _rechecked_nest(nest: Nest, parts: list[Node], pending: list[Value]) -> list
     products = [write for write in nest.writes if write.is_rechecked]
     others = [write for write in nest.writes if not write.is_rechecked]
     saved, where = Value(INT), parts[0].location
-    again = [Node(RESTORE_FLAGS, (saved,), location=where)]
+    again = [Node(RESTORE_FLAGS, (Expr.of(saved),), location=where)]
     again += [nest.with_writes(others).as_node()] if others else []
     stored: dict[int, Ref] = {}
     for write in products:

@@ -123,7 +123,7 @@ def test_ties_between_zeros_go_as_in_numpy(dtype):
     [
         "np.maximum.at(x, i, v)",
         "np.minimum.at(x, i.reshape(2, 2), v[0])",
-        "np.maximum.at(x, i, np.nan)",
+        "np.maximum.at(x, i, v[0])",
         "np.minimum.at(x.reshape(2, 2), (i // 2, i % 2), v)",
         "np.fmax.at(x, i, v)",
     ],

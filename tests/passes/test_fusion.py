@@ -7,6 +7,7 @@ from sot.ir.printer import format_graph
 from sot.ir.verifier import verify
 from sot.ops.primitives import CALL, EMPTY
 from sot.passes import optimise
+from sot.passes.graphs import within
 from sot.passes.lowered import KERNEL, PARALLEL
 from tests.native.random_graphs import RandomGraph
 from tests.ops.harness import Case
@@ -20,7 +21,9 @@ def optimised(source, rows=20, inputs_overlap=False, supports=lambda dtype: True
 
 
 def count(graph, op):
-    return sum(node.op is op for node in graph.body.walk())
+    """Leaves out the rechecks of products, which run only on a result that is not finite."""
+    rechecks = {inner for node in graph.body.walk() if "is_recheck" in node.attrs for inner in within(node)}
+    return sum(node.op is op for node in graph.body.walk() if node not in rechecks)
 
 
 @pytest.mark.parametrize(

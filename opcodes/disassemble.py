@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any, Final, NamedTuple, TypeAlias
 
-from opcodes.instructions import Handler
+from opcodes.instructions import ExceptionHandler
 
 VERSION: Final = sys.version_info[:2]
 if not (3, 11) <= VERSION <= (3, 14) or sys.implementation.name != "cpython":
@@ -59,7 +59,7 @@ _WITH_ENTRY: Final = ("COPY", "LOAD_SPECIAL", "SWAP", "SWAP", "LOAD_SPECIAL", "C
 _BUILTIN_SHORTCUT: Final = ("COPY", "LOAD_COMMON_CONSTANT", "IS_OP", "POP_JUMP_IF_FALSE")
 
 
-class Op(NamedTuple):
+class CPythonOp(NamedTuple):
     """One operation of this Python. Targets count operations.
 
     `arg` is CPython's number, except for LOAD_CONST (the value), CALL (count and keywords), YIELD_VALUE
@@ -70,16 +70,16 @@ class Op(NamedTuple):
     arg: Any
     position: Position
     target: int | None
-    handler: Handler | None
+    handler: ExceptionHandler | None
 
-    def becomes(self, name: str, arg: Any = None) -> Op:
-        return Op(name, arg, self.position, self.target, self.handler)
+    def becomes(self, name: str, arg: Any = None) -> CPythonOp:
+        return CPythonOp(name, arg, self.position, self.target, self.handler)
 
 
-def read_ops(code: CodeType) -> list[Op]:
+def read_ops(code: CodeType) -> list[CPythonOp]:
     """The operations of `code`. Those that became part of another stay behind, unreachable."""
     raw = _read_raw(code)
-    ops: list[Op] = []
+    ops: list[CPythonOp] = []
     moved: list[int] = []
     while len(moved) < len(raw):
         used, replacement = _rewrite(code, raw, len(moved))
@@ -88,7 +88,7 @@ def read_ops(code: CodeType) -> list[Op]:
     moved.append(len(ops))
 
     handlers = {
-        handler: Handler(moved[handler.target], handler.depth, handler.pushes_lasti)
+        handler: ExceptionHandler(moved[handler.target], handler.depth, handler.pushes_lasti)
         for handler in {_visible_handler(raw, op.handler) for op in raw}
         if handler is not None
     }
@@ -96,11 +96,11 @@ def read_ops(code: CodeType) -> list[Op]:
         if op.target is not None or op.handler is not None:
             target = None if op.target is None else moved[op.target + len(LANDINGS.get(op.name, ()))]
             handler = _visible_handler(raw, op.handler)
-            ops[index] = Op(op.name, op.arg, op.position, target, handler and handlers[handler])
+            ops[index] = CPythonOp(op.name, op.arg, op.position, target, handler and handlers[handler])
     return ops
 
 
-def _read_raw(code: CodeType) -> list[Op]:
+def _read_raw(code: CodeType) -> list[CPythonOp]:
     data = code.co_code
     positions = list(code.co_positions())
     positions += [(None, None, None, None)] * (len(data) // 2 - len(positions))
@@ -115,9 +115,9 @@ def _read_raw(code: CodeType) -> list[Op]:
             if number != dis.EXTENDED_ARG:
                 found.append((offset, number, arg))
 
-    handler_at: dict[int, Handler] = {}
+    handler_at: dict[int, ExceptionHandler] = {}
     for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
-        handler = Handler(index_at[entry.target // 2], entry.depth, entry.lasti)
+        handler = ExceptionHandler(index_at[entry.target // 2], entry.depth, entry.lasti)
         handler_at.update(dict.fromkeys(range(entry.start // 2, entry.end // 2), handler))
 
     ops = []
@@ -130,11 +130,11 @@ def _read_raw(code: CodeType) -> list[Op]:
                 end += 1
             target = index_at[end - arg if "BACKWARD" in name else end + arg]
         given = arg if number in TAKES_ARG else None
-        ops.append(Op(name, given, positions[offset], target, handler_at.get(offset)))
+        ops.append(CPythonOp(name, given, positions[offset], target, handler_at.get(offset)))
     return ops
 
 
-def _visible_handler(raw: Sequence[Op], handler: Handler | None) -> Handler | None:
+def _visible_handler(raw: Sequence[CPythonOp], handler: ExceptionHandler | None) -> ExceptionHandler | None:
     """Skips the handlers through which 3.12 and later implement generators. 3.11 has none."""
     while handler is not None:
         first = raw[handler.target]
@@ -144,18 +144,18 @@ def _visible_handler(raw: Sequence[Op], handler: Handler | None) -> Handler | No
     return handler
 
 
-def _starts(raw: Sequence[Op], index: int, names: tuple[str, ...]) -> bool:
+def _starts(raw: Sequence[CPythonOp], index: int, names: tuple[str, ...]) -> bool:
     return tuple(op.name for op in raw[index : index + len(names)]) == names
 
 
-def _is_tested_next(raw: Sequence[Op], index: int) -> bool:
+def _is_tested_next(raw: Sequence[CPythonOp], index: int) -> bool:
     index += 1
     while raw[index].name == "NOP":
         index += 1
     return raw[index].name in CONDITION_OPS
 
 
-def _rewrite(code: CodeType, raw: Sequence[Op], index: int) -> tuple[int, list[Op]]:
+def _rewrite(code: CodeType, raw: Sequence[CPythonOp], index: int) -> tuple[int, list[CPythonOp]]:
     """How many operations to take from `index` on, and what stands for them."""
     op = raw[index]
     name, arg = op.name, op.arg
@@ -211,7 +211,7 @@ def _rewrite(code: CodeType, raw: Sequence[Op], index: int) -> tuple[int, list[O
     return 1, [op]
 
 
-def _load_constant(op: Op, value: object) -> list[Op]:
+def _load_constant(op: CPythonOp, value: object) -> list[CPythonOp]:
     if type(value) is not slice:
         return [op.becomes("LOAD_CONST", value)]
     parts = (value.start, value.stop) if value.step is None else (value.start, value.stop, value.step)

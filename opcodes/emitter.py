@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, TypeAlias
 
 from opcodes.assembler import Assembler, Catch, on_line
-from opcodes.disassemble import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, Op
+from opcodes.disassemble import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, CPythonOp
 from opcodes.instructions import Opcode
 from opcodes.layouts import CALL_OPS, HIDDEN, call_size
 from opcodes.liveness import all_successors
-from opcodes.program import Program
+from opcodes.program import DecodedProgram
 
 OnCall: TypeAlias = Callable[[Any], Any]
 
@@ -22,7 +22,7 @@ _STOP_ITERATION: Final = "stop iteration"
 _STOP_ITERATION_ERROR: Final = 3  # The intrinsic that turns StopIteration into RuntimeError.
 
 
-def reachable(program: Program, starts: Iterable[int], stops: Collection[int] = ()) -> set[int]:
+def reachable(program: DecodedProgram, starts: Iterable[int], stops: Collection[int] = ()) -> set[int]:
     """The pcs that control can arrive at from `starts`, going no further than `stops`."""
     found = set(starts)
     pending = list(found)
@@ -43,10 +43,10 @@ def _bind_special(*found: Any) -> Any:
     return type(method).__get__(method, owner, type(owner))
 
 
-class Emitter:
+class CodeEmitter:
     """The label of an instruction is its pc. Instructions keep their order, so jumps keep their direction."""
 
-    def __init__(self, program: Program, *, suspends: bool, on_call: OnCall | None = None) -> None:
+    def __init__(self, program: DecodedProgram, *, suspends: bool, on_call: OnCall | None = None) -> None:
         self.program = program
         self.out = Assembler(program.code)
         self.suspends = suspends
@@ -87,7 +87,7 @@ class Emitter:
         """Marks where jumps to `pc` land."""
         if pc in self._landings:
             source = self._landings[pc]
-            op = self.program.steps[source].op
+            op = self.program.encodings[source].op
             self.out.position, self.out.catch = op.position, self.catch_at(source)
             if op.name == "SEND":
                 self.out.mark(("thrown", pc))
@@ -98,12 +98,12 @@ class Emitter:
         self.out.mark(pc)
 
     def perform(self, pc: int) -> None:
-        step, out = self.program.steps[pc], self.out
+        encoding, out = self.program.encodings[pc], self.out
         out.catch = self.catch_at(pc)
-        for op in step.prelude:
+        for op in encoding.prelude:
             out.position = op.position
             self._add(op)
-        op, target = step.op, self.program.instructions[pc].target
+        op, target = encoding.op, self.program.instructions[pc].target
         out.position = op.position
         if op.name == "YIELD_VALUE":
             self._yield(pc)
@@ -114,7 +114,7 @@ class Emitter:
             out.add("TO_BOOL")
         if op.name in CALL_OPS and self._intercepts(pc):
             size = call_size(op)
-            self._replace_callee(size - (step.op_layout[-size] in HIDDEN))
+            self._replace_callee(size - (encoding.op_layout[-size] in HIDDEN))
         if target is None:
             self._add(op)
         elif op.name in LANDINGS:
@@ -134,7 +134,7 @@ class Emitter:
             self.out.add("RERAISE", 1)
 
     def catch_at(self, pc: int) -> Catch | None:
-        handler = self.program.steps[pc].handler
+        handler = self.program.encodings[pc].handler
         if handler is None:
             return self._outermost_catch()
         return Catch(handler.target, handler.depth + self.stack_shift, handler.pushes_lasti)
@@ -142,7 +142,7 @@ class Emitter:
     def _outermost_catch(self) -> Catch | None:
         return Catch(_STOP_ITERATION, 0, True) if self.suspends and VERSION >= (3, 12) else None
 
-    def _add(self, op: Op) -> None:
+    def _add(self, op: CPythonOp) -> None:
         out, name, arg = self.out, op.name, op.arg
         match name:
             case "SKIP":
@@ -202,7 +202,7 @@ class Emitter:
         out.mark(skipped)
 
     def _yield(self, pc: int) -> None:
-        out, step = self.out, self.program.steps[pc]
+        out, encoding = self.out, self.program.encodings[pc]
         if not self.suspends:
             out.catch = None
             out.load_constant(RuntimeError)
@@ -213,8 +213,8 @@ class Emitter:
             return
         before = self.program.instructions[pc - 1]
         if before.opcode is Opcode.SEND and "SEND" in LANDINGS:
-            out.catch = Catch(("thrown", before.target), len(step.op_layout) + self.stack_shift)
-        yield_arg, resume_arg = step.op.arg
+            out.catch = Catch(("thrown", before.target), len(encoding.op_layout) + self.stack_shift)
+        yield_arg, resume_arg = encoding.op.arg
         out.add("YIELD_VALUE", yield_arg)
         out.catch = self.catch_at(pc)
         out.add("RESUME", resume_arg)

@@ -2,7 +2,7 @@
 
 A frame is a row of slots (arguments, locals, then cells and free variables, which hold the cell
 objects themselves) and a stack. The stack has no NULLs: a method is a bound method, and a call
-finds its callee directly under its arguments. A `pc` is an index into `Program.instructions`.
+finds its callee directly under its arguments. A `pc` is an index into `DecodedProgram.instructions`.
 """
 
 from __future__ import annotations
@@ -113,7 +113,7 @@ class Opcode(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Handler:
+class ExceptionHandler:
     """Where an exception goes: cut the stack to `depth`, push the lasti if asked, then the exception."""
 
     target: int
@@ -127,4 +127,4 @@ class Instruction:
     arg: Any
     line: int
     target: int | None = None
-    handler: Handler | None = None
+    handler: ExceptionHandler | None = None

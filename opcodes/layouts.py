@@ -9,7 +9,7 @@ import dis
 from collections.abc import Sequence
 from typing import Final
 
-from opcodes.disassemble import NULL_UNDER_CALLEE, VERSION, Op
+from opcodes.disassemble import NULL_UNDER_CALLEE, VERSION, CPythonOp
 
 VALUE: Final = "v"
 NULL: Final = "n"
@@ -39,14 +39,14 @@ def neutral_depth(layout: str) -> int:
     return len(layout) - layout.count(NULL) - layout.count(METHOD_NULL)
 
 
-def call_size(op: Op) -> int:
+def call_size(op: CPythonOp) -> int:
     """How many entries a call takes from CPython's stack."""
     if op.name == "CALL":
         return int(op.arg[0]) + 2
     return 4 if VERSION >= (3, 14) or op.arg & 1 else 3
 
 
-def find_layouts(ops: Sequence[Op]) -> list[str | None]:
+def find_layouts(ops: Sequence[CPythonOp]) -> list[str | None]:
     """The layout before each operation, or None where it is unreachable."""
     layouts: list[str | None] = [None] * len(ops)
     pending = [(0, "")]
@@ -72,7 +72,7 @@ def _callee(null: str) -> str:
     return null + VALUE if NULL_UNDER_CALLEE else VALUE + null
 
 
-def _layout_after(op: Op, layout: str) -> str:
+def _layout_after(op: CPythonOp, layout: str) -> str:
     match op.name:
         case "PUSH_NULL":
             return layout + NULL

@@ -6,7 +6,7 @@ import operator
 from types import CodeType
 from typing import Any, Final
 
-from opcodes.disassemble import VERSION, Op
+from opcodes.disassemble import VERSION, CPythonOp
 from opcodes.instructions import Opcode
 from opcodes.layouts import HIDDEN, NULL, call_size, neutral_depth
 
@@ -85,7 +85,7 @@ _NAMED: Final = {
 }
 
 
-def meaning(code: CodeType, op: Op, layout: str) -> tuple[Opcode, Any] | None:
+def meaning(code: CodeType, op: CPythonOp, layout: str) -> tuple[Opcode, Any] | None:
     """The neutral opcode and argument, or None where `op` leaves the neutral stack as it is."""
     name, arg = op.name, op.arg
     if name in _SAME_ARG:

@@ -9,9 +9,9 @@ from functools import cached_property
 from types import CodeType
 from typing import Any, Final, NamedTuple
 
-from opcodes.disassemble import SLOT_OPS, Op, read_ops
-from opcodes.flow import Flow
-from opcodes.instructions import Handler, Instruction, Opcode
+from opcodes.control_flow import ControlFlow
+from opcodes.disassemble import SLOT_OPS, CPythonOp, read_ops
+from opcodes.instructions import ExceptionHandler, Instruction, Opcode
 from opcodes.layouts import EXCEPTION, find_layouts, neutral_depth
 from opcodes.liveness import successors
 from opcodes.normalise import meaning
@@ -19,40 +19,40 @@ from opcodes.normalise import meaning
 _FRAME_READERS: Final = frozenset({"locals", "vars", "dir", "eval", "exec"})
 
 
-class Step(NamedTuple):
+class Encoding(NamedTuple):
     """How CPython performs one neutral instruction."""
 
     layout: str  # Before the prelude.
-    prelude: tuple[Op, ...]  # Only moves NULLs.
-    op: Op
+    prelude: tuple[CPythonOp, ...]  # Only moves NULLs.
+    op: CPythonOp
     op_layout: str
-    handler: Handler | None  # Its target is a pc, but its depth counts NULLs.
+    handler: ExceptionHandler | None  # Its target is a pc, but its depth counts NULLs.
 
 
-class Program:
+class DecodedProgram:
     """Get one from `decode`. Every pc is reachable from pc 0."""
 
     def __init__(self, code: CodeType) -> None:
         self.code: Final = code
         cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
         self.slot_names: Final = code.co_varnames + cells + code.co_freevars
-        instructions, steps = _translate(code)
+        instructions, encodings = _translate(code)
         self.instructions: Final = instructions
-        self.steps: Final = steps
-        self.depths: Final = tuple(neutral_depth(step.layout) for step in steps)
+        self.encodings: Final = encodings
+        self.depths: Final = tuple(neutral_depth(encoding.layout) for encoding in encodings)
 
     def __repr__(self) -> str:
-        return f"<Program {self.code.co_qualname}, {len(self.instructions)} instructions>"
+        return f"<DecodedProgram {self.code.co_qualname}, {len(self.instructions)} instructions>"
 
     def resumable(self, pc: int) -> bool:
         """False where an exception is in flight or is being handled."""
-        return EXCEPTION not in self.steps[pc].layout
+        return EXCEPTION not in self.encodings[pc].layout
 
     def catches(self, pc: int) -> bool:
         """Whether an exception at `pc` reaches an `except`, `finally` or `with` of this frame."""
         handler = self.instructions[pc].handler
         while handler is not None:
-            if self.steps[handler.target].op.name in ("PUSH_EXC_INFO", "END_ASYNC_FOR"):
+            if self.encodings[handler.target].op.name in ("PUSH_EXC_INFO", "END_ASYNC_FOR"):
                 return True
             handler = self.instructions[handler.target].handler
         return False
@@ -81,25 +81,25 @@ class Program:
         return frozenset(each.arg for each in self.instructions if each.opcode is Opcode.TAKE_LOCAL)
 
     @cached_property
-    def flow(self) -> Flow:
-        return Flow(self.instructions, self._implicit_reads())
+    def flow(self) -> ControlFlow:
+        return ControlFlow(self.instructions, self._implicit_reads())
 
     def _implicit_reads(self) -> frozenset[int]:
         """The slots that something other than a neutral instruction may read."""
         slots = set()
         if "__class__" in self.code.co_freevars:  # super() finds its arguments in the frame.
             slots |= {0, self.slot_names.index("__class__")}
-        for instruction, step in zip(self.instructions, self.steps, strict=True):
+        for instruction, encoding in zip(self.instructions, self.encodings, strict=True):
             if instruction.opcode is Opcode.LOAD_GLOBAL and instruction.arg in _FRAME_READERS:
                 return frozenset(range(len(self.slot_names)))
-            if instruction.opcode is Opcode.OTHER and step.op.name in SLOT_OPS:
-                slots.add(step.op.arg)
+            if instruction.opcode is Opcode.OTHER and encoding.op.name in SLOT_OPS:
+                slots.add(encoding.op.arg)
         return frozenset(slots)
 
 
 # A program holds its code, so the id stays that code's for as long as the entry exists.
-_programs: Final[weakref.WeakValueDictionary[int, Program]] = weakref.WeakValueDictionary()
-_recent: Final[deque[Program]] = deque(maxlen=256)
+_programs: Final[weakref.WeakValueDictionary[int, DecodedProgram]] = weakref.WeakValueDictionary()
+_recent: Final[deque[DecodedProgram]] = deque(maxlen=256)
 
 
 def opcode_count(code: CodeType) -> int:
@@ -108,26 +108,26 @@ def opcode_count(code: CodeType) -> int:
     return len(opcodes) - opcodes.count(dis.opmap["CACHE"])
 
 
-def decode(code: CodeType) -> Program:
+def decode(code: CodeType) -> DecodedProgram:
     """The program of `code`: the same object for as long as anything holds it."""
     program = _programs.get(id(code))
     if program is None:
         if not isinstance(code, CodeType):
             raise TypeError(f"decode needs a code object, not {type(code).__name__}")
-        program = _programs.setdefault(id(code), Program(code))
+        program = _programs.setdefault(id(code), DecodedProgram(code))
         _recent.append(program)
     return program
 
 
-def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Step, ...]]:
+def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Encoding, ...]]:
     ops = read_ops(code)
     reachable = [(i, ops[i], layout) for i, layout in enumerate(find_layouts(ops)) if layout is not None]
     targets = {op.target for _, op, _ in reachable if op.name != "SKIP"}
 
     # An operation with no neutral meaning joins the next one, unless a jump lands between them.
-    groups: list[tuple[tuple[Opcode, Any], Step]] = []
+    groups: list[tuple[tuple[Opcode, Any], Encoding]] = []
     pc_of: dict[int, int] = {}
-    prelude: list[Op] = []
+    prelude: list[CPythonOp] = []
     start = None
     for position, (index, op, layout) in enumerate(reachable):
         pc_of[index] = len(groups)
@@ -136,22 +136,24 @@ def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Step, ...
         if neutral is None and reachable[position + 1][0] not in targets:
             prelude.append(op)
             continue
-        groups.append((neutral or (Opcode.NOP, None), Step(start, tuple(prelude), op, layout, None)))
+        groups.append((neutral or (Opcode.NOP, None), Encoding(start, tuple(prelude), op, layout, None)))
         prelude, start = [], None
 
-    instructions, steps = [], []
+    instructions, encodings = [], []
     line = code.co_firstlineno
-    for (opcode, arg), step in groups:
-        op = step.op
+    for (opcode, arg), encoding in groups:
+        op = encoding.op
         line = op.position[0] or line
         target = None if op.target is None or opcode is Opcode.NOP else pc_of[op.target]
         handler = op.handler
-        if handler is not None and handler.depth <= len(step.op_layout):
-            step = step._replace(handler=Handler(pc_of[handler.target], handler.depth, handler.pushes_lasti))
-            depth = neutral_depth(step.op_layout[: handler.depth])
-            handler = Handler(pc_of[handler.target], depth, handler.pushes_lasti)
+        if handler is not None and handler.depth <= len(encoding.op_layout):
+            encoding = encoding._replace(
+                handler=ExceptionHandler(pc_of[handler.target], handler.depth, handler.pushes_lasti)
+            )
+            depth = neutral_depth(encoding.op_layout[: handler.depth])
+            handler = ExceptionHandler(pc_of[handler.target], depth, handler.pushes_lasti)
         else:
             handler = None
         instructions.append(Instruction(opcode, arg, line, target, handler))
-        steps.append(step)
-    return tuple(instructions), tuple(steps)
+        encodings.append(encoding)
+    return tuple(instructions), tuple(encodings)

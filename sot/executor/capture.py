@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, GuardKind, LocalTracker, Tracker
-from opcodes import UNBOUND, Instruction, Program
+from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor, Stop, everywhere
 from sot.executor.exits import Exit
@@ -74,7 +74,12 @@ def _errstate_guard() -> Guard:
 
 
 def capture(
-    function: FunctionType, program: Program, pc: int, state: list[Any], profile: Profile, observer: Observer | None
+    function: FunctionType,
+    program: DecodedProgram,
+    pc: int,
+    state: list[Any],
+    profile: Profile,
+    observer: Observer | None,
 ) -> Capture:
     """Raises `Abandon` where the frame is better left to CPython."""
     if excess := too_big(program.code):
@@ -99,7 +104,7 @@ def capture(
             tracer.release()
 
 
-def _trace(tracer: Tracer, function: FunctionType, program: Program, pc: int, state: list[Any]) -> Recipe | None:
+def _trace(tracer: Tracer, function: FunctionType, program: DecodedProgram, pc: int, state: list[Any]) -> Recipe | None:
     tracer.is_resumed = pc > 0
     tracer.resumed_loops = {(program.code, loop.header) for loop in program.flow.loops_around(pc)} if pc else set()
     root = UserDefinedFunctionVariable(FunctionType, FunctionTracker(), function)
@@ -132,7 +137,7 @@ def _learn_certain_break(tracer: Tracer, pc: int, cause: GraphBreak | None) -> N
         raise Restart
 
 
-def _initial(tracer: Tracer, program: Program, pc: int, index: int, value: Any) -> Variable:
+def _initial(tracer: Tracer, program: DecodedProgram, pc: int, index: int, value: Any) -> Variable:
     names, code, loops = program.slot_names, program.code, program.flow.loops_around(pc) if pc else ()
     if pc == 0 and parameter_count(code) <= index < len(names) - len(code.co_freevars) and value is UNBOUND:
         return MISSING
@@ -188,7 +193,7 @@ def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> int:
     return points[position].pc
 
 
-def _finish(tracer: Tracer, program: Program, recipe: Recipe | None) -> Capture:
+def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> Capture:
     builder, inputs = tracer.builder, tracer.inputs
     body = builder.region
     ending: Any = recipe

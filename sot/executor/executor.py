@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
-from opcodes import RETURNED, Loop, Opcode
+from opcodes import RETURNED, NaturalLoop, Opcode
 from sot.executor import exits, loops
 from sot.executor.branches import Arm, two_arms
 from sot.executor.frame import Fork, Frame, Point
@@ -73,7 +73,7 @@ class OpcodeExecutor(Frame):
                 return flow
             first = None
 
-    def _run_loop(self, loop: Loop) -> Flow:
+    def _run_loop(self, loop: NaturalLoop) -> Flow:
         return loops.run(self, loop)
 
     def perform(self) -> Fork | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from opcodes import Opcode, Program
+from opcodes import DecodedProgram, Opcode
 from sot.executor.frame import Frame, Point
 from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
@@ -46,7 +46,7 @@ class Exit:
     """
 
     kind: ExitKind
-    frames: tuple[tuple[Program, int], ...]
+    frames: tuple[tuple[DecodedProgram, int], ...]
     recipe: Recipe
     cause: GraphBreak | None = None
     is_exact: bool = True  # Whether the last frame's instruction is the very one that was being traced.
@@ -65,11 +65,11 @@ def shared(made: Snapshot) -> Snapshot:
     return Snapshot(made.values, replace(made.state, is_exact=False, is_shared=True))
 
 
-def pushes_result(program: Program, pc: int) -> bool:
+def pushes_result(program: DecodedProgram, pc: int) -> bool:
     return program.instructions[pc].opcode not in _DISCARDS_RESULT
 
 
-def kept_depth(program: Program, pc: int) -> int:
+def kept_depth(program: DecodedProgram, pc: int) -> int:
     """How much of the stack lies under the instruction's operands."""
     return program.depths[pc + 1] - pushes_result(program, pc)
 
@@ -163,7 +163,7 @@ def _recipe(
     )
 
 
-def _loop_iterators(program: Program, pc: int, stack: Sequence[Variable]) -> set[int]:
+def _loop_iterators(program: DecodedProgram, pc: int, stack: Sequence[Variable]) -> set[int]:
     """Where on the stack the iterators of the `for` loops around `pc` are, and that of a comprehension about to run."""
     callee = stack[-2] if len(stack) > 1 and program.instructions[pc].opcode is Opcode.CALL else None
     is_made_here = isinstance(callee, UserDefinedFunctionVariable) and callee.tracker is None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
-from opcodes import RETURNED, Instruction, Program
+from opcodes import RETURNED, DecodedProgram, Instruction
 from sot.executor.paths import Flow, Knowledge, Path
 from sot.ir.graph import Location, Region, Value
 from sot.ir.sizes import Truth
@@ -61,7 +61,7 @@ class Frame:
     is_inlined = False
 
     def __init__(
-        self, trace: Tracer, function: UserDefinedFunctionVariable, program: Program, slots: list[Variable]
+        self, trace: Tracer, function: UserDefinedFunctionVariable, program: DecodedProgram, slots: list[Variable]
     ) -> None:
         self.trace, self.function, self.program, self.slots = trace, function, program, slots
         self.stack: list[Variable] = []

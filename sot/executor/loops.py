@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from opcodes import Loop, Opcode
+from opcodes import NaturalLoop, Opcode
 from sot.executor import exits
 from sot.executor.carriers import ExitCarrier, LoopCarrier
 from sot.executor.frame import Checkpoint
@@ -52,13 +52,13 @@ class _CountChanges(Exception):
     """The body advances the iterator, or changes the list that it runs over."""
 
 
-def run(frame: OpcodeExecutor, loop: Loop) -> Flow:
+def run(frame: OpcodeExecutor, loop: NaturalLoop) -> Flow:
     """From the header, until every path has left the loop."""
     return _LoopRunner(frame, loop).run()
 
 
 class _LoopRunner:
-    def __init__(self, frame: OpcodeExecutor, loop: Loop) -> None:
+    def __init__(self, frame: OpcodeExecutor, loop: NaturalLoop) -> None:
         self.frame, self.trace, self.loop, self.header = frame, frame.trace, loop, loop.header
         self.key = (frame.program.code, loop.header)
         self.instruction = frame.program.instructions[loop.header]

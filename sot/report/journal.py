@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from guards import Guard
-from opcodes import Program
+from opcodes import DecodedProgram
 from sot.ir.graph import Graph, Location
 from sot.ir.printer import format_graph
 from sot.report import log
@@ -18,7 +18,7 @@ from sot.report.wording import spell
 if TYPE_CHECKING:
     from sot.backends.native.compiler import Compiled as Native
 
-Traced = dict[Program, set[int]]  # Each program's pcs.
+Traced = dict[DecodedProgram, set[int]]  # Each program's pcs.
 _MOST_NOTES = 256  # A process may run for months.
 
 
@@ -34,7 +34,7 @@ class Captured:
     where: Location
     retranslation: str | None  # Why an earlier one did not fit.
     traced: Traced  # Empty unless the journal keeps graphs.
-    falls_back_at: tuple[Program, int] | None
+    falls_back_at: tuple[DecodedProgram, int] | None
 
 
 class Journal:
@@ -60,7 +60,7 @@ class Journal:
 
     def __init__(self, *, keeps_graphs: bool = False) -> None:
         self.captured: list[Captured] | None = [] if keeps_graphs else None
-        self.plain: list[tuple[Program, int]] = []
+        self.plain: list[tuple[DecodedProgram, int]] = []
         self.epoch = 0
         self.clear()
 
@@ -92,7 +92,7 @@ class Journal:
         if decision.is_plain != (earlier is not None and earlier.is_plain):
             log.write(log.EVENTS, lambda: printable(f"{place(decision.where)}: {decision}"))
 
-    def add_plain(self, program: Program, pc: int) -> None:
+    def add_plain(self, program: DecodedProgram, pc: int) -> None:
         """CPython runs the frame from there on."""
         if self.captured is not None:
             self.plain.append((program, pc))

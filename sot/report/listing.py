@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType
 
-from opcodes import Program, decode
+from opcodes import DecodedProgram, decode
 from sot.ir.graph import Location
 from sot.ops.primitives import CALL
 from sot.report.decisions import Decision
@@ -158,14 +158,14 @@ def _marks(journal: Journal, untraced: CodeType | None) -> dict[Position, Mark]:
     return marks
 
 
-def _lines_of(program: Program, pcs: set[int]) -> set[int]:
+def _lines_of(program: DecodedProgram, pcs: set[int]) -> set[int]:
     """Without the line of the `def` or its first decorator, unless the body is there too."""
     first = program.code.co_firstlineno
     is_own_line = program.code.co_name != "<lambda>" and any(each.line != first for each in program.instructions)
     return {program.instructions[pc].line for pc in pcs} - ({first} if is_own_line else set())
 
 
-def _reachable(program: Program, start: int) -> set[int]:
+def _reachable(program: DecodedProgram, start: int) -> set[int]:
     reached, pending = set(), [start]
     while pending:
         if (pc := pending.pop()) not in reached:

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib
 import logging  # noqa: F401  Its lock, too, has to be taken after ours.
 import operator
 import os
@@ -121,11 +120,6 @@ def _times() -> tuple[float, float, float]:
     """The clock, this thread's CPU time, and that of all the others."""
     own = time.thread_time()
     return time.perf_counter(), own, time.process_time() - own
-
-
-def prepare() -> None:
-    """Import now what tracing needs. That takes longer than most traces, and would stall the first call."""
-    importlib.import_module("opcodes.blocks")
 
 
 @contextlib.contextmanager

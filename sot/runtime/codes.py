@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from opcodes import UNBOUND, Program, decode
+from opcodes import UNBOUND, DecodedProgram, decode
 from sot.runtime.options import Options
 from sot.runtime.policy.calls import CallJudge
 from sot.runtime.policy.state import Policy
@@ -19,7 +19,7 @@ _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 class Code:
     def __init__(self, code: CodeType, options: Options, policy: Policy, on_call: Callable[[Any], Any]) -> None:
-        self.program: Program = decode(code)
+        self.program: DecodedProgram = decode(code)
         self.options, self.policy, self.account, self.on_call = options, policy, policy.account, on_call
         self.sites: dict[int, Site] = {}
         self.start = self.site(0)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opcodes import Loop, Opcode, Program
+from opcodes import DecodedProgram, NaturalLoop, Opcode
 from sot.variables.iterators import Cursor
 
 _RANGE_ITERATOR, _SEQUENCE_ITERATOR = type(iter(range(0))), type(iter(np.empty(0)))
 
 
-def iterator_positions(program: Program, loops: Sequence[Loop]) -> list[int]:
+def iterator_positions(program: DecodedProgram, loops: Sequence[NaturalLoop]) -> list[int]:
     """Where the iterators of those loops are in a state."""
     headers = (loop.header for loop in loops if program.instructions[loop.header].opcode is Opcode.FOR_ITER)
     return [len(program.slot_names) + program.depths[header] - 1 for header in headers]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from opcodes import Opcode, Program, resume
+from opcodes import DecodedProgram, Opcode, resume
 from sot.executor import Exit, ExitKind
 from sot.ir.graph import Outcome
 from sot.runtime.policy import clock
@@ -25,7 +25,7 @@ class Resumer:
 
     def __init__(
         self,
-        program: Program,
+        program: DecodedProgram,
         pc: int,
         stops: frozenset[int],
         *,
@@ -46,14 +46,14 @@ class Resumer:
         return ready  # type: ignore[no-any-return]
 
 
-def headers(program: Program) -> frozenset[int]:
+def headers(program: DecodedProgram) -> frozenset[int]:
     """The tops of all the loops at which capture can start again."""
     return frozenset(
         at for at in range(len(program.instructions)) if program.flow.loop_at(at) and program.resumable(at)
     )
 
 
-def after_handlers(program: Program, pc: int) -> frozenset[int]:
+def after_handlers(program: DecodedProgram, pc: int) -> frozenset[int]:
     """Where capture can start again if the instruction raises and the frame catches that."""
     if not program.catches(pc):
         return frozenset()
@@ -82,7 +82,7 @@ class Departure:
         return [Resumer(program, pc, after_handlers(program, pc), throws=True) for program, pc in self.exit.frames]
 
 
-def _callee_index(program: Program, pc: int) -> int | None:
+def _callee_index(program: DecodedProgram, pc: int) -> int | None:
     instruction = program.instructions[pc]
     if instruction.opcode is Opcode.CALL:
         return int(-instruction.arg[0] - 1)

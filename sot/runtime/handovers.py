@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
-from opcodes import RETURNED, Loop, Program
+from opcodes import RETURNED, DecodedProgram, NaturalLoop
 from sot.runtime.cursors import close_cursors, iterator_positions, open_cursors
 from sot.runtime.deopt import Resumer, State, Stop, headers
 
@@ -17,7 +17,7 @@ _SECONDS_PER_INSTRUCTION = 6e-5
 class Handovers:
     """`loops` are those around the site, innermost first."""
 
-    def __init__(self, program: Program, pc: int, loops: tuple[Loop, ...]) -> None:
+    def __init__(self, program: DecodedProgram, pc: int, loops: tuple[NaturalLoop, ...]) -> None:
         self._program, self._pc, self._loops = program, pc, loops
         self._iterators = iterator_positions(program, loops)
         self._by_loop: dict[tuple[int, ...], tuple[Resumer, tuple[int, ...], list[int]]] = {}
@@ -34,7 +34,9 @@ class Handovers:
         """For a site in a loop: to the start of the next statement, or else to the end of the trip."""
         return self._past_statement.within(function.__globals__)(state)
 
-    def run_loop(self, loop: Loop, function: FunctionType, state: State, tickers: Mapping[int, Iterator[bool]]) -> Stop:
+    def run_loop(
+        self, loop: NaturalLoop, function: FunctionType, state: State, tickers: Mapping[int, Iterator[bool]]
+    ) -> Stop:
         """Until the loop ends or a ticker runs out. Outer loops keep their cursors, so that they compile again."""
         key = loop.header, *tickers
         if key not in self._by_loop:

@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from guards import FunctionTracker, Guard, GuardKind, StringifyExpression, is_interruption
-from opcodes import Instruction, Program
+from opcodes import DecodedProgram, Instruction
 from sot import preemption, settings
 from sot.executor import Capture, Exit, ExitKind, capture
 from sot.executor.frame import Frame
@@ -51,7 +51,7 @@ class Obtained(enum.Enum):
 class Site:
     """`price` is what the account must hold before a trace that ran out of time is tried again."""
 
-    def __init__(self, program: Program, pc: int, options: Options, policy: Policy) -> None:
+    def __init__(self, program: DecodedProgram, pc: int, options: Options, policy: Policy) -> None:
         self.program, self.pc, self.options = program, pc, options
         self.account, self._client = policy.account, policy.client
         self.translations: tuple[Translation, ...] = ()

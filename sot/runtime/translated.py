@@ -12,7 +12,6 @@ from typing import Any, Self
 
 from sot.annotations.signatures import mentions_spec
 from sot.report.journal import Journal
-from sot.runtime import background
 from sot.runtime.checks import checked
 from sot.runtime.options import Options
 from sot.runtime.runner import Runner
@@ -77,8 +76,6 @@ class Translated(libraries.Decorated):
             self._inlined = checked(declaration, _Route(target))
         self._enter_by(self._runner.call)
         _alive.add(weakref.ref(self, _alive.discard))
-        if options.background:
-            background.prepare()
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Self:
         """Build now, from `input_spec` or the annotations, and run nothing. Arguments stand in for missing specs."""

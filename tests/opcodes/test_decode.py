@@ -185,12 +185,12 @@ def test_decode_refuses_a_function():
         decode(listing)
 
 
-def test_decoding_and_liveness_load_no_heavy_library():
+def test_decoding_and_analysis_do_not_load_the_assembler():
     script = (
         "import sys, opcodes\n"
         "program = opcodes.decode((lambda a: [x for x in a] if a else 0).__code__)\n"
-        "program.flow.live(0), program.loop_headers\n"
-        "print(sorted({'networkx', 'bytecode'} & sys.modules.keys()))"
+        "program.flow.live(0), program.flow.dominates(0, 1)\n"
+        "print('bytecode' in sys.modules)"
     )
     root = Path(__file__).parents[2]
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).strip() == "[]"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).strip() == "False"

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
 
-from opcodes import Loop
+from opcodes import NaturalLoop
 from sot.ir.graph import Location
 from sot.report.decisions import Decision
 from sot.report.journal import Journal
@@ -139,14 +139,22 @@ class LoopJudge:
         return sample
 
     def _run_trial(
-        self, trial: _Trial, countdown: Iterator[bool], loop: Loop, site: Site, function: FunctionType, state: State
+        self,
+        trial: _Trial,
+        countdown: Iterator[bool],
+        loop: NaturalLoop,
+        site: Site,
+        function: FunctionType,
+        state: State,
     ) -> Stop:
         """The deadline is for an anchor that is never reached again."""
         deadline = trial.deadline
         tickers = {loop.header: ticker_while(lambda: _unpaused() < deadline), trial.anchor.pc: countdown}
         return site.plain.run_loop(loop, function, state, tickers)
 
-    def _run_given_back(self, contest: Contest, loop: Loop, site: Site, function: FunctionType, state: State) -> Stop:
+    def _run_given_back(
+        self, contest: Contest, loop: NaturalLoop, site: Site, function: FunctionType, state: State
+    ) -> Stop:
         start, tickers = clock.now(), {}
         if contest.verdict is not None and contest.verdict.plain >= _LEAST_TICKED_TRIP:
             tickers[loop.header] = self._ticker(contest, start + contest.rest)

@@ -4,30 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from opcodes.blocks import BlockGraph, NaturalLoop
 from opcodes.instructions import Instruction
 from opcodes.liveness import all_successors, live_masks
 
-if TYPE_CHECKING:
-    from opcodes.blocks import BlockGraph
 
-
-@dataclass(frozen=True, slots=True)
-class Loop:
-    """A natural loop: all the back edges to one header, and the code that leads to them."""
-
-    header: int
-    body: frozenset[int]
-    exits: frozenset[int]  # Outside the body, and reached from it by a normal edge.
-    stored: frozenset[int]  # The slots whose content the body replaces or deletes.
-    is_innermost: bool
-
-
-class Flow:
-    """Exception edges count everywhere, except in a loop's exits."""
+class ControlFlow:
+    """Liveness, dominance and loops, by pc. Exception edges count everywhere, except in a loop's exits."""
 
     def __init__(self, instructions: Sequence[Instruction], always_live: frozenset[int]) -> None:
         self._instructions = instructions
@@ -56,12 +41,12 @@ class Flow:
     def is_join(self, pc: int) -> bool:
         return self._incoming[pc] > 1
 
-    def loop_at(self, pc: int) -> Loop | None:
+    def loop_at(self, pc: int) -> NaturalLoop | None:
         """The loop whose header is `pc`."""
         loops = self.loops_around(pc)
         return loops[0] if loops and loops[0].header == pc else None
 
-    def loops_around(self, pc: int) -> tuple[Loop, ...]:
+    def loops_around(self, pc: int) -> tuple[NaturalLoop, ...]:
         """Innermost first."""
         return self._graph.loops_around(pc) if self._may_loop else ()
 
@@ -78,6 +63,4 @@ class Flow:
 
     @cached_property
     def _graph(self) -> BlockGraph:
-        from opcodes.blocks import BlockGraph  # Loads networkx.
-
         return BlockGraph(self._instructions)

@@ -1,4 +1,3 @@
-import networkx as nx
 import pytest
 
 from opcodes import RETURNED, UNBOUND, Opcode, decode
@@ -9,12 +8,19 @@ each_case = pytest.mark.parametrize("function", corpus.CASES, ids=lambda functio
 
 
 def instruction_graph(program):
-    graph = nx.DiGraph()
-    for pc, each in enumerate(program.instructions):
-        graph.add_edges_from((pc, end) for end in program.successors(pc))
-        if each.handler:
-            graph.add_edge(pc, each.handler.target)
-    return graph
+    return [
+        program.successors(pc) | ({each.handler.target} if each.handler else set())
+        for pc, each in enumerate(program.instructions)
+    ]
+
+
+def reachable_without(graph, avoided):
+    found, pending = {avoided}, [0]
+    while pending:
+        if (pc := pending.pop()) not in found:
+            found.add(pc)
+            pending += graph[pc]
+    return found - {avoided}
 
 
 def names(program, slots):
@@ -24,21 +30,16 @@ def names(program, slots):
 @each_case
 def test_dominators_match_those_of_the_instruction_graph(function):
     program = decode(function.__code__)
-    pcs = range(len(program.instructions))
-    parents = nx.immediate_dominators(instruction_graph(program), 0)
+    graph, pcs = instruction_graph(program), set(range(len(program.instructions)))
     for pc in pcs:
-        expected, above = {pc}, pc
-        while above:
-            above = parents[above]
-            expected.add(above)
-        assert {other for other in pcs if program.flow.dominates(other, pc)} == expected
+        assert {other for other in pcs if program.flow.dominates(pc, other)} == pcs - reachable_without(graph, pc)
 
 
 @each_case
 def test_order_is_topological_with_loops_before_their_exits(function):
     program = decode(function.__code__)
     flow = program.flow
-    for start, end in instruction_graph(program).edges:
+    for start, end in ((pc, end) for pc, ends in enumerate(instruction_graph(program)) for end in ends):
         if flow.dominates(end, start):
             assert start in flow.loop_at(end).body
             assert end in program.loop_headers

@@ -6,16 +6,16 @@ from functools import lru_cache
 from types import CodeType
 
 from opcodes.assembler import Catch, on_line
-from opcodes.emitter import ENTRY, SUSPENDS, Emitter, OnCall, reachable
+from opcodes.emitter import ENTRY, SUSPENDS, CodeEmitter, OnCall, reachable
 from opcodes.instructions import Opcode
 from opcodes.layouts import METHOD_NULL
 from opcodes.liveness import WRITES_SLOT, all_successors
-from opcodes.program import Program
-from opcodes.states import StateEmitter
+from opcodes.program import DecodedProgram
+from opcodes.state_emitter import StateEmitter
 
 
 def resuming_code(
-    program: Program,
+    program: DecodedProgram,
     pc: int,
     stops: frozenset[int],
     ticks: tuple[int, ...],
@@ -23,20 +23,20 @@ def resuming_code(
     on_call: OnCall | None,
     returned: int,
 ) -> CodeType:
-    step = program.steps[pc]
+    encoding = program.encodings[pc]
     if throws:
-        arrivals = reachable(program, [step.handler.target] if step.handler else [], stops)
-        layout = step.op_layout[: step.handler.depth] if step.handler else ""
+        arrivals = reachable(program, [encoding.handler.target] if encoding.handler else [], stops)
+        layout = encoding.op_layout[: encoding.handler.depth] if encoding.handler else ""
     else:
         arrivals = reachable(program, all_successors(program.instructions, pc), stops)
-        layout = step.layout
+        layout = encoding.layout
     stops &= arrivals
     performed = arrivals - stops if throws else arrivals - stops | {pc}
     written = {program.instructions[at].arg for at in performed if program.instructions[at].opcode in WRITES_SLOT}
 
     emitter = StateEmitter(program, suspends=False, on_call=on_call, tickers=len(ticks))
     emitter.intercepts_in_loops = False
-    emitter.binds_methods |= any(METHOD_NULL in program.steps[stop].layout for stop in (*stops, *ticks))
+    emitter.binds_methods |= any(METHOD_NULL in program.encodings[stop].layout for stop in (*stops, *ticks))
     out = emitter.out
     emitter.copy_free_variables()
     emitter.load_state(pc, layout, with_marks=bool(stops or ticks), throws=throws)
@@ -67,10 +67,10 @@ def resuming_code(
     return emitter.finish()
 
 
-def _throw(emitter: Emitter, pc: int, depth: int) -> None:
+def _throw(emitter: CodeEmitter, pc: int, depth: int) -> None:
     """Raises the top of the stack. It is the handled exception meanwhile, so its context stays as it is."""
     out, raised = emitter.out, object()
-    position = emitter.program.steps[pc].op.position
+    position = emitter.program.encodings[pc].op.position
     line = emitter.program.instructions[pc].line
     out.position = position if position[0] else on_line(line)
     out.add("PUSH_EXC_INFO")
@@ -84,9 +84,9 @@ def _throw(emitter: Emitter, pc: int, depth: int) -> None:
     out.add("RERAISE", 0)
 
 
-def _pair_result(emitter: Emitter, pc: int, returned: int) -> None:
+def _pair_result(emitter: CodeEmitter, pc: int, returned: int) -> None:
     out = emitter.out
-    out.position, out.catch = emitter.program.steps[pc].op.position, None
+    out.position, out.catch = emitter.program.encodings[pc].op.position, None
     out.load_constant(returned)
     if emitter.stack_shift:
         out.add("SWAP", 3)
@@ -97,7 +97,7 @@ def _pair_result(emitter: Emitter, pc: int, returned: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def reviving_code(program: Program, pc: int | None, on_call: OnCall | None) -> CodeType:
+def reviving_code(program: DecodedProgram, pc: int | None, on_call: OnCall | None) -> CodeType:
     """A generator function of the state. With a `pc`, its first step yields None from there."""
     emitter = StateEmitter(program, suspends=True, on_call=on_call)
     out = emitter.out
@@ -107,7 +107,7 @@ def reviving_code(program: Program, pc: int | None, on_call: OnCall | None) -> C
         emitter.perform_all()
         return emitter.finish()
     emitter.become_generator()
-    emitter.load_state(pc, program.steps[pc].layout[:-1])
+    emitter.load_state(pc, program.encodings[pc].layout[:-1])
     emitter.start(program.instructions[pc].line)
     out.load_constant(None)
     out.jump("JUMP", pc)
@@ -119,9 +119,9 @@ def reviving_code(program: Program, pc: int | None, on_call: OnCall | None) -> C
 
 
 @lru_cache(maxsize=256)
-def intercepting_code(program: Program, on_call: OnCall) -> CodeType:
+def intercepting_code(program: DecodedProgram, on_call: OnCall) -> CodeType:
     code = program.code
-    emitter = Emitter(program, suspends=bool(code.co_flags & SUSPENDS), on_call=on_call)
+    emitter = CodeEmitter(program, suspends=bool(code.co_flags & SUSPENDS), on_call=on_call)
     emitter.copy_free_variables()
     emitter.perform_all()
     emitter.end()

@@ -9,10 +9,10 @@ from types import CodeType
 from typing import Final
 
 from opcodes.assembler import on_line
-from opcodes.emitter import SUSPENDS, Emitter, OnCall
+from opcodes.emitter import SUSPENDS, CodeEmitter, OnCall
 from opcodes.instructions import UNBOUND
 from opcodes.layouts import HIDDEN, SAVED_LOCAL, VALUE, neutral_depth
-from opcodes.program import Program
+from opcodes.program import DecodedProgram
 
 _STATE_SLOT: Final = 0
 
@@ -26,7 +26,7 @@ _EQUALS: Final = _operator_number("a == b")
 _MULTIPLY_IN_PLACE: Final = _operator_number("a *= b")
 
 
-class StateEmitter(Emitter):
+class StateEmitter(CodeEmitter):
     """Builds a function of one argument, the state. That arrives in the first slot, and is overwritten.
 
     Reading an empty slot raises, which is slow. So a frame that may have to give its state back keeps
@@ -34,7 +34,9 @@ class StateEmitter(Emitter):
     None for the others. Any tickers come before those in the list.
     """
 
-    def __init__(self, program: Program, *, suspends: bool, on_call: OnCall | None = None, tickers: int = 0) -> None:
+    def __init__(
+        self, program: DecodedProgram, *, suspends: bool, on_call: OnCall | None = None, tickers: int = 0
+    ) -> None:
         super().__init__(program, suspends=suspends, on_call=on_call)
         code = program.code
         self.slot_shift = 0 if code.co_varnames else 1
@@ -92,7 +94,7 @@ class StateEmitter(Emitter):
         out.position, out.catch = on_line(self.program.instructions[pc].line), self.catch_at(pc)
         out.load_constant(next)
         out.make_callee()
-        out.add("COPY", len(self.program.steps[pc].layout) + 3)
+        out.add("COPY", len(self.program.encodings[pc].layout) + 3)
         out.load_constant(ticker)
         out.load_item()
         out.load_constant(False)
@@ -103,7 +105,7 @@ class StateEmitter(Emitter):
 
     def return_state(self, pc: int, written: Collection[int]) -> None:
         """Returns `(pc, state)`. Only the slots in `written` may have been filled or emptied."""
-        out, count, layout = self.out, self._slot_count, self.program.steps[pc].layout
+        out, count, layout = self.out, self._slot_count, self.program.encodings[pc].layout
         out.position, out.catch = on_line(self.program.instructions[pc].line), None
         out.load_constant(pc)
         out.add("SWAP", len(layout) + 2)  # The pc goes to the bottom, the marks to the top.

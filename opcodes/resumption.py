@@ -11,14 +11,14 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, Final
 
 from opcodes.instructions import Opcode
-from opcodes.program import Program, decode
+from opcodes.program import DecodedProgram, decode
 
 RETURNED: Final = -1
 """Stands where a pc would, when the function has returned."""
 
 
 def resume(
-    program: Program,
+    program: DecodedProgram,
     pc: int,
     globals: dict[str, Any],
     *,
@@ -36,7 +36,7 @@ def resume(
     With `ticks`, the state ends with a *ticker* for each of those pcs: an iterator of True. Each arrival
     there takes one item, and is a stop if there is none left.
     """
-    from opcodes.building import resuming_code  # Loads bytecode.
+    from opcodes.codegen import resuming_code  # Loads bytecode.
 
     stops = frozenset(stops)
     if ticks and throws:
@@ -47,7 +47,7 @@ def resume(
 
 
 def revive(
-    program: Program,
+    program: DecodedProgram,
     pc: int | None,
     globals: dict[str, Any],
     state: list[Any],
@@ -57,7 +57,7 @@ def revive(
 
     With no `pc` it has not started, and `state` is the slots as they are before pc 0.
     """
-    from opcodes.building import reviving_code  # Loads bytecode.
+    from opcodes.codegen import reviving_code  # Loads bytecode.
 
     if not program.code.co_flags & inspect.CO_GENERATOR:
         raise ValueError(f"{program.code.co_qualname} is not a generator function")
@@ -73,7 +73,7 @@ def revive(
 
 def intercept_calls(function: FunctionType, on_call: Callable[[Any], Any]) -> FunctionType:
     """A copy of `function` that calls `on_call(callee)` in place of each callee, whenever `on_call` is true."""
-    from opcodes.building import intercepting_code  # Loads bytecode.
+    from opcodes.codegen import intercepting_code  # Loads bytecode.
 
     code = intercepting_code(decode(function.__code__), on_call)
     copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
@@ -85,7 +85,7 @@ def intercept_calls(function: FunctionType, on_call: Callable[[Any], Any]) -> Fu
     return copy
 
 
-def _check_resumable(program: Program, pc: int) -> None:
+def _check_resumable(program: DecodedProgram, pc: int) -> None:
     if not 0 <= pc < len(program.instructions):
         raise ValueError(f"{program.code.co_qualname} has no pc {pc}")
     if not program.resumable(pc):

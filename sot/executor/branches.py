@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 from sot.executor.carriers import BranchCarrier
 from sot.executor.joining import Joiner
-from sot.executor.paths import Flow, Knowledge, Path
-from sot.ir.control import IF
+from sot.executor.paths import Exited, Flow, Path
+from sot.ir.control import EXIT, IF
+from sot.ir.errors import WouldRaise
 from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import Condition, negation
 from sot.variables.base import now
-from sot.variables.heap import Objects
+from sot.variables.exceptions import Raised
+from sot.variables.state.checkpoint import Knowledge
+from sot.variables.state.heap import Objects
+from sot.variables.state.trace import Trace
 
-if TYPE_CHECKING:
-    from sot.executor.tracer import Tracer
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,24 @@ class Arm:
     run: Callable[[], Flow]
 
 
-def two_arms(trace: Tracer, condition: Condition | Value, arms: tuple[Arm, Arm], *, pinned: int) -> Flow:
+def or_exit(trace: Trace, attempt: Callable[[], T]) -> T | Flow:
+    """In an arm, what raises is a side exit from that arm alone."""
+    before = trace.checkpoint()
+    try:
+        return attempt()
+    except Exited:
+        return Flow()
+    except (WouldRaise, Raised):
+        trace.roll_back(before)
+        trace.builder.append(
+            Node(EXIT, (), location=trace.interpreter.location(), snapshot=trace.interpreter.snapshot())
+        )
+        return Flow()
+
+
+def two_arms(trace: Trace, condition: Condition | Value, arms: tuple[Arm, Arm], *, pinned: int) -> Flow:
     builder = trace.builder
-    outer, before, location = builder.region, trace.knowledge(), trace.location()
+    outer, before, location = builder.region, trace.knowledge(), trace.interpreter.location()
     carrier, young = BranchCarrier(trace, condition), now()
     regions, flows, ends = (Region(), Region()), [], []
     trace.region_depth += 1
@@ -71,7 +89,7 @@ def two_arms(trace: Tracer, condition: Condition | Value, arms: tuple[Arm, Arm],
 
 
 def _merged(
-    trace: Tracer,
+    trace: Trace,
     carrier: BranchCarrier,
     target: int,
     arms: tuple[Arm, Arm],

@@ -15,23 +15,28 @@ from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor, Stop, everywhere
 from sot.executor.exits import Exit
 from sot.executor.frame import Frame
+from sot.executor.interpreter import FrameInterpreter
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.control import CHECK, EXIT
 from sot.ir.graph import Graph, Node, replace_uses, values_in
 from sot.preemption import Preempted
 from sot.variables.base import MISSING, Mutable, Variable
 from sot.variables.binding import parameter_count
+from sot.variables.builtins.adapters import EnumerateIterator, ZipIterator
 from sot.variables.builtins.errstate import is_ordinary
-from sot.variables.builtins.iteration import range_iterator, sequence_iterator
-from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.builtins.iteration import sequence_iterator
+from sot.variables.builtins.ranges import range_iterator
+from sot.variables.cursors import Cursor
 from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Restart
-from sot.variables.inputs import Profile
-from sot.variables.instances import ClassVariable
-from sot.variables.iterators import Cursor, EnumerateIterator, ZipIterator
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import FALSE, TRUE, scalar_operand, size_of
 from sot.variables.rebuild import Recipe
-from sot.variables.sequences import TupleVariable
-from sot.variables.trace import Lessons, LoopKey
-from sot.variables.values import FALSE, TRUE, scalar_operand, size_of
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.iterables import unpack
+from sot.variables.state.speculation import LoopKey, Profile, SpeculationLog
+from sot.variables.state.trace import Trace
 
 Observer = Callable[[Frame, Instruction], None]
 _CERTAIN_BREAK = 3
@@ -84,31 +89,33 @@ def capture(
     """Raises `Abandon` where the frame is better left to CPython."""
     if excess := too_big(program.code):
         raise Abandon(excess)
-    lessons, budget, profile.unfinished = profile.unfinished or Lessons(), Budget(), None
-    lessons.precise = not errstate_is_ordinary()
-    lessons.unrolled |= profile.unrolled - lessons.never_unrolled
+    speculation, budget, profile.unfinished = profile.unfinished or SpeculationLog(), Budget(), None
+    speculation.precise = not errstate_is_ordinary()
+    speculation.unrolled |= profile.unrolled - speculation.never_unrolled
     while True:
-        tracer = Tracer(profile, lessons, budget)
+        interpreter = FrameInterpreter(profile, speculation, budget)
+        tracer = interpreter.tracer
         tracer.on_instruction = observer
         try:
             return _finish(tracer, program, _trace(tracer, function, program, pc, state))
         except Restart:
             continue
         except Preempted:
-            profile.unfinished = lessons
+            profile.unfinished = speculation
             raise
         except RecursionError:
             remedy = "raise `sys.setrecursionlimit`, or flatten the longest chain of `elif`"
             raise Abandon(GraphBreak(BreakKind.LIMIT, "the code is nested too deeply to trace", remedy)) from None
         finally:
-            tracer.release()
+            interpreter.release()
 
 
 def _trace(tracer: Tracer, function: FunctionType, program: DecodedProgram, pc: int, state: list[Any]) -> Recipe | None:
-    tracer.is_resumed = pc > 0
+    trace = tracer.trace
+    trace.is_resumed = pc > 0
     tracer.resumed_loops = {(program.code, loop.header) for loop in program.flow.loops_around(pc)} if pc else set()
     root = UserDefinedFunctionVariable(FunctionType, FunctionTracker(), function)
-    values = [_initial(tracer, program, pc, index, value) for index, value in enumerate(state)]
+    values = [_initial(trace, program, pc, index, value) for index, value in enumerate(state)]
     count = len(program.slot_names)
     frame = OpcodeExecutor(tracer, root, program, values[:count])
     frame.pc, frame.stack, frame.born = pc, values[count:], 0
@@ -117,84 +124,85 @@ def _trace(tracer: Tracer, function: FunctionType, program: DecodedProgram, pc: 
         if frame.advance(everywhere) is not None:
             return None
         try:
-            return exits.result_recipe(tracer, frame.stack[0])
+            return exits.result_recipe(trace, frame.stack[0])
         except GraphBreak as cause:
-            cause.where = tracer.location()
+            cause.where = trace.interpreter.location()
             raise Stop(cause, [frame]) from None
     except Stop as stop:
-        _learn_certain_break(tracer, _end_early(tracer, frame, stop), stop.cause)
+        _learn_certain_break(trace, _end_early(trace, frame, stop), stop.cause)
         return None
 
 
-def _learn_certain_break(tracer: Tracer, pc: int, cause: GraphBreak | None) -> None:
+def _learn_certain_break(trace: Trace, pc: int, cause: GraphBreak | None) -> None:
     """An instruction that broke in each translation is not tried again, as trying adds guards that keep failing."""
-    profile, lessons = tracer.inputs.profile, tracer.lessons
-    if cause is None or cause.is_quiet or cause.reads_locals or cause.ends_tracing or pc in lessons.certain_breaks:
+    profile, speculation = trace.inputs.profile, trace.speculation
+    if cause is None or cause.is_quiet or cause.reads_locals or cause.ends_tracing or pc in speculation.certain_breaks:
         return
     profile.breaks[pc] = profile.breaks.get(pc, 0) + 1
     if profile.breaks[pc] >= _CERTAIN_BREAK and profile.may_break:
-        lessons.certain_breaks[pc] = cause.detached()
+        speculation.certain_breaks[pc] = cause.detached()
         raise Restart
 
 
-def _initial(tracer: Tracer, program: DecodedProgram, pc: int, index: int, value: Any) -> Variable:
+def _initial(trace: Trace, program: DecodedProgram, pc: int, index: int, value: Any) -> Variable:
     names, code, loops = program.slot_names, program.code, program.flow.loops_around(pc) if pc else ()
     if pc == 0 and parameter_count(code) <= index < len(names) - len(code.co_freevars) and value is UNBOUND:
         return MISSING
     tracker = LocalTracker(index, names[index] if index < len(names) else f"<stack {index - len(names)}>")
-    profile = tracer.inputs.profile
+    profile = trace.inputs.profile
     if type(value) is int and profile.dynamic is None and any(index in loop.stored for loop in loops):
         profile.declared.setdefault(tracker, True)  # The next trip would otherwise need another translation.
     if type(value) is not Cursor or value.real is not None:
-        return tracer.wrap(tracker, value)
-    tracer.guard(Guard.type_is(tracker, Cursor))
-    tracer.guard(Guard(GuardKind.STRUCTURE, "{0}.real is None", tracker))
-    return _from_fields(tracer, tracer.wrap(GetAttrTracker(tracker, "fields"), value.fields))
+        return trace.wrap(tracker, value)
+    trace.guards.add(Guard.type_is(tracker, Cursor))
+    trace.guards.add(Guard(GuardKind.STRUCTURE, "{0}.real is None", tracker))
+    return _from_fields(trace, trace.wrap(GetAttrTracker(tracker, "fields"), value.fields))
 
 
-def _from_fields(tracer: Tracer, fields: Variable) -> Variable:
+def _from_fields(trace: Trace, fields: Variable) -> Variable:
     def counter(part: Variable) -> Variable:
         if part.tracker is not None:  # It will be another on the next trip.
-            tracer.inputs.profile.declared[part.tracker] = True
-        return tracer.resolve(part)
+            trace.inputs.profile.declared[part.tracker] = True
+        return trace.resolve(part)
 
-    kind, *parts = tracer.unpack(fields)
-    match tracer.constant(kind, "the iterator"):
+    kind, *parts = unpack(trace, fields)
+    match as_constant(trace, kind, "the iterator"):
         case "range":
-            numbers = [counter(parts[0]), tracer.resolve(parts[1]), counter(parts[2])]
+            numbers = [counter(parts[0]), trace.resolve(parts[1]), counter(parts[2])]
             if any(scalar_operand(number) is None for number in numbers):
                 raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds", "use a `while` loop"))
-            return range_iterator(tracer, *map(size_of, numbers))
+            return range_iterator(trace, *map(size_of, numbers))
         case "array":
-            iterator = sequence_iterator(tracer, parts[0], type(iter(np.empty(0))))
-            iterator.skip(tracer, size_of(counter(parts[1])))
+            iterator = sequence_iterator(trace, parts[0], type(iter(np.empty(0))))
+            iterator.skip(trace, size_of(counter(parts[1])))
             return iterator
         case "enumerate":
-            sources, position = TupleVariable([_from_fields(tracer, parts[0])]), counter(parts[1])
-            return EnumerateIterator.new(tracer, enumerate, sources=sources, owns_sources=TRUE, position=position)
-    sources = TupleVariable([_from_fields(tracer, part) for part in parts])
-    return ZipIterator.new(tracer, zip, sources=sources, owns_sources=TRUE, strict=FALSE)
+            sources, position = TupleVariable([_from_fields(trace, parts[0])]), counter(parts[1])
+            return EnumerateIterator.new(trace, enumerate, sources=sources, owns_sources=TRUE, position=position)
+    sources = TupleVariable([_from_fields(trace, part) for part in parts])
+    return ZipIterator.new(trace, zip, sources=sources, owns_sources=TRUE, strict=FALSE)
 
 
-def _end_early(tracer: Tracer, root: Frame, stop: Stop) -> int:
+def _end_early(trace: Trace, root: Frame, stop: Stop) -> int:
     """At the latest of the root's instructions before which everything can be made real. Gives its pc."""
-    tracer.frames[:] = stop.frames
-    points, position, stride = list(tracer.points), len(tracer.points) - 1, 1
+    root.frames[:] = stop.frames
+    points, position, stride = list(root.points), len(root.points) - 1, 1
     while True:
-        tracer.roll_back(points[position].checkpoint)
+        trace.roll_back(points[position].checkpoint)
         try:
-            made = exits.snapshot_at(tracer, [root], points[position], stop.cause)
+            made = exits.snapshot_at(trace, [root], points[position], stop.cause)
             break
         except GraphBreak:
             if position == 0:
                 raise
             position, stride = max(position - stride // 16 - 1, 0), stride + stride // 4 + 1
-    tracer.builder.append(Node(EXIT, (), snapshot=made))
+    trace.builder.append(Node(EXIT, (), snapshot=made))
     return points[position].pc
 
 
 def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> Capture:
-    builder, inputs = tracer.builder, tracer.inputs
+    trace = tracer.trace
+    builder, inputs = trace.builder, trace.inputs
     body = builder.region
     ending: Any = recipe
     if recipe is not None:
@@ -204,8 +212,8 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         assert last is not None
         ending, body.results = last.state, last.values
     body.params = tuple(inputs.params)
-    guards = [*tracer.guards, *_distinctness(tracer), *inputs.array_guards()]
-    if tracer.uses_numpy:
+    guards = [*trace.guards, *_distinctness(trace), *inputs.array_guards()]
+    if trace.effects.uses_numpy:
         guards.append(_errstate_guard())
     unrollable: dict[object, set[LoopKey]] = {}
     for node in body.walk() if tracer.loop_of else ():
@@ -225,16 +233,16 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     )
 
 
-def _distinctness(tracer: Tracer) -> list[Guard]:
+def _distinctness(trace: Trace) -> list[Guard]:
     """A change to one object was not seen through any other, so those must stay different objects."""
 
     def family(owner: Mutable) -> Any:
         layout = getattr(owner, "layout", object)
         return dict if issubclass(layout, dict) else owner.cls if layout is object else layout
 
-    written = {id(family(owner)) for owner in tracer.heap.written if not isinstance(owner, ClassVariable)}
+    written = {id(family(owner)) for owner in trace.heap.written if not isinstance(owner, ClassVariable)}
     families: dict[int, list[Tracker]] = {}
-    for owner in tracer.tracked.values():
+    for owner in trace.heap.tracked.values():
         if owner.tracker and id(family(owner)) in written:
             families.setdefault(id(family(owner)), []).append(owner.tracker)
     return [

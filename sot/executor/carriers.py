@@ -15,7 +15,7 @@ from sot.ir.facts import Facts
 from sot.ir.graph import UNDEFINED, Operand, Value, as_operand, replace_in, type_of, values_in, values_in_type
 from sot.ir.sizes import INT_MAX, INT_MIN, SIZE_MAX, Expr, Symbol
 from sot.ir.types import BOOL, INT, ArrayType, ScalarType, Type
-from sot.variables.trace import Trace
+from sot.variables.state.trace import Trace
 
 Bounds = tuple[int, int]
 SIZE_BOUNDS: Bounds = (0, SIZE_MAX)

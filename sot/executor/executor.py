@@ -8,17 +8,17 @@ import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
-from opcodes import RETURNED, NaturalLoop, Opcode
+from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
 from sot.executor import exits, loops
-from sot.executor.branches import Arm, two_arms
+from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
 from sot.executor.handlers import HANDLERS
 from sot.executor.paths import Exited, Flow
+from sot.executor.tracer import Tracer
 from sot.ir.control import EXIT
 from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.sizes import Condition, equal
-from sot.variables import runtime_lists
 from sot.variables.base import UnionVariable, Variable
 from sot.variables.exceptions import (
     BreakKind,
@@ -30,8 +30,10 @@ from sot.variables.exceptions import (
     Restart,
     unsupported,
 )
-from sot.variables.sequences import ListVariable
-from sot.variables.values import ConstantVariable
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.sequences import ListVariable
+from sot.variables.kinds.values import ConstantVariable
 
 Scope: TypeAlias = Callable[[int], bool]
 Action: TypeAlias = Callable[[], Fork | Flow | None]
@@ -57,6 +59,12 @@ class Stop(Exception):
 class OpcodeExecutor(Frame):
     """A `scope` says which pcs belong to the stretch of code that is being traced."""
 
+    def __init__(
+        self, tracer: Tracer, function: UserDefinedFunctionVariable, program: DecodedProgram, slots: list[Variable]
+    ) -> None:
+        super().__init__(tracer.trace, tracer.frames, function, program, slots)
+        self.tracer = tracer
+
     def run(self, scope: Scope, first: Action | None = None) -> Flow:
         """Until every path has left the scope. The first instruction may be replaced, and need not be in it."""
         flow = self.advance(scope, first)
@@ -78,16 +86,17 @@ class OpcodeExecutor(Frame):
 
     def perform(self) -> Fork | None:
         instruction = self.program.instructions[self.pc]
-        self.trace.count(self, instruction)
+        self.tracer.count(self, instruction)
         self.pc += 1
         return HANDLERS[instruction.opcode](self, instruction)
 
     def step(self, scope: Scope, action: Action) -> Flow | None:
         point = self.mark()
         earlier = self.resumable
-        self.trace.note_point(self, point)
-        if not self.is_inlined and not self.trace.region_depth and self.pc in self.trace.lessons.certain_breaks:
-            return self.leave(point, self.trace.lessons.certain_breaks[self.pc])
+        if not self.is_inlined and not self.trace.region_depth and point is earlier:
+            self.points.append(point)
+        if not self.is_inlined and not self.trace.region_depth and self.pc in self.trace.speculation.certain_breaks:
+            return self.leave(point, self.trace.speculation.certain_breaks[self.pc])
         try:
             try:
                 flow = self._attempt(scope, action, point)
@@ -100,7 +109,7 @@ class OpcodeExecutor(Frame):
         except WouldRaise:
             return self.leave(point, None)
         except NeedsConstant as error:
-            self.trace.learn_constant(error.values)
+            self.trace.interpreter.learn_constant(error.values)
             return self.leave(point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error), error.remedy))
         except Unsupported as error:
             return self.leave(point, unsupported(str(error), error.remedy))
@@ -138,7 +147,7 @@ class OpcodeExecutor(Frame):
     def _repaired(self, scope: Scope, action: Action, point: Point, error: CannotMerge, fork: object) -> Flow | None:
         """Try again, with a guard in place of the branch or with the list that differs made real."""
         self.roll_back(point)
-        if isinstance(fork, Fork) and self.trace.guard_condition(fork.condition):
+        if isinstance(fork, Fork) and self.tracer.guard_condition(fork.condition):
             return self.step(scope, action) or self.here()
         if (
             error.owner
@@ -157,15 +166,15 @@ class OpcodeExecutor(Frame):
     def _decided(self, condition: bool | Condition | Value) -> bool | Condition | Value:
         """Sizes are guarded, as arms that differ by size seldom merge well. So is whatever ends a recursion."""
         trace = self.trace
-        condition = trace.known_truth(condition)
+        condition = self.tracer.known_truth(condition)
         if isinstance(condition, bool):
             return condition
         is_size = all(value in trace.inputs.sizes for value in values_in(condition))
         if is_size and not trace.builder.optimistic and self._may_end_a_loop():
             return condition
-        if is_size or trace.lessons.recursive.get(self.program.code):
-            trace.guard_condition(condition)
-        return trace.known_truth(condition)
+        if is_size or trace.speculation.recursive.get(self.program.code):
+            self.tracer.guard_condition(condition)
+        return self.tracer.known_truth(condition)
 
     def _may_end_a_loop(self) -> bool:
         """Guarding such a branch would take a translation for each number of trips."""
@@ -183,7 +192,7 @@ class OpcodeExecutor(Frame):
         def arm(action: Action) -> Flow:
             self.pc, self.slots, self.stack, self.handled = pc, list(slots), list(stack), handled
             self.current, self.resumable = origin, resumable
-            flow = self.trace.or_exit(lambda: self._finish_arm(action, scope))
+            flow = or_exit(self.trace, lambda: self._finish_arm(action, scope))
             if flow is not None:
                 return flow
             if not scope(self.pc) or self.program.flow.is_join(self.pc):
@@ -261,8 +270,8 @@ class OpcodeExecutor(Frame):
 
     def _unwind(self, raised: Raised, point: Point) -> Flow | None:
         trace, handler = self.trace, self.program.instructions[point.pc].handler
-        trace.note_raised(raised)
-        if (self.program.code, point.pc) in trace.lessons.raised_for_real:
+        self.tracer.note_raised(raised)
+        if (self.program.code, point.pc) in trace.speculation.raised_for_real:
             return self.leave(point, None)
         if handler is None or not self.program.catches(point.pc):
             if self.is_inlined and trace.region_depth == self.region_depth:
@@ -290,21 +299,21 @@ class OpcodeExecutor(Frame):
         if cause is not None and not cause.reads_locals and self._is_about_to_raise(point.pc):
             cause = None  # However the exception is made, raising it is no break.
         if cause is not None and cause.where is None:
-            cause.where = trace.location()
+            cause.where = trace.interpreter.location()
         self.roll_back(point)
-        trace.last_cause = cause and cause.detached()
+        self.tracer.last_cause = cause and cause.detached()
         if trace.region_depth == 0:
-            raise Stop(cause, list(trace.frames))
+            raise Stop(cause, list(self.frames))
         try:
-            made = exits.snapshot(trace, cause)
+            made = exits.snapshot(trace, self.frames, cause)
         except (Unsupported, GraphBreak) as error:
-            if self.resumable is not point and not self.raised_at <= trace.lessons.raised_for_real:
-                trace.lessons.raised_for_real |= self.raised_at
+            if self.resumable is not point and not self.raised_at <= trace.speculation.raised_for_real:
+                trace.speculation.raised_for_real |= self.raised_at
                 raise Restart from None
             if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
                 raise WouldRaise from None
             raise cause or unsupported(str(error), error.remedy) from None
-        trace.builder.append(Node(EXIT, (), location=trace.location(), snapshot=made))
+        trace.builder.append(Node(EXIT, (), location=trace.interpreter.location(), snapshot=made))
         return Flow()
 
 
@@ -314,11 +323,11 @@ class OpcodeInlineExecutor(OpcodeExecutor):
     is_inlined = True
 
     def result(self, first: Action | None = None) -> Variable:
-        self.trace.frames.append(self)
+        self.frames.append(self)
         try:
             flow = self.advance(everywhere, first)
         finally:
-            self.trace.frames.pop()
+            self.frames.pop()
         if flow is not None:
             raise Exited
         return self.stack[0]

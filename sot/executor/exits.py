@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from opcodes import DecodedProgram, Opcode
 from sot.executor.frame import Frame, Point
@@ -15,16 +14,15 @@ from sot.ir.graph import Snapshot, type_of
 from sot.ir.types import ArrayType
 from sot.variables import libraries
 from sot.variables.base import Variable
-from sot.variables.callables import UserDefinedFunctionVariable
+from sot.variables.cursors import Cursor
 from sot.variables.exceptions import BreakKind, GraphBreak, Restart
-from sot.variables.generators import check_dropped
-from sot.variables.heap import Objects
-from sot.variables.iterators import Cursor, IteratorVariable
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.generators import check_dropped
+from sot.variables.kinds.iterators import IteratorVariable
+from sot.variables.kinds.values import NONE
 from sot.variables.rebuild import Rebuilder, Recipe
-from sot.variables.values import NONE
-
-if TYPE_CHECKING:
-    from sot.executor.tracer import Tracer
+from sot.variables.state.heap import Objects
+from sot.variables.state.trace import Trace
 
 _LARGE_STATE, _SMALL_ARRAY = 32, 1024
 _DISCARDS_RESULT = frozenset(
@@ -74,9 +72,8 @@ def kept_depth(program: DecodedProgram, pc: int) -> int:
     return program.depths[pc + 1] - pushes_result(program, pc)
 
 
-def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
+def snapshot(trace: Trace, frames: Sequence[Frame], cause: GraphBreak | None = None) -> Snapshot:
     """For the current instruction, or for an outer or earlier one if redoing that repeats no effect."""
-    frames = trace.frames
     depth = 1
     while depth < len(frames) and frames[depth - 1].resumable is frames[depth - 1].current:
         if not frames[depth].is_transparent or frames[depth].resumable is None:
@@ -84,20 +81,20 @@ def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
         depth += 1
     while cause and depth > 1 and not libraries.is_users(frames[depth - 1].function.real_globals):
         outer = frames[depth - 2].resumable  # It is better to leave a library's whole call to CPython.
-        if outer is None or trace.has_effects_since(outer.checkpoint):
+        if outer is None or trace.effects.any_since(outer.checkpoint):
             break
         depth -= 1
     refusal: GraphBreak | None = None
     while depth:
         point = frames[depth - 1].resumable
-        if point is None or trace.has_effects_since(point.checkpoint):
+        if point is None or trace.effects.any_since(point.checkpoint):
             break
         try:
             made = snapshot_at(trace, frames[:depth], point, cause)
         except GraphBreak as error:
             refusal, depth = refusal or error.detached(), depth - 1
         else:
-            trace.rewinds.append(point.checkpoint)
+            trace.effects.rewinds.append(point.checkpoint)
             return made
     if refusal is not None:
         raise refusal.detached()
@@ -106,17 +103,17 @@ def snapshot(trace: Tracer, cause: GraphBreak | None = None) -> Snapshot:
     )
 
 
-def snapshot_at(trace: Tracer, frames: Sequence[Frame], point: Point, cause: GraphBreak | None) -> Snapshot:
+def snapshot_at(trace: Trace, frames: Sequence[Frame], point: Point, cause: GraphBreak | None) -> Snapshot:
     objects = trace.heap.as_of(point.checkpoint.heap)
     points = [*(frame.current for frame in frames[:-1]), point]
     wants_all = cause is not None and cause.kind is not BreakKind.OUTPUT
     if (
         cause
         and cause.reads_locals
-        and not trace.lessons.keeps_dead_locals
+        and not trace.speculation.keeps_dead_locals
         and any(DEAD in each.slots for each in points if each)
     ):
-        trace.lessons.keeps_dead_locals = True
+        trace.speculation.keeps_dead_locals = True
         raise Restart
     try:
         recipe = _recipe(trace, objects, frames, points, is_rare=cause is None, all_locals=wants_all)
@@ -124,14 +121,14 @@ def snapshot_at(trace: Tracer, frames: Sequence[Frame], point: Point, cause: Gra
         if not wants_all or (cause and cause.reads_locals):
             raise
         recipe = _recipe(trace, objects, frames, points, is_rare=False, all_locals=False)
-    is_exact = frames[-1] is trace.frames[-1] and point is frames[-1].current
+    is_exact = frames[-1] is frames[-1].frames[-1] and point is frames[-1].current
     kind = ExitKind.SIDE if cause is None else ExitKind.FALLBACK if cause.ends_tracing and is_exact else ExitKind.BREAK
     positions = tuple((frame.program, each.pc) for frame, each in zip(frames, points, strict=True) if each)
     return Snapshot(recipe.operands, Exit(kind, positions, recipe, cause and cause.detached(), is_exact))
 
 
 def _recipe(
-    trace: Tracer,
+    trace: Trace,
     objects: Objects,
     frames: Sequence[Frame],
     points: Sequence[Point | None],
@@ -172,19 +169,19 @@ def _loop_iterators(program: DecodedProgram, pc: int, stack: Sequence[Variable])
     return passed | {program.depths[at] - 1 for at in headers if program.instructions[at].opcode is Opcode.FOR_ITER}
 
 
-def _iterator(trace: Tracer, out: Rebuilder, iterator: IteratorVariable) -> str:
+def _iterator(trace: Trace, out: Rebuilder, iterator: IteratorVariable) -> str:
     """A `Cursor` where only the loop can see it."""
     fields = None if out.references[iterator] else iterator.cursor(out, out.objects[iterator])
     return out.build(iterator) if fields is None else out.assign(out.call(Cursor, fields))
 
 
-def finish(trace: Tracer, out: Rebuilder, result: str) -> Recipe:
+def finish(trace: Trace, out: Rebuilder, result: str) -> Recipe:
     recipe = out.finish(result)
     check_dropped(trace, out.objects, (owner for owner in out.objects if owner not in out.built))
     return recipe
 
 
-def result_recipe(trace: Tracer, result: Variable) -> Recipe:
+def result_recipe(trace: Trace, result: Variable) -> Recipe:
     out = Rebuilder(trace.heap.objects)
     name = out.build(result)
     out.apply_effects()

@@ -5,35 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from opcodes import RETURNED, DecodedProgram, Instruction
-from sot.executor.paths import Flow, Knowledge, Path
-from sot.ir.graph import Location, Region, Value
+from sot.executor.paths import Flow, Path
+from sot.ir.graph import Location, Value
 from sot.ir.sizes import Truth
 from sot.variables.base import Result, Variable, now
-from sot.variables.callables import UserDefinedFunctionVariable
-from sot.variables.generators import UserDefinedGeneratorVariable
-from sot.variables.heap import HeapMark
-from sot.variables.values import NONE
-
-if TYPE_CHECKING:
-    from sot.executor.tracer import Tracer
-
-
-class Checkpoint(NamedTuple):
-    """All that is needed to undo tracing. Guards and inputs are never undone."""
-
-    heap: HeapMark
-    region: Region
-    region_length: int
-    node_count: int
-    knowledge: Knowledge
-    effect_count: int
-    rewind_count: int
-    point_count: int
-    serial: int
-    time: int
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.generators import UserDefinedGeneratorVariable
+from sot.variables.kinds.values import NONE
+from sot.variables.state.checkpoint import Checkpoint
+from sot.variables.state.trace import Trace
 
 
 class Point(NamedTuple):
@@ -44,6 +27,7 @@ class Point(NamedTuple):
     stack: tuple[Variable, ...]
     handled: Variable
     checkpoint: Checkpoint
+    point_count: int
 
 
 @dataclass(frozen=True)
@@ -61,9 +45,16 @@ class Frame:
     is_inlined = False
 
     def __init__(
-        self, trace: Tracer, function: UserDefinedFunctionVariable, program: DecodedProgram, slots: list[Variable]
+        self,
+        trace: Trace,
+        frames: list[Frame],
+        function: UserDefinedFunctionVariable,
+        program: DecodedProgram,
+        slots: list[Variable],
     ) -> None:
         self.trace, self.function, self.program, self.slots = trace, function, program, slots
+        self.frames = frames  # The call stack, outermost first, which all its frames share.
+        self.points: list[Point] = []  # Where the graph could end. Only the root frame has any.
         self.stack: list[Variable] = []
         self.handled: Variable = NONE
         self.pc = 0
@@ -110,7 +101,9 @@ class Frame:
         return Location(code.co_filename, line, code.co_name, self.function.real_globals)
 
     def mark(self) -> Point:
-        point = Point(self.pc, tuple(self.slots), tuple(self.stack), self.handled, self.trace.checkpoint())
+        point = Point(
+            self.pc, tuple(self.slots), tuple(self.stack), self.handled, self.trace.checkpoint(), len(self.points)
+        )
         self.current = point
         if self.generator is None and self.program.resumable(self.pc):
             self.resumable = point
@@ -122,10 +115,11 @@ class Frame:
 
     def roll_back(self, point: Point) -> None:
         self.trace.roll_back(point.checkpoint)
+        del self.points[point.point_count + 1 :]
         self.restore(point)
 
     def dead_slots(self, pc: int) -> frozenset[int]:
-        if self.trace.lessons.keeps_dead_locals:
+        if self.trace.speculation.keeps_dead_locals:
             return frozenset()
         return frozenset(range(len(self.slots))) - self.program.flow.live(pc)
 

@@ -14,13 +14,11 @@ from sot.ir.types import OBJECT, ArrayType
 from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Unread, Variable
 from sot.variables.exceptions import CannotMerge
-from sot.variables.generators import check_dropped
-from sot.variables.heap import DROPPED, GIVEN_AWAY, NO_SLOTS, Objects
-from sot.variables.instances import ExceptionVariable
-from sot.variables.mappings import KeyOrder, same_keys
-from sot.variables.sequences import Items, ListVariable
-from sot.variables.trace import Trace
-from sot.variables.values import (
+from sot.variables.kinds.errors import ExceptionVariable
+from sot.variables.kinds.generators import check_dropped
+from sot.variables.kinds.mappings import KeyOrder, same_keys
+from sot.variables.kinds.sequences import Items, ListVariable
+from sot.variables.kinds.values import (
     ArrayVariable,
     ConstantVariable,
     MappedViewVariable,
@@ -28,6 +26,8 @@ from sot.variables.values import (
     from_operand,
     scalar_operand,
 )
+from sot.variables.state.heap import DROPPED, GIVEN_AWAY, NO_SLOTS, Objects
+from sot.variables.state.trace import Trace
 
 LEFT, RIGHT = 0, 1
 
@@ -136,7 +136,7 @@ class Joiner:
         joined: dict[Hashable, Variable] = {}
         is_same = left is not None
         for key in {**(left or {}), **(right or {})}:
-            a, b = (None if side is None else side.get(key) or owner.initial(self.trace, key) for side in (left, right))
+            a, b = (None if side is None else side.get(key) or self.trace.initial(owner, key) for side in (left, right))
             joined[key] = self._join_slot(owner, a, b)
             is_same = is_same and joined[key] is a
         if (

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from opcodes import NaturalLoop, Opcode
 from sot.executor import exits
 from sot.executor.carriers import ExitCarrier, LoopCarrier
-from sot.executor.frame import Checkpoint
 from sot.executor.joining import Joiner
 from sot.executor.paths import DEAD, Flow, Path
 from sot.executor.widening import Widening, signature
@@ -18,11 +17,13 @@ from sot.ir.errors import Unsupported
 from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
 from sot.ir.types import INT
-from sot.variables import limits, runtime_lists
+from sot.variables import limits
 from sot.variables.base import Slots, UnionVariable, now
 from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak, NeedsSplit, Restart
-from sot.variables.iterators import IteratorVariable, SequenceIterator
-from sot.variables.sequences import ListVariable
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.iterators import IteratorVariable, SequenceIterator
+from sot.variables.kinds.sequences import ListVariable
+from sot.variables.state.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from sot.executor.executor import OpcodeExecutor
@@ -60,6 +61,7 @@ def run(frame: OpcodeExecutor, loop: NaturalLoop) -> Flow:
 class _LoopRunner:
     def __init__(self, frame: OpcodeExecutor, loop: NaturalLoop) -> None:
         self.frame, self.trace, self.loop, self.header = frame, frame.trace, loop, loop.header
+        self.tracer = frame.tracer
         self.key = (frame.program.code, loop.header)
         self.instruction = frame.program.instructions[loop.header]
         self.body_nodes = 0
@@ -82,21 +84,21 @@ class _LoopRunner:
         return None if count is None else self.trace.builder.simplify(count)
 
     def run(self) -> Flow:
-        frame, lessons = self.frame, self.trace.lessons
+        frame, speculation = self.frame, self.trace.speculation
         if frame.generator and any(frame.program.instructions[pc].opcode is Opcode.YIELD for pc in self.loop.body):
             return self._run_yielding()
         iterator, count = self._iterator(), self._count()
         if isinstance(count, int) and (count <= 1 or (iterator and not self._takes_at_run_time(iterator))):
             return self._unroll_container(count)
-        if self.key in lessons.unrolled:
+        if self.key in speculation.unrolled:
             return self._unroll_as_learnt(count)
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
             return flow
         return self._capture_somehow(may_peel=True)
 
     def _takes_at_run_time(self, iterator: IteratorVariable) -> bool:
-        lessons = self.trace.lessons
-        is_rolled = self.key in lessons.rolled and self.key not in lessons.unrolled
+        speculation = self.trace.speculation
+        is_rolled = self.key in speculation.rolled and self.key not in speculation.unrolled
         return iterator.yields_data(self.trace) or (is_rolled and iterator.is_over_table(self.trace))
 
     def _run_yielding(self) -> Flow:
@@ -108,21 +110,21 @@ class _LoopRunner:
                 break
         if self.header not in flow.paths:
             return flow
-        if self.key in self.trace.lessons.unrolled:
+        if self.key in self.trace.speculation.unrolled:
             return self.frame.follow(flow, self.header, lambda: self._unroll_as_learnt(self._count()))
         return self.frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
 
     def _unroll_container(self, count: int) -> Flow:
         """Where that would take too long to compile, CPython hands out the items and the body is compiled once."""
         trace = self.trace
-        if self.key in trace.lessons.stepped and count > 1:
+        if self.key in trace.speculation.stepped and count > 1:
             reason = f"this loop's body would be compiled again for each of {count} items"
             raise GraphBreak(BreakKind.LIMIT, reason, "none is needed, as the body is compiled; an array is faster")
         if count <= 1:
             return self._unroll(limits.CONTAINER_ITEMS)
         point, resumable = self.frame.mark(), self.frame.resumable
         flow, size, iterator = self.frame.here(), 0, self._iterator()
-        may_roll = self.key not in trace.lessons.rolled and iterator is not None and iterator.is_over_table(trace)
+        may_roll = self.key not in trace.speculation.rolled and iterator is not None and iterator.is_over_table(trace)
         for _ in range(_SAMPLED_TRIPS):  # The first trip may set things up, so the last of these is the measure.
             size = self._size()
             flow = self._trip(flow)
@@ -130,18 +132,18 @@ class _LoopRunner:
                 return flow
         whole = (self._size() - size) * count
         if may_roll and whole > _TABLE_NODES:
-            trace.lessons.rolled.add(self.key)
+            trace.speculation.rolled.add(self.key)
             self.frame.roll_back(point)
             self.frame.current, self.frame.resumable = point, resumable
             return self._capture_somehow(may_peel=True)
         most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
         if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
-            trace.lessons.stepped.add(self.key)
+            trace.speculation.stepped.add(self.key)
             raise Restart
         return self._unroll(limits.CONTAINER_ITEMS, flow=flow)
 
     def _size(self) -> int:
-        return self.trace.builder.node_count + _NODES_PER_LOOP * self.trace.loop_count
+        return self.trace.builder.node_count + _NODES_PER_LOOP * self.tracer.loop_count
 
     def _unroll(
         self, most_trips: int, most_undecided: int | None = None, *, is_optional: bool = False, flow: Flow | None = None
@@ -160,8 +162,8 @@ class _LoopRunner:
         raise GraphBreak(BreakKind.LIMIT, reason, "loop over a range or an array, and keep the data in arrays")
 
     def _unroll_as_learnt(self, count: Size | None) -> Flow:
-        builder, lessons = self.trace.builder, self.trace.lessons
-        self.trace.unrolling.append(self.key)
+        builder, speculation = self.trace.builder, self.trace.speculation
+        self.tracer.unrolling.append(self.key)
         try:
             if count is not None and builder.hint(count) is not None:
                 builder.constant(count, "the number of trips")
@@ -169,18 +171,18 @@ class _LoopRunner:
                 limits.UNROLLED_TRIPS, _UNDECIDED_TRIPS if not isinstance(count, int) else None, is_optional=True
             )
         except (Abandon, GraphBreak):
-            lessons.unrolled.discard(self.key)
-            lessons.never_unrolled.add(self.key)
+            speculation.unrolled.discard(self.key)
+            speculation.never_unrolled.add(self.key)
             raise Restart from None
         finally:
-            self.trace.unrolling.pop()
+            self.tracer.unrolling.pop()
 
     def _unroll_if_short(self, count: int | None) -> Flow | None:
         frame, trace = self.frame, self.trace
         most = _IDLE_TRIPS if self.loop.is_innermost else _SHORT_TRIPS
-        if self.key in trace.lessons.too_big_to_unroll or (count or 0) > most:
+        if self.key in trace.speculation.too_big_to_unroll or (count or 0) > most:
             return None
-        point, instructions, resumable = frame.mark(), trace.budget.instructions, frame.resumable
+        point, instructions, resumable = frame.mark(), self.tracer.budget.instructions, frame.resumable
         flow = frame.here()
         with contextlib.suppress(CannotMerge):
             for trips in range(1, most + 2):
@@ -190,15 +192,15 @@ class _LoopRunner:
                 nodes, expected = trace.builder.node_count - point.checkpoint.node_count, max(count or 0, trips)
                 is_big = nodes * expected > _SHORT_NODES * trips or (nodes and expected > _SHORT_TRIPS)
                 is_undecided = count is None and len(flow.paths) > 1
-                if is_big or is_undecided or trace.budget.instructions - instructions > _IDLE_INSTRUCTIONS:
+                if is_big or is_undecided or self.tracer.budget.instructions - instructions > _IDLE_INSTRUCTIONS:
                     break
-        trace.lessons.too_big_to_unroll.add(self.key)
+        trace.speculation.too_big_to_unroll.add(self.key)
         frame.roll_back(point)
         frame.resumable = resumable
         return None
 
     def _is_unrollable(self, count: Size | None) -> bool:
-        if self.key in self.trace.lessons.never_unrolled:
+        if self.key in self.trace.speculation.never_unrolled:
             return False
         likely = 0 if count is None else self.trace.builder.hint(count)
         return likely is not None and likely <= limits.UNROLLED_TRIPS
@@ -222,9 +224,9 @@ class _LoopRunner:
                 if isinstance(count, int) and count <= _LIST_TRIPS and count * self.body_nodes <= _LIST_NODES:
                     return self._unroll(count)
                 runtime_lists.make_real(trace, owner)
-                trace.note_real_list(owner, self.key if self._is_unrollable(count) else None)
+                self.tracer.note_real_list(owner, self.key if self._is_unrollable(count) else None)
             elif may_peel:
-                if count is not None and self.key not in trace.resumed_loops:
+                if count is not None and self.key not in self.tracer.resumed_loops:
                     trace.builder.prefers(at_least(count, 1))  # Or the first trip's types would outlive the loop.
                 flow = self._trip(frame.here())
                 if self.header not in flow.paths:
@@ -233,10 +235,10 @@ class _LoopRunner:
             elif isinstance(failure, _NeverRepeats) and (last := self._last_trip()):
                 return last
             elif self._is_unrollable(count):
-                trace.lessons.unrolled.add(self.key)
+                trace.speculation.unrolled.add(self.key)
                 raise Restart
             elif isinstance(failure, _NeverRepeats):
-                raise trace.last_cause or CannotMerge("this loop can only be traced one trip at a time")
+                raise self.tracer.last_cause or CannotMerge("this loop can only be traced one trip at a time")
             else:
                 raise failure
 
@@ -265,15 +267,15 @@ class _LoopRunner:
         trip = Value(INT, 0, most)
         is_unrollable = self._is_unrollable(count)
         situation = self.key, signature(entry), iterator is None, may_peel
-        if situation in trace.peeled:
+        if situation in self.tracer.peeled:
             raise _WantsPeeling
-        if earlier := trace.widenings.get(situation):
+        if earlier := self.tracer.widenings.get(situation):
             joiner = Joiner(trace, carrier, (entry, earlier.back_edge(trace, entry)), pinned=frame.born, young=now())
             values, objects = joiner.run(entry.objects)
             header = replace(header, values=values, objects=objects)
         for passes in range(_PASSES):
             if is_unrollable:
-                trace.loop_of.update(dict.fromkeys([trip, *carrier.initial], self.key))
+                self.tracer.loop_of.update(dict.fromkeys([trip, *carrier.initial], self.key))
             young, body = now(), Region()
             flow = self._trace_body(body, header, trip, iterator, count)
             self.body_nodes = builder.node_count - before.node_count
@@ -284,11 +286,11 @@ class _LoopRunner:
             values, objects = joiner.run(entry.objects)
             if not joiner.has_changed:
                 self._check_rewinds(before)
-                trace.widenings[situation] = Widening(entry, header)
+                self.tracer.widenings[situation] = Widening(entry, header)
                 return self._close(carrier, body, flow, header, entry, trip, iterator, count, born)
             worth_peeling = _PEELED_FOR_OBJECTS if joiner.changed_objects else _PEELED_NODES * joiner.made_union
             if may_peel and not passes and not earlier and self.body_nodes < worth_peeling:
-                trace.peeled.add(situation)
+                self.tracer.peeled.add(situation)
                 raise _WantsPeeling
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)
@@ -346,23 +348,25 @@ class _LoopRunner:
 
     def _poll(self) -> None:
         self.frame.mark()
-        rewinds, made = len(self.trace.rewinds), None
+        rewinds, made = len(self.trace.effects.rewinds), None
         with contextlib.suppress(Unsupported, GraphBreak, NeedsSplit):
-            made = exits.snapshot(self.trace)
-        del self.trace.rewinds[rewinds:]
+            made = exits.snapshot(self.trace, self.frame.frames)
+        del self.trace.effects.rewinds[rewinds:]
         state: Any = made and made.state
         exact = made if made and state.is_exact else None
-        self.trace.builder.region.nodes.append(Node(POLL, (), location=self.trace.location(), snapshot=exact))
+        self.trace.builder.region.nodes.append(
+            Node(POLL, (), location=self.trace.interpreter.location(), snapshot=exact)
+        )
 
     def _location(self) -> Location | None:
         """The loop's first line. For a loop in a polyfill, it is the user's line that led there."""
-        where = self.trace.location()
+        where = self.trace.interpreter.location()
         return where and (replace(where, line=self.instruction.line) if where == self.frame.location() else where)
 
     def _check_rewinds(self, before: Checkpoint) -> None:
         """An exit that goes back to before the loop would also repeat the effects of the earlier trips."""
-        for point in self.trace.rewinds[before.rewind_count :]:
-            if point.serial <= before.serial and self.trace.has_effects_since(point):
+        for point in self.trace.effects.rewinds[before.rewind_count :]:
+            if point.serial <= before.serial and self.trace.effects.any_since(point):
                 raise CannotMerge("a loop with effects can fail inside a generator, an operator or a handler")
 
     def _close(
@@ -399,11 +403,11 @@ class _LoopRunner:
             )
         body.params, body.results = (trip, *carrier.params), (equal(flow.tag, self.header), *carrier.next)
         operands = (*([count] if iterator and count is not None else []), *carrier.initial)
-        trace.loop_count += 1
+        self.tracer.loop_count += 1
         op = FOR if iterator else WHILE
         builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=self._location()))
-        if trip in trace.loop_of:
-            trace.loop_of.update(dict.fromkeys([*carrier.results, *values_in(tag)], self.key))
+        if trip in self.tracer.loop_of:
+            self.tracer.loop_of.update(dict.fromkeys([*carrier.results, *values_in(tag)], self.key))
         if iterator is None or count is None:
             return Flow(paths, tag)
 

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from opcodes import UNBOUND
-from sot.ir.facts import Facts
 from sot.ir.sizes import Size
 from sot.variables.base import Composite, Marker, Mutable, UnionVariable, Variable
-from sot.variables.heap import NO_SLOTS, Objects
-from sot.variables.identities import local_keys
-from sot.variables.values import MappedViewVariable
+from sot.variables.kinds.values import MappedViewVariable
+from sot.variables.state.checkpoint import Knowledge
+from sot.variables.state.heap import NO_SLOTS, Objects
+from sot.variables.state.keys import local_keys
 
 DEAD = Marker(UNBOUND)
 """Stands in a slot that the code never reads again."""
-
-
-class Knowledge(NamedTuple):
-    """The facts at some point, and how many guards they take in. Later guards hold there too."""
-
-    facts: Facts
-    guard_count: int
 
 
 @dataclass(frozen=True)

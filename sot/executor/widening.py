@@ -14,8 +14,8 @@ from sot.ir.graph import Value, type_of
 from sot.ir.sizes import SIZE_MAX, Expr, Size
 from sot.ir.types import INT, ArrayType
 from sot.variables.base import Composite, Mutable, UnionVariable, Unread, Variable
-from sot.variables.trace import Trace
-from sot.variables.values import ArrayVariable, SymbolicScalarVariable, from_operand
+from sot.variables.kinds.values import ArrayVariable, SymbolicScalarVariable, from_operand
+from sot.variables.state.trace import Trace
 
 
 def signature(entry: Path) -> Hashable:
@@ -50,7 +50,7 @@ class Widening:
                 continue
             current = objects.get(owner, {})
             changed = {
-                key: _widened(trace, before.get(key), settled, current.get(key) or owner.initial(trace, key))
+                key: _widened(trace, before.get(key), settled, current.get(key) or trace.initial(owner, key))
                 for key, settled in slots.items()
                 if settled is not before.get(key) and (key in current or owner is earlier)
             }

@@ -23,7 +23,7 @@ from sot.ops.operands import is_array, is_scalar
 from sot.runtime.declarations import items_of
 from sot.runtime.outlines import Other, Outline
 from sot.specs import InputSpec
-from sot.variables.inputs import shape_tracker
+from sot.variables.state.inputs import shape_tracker
 
 OPSET, IR_VERSION = 19, 9
 _LARGEST_FILE = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.

@@ -9,7 +9,7 @@ import numpy as np
 
 from guards import Guard, GuardKind, Source
 from sot.report.wording import LOOP_SOURCE, is_about_cursor, spell
-from sot.variables.iterators import Cursor
+from sot.variables.cursors import Cursor
 
 _CURSOR = "a loop's iterator"
 

@@ -9,7 +9,7 @@ from guards.expression import Weak, describe_constant
 from guards.trackers import CellTracker, ConstTracker, GetAttrTracker, GetItemTracker, GlobalTracker, LocalTracker
 from opcodes import UNBOUND
 from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN
-from sot.variables.iterators import Cursor
+from sot.variables.cursors import Cursor
 
 _INTERMEDIATE = "(intermediate value)"  # One on the frame's stack, in the middle of a statement.
 LOOP_SOURCE = "(what the loop runs over)"

@@ -21,8 +21,9 @@ from sot.runtime.declarations import Argument, Declaration, Path, stand_in
 from sot.runtime.driver import Driver
 from sot.specs import InputSpec
 from sot.variables import polyfills
-from sot.variables.inputs import Profile, shape_tracker
-from sot.variables.sequences import item_tracker
+from sot.variables.kinds.sequences import item_tracker
+from sot.variables.state.inputs import shape_tracker
+from sot.variables.state.speculation import Profile
 
 MOST_VARIANTS = 6
 OUR_FILES = (__file__.rpartition("runtime")[0], "<sot ")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opcodes import DecodedProgram, NaturalLoop, Opcode
-from sot.variables.iterators import Cursor
+from sot.variables.cursors import Cursor
 
 _RANGE_ITERATOR, _SEQUENCE_ITERATOR = type(iter(range(0))), type(iter(np.empty(0)))
 

@@ -19,10 +19,10 @@ from sot.runtime.driver import Driver
 from sot.runtime.options import Options
 from sot.variables import limits, polyfills
 from sot.variables.base import UnionVariable, Variable
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import Items, ListVariable, TupleVariable
-from sot.variables.trace import Trace
-from sot.variables.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import Items, ListVariable, TupleVariable
+from sot.variables.kinds.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
+from sot.variables.state.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class _Watcher:
     def __call__(self, frame: Frame, instruction: Instruction) -> None:
         trace = frame.trace
         self.change = (self.change or self.line) if trace.heap.written else None
-        self.line = trace.location()
-        if instruction.opcode is Opcode.RETURN and len(trace.frames) == 1:
+        self.line = trace.interpreter.location()
+        if instruction.opcode is Opcode.RETURN and len(frame.frames) == 1:
             self.result, self.region = _described(trace, frame.stack[-1]), trace.builder.region
 
 

@@ -33,7 +33,7 @@ from sot.runtime.profiling import ProfiledTranslation
 from sot.runtime.translation import Translation
 from sot.variables import libraries, limits
 from sot.variables.exceptions import Abandon, BreakKind, GraphBreak
-from sot.variables.inputs import Profile
+from sot.variables.state.speculation import Profile
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
 _RESTLESS = 3  # How many translations of one site in a loop may go unused.

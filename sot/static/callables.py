@@ -22,7 +22,7 @@ from sot.specs import InputSpec, ScalarSpec
 from sot.static.inference import is_symbolic, open_size, writes_to
 from sot.static.steps import Step
 from sot.variables.exceptions import Abandon
-from sot.variables.inputs import shape_tracker
+from sot.variables.state.inputs import shape_tracker
 
 
 def infer_traced(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

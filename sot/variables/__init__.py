@@ -1,1 +1,1 @@
-"""What the simulator computes with: Variables, their heap, and the behaviour of Python's builtins."""
+"""What the executor computes with, in layers: the trace's `state`, the `kinds` of Variable, `semantics`, `builtins`."""

@@ -12,11 +12,9 @@ from guards import Tracker
 from guards.expression import describe_constant
 from opcodes import UNBOUND
 from sot.ir.sizes import Size
-from sot.variables.exceptions import unsupported
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
 
 Slots: TypeAlias = Mapping[Hashable, "Variable"]
 Arguments: TypeAlias = Sequence["Variable"]
@@ -33,7 +31,7 @@ def now() -> int:
 class Variable:
     """One of the program's values. `cls` is its exact class. A `tracker` means that it existed before the trace."""
 
-    cls: Any = object
+    cls: type = object
     tracker: Tracker | None = None
     has_known_class = True
 
@@ -41,12 +39,9 @@ class Variable:
     def type_name(self) -> str:
         return describe_constant(self.cls)
 
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        return trace.call_special(self, "__call__", args, kwargs)
-
     def rebuild(self, out: Rebuilder) -> str:
         """Python source that makes the real value. It is not asked of a tracked one."""
-        raise unsupported(f"a {self.type_name} made here is needed as a real object")
+        raise out.refusal(self)
 
 
 @dataclass(frozen=True)
@@ -131,13 +126,17 @@ class Mutable(Variable):
         """Objects made on different paths can stand in for each other if this is equal."""
         return id(type(self)), id(self.cls)
 
-    def initial(self, trace: Trace, key: Hashable) -> Variable:
-        """What a slot holds until it is written."""
-        return MISSING
-
     def create(self, out: Rebuilder, slots: Slots) -> str:
         """Source that makes the object, perhaps still empty, so that cycles can be closed."""
         return Variable.rebuild(self, out)
 
     def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
         """Write the statements that bring the real object `name` up to date."""
+
+
+class GraphVariable(Variable):
+    def __init__(self, operand: Any, cls: type, tracker: Tracker | None = None) -> None:
+        self.operand, self.cls, self.tracker = operand, cls, tracker
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.operand(self.operand)

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import enum
 import re
-from typing import TYPE_CHECKING
 
 from sot.ir.graph import Location
-
-if TYPE_CHECKING:
-    from sot.variables.base import Mutable, UnionVariable, Variable
+from sot.variables.base import Mutable, UnionVariable, Variable
 
 
 class BreakKind(enum.StrEnum):
@@ -97,4 +94,4 @@ class Abandon(Exception):
 
 
 class Restart(Exception):
-    """Trace again from the start. Whoever raises this has first changed the trace's `Lessons`."""
+    """Trace again from the start. Whoever raises this has first changed the trace's `SpeculationLog`."""

@@ -6,7 +6,7 @@ translation serves every model of the same structure. Its weights are the graph'
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from guards import Guard, Tracker
 from sot.compat.callers import called_by_sot, is_own_name
@@ -14,30 +14,34 @@ from sot.nn.arguments import setting
 from sot.nn.containers import Container
 from sot.nn.layer import Layer
 from sot.nn.weights import new_weight
-from sot.variables import attributes, factory
 from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
-from sot.variables.dispatcher import handles
 from sot.variables.exceptions import BreakKind, GraphBreak
-from sot.variables.instances import ObjectVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
+from sot.variables.kinds.callables import CallableVariable
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
+from sot.variables.semantics import attributes, factory
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.descriptors import call_special
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.iterables import unpack
+from sot.variables.semantics.mro import lookup
+from sot.variables.state.trace import Trace
 
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
 
-
-class LayerVariable(ObjectVariable):
+class LayerVariable(ObjectVariable, CallableVariable):
     """A layer from outside the trace. One that is made inside is an ordinary new object, rebuilt if it escapes."""
 
     def attribute(self, trace: Trace, name: str) -> Variable:
         return trace.force(attributes.get(trace, self, name))
 
     def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        trace.truth(self.attribute(trace, "training"))
+        truth(trace, self.attribute(trace, "training"))
         return self.run(trace, args, kwargs)
 
     def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        return trace.call_special(self, "__call__", args, kwargs)
+        return call_special(trace, self, "__call__", args, kwargs)
 
 
 class UserDefinedLayerVariable(LayerVariable):
@@ -48,13 +52,13 @@ class BuiltinLayerVariable(LayerVariable):
     """One of ours. On arrays and with no hooks, a call is just the operations of its `forward`."""
 
     def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        caller = trace.class_attribute(self.cls, "__call__")
+        caller = lookup(trace, self.cls, "__call__")
         is_bare = caller is not None and getattr(caller, "value", None) is _CALL and not kwargs
         if not is_bare or not all(isinstance(trace.resolve(arg), ArrayVariable) for arg in args):
             return super().run(trace, args, kwargs)
         assert caller is not None and caller.tracker is not None
-        trace.guard(Guard.identity(caller.tracker, _CALL))
-        if any(trace.unpack(self.attribute(trace, hooks)) for hooks in ("_pre_hooks", "_post_hooks")):
+        trace.guards.add(Guard.identity(caller.tracker, _CALL))
+        if any(unpack(trace, self.attribute(trace, hooks)) for hooks in ("_pre_hooks", "_post_hooks")):
             return super().run(trace, args, kwargs)
         return trace.invoke(self.attribute(trace, "forward"), args, kwargs)
 
@@ -63,7 +67,7 @@ class ContainerLayerVariable(BuiltinLayerVariable):
     """A `Sequential` or a `LayerList`. Its length and the class of each member are guarded when it is called."""
 
     def run(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        for member in trace.unpack(self.attribute(trace, "_members")):
+        for member in unpack(trace, self.attribute(trace, "_members")):
             trace.class_of(member)
         return super().run(trace, args, kwargs)
 
@@ -86,7 +90,7 @@ def layers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 def constant_setting(trace: Trace, value: Variable, /) -> Variable:
     value = trace.resolve(value)
     is_known = isinstance(value, SymbolicScalarVariable) and trace.builder.hint(value.operand) is not None
-    return trace.literal(trace.constant(value, "a layer's setting")) if is_known else value
+    return trace.literal(as_constant(trace, value, "a layer's setting")) if is_known else value
 
 
 @handles(new_weight)
@@ -98,9 +102,9 @@ def make_weights(trace: Trace, /, *args: Variable, **kwargs: Variable) -> Variab
 @handles(called_by_sot)
 def simulated_caller(trace: Trace) -> Variable:
     try:
-        namespace = trace.resolve(trace.caller_globals(1))
+        namespace = trace.resolve(trace.interpreter.caller_globals(1))
     except GraphBreak:  # The dispatcher is itself the translated function, which only outside code asks for.
         return FALSE
     name = namespace.get(trace, "__name__") if isinstance(namespace, DictVariable) else MISSING
     is_named = name is not MISSING and trace.class_of(name) is str
-    return TRUE if is_named and is_own_name(trace.constant(name, "the caller's module")) else FALSE
+    return TRUE if is_named and is_own_name(as_constant(trace, name, "the caller's module")) else FALSE

@@ -89,3 +89,8 @@ def is_users(namespace: dict[str, Any]) -> bool:
     """Whether a report should name lines of the module with these globals."""
     name = dict.get(namespace, "__name__")
     return type(name) is not str or not (name.startswith("sot.") or name in _TRACED_STANDARD_MODULES)
+
+
+def is_own_module(namespace: dict[str, Any]) -> bool:
+    name = dict.get(namespace, "__name__")
+    return type(name) is str and name.startswith("sot.")

@@ -12,10 +12,10 @@ from guards import ConstTracker, Source, Tracker
 from sot.ir.graph import Operand, Value
 from sot.ir.sizes import Condition, Expr
 from sot.variables.base import Mutable, Variable
-from sot.variables.exceptions import unsupported
-from sot.variables.heap import NO_SLOTS, Objects, checked_slots
-from sot.variables.identities import LocalKey
+from sot.variables.exceptions import GraphBreak, unsupported
 from sot.variables.immutables import is_immutable
+from sot.variables.state.heap import NO_SLOTS, Objects, checked_slots
+from sot.variables.state.keys import LocalKey
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,9 @@ class Rebuilder:
 
     def call(self, function: object, *arguments: str) -> str:
         return f"{self.constant(function)}({', '.join(arguments)})"
+
+    def refusal(self, variable: Variable) -> GraphBreak:
+        return unsupported(f"a {variable.type_name} made here is needed as a real object")
 
     def operand(self, operand: Operand) -> str:
         if isinstance(operand, Value | Expr | Condition):

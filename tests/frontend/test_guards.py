@@ -174,7 +174,7 @@ def test_limits_end_in_plain_python():
 
 
 def test_fault_falls_back_unless_strict(monkeypatch):
-    monkeypatch.setattr("sot.variables.bridge.call", lambda *args: 1 / 0)
+    monkeypatch.setattr("sot.variables.semantics.bridge.call", lambda *args: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sot.symbolic_translate(lambda x: x + 1)(np.ones(1))
     monkeypatch.setenv("SOT_STRICT", "0")

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings, strategies
 
 from guards import GuardKind
 from sot.ops.numpy import creation, formulas, indexing, ufuncs
-from sot.variables.trace import Trace
+from sot.variables.state.guards import Guards
 from tests.fuzz.shrinking import shrunk
 from tests.fuzz.trials import Trial, fault
 
@@ -37,8 +37,8 @@ def test_on_the_native_back_end(trial):
 
 
 def drop_a_guard(monkeypatch):
-    guard = Trace.guard
-    monkeypatch.setattr(Trace, "guard", lambda self, it: getattr(it, "kind", 0) is GuardKind.VALUE or guard(self, it))
+    add = Guards.add
+    monkeypatch.setattr(Guards, "add", lambda self, guard: guard.kind is GuardKind.VALUE or add(self, guard))
 
 
 def use_a_wrong_stride(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 import sot
 from sot.executor.tracer import Tracer
-from sot.variables import inputs
+from sot.variables.state import inputs
 
 
 class Watchdog:

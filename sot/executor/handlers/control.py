@@ -12,15 +12,19 @@ from sot.executor.paths import DEAD
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Truth, less
-from sot.variables import attributes, builtins
 from sot.variables.base import EXHAUSTED, Variable
-from sot.variables.builtins.iteration import as_exception
+from sot.variables.builtins.inspection import identical
 from sot.variables.exceptions import Raised, unsupported
-from sot.variables.generators import FINISHED, Suspended, UserDefinedGeneratorVariable
-from sot.variables.instances import TRACEBACK, ClassVariable
-from sot.variables.iterators import IteratorVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import NONE, TRUE, ConstantVariable, is_none
+from sot.variables.kinds.classes import ClassVariable, known_class
+from sot.variables.kinds.errors import TRACEBACK, as_exception
+from sot.variables.kinds.generators import FINISHED, Suspended, UserDefinedGeneratorVariable
+from sot.variables.kinds.iterators import IteratorVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import NONE, TRUE, ConstantVariable, is_none
+from sot.variables.semantics import attributes
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.descriptors import special_method
+from sot.variables.semantics.iterables import advance, split_exhausted
 
 
 def _stay() -> None:
@@ -39,7 +43,7 @@ def jump(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.JUMP_IF)
 def jump_if(frame: Frame, instr: Instruction) -> Fork:
-    return _jump_if(frame, instr, frame.trace.truth(frame.pop()))
+    return _jump_if(frame, instr, truth(frame.trace, frame.pop()))
 
 
 @handles(Opcode.JUMP_IF_OR_POP)
@@ -47,12 +51,12 @@ def jump_if_or_pop(frame: Frame, instr: Instruction) -> Fork:
     def pop() -> None:
         frame.pop()
 
-    return _jump_if(frame, instr, frame.trace.truth(frame.stack[-1]), pop)
+    return _jump_if(frame, instr, truth(frame.trace, frame.stack[-1]), pop)
 
 
 @handles(Opcode.JUMP_IF_NONE)
 def jump_if_none(frame: Frame, instr: Instruction) -> Fork:
-    return _jump_if(frame, instr, builtins.identical(frame.trace, frame.pop(), NONE))
+    return _jump_if(frame, instr, identical(frame.trace, frame.pop(), NONE))
 
 
 @handles(Opcode.GET_ITER, Opcode.GET_YIELD_FROM_ITER)
@@ -77,7 +81,7 @@ def for_iter(frame: Frame, instr: Instruction) -> Fork:
             leave()
 
         return Fork(less(0, remaining), lambda: frame.push(counted.take(trace)), finish)
-    has_item, item = trace.split_exhausted(trace.next(iterator))
+    has_item, item = split_exhausted(trace, advance(trace, iterator))
     return Fork(has_item, lambda: frame.push(trace.narrow(item)), leave)
 
 
@@ -104,7 +108,7 @@ def _delegated(
     frame: Frame, send: Instruction, receiver: Variable, outcome: Variable, on_item: Callable[[], None]
 ) -> Fork:
     trace = frame.trace
-    has_item, item = trace.split_exhausted(outcome)
+    has_item, item = split_exhausted(trace, outcome)
 
     def pass_on() -> None:
         frame.push(trace.narrow(item))
@@ -124,10 +128,10 @@ def send(frame: Frame, instr: Instruction) -> Fork:
     trace, sent = frame.trace, frame.pop()
     receiver = trace.resolve(frame.stack[-1])
     if isinstance(receiver, UserDefinedGeneratorVariable) and receiver.is_real_kind:
-        return _delegated(frame, instr, receiver, trace.resume(receiver, sent), _stay)
+        return _delegated(frame, instr, receiver, trace.interpreter.resume(receiver, sent), _stay)
     if not isinstance(receiver, IteratorVariable) or not is_none(trace.resolve(sent)):
         raise unsupported(f"`yield from` a `{receiver.type_name}` is not captured")
-    return _delegated(frame, instr, receiver, trace.next(receiver), _stay)
+    return _delegated(frame, instr, receiver, advance(trace, receiver), _stay)
 
 
 def throw_into(frame: Frame) -> Fork:
@@ -145,16 +149,16 @@ def throw_into(frame: Frame) -> Fork:
         frame.pc = pc + 1
         yield_value(frame, before)
 
-    return _delegated(frame, before, receiver, trace.resume(receiver, exception, throws=True), yield_again)
+    return _delegated(frame, before, receiver, trace.interpreter.resume(receiver, exception, throws=True), yield_again)
 
 
 @handles(Opcode.RAISE)
 def raise_exception(frame: Frame, instr: Instruction) -> None:
     trace = frame.trace
     if not instr.arg:
-        handled = next((each.handled for each in reversed(trace.frames) if not is_none(each.handled)), None)
+        handled = next((each.handled for each in reversed(frame.frames) if not is_none(each.handled)), None)
         raise WouldRaise if handled is None else Raised(trace.resolve(handled), again=True)
-    if not any(each.is_inlined or each.program.catches(each.instruction_pc) for each in trace.frames):
+    if not any(each.is_inlined or each.program.catches(each.instruction_pc) for each in frame.frames):
         raise WouldRaise
     given, *cause = frame.pop_many(instr.arg)
     exception = as_exception(trace, given)
@@ -187,7 +191,7 @@ def pop_except(frame: Frame, instr: Instruction) -> None:
 def check_exc_match(frame: Frame, instr: Instruction) -> None:
     trace = frame.trace
     wanted = trace.resolve(frame.pop())
-    bases = trace.known_class(trace.class_of(frame.stack[-1])).mro(trace)
+    bases = known_class(trace, trace.class_of(frame.stack[-1])).mro(trace)
     matches = False
     for each in map(trace.resolve, wanted.children if isinstance(wanted, TupleVariable) else [wanted]):
         if not isinstance(each, ClassVariable) or not issubclass(each.value, BaseException):
@@ -199,7 +203,7 @@ def check_exc_match(frame: Frame, instr: Instruction) -> None:
 @handles(Opcode.ENTER_WITH)
 def enter_with(frame: Frame, instr: Instruction) -> None:
     manager = frame.pop()
-    enter, leave = (attributes.special_method(frame.trace, manager, name) for name in ("__enter__", "__exit__"))
+    enter, leave = (special_method(frame.trace, manager, name) for name in ("__enter__", "__exit__"))
     if enter is None or leave is None:
         raise WouldRaise
     frame.stack += [leave, frame.trace.call(enter, [])]

@@ -9,15 +9,16 @@ from opcodes import Instruction, Opcode
 from sot.executor.frame import Frame
 from sot.executor.handlers.registry import handles
 from sot.ir.errors import WouldRaise
-from sot.variables import builtins
 from sot.variables.base import MISSING, Variable
 from sot.variables.builtins.dicts import entries_of
 from sot.variables.builtins.text import EMPTY
-from sot.variables.callables import UserDefinedFunctionVariable
 from sot.variables.exceptions import unsupported
-from sot.variables.mappings import DictVariable, SetVariable
-from sot.variables.sequences import ListVariable, SliceVariable, TupleVariable
-from sot.variables.values import NONE, ConstantVariable
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.mappings import DictVariable, SetVariable
+from sot.variables.kinds.sequences import ListVariable, SliceVariable, TupleVariable
+from sot.variables.kinds.values import NONE, ConstantVariable
+from sot.variables.semantics.constants import as_key
+from sot.variables.semantics.iterables import unpack
 
 _CONSTRUCTS = {
     "LOAD_BUILD_CLASS": "a `class` statement",
@@ -90,19 +91,22 @@ def build_list(frame: Frame, instr: Instruction) -> None:
 def build_set(frame: Frame, instr: Instruction) -> None:
     made = SetVariable(set)
     for item in frame.pop_many(instr.arg):
-        made.edit(frame.trace, "add", frame.trace.key(item))
+        made.edit(frame.trace, "add", as_key(frame.trace, item))
     frame.push(made)
 
 
 @handles(Opcode.BUILD_DICT)
 def build_dict(frame: Frame, instr: Instruction) -> None:
     items = frame.pop_many(2 * instr.arg)
-    frame.push(DictVariable.new(frame.trace, zip(map(frame.trace.key, items[::2]), items[1::2], strict=True)))
+    frame.push(
+        DictVariable.new(frame.trace, zip([as_key(frame.trace, key) for key in items[::2]], items[1::2], strict=True))
+    )
 
 
 @handles(Opcode.BUILD_KEYED_DICT)
 def build_keyed_dict(frame: Frame, instr: Instruction) -> None:
-    keys = frame.trace.key(frame.pop())
+    keys = as_key(frame.trace, frame.pop())
+    assert isinstance(keys, tuple)
     frame.push(DictVariable.new(frame.trace, zip(keys, frame.pop_many(instr.arg), strict=True)))
 
 
@@ -126,7 +130,7 @@ def format_value(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.LIST_TO_TUPLE)
 def list_to_tuple(frame: Frame, instr: Instruction) -> None:
-    frame.push(TupleVariable(frame.trace.unpack(frame.pop())))
+    frame.push(TupleVariable(unpack(frame.trace, frame.pop())))
 
 
 @handles(Opcode.LIST_APPEND)
@@ -166,8 +170,8 @@ def dict_update(frame: Frame, instr: Instruction) -> None:
 
 
 @handles(Opcode.UNPACK)
-def unpack(frame: Frame, instr: Instruction) -> None:
-    items = builtins.unpack(frame.trace, frame.pop(), instr.arg + 1)
+def unpack_exactly(frame: Frame, instr: Instruction) -> None:
+    items = unpack(frame.trace, frame.pop(), instr.arg + 1)
     if len(items) != instr.arg:
         raise WouldRaise
     frame.stack += reversed(items)
@@ -175,7 +179,7 @@ def unpack(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.UNPACK_STARRED)
 def unpack_starred(frame: Frame, instr: Instruction) -> None:
-    (before, after), items = instr.arg, frame.trace.unpack(frame.pop())
+    (before, after), items = instr.arg, unpack(frame.trace, frame.pop())
     end = len(items) - after
     if end < before:
         raise WouldRaise
@@ -196,7 +200,7 @@ def call_unpacked(frame: Frame, instr: Instruction) -> None:
     kwargs = dict(entries_of(trace, frame.pop(), pairs=False)) if instr.arg else {}
     if not all(type(name) is str for name in kwargs):
         raise WouldRaise
-    args = trace.unpack(frame.pop())
+    args = unpack(trace, frame.pop())
     frame.push_result(trace.invoke(frame.pop(), args, kwargs))
 
 
@@ -205,8 +209,8 @@ def _set_part(frame: Frame, function: Variable, part: str, value: Variable) -> N
     if not isinstance(function, UserDefinedFunctionVariable) or function.tracker:
         raise unsupported("a function whose definition was interrupted is finished in CPython")
     if part == "annotations":
-        flat = trace.unpack(value)
-        value = DictVariable.new(trace, zip(map(trace.key, flat[::2]), flat[1::2], strict=True))
+        flat = unpack(trace, value)
+        value = DictVariable.new(trace, zip([as_key(trace, key) for key in flat[::2]], flat[1::2], strict=True))
     trace.heap.write(function, f"__{part}__", value)
 
 

@@ -14,13 +14,16 @@ from sot.executor.handlers.registry import handles
 from sot.executor.paths import older_than, reachable
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Kind
-from sot.variables import attributes, bridge
+from sot.variables import libraries
 from sot.variables.base import MISSING, Unread, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.finalisers import is_noticed_when_freed
-from sot.variables.instances import CellVariable, ModuleVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.values import TRUE, ArrayVariable, ConstantVariable
+from sot.variables.kinds.instances import CellVariable, ModuleVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.values import TRUE, ArrayVariable, ConstantVariable
+from sot.variables.semantics import attributes, bridge
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.descriptors import special_method
 
 _IMPORT = builtins.__import__
 
@@ -36,7 +39,7 @@ def release(frame: Frame, variable: Variable) -> None:
     """An object from before a break may have its last reference here, and CPython must finalise it at this moment."""
     if not (frame.trace.is_resumed and isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker)):
         return
-    is_held = any(variable in each.slots or variable in each.stack for each in frame.trace.frames)
+    is_held = any(variable in each.slots or variable in each.stack for each in frame.frames)
     if not is_held and is_noticed_when_freed(variable.value):
         cause = unsupported("an object that has a finaliser is dropped")
         cause.is_quiet = True
@@ -67,7 +70,7 @@ def _bound(frame: Frame, slot: int) -> Variable:
     trace, variable = frame.trace, frame.slots[slot]
     if isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker) and trace.is_resumed:
         test = "is" if variable.value is UNBOUND else "is not"
-        trace.guard(Guard(GuardKind.STRUCTURE, f"{{0}} {test} {{unbound}}", variable.tracker, unbound=UNBOUND))
+        trace.guards.add(Guard(GuardKind.STRUCTURE, f"{{0}} {test} {{unbound}}", variable.tracker, unbound=UNBOUND))
         return trace.present(MISSING if variable.value is UNBOUND else variable)
     return trace.present(variable)
 
@@ -135,7 +138,7 @@ def _namespace(frame: Frame, name: str) -> DictVariable:
 
 def _global(frame: Frame, name: str) -> Variable:
     namespace = frame.function.real_globals
-    if frame.trace.is_own_module(namespace) and (name in namespace or name in vars(builtins)):
+    if libraries.is_own_module(namespace) and (name in namespace or name in vars(builtins)):
         value = namespace[name] if name in namespace else vars(builtins)[name]
         if callable(value) or isinstance(value, types.ModuleType) or name.lstrip("_").isupper():
             return frame.trace.known(value)  # Our own constants need no guard.
@@ -184,7 +187,7 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
     def is_it(variable: Variable) -> bool:
         return isinstance(variable, ArrayVariable) and variable.operand is array.operand
 
-    others = [x for each in trace.frames for x in (*each.slots, *each.stack) if each is not frame or not is_it(x)]
+    others = [x for each in frame.frames for x in (*each.slots, *each.stack) if each is not frame or not is_it(x)]
     held = reachable([*others, *older_than(frame.born, trace.heap.objects)], trace.heap.objects)
     nodes = trace.builder.region.nodes
     is_kept = any(each.has_effect and each.op.kind is Kind.CALL and array.operand in each.operands for each in nodes)
@@ -219,7 +222,7 @@ def load_super_attr(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.LOAD_SPECIAL)
 def load_special(frame: Frame, instr: Instruction) -> None:
-    frame.push(frame.trace.present(attributes.special_method(frame.trace, frame.pop(), instr.arg) or MISSING))
+    frame.push(frame.trace.present(special_method(frame.trace, frame.pop(), instr.arg) or MISSING))
 
 
 def _loaded(frame: Frame, name: str) -> ModuleVariable:
@@ -235,7 +238,7 @@ def _loaded(frame: Frame, name: str) -> ModuleVariable:
 @handles(Opcode.IMPORT_NAME)
 def import_name(frame: Frame, instr: Instruction) -> None:
     trace = frame.trace
-    level, names = (trace.constant(each, "the import") for each in frame.pop_many(2))
+    level, names = (as_constant(trace, each, "the import") for each in frame.pop_many(2))
     importer = trace.resolve(_namespace(frame, "__builtins__").get(trace, "__import__"))
     if level or getattr(importer, "value", None) is not _IMPORT:
         raise unsupported("a relative or customised import is not captured", _IMPORT_EARLY)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sot.ir.sizes import at_least
 from sot.ir.types import is_numeric
-from sot.variables import attributes, polyfills_numpy
+from sot.variables import polyfills_numpy
 from sot.variables.base import Result, Variable
-from sot.variables.dispatcher import handles
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import ArrayVariable, ConstantVariable, is_none
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import ArrayVariable, ConstantVariable, is_none
+from sot.variables.semantics import attributes
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.iterables import unpack
+from sot.variables.state.trace import Trace
 
 
 def _resume(real: Any, first: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -47,7 +49,7 @@ def apply_along_axis(
     array = _plain_array(trace, arr)
     if array is None or array.type.ndim < 2 or trace.class_of(axis) is not int:
         return None
-    number, rank = trace.constant(axis, "the axis"), array.type.ndim
+    number, rank = as_constant(trace, axis, "the axis"), array.type.ndim
     if not -rank <= number < rank:
         return None
     _require_elements(trace, array)
@@ -64,7 +66,7 @@ def call_vectorized(trace: Trace, owner: Variable, /, *args: Variable) -> Result
     if trace.class_of(owner) is not np.vectorize or trace.builder.precise:
         return None
     if not is_none(option("signature")) or any(
-        trace.truth(option(name)) is not False for name in ("cache", "excluded")
+        truth(trace, option(name)) is not False for name in ("cache", "excluded")
     ):
         return None
     arrays = [_plain_array(trace, each) for each in args if trace.class_of(each) not in (int, float)]
@@ -72,13 +74,13 @@ def call_vectorized(trace: Trace, owner: Variable, /, *args: Variable) -> Result
     if not arrays or not all(x and x.type.ndim and x.type.dense_order() == tuple(range(x.type.ndim)) for x in arrays):
         return None
     function, otypes = option("pyfunc"), option("otypes")
-    if trace.truth(trace.apply(callable, function)) is not True:
+    if truth(trace, trace.apply(callable, function)) is not True:
         return None
     for array in filter(None, arrays):
         _require_elements(trace, array)
     if is_none(otypes):
         return trace.delegate(polyfills_numpy.vectorized, trace.known(_resume), function, TupleVariable(args))
-    dtypes = [np.dtype(trace.constant(each, "the dtype")) for each in trace.unpack(otypes)]
+    dtypes = [np.dtype(as_constant(trace, each, "the dtype")) for each in unpack(trace, otypes)]
     if len(dtypes) != 1 or not is_numeric(dtypes[0]):
         return None
     return trace.delegate(polyfills_numpy.mapped, function, ConstantVariable(dtypes[0]), TupleVariable(args))

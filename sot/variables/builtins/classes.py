@@ -1,66 +1,31 @@
-"""Calling a class: `__new__`, then `__init__`, unless its metaclass says otherwise."""
+"""`__new__` and `__init__` of the built-in classes whose instances can be made in a trace."""
 
 from __future__ import annotations
 
-import builtins
 import collections
 import inspect
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sot.ir.errors import WouldRaise
-from sot.ops import api
-from sot.variables import attributes, bridge, folding, polyfills
-from sot.variables.base import Arguments, Keywords, Result, Variable
-from sot.variables.callables import BuiltinVariable
-from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.base import Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
-from sot.variables.instances import INSTANCE_DICT, ClassVariable, ExceptionVariable, Member, ObjectVariable
-from sot.variables.mappings import DictVariable, SetVariable
-from sot.variables.sequences import ListVariable, TupleVariable
-from sot.variables.values import NONE
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.callables import BuiltinVariable
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.errors import ExceptionVariable
+from sot.variables.kinds.instances import INSTANCE_DICT, Member, ObjectVariable
+from sot.variables.kinds.mappings import DictVariable, SetVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable
+from sot.variables.kinds.values import NONE
+from sot.variables.semantics.descriptors import instance_dict
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.instantiation import SIMPLE_EXCEPTIONS
+from sot.variables.semantics.iterables import unpack
+from sot.variables.semantics.mro import lookup
+from sot.variables.state.trace import Trace
 
 DEFAULT_FACTORY = Member(vars(collections.defaultdict)["default_factory"])
-_MODELLED = (object, list, dict, set, collections.OrderedDict, collections.defaultdict, types.SimpleNamespace)
-# The other built-in exceptions keep fields that they parse from their arguments.
-_SIMPLE_EXCEPTIONS = tuple(
-    cls
-    for cls in vars(builtins).values()
-    if isinstance(cls, type)
-    and issubclass(cls, BaseException)
-    and not issubclass(cls, OSError | SyntaxError | ImportError | UnicodeError | SystemExit | BaseExceptionGroup)
-    and cls is not MemoryError
-)
-
-
-def instantiate(trace: Trace, cls: ClassVariable, args: Arguments, kwargs: Keywords) -> Result:
-    if attributes.builtin_owner(trace, attributes.lookup(trace, cls.cls, "__call__")) is None:
-        return trace.call_special(cls, "__call__", args, kwargs)
-    if api.is_api(cls.value) or api.is_foldable(cls.value):
-        return bridge.call(trace, cls.value, args, kwargs)
-    if DISPATCHER.handles(cls.value) or folding.is_pure(cls.value):
-        return DISPATCHER.call(trace, cls.value, args, kwargs)
-    return new_and_initialise(trace, cls, *args, **kwargs)
-
-
-@DISPATCHER.methods(ClassVariable, type)("__call__")
-def new_and_initialise(trace: Trace, cls: ClassVariable, /, *args: Variable, **kwargs: Variable) -> Result:
-    if is_builtin_class(cls.value) and cls.value not in (*_MODELLED, *_SIMPLE_EXCEPTIONS):
-        raise DISPATCHER.refusal(cls.value, [*args, *kwargs.values()])
-    new = trace.force(attributes.get_of_class(trace, cls, "__new__"))
-    instance = trace.resolve(trace.call(new, [cls, *args], kwargs))
-    if not any(base is cls.value for base in trace.known_class(trace.class_of(instance)).mro(trace)):
-        return instance
-    initialise = attributes.special_method(trace, instance, "__init__")
-    assert initialise is not None
-    if attributes.builtin_owner(trace, attributes.lookup(trace, instance.cls, "__init__")) is not None:
-        trace.call(initialise, args, kwargs)
-        return instance
-    return trace.known(polyfills.construct).call(trace, [instance, initialise, *args], kwargs)
 
 
 def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
@@ -71,7 +36,7 @@ def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
     builtin = [base for base in cls.mro(trace) if is_builtin_class(base)]
     if builtin[0] not in bases or any(not issubclass(builtin[0], base) for base in builtin if base.__basicsize__ > 16):
         raise unsupported(f"making a `{cls.value.__name__}` is not captured")
-    if attributes.lookup(trace, cls.value, "__del__"):
+    if lookup(trace, cls.value, "__del__"):
         reason = f"a `{cls.value.__name__}` has `__del__`, so only CPython knows when that runs"
         raise unsupported(reason, "make the object outside the function, or clean up with `with` and not `__del__`")
     if inspect.isabstract(cls.value):
@@ -86,7 +51,7 @@ def _with_dict(trace: Trace, instance: ObjectVariable) -> Variable:
 
 
 def _is_objects_own(trace: Trace, cls: type, name: str) -> bool:
-    found = attributes.lookup(trace, cls, name)
+    found = lookup(trace, cls, name)
     found = found and trace.resolve(found)
     return isinstance(found, BuiltinVariable) and found.value is vars(object)[name]
 
@@ -114,7 +79,7 @@ def new_namespace(trace: Trace, given: Variable, /, *args: Variable, **kwargs: V
 
 @handles(types.SimpleNamespace.__init__)
 def initialise_namespace(trace: Trace, instance: Variable, /, **kwargs: Variable) -> Variable:
-    own = attributes.instance_dict(trace, instance)
+    own = instance_dict(trace, instance)
     assert own is not None
     for name, value in kwargs.items():
         own.set(trace, name, value)
@@ -143,22 +108,22 @@ def new_dict(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variab
 @handles(tuple.__new__)
 def new_tuple(trace: Trace, given: Variable, items: Variable | None = None, /) -> Variable | None:
     cls = _checked(trace, given, tuple)
-    return None if cls.__dictoffset__ else TupleVariable(trace.unpack(items) if items else (), cls)
+    return None if cls.__dictoffset__ else TupleVariable(unpack(trace, items) if items else (), cls)
 
 
-@handles(*dict.fromkeys(vars(cls)["__new__"] for cls in _SIMPLE_EXCEPTIONS if "__new__" in vars(cls)))
+@handles(*dict.fromkeys(vars(cls)["__new__"] for cls in SIMPLE_EXCEPTIONS if "__new__" in vars(cls)))
 def new_exception(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
     cls = trace.resolve(given)
     if isinstance(cls, ClassVariable) and any(
-        is_builtin_class(base) and base not in (*_SIMPLE_EXCEPTIONS, object) for base in cls.mro(trace)
+        is_builtin_class(base) and base not in (*SIMPLE_EXCEPTIONS, object) for base in cls.mro(trace)
     ):
         raise unsupported(f"making a `{cls.value.__name__}` is not captured")
-    made = ExceptionVariable(_checked(trace, given, *_SIMPLE_EXCEPTIONS))
+    made = ExceptionVariable(_checked(trace, given, *SIMPLE_EXCEPTIONS))
     trace.heap.write(made, "args", TupleVariable(args))
     return _with_dict(trace, made)
 
 
-@DISPATCHER.methods(ExceptionVariable, *_SIMPLE_EXCEPTIONS)("__init__")
+@DISPATCHER.methods(ExceptionVariable, *SIMPLE_EXCEPTIONS)("__init__")
 def initialise_exception(trace: Trace, exception: ExceptionVariable, /, *args: Variable) -> Variable:
     trace.heap.write(exception, "args", TupleVariable(args))
     return NONE

@@ -5,24 +5,27 @@ from __future__ import annotations
 import copy
 import copyreg
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from sot.variables import attributes, bridge, limits
+from sot.variables import limits
 from sot.variables.base import Variable
-from sot.variables.builtins import numbers
-from sot.variables.callables import BuiltinVariable, UserDefinedFunctionVariable
-from sot.variables.dispatcher import handles
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
-from sot.variables.instances import ClassVariable, ObjectVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import ListVariable, TupleVariable
-from sot.variables.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.callables import BuiltinVariable, UserDefinedFunctionVariable
+from sot.variables.kinds.classes import ClassVariable, known_class
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable
+from sot.variables.kinds.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
+from sot.variables.semantics import arithmetic, bridge
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.descriptors import instance_dict
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.mro import definer_of, lookup
+from sot.variables.state.trace import Trace
 
 _SHARED = ConstantVariable | SymbolicScalarVariable | ClassVariable | UserDefinedFunctionVariable | BuiltinVariable
 _ABSENT_HOOKS = ("__copy__", "__deepcopy__", "__setstate__", "__getnewargs__", "__getnewargs_ex__", "__getattr__")
@@ -33,12 +36,12 @@ def _is_plain_instance(trace: Trace, variable: Variable) -> bool:
     cls = variable.cls
     if type(variable) is not ObjectVariable or is_builtin_class(cls) or cls in copyreg.dispatch_table:
         return False
-    bases = trace.known_class(cls).mro(trace)[:-1]
+    bases = known_class(trace, cls).mro(trace)[:-1]
     if any(is_builtin_class(base) or vars(base).get("__slots__") for base in bases) or not cls.__dictoffset__:
         return False
-    if any(attributes.lookup(trace, cls, name) for name in _ABSENT_HOOKS):
+    if any(lookup(trace, cls, name) for name in _ABSENT_HOOKS):
         return False
-    return all(attributes.builtin_owner(trace, attributes.lookup(trace, cls, name)) for name in _INHERITED_HOOKS)
+    return all(definer_of(trace, cls, name) for name in _INHERITED_HOOKS)
 
 
 class _Copier:
@@ -53,10 +56,10 @@ class _Copier:
         trace = self.trace
         for earlier, result in self.copies.items():
             if earlier.cls is variable.cls:
-                same = trace.truth(trace.apply(operator.is_, earlier, variable))
+                same = truth(trace, trace.apply(operator.is_, earlier, variable))
                 if same is True:
                     return result
-                trace.builder.require(trace.truth(numbers.negated(trace, same)))
+                trace.builder.require(truth(trace, arithmetic.negated(trace, same)))
         return None
 
     def copy(self, variable: Variable, depth: int = 0) -> Variable:
@@ -76,7 +79,7 @@ class _Copier:
             made = trace.force(bridge.call_method(trace, variable, "copy", [ConstantVariable("K")], {}))
             self.copies[variable] = made
         elif isinstance(variable, ListVariable) and variable.cls is list:
-            if trace.is_data(variable) and not self.is_deep:
+            if runtime_lists.is_data(trace, variable) and not self.is_deep:
                 return trace.apply(list.copy, variable)
             made = self.copies[variable] = ListVariable.new(trace, [])
             made.set_items(trace, [self.part(item, depth) for item in variable.items(trace)])
@@ -88,7 +91,7 @@ class _Copier:
             made = self.copies[variable] = trace.resolve(
                 trace.call(trace.apply(getattr, cls, ConstantVariable("__new__")), [cls])
             )
-            self._fill(attributes.instance_dict(trace, made), attributes.instance_dict(trace, variable), depth)
+            self._fill(instance_dict(trace, made), instance_dict(trace, variable), depth)
         else:
             raise unsupported(f"copying a `{variable.type_name}` is not captured")
         return self.copies[variable]

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from sot import psdb
 from sot.ops.primitives import CALL
-from sot.variables import folding
 from sot.variables.base import Result, Tail, Variable
-from sot.variables.dispatcher import handles
 from sot.variables.exceptions import BreakKind, GraphBreak
-from sot.variables.values import NONE, TRUE
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.values import NONE, TRUE
+from sot.variables.semantics import folding
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.state.trace import Trace
 
 
 @handles(psdb.assert_true)
 def assert_true(trace: Trace, /, condition: Variable, message: Variable = NONE) -> Variable:
-    trace.builder.require(trace.truth(condition))
+    trace.builder.require(truth(trace, condition))
     return NONE
 
 
@@ -37,7 +34,7 @@ def print_in_graph(trace: Trace, /, *values: Variable, **options: Variable) -> R
         first_node = len(trace.builder.region.nodes)
         attrs = {"function": function, "name": "psdb.print", "nesting": None, "effectful": True}
         trace.builder.add(CALL, operands, [], can_fail=True, **attrs)
-        trace.note_effects(first_node)
+        trace.interpreter.note_effects(first_node)
         return NONE
 
     return Tail(run)
@@ -45,7 +42,7 @@ def print_in_graph(trace: Trace, /, *values: Variable, **options: Variable) -> R
 
 @handles(psdb.breakpoint)
 def pause(trace: Trace) -> Variable:
-    trace.pauses_next = True
+    trace.interpreter.pause()
     return NONE
 
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import collections
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sot.ir.errors import WouldRaise
-from sot.variables import attributes, polyfills
+from sot.variables import polyfills
 from sot.variables.base import MISSING, Result, Variable
 from sot.variables.builtins.classes import DEFAULT_FACTORY
-from sot.variables.builtins.iteration import iterates_as
-from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.immutables import is_builtin_class
-from sot.variables.iterators import DictIterator, KeysAtStart
-from sot.variables.mappings import DictVariable, DictViewVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import NONE, NOT_IMPLEMENTED, TRUE, ConstantVariable, from_operand, is_none
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.errors import python_error
+from sot.variables.kinds.iterators import DictIterator, KeysAtStart
+from sot.variables.kinds.mappings import DictVariable, DictViewVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, TRUE, ConstantVariable, from_operand, is_none
+from sot.variables.semantics import attributes
+from sot.variables.semantics.constants import as_constant, as_key
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.descriptors import special_method
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.iterables import iterates_as, unpack
+from sot.variables.semantics.mro import definer_of
+from sot.variables.state.trace import Trace
 
 _KINDS = ("keys", "values", "items")
 _VIEWS = [type(getattr(cls(), kind)()) for cls in (dict, collections.OrderedDict) for kind in _KINDS]
@@ -32,8 +36,7 @@ _of_views = DISPATCHER.methods(DictViewVariable, *_VIEWS)
 def _is_direct(trace: Trace, owner: DictVariable) -> bool:
     """An `OrderedDict`'s methods go through a subclass's item methods, where a dict's do not."""
     return owner.layout is dict or all(
-        attributes.builtin_owner(trace, attributes.lookup(trace, owner.cls, name))
-        for name in ("__getitem__", "__setitem__", "__delitem__", "__contains__")
+        definer_of(trace, owner.cls, name) for name in ("__getitem__", "__setitem__", "__delitem__", "__contains__")
     )
 
 
@@ -44,19 +47,19 @@ def length(trace: Trace, owner: DictVariable, /) -> Variable:
 
 @_of_dicts("__getitem__")
 def get_item(trace: Trace, owner: DictVariable, key: Variable, /) -> Result:
-    found = owner.get(trace, trace.key(key))
+    found = owner.get(trace, as_key(trace, key))
     if found is not MISSING:
         return found
-    if method := attributes.special_method(trace, owner, "__missing__"):
+    if method := special_method(trace, owner, "__missing__"):
         return trace.invoke(method, [key])
-    raise trace.error(KeyError, [key])
+    raise python_error(trace, KeyError, [key])
 
 
 @_of_defaults("__missing__")
 def fill_missing(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable:
     factory = trace.resolve(trace.read(owner, DEFAULT_FACTORY))
     if is_none(factory):
-        raise trace.error(KeyError, [key])
+        raise python_error(trace, KeyError, [key])
     value = trace.call(factory, [])
     trace.apply(operator.setitem, owner, key, value)
     return value
@@ -64,7 +67,7 @@ def fill_missing(trace: Trace, owner: DictVariable, key: Variable, /) -> Variabl
 
 @_of_dicts("__setitem__")
 def set_item(trace: Trace, owner: DictVariable, key: Variable, value: Variable, /) -> Variable:
-    owner.set(trace, trace.key(key), value)
+    owner.set(trace, as_key(trace, key), value)
     return NONE
 
 
@@ -75,11 +78,11 @@ def delete_item(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable
 
 
 def _take(trace: Trace, owner: DictVariable, key: Variable, default: Variable | None) -> Variable:
-    real = trace.key(key)
+    real = as_key(trace, key)
     found = owner.get(trace, real)
     if found is MISSING:
         if default is None:
-            raise trace.error(KeyError, [key])
+            raise python_error(trace, KeyError, [key])
         return default
     owner.delete(trace, real)
     return found
@@ -92,12 +95,12 @@ def pop(trace: Trace, owner: DictVariable, key: Variable, default: Variable | No
 
 @_of_dicts("__contains__")
 def contains(trace: Trace, owner: DictVariable, key: Variable, /) -> Variable:
-    return owner.has(trace, trace.key(key))
+    return owner.has(trace, as_key(trace, key))
 
 
 @_of_dicts("get")
 def get(trace: Trace, owner: DictVariable, key: Variable, default: Variable = NONE, /) -> Variable:
-    found = owner.get(trace, trace.key(key))
+    found = owner.get(trace, as_key(trace, key))
     return default if found is MISSING else found
 
 
@@ -105,7 +108,7 @@ def get(trace: Trace, owner: DictVariable, key: Variable, default: Variable = NO
 def set_default(trace: Trace, owner: DictVariable, key: Variable, default: Variable = NONE, /) -> Variable | None:
     if not _is_direct(trace, owner):
         return None
-    found = owner.get(trace, trace.key(key))
+    found = owner.get(trace, as_key(trace, key))
     if found is MISSING:
         set_item(trace, owner, key, default)
     return default if found is MISSING else found
@@ -119,12 +122,13 @@ def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any
     keys = attributes.get_or(trace, source, "keys", MISSING)
     if keys is not MISSING:
         return [
-            (trace.key(key), trace.apply(operator.getitem, source, key)) for key in trace.unpack(trace.call(keys, []))
+            (as_key(trace, key), trace.apply(operator.getitem, source, key))
+            for key in unpack(trace, trace.call(keys, []))
         ]
-    entries = [trace.unpack(pair) for pair in trace.unpack(source)] if pairs else [()]
+    entries = [unpack(trace, pair) for pair in unpack(trace, source)] if pairs else [()]
     if any(len(pair) != 2 for pair in entries):
         raise WouldRaise
-    return [(trace.key(pair[0]), pair[1]) for pair in entries]
+    return [(as_key(trace, pair[0]), pair[1]) for pair in entries]
 
 
 @_of_dicts("update", "__init__")
@@ -140,7 +144,7 @@ def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /,
 def initialise_default(
     trace: Trace, owner: DictVariable, factory: Variable = NONE, /, *source: Variable, **named: Variable
 ) -> Variable | None:
-    if len(source) > 1 or not (is_none(trace.resolve(factory)) or trace.truth(trace.apply(callable, factory)) is True):
+    if len(source) > 1 or not (is_none(trace.resolve(factory)) or truth(trace, trace.apply(callable, factory)) is True):
         raise WouldRaise
     trace.heap.write(owner, DEFAULT_FACTORY, factory)
     return update(trace, owner, *source, **named)
@@ -168,7 +172,7 @@ def united(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable | 
 def from_keys(trace: Trace, cls: Variable, keys: Variable, value: Variable = NONE, /) -> Variable | None:
     if getattr(trace.resolve(cls), "value", None) is not dict:
         return None
-    return DictVariable.new(trace, [(trace.key(key), value) for key in trace.unpack(keys)])
+    return DictVariable.new(trace, [(as_key(trace, key), value) for key in unpack(trace, keys)])
 
 
 @_of_dicts("clear")
@@ -188,7 +192,7 @@ def pop_end(trace: Trace, owner: DictVariable, /, last: Variable = TRUE) -> Vari
     keys = owner.keys(trace)
     if not keys or not _is_direct(trace, owner):
         raise WouldRaise
-    key = trace.literal(keys[-1 if trace.constant(last, "`last`") else 0])
+    key = trace.literal(keys[-1 if as_constant(trace, last, "`last`") else 0])
     return TupleVariable([key, _take(trace, owner, key, None)])
 
 
@@ -231,7 +235,7 @@ def iterate_view(trace: Trace, view: DictViewVariable, /) -> Variable:
 
 @DISPATCHER.methods(DictVariable | DictViewVariable, dict, collections.OrderedDict, *_VIEWS)("__reversed__")
 def backwards(trace: Trace, variable: Variable, /) -> Variable:
-    items = TupleVariable(trace.unpack(variable))
+    items = TupleVariable(unpack(trace, variable))
     generator = trace.apply(polyfills.backwards, items, ConstantVariable(len(items.children)))
     generator.cls = type(reversed({}))
     return generator

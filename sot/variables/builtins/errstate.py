@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from sot.ir.graph import Value
 from sot.ir.types import OBJECT
 from sot.ops.primitives import CALL
 from sot.variables.base import Variable
-from sot.variables.dispatcher import handles
 from sot.variables.exceptions import Restart
-from sot.variables.instances import ObjectVariable
-from sot.variables.values import NONE, RuntimeObjectVariable
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.values import NONE, RuntimeObjectVariable
+from sot.variables.rebuild import Rebuilder
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.state.trace import Trace
 
 DEFAULT_MODES = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
@@ -44,7 +43,7 @@ class ErrstateVariable(ObjectVariable):
 
 @handles(np.errstate)
 def make(trace: Trace, /, **given: Variable) -> Variable | None:
-    options = {name: trace.constant(value, "the error mode") for name, value in given.items()}
+    options = {name: as_constant(trace, value, "the error mode") for name, value in given.items()}
     if not all(
         name in ("all", *DEFAULT_MODES) and mode in ("ignore", "warn", "raise") for name, mode in options.items()
     ):
@@ -57,7 +56,7 @@ def make(trace: Trace, /, **given: Variable) -> Variable | None:
 def _call_out(trace: Trace, function: Any, name: str, operands: list[Value], results: list[Value]) -> None:
     first_node, nesting = len(trace.builder.region.nodes), 0 if results else None
     trace.builder.add_infallible(CALL, operands, results, function=function, name=name, nesting=nesting, effectful=True)
-    trace.note_effects(first_node)
+    trace.interpreter.note_effects(first_node)
 
 
 @handles(np.errstate.__enter__, receiver=ErrstateVariable)
@@ -66,8 +65,8 @@ def enter(trace: Trace, manager: ErrstateVariable, /) -> Variable:
     if "real" in trace.heap.slots(manager):
         raise WouldRaise
     modes = {kind: options.get(kind, options.get("all", default)) for kind, default in DEFAULT_MODES.items()}
-    if not is_ordinary(modes) and not trace.lessons.precise:
-        trace.lessons.precise = True
+    if not is_ordinary(modes) and not trace.speculation.precise:
+        trace.speculation.precise = True
         raise Restart
 
     def entered() -> np.errstate:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import operator
 import types
 import typing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sot.variables import attributes
 from sot.variables.base import Composite, Variable
-from sot.variables.dispatcher import handles
-from sot.variables.instances import ClassVariable, ObjectVariable
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.rebuild import Rebuilder
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.mro import definer_of
+from sot.variables.state.trace import Trace
 
 
 class HintVariable(Composite):
@@ -35,9 +34,7 @@ def _is_hint(variable: Variable) -> bool:
 
 
 def subscripted(trace: Trace, owner: Variable, key: Variable) -> Variable | None:
-    is_generic = isinstance(owner, ClassVariable) and attributes.builtin_owner(
-        trace, attributes.lookup(trace, owner.value, "__class_getitem__")
-    )
+    is_generic = isinstance(owner, ClassVariable) and definer_of(trace, owner.value, "__class_getitem__")
     return HintVariable([owner, key], operator.getitem) if is_generic or _is_hint(owner) else None
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import operator
 import types
-from typing import TYPE_CHECKING
 
 from guards import DerivedTracker, Guard, GuardKind
 from guards.guard import hold
@@ -14,30 +13,33 @@ from sot.ir.graph import Held, Value
 from sot.ir.sizes import Truth, equal
 from sot.ir.types import BOOL
 from sot.ops.primitives import SAME
-from sot.variables import attributes
 from sot.variables.base import MISSING, Composite, Mutable, Result, UnionVariable, Unread, Variable
-from sot.variables.callables import BuiltinVariable, MethodVariable, TensorFunctionVariable
-from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.exceptions import unsupported
-from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class
-from sot.variables.instances import ClassVariable, ObjectVariable, SuperVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import (
+from sot.variables.kinds.callables import BuiltinVariable, MethodVariable, TensorFunctionVariable
+from sot.variables.kinds.classes import ClassVariable, known_class
+from sot.variables.kinds.instances import ObjectVariable, SuperVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import (
     FALSE,
     NONE,
     TRUE,
     ArrayVariable,
     ConstantVariable,
+    IdentityVariable,
     RuntimeObjectVariable,
     SymbolicScalarVariable,
     is_none,
     scalar_operand,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.rebuild import Rebuilder
+from sot.variables.semantics import attributes
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import truth
+from sot.variables.semantics.descriptors import call_special, instance_dict
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.mro import builtin_owner, definer_of, has_base, lookup
+from sot.variables.state.trace import Trace
 
 
 def _is_singleton(variable: Variable) -> bool:
@@ -48,7 +50,7 @@ def _is_this_singleton(trace: Trace, variable: Variable, value: object) -> Truth
     """Looks no further into the variable than it must."""
     if isinstance(variable, Unread):
         test = "is" if variable.value is value else "is not"
-        trace.guard(Guard(GuardKind.IDENTITY, f"{{0}} {test} {{value}}", variable.tracker, value=value))
+        trace.guards.add(Guard(GuardKind.IDENTITY, f"{{0}} {test} {{value}}", variable.tracker, value=value))
         return variable.value is value
     if isinstance(variable, UnionVariable):
         answers = {code: _is_this_singleton(trace, each, value) for code, each in variable.alternatives.items()}
@@ -75,7 +77,7 @@ def identical(trace: Trace, left: Variable, right: Variable) -> Truth | Value:
         ):
             return answer
     if isinstance(left, Unread) and isinstance(right, Unread):
-        trace.guard(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
+        trace.guards.add(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
         return left.value is right.value
     if trace.class_of(left) is not trace.class_of(right):
         return False
@@ -88,19 +90,19 @@ def _same_of_one_class(trace: Trace, left: Variable, right: Variable) -> Truth |
     if isinstance(left, Mutable | BuiltinVariable) and isinstance(right, Mutable | BuiltinVariable):
         if left.tracker is None or right.tracker is None:
             return False
-        trace.guard(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
+        trace.guards.add(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
         return left.value is right.value
     if isinstance(left, ArrayVariable | RuntimeObjectVariable) and isinstance(right, type(left)):
         if left.operand is right.operand:
             return True
         if left.tracker and right.tracker:
             same = trace.inputs.examples[left.operand] is trace.inputs.examples[right.operand]
-            trace.guard(Guard.aliases(left.tracker, right.tracker, same))
+            trace.guards.add(Guard.aliases(left.tracker, right.tracker, same))
             return same
         if isinstance(left, ArrayVariable):
             return trace.builder.emit(SAME, [left.operand, right.operand], BOOL)
     if left.cls is bool:
-        return trace.truth(trace.apply(operator.eq, left, right))
+        return truth(trace, trace.apply(operator.eq, left, right))
     if isinstance(left, ConstantVariable) and isinstance(right, ConstantVariable):
         if (
             left.cls in SINGLETON_TYPES or (left.cls is int and -5 <= left.value <= 256) or left.value != right.value
@@ -128,17 +130,17 @@ def type_of(trace: Trace, variable: Variable, /) -> Variable:
 def identity_number(trace: Trace, variable: Variable, /) -> Variable | None:
     variable = trace.resolve(variable)
     if isinstance(variable, Mutable) and variable.tracker:
-        return ConstantVariable(id(trace.pin_identity(variable)))
+        return ConstantVariable(id(trace.guards.pin_identity(variable)))
     if isinstance(variable, ArrayVariable) and variable.tracker:
         array = trace.inputs.examples[variable.operand]
-        trace.guard(Guard.identity(variable.tracker, array))
+        trace.guards.add(Guard.identity(variable.tracker, array))
         return ConstantVariable(id(array))
     return IdentityVariable([variable]) if isinstance(variable, Mutable) else None
 
 
 @handles(callable)
 def is_callable(trace: Trace, variable: Variable, /) -> Variable:
-    return ConstantVariable(attributes.lookup(trace, trace.class_of(variable), "__call__") is not None)
+    return ConstantVariable(lookup(trace, trace.class_of(variable), "__call__") is not None)
 
 
 def _classes_in(trace: Trace, wanted: Variable) -> list[ClassVariable]:
@@ -150,7 +152,7 @@ def _classes_in(trace: Trace, wanted: Variable) -> list[ClassVariable]:
     if isinstance(wanted, ClassUnion):
         return [cls for item in wanted.children for cls in _classes_in(trace, item)]
     if isinstance(wanted, ObjectVariable) and wanted.cls is types.UnionType:
-        return _classes_in(trace, trace.literal(trace.pin_identity(wanted).__args__))
+        return _classes_in(trace, trace.literal(trace.guards.pin_identity(wanted).__args__))
     raise unsupported(f"a `{wanted.type_name}` in place of a class is not captured")
 
 
@@ -164,9 +166,9 @@ class ClassUnion(Composite):
 
 
 def _derives(trace: Trace, cls: type, wanted: ClassVariable, hook: str) -> bool:
-    checker = attributes.lookup(trace, wanted.cls, hook)
-    if attributes.builtin_owner(trace, checker) is type:
-        return any(base is wanted.value for base in trace.known_class(cls).mro(trace))
+    checker = lookup(trace, wanted.cls, hook)
+    if builtin_owner(trace, checker) is type:
+        return has_base(trace, cls, wanted.value)
     if hook == "__subclasscheck__" and (verdict := _own_verdict(trace, wanted, hook, trace.known(cls))) is not None:
         return verdict
     if getattr(wanted.cls, hook) is not getattr(abc.ABCMeta, hook) or not _has_standard_hooks(wanted.value):
@@ -174,17 +176,15 @@ def _derives(trace: Trace, cls: type, wanted: ClassVariable, hook: str) -> bool:
     assert wanted.tracker is not None
     answer = issubclass(cls, wanted.value)
     test = DerivedTracker("issubclass({cls}, {0})", wanted.tracker, cls=hold(cls))
-    trace.guard(Guard(GuardKind.TYPE, "{0} is {answer}", test, answer=answer))
+    trace.guards.add(Guard(GuardKind.TYPE, "{0} is {answer}", test, answer=answer))
     return answer
 
 
 def _own_verdict(trace: Trace, wanted: ClassVariable, hook: str, subject: Variable) -> bool | None:
     """What the hook says, if the metaclass has its own in Python."""
-    if issubclass(wanted.cls, abc.ABCMeta) or attributes.builtin_owner(
-        trace, attributes.lookup(trace, wanted.cls, hook)
-    ):
+    if issubclass(wanted.cls, abc.ABCMeta) or definer_of(trace, wanted.cls, hook):
         return None
-    answer = trace.truth(trace.force(trace.call_special(wanted, hook, [subject])))
+    answer = truth(trace, trace.force(call_special(trace, wanted, hook, [subject])))
     if not isinstance(answer, bool):
         raise unsupported(f"`{hook}` of the metaclass `{wanted.type_name}` depends on a value known only at run time")
     return answer
@@ -207,8 +207,8 @@ def is_instance(trace: Trace, variable: Variable, wanted: Variable, /) -> Variab
             return TRUE
     if is_builtin_class(cls):
         return FALSE if cls.__module__ != "weakref" else None
-    claimed = attributes.lookup(trace, cls, "__class__")
-    getter = attributes.builtin_owner(trace, attributes.lookup(trace, cls, "__getattribute__"))
+    claimed = lookup(trace, cls, "__class__")
+    getter = definer_of(trace, cls, "__getattribute__")
     return FALSE if getter and claimed and trace.class_of(claimed) is types.GetSetDescriptorType else None
 
 
@@ -231,7 +231,7 @@ def either_class(trace: Trace, left: Variable, right: Variable, /) -> Variable |
 def _name(trace: Trace, name: Variable) -> str:
     if trace.class_of(name) is not str:
         raise WouldRaise
-    return trace.constant(name, "the attribute's name")  # type: ignore[no-any-return]
+    return as_constant(trace, name, "the attribute's name")  # type: ignore[no-any-return]
 
 
 @handles(getattr)
@@ -279,17 +279,17 @@ def delete_ordinary(trace: Trace, owner: Variable, name: Variable, /) -> Variabl
 @handles(vars)
 def attributes_of(trace: Trace, owner: Variable, /) -> Result | None:
     owner = trace.resolve(owner)
-    return attributes.instance_dict(trace, owner) if isinstance(owner, ObjectVariable) else None
+    return instance_dict(trace, owner) if isinstance(owner, ObjectVariable) else None
 
 
 @handles(super)
 def proxy(trace: Trace, cls: Variable | None = None, receiver: Variable | None = None, /) -> Variable | None:
     if cls is None:
-        cls, receiver = trace.super_arguments()
+        cls, receiver = trace.interpreter.super_arguments()
     start = trace.resolve(cls)
     if receiver is None or is_none(receiver := trace.resolve(receiver)) or not isinstance(start, ClassVariable):
         return None
     candidates = [trace.class_of(receiver), *([receiver.value] if isinstance(receiver, ClassVariable) else [])]
-    if not any(base is start.value for each in candidates for base in trace.known_class(each).mro(trace)):
+    if not any(base is start.value for each in candidates for base in known_class(trace, each).mro(trace)):
         raise WouldRaise
     return SuperVariable([start, receiver])

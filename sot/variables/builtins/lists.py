@@ -5,19 +5,18 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import values_in
 from sot.ir.sizes import Size, at_least, less
-from sot.variables import folding, limits, polyfills, runtime_lists
+from sot.variables import limits, polyfills
 from sot.variables.base import Mutable, Result, Variable
-from sot.variables.builtins.iteration import checked_index, short_items
-from sot.variables.builtins.operators import index_of
-from sot.variables.dispatcher import DISPATCHER, handles
-from sot.variables.sequences import (
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.errors import python_error
+from sot.variables.kinds.sequences import (
     DequeVariable,
     Items,
     ListVariable,
@@ -26,18 +25,15 @@ from sot.variables.sequences import (
     TupleVariable,
     check_length,
     choose,
+    length_of,
 )
-from sot.variables.values import (
-    NONE,
-    NOT_IMPLEMENTED,
-    ArrayVariable,
-    ConstantVariable,
-    from_operand,
-    is_none,
-)
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ArrayVariable, ConstantVariable, from_operand, is_none
+from sot.variables.semantics import folding
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import checked_index, index_of, truth
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.iterables import short_items, unpack
+from sot.variables.state.trace import Trace
 
 AnySequence = ListVariable | TupleVariable
 _of_all = DISPATCHER.methods(AnySequence, tuple, list, collections.deque)
@@ -64,7 +60,7 @@ def _is_real(trace: Trace, sequence: Variable) -> bool:
 
 
 def is_long(trace: Trace, sequence: Variable) -> bool:
-    return isinstance(sequence, ListVariable) and trace.is_data(sequence)
+    return isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
 
 
 @handles(slice)
@@ -76,7 +72,7 @@ def make_slice(trace: Trace, first: Variable, second: Variable | None = None, st
 def make_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
     if iterable is not None and trace.class_of(iterable) is tuple:
         return iterable
-    return TupleVariable(trace.unpack(iterable) if iterable else ())
+    return TupleVariable(unpack(trace, iterable) if iterable else ())
 
 
 @handles(list)
@@ -98,31 +94,31 @@ def initialise_list(trace: Trace, owner: ListVariable, iterable: Variable | None
 
 @handles(collections.deque)
 def make_deque(trace: Trace, /, iterable: Variable | None = None, maxlen: Variable = NONE) -> Variable:
-    limit = trace.constant(maxlen, "`maxlen`")
+    limit = as_constant(trace, maxlen, "`maxlen`")
     if limit is not None and (type(limit) is not int or limit < 0):
         raise WouldRaise
-    made = DequeVariable.new(trace, collections.deque(trace.unpack(iterable) if iterable else (), limit))
+    made = DequeVariable.new(trace, collections.deque(unpack(trace, iterable) if iterable else (), limit))
     made.maxlen = limit
     return made
 
 
 @_of_all("__len__")
 def length(trace: Trace, sequence: Variable, /) -> Variable:
-    return from_operand(trace.length(sequence))
+    return from_operand(length_of(trace, sequence))
 
 
 def _constant_slice(trace: Trace, key: SliceVariable) -> slice:
     parts = [
         part if is_none(part := trace.resolve(each)) else trace.apply(operator.index, part) for each in key.children
     ]
-    result = slice(*(trace.constant(part, "which items the slice takes") for part in parts))
+    result = slice(*(as_constant(trace, part, "which items the slice takes") for part in parts))
     if result.step == 0:
         raise WouldRaise
     return result
 
 
 def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Variable:
-    b, size = trace.builder, runtime_lists.length_of(trace, owner)
+    b, size = trace.builder, runtime_lists.real_length(trace, owner)
     step = 1 if is_none(trace.resolve(key.children[2])) else b.constant(index_of(trace, key.children[2]), "the step")
     if step == 0:
         raise WouldRaise
@@ -154,7 +150,9 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if isinstance(sequence, ListVariable) and (found := _without_length(trace, sequence, key)):
         return found
     if isinstance(sequence, ListVariable) and is_long(trace, sequence):
-        return runtime_lists.load(trace, sequence, checked_index(trace, key, runtime_lists.length_of(trace, sequence)))
+        return runtime_lists.load(
+            trace, sequence, checked_index(trace, key, runtime_lists.real_length(trace, sequence))
+        )
     items = items_of(trace, sequence)
     kind = tuple if isinstance(sequence, TupleVariable) else sequence.layout
     index = trace.builder.simplify(checked_index(trace, key, len(items), f"{kind.__name__} index out of range"))
@@ -164,7 +162,7 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if not all(form.scalar for form in forms):
         if trace.builder.hint(index) is not None:
             return items[int(trace.builder.constant(index, "the item"))]
-        trace.learn_constant(values_in(index))
+        trace.interpreter.learn_constant(values_in(index))
     if len(items) <= limits.SHORT_LIST:
         return choose(trace, items, index)
     if isinstance(sequence, ListVariable) and all(form.scalar or form.is_array for form in forms):
@@ -186,7 +184,7 @@ def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variabl
         return None
     item = owner.original_item(trace, index)
     assert item.tracker is not None
-    trace.require_loadable(item.tracker)
+    trace.guards.require_loadable(item.tracker)
     return item
 
 
@@ -198,7 +196,7 @@ def _edit(trace: Trace, owner: ListVariable, method: str, *args: Any) -> Any:
     try:
         result = getattr(items, method)(*args)
     except IndexError:
-        raise trace.error(IndexError) from None
+        raise python_error(trace, IndexError) from None
     except (ValueError, TypeError):
         raise WouldRaise from None
     owner.set_items(trace, list(items))
@@ -215,7 +213,7 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
         if isinstance(index, int):
             return index
         if not all(runtime_lists.form_of(trace, item).scalar for item in owner.items(trace)):
-            trace.learn_constant(values_in(index))
+            trace.interpreter.learn_constant(values_in(index))
     runtime_lists.ensure_real(trace, owner)
     return checked_index(trace, key, owner.length(trace))
 
@@ -224,7 +222,7 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
 def set_item(trace: Trace, owner: ListVariable, key: Variable, value: Variable, /) -> Variable:
     position = _position(trace, owner, key)
     if isinstance(position, slice):
-        _edit(trace, owner, "__setitem__", position, list(trace.unpack(value)))
+        _edit(trace, owner, "__setitem__", position, list(unpack(trace, value)))
     elif _is_real(trace, owner):
         runtime_lists.store(trace, owner, position, value)
     else:
@@ -271,7 +269,7 @@ def extend(trace: Trace, owner: ListVariable, iterable: Variable, /) -> Result:
     items = short_items(trace, iterable)
     if items is None and owner.layout is list and trace.resolve(iterable) is not owner:
         return trace.delegate(polyfills.extend, owner, iterable)
-    for item in trace.unpack(iterable) if items is None else items:
+    for item in unpack(trace, iterable) if items is None else items:
         append(trace, owner, item)
     return NONE
 
@@ -361,7 +359,7 @@ def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
     if first.cls is second.cls and issubclass(first.cls, float | complex | np.inexact):
         is_nan = [trace.apply(bool, trace.apply(operator.ne, each, each)) for each in (first, second)]
         if not any(isinstance(each, ConstantVariable) and not each.value for each in is_nan):
-            trace.builder.require(trace.truth(trace.apply(operator.not_, trace.apply(operator.and_, *is_nan))))
+            trace.builder.require(truth(trace, trace.apply(operator.not_, trace.apply(operator.and_, *is_nan))))
     return trace.apply(operator.eq, first, second)
 
 
@@ -384,7 +382,7 @@ _register_search("count", polyfills.count_of)
 def find(trace: Trace, sequence: AnySequence, wanted: Variable, /) -> Variable:
     items = sequence if is_long(trace, sequence) else TupleVariable(items_of(trace, sequence))
     position = trace.apply(polyfills.index_of, items, wanted)
-    trace.builder.require(trace.truth(trace.apply(operator.ge, position, ConstantVariable(0))))
+    trace.builder.require(truth(trace, trace.apply(operator.ge, position, ConstantVariable(0))))
     return position
 
 

@@ -4,36 +4,34 @@ from __future__ import annotations
 
 import operator
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sot.ir.errors import WouldRaise
-from sot.ir.graph import Value
-from sot.ir.sizes import Size, Truth, equal, negation
 from sot.ir.types import FLOAT, INT
-from sot.variables import attributes, bridge, folding, polyfills, protocols, refusals
+from sot.variables import polyfills
 from sot.variables.base import Result, Variable
-from sot.variables.builtins import hints, numbers
+from sot.variables.builtins import hints
 from sot.variables.builtins.inspection import identical
-from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.exceptions import unsupported
-from sot.variables.identities import IdentityVariable
 from sot.variables.immutables import is_builtin_class
-from sot.variables.instances import ClassVariable
-from sot.variables.mappings import DictViewVariable
-from sot.variables.sequences import RangeVariable, TupleVariable
-from sot.variables.values import (
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.mappings import DictViewVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import (
     NOT_IMPLEMENTED,
     ArrayVariable,
     ConstantVariable,
+    IdentityVariable,
     SymbolicScalarVariable,
     from_operand,
     is_none,
-    scalar_operand,
-    size_of,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.semantics import arithmetic, bridge, folding, overrides, refusals
+from sot.variables.semantics.conversions import converted, index_of, to_index, truth
+from sot.variables.semantics.descriptors import call_special, special_method
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.mro import builtin_owner, has_base, lookup
+from sot.variables.state.trace import Trace
 
 ARITHMETIC = (
     "add",
@@ -55,26 +53,6 @@ _SEQUENCES = (list, tuple, str, bytes)
 _VALUE_CLASSES = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, range, types.NoneType)
 
 
-def truth(trace: Trace, variable: Variable) -> Truth | Value:
-    variable = trace.resolve(variable)
-    if isinstance(variable, ConstantVariable):
-        return bool(variable.value)
-    if bridge.is_numpy(variable):
-        return truth(trace, trace.force(bridge.call(trace, operator.truth, [variable], {})))
-    if isinstance(variable, SymbolicScalarVariable):
-        return numbers.number_truth(trace, variable)
-    if isinstance(variable, RangeVariable):
-        return negation(equal(size_of(variable.children[3]), 0))
-    if method := attributes.special_method(trace, variable, "__bool__"):
-        answer = trace.resolve(trace.call(method, []))
-        if answer.cls is not bool:
-            raise WouldRaise
-        return truth(trace, answer)
-    if attributes.lookup(trace, variable.cls, "__len__"):
-        return trace.builder.settle(negation(equal(trace.length(variable), 0)))
-    return True
-
-
 @handles(operator.truth, bool)
 def to_bool(trace: Trace, variable: Variable, /) -> Variable:
     return from_operand(truth(trace, variable))
@@ -82,7 +60,7 @@ def to_bool(trace: Trace, variable: Variable, /) -> Variable:
 
 @handles(operator.not_)
 def logical_not(trace: Trace, variable: Variable, /) -> Variable:
-    return numbers.negated(trace, truth(trace, variable))
+    return arithmetic.negated(trace, truth(trace, variable))
 
 
 @handles(len)
@@ -90,35 +68,14 @@ def length(trace: Trace, variable: Variable, /) -> Result:
     variable = trace.resolve(variable)
     if bridge.is_numpy(variable):
         return bridge.call(trace, len, [variable], {})
-    result = trace.resolve(trace.force(trace.call_special(variable, "__len__", [])))
+    result = trace.resolve(trace.force(call_special(trace, variable, "__len__", [])))
     if not is_builtin_class(variable.cls):
         result = from_operand(index_of(trace, result))
         trace.builder.require(truth(trace, trace.apply(operator.ge, result, ConstantVariable(0))))
     return result
 
 
-@handles(operator.index)
-def to_index(trace: Trace, variable: Variable, /) -> Variable:
-    variable = folding.underlying(trace, variable)
-    if bridge.is_numpy(variable):
-        return trace.force(bridge.call(trace, operator.index, [variable], {}))
-    if numbers.is_number(variable) and variable.cls in (int, bool):
-        return variable if variable.cls is int else numbers.apply(trace, int, [variable])
-    return _converted(trace, variable, "__index__", int)
-
-
-def index_of(trace: Trace, variable: Variable) -> Size:
-    number = to_index(trace, variable)
-    if scalar_operand(number) is None:
-        raise WouldRaise
-    return size_of(number)
-
-
-def _converted(trace: Trace, variable: Variable, name: str, cls: type) -> Variable:
-    result = trace.resolve(trace.force(trace.call_special(variable, name, [])))
-    if result.cls is not cls:
-        raise WouldRaise
-    return result
+handles(operator.index)(to_index)
 
 
 def _register_conversion(cls: type, name: str) -> None:
@@ -127,10 +84,10 @@ def _register_conversion(cls: type, name: str) -> None:
         variable = trace.resolve(variable)
         if bridge.is_numpy(variable):
             return bridge.call(trace, cls, [variable], {})
-        if numbers.is_number(variable):
-            return variable if variable.cls is cls else numbers.apply(trace, cls, [variable])
-        if not is_builtin_class(variable.cls) and attributes.lookup(trace, variable.cls, name):
-            return _converted(trace, variable, name, cls)
+        if arithmetic.is_number(variable):
+            return variable if variable.cls is cls else arithmetic.apply(trace, cls, [variable])
+        if not is_builtin_class(variable.cls) and lookup(trace, variable.cls, name):
+            return converted(trace, variable, name, cls)
         return None
 
 
@@ -143,7 +100,7 @@ def complex_from_parts(trace: Trace, real: Variable, imag: Variable) -> Result |
     parts = [trace.resolve(real), trace.resolve(imag)]
     if any(map(bridge.is_numpy, parts)):
         return bridge.call(trace, complex, parts, {})
-    return numbers.apply(trace, complex, parts) if all(map(numbers.is_number, parts)) else None
+    return arithmetic.apply(trace, complex, parts) if all(map(arithmetic.is_number, parts)) else None
 
 
 def _register_unary(function: Any, name: str) -> None:
@@ -152,9 +109,9 @@ def _register_unary(function: Any, name: str) -> None:
         variable = trace.resolve(variable)
         if bridge.is_numpy(variable):
             return bridge.call(trace, function, [variable], {})
-        if numbers.is_number(variable):
-            return numbers.apply(trace, abs if function is operator.abs else function, [variable])
-        return trace.call_special(variable, name, [])
+        if arithmetic.is_number(variable):
+            return arithmetic.apply(trace, abs if function is operator.abs else function, [variable])
+        return call_special(trace, variable, name, [])
 
 
 for _function in (operator.neg, operator.pos, operator.invert, operator.abs, abs, round):
@@ -168,11 +125,11 @@ def round_to(trace: Trace, number: Variable, ndigits: Variable) -> Result:
         return trace.delegate(round, number)
     if bridge.is_numpy(given[0]):
         return bridge.call(trace, round, given, {})
-    if not all(map(numbers.is_number, given)):
-        return trace.call_special(number, "__round__", [ndigits])
+    if not all(map(arithmetic.is_number, given)):
+        return call_special(trace, number, "__round__", [ndigits])
     if given[0].cls is float and not isinstance(given[0], ConstantVariable):
         return folding.at_run_time(trace, round, given, {}, FLOAT)
-    return numbers.apply(trace, round, given)
+    return arithmetic.apply(trace, round, given)
 
 
 @handles(pow)
@@ -190,10 +147,10 @@ class _Operator:
 
     def apply(self, trace: Trace, left: Variable, right: Variable) -> Result:
         left, right = trace.resolve(left), trace.resolve(right)
-        if numbers.is_number(left) and numbers.is_number(right):
+        if arithmetic.is_number(left) and arithmetic.is_number(right):
             if self.function is divmod:
-                return numbers.quotient_and_remainder(trace, left, right)
-            return numbers.apply(trace, self.function, [left, right])
+                return arithmetic.quotient_and_remainder(trace, left, right)
+            return arithmetic.apply(trace, self.function, [left, right])
         if isinstance(left, ConstantVariable) and isinstance(right, ConstantVariable):
             return folding.fold(trace, self.function, [left, right], {})
         if self.name == "or" and (hint := hints.either(left, right)):
@@ -216,8 +173,8 @@ class _Operator:
             return self._by_methods(trace, right, left)
         if self.name in ("eq", "ne") and not isinstance(left, ArrayVariable) and right.cls in (str, types.NoneType):
             return folding.fold(trace, self.function, [ConstantVariable(left.cls(0)), right], {})
-        override = protocols.ufunc_override(trace, right)
-        if override is None or self.function not in protocols.OPERATOR_UFUNCS:
+        override = overrides.ufunc_override(trace, right)
+        if override is None or self.function not in overrides.OPERATOR_UFUNCS:
             return bridge.call(trace, self.in_place or self.function, [left, right], {})
         is_in_place = self.in_place is not None and isinstance(left, ArrayVariable)
         if is_none(trace.resolve(override)) and not is_in_place:
@@ -226,15 +183,15 @@ class _Operator:
         if (self.name == "pow" or not isinstance(left, ArrayVariable)) and (self.name in _MIRRORED or is_in_place):
             raise unsupported("this operator between a NumPy scalar and an array wrapper is not captured")
         out = {"out": TupleVariable([left])} if is_in_place else {}
-        return bridge.call(trace, protocols.OPERATOR_UFUNCS[self.function], [left, right], out)
+        return bridge.call(trace, overrides.OPERATOR_UFUNCS[self.function], [left, right], out)
 
     def _by_methods(self, trace: Trace, left: Variable, right: Variable) -> Result:
         first, second = trace.class_of(left), trace.class_of(right)
         attempts = [(left, f"__{self.name}__", right)]
         if first is not second or self.name in _MIRRORED:
-            goes_first = first is not second and any(base is first for base in trace.known_class(second).mro(trace))
+            goes_first = first is not second and has_base(trace, second, first)
             if goes_first and self.name not in _MIRRORED:
-                own, inherited = (attributes.lookup(trace, cls, self.reflected) for cls in (second, first))
+                own, inherited = (lookup(trace, cls, self.reflected) for cls in (second, first))
                 goes_first = own is not inherited
             attempts.insert(0 if goes_first else 1, (right, self.reflected, left))
         if self.in_place:
@@ -243,7 +200,7 @@ class _Operator:
             issubclass(first, _SEQUENCES)
             and self.name in ("add", "mul")
             and not is_builtin_class(second)
-            and attributes.lookup(trace, second, self.reflected)
+            and lookup(trace, second, self.reflected)
             and not issubclass(second, _SEQUENCES)
         ):
             if not is_builtin_class(first):
@@ -256,18 +213,18 @@ class _Operator:
     ) -> Variable:
         for owner, name, other in attempts:
             if bridge.is_numpy(owner):
-                if protocols.ufunc_override(trace, other) is None:
+                if overrides.ufunc_override(trace, other) is None:
                     raise refusals.odd_operand(other)
                 raise WouldRaise
-            found = attributes.lookup(trace, owner.cls, name)
-            if found is None or _declines(attributes.builtin_owner(trace, found), name, other.cls):
+            found = lookup(trace, owner.cls, name)
+            if found is None or _declines(builtin_owner(trace, found), name, other.cls):
                 continue
-            result = trace.force(trace.call_special(owner, name, [other]))
-            if not protocols.is_not_implemented(trace, result):
+            result = trace.force(call_special(trace, owner, name, [other]))
+            if not overrides.is_not_implemented(trace, result):
                 return result
         if operands and self.name in ("eq", "ne"):
             same = identical(trace, *operands)
-            return from_operand(same) if self.name == "eq" else numbers.negated(trace, same)
+            return from_operand(same) if self.name == "eq" else arithmetic.negated(trace, same)
         raise WouldRaise
 
 
@@ -312,8 +269,8 @@ def _decided(trace: Trace, left: Variable, right: Variable) -> bool:
 
 @_of_object("__ne__")
 def opposite_of_equal(trace: Trace, left: Variable, right: Variable, /) -> Variable:
-    result = trace.force(trace.call_special(left, "__eq__", [right]))
-    return result if protocols.is_not_implemented(trace, result) else logical_not(trace, result)
+    result = trace.force(call_special(trace, left, "__eq__", [right]))
+    return result if overrides.is_not_implemented(trace, result) else logical_not(trace, result)
 
 
 @_of_object("__lt__", "__le__", "__gt__", "__ge__")
@@ -328,7 +285,7 @@ def is_same(trace: Trace, left: Variable, right: Variable, /) -> Variable:
 
 @handles(operator.is_not)
 def is_not_same(trace: Trace, left: Variable, right: Variable, /) -> Variable:
-    return numbers.negated(trace, identical(trace, left, right))
+    return arithmetic.negated(trace, identical(trace, left, right))
 
 
 @handles(operator.getitem)
@@ -338,9 +295,9 @@ def get_item(trace: Trace, owner: Variable, key: Variable, /) -> Result | None:
         return bridge.call(trace, operator.getitem, [owner, key], {})
     if hint := hints.subscripted(trace, owner, key):
         return hint
-    if isinstance(owner, ClassVariable) and not attributes.lookup(trace, owner.cls, "__getitem__"):
+    if isinstance(owner, ClassVariable) and not lookup(trace, owner.cls, "__getitem__"):
         return None
-    return trace.call_special(owner, "__getitem__", [key])
+    return call_special(trace, owner, "__getitem__", [key])
 
 
 @handles(operator.setitem)
@@ -348,12 +305,12 @@ def set_item(trace: Trace, owner: Variable, key: Variable, value: Variable, /) -
     owner = trace.resolve(owner)
     if bridge.is_numpy(owner):
         return bridge.call(trace, operator.setitem, [owner, key, value], {})
-    return trace.call_special(owner, "__setitem__", [key, value])
+    return call_special(trace, owner, "__setitem__", [key, value])
 
 
 @handles(operator.delitem)
 def delete_item(trace: Trace, owner: Variable, key: Variable, /) -> Result:
-    return trace.call_special(owner, "__delitem__", [key])
+    return call_special(trace, owner, "__delitem__", [key])
 
 
 @handles(operator.contains)
@@ -362,6 +319,6 @@ def contains(trace: Trace, container: Variable, item: Variable, /) -> Result:
     if bridge.is_numpy(container):
         return bridge.call(trace, operator.contains, [container, item], {})
     is_view = isinstance(container, DictViewVariable) and container.form == "values"
-    if not is_view and (method := attributes.special_method(trace, container, "__contains__")):
+    if not is_view and (method := special_method(trace, container, "__contains__")):
         return to_bool(trace, trace.call(method, [item]))
     return trace.delegate(polyfills.contains, container, item)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sot.variables import polyfills
 from sot.variables.base import Result, Variable
-from sot.variables.builtins.iteration import stand_in
-from sot.variables.dispatcher import DISPATCHER, handles
 from sot.variables.immutables import is_immutable
-from sot.variables.mappings import DictViewVariable, SetVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import NONE, NOT_IMPLEMENTED, ConstantVariable, SymbolicScalarVariable, from_operand
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds.errors import python_error
+from sot.variables.kinds.mappings import DictViewVariable, SetVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ConstantVariable, SymbolicScalarVariable, from_operand
+from sot.variables.semantics.constants import as_key
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.iterables import stand_in, unpack
+from sot.variables.state.trace import Trace
 
 _of_sets = DISPATCHER.methods(SetVariable, set)
 _of_both = DISPATCHER.methods(SetVariable | ConstantVariable, set, frozenset)
@@ -31,20 +31,20 @@ def members(trace: Trace, variable: Variable, *, ordered: bool) -> Any:
 
 @_of_sets("add")
 def add(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
-    owner.edit(trace, "add", trace.key(item))
+    owner.edit(trace, "add", as_key(trace, item))
     return NONE
 
 
 @_of_sets("discard")
 def discard(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
-    owner.edit(trace, "discard", trace.key(item))
+    owner.edit(trace, "discard", as_key(trace, item))
     return NONE
 
 
 @_of_sets("remove")
 def remove(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
-    if not owner.contains(trace, trace.key(item)):
-        raise trace.error(KeyError, [item])
+    if not owner.contains(trace, as_key(trace, item)):
+        raise python_error(trace, KeyError, [item])
     return discard(trace, owner, item)
 
 
@@ -63,7 +63,7 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable 
                 for member in real:
                     owner.edit(trace, "add", member)
         else:
-            for item in trace.unpack(source):
+            for item in unpack(trace, source):
                 add(trace, owner, item)
     return NONE
 
@@ -78,7 +78,7 @@ def initialise(trace: Trace, owner: SetVariable, source: Variable | None = None,
 @handles(frozenset)
 def freeze(trace: Trace, source: Variable, /) -> Variable | None:
     real = members(trace, source, ordered=True)
-    frozen = frozenset(map(trace.key, trace.unpack(source))) if real is None else frozenset(real)
+    frozen = frozenset(as_key(trace, item) for item in unpack(trace, source)) if real is None else frozenset(real)
     return ConstantVariable(frozen) if is_immutable(frozen) else None
 
 
@@ -104,7 +104,7 @@ def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result:
         real = members(trace, owner, ordered=False)
         if all(type(member) in (int, float, bool) for member in real):
             return trace.delegate(polyfills.contains, trace.literal(tuple(real)), item)
-    key = trace.key(item)
+    key = as_key(trace, item)
     is_member = (
         owner.contains(trace, key) if isinstance(owner, SetVariable) else key in members(trace, owner, ordered=False)
     )
@@ -124,7 +124,7 @@ def _register_query(name: str) -> None:
         real = members(trace, other, ordered=False)
         if real is None and name.startswith("__"):
             return NOT_IMPLEMENTED
-        real = set(map(trace.key, trace.unpack(other))) if real is None else real
+        real = {as_key(trace, item) for item in unpack(trace, other)} if real is None else real
         return ConstantVariable(getattr(set(members(trace, owner, ordered=False)), name)(real))
 
 
@@ -154,5 +154,5 @@ def same_keys(trace: Trace, view: DictViewVariable, other: Variable, /) -> Varia
     other = trace.resolve(other)
     if other.cls is not view.cls and members(trace, other, ordered=False) is None:
         return None
-    mine, theirs = (set(map(trace.key, trace.unpack(each))) for each in (view, other))
+    mine, theirs = ({as_key(trace, item) for item in unpack(trace, each)} for each in (view, other))
     return ConstantVariable(operator.eq(mine, theirs))

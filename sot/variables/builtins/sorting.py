@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT
 from sot.ops.primitives import CALL
-from sot.variables import folding, limits, runtime_lists
+from sot.variables import limits
 from sot.variables.base import Variable
 from sot.variables.builtins.lists import is_long, of_lists
-from sot.variables.builtins.operators import index_of
-from sot.variables.dispatcher import handles
 from sot.variables.exceptions import BreakKind, GraphBreak, Raised
-from sot.variables.sequences import ListVariable, TupleVariable, choose
-from sot.variables.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose
+from sot.variables.kinds.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
+from sot.variables.semantics import folding
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import index_of
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.iterables import unpack
+from sot.variables.state.trace import Trace
 
 
 def _order(keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
@@ -62,7 +64,7 @@ def _sorted_items(trace: Trace, items: Sequence[Variable], key: Variable, revers
 def _sort_key(trace: Trace, key: Variable) -> Any:
     key = trace.resolve(key)
     if not isinstance(key, TupleVariable) or key.cls is not tuple:
-        return trace.constant(key, "the order")
+        return as_constant(trace, key, "the order")
     return tuple(_LaterKey(trace, part) if n else _sort_key(trace, part) for n, part in enumerate(key.children))
 
 
@@ -86,7 +88,7 @@ def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, re
         backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
         if made := runtime_lists.in_order(trace, source, reverse=backwards):
             return made
-    return ListVariable.new(trace, _sorted_items(trace, trace.unpack(iterable), key, reverse))
+    return ListVariable.new(trace, _sorted_items(trace, unpack(trace, iterable), key, reverse))
 
 
 @of_lists("sort")

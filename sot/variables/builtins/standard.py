@@ -11,54 +11,53 @@ import math
 import operator
 import sys
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import SIZE_MAX, at_least
 from sot.ir.sizes import product as product_of_sizes
-from sot.variables import attributes, folding, limits, polyfills
+from sot.variables import limits, polyfills
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Variable
-from sot.variables.builtins import numbers
 from sot.variables.builtins.dicts import entries_of
-from sot.variables.builtins.iteration import range_parts, stand_in
-from sot.variables.builtins.operators import index_of
-from sot.variables.callables import MethodVariable, PartialVariable, UserDefinedFunctionVariable, is_placeholder
-from sot.variables.dispatcher import handles
+from sot.variables.builtins.ranges import range_parts
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
-from sot.variables.instances import ObjectVariable
-from sot.variables.iterators import GridIterator
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import TupleVariable, check_length
-from sot.variables.values import (
-    FALSE,
-    NONE,
-    ArrayVariable,
-    ConstantVariable,
-    from_operand,
-    is_none,
+from sot.variables.kinds.callables import (
+    CallableVariable,
+    MethodVariable,
+    PartialVariable,
+    UserDefinedFunctionVariable,
+    is_placeholder,
 )
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.iterators import GridIterator
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import TupleVariable, check_length
+from sot.variables.kinds.values import FALSE, NONE, ONE, ZERO, ArrayVariable, ConstantVariable, from_operand, is_none
+from sot.variables.rebuild import Rebuilder
+from sot.variables.semantics import arithmetic, attributes, folding
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import index_of, truth
+from sot.variables.semantics.descriptors import instance_dict
+from sot.variables.semantics.dispatcher import handles
+from sot.variables.semantics.iterables import stand_in, unpack
+from sot.variables.state.trace import Trace
 
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
-
-_ZERO, _ONE = ConstantVariable(0), ConstantVariable(1)
 _NOTHING = ConstantVariable(polyfills.NOTHING)
 
 
 @handles(functools.partial)
 def make_partial(trace: Trace, function: Variable, /, *args: Variable, **kwargs: Variable) -> Variable | None:
-    if trace.truth(trace.apply(callable, function)) is not True or any(is_placeholder(trace, arg) for arg in args):
+    if truth(trace, trace.apply(callable, function)) is not True or any(is_placeholder(trace, arg) for arg in args):
         return None
     inner = trace.resolve(function)
     if isinstance(inner, PartialVariable):  # CPython flattens it, unless it has been given attributes.
         if inner.tracker or inner.cls is not functools.partial or "__dict__" in trace.heap.slots(inner):
             return None
         function, given, keywords = (trace.read(inner, part) for part in inner.PARTS)
-        args, kwargs = (*trace.unpack(given), *args), {**dict(entries_of(trace, keywords, pairs=False)), **kwargs}
+        args, kwargs = (*unpack(trace, given), *args), {**dict(entries_of(trace, keywords, pairs=False)), **kwargs}
     made = PartialVariable(functools.partial)
     parts = (function, TupleVariable(args), DictVariable.new(trace, kwargs.items()))
     trace.heap.replace(made, dict(zip(made.PARTS, parts, strict=True)))
@@ -75,7 +74,7 @@ def reduce(trace: Trace, function: Variable, iterable: Variable, initial: Variab
 @handles(functools.update_wrapper)
 def update_wrapper(trace: Trace, /, wrapper: Variable, wrapped: Variable, **options: Variable) -> Variable | None:
     defaults = {"assigned": functools.WRAPPER_ASSIGNMENTS, "updated": functools.WRAPPER_UPDATES}
-    if any(trace.constant(value, f"`{name}`") != defaults.get(name) for name, value in options.items()):
+    if any(as_constant(trace, value, f"`{name}`") != defaults.get(name) for name, value in options.items()):
         return None
     target, source = trace.resolve(wrapper), trace.resolve(wrapped)
     if not isinstance(target, UserDefinedFunctionVariable) or not isinstance(source, UserDefinedFunctionVariable):
@@ -87,14 +86,14 @@ def update_wrapper(trace: Trace, /, wrapper: Variable, wrapped: Variable, **opti
     lazy = next(name for name in ("__annotate__", "__annotations__") if name in functools.WRAPPER_ASSIGNMENTS)
     if source.tracker or lazy in trace.heap.slots(source):
         trace.heap.write(target, lazy, trace.read(source, lazy))
-    own, theirs = attributes.instance_dict(trace, target), attributes.instance_dict(trace, source)
+    own, theirs = instance_dict(trace, target), instance_dict(trace, source)
     assert own is not None and theirs is not None
     for key, value in [*theirs.entries(trace), ("__wrapped__", source)]:
         own.set(trace, key, value)
     return target
 
 
-class GetterVariable(Composite):
+class GetterVariable(Composite, CallableVariable):
     """`operator.itemgetter` or `attrgetter`, which is its `form`, of the children."""
 
     form: Any
@@ -108,7 +107,7 @@ class GetterVariable(Composite):
     def _get(self, trace: Trace, owner: Variable, key: Variable) -> Variable:
         if self.form is operator.itemgetter:
             return trace.apply(operator.getitem, owner, key)
-        for name in trace.constant(key, "the attribute's name").split("."):
+        for name in as_constant(trace, key, "the attribute's name").split("."):
             owner = trace.force(attributes.get(trace, owner, name))
         return owner
 
@@ -127,8 +126,8 @@ def _register_getter(cls: Any) -> None:
 
     @handles(cls.__call__, receiver=ObjectVariable)
     def call_getter(trace: Trace, getter: ObjectVariable, owner: Variable, /) -> Result:
-        keys = trace.pin_identity(getter).__reduce__()[1]
-        return make_getter(trace, *map(trace.known, keys)).call(trace, [owner], {})
+        keys = trace.guards.pin_identity(getter).__reduce__()[1]
+        return trace.invoke(make_getter(trace, *map(trace.known, keys)), [owner])
 
 
 _register_getter(operator.itemgetter)
@@ -136,7 +135,7 @@ _register_getter(operator.attrgetter)
 
 
 @handles(math.prod)
-def product_of(trace: Trace, iterable: Variable, /, *, start: Variable = _ONE) -> Result:
+def product_of(trace: Trace, iterable: Variable, /, *, start: Variable = ONE) -> Result:
     return trace.delegate(polyfills.multiply_up, iterable, start)
 
 
@@ -151,9 +150,9 @@ def chain_from(trace: Trace, cls: Variable, iterables: Variable, /) -> Variable:
 
 
 @handles(itertools.count)
-def count(trace: Trace, /, start: Variable = _ZERO, step: Variable = _ONE) -> Variable | None:
+def count(trace: Trace, /, start: Variable = ZERO, step: Variable = ONE) -> Variable | None:
     given = [trace.resolve(start), trace.resolve(step)]
-    if all(numbers.is_number(each) and each.cls is not bool for each in given):
+    if all(arithmetic.is_number(each) and each.cls is not bool for each in given):
         return stand_in(trace, itertools.count, polyfills.count, *given)
     return None
 
@@ -176,19 +175,19 @@ def islice(trace: Trace, iterable: Variable, first: Variable, /, *rest: Variable
         return None
     given = [*((first, *rest) if rest else (NONE, first)), NONE][:3]
     bounds = []
-    for part, default, least in zip(given, (_ZERO, NONE, _ONE), (_ZERO, _ZERO, _ONE), strict=True):
+    for part, default, least in zip(given, (ZERO, NONE, ONE), (ZERO, ZERO, ONE), strict=True):
         bounds.append(default if is_none(trace.resolve(part)) else from_operand(index_of(trace, part)))
         if bounds[-1] is not NONE:
-            trace.builder.require(trace.truth(trace.apply(operator.ge, bounds[-1], least)))
+            trace.builder.require(truth(trace, trace.apply(operator.ge, bounds[-1], least)))
     return stand_in(trace, itertools.islice, polyfills.islice, trace.apply(iter, iterable), *bounds)
 
 
 @handles(itertools.product)
-def product(trace: Trace, /, *iterables: Variable, repeat: Variable = _ONE) -> Variable:
+def product(trace: Trace, /, *iterables: Variable, repeat: Variable = ONE) -> Variable:
     times = trace.builder.constant(index_of(trace, repeat), "`repeat`")
     if not 0 <= times * len(iterables) <= limits.NESTING:
         raise unsupported("this many factors in `itertools.product` are not captured")
-    pools = [each if trace.class_of(each) is range else TupleVariable(trace.unpack(each)) for each in iterables]
+    pools = [each if trace.class_of(each) is range else TupleVariable(unpack(trace, each)) for each in iterables]
     return _product(trace, itertools.product, pools * times)
 
 
@@ -211,7 +210,7 @@ _register_wrapper(itertools.filterfalse, polyfills.filtered, 2, FALSE)
 def _register_selection(cls: Any) -> None:
     @handles(cls)
     def select(trace: Trace, /, iterable: Variable, r: Variable = NONE) -> Variable:
-        pool, size = trace.unpack(iterable), trace.constant(r, "`r`")
+        pool, size = unpack(trace, iterable), as_constant(trace, r, "`r`")
         try:
             chosen = list(itertools.islice(cls(pool, size), limits.UNROLLED_TRIPS + 1))
         except (TypeError, ValueError):
@@ -232,7 +231,7 @@ def is_dataclass(trace: Trace, /, obj: Variable) -> Variable:
 
 @handles(globals)
 def own_globals(trace: Trace) -> Variable:
-    return trace.caller_globals(0)
+    return trace.interpreter.caller_globals(0)
 
 
 @handles(sys.intern)
@@ -243,7 +242,7 @@ def interned(trace: Trace, text: Variable, /) -> Variable | None:
 
 @handles(np.ndindex)
 def all_indices(trace: Trace, /, *shape: Variable) -> Variable:
-    sizes = trace.unpack(shape[0]) if len(shape) == 1 and trace.class_of(shape[0]) is tuple else shape
+    sizes = unpack(trace, shape[0]) if len(shape) == 1 and trace.class_of(shape[0]) is tuple else shape
     for size in sizes:
         trace.builder.require(at_least(index_of(trace, size), 0))
     return _product(trace, np.ndindex, [trace.apply(range, size) for size in sizes])
@@ -265,7 +264,7 @@ def _product(trace: Trace, cls: type, pools: list[Variable]) -> Variable:
     if trace.builder.hint(is_small) is None or not trace.builder.decide(is_small, "the number of items"):
         return stand_in(trace, cls, polyfills.product, TupleVariable(pools))
     ranges = TupleVariable([TupleVariable([*map(from_operand, part)]) for part in parts])
-    return GridIterator.new(trace, cls, ranges=ranges, length=from_operand(total), position=_ZERO)
+    return GridIterator.new(trace, cls, ranges=ranges, length=from_operand(total), position=ZERO)
 
 
 @handles(vars(collections)["_count_elements"])
@@ -275,7 +274,7 @@ def count_elements(trace: Trace, counts: Variable, iterable: Variable, /) -> Res
 
 @handles(iter)
 def until(trace: Trace, function: Variable, sentinel: Variable, /) -> Variable | None:
-    if trace.truth(trace.apply(callable, function)) is not True:
+    if truth(trace, trace.apply(callable, function)) is not True:
         return None
     return stand_in(trace, type(iter(int, 0)), polyfills.until, function, sentinel)
 
@@ -308,7 +307,7 @@ def cached_value(trace: Trace, descriptor: Variable, instance: Variable, owner: 
     if is_none(trace.resolve(instance)):
         return descriptor
     name, compute = (trace.force(attributes.get(trace, descriptor, part)) for part in ("attrname", "func"))
-    if trace.class_of(name) is not str or attributes.instance_dict(trace, trace.resolve(instance)) is None:
+    if trace.class_of(name) is not str or instance_dict(trace, trace.resolve(instance)) is None:
         return None
     return trace.delegate(polyfills.cached_value, instance, name, compute)
 
@@ -325,7 +324,7 @@ def bind(trace: Trace, function: Variable, receiver: Variable, owner: Variable =
     return function if is_none(trace.resolve(receiver)) else make_method(trace, function, receiver)
 
 
-class CallerVariable(Composite):
+class CallerVariable(Composite, CallableVariable):
     """`operator.methodcaller`. The children are the name and the arguments."""
 
     cls = operator.methodcaller
@@ -346,5 +345,7 @@ def make_caller(trace: Trace, name: Variable, /, *args: Variable) -> Variable | 
 
 @handles(np.fromiter)
 def from_iterable(trace: Trace, /, iter: Variable, dtype: Variable) -> Result | None:
-    is_float = np.dtype(trace.constant(dtype, "the dtype")) == np.float64 if folding.is_plain(trace, dtype) else False
+    is_float = (
+        np.dtype(as_constant(trace, dtype, "the dtype")) == np.float64 if folding.is_plain(trace, dtype) else False
+    )
     return trace.delegate(polyfills.from_iterable, iter, dtype) if is_float else None

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from guards import DerivedTracker, Tracker
 from sot.ir.errors import WouldRaise
-from sot.variables import attributes, columns, folding, limits, polyfills
+from sot.variables import limits, polyfills
 from sot.variables.base import Result, Variable
-from sot.variables.builtins.iteration import checked_index, sequence_iterator
-from sot.variables.columns import CharacterVariable
-from sot.variables.dispatcher import DISPATCHER, handles
+from sot.variables.builtins.iteration import sequence_iterator
 from sot.variables.immutables import is_builtin_class
-from sot.variables.instances import ExceptionVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import ConstantVariable, RuntimeObjectVariable, from_operand
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds import columns
+from sot.variables.kinds.errors import ExceptionVariable
+from sot.variables.kinds.sequences import TupleVariable, length_of
+from sot.variables.kinds.values import CharacterVariable, ConstantVariable, RuntimeObjectVariable, from_operand
+from sot.variables.semantics import attributes, folding
+from sot.variables.semantics.constants import as_constant
+from sot.variables.semantics.conversions import checked_index
+from sot.variables.semantics.descriptors import call_special
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
+from sot.variables.semantics.iterables import unpack
+from sot.variables.state.trace import Trace
 
 EMPTY = ConstantVariable("")
 
@@ -29,7 +32,7 @@ def _by_method(trace: Trace, variable: Variable, name: str, *args: Variable) -> 
     variable = trace.resolve(variable)
     if is_builtin_class(trace.class_of(variable)) and not isinstance(variable, ExceptionVariable):
         return None
-    result = trace.force(trace.call_special(variable, name, args))
+    result = trace.force(call_special(trace, variable, name, args))
     if trace.class_of(result) is not str:
         raise WouldRaise
     return result
@@ -54,7 +57,7 @@ def formatted(trace: Trace, variable: Variable, specification: Variable = EMPTY,
 
 @handles(object.__format__)
 def format_object(trace: Trace, variable: Variable, specification: Variable, /) -> Result:
-    if trace.constant(specification, "the format") != "":
+    if as_constant(trace, specification, "the format") != "":
         raise WouldRaise
     return trace.delegate(str, variable)
 
@@ -67,7 +70,7 @@ def object_text(trace: Trace, variable: Variable, /) -> Result:
 def _register_exception(cls: type, show: Any) -> None:
     @DISPATCHER.methods(ExceptionVariable, cls)("__str__")
     def exception_text(trace: Trace, exception: Variable, /) -> Result:
-        args = trace.unpack(trace.force(attributes.get(trace, exception, "args")))
+        args = unpack(trace, trace.force(attributes.get(trace, exception, "args")))
         if len(args) == 1:
             return trace.delegate(show, args[0])
         return trace.delegate(str, TupleVariable(args)) if args else EMPTY
@@ -79,7 +82,7 @@ _register_exception(KeyError, repr)
 
 @DISPATCHER.methods(ExceptionVariable, BaseException)("__repr__")
 def exception_source(trace: Trace, exception: Variable, /) -> Variable:
-    args = trace.unpack(trace.force(attributes.get(trace, exception, "args")))
+    args = unpack(trace, trace.force(attributes.get(trace, exception, "args")))
     inside = trace.apply(str.join, ConstantVariable(", "), TupleVariable([trace.apply(repr, arg) for arg in args]))
     name = trace.force(attributes.get(trace, trace.known(exception.cls), "__name__"))
     return trace.apply(str.format, ConstantVariable("{}({})"), name, inside)
@@ -87,15 +90,15 @@ def exception_source(trace: Trace, exception: Variable, /) -> Variable:
 
 @handles(str.join)
 def join(trace: Trace, separator: Variable, parts: Variable, /) -> Variable | None:
-    return folding.attempt(trace, str.join, [separator, TupleVariable(trace.unpack(parts))], {})
+    return folding.attempt(trace, str.join, [separator, TupleVariable(unpack(trace, parts))], {})
 
 
 @handles(hash)
 def hash_of(trace: Trace, variable: Variable, /) -> Variable | None:
     if is_builtin_class(trace.class_of(variable)):
         return None
-    result = trace.force(trace.call_special(variable, "__hash__", []))
-    value = trace.constant(trace.apply(operator.index, result), "the hash")
+    result = trace.force(call_special(trace, variable, "__hash__", []))
+    value = as_constant(trace, trace.apply(operator.index, result), "the hash")
     return ConstantVariable(value if abs(value) < 2**63 - 1 and value != -1 else hash(value))
 
 
@@ -125,7 +128,7 @@ def character_at(trace: Trace, text: Variable, key: Variable, /) -> Variable | N
         return None
     if isinstance(text, ConstantVariable) and isinstance(trace.resolve(key), ConstantVariable):
         return None
-    size = trace.length(text)
+    size = length_of(trace, text)
     return columns.character(trace, *source, size, checked_index(trace, key, size))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,25 +14,26 @@ from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
 from sot.ops.callouts.custom import name_if_impure
-from sot.variables import folding, limits, protocols, refusals, runtime_lists
-from sot.variables.base import Arguments, Keywords, Mutable, Result, Tail, Variable
+from sot.variables import limits
+from sot.variables.base import Arguments, GraphVariable, Keywords, Mutable, Result, Tail, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
-from sot.variables.instances import ClassVariable, ObjectVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.values import (
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.instances import ObjectVariable, underlying
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
+from sot.variables.kinds.values import (
     ArrayVariable,
     ConstantVariable,
-    GraphVariable,
     MappedViewVariable,
     RuntimeObjectVariable,
     from_operand,
     size_of,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.semantics import folding, overrides, refusals
+from sot.variables.semantics.constants import as_constant
+from sot.variables.state.trace import Trace
 
 INTEGERS = (np.integer, np.bool_)
 # What these give for an `np.memmap` is a plain array, a number, or a view.
@@ -66,7 +67,7 @@ class _Conversion:
 
     def argument(self, variable: Variable, depth: int = 0) -> Any:
         trace = self.trace
-        variable = folding.underlying(trace, variable)
+        variable = underlying(trace, variable)
         if depth > limits.NESTING:
             raise unsupported("an argument is nested too deeply")
         if self.impure_callee and isinstance(variable, ListVariable | DictVariable) and self.is_shared(variable):
@@ -80,7 +81,7 @@ class _Conversion:
             case RuntimeObjectVariable() if variable.example is not None:
                 return Opaque(variable.operand, variable.example)
             case RuntimeObjectVariable():
-                return trace.constant(variable, "this argument")
+                return as_constant(trace, variable, "this argument")
             case GraphVariable():
                 if isinstance(variable, ArrayVariable):
                     self.arrays[variable.operand] = variable
@@ -99,12 +100,12 @@ class _Conversion:
                 return {key: self.argument(item, depth + 1) for key, item in variable.entries(trace)}
         value = getattr(variable, "value", None)
         if is_index_helper(variable) or (variable.tracker and api.is_api(value)):
-            return trace.pin_identity(variable) if isinstance(variable, ObjectVariable) else value
+            return trace.guards.pin_identity(variable) if isinstance(variable, ObjectVariable) else value
         raise refusals.odd_operand(variable)
 
     def is_shared(self, container: Mutable) -> bool:
         """Whether the program can see the container after the call, which gets a copy of it."""
-        return container.tracker is not None or self.trace.is_referenced(container)
+        return container.tracker is not None or self.trace.interpreter.is_referenced(container)
 
     def result(self, value: Any) -> Variable:
         if isinstance(value, Value) and value in self.arrays:
@@ -126,7 +127,7 @@ class _Conversion:
         converted = [self.argument(arg) for arg in args], {name: self.argument(arg) for name, arg in kwargs.items()}
         first_node = len(self.trace.builder.region.nodes)
         value = build(*converted)
-        self.trace.note_effects(first_node)
+        self.trace.interpreter.note_effects(first_node)
         return self.result(value)
 
     @property
@@ -161,7 +162,7 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
         and (all(folding.is_constant(trace, arg) for arg in given) or not api.is_api(function))
     ):
         return folding.fold(trace, function, args, kwargs)
-    if (overridden := protocols.override(trace, function, args, kwargs)) is not None:
+    if (overridden := overrides.override(trace, function, args, kwargs)) is not None:
         return overridden
 
     def run() -> Variable:

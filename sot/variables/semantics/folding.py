@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import cmath
-import enum
 import math
 import operator
 import types
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,24 +19,26 @@ from sot.ir.types import BOOL, INT, OBJECT, Type, scalar_type_of
 from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Arguments, Keywords, Variable
-from sot.variables.columns import CharacterVariable
 from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.immutables import is_immutable
-from sot.variables.instances import ClassVariable, ObjectVariable
-from sot.variables.mappings import DictVariable, SetVariable
-from sot.variables.rebuild import Rebuilder
-from sot.variables.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.values import (
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.errors import python_error
+from sot.variables.kinds.instances import underlying
+from sot.variables.kinds.mappings import DictVariable, SetVariable
+from sot.variables.kinds.sequences import ListVariable, RangeVariable, SliceVariable, TupleVariable
+from sot.variables.kinds.values import (
     ArrayVariable,
+    CharacterVariable,
     ConstantVariable,
     RuntimeObjectVariable,
     SymbolicScalarVariable,
     from_operand,
     scalar_operand,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.rebuild import Rebuilder
+from sot.variables.semantics.constants import as_constant, operand_constant
+from sot.variables.state.trace import Trace
 
 _IMMUTABLE_CLASSES = (str, bytes, int, float, complex, bool, range, slice, frozenset, tuple, types.NoneType, np.dtype)
 _MUTATING_OPERATORS = ("setitem", "delitem", "call", "attrgetter", "itemgetter", "methodcaller")
@@ -85,7 +86,7 @@ def is_plain(trace: Trace, variable: Variable, *, arrays: bool = False, depth: i
             return arrays
         case TupleVariable() | SliceVariable() if variable.cls in (tuple, slice):
             parts = variable.children
-        case ListVariable() if variable.cls is list and not trace.is_data(variable):
+        case ListVariable() if variable.cls is list and not runtime_lists.is_data(trace, variable):
             parts = variable.items(trace)
         case DictVariable() if variable.cls is dict and all(map(is_immutable, variable.keys(trace))):
             parts = [value for _, value in variable.entries(trace)]
@@ -110,18 +111,6 @@ def is_constant(trace: Trace, variable: Variable) -> bool:
 
 def is_foldable(trace: Trace, *given: Variable) -> bool:
     return all(is_plain(trace, each) and is_constant(trace, each) for each in given)
-
-
-def underlying(trace: Trace, variable: Variable) -> Variable:
-    """The int or str that a member of an `IntEnum` or `StrEnum` is. Anything else, resolved."""
-    variable = trace.resolve(variable)
-    if isinstance(variable, ObjectVariable) and isinstance(variable.value, enum.Enum):
-        member = variable.value
-        if isinstance(member, int):
-            return ConstantVariable(int.__int__(member))
-        if isinstance(member, str):
-            return ConstantVariable(str.__str__(member))
-    return variable
 
 
 def attempt(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable | None:
@@ -171,8 +160,8 @@ def _numbers_at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: K
 
 def _fold_now(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable:
     purpose = f"the result of `{getattr(function, '__name__', 'a call')}`"
-    values = [trace.constant(arg, purpose) for arg in args]
-    result = call_now(trace, function, values, {name: trace.constant(arg, purpose) for name, arg in kwargs.items()})
+    values = [as_constant(trace, arg, purpose) for arg in args]
+    result = call_now(trace, function, values, {name: as_constant(trace, arg, purpose) for name, arg in kwargs.items()})
     for value, arg in zip(values, args, strict=True):
         if result is value and not is_immutable(value):
             return arg
@@ -211,7 +200,7 @@ def call_now(trace: Trace, function: Any, args: list[Any], kwargs: dict[str, Any
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         if caught or isinstance(error, UnicodeError) or not is_immutable((type(error), error.args)):
             raise WouldRaise from None
-        raise trace.error(type(error), [trace.literal(arg) for arg in error.args]) from None
+        raise python_error(trace, type(error), [trace.literal(arg) for arg in error.args]) from None
     except Exception as error:
         pass_on_interruption(error)
         raise WouldRaise from None
@@ -269,7 +258,7 @@ def at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, 
         return from_operand(result)
 
     def fold_later() -> Any:
-        return packed(*(trace.operand_constant(operand, "this text") for operand in operands))
+        return packed(*(operand_constant(trace, operand, "this text") for operand in operands))
 
     trace.folds[result] = fold_later
     return RuntimeObjectVariable(result, str, fold_later)

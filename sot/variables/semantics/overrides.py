@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import operator
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from guards import pass_on_interruption
 from sot.ir.errors import WouldRaise
 from sot.ops.windows import spelling_of
-from sot.variables import runtime_lists
 from sot.variables.base import Arguments, Keywords, Mutable, Result, UnionVariable, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
-from sot.variables.instances import ObjectVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import Items, ListVariable, TupleVariable
-from sot.variables.values import ArrayVariable, is_none
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.classes import known_class
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import Items, ListVariable, TupleVariable
+from sot.variables.kinds.values import FALSE, ArrayVariable, is_none
+from sot.variables.semantics.descriptors import call_special
+from sot.variables.semantics.mro import lookup
+from sot.variables.state.trace import Trace
 
 _UFUNC_NAMES = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
@@ -40,7 +41,7 @@ def _is_instance(variable: Variable) -> bool:
 
 def ufunc_override(trace: Trace, variable: Variable) -> Variable | None:
     """The `__array_ufunc__` of its class, which may be None itself."""
-    return trace.class_attribute(variable.cls, "__array_ufunc__") if _is_instance(variable) else None
+    return lookup(trace, variable.cls, "__array_ufunc__") if _is_instance(variable) else None
 
 
 def is_not_implemented(trace: Trace, result: Variable) -> bool:
@@ -68,7 +69,7 @@ def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> 
         return None
     asked = _Rehearsal(trace, hook).run(function, args, kwargs)
     for owner, passed, options in asked:
-        result = trace.force(trace.call_special(owner, hook, passed, options))
+        result = trace.force(call_special(trace, owner, hook, passed, options))
         if not is_not_implemented(trace, result):
             return result
     if asked:
@@ -81,12 +82,12 @@ def _as_array(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) ->
     if not args or len(args) + len(kwargs) > 2 or kwargs.keys() - {"dtype"}:
         return None
     source, *dtype = map(trace.resolve, (*args, *kwargs.values()))
-    if not _is_instance(source) or trace.class_attribute(source.cls, "__array__") is None:
+    if not _is_instance(source) or lookup(trace, source.cls, "__array__") is None:
         return None
     if any(is_builtin_class(base) and base is not object for base in source.cls.__mro__):
         return None
     for name in ("__buffer__", "__array_struct__", "__array_interface__"):
-        if trace.truth(trace.apply(hasattr, source, trace.literal(name))) is not False:
+        if trace.apply(hasattr, source, trace.literal(name)) is not FALSE:
             return None
     dtype = [trace.apply(np.dtype, each) for each in dtype if not is_none(each)]
     array = trace.resolve(trace.call(trace.apply(getattr, source, trace.literal("__array__")), dtype))
@@ -106,7 +107,7 @@ def _items(trace: Trace, variable: Variable) -> Arguments | None:
 def _has_override(trace: Trace, hook: str, variable: Variable, depth: int = 0) -> bool:
     variable = trace.resolve(variable)
     if _is_instance(variable):
-        return trace.class_attribute(variable.cls, hook) is not None
+        return lookup(trace, variable.cls, hook) is not None
     items = _items(trace, variable) if depth < _NESTING else None
     return any(_has_override(trace, hook, item, depth + 1) for item in items or ())
 
@@ -146,7 +147,7 @@ class _Rehearsal:
             made = tuple(made) if isinstance(variable, TupleVariable) else made
         elif isinstance(variable, ArrayVariable) or _has_override(self.trace, self.hook, variable):
             made = self.stand_in_class(variable.cls)()
-        elif isinstance(variable, Mutable) and self.trace.class_attribute(variable.cls, self.hook):
+        elif isinstance(variable, Mutable) and lookup(self.trace, variable.cls, self.hook):
             raise unsupported(f"`{self.hook}` of a `{variable.type_name}` is not captured")
         else:
             made = object()
@@ -161,9 +162,9 @@ class _Rehearsal:
             return NotImplemented
 
         if cls not in self.classes:
-            method = self.trace.class_attribute(cls, self.hook)
+            method = lookup(self.trace, cls, self.hook)
             is_refused = method is not None and is_none(self.trace.resolve(method))
-            self.trace.known_class(cls).mro(self.trace)
+            known_class(self.trace, cls).mro(self.trace)
             bases = tuple(self.stand_in_class(base) for base in cls.__bases__ if base is not object)
             made = self.classes[cls] = type("StandIn", bases, {self.hook: None if is_refused else decline})
             self.originals[id(made)] = made, self.trace.known(cls)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Tracker
 from sot.ir.errors import NeedsConstant
@@ -13,12 +13,10 @@ from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import Composite, Slots, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak
-from sot.variables.instances import ObjectVariable
-from sot.variables.values import size_of
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds.instances import ObjectVariable
+from sot.variables.kinds.values import size_of
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.trace import Trace
 
 _FOR_REAL_LISTS = "if it holds numbers, make an array of it with `np.array`, and work on that"
 
@@ -58,7 +56,9 @@ class TupleVariable(Composite):
     def read(trace: Trace, tracker: Tracker, value: tuple[Any, ...]) -> TupleVariable:
         cls, length = type(value), tuple.__len__(value)
         check_length(length, "tuple")
-        trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length))
+        trace.guards.add(
+            Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length)
+        )
         items = enumerate(tuple.__iter__(value))
         made = TupleVariable(
             [trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker
@@ -124,7 +124,7 @@ class ListVariable(ObjectVariable):
         return Items((), True) if key == self.ITEMS else super().initial(trace, key)
 
     def contents(self, trace: Trace) -> Items | RealItems:
-        if self.tracker and trace.uses_numpy and self.value is _recorded_warnings():
+        if self.tracker and trace.effects.uses_numpy and self.value is _recorded_warnings():
             raise GraphBreak(BreakKind.DATA_DEPENDENT, "the graph may add to this list of warnings", "none is needed")
         contents = trace.read(self, self.ITEMS)
         assert isinstance(contents, Items | RealItems)
@@ -201,8 +201,23 @@ def choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0)
     if len(items) == 1:
         return items[0]
     half = len(items) // 2
-    return trace.branch(
+    return trace.interpreter.branch(
         less(index, first + half),
         lambda: choose(trace, items[:half], index, first),
         lambda: choose(trace, items[half:], index, first + half),
     )
+
+
+def length_of(trace: Trace, variable: Variable) -> Size:
+    """`len`, without a subclass's `__len__` for a tuple or a list."""
+    variable = trace.resolve(variable)
+    if isinstance(variable, TupleVariable):
+        return len(variable.children)
+    return variable.length(trace) if isinstance(variable, ListVariable) else size_of(trace.apply(len, variable))
+
+
+def tuple_items(trace: Trace, variable: Variable) -> tuple[Variable, ...]:
+    """The items of a tuple that the tracer itself made."""
+    variable = trace.resolve(variable)
+    assert isinstance(variable, TupleVariable)
+    return variable.children

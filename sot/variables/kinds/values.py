@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from guards import Tracker
 from sot.ir.graph import Operand, Value, as_operand, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size
 from sot.ir.types import ArrayType, ScalarType, scalar_type_of
-from sot.variables.base import Arguments, Variable
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
+from sot.variables.base import Arguments, Composite, GraphVariable, Variable
+from sot.variables.rebuild import Rebuilder
 
 
 class ConstantVariable(Variable):
@@ -30,15 +28,8 @@ class ConstantVariable(Variable):
 NONE = ConstantVariable(None)
 TRUE = ConstantVariable(True)
 FALSE = ConstantVariable(False)
+ZERO, ONE = ConstantVariable(0), ConstantVariable(1)
 NOT_IMPLEMENTED = ConstantVariable(NotImplemented)
-
-
-class GraphVariable(Variable):
-    def __init__(self, operand: Any, cls: type, tracker: Tracker | None = None) -> None:
-        self.operand, self.cls, self.tracker = operand, cls, tracker
-
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.operand(self.operand)
 
 
 class SymbolicScalarVariable(GraphVariable):
@@ -118,3 +109,21 @@ def size_of(variable: Variable) -> Size:
 
 def is_none(variable: Variable) -> bool:
     return isinstance(variable, ConstantVariable) and variable.value is None
+
+
+class IdentityVariable(Composite):
+    """`id` of the child."""
+
+    cls = int
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(id, out.items(self.children)))
+
+
+class CharacterVariable(Composite):
+    """A string of one character. The child is its code point."""
+
+    cls = str
+
+    def rebuild(self, out: Rebuilder) -> str:
+        return out.assign(out.call(chr, out.items(self.children)))

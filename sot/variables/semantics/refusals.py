@@ -165,3 +165,7 @@ def _odd_array(given: Given) -> GraphBreak | None:
     elif found is None and not (value.dtype.isnative and value.flags.aligned):
         found = "byte-swapped or unaligned numbers", f"pass in a copy, as `.astype(np.{value.dtype.name})` gives"
     return found and GraphBreak(BreakKind.UNSUPPORTED, f"a graph holds no arrays of {found[0]}", found[1])
+
+
+def attribute_refusal(owner: Variable, name: str) -> GraphBreak:
+    return unsupported_use(f"the attribute `{name}` of a `{owner.type_name}` is not captured", owner)

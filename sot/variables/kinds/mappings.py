@@ -9,22 +9,20 @@ import operator
 import types
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
 from opcodes import UNBOUND
 from sot.ir.sizes import Size, equal, negation
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
 from sot.variables.exceptions import unsupported
-from sot.variables.identities import LocalKey, is_local
 from sot.variables.immutables import is_immutable
-from sot.variables.instances import ObjectVariable, may_be_missing
-from sot.variables.sequences import check_length, item_tracker, length_tracker
-from sot.variables.values import from_operand
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds.instances import ObjectVariable, may_be_missing
+from sot.variables.kinds.sequences import check_length, item_tracker, length_tracker
+from sot.variables.kinds.values import from_operand
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.keys import LocalKey, local_keys
+from sot.variables.state.trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,19 +80,21 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     if not all(map(is_plain_key, keys)):
         raise unsupported(f"a {layout.__name__} has keys with their own `__hash__` or `__eq__`")
     template = "{same}({0}, {keys})" if owner.cls is layout else "{same}({layout}.__iter__({0}), {keys})"
-    trace.guard(Guard(GuardKind.STRUCTURE, template, owner.tracker, same=same_keys, layout=layout, keys=held(keys)))
+    trace.guards.add(
+        Guard(GuardKind.STRUCTURE, template, owner.tracker, same=same_keys, layout=layout, keys=held(keys))
+    )
     return keys
 
 
 def guard_membership(trace: Trace, owner: ObjectVariable, key: Any) -> bool:
     assert owner.tracker is not None
-    if is_local(key):
+    if any(local_keys(key)):
         return False
     layout: Any = owner.layout
     present = bool(layout.__contains__(owner.value, key))
     test = "{key} in {0}" if owner.cls is layout else "{layout}.__contains__({0}, {key})"
     template = test if present else f"not ({test})"
-    trace.guard(Guard(GuardKind.STRUCTURE, template, owner.tracker, layout=layout, key=held(key)))
+    trace.guards.add(Guard(GuardKind.STRUCTURE, template, owner.tracker, layout=layout, key=held(key)))
     return present
 
 
@@ -160,7 +160,7 @@ class DictVariable(ObjectVariable):
         else:  # Not `__getitem__`, which would call `__missing__`.
             guard_membership(trace, self, key)
             tracker = DerivedTracker("{layout}.get({0}, {key})", self.tracker, layout=dict, key=held(key))
-        trace.require_loadable(tracker)
+        trace.guards.require_loadable(tracker)
         return trace.wrap(tracker, dict.get(self.value, key))
 
     def get(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:

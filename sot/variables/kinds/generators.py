@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opcodes import decode, revive
 from sot.variables import polyfills
 from sot.variables.base import Composite, Marker, Mutable, Slots, UnionVariable, Variable
 from sot.variables.exceptions import Restart, unsupported
-from sot.variables.heap import Objects
-from sot.variables.iterators import IteratorVariable
-from sot.variables.values import NONE
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds.iterators import IteratorVariable
+from sot.variables.kinds.values import NONE
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.heap import Objects
+from sot.variables.state.trace import Trace
 
 FINISHED = Marker(False)
 RUNNING = Marker(True)
@@ -56,7 +54,7 @@ class UserDefinedGeneratorVariable(IteratorVariable):
         return self.cls is types.GeneratorType
 
     def next(self, trace: Trace) -> Variable:
-        return trace.resume(self, NONE)
+        return trace.interpreter.resume(self, NONE)
 
     def suspensions(self, slots: Slots) -> list[int]:
         """The YIELDs at which it may be waiting."""
@@ -94,5 +92,5 @@ def check_dropped(trace: Trace, objects: Objects, dropped: Iterable[Mutable]) ->
         if isinstance(owner, UserDefinedGeneratorVariable) and any(
             map(decode(owner.code).catches, owner.suspensions(objects[owner]))
         ):
-            trace.lessons.real_generators.add(owner.code)
+            trace.speculation.real_generators.add(owner.code)
             raise Restart

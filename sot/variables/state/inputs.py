@@ -3,53 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from guards import DerivedTracker, GetAttrTracker, GetItemTracker, Guard, GuardKind, LocalTracker, Tracker
 from sot.ir.graph import Value, values_in
-from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Symbol, spell
+from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Symbol, evaluate, spell
 from sot.ir.types import INT, OBJECT, ArrayType, DType, Type, is_numeric
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Lessons, Trace
+from sot.variables.state.guards import Guards
+from sot.variables.state.speculation import Profile
 
 _DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
-_REMEMBERED_VALUES = 4
 _DEEPEST_HINT = 64
 _WARNS_ON_WRITE = 1 << 31  # As `np.broadcast_arrays` marks its results. Only NumPy can give that warning.
-
-
-@dataclass
-class Profile:
-    """What the earlier translations of one site saw."""
-
-    dynamic: bool | None = None
-    may_break: bool = True  # Whether a break may be chosen merely to spare compile time.
-    optimistic: bool = True
-    has_seen_shapes_change: bool = False
-    shapes_keep_changing: bool = False
-    on_call: Callable[[Any], Any] | None = None  # What a generator that escapes calls in place of each callee.
-    unrolled: set[Any] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
-    unfinished: Lessons | None = None  # What a trace had learnt when it ran out of time.
-    breaks: dict[int, int] = field(default_factory=dict)  # How many ended in a break, by its pc.
-    seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
-    declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
-
-    def changes(self, key: Hashable, value: Hashable) -> int:
-        """How many other values this one has had, counting only the first few."""
-        values = self.seen.setdefault(key, set())
-        if len(values) < _REMEMBERED_VALUES:
-            values.add(value)
-        return len(values) - 1
-
-    def varies(self, key: Hashable, value: Hashable) -> bool:
-        if key in self.declared:
-            return self.declared[key]
-        return self.changes(key, value) > 0 if self.dynamic is None else self.dynamic
 
 
 def is_plain_array(array: Any) -> bool:
@@ -75,8 +43,9 @@ def shape_tracker(array: Tracker, axis: int) -> Tracker:
 
 
 class Inputs:
-    def __init__(self, trace: Trace, profile: Profile) -> None:
-        self.trace, self.profile = trace, profile
+    def __init__(self, guards: Guards, profile: Profile) -> None:
+        self.guards, self.profile = guards, profile
+        self.hints: dict[Symbol, Any] = {}  # This call's values, for those that a guard can check.
         self.params: dict[Value, Tracker] = {}
         self.examples: dict[Value, Any] = {}
         self.trackers: dict[Symbol, Tracker] = {}  # For every value that has a hint, inputs or not.
@@ -98,7 +67,7 @@ class Inputs:
         if tracker.depth <= _DEEPEST_HINT or symbol in self.params:
             # With one object for equal trackers, comparing two never goes below their inputs.
             self.trackers[symbol] = self._interned.setdefault(tracker, tracker)
-            self.trace.builder.hints[symbol] = value
+            self.hints[symbol] = value
 
     def object(self, tracker: Tracker, value: Any) -> Value:
         if tracker not in self._objects:
@@ -113,7 +82,7 @@ class Inputs:
             if varies or self.profile.varies(tracker, value):
                 self._integers[tracker] = self._size_symbol(tracker, value)
             else:
-                self.trace.guard(Guard(GuardKind.SIZE, "{0} == {value}", tracker, value=value))
+                self.guards.add(Guard(GuardKind.SIZE, "{0} == {value}", tracker, value=value))
                 self._integers[tracker] = value
         return self._integers[tracker]
 
@@ -125,10 +94,10 @@ class Inputs:
     def integer(self, tracker: Tracker, value: int) -> Size:
         """For an int that fits 64 bits. A narrow range spares most overflow checks."""
         if not self.profile.varies(tracker, value):
-            self.trace.guard(Guard.equals(tracker, value))
+            self.guards.add(Guard.equals(tracker, value))
             return value
         low, high = (-SIZE_MAX, SIZE_MAX) if abs(value) <= SIZE_MAX else (INT_MIN, INT_MAX)
-        self.trace.guard(Guard(GuardKind.SIZE, "{low} <= {0} <= {high}", tracker, low=low, high=high))
+        self.guards.add(Guard(GuardKind.SIZE, "{low} <= {0} <= {high}", tracker, low=low, high=high))
         return Expr.of(self.add(tracker, value, INT, low, high))
 
     def array(self, tracker: Tracker, array: Any) -> Value:
@@ -165,9 +134,19 @@ class Inputs:
         (text,), trackers = self.spelled([size])
         return text, trackers, {name: DERIVED_MEANINGS[name] for name in re.findall(r"{([a-z]+)}", text)}
 
-    def condition_guard(self, condition: Condition) -> Guard:
+    def guard_condition(self, condition: Condition) -> None:
         text, trackers, free = self._expression(condition.expr)
-        return Guard(GuardKind.SIZE, f"{text} {condition.relation} 0", *trackers, **free)
+        self.guards.add(Guard(GuardKind.SIZE, f"{text} {condition.relation} 0", *trackers, **free))
+
+    def pin(self, value: Value) -> None:
+        """Guard that a value equals its hint."""
+        self.guards.add(Guard.equals(self.trackers[value], self.hints[value]))
+
+    def note_name(self, name: Value, size: Expr) -> None:
+        """Let guards mention a value that stands for a size with a hint."""
+        self.hint(name, self.tracker_of(size), evaluate(size, self.hints.__getitem__))
+        if name in self.hints and self.sizes.issuperset(size.symbols):
+            self.sizes.add(name)
 
     def fits_guard(self, size: Size) -> Guard:
         text, trackers, free = self._expression(size)

@@ -21,6 +21,8 @@ class Heap:
     def __init__(self) -> None:
         self.objects: Objects = {}
         self.written: set[Mutable] = set()  # The tracked objects that any path has changed.
+        self.tracked: dict[int, Mutable] = {}  # The Variables of real objects, by `id`, so that aliases share one.
+        self.identified: dict[int, Variable] = {}  # The same, for those that are guarded by identity.
         self._log: list[tuple[Objects, Mutable, Slots | None]] = []
 
     def slots(self, owner: Mutable) -> Slots:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +12,11 @@ from sot.ir.graph import Value
 from sot.ir.sizes import Size
 from sot.ir.types import INT, PYTHON_NUMBERS, ArrayType, scalar_type_of
 from sot.ops.primitives import LOAD, UNWRAP
-from sot.variables.base import Composite, Variable
-from sot.variables.values import from_operand
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.base import Variable
+from sot.variables.kinds.values import CharacterVariable, from_operand
+from sot.variables.state.trace import Trace
 
 _LAST_CODE_POINT = 0x10FFFF
-
-
-class CharacterVariable(Composite):
-    """A string of one character. The child is its code point."""
-
-    cls = str
-
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(chr, out.items(self.children)))
 
 
 def code_points(text: str) -> Any:
@@ -45,7 +33,7 @@ def column(items: list[Any], cls: type) -> Any:
 def _input(trace: Trace, tracker: Tracker, example: Any, length: Size) -> Value:
     if tracker not in trace.inputs.columns:
         trace.inputs.columns[tracker] = trace.inputs.add(tracker, example, ArrayType.dense(example.dtype, [length]))
-        trace.require_loadable(tracker)
+        trace.guards.require_loadable(tracker)
     return trace.inputs.columns[tracker]
 
 

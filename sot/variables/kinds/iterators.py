@@ -5,20 +5,27 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
+from sot.variables.cursors import open_cursor
 from sot.variables.exceptions import unsupported
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import ListVariable, TupleVariable, choose
-from sot.variables.values import TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand, size_of
-
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose, length_of, tuple_items
+from sot.variables.kinds.values import (
+    ZERO,
+    ArrayVariable,
+    ConstantVariable,
+    from_operand,
+    scalar_operand,
+    size_of,
+)
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.trace import Trace
 
 
 class IteratorVariable(Mutable):
@@ -58,7 +65,7 @@ class IteratorVariable(Mutable):
     def next(self, trace: Trace) -> Variable:
         remaining = self.remaining(trace)
         assert remaining is not None
-        return trace.branch(less(0, remaining), lambda: self.take(trace), lambda: self.finish(trace))
+        return trace.interpreter.branch(less(0, remaining), lambda: self.take(trace), lambda: self.finish(trace))
 
     def finish(self, trace: Trace) -> Variable:
         return EXHAUSTED
@@ -96,7 +103,8 @@ class GridIterator(RangeIterator):
     def take(self, trace: Trace) -> Variable:
         rest, items = self.size(trace, "position"), list[Variable]()
         ranges = [
-            [size_of(trace.resolve(x)) for x in trace.unpack(r)] for r in trace.unpack(trace.read(self, "ranges"))
+            [size_of(trace.resolve(x)) for x in tuple_items(trace, r)]
+            for r in tuple_items(trace, trace.read(self, "ranges"))
         ]
         for start, step, length in reversed(ranges):
             trace.builder.facts = trace.builder.facts.assuming(less(0, length))  # Or there would be no item.
@@ -121,13 +129,15 @@ class SequenceIterator(IteratorVariable):
     """Slots: sequence and position. It sees a list change, until it has once been exhausted."""
 
     def remaining(self, trace: Trace) -> Size:
-        return trace.length(trace.read(self, "sequence")) - self.size(trace, "position")
+        return length_of(trace, trace.read(self, "sequence")) - self.size(trace, "position")
 
     def yields_data(self, trace: Trace) -> bool:
         sequence = trace.resolve(trace.read(self, "sequence"))
         if sequence.cls is str:
             return not isinstance(sequence, ConstantVariable) or len(sequence.value) > limits.SHORT_LIST
-        return isinstance(sequence, ArrayVariable) or (isinstance(sequence, ListVariable) and trace.is_data(sequence))
+        return isinstance(sequence, ArrayVariable) or (
+            isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
+        )
 
     def is_over_table(self, trace: Trace) -> bool:
         return _is_table(trace, trace.resolve(trace.read(self, "sequence")))
@@ -140,7 +150,7 @@ class SequenceIterator(IteratorVariable):
     @staticmethod
     def item(trace: Trace, sequence: Variable, position: Variable) -> Variable:
         if not isinstance(position, ConstantVariable) and _is_table(trace, sequence):
-            return choose(trace, trace.unpack(sequence), size_of(position))
+            return choose(trace, tuple_items(trace, sequence), size_of(position))
         if isinstance(sequence, ListVariable | TupleVariable):  # Not through a subclass's `__getitem__`.
             layout = sequence.layout if isinstance(sequence, ListVariable) else tuple
             return trace.apply(layout.__getitem__, sequence, position)
@@ -205,7 +215,7 @@ class ReversedIterator(SequenceIterator):
         return self.item(trace, trace.resolve(trace.read(self, "sequence")), index)
 
     def finish(self, trace: Trace) -> Variable:
-        trace.heap.replace(self, {"sequence": TupleVariable(()), "length": _ZERO, "position": _ZERO})
+        trace.heap.replace(self, {"sequence": TupleVariable(()), "length": ZERO, "position": ZERO})
         return EXHAUSTED
 
     def cursor(self, out: Rebuilder, slots: Slots) -> None:
@@ -223,9 +233,6 @@ def _reversed_from(sequence: Any, length: int, position: int) -> Iterator[Any]:
     iterator: Any = reversed(() if sequence is None else sequence)
     iterator.__setstate__(length - position - 1)
     return iterator  # type: ignore[no-any-return]
-
-
-_ZERO = ConstantVariable(0)
 
 
 class DictIterator(IteratorVariable):
@@ -264,152 +271,6 @@ class DictIterator(IteratorVariable):
 class KeysAtStart(Variable):
     def __init__(self, keys: tuple[Any, ...], kind: str, order: Variable | None) -> None:
         self.keys, self.kind, self.order = keys, kind, order
-
-
-class WrappingIterator(IteratorVariable):
-    """Takes one item from each of the iterators in its slot `sources`."""
-
-    def sources(self, trace: Trace) -> list[Variable]:
-        sources = trace.read(self, "sources")
-        assert isinstance(sources, TupleVariable)
-        return [trace.resolve(source) for source in sources.children]
-
-    def _countable(self, trace: Trace) -> list[IteratorVariable]:
-        """The sources, if nothing else can advance them."""
-        sources = [source for source in self.sources(trace) if isinstance(source, IteratorVariable)]
-        return sources if trace.read(self, "owns_sources") is TRUE else []
-
-    def remaining(self, trace: Trace) -> Size | None:
-        least: Size | None = None
-        for source in self._countable(trace):
-            count = source.remaining(trace)
-            if count is None:
-                return None
-            if least is not None and trace.read(self, "strict") is TRUE:
-                trace.builder.require(equal(count, least))
-            least = count if least is None else trace.builder.minimum(least, count)
-        return least
-
-    def yields_data(self, trace: Trace) -> bool:
-        sources = self._countable(trace)
-        return bool(sources) and all(source.yields_data(trace) for source in sources)
-
-    def parts(self, trace: Trace) -> list[IteratorVariable]:
-        return [self, *(part for source in self._countable(trace) for part in source.parts(trace))]
-
-    def skip(self, trace: Trace, count: Size) -> None:
-        for source in self._countable(trace):
-            source.skip(trace, count)
-
-    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
-        raise NotImplementedError
-
-    def take(self, trace: Trace) -> Variable:
-        return self.combine(trace, [source.take(trace) for source in self._countable(trace)])
-
-    def next(self, trace: Trace) -> Variable:
-        if self.remaining(trace) is not None:
-            return super().next(trace)
-        sources = self.sources(trace)
-
-        def gather(items: list[Variable]) -> Variable:
-            if len(items) == len(sources):
-                return self.combine(trace, items)
-            item = trace.next(sources[len(items)])
-            return trace.unless_exhausted(item, lambda item: gather([*items, item]), lambda: stop(len(items)))
-
-        def stop(position: int) -> Variable:
-            others = sources[1:] if trace.read(self, "strict") is TRUE else []
-            if others and (position or any(trace.resolve(trace.next(other)) is not EXHAUSTED for other in others)):
-                raise WouldRaise
-            return EXHAUSTED
-
-        return gather([]) if sources else EXHAUSTED
-
-    def _source_cursors(self, out: Rebuilder, slots: Slots) -> str | None:
-        sources = slots["sources"]
-        assert isinstance(sources, TupleVariable)
-        if slots["owns_sources"] is not TRUE or slots.get("strict") is TRUE:
-            return None
-        fields = [
-            source.cursor(out, out.objects[source]) if isinstance(source, IteratorVariable) else None
-            for source in sources.children
-        ]
-        return "".join(f"{field}, " for field in fields) if fields and all(fields) else None
-
-
-class ZipIterator(WrappingIterator):
-    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
-        return TupleVariable(items)
-
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
-        sources = self._source_cursors(out, slots)
-        return sources and f"('zip', {sources})"
-
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(zip, f"*{out.build(slots['sources'])}", f"strict={slots.get('strict') is TRUE}")
-
-
-class EnumerateIterator(WrappingIterator):
-    """Its slot `position` holds the next number."""
-
-    def skip(self, trace: Trace, count: Size) -> None:
-        super().skip(trace, count)
-        IteratorVariable.skip(self, trace, count)
-
-    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
-        number = trace.read(self, "position")
-        IteratorVariable.skip(self, trace, 1)
-        return TupleVariable([number, *items])
-
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
-        source = self._source_cursors(out, slots)
-        return source and f"('enumerate', {source}{out.build(slots['position'])})"
-
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(enumerate, f"*{out.build(slots['sources'])}", out.build(slots["position"]))
-
-
-class MapIterator(WrappingIterator):
-    def combine(self, trace: Trace, items: list[Variable]) -> Variable:
-        return trace.call(trace.read(self, "function"), items)
-
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(map, out.build(slots["function"]), f"*{out.build(slots['sources'])}")
-
-
-class Cursor:
-    """A `for` loop's own iterator, between two graphs. Unlike a real one it can be read, so the loop compiles again."""
-
-    __slots__ = ("fields", "real")
-
-    def __init__(self, fields: tuple[Any, ...]) -> None:
-        self.fields = fields
-        self.real: Iterator[Any] | None = None
-
-    def open(self) -> Iterator[Any]:
-        if self.real is None:
-            self.real = open_cursor(self.fields)
-        return self.real
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self.open())
-
-
-def open_cursor(fields: tuple[Any, ...]) -> Iterator[Any]:
-    match fields:
-        case ("range", start, step, count):
-            return iter(range(start, start + step * count, step or 1))
-        case ("array", array, position):
-            iterator = iter(array)
-            iterator.__setstate__(position)
-            return iterator  # type: ignore[no-any-return]
-        case ("enumerate", source, number):
-            return enumerate(open_cursor(source), number)
-    return zip(*map(open_cursor, fields[1:]), strict=False)
 
 
 def _advanced(iterable: Iterable[Any], count: int) -> Iterator[Any]:

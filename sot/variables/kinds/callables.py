@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, Tracker
-from opcodes import decode
-from sot.ir.errors import WouldRaise
-from sot.variables import bridge, dispatcher, libraries, refusals
-from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Tail, Variable
-from sot.variables.binding import binder
-from sot.variables.exceptions import BreakKind, GraphBreak
-from sot.variables.generators import UserDefinedGeneratorVariable
-from sot.variables.instances import INSTANCE_DICT, ClassVariable, Member, ObjectVariable
-from sot.variables.mappings import DictVariable
-from sot.variables.sequences import TupleVariable
-from sot.variables.values import NONE, ConstantVariable, is_none
+from guards import ConstTracker, GetAttrTracker, Guard, Tracker
+from sot.variables import libraries
+from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Slots, Variable
+from sot.variables.kinds.instances import INSTANCE_DICT, Member, ObjectVariable
+from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.values import NONE, ConstantVariable
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.trace import Trace
 
-if TYPE_CHECKING:
-    from sot.variables.rebuild import Rebuilder
-    from sot.variables.trace import Trace
 
-_SINGLE_DISPATCH = functools.singledispatch(abs).dispatch.__code__  # It looks a class up, so a guard can.
-_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+class CallableVariable(Variable):
+    """A callable that defines a call itself, in terms of other calls. `semantics.calls` defines the rest."""
+
+    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
+        raise NotImplementedError
 
 
 class FunctionVariable(Variable):
@@ -48,15 +43,9 @@ class BuiltinVariable(FunctionVariable):
     def binds(self) -> bool:
         return hasattr(self.cls, "__get__")
 
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        return dispatcher.DISPATCHER.call(trace, self.value, args, kwargs)
-
 
 class NumpyApiVariable(BuiltinVariable):
     """A function of NumPy's or SciPy's, or a registered op. A call becomes nodes."""
-
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        return bridge.call(trace, self.value, args, kwargs)
 
 
 class TensorFunctionVariable(Composite):
@@ -65,14 +54,11 @@ class TensorFunctionVariable(Composite):
     cls = types.BuiltinFunctionType
     form: str
 
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        return bridge.call_method(trace, self.children[0], self.form, args, kwargs)
-
     def rebuild(self, out: Rebuilder) -> str:
         return out.assign(out.call(getattr, out.build(self.children[0]), out.constant(self.form), "None"))
 
 
-class MethodVariable(Composite):
+class MethodVariable(Composite, CallableVariable):
     """The children are the function and its receiver."""
 
     def __init__(self, function: Variable, receiver: Variable, tracker: Tracker | None = None) -> None:
@@ -132,7 +118,7 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             return self.made_from
         code: types.CodeType = self.value.__code__
         if not (isinstance(self.tracker, ConstTracker) and libraries.module_of(self.value).startswith("sot.")):
-            trace.guard(Guard.identity(GetAttrTracker(self.tracker, "__code__"), code))
+            trace.guards.add(Guard.identity(GetAttrTracker(self.tracker, "__code__"), code))
         return code
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
@@ -154,53 +140,6 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             return ConstantVariable(getattr(types.FunctionType(self.made_from, {}, closure=cells), key))
         return NONE
 
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        code = self.code(trace)
-        if code is _SINGLE_DISPATCH and self.tracker and len(args) == 1 and not kwargs:
-            cls = trace.resolve(args[0])
-            if isinstance(cls, ClassVariable) and cls.tracker and cls.cls is type:
-                return trace.wrap(DerivedTracker("{0}({1})", self.tracker, cls.tracker), self.value(cls.value))
-        self._check_traceable(trace, code, [*args, *kwargs.values()])
-        slots = self._parameters(trace, code, args, kwargs)
-        cells = trace.unpack(trace.read(self, "__closure__")) if code.co_freevars else ()
-        slots += [MISSING] * (len(decode(code).slot_names) - len(slots) - len(cells))
-        slots += cells
-        if code.co_flags & inspect.CO_GENERATOR:
-            return UserDefinedGeneratorVariable.new(trace, self, code, slots)
-        return Tail(lambda: trace.inline(self, slots))
-
-    def _check_traceable(self, trace: Trace, code: types.CodeType, args: Arguments) -> None:
-        name = code.co_qualname
-        if self.tracker and libraries.is_disabled(self.value):
-            raise GraphBreak(BreakKind.REQUESTED, f"`{name}` is marked with sot.disable")
-        if self.tracker and (library := libraries.library_of(self.value)):
-            cause = refusals.opaque_call(self.value, name, library, args)
-            cause.reads_locals = library in ("pandas", "inspect", "pdb", "traceback")
-            raise cause
-        if code.co_flags & _ASYNCHRONOUS:
-            raise GraphBreak(BreakKind.UNSUPPORTED, f"`{name}` is a coroutine, and runs in CPython")
-        if code in trace.lessons.real_generators:
-            reason = f"the generator `{name}` is dropped inside a `try` or `with`, so CPython has to finalise it"
-            raise GraphBreak(BreakKind.UNSUPPORTED, reason, "run it to its end, or close it")
-
-    def _parameters(self, trace: Trace, code: types.CodeType, args: Arguments, kwargs: Keywords) -> list[Variable]:
-        named = code.co_argcount + code.co_kwonlyargcount
-        is_starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        if len(args) == code.co_argcount == named and not kwargs and not is_starred:
-            return list(args)
-        defaults = kwdefaults = None
-        if len(args) < code.co_argcount and not is_none(given := trace.resolve(trace.read(self, "__defaults__"))):
-            defaults = tuple(trace.unpack(given))
-        if not kwargs.keys() >= set(code.co_varnames[code.co_argcount : named]):
-            given = trace.resolve(trace.read(self, "__kwdefaults__"))
-            kwdefaults = dict(given.entries(trace)) if isinstance(given, DictVariable) else None
-        try:
-            bound = binder(code, defaults, kwdefaults)(*args, **kwargs)
-        except TypeError:
-            raise WouldRaise from None
-        starred = [TupleVariable(x) if type(x) is tuple else DictVariable.new(trace, x.items()) for x in bound[named:]]
-        return [*bound[:named], *starred]
-
     def create(self, out: Rebuilder, slots: Slots) -> str:
         namespace, closure = out.build(slots["__globals__"]), out.build(slots.get("__closure__", NONE))
         return out.call(types.FunctionType, out.constant(self.made_from), namespace, "None", "None", closure)
@@ -212,7 +151,7 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
                 out.emit(f"{name}.{key} = {out.build(slots[key])}")
 
 
-class DecoratedVariable(ObjectVariable, FunctionVariable):
+class DecoratedVariable(ObjectVariable, FunctionVariable, CallableVariable):
     """What `symbolic_translate` returned."""
 
     def binds(self) -> bool:
@@ -226,16 +165,6 @@ class DecoratedVariable(ObjectVariable, FunctionVariable):
 
 class PartialVariable(ObjectVariable):
     PARTS = tuple(Member(vars(functools.partial)[name]) for name in ("func", "args", "keywords"))
-
-    def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
-        if self.cls is not functools.partial:
-            return super().call(trace, args, kwargs)
-        function, given, keywords = (trace.resolve(trace.read(self, part)) for part in self.PARTS)
-        assert isinstance(keywords, DictVariable)
-        leading = trace.unpack(given)
-        if any(is_placeholder(trace, item) for item in leading):
-            raise GraphBreak(BreakKind.UNSUPPORTED, "a `partial` with placeholders is not captured")
-        return trace.invoke(function, [*leading, *args], {**dict(keywords.entries(trace)), **kwargs})
 
     def create(self, out: Rebuilder, slots: Slots) -> str:
         function, given, keywords = (out.build_whole(slots[part]) for part in self.PARTS)

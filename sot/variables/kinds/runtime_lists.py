@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +16,12 @@ from sot.ir.types import OBJECT, ArrayType, ScalarType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.numpy.queries import LONGEST_LIST
 from sot.ops.primitives import CALL
-from sot.variables import columns, limits
+from sot.variables import limits
 from sot.variables.base import Mutable, UnionVariable, Unread, Variable
 from sot.variables.exceptions import NeedsReal, unsupported
-from sot.variables.heap import GIVEN_AWAY
-from sot.variables.inputs import is_plain_array
-from sot.variables.rebuild import Rebuilder
-from sot.variables.sequences import Items, ListVariable, RealItems, TupleVariable, length_tracker
-from sot.variables.values import (
+from sot.variables.kinds import columns
+from sot.variables.kinds.sequences import Items, ListVariable, RealItems, TupleVariable, length_tracker
+from sot.variables.kinds.values import (
     ArrayVariable,
     ConstantVariable,
     RuntimeObjectVariable,
@@ -33,9 +31,10 @@ from sot.variables.values import (
     scalar_operand,
     size_of,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.rebuild import Rebuilder
+from sot.variables.state.heap import GIVEN_AWAY
+from sot.variables.state.inputs import is_plain_array
+from sot.variables.state.trace import Trace
 
 _LONGEST_REPEAT = 1 << 26
 
@@ -162,7 +161,7 @@ def call_out(
     attrs: dict[str, Any] = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None}
     attrs |= {"function": target, "effectful": True, "on_list": True, "frameless": True}
     trace.builder.add_infallible(CALL, operands, results, **attrs)
-    trace.note_effects(first_node, repeatable=gives)
+    trace.interpreter.note_effects(first_node, repeatable=gives)
     return results[0] if gives else None
 
 
@@ -273,7 +272,7 @@ def load(trace: Trace, owner: ListVariable, index: Size) -> Variable:
     is_unchanged = isinstance(contents, Items) and contents.form and not contents.children
     # Copying the list pays only for a loop, and not for one that a break makes start again and again.
     if is_unchanged and owner.tracker and owner.value and trace.region_depth and not trace.is_resumed:
-        found = columns.number(trace, owner.tracker, owner.value, length_of(trace, owner), index)
+        found = columns.number(trace, owner.tracker, owner.value, real_length(trace, owner), index)
         if found is not None:
             return found
     real, _, form = _view(trace, owner)
@@ -297,7 +296,7 @@ def load(trace: Trace, owner: ListVariable, index: Size) -> Variable:
     first_node = len(trace.builder.region.nodes)
     attrs = {"name": "list.getitem", "nesting": nesting, "effectful": True, "aliases": True, "frameless": True}
     trace.builder.add(CALL, [real, index], results, can_fail=item.cls is not Unknown, function=function, **attrs)
-    trace.note_effects(first_node, repeatable=True)
+    trace.interpreter.note_effects(first_node, repeatable=True)
     return item
 
 
@@ -357,7 +356,7 @@ def in_order(trace: Trace, owner: ListVariable, *, reverse: bool) -> ListVariabl
     trace.builder.add(
         CALL, [real], [result], can_fail=True, function=function, name="sorted", nesting=0, effectful=True
     )
-    trace.note_effects(first_node, repeatable=True)
+    trace.interpreter.note_effects(first_node, repeatable=True)
     made = ListVariable(list)
     trace.heap.write(made, made.ITEMS, _state(result, length, form))
     return made
@@ -369,7 +368,7 @@ def _sorted(cls: type, reverse: bool, items: list[Any]) -> list[Any]:
     return sorted(items, reverse=reverse)
 
 
-def length_of(trace: Trace, owner: ListVariable) -> Size:
+def real_length(trace: Trace, owner: ListVariable) -> Size:
     return _view(trace, owner)[1]
 
 

@@ -8,16 +8,14 @@ import inspect
 import types
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
-from sot.variables import folding, refusals
 from sot.variables.base import Arguments, Keywords, Result
 from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.semantics import folding, refusals
+from sot.variables.state.trace import Trace
 
 Handler = TypeVar("Handler", bound=Callable[..., Result | None])
 

@@ -8,7 +8,7 @@ import functools
 import math
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,25 +18,25 @@ from sot.ir.facts import Facts
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import scalar_type_of
 from sot.ops import api
-from sot.variables import callables, dispatcher
 from sot.variables.base import MISSING, Mutable, Variable
-from sot.variables.identities import LocalKey
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class, is_immutable
-from sot.variables.inputs import is_plain_array
-from sot.variables.instances import CellVariable, ClassVariable, ModuleVariable, ObjectVariable
-from sot.variables.libraries import Decorated
-from sot.variables.mappings import DictVariable, OrderedDictVariable, SetVariable, same_keys
-from sot.variables.sequences import DequeVariable, ListVariable, RangeVariable, SliceVariable, TupleVariable
-from sot.variables.values import (
+from sot.variables.kinds import callables
+from sot.variables.kinds.classes import ClassVariable
+from sot.variables.kinds.instances import CellVariable, ModuleVariable, ObjectVariable
+from sot.variables.kinds.mappings import DictVariable, OrderedDictVariable, SetVariable, same_keys
+from sot.variables.kinds.sequences import DequeVariable, ListVariable, RangeVariable, SliceVariable, TupleVariable
+from sot.variables.kinds.values import (
     ArrayVariable,
     ConstantVariable,
     RuntimeObjectVariable,
     SymbolicScalarVariable,
     from_operand,
 )
-
-if TYPE_CHECKING:
-    from sot.variables.trace import Trace
+from sot.variables.libraries import Decorated
+from sot.variables.semantics import dispatcher
+from sot.variables.state.inputs import is_plain_array
+from sot.variables.state.keys import LocalKey
+from sot.variables.state.trace import Trace
 
 Rule: TypeAlias = Callable[["Trace", Tracker, Any], Variable | None]
 
@@ -73,22 +73,26 @@ class VariableFactory:
 FACTORY = VariableFactory()
 
 
+def read(trace: Trace, tracker: Tracker, value: object) -> Variable:
+    return FACTORY.read(trace, tracker, value)
+
+
 def _by_identity(trace: Trace, tracker: Tracker, value: Any, make: Callable[[], Variable]) -> Variable:
     if not isinstance(tracker, ConstTracker):
-        trace.guard(Guard.identity(tracker, value))
-    if id(value) not in trace.identified:
-        trace.identified[id(value)] = make()
-    return trace.identified[id(value)]
+        trace.guards.add(Guard.identity(tracker, value))
+    if id(value) not in trace.heap.identified:
+        trace.heap.identified[id(value)] = make()
+    return trace.heap.identified[id(value)]
 
 
 def _object(trace: Trace, tracker: Tracker, value: Any, kind: Callable[..., Mutable]) -> Mutable:
     """One object has one Variable, however it is reached."""
-    if found := trace.tracked.get(id(value)):
+    if found := trace.heap.tracked.get(id(value)):
         assert found.tracker is not None
-        trace.guard(Guard.aliases(tracker, found.tracker, True))
+        trace.guards.add(Guard.aliases(tracker, found.tracker, True))
         return found
-    trace.guard_type(tracker, value)
-    made = trace.tracked[id(value)] = kind(type(value), tracker, value)
+    trace.guards.pin_type(tracker, value)
+    made = trace.heap.tracked[id(value)] = kind(type(value), tracker, value)
     return made
 
 
@@ -96,7 +100,7 @@ def _object(trace: Trace, tracker: Tracker, value: Any, kind: Callable[..., Muta
 def singletons(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if value is not UNBOUND and not (type(type(value)) is type and type(value) in SINGLETON_TYPES):
         return None
-    trace.guard(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+    trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
     return MISSING if value is UNBOUND else ConstantVariable(value)
 
 
@@ -115,18 +119,18 @@ def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if any(value is named for named in (*_NAMED_FLOATS, np.pi, np.e, np.inf, np.nan, math.nan)):
         name = getattr(tracker, "free", {}).get("key")
         if name in ("pi", "e", "tau", "inf", "nan"):
-            trace.guard(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+            trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
             return ConstantVariable(value)
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     if type(value) is not int:
         return SymbolicScalarVariable(trace.inputs.add(tracker, value, scalar), type(value), tracker)
     if INT_MIN <= value <= INT_MAX:
         size = trace.inputs.integer(tracker, value)
         return SymbolicScalarVariable(size, int, tracker) if isinstance(size, Expr) else ConstantVariable(value)
     if trace.inputs.profile.changes((tracker, "huge"), value) < _TEXT_CHANGES:
-        trace.guard(Guard.equals(tracker, value))
+        trace.guards.add(Guard.equals(tracker, value))
         return ConstantVariable(value)
-    trace.guard(Guard(GuardKind.SIZE, "not {low} <= {0} <= {high}", tracker, low=INT_MIN, high=INT_MAX))
+    trace.guards.add(Guard(GuardKind.SIZE, "not {low} <= {0} <= {high}", tracker, low=INT_MIN, high=INT_MAX))
     return ObjectVariable(int, tracker, value)
 
 
@@ -134,10 +138,10 @@ def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 def arrays(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if type(value) is not np.ndarray and type(value) is not np.memmap:
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     if is_plain_array(value):
         return ArrayVariable(trace.inputs.array(tracker, value), type(value), tracker)
-    trace.guard(Guard(GuardKind.TYPE, "not {is_plain}({0})", tracker, is_plain=is_plain_array))
+    trace.guards.add(Guard(GuardKind.TYPE, "not {is_plain}({0})", tracker, is_plain=is_plain_array))
     return None
 
 
@@ -145,10 +149,10 @@ def arrays(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 def text(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if type(value) is not str and type(value) is not bytes:
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
 
     def fold() -> Any:
-        trace.guard(Guard.equals(tracker, value))
+        trace.guards.add(Guard.equals(tracker, value))
         return value
 
     if trace.inputs.profile.changes(tracker, hash(value)) < _TEXT_CHANGES:
@@ -163,7 +167,7 @@ def text(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 def ranges_and_slices(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if type(value) is not range and type(value) is not slice:
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     parts = [trace.wrap(GetAttrTracker(tracker, name), getattr(value, name)) for name in ("start", "stop", "step")]
     facts, trace.builder.facts = trace.builder.facts, Facts()  # The result is used on other paths too.
     try:
@@ -180,7 +184,7 @@ def tuples(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     cls = type(value)
     if not issubclass(cls, tuple) or cls.__dictoffset__:
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     return TupleVariable.read(trace, tracker, value)
 
 
@@ -188,13 +192,13 @@ def tuples(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 def other_constants(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if not is_immutable(value):
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     if type(value) is frozenset:
-        trace.guard(Guard(GuardKind.VALUE, "{same}({0}, {keys})", tracker, same=same_keys, keys=tuple(value)))
+        trace.guards.add(Guard(GuardKind.VALUE, "{same}({0}, {keys})", tracker, same=same_keys, keys=tuple(value)))
     elif isinstance(value, np.dtype):
-        trace.guard(Guard(GuardKind.VALUE, "{0} == {value} and {0}.metadata is None", tracker, value=value))
+        trace.guards.add(Guard(GuardKind.VALUE, "{0} == {value} and {0}.metadata is None", tracker, value=value))
     else:
-        trace.guard(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+        trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
     return ConstantVariable(value, tracker)
 
 
@@ -210,7 +214,7 @@ def modules_and_members(trace: Trace, tracker: Tracker, value: Any) -> Variable 
 @FACTORY.rule()
 def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if type(value) is types.MethodType:
-        trace.guard_type(tracker, value)
+        trace.guards.pin_type(tracker, value)
         parts = [trace.wrap(GetAttrTracker(tracker, name), getattr(value, name)) for name in ("__func__", "__self__")]
         return callables.MethodVariable(parts[0], parts[1], tracker)
     if type(value) is not types.BuiltinFunctionType and type(value) is not types.MethodWrapperType:
@@ -221,8 +225,8 @@ def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None
     descriptor = _descriptor_of(value)
     if descriptor is None:
         return None
-    trace.guard_type(tracker, value)
-    trace.guard(Guard.identity(DerivedTracker("{find}({0})", tracker, find=_descriptor_of), descriptor))
+    trace.guards.pin_type(tracker, value)
+    trace.guards.add(Guard.identity(DerivedTracker("{find}({0})", tracker, find=_descriptor_of), descriptor))
     owner = trace.wrap(GetAttrTracker(tracker, "__self__"), receiver)
     return callables.MethodVariable(trace.known(descriptor), owner, tracker=tracker)
 
@@ -265,7 +269,7 @@ def builtin_functions(trace: Trace, tracker: Tracker, value: Any) -> Variable | 
 def call_out_objects(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if not api.is_opaque_class(type(value)):
         return None
-    trace.guard_type(tracker, value)
+    trace.guards.pin_type(tracker, value)
     variable = RuntimeObjectVariable(trace.inputs.object(tracker, value), type(value), example=value)
     variable.tracker = tracker
     return variable
@@ -293,7 +297,7 @@ def mutables(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if isinstance(variable, DequeVariable):
         variable.maxlen = collections.deque.maxlen.__get__(value)
         limit = DerivedTracker("{get}({0})", tracker, get=_maxlen)
-        trace.guard(Guard(GuardKind.STRUCTURE, "{0} == {value}", limit, value=variable.maxlen))
+        trace.guards.add(Guard(GuardKind.STRUCTURE, "{0} == {value}", limit, value=variable.maxlen))
     return variable
 
 

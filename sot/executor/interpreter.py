@@ -1,0 +1,232 @@
+"""What the executor does on behalf of Variables: inlined calls, generators, branches and snapshots."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from types import CodeType
+from typing import Any
+
+from guards import Guard, GuardKind
+from opcodes import RETURNED, Opcode, decode
+from sot.executor import exits
+from sot.executor.branches import Arm, or_exit, two_arms
+from sot.executor.executor import OpcodeInlineExecutor
+from sot.executor.frame import Point
+from sot.executor.handlers.control import throw_into
+from sot.executor.paths import Exited, Flow, Path, older_than, reachable
+from sot.executor.tracer import Budget, Tracer, too_big
+from sot.ir.errors import Unsupported, WouldRaise
+from sot.ir.graph import Kind, Location, Region, Snapshot, Value
+from sot.ir.sizes import Truth
+from sot.ops.primitives import CALL
+from sot.variables import libraries, limits
+from sot.variables.base import EXHAUSTED, Mutable, Variable, now
+from sot.variables.exceptions import BreakKind, GraphBreak, Raised, Restart, unsupported
+from sot.variables.kinds.callables import UserDefinedFunctionVariable
+from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
+from sot.variables.kinds.instances import CellVariable
+from sot.variables.kinds.values import NONE
+from sot.variables.python import PythonTrace
+from sot.variables.state.checkpoint import Checkpoint
+from sot.variables.state.speculation import Profile, SpeculationLog
+from sot.variables.state.trace import Trace
+
+_NESTED_RECURSIONS = 3
+
+
+def warnings_are_errors() -> bool:
+    return any(entry[0] == "error" and issubclass(RuntimeWarning, entry[2]) for entry in warnings.filters)
+
+
+class FrameInterpreter:
+    """The `Interpreter` of one attempt at tracing, which owns that attempt's `Trace` and `Tracer`."""
+
+    def __init__(self, profile: Profile, speculation: SpeculationLog, budget: Budget) -> None:
+        self.trace: Trace = PythonTrace(self, profile, speculation)
+        self.tracer = Tracer(self.trace, budget)
+        self.frames = self.tracer.frames
+        self._rollbacks = 0  # The two cached snapshots hold only until the trace is next rolled back.
+        self._snapshot: tuple[Point | None, int, Snapshot] | None = None
+        self._shared_snapshot: tuple[Region, Checkpoint, Snapshot] | None = None
+
+    def release(self) -> None:
+        """End the attempt, and let go of the user's objects without waiting for a collection."""
+        self.tracer.budget.nodes += self.trace.discarded_nodes
+        self.trace.release()
+        for frame in self.frames:
+            vars(frame.function).clear()
+        self.frames.clear()
+        vars(self.tracer).clear()
+        vars(self).clear()
+
+    def pause(self) -> None:
+        self.tracer.pauses_next = True
+
+    def location(self) -> Location | None:
+        users = (frame for frame in reversed(self.frames) if libraries.is_users(frame.function.real_globals))
+        frame = next(users, self.frames[0] if self.frames else None)
+        return frame.location() if frame else None
+
+    def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
+        if self._rollbacks != self.trace.rollbacks:
+            self._rollbacks, self._snapshot, self._shared_snapshot = self.trace.rollbacks, None, None
+        if may_be_earlier and self._shared_snapshot is not None:
+            region, since, shared = self._shared_snapshot
+            if region is self.trace.builder.region and not self.trace.effects.any_since(since):
+                return shared
+        point = self.frames[-1].current
+        if (
+            self._snapshot is None
+            or self._snapshot[0] is not point
+            or self._snapshot[1] != len(self.trace.effects.ages)
+        ):
+            self._snapshot = point, len(self.trace.effects.ages), exits.snapshot(self.trace, self.frames)
+        made = self._snapshot[2]
+        if may_be_earlier and exits.is_worth_sharing(made):
+            made = exits.shared(made)
+            self._shared_snapshot = self.trace.builder.region, self.trace.effects.rewinds[-1], made
+        return made
+
+    def note_effects(self, first_node: int, *, repeatable: bool = False) -> None:
+        nodes = self.trace.builder.region.nodes[first_node:]
+        if any(node.op.kind not in (Kind.VIEW, Kind.CONTROL) for node in nodes):
+            self._note_computation()
+        for node in filter(lambda each: each.has_effect, nodes):
+            state: Any = node.snapshot and node.snapshot.state
+            if repeatable:
+                node.snapshot = node.snapshot and Snapshot(node.snapshot.values, replace(state, is_repeatable=True))
+                continue
+            if state and node.op is CALL and not (state.is_exact and self.trace.in_tail):
+                raise Unsupported(f"`{node.attrs['name']}` has an effect, and is called by a generator or an operator")
+            self.trace.effects.record(node)
+
+    def _note_computation(self) -> None:
+        """A handler must get the exception from the very operation, if a filter makes one of NumPy's warning."""
+        self.trace.effects.uses_numpy = True
+        if not self.trace.speculation.precise and any(
+            frame.program.catches(frame.instruction_pc) for frame in self.frames
+        ):
+            if warnings_are_errors():
+                self.trace.speculation.precise = True
+                raise Restart
+            self.trace.guards.add(
+                Guard(GuardKind.STATE, "not {warnings_are_errors}()", warnings_are_errors=warnings_are_errors)
+            )
+
+    def branch(self, condition: Truth | Value, then: Callable[[], Variable], other: Callable[[], Variable]) -> Variable:
+        condition = self.tracer.known_truth(condition)
+        if isinstance(condition, bool):
+            return then() if condition else other()
+
+        def finish(run: Callable[[], Variable]) -> Flow:
+            return Flow.only(RETURNED, Path((run(),), dict(self.trace.heap.objects), self.trace.knowledge()))
+
+        def arm(run: Callable[[], Variable]) -> Arm:
+            return Arm(self.trace.heap.objects, lambda: or_exit(self.trace, lambda: finish(run)))
+
+        flow = two_arms(self.trace, condition, (arm(then), arm(other)), pinned=now())
+        if not flow.paths:
+            raise Exited
+        path = flow.paths[RETURNED]
+        self.trace.heap.adopt(path.objects)
+        self.trace.recall(path.knowledge)
+        return path.values[0]
+
+    def _new_frame(
+        self, function: UserDefinedFunctionVariable, code: CodeType, slots: list[Variable]
+    ) -> OpcodeInlineExecutor:
+        if len(self.frames) >= limits.INLINE_DEPTH:
+            reason = f"calls are nested more than {limits.INLINE_DEPTH} deep"
+            raise GraphBreak(
+                BreakKind.LIMIT, reason, "if it is a recursion, write it as a loop; otherwise there is none"
+            )
+        if excess := too_big(code):
+            raise excess
+        self._check_recursion(function, code)
+        return OpcodeInlineExecutor(self.tracer, function, decode(code), slots)
+
+    def _check_recursion(self, function: UserDefinedFunctionVariable, code: CodeType) -> None:
+        """A call from inside a branch of an earlier one would never end, unless guards can settle that branch."""
+        depths = {frame.region_depth for frame in self.frames if frame.program.code is code}
+        caller = next(
+            (f.program.code for f in reversed(self.frames) if not f.program.code.co_name.startswith("<")), None
+        )
+        is_endless = (
+            len(depths) >= (1 if caller is code else _NESTED_RECURSIONS) and self.trace.region_depth not in depths
+        )
+        if not is_endless or not libraries.is_users(function.real_globals):
+            return
+        if self.trace.speculation.recursive.get(code) is not False:
+            self.trace.speculation.recursive[code] = code not in self.trace.speculation.recursive
+            raise Restart
+        reason = f"how deeply `{code.co_qualname}` calls itself depends on data"
+        raise GraphBreak(BreakKind.CONTROL_FLOW, reason, "write it as a loop")
+
+    def inline(self, function: Mutable, slots: list[Variable]) -> Variable:
+        assert isinstance(function, UserDefinedFunctionVariable)
+        frame = self._new_frame(function, function.code(self.trace), slots)
+        frame.is_transparent = self.trace.in_tail
+        return frame.result()
+
+    def resume(self, generator: Mutable, sent: Variable, *, throws: bool = False) -> Variable:
+        assert isinstance(generator, UserDefinedGeneratorVariable)
+        state = self.trace.resolve(self.trace.read(generator, "frame"))
+        if state is RUNNING:
+            raise WouldRaise
+        if not isinstance(state, Suspended) or (throws and state.form is None):
+            self.trace.heap.replace(
+                generator, {**self.trace.heap.slots(generator), "frame": FINISHED, "returned": NONE}
+            )
+            if throws:
+                raise Raised(sent)
+            return EXHAUSTED
+        function = self.trace.resolve(self.trace.read(generator, "function"))
+        assert isinstance(function, UserDefinedFunctionVariable)
+        count = len(decode(generator.code).slot_names)
+        frame = self._new_frame(function, generator.code, list(state.children[:count]))
+        frame.generator, frame.stack, frame.handled = generator, list(state.children[count:-1]), state.children[-1]
+        self.trace.heap.write(generator, "frame", RUNNING)
+        first = None
+        if state.form is not None:
+            assert frame.program.instructions[state.form].opcode is Opcode.YIELD
+            frame.push(sent)
+            frame.pc = state.form if throws else state.form + 1
+            first = functools.partial(throw_into, frame) if throws else None
+        try:
+            return frame.result(first)
+        except Raised as raised:
+            if issubclass(raised.exception.cls, StopIteration):
+                raise WouldRaise from None
+            self.trace.heap.write(generator, "frame", FINISHED)
+            raise
+
+    def super_arguments(self) -> tuple[Variable, Variable]:
+        frame = self.frames[-1]
+        code, names = frame.program.code, frame.program.slot_names
+        if "__class__" not in code.co_freevars or not code.co_argcount or frame.program.comprehension_slots & {0}:
+            raise unsupported("`super()` needs a real frame here")
+        cell, receiver = self.trace.resolve(frame.slots[names.index("__class__")]), frame.slots[0]
+        assert isinstance(cell, CellVariable)
+        if names[0] in code.co_cellvars:
+            holder = self.trace.resolve(receiver)
+            assert isinstance(holder, CellVariable)
+            receiver = self.trace.read(holder, holder.CONTENT)
+        return self.trace.present(self.trace.read(cell, cell.CONTENT)), self.trace.present(self.trace.resolve(receiver))
+
+    def caller_globals(self, depth: int) -> Variable:
+        if depth >= len(self.frames):
+            raise GraphBreak(BreakKind.FRAME_ACCESS, "this needs a frame outside the traced function")
+        return self.trace.read(self.frames[-1 - depth].function, "__globals__")
+
+    def is_referenced(self, variable: Mutable) -> bool:
+        roots: list[Variable] = [x for frame in self.frames for x in (*frame.slots, *frame.stack, frame.function)]
+        roots += older_than(self.frames[-1].born, self.trace.heap.objects)
+        return variable in reachable(roots, self.trace.heap.objects)
+
+    def learn_constant(self, values: Iterable[Value]) -> None:
+        if loops := self.tracer.loops_behind(values):
+            self.trace.speculation.unrolled |= loops
+            raise Restart

@@ -1,0 +1,35 @@
+"""Joins the layers: a `Trace` that follows Python's rules, with every built-in handler registered."""
+
+from __future__ import annotations
+
+from sot.variables.builtins import (  # noqa: F401
+    adapters,
+    callbacks,
+    classes,
+    copying,
+    debugging,
+    dicts,
+    errstate,
+    generator_methods,
+    inspection,
+    iteration,
+    lists,
+    numbers,
+    operators,
+    ranges,
+    reductions,
+    sets,
+    sorting,
+    standard,
+    text,
+)
+from sot.variables.semantics import calls, factory
+from sot.variables.state.trace import Trace
+
+
+class PythonTrace(Trace):
+    """Supplies the three operations through which the lower layers recurse into the upper ones."""
+
+    invoke = calls.invoke
+    literal = factory.literal
+    _first_read = factory.read

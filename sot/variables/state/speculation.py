@@ -1,0 +1,63 @@
+"""What earlier traces found out, which steers the choices that the next one makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import TypeAlias
+
+from sot.variables.exceptions import GraphBreak
+
+LoopKey: TypeAlias = tuple[CodeType, int]  # A code object and a pc in it.
+CallHook: TypeAlias = Callable[[object], object]
+
+_REMEMBERED_VALUES = 4
+
+
+@dataclass
+class SpeculationLog:
+    """The choices that failed in earlier attempts at one translation. An attempt adds to it and raises `Restart`."""
+
+    precise: bool = False  # Whether any floating-point operation may raise.
+    unrolled: set[LoopKey] = field(default_factory=set)
+    never_unrolled: set[LoopKey] = field(default_factory=set)
+    too_big_to_unroll: set[LoopKey] = field(default_factory=set)
+    stepped: set[LoopKey] = field(default_factory=set)  # Loops over containers, whose items CPython hands out.
+    rolled: set[LoopKey] = field(default_factory=set)  # Loops over tables of numbers that are too big to unroll.
+    certain_breaks: dict[int, GraphBreak] = field(default_factory=dict)  # By the root frame's pc.
+    raised_for_real: set[LoopKey] = field(default_factory=set)  # Instructions whose handlers cannot be traced.
+    paused_at: set[LoopKey] = field(default_factory=set)  # Where `psdb.breakpoint` has already stopped.
+    keeps_dead_locals: bool = False  # Whether some break reads locals that the code itself never reads again.
+    recursive: dict[CodeType, bool] = field(default_factory=dict)  # Whether to guard the function's branches.
+    real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
+
+
+@dataclass
+class Profile:
+    """What the earlier translations of one site saw, and the options that they were made with."""
+
+    dynamic: bool | None = None
+    may_break: bool = True  # Whether a break may be chosen merely to spare compile time.
+    optimistic: bool = True  # Whether guards may be added merely to get simpler code.
+    has_seen_shapes_change: bool = False
+    shapes_keep_changing: bool = False
+    on_call: CallHook | None = None  # What a generator that escapes calls in place of each callee.
+    unrolled: set[LoopKey] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
+    unfinished: SpeculationLog | None = None  # The log of a trace that ran out of time.
+    breaks: dict[int, int] = field(default_factory=dict)  # How many translations ended in a break, by its pc.
+    seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+    declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
+
+    def changes(self, key: Hashable, value: Hashable) -> int:
+        """Record an input's value, and give how many others it has had, counting only the first few."""
+        values = self.seen.setdefault(key, set())
+        if len(values) < _REMEMBERED_VALUES:
+            values.add(value)
+        return len(values) - 1
+
+    def varies(self, key: Hashable, value: Hashable) -> bool:
+        """Whether an int or a size should be a symbol, and not a constant."""
+        if key in self.declared:
+            return self.declared[key]
+        return self.changes(key, value) > 0 if self.dynamic is None else self.dynamic

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from sot import preemption
@@ -13,13 +13,14 @@ from sot.ir.sizes import (
     Condition,
     Derived,
     Expr,
+    Monomial,
     Size,
     Symbol,
     Truth,
-    atoms_in,
     derive,
     from_terms,
     negation,
+    summed_terms,
     terms_of,
 )
 
@@ -28,24 +29,36 @@ _HEAVIEST_GOAL = 256  # Putting bounds in an atom's place can multiply a form's 
 _RECENT_FACTS = 24  # Older ones are still found by exact match.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Facts:
-    """Immutable, so that leaving a region or rolling back is just using the earlier object."""
+    """Conditions that hold, and bounds on atoms. Never changed, so that to roll back is to use the earlier object."""
 
-    known: tuple[Condition, ...] = ()
     ranges: dict[Atom, tuple[int, int]] = field(default_factory=dict)
-    last_trips: dict[Symbol, Size] = field(default_factory=dict)
-    _found_ranges: dict[Expr, tuple[int, int]] = field(default_factory=dict, init=False, compare=False, repr=False)
-    _proofs: dict[tuple[Expr, int], bool] = field(default_factory=dict, init=False, compare=False, repr=False)
+    last_trips: dict[Symbol, Size] = field(default_factory=dict)  # For the trip counter of each loop around.
+    _recent: tuple[Condition, ...] = ()
+    # The conditions that hold, as a bit set. All the facts that stem from one object share its numbering.
+    _numbers: dict[Condition, int] = field(default_factory=dict)
+    _holding: int = 0
+    _found_ranges: dict[Expr, tuple[int, int]] = field(default_factory=dict, init=False, repr=False)
+    _proofs: dict[tuple[Expr, int], bool] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def known(self) -> list[Condition]:
+        return [condition for condition, number in self._numbers.items() if self._holding >> number & 1]
 
     def assuming(self, truth: Truth) -> Facts:
         if isinstance(truth, bool):
             return self
-        facts = replace(self, known=(*self.known, truth))
+        holding = self._holding | 1 << self._numbers.setdefault(truth, len(self._numbers))
+        recent = (*self._recent[1 - _RECENT_FACTS :], truth)
+        return Facts(self._ranges_given(truth), self.last_trips, recent, self._numbers, holding)
+
+    def _ranges_given(self, truth: Condition) -> dict[Atom, tuple[int, int]]:
+        """A condition that is linear in a single atom narrows that atom's range."""
         offset = truth.expr.terms.get((), 0)
         variable = [(monomial, factor) for monomial, factor in truth.expr.terms.items() if monomial]
         if len(variable) > 1 or len(variable[0][0]) > 1:
-            return facts
+            return self.ranges
         (atom,), factor = variable[0]
         low, high = self._atom_range(atom)
         if truth.relation == ">=":
@@ -59,7 +72,7 @@ class Facts:
                 low = high = point
             else:
                 low, high = low + (low == point), high - (high == point)
-        return replace(facts, ranges={**self.ranges, atom: (low, high)})
+        return {**self.ranges, atom: (low, high)}
 
     def in_loop(self, trip: Symbol, count: Size) -> Facts:
         """The facts inside a loop that makes `count` trips."""
@@ -76,14 +89,14 @@ class Facts:
         if isinstance(size, int):
             return size, size
         if size not in self._found_ranges:
-            self._found_ranges[size] = self._find_range(size)
+            self._found_ranges[size] = self._range_of_terms(size.terms)
         return self._found_ranges[size]
 
-    def _find_range(self, size: Expr) -> tuple[int, int]:
+    def _range_of_terms(self, terms: Mapping[Monomial, int]) -> tuple[int, int]:
         low = high = 0
-        for monomial, factor in size.terms.items():
+        for monomial, factor in terms.items():
             least = most = factor
-            for atom in monomial:
+            for atom in monomial if factor else ():
                 a, b = self._atom_range(atom)
                 corners = (least * a, least * b, most * a, most * b)
                 least, most = min(corners), max(corners)
@@ -118,7 +131,7 @@ class Facts:
     def proves(self, truth: Truth) -> bool:
         if isinstance(truth, bool):
             return truth
-        if truth in self.known:
+        if truth in self._numbers and self._holding >> self._numbers[truth] & 1:
             return True
         expr = truth.expr
         if truth.relation == ">=":
@@ -146,7 +159,7 @@ class Facts:
     def least_over_loops(self, size: Size) -> Size | None:
         """A lower bound that names no loop's trip at its top level, if one can be found."""
         for trip in reversed(self.last_trips):
-            if trip in atoms_in(size):
+            if isinstance(size, Expr) and trip in size.atoms:
                 parts = _split(size, trip)
                 bounds = list(self._bounds_by_atom(trip, *parts)) if parts else []
                 if not bounds:
@@ -164,12 +177,12 @@ class Facts:
 
     def _search(self, size: Expr, depth: int) -> bool:
         preemption.check()
-        atoms = set(atoms_in(size))
-        for fact in self.known[-_RECENT_FACTS:]:
-            if fact.relation != "!=" and not atoms.isdisjoint(atoms_in(fact.expr)):
-                if self.range_of(size - fact.expr)[0] >= 0:
+        atoms = size.atoms
+        for fact in reversed(self._recent):
+            if fact.relation != "!=" and not atoms.isdisjoint(fact.expr.atoms):
+                if self._range_of_terms(summed_terms(size, fact.expr, -1))[0] >= 0:
                     return True
-                if fact.relation == "==" and self.range_of(size + fact.expr)[0] >= 0:
+                if fact.relation == "==" and self._range_of_terms(summed_terms(size, fact.expr, 1))[0] >= 0:
                     return True
         # Remove the innermost atom by putting its own bounds in its place.
         bounded = [atom for atom in atoms if isinstance(atom, Derived) or atom in self.last_trips]

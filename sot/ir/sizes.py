@@ -8,10 +8,11 @@ Expressions are interned, so equal forms are one object. `Builder.named` keeps t
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Literal, NoReturn, TypeAlias
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
@@ -48,7 +49,7 @@ DerivedKind: TypeAlias = Literal["min", "max", "floordiv", "mod", "wrap"]
 Relation: TypeAlias = Literal["==", "!=", ">="]
 
 
-# Reports show a guard's functions by name.
+# These are named functions because reports show a guard's functions by name. Division by zero gives 0.
 def floordiv(a: int, b: int) -> int:
     return a // b if b else 0
 
@@ -94,16 +95,25 @@ class Expr:
     `weight` counts its atoms at any depth, with repeats, and so bounds the cost of any walk over it.
     """
 
-    __slots__ = ("atom", "conditions", "key", "newest", "symbols", "terms", "weight")
+    __slots__ = ("atom", "atoms", "conditions", "newest", "symbols", "terms", "weight")
+    atoms: frozenset[Atom]  # Those at the top level.
+    symbols: tuple[Symbol, ...]
+    newest: Symbol
+    weight: int
 
-    def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = dict(sorted(terms.items(), key=_term_key)) if len(terms) > 1 else terms
-        atoms = [atom for monomial in self.terms for atom in monomial]
-        self.atom: Atom | None = atoms[0] if terms == {(atoms[0],): 1} else None
-        self.key: SortKey = tuple([(tuple(map(_atom_key, each)), factor) for each, factor in self.terms.items()])
-        self.symbols: tuple[Symbol, ...] = tuple({symbol: None for atom in atoms for symbol in atom.symbols})
-        self.newest: Symbol = max(self.symbols, key=_serial)
-        self.weight: int = sum([atom.weight for atom in atoms])
+    def __init__(self, terms: dict[Monomial, int], like: Expr | None) -> None:
+        """`like`, if given, differs only in its factors and its constant, and its terms are in the same order."""
+        if like is not None:
+            self.atoms, self.symbols, self.newest, self.weight = like.atoms, like.symbols, like.newest, like.weight
+        else:
+            terms = dict(sorted(terms.items(), key=_term_key)) if len(terms) > 1 else terms
+            atoms = [atom for monomial in terms for atom in monomial]
+            self.atoms, self.weight = frozenset(atoms), sum([atom.weight for atom in atoms])
+            self.symbols = tuple({symbol: None for atom in atoms for symbol in atom.symbols})
+            self.newest = max(self.symbols, key=_serial)
+        first = next(iter(terms))
+        self.atom: Atom | None = first[0] if len(terms) == len(first) == terms[first] == 1 else None
+        self.terms = terms
         self.conditions: dict[Relation, Condition] = {}
 
     @staticmethod
@@ -114,18 +124,20 @@ class Expr:
         raise TypeError("the truth of a symbolic size is not known while tracing")
 
     def __add__(self, other: Size) -> Size:
-        if other == 0:
+        if isinstance(other, Expr):
+            return from_terms(summed_terms(self, other, 1))
+        if not other:
             return self
         terms = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return from_terms(terms)
+        if constant := terms.pop((), 0) + other:
+            terms[()] = constant
+        return _interned(terms, self.newest, self)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int):
             if other in (0, 1):
                 return self if other else 0
-            return _interned({monomial: factor * other for monomial, factor in self.terms.items()}, self.newest)
+            return _interned({monomial: factor * other for monomial, factor in self.terms.items()}, self.newest, self)
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():
@@ -140,10 +152,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        terms = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
-            terms[monomial] = terms.get(monomial, 0) - factor
-        return from_terms(terms)
+        return from_terms(summed_terms(self, other, -1)) if isinstance(other, Expr) else self + -other
 
     def __rsub__(self, other: Size) -> Size:
         return self * -1 + other
@@ -174,12 +183,20 @@ def _term_key(term: tuple[Monomial, int]) -> tuple[bool, list[SortKey]]:
 
 
 def _key(size: Size) -> SortKey:
-    return size.key if isinstance(size, Expr) else (((), size),)
+    return tuple([(tuple(map(_atom_key, monomial)), factor) for monomial, factor in terms_of(size).items()])
 
 
 def terms_of(size: Size) -> dict[Monomial, int]:
     """The terms in the order in which their symbols were made, and then the constant."""
     return size.terms if isinstance(size, Expr) else {(): size}
+
+
+def summed_terms(left: Expr, right: Expr, scale: int) -> dict[Monomial, int]:
+    """The terms of `left + scale * right`, in no order. Those that cancel stay, with a factor of 0."""
+    terms = dict(left.terms)
+    for monomial, factor in right.terms.items():
+        terms[monomial] = terms.get(monomial, 0) + scale * factor
+    return terms
 
 
 def weight_of(size: Size) -> int:
@@ -192,20 +209,17 @@ def from_terms(terms: Mapping[Monomial, int]) -> Size:
     return _interned(kept, max(symbols, key=_serial)) if symbols else kept.get((), 0)
 
 
-def _interned(terms: dict[Monomial, int], newest: Symbol) -> Expr:
+def _interned(terms: dict[Monomial, int], newest: Symbol, like: Expr | None = None) -> Expr:
     form = frozenset(terms.items())
     found = newest.interned.get(form)
     if found is None:
-        found = newest.interned.setdefault(form, Expr(terms))
+        found = newest.interned.setdefault(form, Expr(terms, like))
     assert isinstance(found, Expr)
     return found
 
 
-def product(sizes: tuple[Size, ...] | list[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+def product(sizes: Sequence[Size]) -> Size:
+    return functools.reduce(operator.mul, sizes, 1)
 
 
 def exact_quotient(size: Size, divisor: Size) -> Size | None:
@@ -254,20 +268,13 @@ def derive(kind: DerivedKind, left: Size, right: Size) -> Size:
     return Expr.of(atom)
 
 
-def atoms_in(size: Size) -> Iterator[Atom]:
-    """The atoms at the top level, with repeats."""
-    if isinstance(size, Expr):
-        for monomial in size.terms:
-            yield from monomial
-
-
 def symbols_in(size: Size) -> tuple[Symbol, ...]:
     """The symbols at any depth, each once."""
     return size.symbols if isinstance(size, Expr) else ()
 
 
 def substitute(size: Size, replacements: Mapping[Symbol, Size]) -> Size:
-    if isinstance(size, int) or not any(symbol in replacements for symbol in size.symbols):
+    if isinstance(size, int) or replacements.keys().isdisjoint(size.symbols):
         return size
 
     def replaced(atom: Atom) -> Size:
@@ -342,7 +349,7 @@ def at_least(left: Size, right: Size) -> Truth:
 
 
 def less(left: Size, right: Size) -> Truth:
-    return at_least(right, left + 1)
+    return at_least(right - left, 1)
 
 
 def equal(left: Size, right: Size) -> Truth:
@@ -358,11 +365,11 @@ def negation(truth: Truth) -> Truth:
     if isinstance(truth, bool):
         return not truth
     if truth.relation == ">=":
-        return less(truth.expr, 0)
+        return at_least(-1, truth.expr)
     return Condition(truth.expr, "!=" if truth.relation == "==" else "==")
 
 
-def relate(size: Size, relation: str) -> Truth:
+def relate(size: Size, relation: Relation) -> Truth:
     """`size <relation> 0`."""
     if relation == ">=":
         return at_least(size, 0)

@@ -1,9 +1,10 @@
 """Where traced values came from, what was assumed of them, and the code that checks it."""
 
-from guards.compiler import Source, compile_guards, failed_guard
+from guards.compiler import Source, compile_guards, failed_guard, read_values
 from guards.expression import StringifyExpression, Weak
-from guards.guard import Guard, GuardKind
+from guards.guard import Guard
 from guards.interruptions import is_interruption, pass_on_interruption
+from guards.predicates import GuardKind, Predicate
 from guards.trackers import (
     BuiltinTracker,
     CellTracker,
@@ -29,6 +30,7 @@ __all__ = [
     "Guard",
     "GuardKind",
     "LocalTracker",
+    "Predicate",
     "Source",
     "StringifyExpression",
     "Tracker",
@@ -37,4 +39,5 @@ __all__ = [
     "failed_guard",
     "is_interruption",
     "pass_on_interruption",
+    "read_values",
 ]

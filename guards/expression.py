@@ -5,21 +5,19 @@ from __future__ import annotations
 import reprlib
 import types
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
 _PLAIN = frozenset({type(None), bool, int, str, bytes})
 _NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
-
-
 _IMMUTABLE_TYPE = 1 << 8
 _LONGEST_INPUT = 200
 
 
-def lasts(value: Any) -> bool:
-    """Whether it will live as long as the process anyway."""
+def is_permanent(value: Any) -> bool:
+    """Whether the object will live as long as the process anyway."""
     cls = type(value)
     if cls is types.ModuleType:
         return str(vars(value).get("__name__")).partition(".")[0] in ("numpy", "scipy", "math", "builtins")
@@ -37,7 +35,7 @@ class Weak:
         self._id = id(target)
         self.label = describe_constant(target)
         self.get: Callable[[], object]
-        self.is_strong = lasts(target) or not type(target).__weakrefoffset__
+        self.is_strong = is_permanent(target) or not type(target).__weakrefoffset__
         self.get = (lambda: target) if self.is_strong else weakref.ref(target)
 
     def __hash__(self) -> int:
@@ -50,16 +48,18 @@ class Weak:
 class StringifyExpression:
     """`template` names its inputs `{0}`, `{1}`... and its free variables `{name}`.
 
-    A template is always our own text. Whatever comes from the user is a free variable.
+    A template is always our own text, and is only ever rendered. Whatever comes from the user is a free variable.
+    `phrase` is a second template, for reports, where the first names a helper that the user has never seen.
     """
 
-    __slots__ = ("_hash", "_key", "_text", "depth", "free", "inputs", "template")
+    __slots__ = ("_hash", "_key", "_text", "depth", "free", "inputs", "phrase", "template")
 
     def __init__(self, template: str, /, *inputs: StringifyExpression, **free: object) -> None:
         self.template, self.inputs, self.free = template, inputs, free
         self._key = (template, inputs, tuple(map(_identity, free.values())))
         self._hash = hash(self._key)
         self.depth: int = 1 + max([each.depth for each in inputs], default=0)
+        self.phrase: str | None = None
         self._text: str | None = None
 
     def __hash__(self) -> int:
@@ -88,14 +88,19 @@ def _identity(value: object) -> Hashable:
     return id(value)
 
 
+def tuple_of(items: Iterable[str]) -> str:
+    """The source of a tuple with those items."""
+    items = list(items)
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
 def describe_constant(value: Any) -> str:
     """A short description that runs no user code."""
     cls = type(value)
     if cls is Weak:
         return str(value.label)
     if cls is tuple:
-        items = [describe_constant(item) for item in value[:8]]
-        return f"({', '.join(items)}{',' * (len(items) == 1)})"
+        return tuple_of(map(describe_constant, value[:8]))
     if cls is int and value.bit_length() > 256:
         return "<a huge int>"
     if cls in _PLAIN or cls in (float, complex, range, types.EllipsisType):

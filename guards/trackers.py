@@ -47,12 +47,13 @@ class ConstTracker(Tracker):
 class GetAttrTracker(Tracker):
     """An attribute that Python itself defines, such as `__dict__`. The user's are items of that."""
 
-    __slots__ = ()
+    __slots__ = ("name",)
 
     def __init__(self, owner: Tracker, name: str) -> None:
         if not (name.isascii() and name.isidentifier()):
             raise ValueError(f"{name!r} is not the name of a built-in attribute")
         super().__init__("{0}." + name, owner)
+        self.name = name
 
 
 class GetItemTracker(Tracker):
@@ -95,3 +96,17 @@ class DerivedTracker(Tracker):
     """A pure function of other tracked values, such as a length."""
 
     __slots__ = ()
+
+    def __init__(self, template: str, /, *inputs: Tracker, phrase: str | None = None, **free: object) -> None:
+        super().__init__(template, *inputs, **free)
+        self.phrase = phrase
+
+
+class MemberTracker(Tracker):
+    """One of the `__slots__` that `cls` declares, as `read(cls, name, owner)` gives it."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, owner: Tracker, read: object, cls: object, name: str) -> None:
+        super().__init__("{read}({owner}, {name}, {0})", owner, read=read, owner=cls, name=name)
+        self.name = name

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, GuardKind, LocalTracker, Tracker
+from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTracker, Tracker, predicates
 from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor, Stop, everywhere
@@ -32,7 +32,7 @@ from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import FALSE, TRUE, scalar_operand, size_of
-from sot.variables.rebuild import Recipe
+from sot.variables.recipes import Recipe
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.iterables import unpack
 from sot.variables.state.speculation import LoopKey, Profile, SpeculationLog
@@ -73,9 +73,10 @@ _last_ordinary: list[object] = [None]
 
 def _errstate_guard() -> Guard:
     if not errstate_is_ordinary():
-        return Guard(GuardKind.STATE, "not {is_ordinary}()", is_ordinary=errstate_is_ordinary)
-    test = "{state}() is {last}[0] or {is_ordinary}()"  # Spelt out, to spare each warm call a Python call.
-    return Guard(GuardKind.STATE, test, state=_error_state, last=_last_ordinary, is_ordinary=errstate_is_ordinary)
+        return Guard(predicates.ERRSTATE_IS_STRICT, is_ordinary=errstate_is_ordinary)
+    return Guard(
+        predicates.ERRSTATE_IS_ORDINARY, state=_error_state, last=_last_ordinary, is_ordinary=errstate_is_ordinary
+    )
 
 
 def capture(
@@ -155,7 +156,7 @@ def _initial(trace: Trace, program: DecodedProgram, pc: int, index: int, value: 
     if type(value) is not Cursor or value.real is not None:
         return trace.wrap(tracker, value)
     trace.guards.add(Guard.type_is(tracker, Cursor))
-    trace.guards.add(Guard(GuardKind.STRUCTURE, "{0}.real is None", tracker))
+    trace.guards.add(Guard(predicates.IS_UNOPENED_CURSOR, tracker))
     return _from_fields(trace, trace.wrap(GetAttrTracker(tracker, "fields"), value.fields))
 
 

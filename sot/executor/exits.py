@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opcodes import DecodedProgram, Opcode
+from opcodes import UNBOUND, DecodedProgram, Opcode
 from sot.executor.frame import Frame, Point
 from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
@@ -17,14 +17,16 @@ from sot.variables.base import Variable
 from sot.variables.cursors import Cursor
 from sot.variables.exceptions import BreakKind, GraphBreak, Restart
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
-from sot.variables.kinds.generators import check_dropped
+from sot.variables.kinds.generators import UserDefinedGeneratorVariable, check_dropped
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.values import NONE
-from sot.variables.rebuild import Rebuilder, Recipe
+from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import ConstantTerm, DisplayTerm, Recipe, Term
 from sot.variables.state.heap import Objects
 from sot.variables.state.trace import Trace
 
 _LARGE_STATE, _SMALL_ARRAY = 32, 1024
+_UNBOUND, _NONE = ConstantTerm(UNBOUND), ConstantTerm(None)
 _DISCARDS_RESULT = frozenset(
     {Opcode.STORE_ATTR, Opcode.DELETE_ATTR, Opcode.STORE_ITEM, Opcode.DELETE_ITEM, Opcode.LIST_EXTEND}
 )
@@ -137,26 +139,33 @@ def _recipe(
     all_locals: bool,
 ) -> Recipe:
     out = Rebuilder(objects, is_rare=is_rare)
-    states: list[list[str | IteratorVariable]] = []
+    states: list[list[Term]] = []
+    iterators: list[tuple[list[Term], int, IteratorVariable]] = []  # Each with its place in a state.
     for frame, point in zip(frames, points, strict=True):
         assert point is not None
         program = frame.program
         dead = frame.dead_slots(point.pc)
         if all_locals:
             dead = frozenset(slot for slot in dead if not program.slot_names[slot].isidentifier())
-        slots = [DEAD if n in dead and not each.tracker else each for n, each in enumerate(point.slots)]
+        state = [_UNBOUND if n in dead and not x.tracker else out.build(x) for n, x in enumerate(point.slots)]
         kept = len(point.stack) if point is points[-1] else kept_depth(program, point.pc)
         stack = [each if n < kept else NONE for n, each in enumerate(point.stack)]
         own = _loop_iterators(program, point.pc, stack) if any(isinstance(x, IteratorVariable) for x in stack) else ()
-        state: list[str | IteratorVariable] = [out.build(each) for each in slots]
-        state += [x if n in own and isinstance(x, IteratorVariable) else out.build(x) for n, x in enumerate(stack)]
+        for depth, value in enumerate(stack):
+            if depth in own and isinstance(value, IteratorVariable):
+                iterators.append((state, len(state), value))
+                state.append(_NONE)
+            else:
+                state.append(out.build(value))
         states.append(state)
-    functions = [out.build(frame.function) for frame in frames]
-    out.apply_effects()
+    functions = out.items(frame.function for frame in frames)
+    out.apply_effects(trace.heap.written)
     out.complete()
-    spelled = [", ".join(x if isinstance(x, str) else _iterator(trace, out, x) for x in state) for state in states]
+    for state, index, iterator in iterators:  # Last, when it is known whether anything else refers to each.
+        state[index] = _iterator(out, iterator)
+    pairs = zip(functions, states, strict=True)
     return finish(
-        trace, out, "".join(f"{f}, [{state}], " for f, state in zip(functions, spelled, strict=True)).join("()")
+        trace, out, DisplayTerm(tuple, [x for function, state in pairs for x in (function, DisplayTerm(list, state))])
     )
 
 
@@ -169,20 +178,21 @@ def _loop_iterators(program: DecodedProgram, pc: int, stack: Sequence[Variable])
     return passed | {program.depths[at] - 1 for at in headers if program.instructions[at].opcode is Opcode.FOR_ITER}
 
 
-def _iterator(trace: Trace, out: Rebuilder, iterator: IteratorVariable) -> str:
+def _iterator(out: Rebuilder, iterator: IteratorVariable) -> Term:
     """A `Cursor` where only the loop can see it."""
-    fields = None if out.references[iterator] else iterator.cursor(out, out.objects[iterator])
-    return out.build(iterator) if fields is None else out.assign(out.call(Cursor, fields))
+    fields = None if iterator in out.built else iterator.cursor(out, out.objects[iterator])
+    return out.build(iterator) if fields is None else out.call(Cursor, fields)
 
 
-def finish(trace: Trace, out: Rebuilder, result: str) -> Recipe:
+def finish(trace: Trace, out: Rebuilder, result: Term) -> Recipe:
     recipe = out.finish(result)
-    check_dropped(trace, out.objects, (owner for owner in out.objects if owner not in out.built))
+    generators = [owner for owner in out.objects if type(owner) is UserDefinedGeneratorVariable]
+    check_dropped(trace, out.objects, (owner for owner in generators if owner not in out.built))
     return recipe
 
 
 def result_recipe(trace: Trace, result: Variable) -> Recipe:
     out = Rebuilder(trace.heap.objects)
     name = out.build(result)
-    out.apply_effects()
+    out.apply_effects(trace.heap.written)
     return finish(trace, out, name)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-from guards import Guard, GuardKind
+from guards import Guard, predicates
 from opcodes import RETURNED, Opcode, decode
 from sot.executor import exits
 from sot.executor.branches import Arm, or_exit, two_arms
@@ -112,9 +112,7 @@ class FrameInterpreter:
             if warnings_are_errors():
                 self.trace.speculation.precise = True
                 raise Restart
-            self.trace.guards.add(
-                Guard(GuardKind.STATE, "not {warnings_are_errors}()", warnings_are_errors=warnings_are_errors)
-            )
+            self.trace.guards.add(Guard(predicates.WARNINGS_ARE_NOT_ERRORS, are_errors=warnings_are_errors))
 
     def branch(self, condition: Truth | Value, then: Callable[[], Variable], other: Callable[[], Variable]) -> Variable:
         condition = self.tracer.known_truth(condition)

@@ -300,13 +300,14 @@ def evaluate(size: Size, value_of: Callable[[Symbol], int]) -> int:
     return sum(factor * math.prod(map(atom_value, monomial)) for monomial, factor in terms_of(size).items())
 
 
-def spell(size: Size, name_of: Callable[[Symbol], str]) -> str:
-    """Python source for the size, in a namespace that holds `DERIVED_MEANINGS`."""
+def spell(size: Size, name_of: Callable[[Symbol], str], function_of: Callable[[DerivedKind], str] = str) -> str:
+    """Python source for the size. By default it needs a namespace that holds `DERIVED_MEANINGS`."""
 
     def spell_atom(atom: Atom) -> str:
         if isinstance(atom, Symbol):
             return name_of(atom)
-        return f"{atom.kind}({spell(atom.left, name_of)}, {spell(atom.right, name_of)})"
+        left, right = (spell(side, name_of, function_of) for side in (atom.left, atom.right))
+        return f"{function_of(atom.kind)}({left}, {right})"
 
     text = ""
     for monomial, factor in terms_of(size).items():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from guards import Guard, GuardKind, Source
+from guards import Guard, GuardKind, predicates, read_values
 from sot.report.wording import LOOP_SOURCE, is_about_cursor, spell
 from sot.variables.cursors import Cursor
 
@@ -24,18 +24,17 @@ def why_retranslated(guard: Guard, function: FunctionType, state: list[Any]) -> 
 
 def _present_value(guard: Guard, function: FunctionType, state: list[Any]) -> str | None:
     """Only for the few types whose description runs none of the user's code."""
-    source = Source()
-    name = source.load(guard.inputs[0])
-    found = source.define("read", "function, state", [*source.shielded(), f"return [{name}]"])(function, state)
+    found = read_values(guard.inputs[:1], function, state)
     if found is None:
         return None
-    value, cls = found[0], type(found[0])
+    value = found[0]
+    cls = type(value)
     if cls is Cursor:
         return _CURSOR
-    if guard.kind is GuardKind.TYPE and guard.template.startswith("type("):
+    if guard.predicate is predicates.TYPE_IS:
         return f"of type {type.__dict__['__name__'].__get__(cls)}"
-    if guard.kind is GuardKind.ARRAY and cls is np.ndarray:
+    if guard.kind is GuardKind.ARRAY and type(value) is np.ndarray:
         strides = "" if value.flags.c_contiguous else f" and strides {value.strides}"
         return f"a {'' if value.flags.writeable else 'read-only '}{value.dtype} array of shape {value.shape}{strides}"
-    is_short = (cls is int and value.bit_length() <= 64) or (cls is str and len(value) <= 40)
+    is_short = (type(value) is int and value.bit_length() <= 64) or (type(value) is str and len(value) <= 40)
     return repr(value) if is_short or value is None or cls is bool or cls is float else None

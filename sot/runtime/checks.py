@@ -100,13 +100,13 @@ def quick_test(entries: Sequence[Any]) -> Callable[..., bool]:
     """A function of a value for each entry, which is true only if they all fit."""
     source, names = Source(), [f"a{n}" for n in range(len(entries))]
     tests = [test for name, entry in zip(names, entries, strict=True) for test in _quick_tests(source, name, entry)]
-    return source.define("fits", ", ".join(names), [f"return {' and '.join(tests) or True}"])
+    source.write(f"return {' and '.join(tests) or True}")
+    return source.define("fits", ", ".join(names))
 
 
 def checked(declaration: Declaration, route: Any) -> Callable[..., Any]:
     """A function that checks a call, and passes it to `route.entry`. The tracer can follow it."""
-    source = Source()
-    source.namespace.update(__name__="sot.checks", route=route, absent=_ABSENT)
+    source = Source(__name__="sot.checks", route=route, absent=_ABSENT)
     for argument in declaration.arguments:
         if not declares(argument.entry):
             continue
@@ -115,5 +115,6 @@ def checked(declaration: Declaration, route: Any) -> Callable[..., Any]:
             found = f"args[{argument.position}] if len(args) > {argument.position} else {found}"
         tests = " and ".join(_quick_tests(source, "value", argument.entry))
         in_full = source.constant(functools.partial(_check_argument, declaration.name, argument))
-        source.lines += [f"value = {found}", f"if not ({tests}) and value is not absent: {in_full}(value)"]
-    return source.define("checked", "*args, **kwargs", [*source.lines, "return route.entry(*args, **kwargs)"])
+        source.write(f"value = {found}", f"if not ({tests}) and value is not absent: {in_full}(value)")
+    source.write("return route.entry(*args, **kwargs)")
+    return source.define("checked", "*args, **kwargs")

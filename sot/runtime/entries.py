@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from guards import Source
-from guards.compiler import indented
 from sot.deferred import Deferred
 from sot.report.journal import Journal
 from sot.runtime.policy import clock
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.calls import size_class
 from sot.runtime.policy.contest import Contest, Sample
-from sot.runtime.tracebacks import hide_own_frames
+from sot.runtime.tracebacks import hiding_own_frames
 
 _LEASE_SECONDS, LONGEST_LEASE = 0.005, 4096
 _MOST_FORMS, _MOST_TYPES = 4, 6
@@ -68,26 +67,26 @@ class PlainEntry:
 
     def _write(self) -> Callable[..., Any]:
         """Parameters of its own are quicker than `*args`."""
-        source, forms = Source(), dict(self._forms)
-        source.namespace.update(self._names, Deferred=Deferred, absent=object())
+        source, forms = Source(**self._names, Deferred=Deferred, absent=object()), dict(self._forms)
         names = [f"a{position}" for position in range(max(count for count, _ in forms))]
-        body = [line for form, known in forms.items() for line in _case(source, names, form, known)]
-        body.append(f"rest = (*[each for each in [{', '.join(names)}] if each is not absent], *rest)")
-        if len(forms) > _MOST_FORMS:
-            is_deferred = "any(issubclass(type(each), Deferred) for each in (*rest, *kwargs.values()))"
-            body += _if_leased(f"not {is_deferred}", "*rest, **kwargs")
-        body.append("return review(rest, kwargs)")
-        hiding = ["except BaseException as failure:", f"    {source.constant(hide_own_frames)}(failure)", "    raise"]
+        with hiding_own_frames(source):
+            for form, known in forms.items():
+                _write_case(source, names, form, known)
+            source.write(f"rest = (*[each for each in [{', '.join(names)}] if each is not absent], *rest)")
+            if len(forms) > _MOST_FORMS:
+                is_deferred = "any(issubclass(type(each), Deferred) for each in (*rest, *kwargs.values()))"
+                _write_call(source, f"not {is_deferred}", "*rest, **kwargs")
+            source.write("return review(rest, kwargs)")
         parameters = "".join(f"{name}=absent, " for name in names) + "/, " * bool(names) + "*rest, **kwargs"
-        return source.define("entry", parameters, ["try:", *indented(body), *hiding])
+        return source.define("entry", parameters)
 
 
-def _if_leased(condition: str, arguments: str) -> list[str]:
-    body = ["journal.calls += 1", f"return plain({arguments})"]
-    return [f"if {condition} and journal.calls < journal.review_at:", *indented(body)]
+def _write_call(source: Source, condition: str, arguments: str) -> None:
+    with source.block(f"if {condition} and journal.calls < journal.review_at:"):
+        source.write("journal.calls += 1", f"return plain({arguments})")
 
 
-def _case(source: Source, names: list[str], form: _Form, known: list[dict[object, int | None]]) -> list[str]:
+def _write_case(source: Source, names: list[str], form: _Form, known: list[dict[object, int | None]]) -> None:
     count, keywords = form
     loads = [*names[:count], *(f"kwargs.get({source.constant(keyword)}, absent)" for keyword in keywords)]
     tests = [
@@ -95,7 +94,7 @@ def _case(source: Source, names: list[str], form: _Form, known: list[dict[object
         f"len(kwargs) == {len(keywords)}" if keywords else "not kwargs",
         *(_test(source, load, dict(types)) for load, types in zip(loads, known, strict=True)),
     ]
-    return _if_leased(" and ".join(tests), ", ".join(names[:count] + ["**kwargs"] * bool(keywords)))
+    _write_call(source, " and ".join(tests), ", ".join(names[:count] + ["**kwargs"] * bool(keywords)))
 
 
 def _test(source: Source, value: str, types: dict[object, int | None]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from guards import Source, Tracker
+from guards import Tracker, read_values
 from opcodes import Instruction, Opcode
 from sot.executor import Capture, capture
 from sot.executor.frame import Frame
@@ -47,10 +47,9 @@ class Outline:
     last_line: Location | None
 
     def load(self, trackers: list[Tracker]) -> list[Any]:
-        source = Source()
-        names = ", ".join(map(source.load, trackers))
-        load = source.define("load", "function, state", [*source.lines, f"return [{names}]"])
-        return list(load(self.subject.function, self.state))
+        values = read_values(trackers, self.subject.function, self.state)
+        assert values is not None
+        return values
 
 
 class _Watcher:

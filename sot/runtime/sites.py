@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
-from guards import FunctionTracker, Guard, GuardKind, StringifyExpression, is_interruption
+from guards import FunctionTracker, GetAttrTracker, Guard, GuardKind, is_interruption, predicates
 from opcodes import DecodedProgram, Instruction
 from sot import preemption, settings
 from sot.executor import Capture, Exit, ExitKind, capture
@@ -220,7 +220,7 @@ class Site:
         guard = self.translations[0].failed_guard(function, state) if self.translations else None
         if guard is None:
             return None
-        if guard.kind is GuardKind.SIZE and not guard.template.startswith("{0} == {"):
+        if guard.kind is GuardKind.SIZE and guard.predicate is not predicates.SIZE_IS:
             self.profile.optimistic = False
         if guard.kind is GuardKind.ARRAY and self.profile.dynamic is None:
             self.profile.shapes_keep_changing = self.profile.has_seen_shapes_change
@@ -264,10 +264,10 @@ def _was_redefined(guard: Guard | None) -> bool:
     """Whether a global function or class, not an argument, is another one now."""
     if guard is None or guard.kind not in (GuardKind.IDENTITY, GuardKind.TYPE) or not guard.inputs:
         return False
-    root: StringifyExpression = guard.inputs[0]
+    root = subject = guard.inputs[0]
     while root.inputs:
         root = root.inputs[0]
-    return isinstance(root, FunctionTracker) or guard.inputs[0].template.endswith(".__code__")
+    return isinstance(root, FunctionTracker) or (isinstance(subject, GetAttrTracker) and subject.name == "__code__")
 
 
 def _observer(traced: Traced | None) -> Any:

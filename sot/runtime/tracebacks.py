@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
+from guards import Source
+
 
 def hide_own_frames(error: BaseException) -> None:
     """Call it in an `except` block that ends with a bare `raise`, which adds no entry."""
@@ -9,6 +14,15 @@ def hide_own_frames(error: BaseException) -> None:
     while entry is not None and _is_own(entry.tb_frame.f_code.co_filename):
         entry = entry.tb_next
     BaseException.with_traceback(error, entry)
+
+
+@contextlib.contextmanager
+def hiding_own_frames(source: Source) -> Iterator[None]:
+    """The same, round the body of a generated function."""
+    with source.block("try:"):
+        yield
+    with source.block("except BaseException as failure:"):
+        source.write(f"{source.constant(hide_own_frames)}(failure)", "raise")
 
 
 def _is_own(filename: str) -> bool:

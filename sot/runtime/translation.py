@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, cast
 
 from guards import Guard, GuardKind, Source, Tracker, failed_guard, is_interruption
-from guards.compiler import indented
+from guards.expression import tuple_of
 from sot.executor import Capture, Exit
 from sot.ir.graph import Operand, Outcome, SideExit, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, spell
@@ -15,9 +15,9 @@ from sot.report import log
 from sot.runtime import switches
 from sot.runtime.compiling import Compiled
 from sot.runtime.deopt import Departure
-from sot.runtime.tracebacks import hide_own_frames
+from sot.runtime.tracebacks import hiding_own_frames
 from sot.variables.binding import binder, parameter_count
-from sot.variables.rebuild import Recipe
+from sot.variables.recipes import Recipe
 
 Outcomes = tuple[Departure | None, Any]
 
@@ -30,55 +30,59 @@ class Translation:
         self.was_reused = False
         self._exits = _SideExits(captured)
         self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
-        source, lines = self._write(
-            "return None", lambda outcome: f"return {outcome}", lambda result: f"None, {result}"
-        )
-        self.anchors = source.anchors
-        self.run: Callable[[FunctionType, list[Any]], Outcomes | None] = source.define("run", "function, state", lines)
+        self._recipe = captured.ending.recipe if isinstance(captured.ending, Exit) else captured.ending
+        source = Source()
+        self._write(source, on_result="return None, {}", on_exit="return {}")
+        self._weak_references = source.weak_references
+        self.run: Callable[[FunctionType, list[Any]], Outcomes | None] = source.define("run", "function, state")
         self.entry: Callable[..., Any] | None = None
         self.timed_entry: Callable[..., Any] | None = None  # The same, for a call that the driver is timing.
-        log.write(log.INSTRUCTIONS, lambda: "\n".join(["def run(function, state):", *indented(lines)]))
+        log.write(log.INSTRUCTIONS, lambda: source.text("run", "function, state"))
 
     @property
     def is_dead(self) -> bool:
-        return any(anchor.get() is None for anchor in self.anchors)
+        return any(reference.get() is None for reference in self._weak_references)
 
     def failed_guard(self, function: FunctionType, state: list[Any]) -> Guard | None:
         return failed_guard(self.captured.guards, function, state)
 
-    def _write(
-        self, on_miss: str, on_exit: Callable[[str], str], on_result: Callable[[str], str]
-    ) -> tuple[Source, list[str]]:
-        captured, compiled, source = self.captured, self.compiled, Source()
-        source.on_failure = on_miss
-        source.check(g for g in captured.guards if g.kind is not GuardKind.ARRAY or not compiled.checks_arrays)
-        recipe = captured.ending.recipe if isinstance(captured.ending, Exit) else captured.ending
-        inputs = [source.load(tracker) for tracker in captured.inputs]
-        kept = [source.load(tracker) for tracker in (recipe.trackers if recipe else ())]
-        for_exits = "".join(source.load(tracker) + ", " for tracker in self._exits.trackers)
-        lines = source.shielded()
-        values = "".join(f"v{n}, " for n in range(len(recipe.operands))) if recipe else ""
+    def _write(self, source: Source, *, on_result: str, on_exit: str) -> None:
+        """Renders the guards, the graph's call and the ending. The two statements have a `{}` for what they hand on."""
+        captured, compiled, recipe = self.captured, self.compiled, self._recipe
+        with source.guarding():
+            source.check(g for g in captured.guards if g.kind is not GuardKind.ARRAY or not compiled.checks_arrays)
+            inputs = [*map(source.load, captured.inputs)]
+            tracked = [*map(source.load, recipe.trackers if recipe else ())]
+            tracked_at_exits = tuple_of(map(source.load, self._exits.trackers))
+        values = [f"v{n}" for n in range(len(recipe.operands) if recipe else 0)]
+
+        def write_ending() -> None:
+            if compiled.checks_arrays:
+                source.write(f"if results is NotImplemented: {source.on_failure}")
+            if values and compiled.run is not None:
+                source.write(f"{tuple_of(values)} = results")
+            if recipe is not None:
+                result, last = recipe.render(source, values + tracked), self.last
+                source.write(
+                    on_exit.format(f"({source.constant(last)}, {result})") if last else on_result.format(result)
+                )
+
+        call = f"results = {source.constant(compiled.run)}({', '.join(inputs)})"
         if compiled.run is None:
             names = dict(zip(captured.graph.body.params, inputs, strict=True))
-            source.namespace.update(DERIVED_MEANINGS.items())
-            lines += [f"v{n} = {_spelled(source, x, names)}" for n, x in enumerate(captured.graph.body.results or ())]
+            values = [source.assign(_spelled(source, x, names)) for x in captured.graph.body.results or ()]
+            write_ending()
+        elif not self._exits.exist:
+            source.write(call)
+            write_ending()
         else:
-            call = f"results = {source.constant(compiled.run)}({', '.join(inputs)})"
-            if self._exits.exist:
-                leave = f"results = {source.constant(self._exits.leave)}(error, ({for_exits}))"
-                lines += ["try:", f"    {call}", f"except {source.constant(SideExit)} as error:", f"    {leave}"]
-                lines += ["    v0 = True", "else:", "    v0 = False", f"if v0: {on_exit('results')}"]
-            else:
-                lines.append(call)
-            if compiled.checks_arrays:
-                lines.append(f"if results is NotImplemented: {on_miss}")
-            lines += [f"{values}= results"] if values else []
-        if recipe is not None:
-            source.namespace.update(recipe.source.namespace)
-            lines += [*(f"k{n} = {name}" for n, name in enumerate(kept)), *recipe.source.lines]
-            ending = f"({source.constant(self.last)}, {recipe.result})"
-            lines.append(on_exit(ending) if self.last else f"return {on_result(recipe.result)}")
-        return source, lines
+            with source.block("try:"):
+                source.write(call)
+            with source.block(f"except {source.constant(SideExit)} as error:"):
+                source.write(f"results = {source.constant(self._exits.leave)}(error, {tracked_at_exits})")
+            with source.block("else:"):
+                write_ending()
+            source.write(on_exit.format("results"))  # Outside the handler, which the user's code must not see.
 
     def make_entry(self, function: FunctionType, padding: Sequence[Any], names: dict[str, Any]) -> Callable[..., Any]:
         """The whole of a warm call, in one function.
@@ -86,43 +90,43 @@ class Translation:
         `names` gives it `journal`, the `leading` arguments, `slow(args, kwargs, uncounted)`, `review(args, kwargs)`
         and `go_on(outcome)`.
         """
-        source, lines = self._write(
-            "return slow(args, kwargs, 0)", lambda outcome: f"return go_on({outcome})", lambda result: result
+        code, defaults, kwdefaults = function.__code__, function.__defaults__, function.__kwdefaults__
+        names = names | switches.QUICK_TEST_NAMES | {"function": function, "code": code, "padding": tuple(padding)}
+        source = Source(
+            "break", **names, bind=binder(code, defaults, kwdefaults), defaults=defaults, kwdefaults=kwdefaults
         )
-        code = function.__code__
-        source.namespace.update(
-            names, function=function, code=code, padding=tuple(padding), **switches.QUICK_TEST_NAMES
-        )
-        defaults, kwdefaults = function.__defaults__, function.__kwdefaults__
-        source.namespace.update(bind=binder(code, defaults, kwdefaults), defaults=defaults, kwdefaults=kwdefaults)
         leading = len(names["leading"])
         arity = code.co_argcount - leading if parameter_count(code) == code.co_argcount else -1
-        opening = [
-            f"if function.__code__ is not code or {switches.QUICK_TEST}: return slow(args, kwargs, 1)",
-            "if journal.calls >= journal.review_at: return review(args, kwargs)",
-            f"if kwargs or len(args) != {arity}:",
-            "    is_same = function.__defaults__ is defaults and function.__kwdefaults__ is kwdefaults",
-            f"    try: state = is_same and bind({'*leading, ' * bool(leading)}*args, **kwargs)",
-            "    except TypeError: state = False",
-            "    if state is False: return slow(args, kwargs, 1)",
-            *(["    state += padding"] if padding else []),
-            f"else: state = {'leading + ' * bool(leading)}args{' + padding' * bool(padding)}",
-            "journal.calls += 1",
-        ]
-        # A miss is dealt with outside the `try` that shields the guards, or the user's errors would land there.
-        shielded = lines.index("except Exception as failure:")
-        guards = [line.replace("return slow(args, kwargs, 0)", "break") for line in lines[: shielded + 2]]
-        body = ["while True:", *indented([*guards, *lines[shielded + 2 :], "break"]), "return slow(args, kwargs, 0)"]
-        hiding = ["except BaseException as failure:", f"    {source.constant(hide_own_frames)}(failure)", "    raise"]
-        return source.define("entry", "*args, **kwargs", ["try:", *indented([*opening, *body]), *hiding])
+        with hiding_own_frames(source):
+            source.write(
+                f"if function.__code__ is not code or {switches.QUICK_TEST}: return slow(args, kwargs, 1)",
+                "if journal.calls >= journal.review_at: return review(args, kwargs)",
+                f"if kwargs or len(args) != {arity}:",
+                "    is_same = function.__defaults__ is defaults and function.__kwdefaults__ is kwdefaults",
+                f"    try: state = is_same and bind({'*leading, ' * bool(leading)}*args, **kwargs)",
+                "    except TypeError: state = False",
+                "    if state is False: return slow(args, kwargs, 1)",
+                *(["    state += padding"] if padding else []),
+                f"else: state = {'leading + ' * bool(leading)}args{' + padding' * bool(padding)}",
+                "journal.calls += 1",
+            )
+            # A miss is dealt with outside the `try` round the guards, or the user's errors would land there.
+            with source.block("while True:"):
+                self._write(source, on_result="return {}", on_exit="return go_on({})")
+                source.write("break")
+            source.write("return slow(args, kwargs, 0)")
+        return source.define("entry", "*args, **kwargs")
 
 
-def _spelled(source: Source, operand: Operand, names: dict[Value, str]) -> str:
+def _spelled(source: Source, operand: Operand, names: Mapping[Value, str]) -> str:
+    """Source for a result of a graph that has no nodes, and so is computed from its inputs alone."""
     if isinstance(operand, Value):
         return names[operand]
     if isinstance(operand, Condition):
         return f"{_spelled(source, operand.expr, names)} {operand.relation} 0"
-    return spell(operand, lambda symbol: names[symbol]) if isinstance(operand, Expr) else source.constant(operand)  # type: ignore[index]
+    if isinstance(operand, Expr):
+        return spell(operand, lambda symbol: names[symbol], lambda kind: source.constant(DERIVED_MEANINGS[kind]))  # type: ignore[index]
+    return source.constant(operand)
 
 
 class _SideExits:

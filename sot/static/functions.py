@@ -84,11 +84,12 @@ def as_function(placeholders: Sequence[Variable], steps: Sequence[Step], fetched
     home = max(
         (step.location for step in steps), key=lambda at: files[at.filename], default=Location("<program>", 1, "")
     )
-    lines = [writer.statement(step, home.filename) for step in steps]
+    writer.source.write(*(writer.statement(step, home.filename) for step in steps))
     results = [
         writer.name(x) if is_array(x.operand) else f"{writer.spell(np.asarray)}({writer.name(x)})" for x in fetched
     ]
-    function: Any = writer.source.define("program", parameters, [*lines, f"return [{', '.join(results)}]"])
+    writer.source.write(f"return [{', '.join(results)}]")
+    function: Any = writer.source.define("program", parameters)
     at_home = {n: step.location.line for n, step in enumerate(steps, 2) if step.location.filename == home.filename}
     where = replace(home, function="program")
     function.__code__ = relocate(function.__code__, where, lambda line: at_home.get(line, home.line))

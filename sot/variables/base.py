@@ -15,6 +15,7 @@ from sot.ir.sizes import Size
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
+    from sot.variables.recipes import Term
 
 Slots: TypeAlias = Mapping[Hashable, "Variable"]
 Arguments: TypeAlias = Sequence["Variable"]
@@ -39,8 +40,8 @@ class Variable:
     def type_name(self) -> str:
         return describe_constant(self.cls)
 
-    def rebuild(self, out: Rebuilder) -> str:
-        """Python source that makes the real value. It is not asked of a tracked one."""
+    def rebuild(self, out: Rebuilder) -> Term:
+        """The term that makes the real value. It is not asked of a tracked one."""
         raise out.refusal(self)
 
 
@@ -60,7 +61,7 @@ class Marker(Variable):
     def __init__(self, real: object) -> None:
         self.real = real
 
-    def rebuild(self, out: Rebuilder) -> str:
+    def rebuild(self, out: Rebuilder) -> Term:
         return out.constant(self.real)
 
 
@@ -88,10 +89,8 @@ class UnionVariable(Variable):
         rest = {other: value for other, value in self.alternatives.items() if other != code}
         return UnionVariable(self.tag, rest) if len(rest) > 1 else next(iter(rest.values()))
 
-    def rebuild(self, out: Rebuilder) -> str:
-        with out.alternative():
-            choices = ", ".join(f"{code}: {out.build(value)}" for code, value in self.alternatives.items())
-        return out.assign(f"{{{choices}}}[{out.operand(self.tag)}]")
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.choice(self.tag, self.alternatives)
 
 
 class Composite(Variable):
@@ -126,17 +125,17 @@ class Mutable(Variable):
         """Objects made on different paths can stand in for each other if this is equal."""
         return id(type(self)), id(self.cls)
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        """Source that makes the object, perhaps still empty, so that cycles can be closed."""
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        """The term that makes the object, perhaps still empty, so that cycles can be closed."""
         return Variable.rebuild(self, out)
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
-        """Write the statements that bring the real object `name` up to date."""
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
+        """Emit the calls that bring the real object `name` up to date."""
 
 
 class GraphVariable(Variable):
     def __init__(self, operand: Any, cls: type, tracker: Tracker | None = None) -> None:
         self.operand, self.cls, self.tracker = operand, cls, tracker
 
-    def rebuild(self, out: Rebuilder) -> str:
+    def rebuild(self, out: Rebuilder) -> Term:
         return out.operand(self.operand)

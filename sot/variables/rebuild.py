@@ -1,39 +1,29 @@
-"""Writes the Python source that turns simulated state back into real objects."""
+"""Records the recipe that turns simulated state back into real objects. Each Variable gives the terms for itself."""
 
 from __future__ import annotations
 
-import contextlib
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
 
-from guards import ConstTracker, Source, Tracker
-from sot.ir.graph import Operand, Value
-from sot.ir.sizes import Condition, Expr
+from guards import ConstTracker, Tracker
+from sot.ir.graph import Operand
 from sot.variables.base import Mutable, Variable
 from sot.variables.exceptions import GraphBreak, unsupported
 from sot.variables.immutables import is_immutable
+from sot.variables.recipes import (
+    CallTerm,
+    ChoiceTerm,
+    ConstantTerm,
+    Construction,
+    DisplayTerm,
+    Mutation,
+    Recipe,
+    RunTimeOperand,
+    Term,
+    UnpackedTerm,
+)
 from sot.variables.state.heap import NO_SLOTS, Objects, checked_slots
 from sot.variables.state.keys import LocalKey
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Statements over `v0, v1...`, the graph's values, and `k0, k1...`, the tracked ones. It holds no user object."""
-
-    source: Source
-    result: str
-    operands: tuple[Operand, ...]
-    trackers: tuple[Tracker, ...]
-
-    @property
-    def lines(self) -> list[str]:
-        return [*self.source.lines, f"return {self.result}"]
-
-    def compile(self) -> Callable[..., Any]:
-        names = [f"v{n}" for n in range(len(self.operands))] + [f"k{n}" for n in range(len(self.trackers))]
-        return self.source.define("rebuild", ", ".join(names), self.lines)
 
 
 class Rebuilder:
@@ -41,111 +31,117 @@ class Rebuilder:
 
     def __init__(self, objects: Objects, *, is_rare: bool = False) -> None:
         self.objects = objects
-        self.is_rare = is_rare  # If so, a generator may stand in for one of Python's built-in iterators.
-        self.source = Source("o")
-        self.built: dict[Variable, str] = {}
-        self.references: Counter[Variable] = Counter()
-        self.in_alternative = False
-        self._operands: dict[Value | Expr | Condition, str] = {}
-        self._trackers: dict[Tracker, str] = {}
+        self.is_rare = is_rare  # On a rare path, a generator may stand in for one of Python's built-in iterators.
+        self.built: dict[Variable, Term] = {}
+        self.in_alternative = False  # Whether what is being built may turn out not to exist, and hold placeholders.
+        self._steps: list[Construction | Mutation] = []
+        self._last_steps: list[Mutation] = []
+        self._operands: dict[RunTimeOperand, None] = {}
+        self._trackers: dict[Tracker, None] = {}
         self._unfilled: deque[Mutable] = deque()
         self._filled: set[Mutable] = set()
-        self._making: set[Variable] = set()
-        self._last: list[str] = []
+        self._started: set[Variable] = set()
 
-    def assign(self, text: str) -> str:
-        return self.source.assign(text)
+    # Terms.
 
-    def emit(self, line: str) -> None:
-        self.source.lines.append(line)
+    constant = ConstantTerm
+    display = DisplayTerm
+    unpacked = UnpackedTerm
 
-    def emit_last(self, line: str) -> None:
-        """For what needs every container to be complete, such as placing an iterator."""
-        self._last.append(line)
-
-    def constant(self, value: object) -> str:
-        """For an immutable value, or one of our own."""
-        return self.source.constant(value)
-
-    def known(self, value: object) -> str:
-        """For an object of the user's that is guarded by identity, or a key that may contain one."""
+    def known(self, value: object) -> Term:
+        """An object of the user's that is guarded by identity, or a key that may contain one."""
         if is_immutable(value):
-            return self.constant(value)
+            return ConstantTerm(value)
         if type(value) is LocalKey:
             return self.build(value.variable)
         if type(value) is tuple:
-            return f"({''.join(self.known(item) + ', ' for item in value)})"
-        return self.tracked(ConstTracker(value))
+            return DisplayTerm(tuple, [*map(self.known, value)])
+        return self._tracked(ConstTracker(value))
 
-    def call(self, function: object, *arguments: str) -> str:
-        return f"{self.constant(function)}({', '.join(arguments)})"
+    def operand(self, operand: Operand) -> Term:
+        if not isinstance(operand, RunTimeOperand):
+            return ConstantTerm(operand)
+        self._operands[operand] = None
+        return operand
+
+    def _tracked(self, tracker: Tracker) -> Term:
+        self._trackers[tracker] = None
+        return tracker
+
+    def call(self, function: object, /, *arguments: Term, **keywords: Term) -> CallTerm:
+        return CallTerm(function, arguments, keywords)
+
+    def choice(self, tag: Operand, alternatives: Mapping[int, Variable]) -> ChoiceTerm:
+        before, self.in_alternative = self.in_alternative, True
+        terms = {code: self.build(value) for code, value in alternatives.items()}
+        self.in_alternative = before
+        return ChoiceTerm(self.operand(tag), terms)
+
+    # Variables.
 
     def refusal(self, variable: Variable) -> GraphBreak:
         return unsupported(f"a {variable.type_name} made here is needed as a real object")
 
-    def operand(self, operand: Operand) -> str:
-        if isinstance(operand, Value | Expr | Condition):
-            return self._operands.setdefault(operand, f"v{len(self._operands)}")
-        return self.constant(operand)
+    def items(self, variables: Iterable[Variable]) -> list[Term]:
+        return [*map(self.build, variables)]
 
-    def tracked(self, tracker: Tracker) -> str:
-        return self._trackers.setdefault(tracker, f"k{len(self._trackers)}")
-
-    def items(self, variables: Iterable[Variable]) -> str:
-        return "".join(self.build(variable) + ", " for variable in variables)
-
-    def build(self, variable: Variable) -> str:
-        self.references[variable] += 1
+    def build(self, variable: Variable) -> Term:
+        """The real value of a Variable, which is made once however often it is asked for."""
+        if (term := self.built.get(variable)) is not None:
+            return term
         if variable.tracker is not None:
-            return self.tracked(variable.tracker)
-        if variable not in self.built:
-            if variable in self._making:
-                raise unsupported(f"a {variable.type_name} that contains itself is needed as a real object")
-            self._making.add(variable)
-            if isinstance(variable, Mutable):
-                self.built[variable] = self.assign(variable.create(self, checked_slots(self.objects, variable)))
-                self._unfilled.append(variable)
-            else:
-                self.built[variable] = variable.rebuild(self)
-        return self.built[variable]
-
-    def adopt(self, variable: Mutable, existing: str) -> None:
-        """Let an empty object that exists already be this one."""
-        checked_slots(self.objects, variable)
-        self.built[variable] = self.assign(existing)
-        self._unfilled.append(variable)
-
-    def build_whole(self, variable: Variable) -> str:
-        """As `build`, and a container is complete from the next statement on."""
-        name = self.build(variable)
+            return self._tracked(variable.tracker)
+        if variable in self._started:
+            raise unsupported(f"a {variable.type_name} that contains itself is needed as a real object")
+        self._started.add(variable)
         if isinstance(variable, Mutable):
-            self._fill(variable, name)
-        return name
+            return self.adopt(variable, variable.create(self, checked_slots(self.objects, variable)))
+        return self._define(variable, variable.rebuild(self))
 
-    def _fill(self, owner: Mutable, name: str) -> None:
+    def adopt(self, variable: Mutable, empty: Term) -> Term:
+        """Makes an empty object the real value of the Variable. It is filled later."""
+        checked_slots(self.objects, variable)
+        self._unfilled.append(variable)
+        return self._define(variable, empty)
+
+    def _define(self, variable: Variable, term: Term) -> Term:
+        if isinstance(term, Construction):
+            self._steps.append(term)
+        self.built[variable] = term
+        return term
+
+    def build_whole(self, variable: Variable) -> Term:
+        """As `build`, and a container is complete from the next step on."""
+        term = self.build(variable)
+        if isinstance(variable, Mutable):
+            self._fill(variable, term)
+        return term
+
+    # Effects.
+
+    def emit(self, function: object, /, *arguments: Term, unless: tuple[Term, Term] | None = None) -> None:
+        self._steps.append(Mutation(CallTerm(function, arguments, {}), unless))
+
+    def emit_last(self, function: object, /, *arguments: Term) -> None:
+        """For a call that needs every container to be complete, such as one that places an iterator."""
+        self._last_steps.append(Mutation(CallTerm(function, arguments, {})))
+
+    def _fill(self, owner: Mutable, target: Term) -> None:
         if owner not in self._filled:
             self._filled.add(owner)
-            owner.fill(self, name, self.objects.get(owner, NO_SLOTS))
+            owner.fill(self, target, self.objects.get(owner, NO_SLOTS))
 
-    @contextlib.contextmanager
-    def alternative(self) -> Iterator[None]:
-        """What is built inside may turn out not to exist, and then holds placeholders."""
-        before, self.in_alternative = self.in_alternative, True
-        yield
-        self.in_alternative = before
-
-    def apply_effects(self) -> None:
-        """Write every pending change to objects that existed before the trace."""
-        for owner, slots in self.objects.items():
-            if owner.tracker is not None and slots:
-                self._fill(owner, self.tracked(owner.tracker))
+    def apply_effects(self, written: Collection[Mutable]) -> None:
+        """Writes the pending changes to objects from before the trace. `written` has all that may have any."""
+        for owner in filter(written.__contains__, self.objects) if written else ():
+            if self.objects[owner]:
+                self._fill(owner, self.build(owner))
 
     def complete(self) -> None:
         while self._unfilled:
             owner = self._unfilled.popleft()
             self._fill(owner, self.built[owner])
 
-    def finish(self, result: str) -> Recipe:
+    def finish(self, result: Term) -> Recipe:
         self.complete()
-        self.source.lines += self._last
-        return Recipe(self.source, result, tuple(self._operands), tuple(self._trackers))
+        return Recipe(self._steps + self._last_steps, result, tuple(self._operands), tuple(self._trackers))

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from guards import GetItemTracker, Guard, GuardKind, LocalTracker, Source, failed_guard
+from guards import GetItemTracker, Guard, LocalTracker, Source, failed_guard, predicates
 
 X = LocalTracker(0, "x")
 
@@ -28,7 +28,7 @@ def test_subexpressions_are_shared():
 
 def test_users_text_stays_text():
     key = "'] or __import__('os').abort() or x['"
-    guard = Guard(GuardKind.STRUCTURE, "{key} in {0}", X, key=key)
+    guard = Guard(predicates.HAS_KEY, X, key=key)
     source = Source()
     source.check([guard])
     assert "abort" not in "".join(source.lines)

@@ -60,7 +60,7 @@ def test_no_message_has_an_inner_name(function, calls, monkeypatch, capsys):
         ]
     text = "\n".join([capsys.readouterr().err, *texts])
     users_words = set(re.findall(r"\w+", Path(function.__code__.co_filename).read_text()))
-    headings = {"Graph", "Source", "Guard"}
+    headings = {"Graph", "Source", "Guard", "Guards"}
     assert not set(re.findall(r"\w+", text)) & INNER - users_words - headings
     assert not re.findall(r"<stack|\w+Variable\b|\w+Tracker\b|state\[\d|\.fields\b|polyfill", text)
 

@@ -6,7 +6,7 @@ import builtins
 import sys
 import types
 
-from guards import Guard, GuardKind, LocalTracker
+from guards import Guard, LocalTracker, predicates
 from guards.trackers import BuiltinTracker, GlobalTracker
 from opcodes import UNBOUND, Instruction, Opcode
 from sot.executor.frame import Frame
@@ -69,8 +69,8 @@ def load_const(frame: Frame, instr: Instruction) -> None:
 def _bound(frame: Frame, slot: int) -> Variable:
     trace, variable = frame.trace, frame.slots[slot]
     if isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker) and trace.is_resumed:
-        test = "is" if variable.value is UNBOUND else "is not"
-        trace.guards.add(Guard(GuardKind.STRUCTURE, f"{{0}} {test} {{unbound}}", variable.tracker, unbound=UNBOUND))
+        predicate = predicates.IS_UNSET if variable.value is UNBOUND else predicates.IS_SET
+        trace.guards.add(Guard(predicate, variable.tracker, unbound=UNBOUND))
         return trace.present(MISSING if variable.value is UNBOUND else variable)
     return trace.present(variable)
 

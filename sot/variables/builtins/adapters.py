@@ -20,6 +20,7 @@ from sot.variables.kinds.values import (
     from_operand,
 )
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import index_of
 from sot.variables.semantics.dispatcher import handles
@@ -87,7 +88,7 @@ class WrappingIterator(IteratorVariable):
 
         return gather([]) if sources else EXHAUSTED
 
-    def _source_cursors(self, out: Rebuilder, slots: Slots) -> str | None:
+    def _source_cursors(self, out: Rebuilder, slots: Slots) -> list[Term] | None:
         sources = slots["sources"]
         assert isinstance(sources, TupleVariable)
         if slots["owns_sources"] is not TRUE or slots.get("strict") is TRUE:
@@ -96,19 +97,20 @@ class WrappingIterator(IteratorVariable):
             source.cursor(out, out.objects[source]) if isinstance(source, IteratorVariable) else None
             for source in sources.children
         ]
-        return "".join(f"{field}, " for field in fields) if fields and all(fields) else None
+        return None if None in fields else [field for field in fields if field is not None]
 
 
 class ZipIterator(WrappingIterator):
     def combine(self, trace: Trace, items: list[Variable]) -> Variable:
         return TupleVariable(items)
 
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+    def cursor(self, out: Rebuilder, slots: Slots) -> Term | None:
         sources = self._source_cursors(out, slots)
-        return sources and f"('zip', {sources})"
+        return out.display(tuple, [out.constant("zip"), *sources]) if sources else None
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(zip, f"*{out.build(slots['sources'])}", f"strict={slots.get('strict') is TRUE}")
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        strict = out.constant(slots.get("strict") is TRUE)
+        return out.call(zip, out.unpacked(out.build(slots["sources"])), strict=strict)
 
 
 class EnumerateIterator(WrappingIterator):
@@ -123,20 +125,21 @@ class EnumerateIterator(WrappingIterator):
         IteratorVariable.skip(self, trace, 1)
         return TupleVariable([number, *items])
 
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+    def cursor(self, out: Rebuilder, slots: Slots) -> Term | None:
         source = self._source_cursors(out, slots)
-        return source and f"('enumerate', {source}{out.build(slots['position'])})"
+        fields = source and [out.constant("enumerate"), *source, out.build(slots["position"])]
+        return out.display(tuple, fields) if fields else None
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(enumerate, f"*{out.build(slots['sources'])}", out.build(slots["position"]))
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        return out.call(enumerate, out.unpacked(out.build(slots["sources"])), out.build(slots["position"]))
 
 
 class MapIterator(WrappingIterator):
     def combine(self, trace: Trace, items: list[Variable]) -> Variable:
         return trace.call(trace.read(self, "function"), items)
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(map, out.build(slots["function"]), f"*{out.build(slots['sources'])}")
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        return out.call(map, out.build(slots["function"]), out.unpacked(out.build(slots["sources"])))
 
 
 def _wrapping(trace: Trace, kind: Any, cls: type, iterables: Sequence[Variable], **slots: Variable) -> Variable:

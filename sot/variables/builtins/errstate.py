@@ -16,6 +16,7 @@ from sot.variables.exceptions import Restart
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.values import NONE, RuntimeObjectVariable
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.dispatcher import handles
 from sot.variables.state.trace import Trace
@@ -33,8 +34,9 @@ class ErrstateVariable(ObjectVariable):
 
     options: dict[str, Any]
 
-    def create(self, out: Rebuilder, slots: Any) -> str:
-        return out.build(slots["real"]) if "real" in slots else out.call(np.errstate, f"**{out.constant(self.options)}")
+    def create(self, out: Rebuilder, slots: Any) -> Term:
+        options = {name: out.constant(value) for name, value in self.options.items()}
+        return out.build(slots["real"]) if "real" in slots else out.call(np.errstate, **options)
 
     @property
     def form(self) -> Any:

@@ -11,6 +11,7 @@ from sot.variables.base import Composite, Variable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.semantics.dispatcher import handles
 from sot.variables.semantics.mro import definer_of
 from sot.variables.state.trace import Trace
@@ -23,8 +24,8 @@ class HintVariable(Composite):
     cls = types.GenericAlias
     has_known_class = False
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(self.form, ", ".join(map(out.build_whole, self.children))))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(self.form, *map(out.build_whole, self.children))
 
 
 def _is_hint(variable: Variable) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import functools
 import operator
 import types
 
-from guards import DerivedTracker, Guard, GuardKind
+from guards import DerivedTracker, Guard, predicates
 from guards.guard import hold
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Held, Value
@@ -33,6 +34,7 @@ from sot.variables.kinds.values import (
     scalar_operand,
 )
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.semantics import attributes
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import truth
@@ -49,8 +51,8 @@ def _is_singleton(variable: Variable) -> bool:
 def _is_this_singleton(trace: Trace, variable: Variable, value: object) -> Truth | Value | None:
     """Looks no further into the variable than it must."""
     if isinstance(variable, Unread):
-        test = "is" if variable.value is value else "is not"
-        trace.guards.add(Guard(GuardKind.IDENTITY, f"{{0}} {test} {{value}}", variable.tracker, value=value))
+        predicate = predicates.IS if variable.value is value else predicates.IS_NOT
+        trace.guards.add(Guard(predicate, variable.tracker, value=value))
         return variable.value is value
     if isinstance(variable, UnionVariable):
         answers = {code: _is_this_singleton(trace, each, value) for code, each in variable.alternatives.items()}
@@ -161,8 +163,8 @@ class ClassUnion(Composite):
 
     cls = types.UnionType
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(" | ".join(map(out.build, self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(functools.reduce, out.constant(operator.or_), out.display(tuple, out.items(self.children)))
 
 
 def _derives(trace: Trace, cls: type, wanted: ClassVariable, hook: str) -> bool:
@@ -176,7 +178,7 @@ def _derives(trace: Trace, cls: type, wanted: ClassVariable, hook: str) -> bool:
     assert wanted.tracker is not None
     answer = issubclass(cls, wanted.value)
     test = DerivedTracker("issubclass({cls}, {0})", wanted.tracker, cls=hold(cls))
-    trace.guards.add(Guard(GuardKind.TYPE, "{0} is {answer}", test, answer=answer))
+    trace.guards.add(Guard(predicates.SUBCLASS_TEST_GIVES, test, answer=answer))
     return answer
 
 

@@ -37,6 +37,7 @@ from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import TupleVariable, check_length
 from sot.variables.kinds.values import FALSE, NONE, ONE, ZERO, ArrayVariable, ConstantVariable, from_operand, is_none
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.semantics import arithmetic, attributes, folding
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import index_of, truth
@@ -111,8 +112,8 @@ class GetterVariable(Composite, CallableVariable):
             owner = trace.force(attributes.get(trace, owner, name))
         return owner
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(self.form, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(self.form, *out.items(self.children))
 
 
 def _register_getter(cls: Any) -> None:
@@ -334,8 +335,8 @@ class CallerVariable(Composite, CallableVariable):
             raise WouldRaise
         return trace.invoke(trace.apply(getattr, args[0], self.children[0]), self.children[1:])
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(self.cls, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(self.cls, *out.items(self.children))
 
 
 @handles(operator.methodcaller)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from guards import ConstTracker, GetAttrTracker, Guard, Tracker
@@ -14,6 +14,7 @@ from sot.variables.kinds.instances import INSTANCE_DICT, Member, ObjectVariable
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.values import NONE, ConstantVariable
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Trace
 
 
@@ -54,8 +55,8 @@ class TensorFunctionVariable(Composite):
     cls = types.BuiltinFunctionType
     form: str
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(getattr, out.build(self.children[0]), out.constant(self.form), "None"))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(getattr, out.build(self.children[0]), out.constant(self.form), out.build(NONE))
 
 
 class MethodVariable(Composite, CallableVariable):
@@ -69,8 +70,8 @@ class MethodVariable(Composite, CallableVariable):
     def call(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Result:
         return trace.invoke(self.children[0], [self.children[1], *args], kwargs)
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(_bind, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(_bind, *out.items(self.children))
 
 
 _BOUND_CLASSES: dict[type, type] = {
@@ -78,6 +79,10 @@ _BOUND_CLASSES: dict[type, type] = {
     types.ClassMethodDescriptorType: types.BuiltinFunctionType,
     types.WrapperDescriptorType: types.MethodWrapperType,
 }
+
+
+def _partial(function: Callable[..., object], args: tuple[object, ...], keywords: dict[str, object]) -> object:
+    return functools.partial(function, *args, **keywords)
 
 
 def _bind(function: Any, receiver: Any) -> Any:
@@ -140,15 +145,15 @@ class UserDefinedFunctionVariable(ObjectVariable, FunctionVariable):
             return ConstantVariable(getattr(types.FunctionType(self.made_from, {}, closure=cells), key))
         return NONE
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         namespace, closure = out.build(slots["__globals__"]), out.build(slots.get("__closure__", NONE))
-        return out.call(types.FunctionType, out.constant(self.made_from), namespace, "None", "None", closure)
+        return out.call(types.FunctionType, out.constant(self.made_from), namespace, closure=closure)
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
         for key in (*self.FIELDS, "__annotate__", "__annotations__"):
             if key in slots:
-                out.emit(f"{name}.{key} = {out.build(slots[key])}")
+                out.emit(setattr, name, out.constant(key), out.build(slots[key]))
 
 
 class DecoratedVariable(ObjectVariable, FunctionVariable, CallableVariable):
@@ -166,11 +171,10 @@ class DecoratedVariable(ObjectVariable, FunctionVariable, CallableVariable):
 class PartialVariable(ObjectVariable):
     PARTS = tuple(Member(vars(functools.partial)[name]) for name in ("func", "args", "keywords"))
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        function, given, keywords = (out.build_whole(slots[part]) for part in self.PARTS)
-        return out.call(functools.partial, function, f"*{given}", f"**{keywords}")
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        return out.call(_partial, *(out.build_whole(slots[part]) for part in self.PARTS))
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, {key: value for key, value in slots.items() if key not in self.PARTS})
 
 

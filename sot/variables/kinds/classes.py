@@ -6,11 +6,12 @@ import types
 from collections.abc import Hashable
 from typing import Any
 
-from guards import ConstTracker, DerivedTracker, GetAttrTracker, GetItemTracker, Guard, GuardKind
+from guards import ConstTracker, DerivedTracker, GetAttrTracker, GetItemTracker, Guard, predicates
 from opcodes import UNBOUND
 from sot.variables.base import MISSING, Slots, Variable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Overlay, Trace
 
 
@@ -34,11 +35,11 @@ class ClassVariable(Overlay):
             return trace.known(namespace[key]) if key in namespace else MISSING
         tracker: Any = GetAttrTracker(self.tracker, "__dict__")
         if type(self.value) is not type:
-            tracker = DerivedTracker("{vars}({0})", self.tracker, vars=_class_vars)
+            tracker = DerivedTracker("{vars}({0})", self.tracker, vars=_class_vars, phrase="vars({0})")
         if key not in namespace:
-            trace.guards.add(Guard(GuardKind.STRUCTURE, "{key} not in {0}", tracker, key=key))
+            trace.guards.add(Guard(predicates.LACKS_KEY, tracker, key=key))
             return MISSING
-        trace.guards.add(Guard(GuardKind.STRUCTURE, "{key} in {0}", tracker, key=key))
+        trace.guards.add(Guard(predicates.HAS_KEY, tracker, key=key))
         return trace.wrap(GetItemTracker(tracker, key), namespace[key])
 
     def mro(self, trace: Trace) -> tuple[type, ...]:
@@ -48,14 +49,14 @@ class ClassVariable(Overlay):
         if not is_builtin_class(self.value):
             assert self.tracker is not None
             template = "{0}.__mro__" if type(self.value) is type else "{mro}({0})"
-            tracker = DerivedTracker(template, self.tracker, mro=_class_mro)
+            tracker = DerivedTracker(template, self.tracker, mro=_class_mro, phrase="{0}.__mro__")
             for position, base in enumerate(self._mro[1:], 1):
                 trace.guards.add(Guard.identity(GetItemTracker(tracker, position), base))
         return self._mro
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         for key, value in slots.items():
-            out.emit(out.call(_write_class_attribute, name, out.constant(key), out.build(value)))
+            out.emit(_write_class_attribute, name, out.constant(key), out.build(value))
 
 
 _class_vars = type.__dict__["__dict__"].__get__

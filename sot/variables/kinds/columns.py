@@ -39,7 +39,8 @@ def _input(trace: Trace, tracker: Tracker, example: Any, length: Size) -> Value:
 
 def character(trace: Trace, source: Tracker, text: str, length: Size, index: Size) -> Variable:
     """For an index that is in range."""
-    array = _input(trace, DerivedTracker("{codes}({0})", source, codes=code_points), code_points(text), length)
+    tracker = DerivedTracker("{codes}({0})", source, codes=code_points, phrase="(the characters of {0})")
+    array = _input(trace, tracker, code_points(text), length)
     code = Value(INT, 0, _LAST_CODE_POINT)
     loaded = trace.builder.emit(LOAD, [array, index], scalar_type_of(np.int64(0)) or INT)
     trace.builder.add(UNWRAP, [loaded], [code])
@@ -51,7 +52,7 @@ def number(trace: Trace, source: Tracker, items: list[Any], length: Size, index:
     cls = type(items[0])
     if type(cls) is not type or scalar_type_of(items[0]) is None:
         return None
-    tracker = DerivedTracker("{column}({0}, {cls})", source, column=column, cls=cls)
+    tracker = DerivedTracker("{column}({0}, {cls})", source, column=column, cls=cls, phrase="(the {cls} items of {0})")
     array = trace.inputs.columns.get(tracker)
     if array is None:
         try:

@@ -16,23 +16,24 @@ from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Trace
 
 
 class ExceptionVariable(ObjectVariable):
     """An exception made in the trace. Its slots are `args`, `__cause__`, `__context__` and `__traceback__`."""
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         if "__traceback__" in slots:
             raise unsupported("an exception that was raised and caught here is needed as a real object")
         base = next(cls for cls in self.cls.__mro__ if is_builtin_class(cls))
         return out.call(_make_exception, out.constant(base), out.known(self.cls), out.build(slots["args"]))
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
         for key in ("__cause__", "__context__", "__suppress_context__"):
             if key in slots:
-                out.emit(out.call(object.__setattr__, name, out.constant(key), out.build(slots[key])))
+                out.emit(object.__setattr__, name, out.constant(key), out.build(slots[key]))
 
 
 def _make_exception(base: Any, cls: type, arguments: tuple[Any, ...]) -> Any:

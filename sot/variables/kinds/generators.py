@@ -13,6 +13,7 @@ from sot.variables.exceptions import Restart, unsupported
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.values import NONE
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.heap import Objects
 from sot.variables.state.trace import Trace
 
@@ -25,8 +26,8 @@ class Suspended(Composite):
 
     form: int | None
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(f"({self.form}, [{out.items(self.children[:-1])}])")
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.display(tuple, [out.constant(self.form), out.display(list, out.items(self.children[:-1]))])
 
 
 class UserDefinedGeneratorVariable(IteratorVariable):
@@ -62,7 +63,7 @@ class UserDefinedGeneratorVariable(IteratorVariable):
         frames = frame.alternatives.values() if isinstance(frame, UnionVariable) else [frame]
         return [each.form for each in frames if isinstance(each, Suspended) and each.form is not None]
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         if not self.is_real_kind and not out.is_rare:
             raise unsupported(f"a `{self.type_name}` iterator made here is needed as a real object")
         program, waits = decode(self.code), self.suspensions(slots)

@@ -10,18 +10,19 @@ from typing import Any
 
 from guards import (
     CellTracker,
-    DerivedTracker,
     GetAttrTracker,
     Guard,
-    GuardKind,
+    predicates,
 )
 from guards.guard import hold
+from guards.trackers import MemberTracker
 from opcodes import UNBOUND
 from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Variable
 from sot.variables.kinds.values import (
     ConstantVariable,
 )
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Overlay, Trace
 
 INSTANCE_DICT = "__dict__"
@@ -64,29 +65,27 @@ class ObjectVariable(Overlay):
             return trace.wrap(GetAttrTracker(self.tracker, "__dict__"), self.value.__dict__)
         assert isinstance(key, Member)
         owner, name = key.descriptor.__objclass__, key.descriptor.__name__
-        tracker = DerivedTracker(
-            "{read}({owner}, {name}, {0})", self.tracker, read=read_member, owner=hold(owner), name=name
-        )
+        tracker = MemberTracker(self.tracker, read_member, hold(owner), name)
         return trace.wrap_optional(tracker, read_member(owner, name, self.value))
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         layout = types.SimpleNamespace if issubclass(self.cls, types.SimpleNamespace) else self.layout
         return out.call(layout.__new__, out.known(self.cls))
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         for key, value in slots.items():
             if isinstance(key, Member):
                 owner, field = out.known(key.descriptor.__objclass__), out.constant(key.descriptor.__name__)
-                out.emit(out.call(write_member, owner, field, name, out.build(value)))
+                out.emit(write_member, owner, field, name, out.build(value))
             elif key == INSTANCE_DICT and self._keeps_own_dict(out, value):
                 assert isinstance(value, Mutable)
                 out.adopt(value, out.call(object.__getattribute__, name, out.constant(key)))
             elif key == INSTANCE_DICT:
                 attributes = out.build(value)
                 if issubclass(self.cls, types.SimpleNamespace):  # Its `__dict__` cannot be replaced.
-                    out.emit_last(f"{name}.__dict__.update({attributes})")
+                    out.emit_last(dict.update, out.call(getattr, name, out.constant(key)), attributes)
                 else:
-                    out.emit(out.call(object.__setattr__, name, out.constant(key), attributes))
+                    out.emit(object.__setattr__, name, out.constant(key), attributes)
 
     def _keeps_own_dict(self, out: Rebuilder, attributes: Variable) -> bool:
         """Filling the dict that it is born with keeps CPython's compact layout for it."""
@@ -108,21 +107,21 @@ class CellVariable(Overlay):
         if self.tracker is None:
             return MISSING
         if is_empty(self.value):
-            trace.guards.add(Guard(GuardKind.STRUCTURE, "{is_empty}({0})", self.tracker, is_empty=is_empty))
+            trace.guards.add(Guard(predicates.IS_EMPTY_CELL, self.tracker, is_empty=is_empty))
             return MISSING
         tracker = CellTracker(self.tracker)
-        trace.guards.add(Guard(GuardKind.STRUCTURE, "{0} is not {unbound}", tracker, unbound=UNBOUND))
+        trace.guards.add(Guard(predicates.IS_SET, tracker, unbound=UNBOUND))
         return trace.wrap(tracker, self.value.cell_contents)
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         return out.call(types.CellType)
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         content = slots.get(self.CONTENT)
         if content is not None and may_be_missing(content):
-            out.emit(out.call(_write_cell, name, out.build(content)))
+            out.emit(_write_cell, name, out.build(content))
         elif content is not None:
-            out.emit(f"{name}.cell_contents = {out.build(content)}")
+            out.emit(setattr, name, out.constant("cell_contents"), out.build(content))
 
 
 def is_empty(cell: types.CellType) -> bool:
@@ -144,8 +143,8 @@ class SuperVariable(Composite):
 
     cls = super
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(super, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(super, *out.items(self.children))
 
 
 def underlying(trace: Trace, variable: Variable) -> Variable:

@@ -25,6 +25,7 @@ from sot.variables.kinds.values import (
     size_of,
 )
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Trace
 
 
@@ -70,8 +71,8 @@ class IteratorVariable(Mutable):
     def finish(self, trace: Trace) -> Variable:
         return EXHAUSTED
 
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
-        """Source for the fields of a `Cursor`, for an iterator over data."""
+    def cursor(self, out: Rebuilder, slots: Slots) -> Term | None:
+        """The term for the fields of a `Cursor`, for an iterator over data."""
         return None
 
 
@@ -89,11 +90,12 @@ class RangeIterator(IteratorVariable):
         self.skip(trace, 1)
         return from_operand(item)
 
-    def cursor(self, out: Rebuilder, slots: Slots) -> str:
+    def cursor(self, out: Rebuilder, slots: Slots) -> Term:
         start, step, length, position = (out.build(slots[key]) for key in ("start", "step", "length", "position"))
-        return f"('range', {start} + {step} * {position}, {step}, {length} - {position})"
+        first = out.call(operator.add, start, out.call(operator.mul, step, position))
+        return out.display(tuple, [out.constant("range"), first, step, out.call(operator.sub, length, position)])
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         return out.call(open_cursor, self.cursor(out, slots))
 
 
@@ -116,7 +118,7 @@ class GridIterator(RangeIterator):
     def cursor(self, out: Rebuilder, slots: Slots) -> None:  # type: ignore[override]
         return None
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         return out.call(_grid, out.constant(self.cls), out.build(slots["ranges"]), out.build(slots["position"]))
 
 
@@ -161,20 +163,22 @@ class SequenceIterator(IteratorVariable):
             trace.heap.write(self, "sequence", TupleVariable(()))
         return EXHAUSTED
 
-    def cursor(self, out: Rebuilder, slots: Slots) -> str | None:
+    def cursor(self, out: Rebuilder, slots: Slots) -> Term | None:
         if not isinstance(slots["sequence"], ArrayVariable):
             return None
-        return f"('array', {out.build(slots['sequence'])}, {out.build(slots['position'])})"
+        return out.display(tuple, [out.constant("array"), out.build(slots["sequence"]), out.build(slots["position"])])
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         sequence = slots["sequence"]
         if isinstance(sequence, ListVariable) and sequence.layout is not list:
             raise unsupported("an iterator over a deque is needed as a real object")
         start = list.__iter__ if isinstance(sequence, ListVariable) else _iterate
         return out.call(start, out.build(sequence))
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
-        out.emit_last(f"{name}.__setstate__({out.build(slots['position'])})")
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
+        out.emit_last(
+            operator.call, out.call(getattr, name, out.constant("__setstate__")), out.build(slots["position"])
+        )
 
 
 def _is_table(trace: Trace, sequence: Variable) -> bool:
@@ -221,11 +225,11 @@ class ReversedIterator(SequenceIterator):
     def cursor(self, out: Rebuilder, slots: Slots) -> None:
         return None
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         sequence = out.build_whole(slots["sequence"])
         return out.call(_reversed_from, sequence, out.build(slots["length"]), out.build(slots["position"]))
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         pass
 
 
@@ -258,7 +262,7 @@ class DictIterator(IteratorVariable):
         value = owner.get(trace, key)
         return value if keys.kind == "values" else TupleVariable([trace.literal(key), value])
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         owner, keys = slots["owner"], slots["keys"]
         if not isinstance(keys, KeysAtStart):
             raise unsupported("which dict an iterator runs over depends on data")

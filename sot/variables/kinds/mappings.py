@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Weak
+from guards import DerivedTracker, GetItemTracker, Guard, Weak, predicates
 from opcodes import UNBOUND
 from sot.ir.sizes import Size, equal, negation
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
@@ -21,6 +21,7 @@ from sot.variables.kinds.instances import ObjectVariable, may_be_missing
 from sot.variables.kinds.sequences import check_length, item_tracker, length_tracker
 from sot.variables.kinds.values import from_operand
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.keys import LocalKey, local_keys
 from sot.variables.state.trace import Trace
 
@@ -79,10 +80,8 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     keys = tuple(layout.__iter__(owner.value))
     if not all(map(is_plain_key, keys)):
         raise unsupported(f"a {layout.__name__} has keys with their own `__hash__` or `__eq__`")
-    template = "{same}({0}, {keys})" if owner.cls is layout else "{same}({layout}.__iter__({0}), {keys})"
-    trace.guards.add(
-        Guard(GuardKind.STRUCTURE, template, owner.tracker, same=same_keys, layout=layout, keys=held(keys))
-    )
+    predicate = predicates.KEYS_ARE if owner.cls is layout else predicates.BASE_KEYS_ARE
+    trace.guards.add(Guard(predicate, owner.tracker, same=same_keys, layout=layout, keys=held(keys)))
     return keys
 
 
@@ -92,9 +91,11 @@ def guard_membership(trace: Trace, owner: ObjectVariable, key: Any) -> bool:
         return False
     layout: Any = owner.layout
     present = bool(layout.__contains__(owner.value, key))
-    test = "{key} in {0}" if owner.cls is layout else "{layout}.__contains__({0}, {key})"
-    template = test if present else f"not ({test})"
-    trace.guards.add(Guard(GuardKind.STRUCTURE, template, owner.tracker, layout=layout, key=held(key)))
+    if owner.cls is layout:
+        predicate = predicates.HAS_KEY if present else predicates.LACKS_KEY
+    else:
+        predicate = predicates.BASE_HAS_KEY if present else predicates.BASE_LACKS_KEY
+    trace.guards.add(Guard(predicate, owner.tracker, layout=layout, key=held(key)))
     return present
 
 
@@ -159,7 +160,7 @@ class DictVariable(ObjectVariable):
             tracker = item_tracker(self.tracker, dict, dict, held(key))
         else:  # Not `__getitem__`, which would call `__missing__`.
             guard_membership(trace, self, key)
-            tracker = DerivedTracker("{layout}.get({0}, {key})", self.tracker, layout=dict, key=held(key))
+            tracker = DerivedTracker("dict.get({0}, {key})", self.tracker, key=held(key), phrase="{0}.get({key})")
         trace.guards.require_loadable(tracker)
         return trace.wrap(tracker, dict.get(self.value, key))
 
@@ -216,16 +217,16 @@ class DictVariable(ObjectVariable):
             return change
         return trace.inputs.size(length_tracker(self.tracker, self.cls, dict), dict.__len__(self.value)) + change
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return "{}" if self.cls is dict else super().create(out, slots)
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        return out.call(dict) if self.cls is dict else super().create(out, slots)
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
         order = slots.get(self.ORDER, _UNCHANGED)
         assert isinstance(order, KeyOrder)
         added, removed = order.form
         for key in removed:
-            out.emit(out.call(self.layout.__delitem__, name, out.known(key)))
+            out.emit(self.layout.__delitem__, name, out.known(key))
         new = set(added)
         replaced = [slot.key for slot in slots if isinstance(slot, Item) and slot.key not in new]
         for key in (*replaced, *added):
@@ -233,11 +234,9 @@ class DictVariable(ObjectVariable):
             if value is MISSING:
                 continue
             built = out.build(value)
-            test = f"if {built} is not {out.constant(UNBOUND)}: " if may_be_missing(value) else ""
-            if self.cls is dict:
-                out.emit(f"{test}{name}[{out.known(key)}] = {built}")
-            else:
-                out.emit(test + out.call(self.layout.__setitem__, name, out.known(key), built))
+            is_missing = (built, out.constant(UNBOUND)) if may_be_missing(value) else None
+            store = operator.setitem if self.cls is dict else self.layout.__setitem__
+            out.emit(store, name, out.known(key), built, unless=is_missing)
 
 
 class OrderedDictVariable(DictVariable):
@@ -254,8 +253,8 @@ class DictViewVariable(Composite):
         self.cls = type(getattr(owner.layout(), kind)())
         self.method = getattr(owner.layout, kind)
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(self.method, out.build(self.children[0])))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(self.method, out.build(self.children[0]))
 
 
 class SetEdits(Composite):
@@ -314,8 +313,8 @@ class SetVariable(ObjectVariable):
         change = sum(self.contains(trace, key) - guard_membership(trace, self, key) for key in touched)
         return trace.inputs.size(length_tracker(self.tracker, self.cls, set), set.__len__(self.value)) + change
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
         edits = slots.get(self.EDITS)
         for method, argument in edits.form if isinstance(edits, SetEdits) else ():
-            out.emit(out.call(getattr(set, method), name, out.known(argument)))
+            out.emit(getattr(set, method), name, out.known(argument))

@@ -172,7 +172,7 @@ def _with_operands(
     if not any(operand is None for operand in direct):
         return function, [*leading, *direct]
     out = Rebuilder(trace.heap.objects)
-    recipe = out.finish(out.call(function, "".join(out.operand(x) + ", " for x in leading) + out.items(items)))
+    recipe = out.finish(out.call(function, *map(out.operand, leading), *out.items(items)))
     for built in out.built:
         if isinstance(built, Mutable) and not isinstance(trace.heap.slots(built).get(ListVariable.ITEMS), RealItems):
             trace.heap.replace(built, GIVEN_AWAY)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
-from guards import DerivedTracker, GetItemTracker, Guard, GuardKind, Tracker
+from guards import DerivedTracker, GetItemTracker, Guard, Tracker, predicates
 from sot.ir.errors import NeedsConstant
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
@@ -16,6 +16,7 @@ from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.values import size_of
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 from sot.variables.state.trace import Trace
 
 _FOR_REAL_LISTS = "if it holds numbers, make an array of it with `np.array`, and work on that"
@@ -31,11 +32,12 @@ def item_tracker(owner: Tracker, cls: type, layout: Any, key: object) -> Tracker
     """An item, read without any `__getitem__` of a subclass."""
     if cls is layout:
         return GetItemTracker(owner, key)
-    return DerivedTracker("{layout}.__getitem__({0}, {key})", owner, layout=layout, key=key)
+    return DerivedTracker("{layout}.__getitem__({0}, {key})", owner, layout=layout, key=key, phrase="{0}[{key}]")
 
 
 def length_tracker(owner: Tracker, cls: type, layout: type) -> Tracker:
-    return DerivedTracker("len({0})" if cls is layout else "{layout}.__len__({0})", owner, layout=layout)
+    template = "len({0})" if cls is layout else "{layout}.__len__({0})"
+    return DerivedTracker(template, owner, layout=layout, phrase="len({0})")
 
 
 def _recorded_warnings() -> object:
@@ -56,9 +58,7 @@ class TupleVariable(Composite):
     def read(trace: Trace, tracker: Tracker, value: tuple[Any, ...]) -> TupleVariable:
         cls, length = type(value), tuple.__len__(value)
         check_length(length, "tuple")
-        trace.guards.add(
-            Guard(GuardKind.STRUCTURE, "{0} == {length}", length_tracker(tracker, cls, tuple), length=length)
-        )
+        trace.guards.add(Guard(predicates.LENGTH_IS, length_tracker(tracker, cls, tuple), length=length))
         items = enumerate(tuple.__iter__(value))
         made = TupleVariable(
             [trace.wrap(item_tracker(tracker, cls, tuple, n), item) for n, item in items], cls, tracker
@@ -66,16 +66,16 @@ class TupleVariable(Composite):
         made.value = value
         return made
 
-    def rebuild(self, out: Rebuilder) -> str:
-        items = f"({out.items(self.children)})"
-        return out.assign(items if self.cls is tuple else out.call(tuple.__new__, out.known(self.cls), items))
+    def rebuild(self, out: Rebuilder) -> Term:
+        items = out.display(tuple, out.items(self.children))
+        return items if self.cls is tuple else out.call(tuple.__new__, out.known(self.cls), items)
 
 
 class SliceVariable(Composite):
     cls = slice
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(slice, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(slice, *out.items(self.children))
 
 
 class RangeVariable(Composite):
@@ -83,9 +83,14 @@ class RangeVariable(Composite):
 
     cls = range
 
-    def rebuild(self, out: Rebuilder) -> str:
+    def rebuild(self, out: Rebuilder) -> Term:
         start, stop, step, _ = map(out.build, self.children)
-        return out.assign(out.call(range, start, stop, f"{step} or 1"))
+        return out.call(_range, start, stop, step)
+
+
+def _range(start: int, stop: int, step: int) -> range:
+    """The step is 0 in the placeholder for a range that exists only on another path."""
+    return range(start, stop, step or 1)
 
 
 class Items(Composite):
@@ -167,21 +172,21 @@ class ListVariable(ObjectVariable):
             raise GraphBreak(BreakKind.DATA_DEPENDENT, "this changes a list that is built at run time", _FOR_REAL_LISTS)
         trace.heap.write(self, self.ITEMS, Items(items, False))
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
         contents = slots[self.ITEMS]
         if isinstance(contents, RealItems):
             return out.build(contents.children[0])
-        return "[]" if self.cls is list else super().create(out, slots)
+        return out.display(list, ()) if self.cls is list else super().create(out, slots)
 
-    def fill(self, out: Rebuilder, name: str, slots: Slots) -> None:
+    def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
         contents = slots.get(self.ITEMS)
         if isinstance(contents, Items):
-            items = f"({out.items(contents.children)})"
+            items = out.display(tuple, out.items(contents.children))
             if self.tracker and not contents.form:
-                out.emit(out.call(self.layout.clear, name))
+                out.emit(self.layout.clear, name)
             if contents.children:
-                out.emit(out.call(self.layout.extend, name, items))
+                out.emit(self.layout.extend, name, items)
 
 
 class DequeVariable(ListVariable):
@@ -192,8 +197,8 @@ class DequeVariable(ListVariable):
     def form(self) -> Hashable:
         return super().form, self.maxlen
 
-    def create(self, out: Rebuilder, slots: Slots) -> str:
-        return out.call(collections.deque, "()", out.constant(self.maxlen))
+    def create(self, out: Rebuilder, slots: Slots) -> Term:
+        return out.call(collections.deque, out.constant(()), out.constant(self.maxlen))
 
 
 def choose(trace: Trace, items: Sequence[Variable], index: Size, first: int = 0) -> Variable:

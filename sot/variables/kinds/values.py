@@ -13,6 +13,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size
 from sot.ir.types import ArrayType, ScalarType, scalar_type_of
 from sot.variables.base import Arguments, Composite, GraphVariable, Variable
 from sot.variables.rebuild import Rebuilder
+from sot.variables.recipes import Term
 
 
 class ConstantVariable(Variable):
@@ -21,7 +22,7 @@ class ConstantVariable(Variable):
     def __init__(self, value: Any, tracker: Tracker | None = None) -> None:
         self.value, self.cls, self.tracker = value, type(value), tracker
 
-    def rebuild(self, out: Rebuilder) -> str:
+    def rebuild(self, out: Rebuilder) -> Term:
         return out.constant(self.value)
 
 
@@ -54,8 +55,8 @@ class MappedViewVariable(ArrayVariable):
         super().__init__(operand, np.memmap)
         self.remake, self.arguments = remake, arguments
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(self.remake, out.items(self.arguments)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(self.remake, *out.items(self.arguments))
 
 
 class RuntimeObjectVariable(GraphVariable):
@@ -116,8 +117,8 @@ class IdentityVariable(Composite):
 
     cls = int
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(id, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(id, *out.items(self.children))
 
 
 class CharacterVariable(Composite):
@@ -125,5 +126,5 @@ class CharacterVariable(Composite):
 
     cls = str
 
-    def rebuild(self, out: Rebuilder) -> str:
-        return out.assign(out.call(chr, out.items(self.children)))
+    def rebuild(self, out: Rebuilder) -> Term:
+        return out.call(chr, *out.items(self.children))

@@ -92,7 +92,7 @@ def _tracker(trace: Trace, function: Any, operands: Sequence[Any]) -> DerivedTra
         else:
             texts.append(f"{{c{len(texts)}}}")
             free[f"c{len(texts) - 1}"] = operand
-    return DerivedTracker(f"{{function}}({', '.join(texts)})", *inputs, **free)
+    return DerivedTracker(f"{{function}}({', '.join(texts)})", *inputs, phrase=None, **free)
 
 
 def _emit(trace: Trace, function: Any, operands: Sequence[Any], classes: Sequence[type], cls: type) -> Value:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, GuardKind, Tracker
+from guards import ConstTracker, DerivedTracker, GetAttrTracker, Guard, Tracker, predicates
 from opcodes import UNBOUND
 from sot.ir.facts import Facts
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
@@ -100,7 +100,7 @@ def _object(trace: Trace, tracker: Tracker, value: Any, kind: Callable[..., Muta
 def singletons(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if value is not UNBOUND and not (type(type(value)) is type and type(value) in SINGLETON_TYPES):
         return None
-    trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+    trace.guards.add(Guard(predicates.IS, tracker, value=value))
     return MISSING if value is UNBOUND else ConstantVariable(value)
 
 
@@ -119,7 +119,7 @@ def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if any(value is named for named in (*_NAMED_FLOATS, np.pi, np.e, np.inf, np.nan, math.nan)):
         name = getattr(tracker, "free", {}).get("key")
         if name in ("pi", "e", "tau", "inf", "nan"):
-            trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+            trace.guards.add(Guard(predicates.IS, tracker, value=value))
             return ConstantVariable(value)
     trace.guards.pin_type(tracker, value)
     if type(value) is not int:
@@ -130,7 +130,7 @@ def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if trace.inputs.profile.changes((tracker, "huge"), value) < _TEXT_CHANGES:
         trace.guards.add(Guard.equals(tracker, value))
         return ConstantVariable(value)
-    trace.guards.add(Guard(GuardKind.SIZE, "not {low} <= {0} <= {high}", tracker, low=INT_MIN, high=INT_MAX))
+    trace.guards.add(Guard(predicates.EXCEEDS_INT64, tracker, low=INT_MIN, high=INT_MAX))
     return ObjectVariable(int, tracker, value)
 
 
@@ -141,7 +141,7 @@ def arrays(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     trace.guards.pin_type(tracker, value)
     if is_plain_array(value):
         return ArrayVariable(trace.inputs.array(tracker, value), type(value), tracker)
-    trace.guards.add(Guard(GuardKind.TYPE, "not {is_plain}({0})", tracker, is_plain=is_plain_array))
+    trace.guards.add(Guard(predicates.IS_UNUSUAL_ARRAY, tracker, is_plain=is_plain_array))
     return None
 
 
@@ -194,11 +194,11 @@ def other_constants(trace: Trace, tracker: Tracker, value: Any) -> Variable | No
         return None
     trace.guards.pin_type(tracker, value)
     if type(value) is frozenset:
-        trace.guards.add(Guard(GuardKind.VALUE, "{same}({0}, {keys})", tracker, same=same_keys, keys=tuple(value)))
+        trace.guards.add(Guard(predicates.SAME_MEMBERS, tracker, same=same_keys, keys=tuple(value)))
     elif isinstance(value, np.dtype):
-        trace.guards.add(Guard(GuardKind.VALUE, "{0} == {value} and {0}.metadata is None", tracker, value=value))
+        trace.guards.add(Guard(predicates.SAME_DTYPE, tracker, value=value))
     else:
-        trace.guards.add(Guard(GuardKind.IDENTITY, "{0} is {value}", tracker, value=value))
+        trace.guards.add(Guard(predicates.IS, tracker, value=value))
     return ConstantVariable(value, tracker)
 
 
@@ -226,7 +226,8 @@ def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None
     if descriptor is None:
         return None
     trace.guards.pin_type(tracker, value)
-    trace.guards.add(Guard.identity(DerivedTracker("{find}({0})", tracker, find=_descriptor_of), descriptor))
+    found = DerivedTracker("{find}({0})", tracker, find=_descriptor_of, phrase="(a part of {0})")
+    trace.guards.add(Guard.identity(found, descriptor))
     owner = trace.wrap(GetAttrTracker(tracker, "__self__"), receiver)
     return callables.MethodVariable(trace.known(descriptor), owner, tracker=tracker)
 
@@ -296,8 +297,8 @@ def mutables(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     variable = _object(trace, tracker, value, kind)
     if isinstance(variable, DequeVariable):
         variable.maxlen = collections.deque.maxlen.__get__(value)
-        limit = DerivedTracker("{get}({0})", tracker, get=_maxlen)
-        trace.guards.add(Guard(GuardKind.STRUCTURE, "{0} == {value}", limit, value=variable.maxlen))
+        limit = DerivedTracker("{get}({0})", tracker, get=_maxlen, phrase="{0}.maxlen")
+        trace.guards.add(Guard(predicates.LENGTH_IS, limit, length=variable.maxlen))
     return variable
 
 

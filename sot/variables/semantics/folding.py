@@ -227,8 +227,8 @@ def packed_call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) 
     """A function of graph operands that rebuilds plain arguments and makes the call, and those operands."""
     out = Rebuilder(trace.heap.objects)
     positional = out.items(copied(trace, arg) for arg in args)
-    named = "".join(f"{out.constant(name)}: {out.build(copied(trace, arg))}, " for name, arg in kwargs.items())
-    recipe = out.finish(out.call(function, f"*({positional})", f"**{{{named}}}"))
+    named = {name: out.build(copied(trace, arg)) for name, arg in kwargs.items()}
+    recipe = out.finish(out.call(function, *positional, **named))
     assert not recipe.trackers
     return recipe.compile(), list(recipe.operands)
 

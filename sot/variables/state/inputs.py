@@ -2,20 +2,41 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from guards import DerivedTracker, GetAttrTracker, GetItemTracker, Guard, GuardKind, LocalTracker, Tracker
+from guards import (
+    DerivedTracker,
+    GetAttrTracker,
+    GetItemTracker,
+    Guard,
+    GuardKind,
+    LocalTracker,
+    Predicate,
+    Tracker,
+    predicates,
+)
 from sot.ir.graph import Value, values_in
-from sot.ir.sizes import DERIVED_MEANINGS, INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Symbol, evaluate, spell
+from sot.ir.sizes import (
+    DERIVED_MEANINGS,
+    INT_MAX,
+    INT_MIN,
+    SIZE_MAX,
+    Condition,
+    DerivedKind,
+    Expr,
+    Size,
+    Symbol,
+    evaluate,
+    spell,
+)
 from sot.ir.types import INT, OBJECT, ArrayType, DType, Type, is_numeric
 from sot.variables.state.guards import Guards
 from sot.variables.state.speculation import Profile
 
-_DERIVED_NAME = re.compile(rf"\b({'|'.join(DERIVED_MEANINGS)})\(")
+_Functions = dict[str, Callable[[int, int], int]]
 _DEEPEST_HINT = 64
 _WARNS_ON_WRITE = 1 << 31  # As `np.broadcast_arrays` marks its results. Only NumPy can give that warning.
 
@@ -82,7 +103,7 @@ class Inputs:
             if varies or self.profile.varies(tracker, value):
                 self._integers[tracker] = self._size_symbol(tracker, value)
             else:
-                self.guards.add(Guard(GuardKind.SIZE, "{0} == {value}", tracker, value=value))
+                self.guards.add(Guard(predicates.SIZE_IS, tracker, value=value))
                 self._integers[tracker] = value
         return self._integers[tracker]
 
@@ -97,7 +118,8 @@ class Inputs:
             self.guards.add(Guard.equals(tracker, value))
             return value
         low, high = (-SIZE_MAX, SIZE_MAX) if abs(value) <= SIZE_MAX else (INT_MIN, INT_MAX)
-        self.guards.add(Guard(GuardKind.SIZE, "{low} <= {0} <= {high}", tracker, low=low, high=high))
+        predicate = predicates.IN_RANGE if high == SIZE_MAX else predicates.FITS_INT64
+        self.guards.add(Guard(predicate, tracker, low=low, high=high))
         return Expr.of(self.add(tracker, value, INT, low, high))
 
     def array(self, tracker: Tracker, array: Any) -> Value:
@@ -124,19 +146,21 @@ class Inputs:
             return stride
         return self._size_symbol(source, stride, -SIZE_MAX)
 
-    def spelled(self, sizes: Sequence[Size], first: int = 0) -> tuple[list[str], list[Tracker]]:
-        """Templates for the sizes, and the trackers that they name, numbered from `first`."""
+    def _templates(self, sizes: Sequence[Size], first: int = 0) -> tuple[list[str], list[Tracker], _Functions]:
+        """Templates for the sizes, with the trackers, numbered from `first`, and the functions that they name."""
         symbols: list[Symbol] = list(dict.fromkeys(value for size in sizes for value in values_in(size)))
-        texts = [spell(size, lambda symbol: f"{{{first + symbols.index(symbol)}}}") for size in sizes]
-        return [_DERIVED_NAME.sub(r"{\1}(", text) for text in texts], [self.trackers[symbol] for symbol in symbols]
+        functions: _Functions = {}
 
-    def _expression(self, size: Size) -> tuple[str, list[Tracker], dict[str, Any]]:
-        (text,), trackers = self.spelled([size])
-        return text, trackers, {name: DERIVED_MEANINGS[name] for name in re.findall(r"{([a-z]+)}", text)}
+        def function_of(kind: DerivedKind) -> str:
+            functions[kind] = DERIVED_MEANINGS[kind]
+            return f"{{{kind}}}"
+
+        texts = [spell(size, lambda symbol: f"{{{first + symbols.index(symbol)}}}", function_of) for size in sizes]
+        return texts, [self.trackers[symbol] for symbol in symbols], functions
 
     def guard_condition(self, condition: Condition) -> None:
-        text, trackers, free = self._expression(condition.expr)
-        self.guards.add(Guard(GuardKind.SIZE, f"{text} {condition.relation} 0", *trackers, **free))
+        (text,), trackers, free = self._templates([condition.expr])
+        self.guards.add(Guard(Predicate(GuardKind.SIZE, f"{text} {condition.relation} 0"), *trackers, **free))
 
     def pin(self, value: Value) -> None:
         """Guard that a value equals its hint."""
@@ -149,29 +173,25 @@ class Inputs:
             self.sizes.add(name)
 
     def fits_guard(self, size: Size) -> Guard:
-        text, trackers, free = self._expression(size)
-        return Guard(GuardKind.SIZE, f"-2**63 <= {text} < 2**63", *trackers, **free)
+        (text,), trackers, free = self._templates([size])
+        return Guard(Predicate(GuardKind.SIZE, f"-2**63 <= {text} < 2**63"), *trackers, **free)
 
     def tracker_of(self, operand: Value | Expr | Condition) -> Tracker:
         """For an operand that has a hint."""
         if isinstance(operand, Value):
             return self.trackers[operand]
-        text, trackers, free = self._expression(operand if isinstance(operand, Expr) else operand.expr)
-        return DerivedTracker(
-            f"({text})" if isinstance(operand, Expr) else f"({text} {operand.relation} 0)", *trackers, **free
-        )
+        (text,), trackers, free = self._templates([operand if isinstance(operand, Expr) else operand.expr])
+        template = f"({text})" if isinstance(operand, Expr) else f"({text} {operand.relation} 0)"
+        return DerivedTracker(template, *trackers, phrase=None, **free)
 
     def array_guards(self) -> list[Guard]:
         guards = []
         for param, tracker in self.params.items():
             if isinstance(type := param.type, ArrayType):
                 byte_strides = [stride * type.dtype.itemsize for stride in type.strides]
-                texts, trackers = self.spelled([*type.shape, *byte_strides], 1)
-                shape, strides = ("".join(f"{t}, " for t in part) for part in (texts[: type.ndim], texts[type.ndim :]))
-                template = f"{{has}}({{0}}, {{dtype}}, ({shape.rstrip()}), ({strides.rstrip()}), {type.writeable})"
-                free: dict[str, Any] = {"has": has_layout, "dtype": type.dtype}
-                free.update(DERIVED_MEANINGS.items())
-                guards.append(Guard(GuardKind.ARRAY, template, tracker, *trackers, **free))
+                texts, trackers, free = self._templates([*type.shape, *byte_strides], 1)
+                predicate = predicates.has_layout(texts[: type.ndim], texts[type.ndim :], is_writeable=type.writeable)
+                guards.append(Guard(predicate, tracker, *trackers, has=has_layout, dtype=type.dtype, **free))
         return guards
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Hashable
 
-from guards import ConstTracker, Guard, GuardKind, Tracker
+from guards import ConstTracker, Guard, Tracker, predicates
 from opcodes import UNBOUND
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
@@ -134,8 +134,8 @@ class Trace(abc.ABC):
 
     def wrap_optional(self, tracker: Tracker, value: object) -> Variable:
         """As `wrap`, for a value that may be unbound. Whether it is bound is guarded."""
-        test = "is" if value is UNBOUND else "is not"
-        self.guards.add(Guard(GuardKind.STRUCTURE, f"{{0}} {test} {{unbound}}", tracker, unbound=UNBOUND))
+        predicate = predicates.IS_UNSET if value is UNBOUND else predicates.IS_SET
+        self.guards.add(Guard(predicate, tracker, unbound=UNBOUND))
         return MISSING if value is UNBOUND else self.wrap(tracker, value)
 
     def known(self, value: object) -> Variable:

@@ -36,7 +36,7 @@ def _files(*prefixes: str) -> tuple[str, ...]:
 _RUNTIME = (_GENERATED, *_files("sot/runtime/", "sot/report/", "sot/backends/", "opcodes/", "guards/"))
 _COMPILER = _files(
     *("sot/executor/capture", "sot/runtime/compiling", "sot/runtime/background", "sot/backends/native/compiler"),
-    *("sot/backends/numpy/program", "opcodes/building", "opcodes/program", "guards/compiler"),
+    *("sot/backends/numpy/program", "opcodes/codegen", "opcodes/program", "guards/compiler"),
 )
 
 

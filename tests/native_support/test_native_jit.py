@@ -13,6 +13,7 @@ from llvmlite import ir
 
 from sot.backends.native import jit
 from sot.backends.native.jit import disk
+from sot.backends.native.jit.codegen import compile_object
 from sot.backends.native.support.code import define
 from sot.backends.native.support.emit import F64
 from tests.native_support.harness import run_python
@@ -50,8 +51,8 @@ class Chain:
 
     def use(self):
         self.builds.clear()
-        library = jit.load(self.key, self.outer)
-        assert (run(library, 8), library.metadata) == (13, {"amount": [10]})
+        loaded = jit.load(self.key, self.outer)
+        assert (run(loaded, 8), loaded.metadata) == (13, {"amount": [10]})
         return self.builds
 
 
@@ -84,11 +85,16 @@ def test_an_undefined_symbol_is_an_error(name):
     assert run(jit.compile_unit(adder(0)), 8) == 2
 
 
-def test_threads_build_a_key_once():
-    chain = Chain()
+def test_threads_compile_a_key_once(monkeypatch):
+    """Several may write its unit, since that happens outside the lock."""
+    chain, compiled = Chain(), []
+    monkeypatch.setattr(
+        "sot.backends.native.jit.library.compile_object",
+        lambda unit: compiled.append(unit.metadata) or compile_object(unit),
+    )
     with ThreadPoolExecutor(8) as threads:
         libraries = list(threads.map(lambda _: jit.load(chain.key, chain.outer), range(8)))
-    assert (len(set(libraries)), chain.builds) == (1, ["outer", "inner"])
+    assert (len(set(libraries)), compiled) == (1, [{"amount": (1,)}, {"amount": (10,)}])
 
 
 def test_generated_code_is_logged(caplog):

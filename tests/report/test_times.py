@@ -1,6 +1,7 @@
 """Each line's share of the time, and the policy's decisions. The clock and the samples are the tests' own."""
 
 import contextlib
+import os
 import re
 import sys
 import threading
@@ -229,3 +230,7 @@ def test_a_function_that_an_earlier_call_gave_back_is_plain():
     assert "this function runs in CPython: a call took 12.0 µs compiled and 3.0 µs plain (on an earlier call)" in str(
         report
     )
+
+
+def test_the_sampler_knows_the_compiler_by_files_that_exist():
+    assert [prefix for prefix in sampling._COMPILER if not os.path.exists(prefix + ".py")] == []

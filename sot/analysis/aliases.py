@@ -5,33 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from sot import preemption
-from sot.ir.control import FOR, IF, WHILE
+from sot import primitives as p
 from sot.ir.graph import Graph, Node, Operand, Region, Value, type_of
+from sot.ir.operands import arrays_of, base_of
 from sot.ir.types import OBJECT
-from sot.ops.primitives import CALL, SAME
-from sot.passes.graphs import arrays_of, base_of, within
-from sot.passes.lowered import KERNEL, NEST
-
-
-def written_by(node: Node) -> list[Value]:
-    """The arrays that the node itself writes."""
-    if node.op in (CALL, NEST, KERNEL):
-        return arrays_of(node.operands[position] for position in node.attrs.get("writes", ()))
-    return arrays_of(node.operands[:1]) if node.op.writes else []
-
-
-def _may_keep_operands(node: Node) -> bool:
-    return node.op is CALL and node.has_effect and "replays" not in node.attrs
-
-
-def is_barrier(node: Node) -> bool:
-    """Whether nothing that computes may move across it, since it may change `np.errstate`."""
-    return _may_keep_operands(node) and not (node.attrs.get("on_list") or node.attrs.get("aliases"))
+from sot.passes.graphs import within
 
 
 def exposed_by(node: Node) -> list[Value]:
     """The arrays whose identity the node keeps, tests or passes on, or that Python writes."""
-    if node.op is SAME or (node.op is CALL and node.has_effect):
+    if isinstance(node.op, p.Same) or (isinstance(node.op, p.CallOut) and node.has_effect):
         return arrays_of(node.operands)
     if node.regions:
         return arrays_of([*node.operands, *(each for region in node.regions for each in region.results or ())])
@@ -43,8 +26,8 @@ class Writes:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         inner = [each for node in nodes for each in within(node)]
-        self.bases = list(dict.fromkeys(base_of(array) for each in inner for array in written_by(each)))
-        self.has_barrier = any(map(is_barrier, inner))
+        self.bases = list(dict.fromkeys(base_of(array) for each in inner for array in each.written))
+        self.has_barrier = any(each.op.effects.barrier for each in inner)
 
     def __bool__(self) -> bool:
         return self.has_barrier or bool(self.bases)
@@ -64,9 +47,9 @@ class Aliases:
         self.exposed = {array for node in nodes for array in exposed_by(node)}
         self.exposed.update(arrays_of(graph.body.results or ()))
         self.escaping = set(map(base_of, self.exposed))
-        self.written = self._closure(array for node in nodes for array in written_by(node))
+        self.written = self._closure(array for node in nodes for array in node.written)
         self._published = self._closure(
-            a for node in filter(_may_keep_operands, nodes) for a in arrays_of(node.operands)
+            a for node in nodes if node.op.effects.escapes for a in arrays_of(node.operands)
         )
 
     def _number(self, region: Region) -> None:
@@ -77,13 +60,10 @@ class Aliases:
                 self._number(inner)
             for result in node.results:
                 self._order[result] = len(self._order)
-            ends = [inner.results for inner in node.regions if inner.results is not None]
-            if node.op is IF:
-                self._merge(node.results, ends)
-            elif node.op in (FOR, WHILE):
-                incoming = [node.operands[node.op is FOR :], *(end[1:] for end in ends)]
-                self._merge(node.regions[0].params[1:], incoming)
-                self._merge(node.results, incoming)
+            if isinstance(node.op, p.Loop):
+                self._merge(node.carried, node.incoming)
+            if isinstance(node.op, p.If | p.Loop):
+                self._merge(node.results, node.incoming)
 
     def _merge(self, values: Sequence[Value], incoming: Sequence[Sequence[Operand]]) -> None:
         group = object()
@@ -108,9 +88,9 @@ class Aliases:
     def is_foreign(base: Value) -> bool:
         """Whether a call took it out of some object, so that it may be any array that Python can see."""
         node = base.node
-        if node is None or node.op is not CALL:
+        if node is None or not isinstance(node.op, p.CallOut):
             return False
-        return bool(node.attrs.get("aliases")) or OBJECT in map(type_of, node.operands)
+        return bool(isinstance(node.op, p.ListItem)) or OBJECT in map(type_of, node.operands)
 
     def is_private(self, base: Value) -> bool:
         """Whether a fresh array is only ever read, and only by this graph."""
@@ -152,7 +132,11 @@ class Aliases:
         return False
 
     def _is_visible(self, origin: Value) -> bool:
-        return origin in self.inputs or origin in self._published or bool(origin.node and origin.node.op is CALL)
+        return (
+            origin in self.inputs
+            or origin in self._published
+            or bool(origin.node and isinstance(origin.node.op, p.CallOut))
+        )
 
     def clobbers(self, writes: Writes, operands: Iterable[Operand]) -> bool:
         """Whether a node with these operands could give another answer after the writes."""

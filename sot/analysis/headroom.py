@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from sot import primitives as p
 from sot.ir import footprint
-from sot.ir.control import FOR, UNWRAP
-from sot.ir.graph import Graph, Kind, Node, Op
+from sot.ir.graph import Graph, Node
+from sot.ir.operands import array_type
 from sot.ir.sizes import (
     Atom,
     Condition,
@@ -20,11 +21,8 @@ from sot.ir.sizes import (
     terms_of,
     weight_of,
 )
-from sot.ops.primitives import COUNT
-from sot.passes.graphs import array_type, entry_facts
-
-ASSUME = Op("assume", Kind.CONTROL)
-"""(*conditions on the inputs' sizes): where one fails, the graph is still right, but may take too much memory."""
+from sot.passes.graphs import entry_facts
+from sot.primitives import lowered
 
 _MOST_ASSUMPTIONS = 16
 _HEAVIEST_BOUND = 64
@@ -45,15 +43,15 @@ class Headroom:
         self._bounds: dict[Symbol, Size | None] = {}
         for node in graph.body.walk():
             first = node.operands[0] if node.operands else None
-            if node.op is COUNT:
+            if isinstance(node.op, p.Count):
                 self._bounds[node.result] = self.upper_bound(array_type(node.operands[0]).size)
-            elif node.op in (FOR, UNWRAP) and isinstance(first, int | Expr):
-                self._bounds[node.regions[0].params[0] if node.regions else node.result] = self.upper_bound(first)
+            elif isinstance(node.op, p.For | p.Unwrap) and isinstance(first, int | Expr):
+                self._bounds[node.body.params[0] if node.regions else node.result] = self.upper_bound(first)
 
     def state_assumptions(self, graph: Graph) -> None:
         truths = (at_least(self._allowance, from_terms(terms)) for terms in self._assumed.values())
         if conditions := tuple(truth for truth in truths if isinstance(truth, Condition)):
-            graph.body.nodes.insert(0, Node(ASSUME, conditions))
+            graph.body.nodes.insert(0, Node(lowered.Assume(), conditions))
 
     def fits(self, extra: Size) -> bool:
         """Whether so many bytes may be alive at once, beyond those that the plain code holds then."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sot import preemption
-from sot.ir.control import FOR, IF, WHILE
+from sot import primitives as p
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value, values_in
 from sot.ir.sizes import Expr, Size
@@ -46,14 +46,14 @@ def _find_edges(region: Region, facts: Facts, runs: int, edges: dict[Value, list
 
 
 def _add_edges(node: Node, facts: Facts, runs: int, edges: dict[Value, list[_Edge]]) -> None:
-    count: Any = node.operands[0] if node.op is FOR else _MOST_RUNS if node.op is WHILE else 1
+    count: Any = node.operands[0] if isinstance(node.op, p.For) else _MOST_RUNS if isinstance(node.op, p.While) else 1
     inner_runs = min(runs * max(upper_bound(count, facts), 1), _MOST_RUNS)
-    ways: list[tuple[Any, Facts, int]] = [] if node.op is IF else [(node.operands[node.op is FOR :], facts, runs)]
+    ways: list[tuple[Any, Facts, int]] = [] if isinstance(node.op, p.If) else [(node.initial, facts, runs)]
     for arm in node.regions:
         at_end = _find_edges(arm, facts_inside(facts, node, arm), inner_runs, edges)
         if arm.results is not None:
-            ways.append((arm.results[node.op is not IF :], at_end, inner_runs))
-    for values in (node.results, node.regions[0].params[1:]):
+            ways.append((arm.results[not isinstance(node.op, p.If) :], at_end, inner_runs))
+    for values in (node.results, node.carried):
         for position, value in enumerate(values):
             if value.type == INT:
                 edges[value] = [_Edge(given[position], known, times) for given, known, times in ways]

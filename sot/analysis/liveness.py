@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sot.ir.graph import Kind, Node, Region, Value
-from sot.passes.graphs import arrays_of, base_of, is_array, within
+from sot import primitives as p
+from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import arrays_of, base_of, is_array
+from sot.passes.graphs import within
 
 
 def arrays_used(node: Node) -> Iterator[Value]:
@@ -20,7 +22,7 @@ def arrays_used(node: Node) -> Iterator[Value]:
 
 def arrays_made(node: Node) -> list[Value]:
     """The results that have memory of their own."""
-    return [] if node.op.kind is Kind.VIEW else list(filter(is_array, node.results))
+    return [] if isinstance(node.op, p.View) else list(filter(is_array, node.results))
 
 
 def last_uses(region: Region) -> dict[Value, int]:

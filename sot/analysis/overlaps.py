@@ -8,20 +8,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import array_type, arrays_of, is_array, shape_of
 from sot.ir.sizes import Size, exact_quotient, less
 from sot.loopir.dependence import Dependence, has_distinct_elements
 from sot.loopir.lower_to_loops import element, new_point
 from sot.loopir.nests import Axis, Ref, coefficient, without
-from sot.ops.primitives import ASSIGN, PLACE
-from sot.passes.graphs import array_type, arrays_of, facts_after, facts_inside, is_array, shape_of
+from sot.passes.graphs import facts_after, facts_inside
 
 
 def unguarded_writes(region: Region, facts: Facts, aliases: Aliases) -> Iterator[Node]:
     for node in region.nodes:
-        if node.op in (ASSIGN, PLACE) and _is_unguarded(node, Dependence(aliases, facts)):
+        if isinstance(node.op, p.Assign | p.Place) and _is_unguarded(node, Dependence(aliases, facts)):
             yield node
         for inner in node.regions:
             yield from unguarded_writes(inner, facts_inside(facts, node, inner), aliases)
@@ -41,10 +42,10 @@ def _is_unguarded(node: Node, dependence: Dependence) -> bool:
         return dependence.may_overlap(*written, *read) and not (is_copy and _cross_in_step(*written, *read))
 
     # An array under a mask comes from a ufunc's `where`, which NumPy does guard.
-    is_by_index = node.op is PLACE or not is_array(value)
+    is_by_index = isinstance(node.op, p.Place) or not is_array(value)
     if is_by_index and any(mask is not target and overlaps(mask, False) for mask in arrays_of(masks)):
         return True
-    return any(overlaps(source, node.op is ASSIGN) for source in arrays_of([value]))
+    return any(overlaps(source, isinstance(node.op, p.Assign)) for source in arrays_of([value]))
 
 
 def _is_copied_safely(target: Value, source: Value, facts: Facts) -> bool:

@@ -21,7 +21,7 @@ def split(tensor: Any, split_size_or_sections: int | Sequence[int], dim: int = 0
         raise ValueError("split() needs an array with at least one axis")
     axis, given = axis_of(tensor, dim), split_size_or_sections
     length, before = tensor.shape[axis], (slice(None),) * axis
-    if isinstance(given, (int, np.integer)):
+    if isinstance(given, int | np.integer):
         if given < 0 or (given == 0 and length > 0):
             raise ValueError(f"split() needs a positive size, not {given}")
         return tuple([tensor[(*before, slice(start, start + given))] for start in range(0, length or 1, given or 1)])

@@ -9,7 +9,7 @@ import numpy as np
 
 def axis_of(input: Any, dim: int) -> int:
     """A 0-d array counts as having one axis."""
-    if isinstance(dim, bool) or not isinstance(dim, (int, np.integer)):
+    if isinstance(dim, bool) or not isinstance(dim, int | np.integer):
         raise TypeError(f"dim must be an integer, not {dim!r}")
     rank: int = input.ndim or 1
     if not -rank <= dim < rank:

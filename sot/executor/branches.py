@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from sot import primitives as p
 from sot.executor.carriers import BranchCarrier
 from sot.executor.joining import Joiner
 from sot.executor.paths import Exited, Flow, Path
-from sot.ir.control import EXIT, IF
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import Condition, negation
@@ -40,7 +40,7 @@ def or_exit(trace: Trace, attempt: Callable[[], T]) -> T | Flow:
     except (WouldRaise, Raised):
         trace.roll_back(before)
         trace.builder.append(
-            Node(EXIT, (), location=trace.interpreter.location(), snapshot=trace.interpreter.snapshot())
+            Node(p.Exit(), (), location=trace.interpreter.location(), snapshot=trace.interpreter.snapshot())
         )
         return Flow()
 
@@ -68,7 +68,7 @@ def two_arms(trace: Trace, condition: Condition | Value, arms: tuple[Arm, Arm], 
         kept = 0 if flows[0].paths else 1
         stump = Region(results=())
         builder.append(
-            Node(IF, (condition,), regions=(regions[0], stump) if kept else (stump, regions[1]), location=location)
+            Node(p.If(), (condition,), regions=(regions[0], stump) if kept else (stump, regions[1]), location=location)
         )
         outer.nodes += regions[kept].nodes  # The arm that goes on needs no region.
         trace.recall(ends[kept])
@@ -84,7 +84,7 @@ def two_arms(trace: Trace, condition: Condition | Value, arms: tuple[Arm, Arm], 
     if carrier.results or any(region.nodes for region in regions):
         for region, given in zip(regions, carrier.given, strict=True):
             region.results = tuple(given)
-        builder.append(Node(IF, (condition,), tuple(carrier.results), regions=regions, location=location))
+        builder.append(Node(p.If(), (condition,), tuple(carrier.results), regions=regions, location=location))
     return Flow(paths, tag)
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTracker, Tracker, predicates
 from opcodes import UNBOUND, DecodedProgram, Instruction
+from sot import primitives as p
 from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor, Stop, everywhere
 from sot.executor.exits import Exit
 from sot.executor.frame import Frame
 from sot.executor.interpreter import FrameInterpreter
 from sot.executor.tracer import Budget, Tracer, too_big
-from sot.ir.control import CHECK, EXIT
 from sot.ir.graph import Graph, Node, replace_uses, values_in
 from sot.preemption import Preempted
 from sot.variables.base import MISSING, Mutable, Variable
@@ -197,7 +197,7 @@ def _end_early(trace: Trace, root: Frame, stop: Stop) -> int:
             if position == 0:
                 raise
             position, stride = max(position - stride // 16 - 1, 0), stride + stride // 4 + 1
-    trace.builder.append(Node(EXIT, (), snapshot=made))
+    trace.builder.append(Node(p.Exit(), (), snapshot=made))
     return points[position].pc
 
 
@@ -208,7 +208,7 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     ending: Any = recipe
     if recipe is not None:
         body.results = recipe.operands
-    elif body.nodes[-1].op is EXIT:
+    elif isinstance(body.nodes[-1].op, p.Exit):
         last = body.nodes.pop().snapshot
         assert last is not None
         ending, body.results = last.state, last.values
@@ -218,7 +218,11 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         guards.append(_errstate_guard())
     unrollable: dict[object, set[LoopKey]] = {}
     for node in body.walk() if tracer.loop_of else ():
-        if node.op is CHECK and node.snapshot and (loops := tracer.loops_behind(values_in(node.operands[0]))):
+        if (
+            isinstance(node.op, p.Check)
+            and node.snapshot
+            and (loops := tracer.loops_behind(values_in(node.operands[0])))
+        ):
             unrollable.setdefault(node.snapshot.state, set()).update(loops)
     if builder.renamed:
         replace_uses(body, builder.renamed)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
+from sot import primitives as p
 from sot.executor import exits, loops
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
 from sot.executor.handlers import HANDLERS
 from sot.executor.paths import Exited, Flow
 from sot.executor.tracer import Tracer
-from sot.ir.control import EXIT
 from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.sizes import Condition, equal
@@ -313,7 +313,7 @@ class OpcodeExecutor(Frame):
             if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
                 raise WouldRaise from None
             raise cause or unsupported(str(error), error.remedy) from None
-        trace.builder.append(Node(EXIT, (), location=trace.interpreter.location(), snapshot=made))
+        trace.builder.append(Node(p.Exit(), (), location=trace.interpreter.location(), snapshot=made))
         return Flow()
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from guards import Guard, predicates
 from opcodes import RETURNED, Opcode, decode
+from sot import primitives as p
 from sot.executor import exits
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.executor import OpcodeInlineExecutor
@@ -19,9 +20,8 @@ from sot.executor.handlers.control import throw_into
 from sot.executor.paths import Exited, Flow, Path, older_than, reachable
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.errors import Unsupported, WouldRaise
-from sot.ir.graph import Kind, Location, Region, Snapshot, Value
+from sot.ir.graph import Location, Region, Snapshot, Value
 from sot.ir.sizes import Truth
-from sot.ops.primitives import CALL
 from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
 from sot.variables.exceptions import BreakKind, GraphBreak, Raised, Restart, unsupported
@@ -92,15 +92,15 @@ class FrameInterpreter:
 
     def note_effects(self, first_node: int, *, repeatable: bool = False) -> None:
         nodes = self.trace.builder.region.nodes[first_node:]
-        if any(node.op.kind not in (Kind.VIEW, Kind.CONTROL) for node in nodes):
+        if any(not isinstance(node.op, p.View | p.Control) for node in nodes):
             self._note_computation()
         for node in filter(lambda each: each.has_effect, nodes):
             state: Any = node.snapshot and node.snapshot.state
             if repeatable:
                 node.snapshot = node.snapshot and Snapshot(node.snapshot.values, replace(state, is_repeatable=True))
                 continue
-            if state and node.op is CALL and not (state.is_exact and self.trace.in_tail):
-                raise Unsupported(f"`{node.attrs['name']}` has an effect, and is called by a generator or an operator")
+            if state and isinstance(node.op, p.CallOut) and not (state.is_exact and self.trace.in_tail):
+                raise Unsupported(f"`{node.op.callee}` has an effect, and is called by a generator or an operator")
             self.trace.effects.record(node)
 
     def _note_computation(self) -> None:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from opcodes import NaturalLoop, Opcode
+from sot import primitives as p
 from sot.executor import exits
 from sot.executor.carriers import ExitCarrier, LoopCarrier
 from sot.executor.joining import Joiner
 from sot.executor.paths import DEAD, Flow, Path
 from sot.executor.widening import Widening, signature
-from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
@@ -355,7 +355,7 @@ class _LoopRunner:
         state: Any = made and made.state
         exact = made if made and state.is_exact else None
         self.trace.builder.region.nodes.append(
-            Node(POLL, (), location=self.trace.interpreter.location(), snapshot=exact)
+            Node(p.Poll(), (), location=self.trace.interpreter.location(), snapshot=exact)
         )
 
     def _location(self) -> Location | None:
@@ -404,7 +404,7 @@ class _LoopRunner:
         body.params, body.results = (trip, *carrier.params), (equal(flow.tag, self.header), *carrier.next)
         operands = (*([count] if iterator and count is not None else []), *carrier.initial)
         self.tracer.loop_count += 1
-        op = FOR if iterator else WHILE
+        op = p.For() if iterator else p.While()
         builder.append(Node(op, operands, tuple(carrier.results), regions=(body,), location=self._location()))
         if trip in self.tracer.loop_of:
             self.tracer.loop_of.update(dict.fromkeys([*carrier.results, *values_in(tag)], self.key))

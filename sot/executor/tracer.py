@@ -12,12 +12,11 @@ from types import CodeType
 from guards import Tracker
 from opcodes import Instruction, decode, opcode_count
 from sot import preemption, settings
+from sot import primitives as p
 from sot.executor.frame import Frame
 from sot.executor.widening import Widening
-from sot.ir.control import IF
-from sot.ir.graph import Kind, Value, values_in
+from sot.ir.graph import Value, values_in
 from sot.ir.sizes import Truth
-from sot.ops.primitives import LOAD
 from sot.variables import limits
 from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Raised
 from sot.variables.kinds.errors import TRACEBACK, ExceptionVariable
@@ -149,12 +148,12 @@ class Tracer:
                 continue
             seen.add(value)
             node = value.node
-            if node and node.op is LOAD and node.operands[0] in self.trace.inputs.columns.values():
+            if node and isinstance(node.op, p.Load) and node.operands[0] in self.trace.inputs.columns.values():
                 pending += values_in(node.operands[1])
             elif value in self.loop_of:
                 loops.add(self.loop_of[value])
             elif node and (
-                node.op.kind is Kind.NUMBER or node.op is IF or value in self.trace.folds or node.attrs.get("aliases")
+                isinstance(node.op, p.Scalar | p.If) or value in self.trace.folds or isinstance(node.op, p.ListItem)
             ):
                 position = node.results.index(value)
                 given = [region.results[position] for region in node.regions if region.results]

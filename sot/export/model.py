@@ -11,15 +11,17 @@ import onnx
 from onnx import helper
 
 from guards import Tracker
+from sot import primitives as p
 from sot.export import regions
 from sot.export.errors import ExportError, NoEquivalent
 from sot.export.scopes import INT64, Names, Scope, Subgraph, Tensor
 from sot.export.values import Values, typed
 from sot.export.variants import home_of
-from sot.ir.graph import Kind, Value, values_in
+from sot.ir.graph import Value, values_in
+from sot.ir.operands import is_array
 from sot.ir.sizes import Expr
 from sot.ir.types import OBJECT
-from sot.ops.operands import is_array, is_scalar
+from sot.ops.operands import is_scalar
 from sot.runtime.declarations import items_of
 from sot.runtime.outlines import Other, Outline
 from sot.specs import InputSpec
@@ -143,7 +145,7 @@ class _Model:
         v, facts = self._values(scope, variant), variant.captured.graph.facts
 
         def compute(value: Value) -> None:
-            if value not in v.known and value.node and value.node.op.kind is Kind.NUMBER:
+            if value not in v.known and value.node and isinstance(value.node.op, p.Scalar):
                 for operand in value.node.operands:
                     for used in values_in(operand):
                         compute(used)

@@ -4,132 +4,112 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from sot import primitives as p
 from sot.export.errors import NoEquivalent
 from sot.export.formulas import apply_to_numbers, apply_ufunc, is_nan
 from sot.export.scopes import BOOL, INT64, Tensor
-from sot.export.values import Values, typed
-from sot.ir.graph import Kind, Node, Op
-from sot.ir.sizes import product
+from sot.export.values import Values
+from sot.ir.graph import Node, Operand
+from sot.ir.operands import array_type, dtype_of, fills_result, ndim_of, shape_of, sizes_in
+from sot.ir.primitive import Primitive
+from sot.ir.sizes import Size, product
 from sot.ir.types import ArrayType
-from sot.ops import primitives as p
-from sot.ops.windows.nodes import AVG_POOL2D, CONV2D, MAX_POOL2D
 
-Rule = Callable[[Values, Node], Tensor | None]
-
-_RULES: dict[Op, Rule] = {}
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
 _COMBINATIONS = {None: "none", np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 _ANY = ("add", "maximum", "fmax", "logical_or", "bitwise_or")
 _ALL = ("multiply", "minimum", "fmin", "logical_and", "bitwise_and")
 
 
-def _rule(*ops: Op) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(ops, rule))
-        return rule
-
-    return register
-
-
 def translate(v: Values, node: Node) -> None:
-    if node.op in _RULES:
-        result = _RULES[node.op](v, node)
-    elif node.op.function is None or node.op.kind not in _BY_KIND:
-        raise NoEquivalent(f"`{node.op.name}`")
-    else:
-        result = _BY_KIND[node.op.kind](v, node)
-    if result is not None:
-        result = v.s.cast(result, typed(node.result).dtype)
-        v.known[node.result] = _filled(v, node, result) if node.op.kind is Kind.ELEMENTWISE else result
+    if (result := rule(node.op, v, node)) is not None:
+        result = v.s.cast(result, dtype_of(node.result))
+        is_short = isinstance(node.op, p.Elementwise) and not fills_result(node)
+        v.known[node.result] = v.expanded(result, shape_of(node.result)) if is_short else result
 
 
-def _filled(v: Values, node: Node, x: Tensor) -> Tensor:
-    """An elementwise result may be larger than its operands are together."""
-    wanted, shapes = typed(node.result).shape, [typed(operand).shape for operand in node.operands]
-    is_whole = max(map(len, shapes), default=0) == len(wanted) and all(
-        size == 1 or any(len(shape) >= -axis and shape[axis] != 1 for shape in shapes)
-        for axis, size in enumerate(wanted, -len(wanted))
-    )
-    return x if is_whole else v.expanded(x, wanted)
+@functools.singledispatch
+def rule(op: Primitive, v: Values, node: Node) -> Tensor | None:
+    """The exporter's table. A rule gives the node's result, or records its write."""
+    raise NoEquivalent(f"`{op.name}`")
 
 
-def _ufunc(v: Values, node: Node) -> Tensor:
-    operands = list(map(v.read, node.operands, node.attrs["loop"]))
-    return apply_ufunc(v.s, node.op.function.__name__, operands, typed(node.result).dtype)
+@rule.register
+def _ufunc(op: p.Ufunc, v: Values, node: Node) -> Tensor:
+    return apply_ufunc(v.s, op.name, list(map(v.read, node.operands, op.loop)), dtype_of(node.result))
 
 
-def _number(v: Values, node: Node) -> Tensor:
-    operands = list(map(v.read, node.operands))
-    return apply_to_numbers(v.s, node.op.name.removeprefix("py."), operands, typed(node.result).dtype)
+@rule.register
+def _number(op: p.Number, v: Values, node: Node) -> Tensor:
+    return apply_to_numbers(v.s, op.name.removeprefix("py."), list(map(v.read, node.operands)), dtype_of(node.result))
 
 
-@_rule(p.CAST, p.UNWRAP)
-def _convert(v: Values, node: Node) -> Tensor:
-    return v.read(node.operands[0], typed(node.result).dtype)
+@rule.register
+def _convert(op: p.Cast | p.Unwrap, v: Values, node: Node) -> Tensor:
+    return v.read(node.operands[0], dtype_of(node.result))
 
 
-@_rule(p.WHERE)
-def _where(v: Values, node: Node) -> Tensor:
+@rule.register
+def _where(op: p.Where, v: Values, node: Node) -> Tensor:
     condition, *arms = node.operands
-    return v.s.where(v.read(condition, BOOL), *(v.read(arm, typed(node.result).dtype) for arm in arms))
+    return v.s.where(v.read(condition, BOOL), *(v.read(arm, dtype_of(node.result)) for arm in arms))
 
 
-@_rule(p.IOTA)
-def _iota(v: Values, node: Node) -> Tensor:
-    shape, axis = typed(node.result).shape, node.attrs["axis"]
+@rule.register
+def _iota(op: p.Iota, v: Values, node: Node) -> Tensor:
+    shape, axis = shape_of(node.result), op.axis
     return v.counting(shape[axis], len(shape) - axis - 1)
 
 
-@_rule(p.EMPTY, p.ZEROS)
-def _zeros(v: Values, node: Node) -> Tensor:
-    declared = typed(node.result)
+@rule.register
+def _zeros(op: p.Empty | p.Zeros, v: Values, node: Node) -> Tensor:
+    declared = array_type(node.result)
     return v.expanded(v.s.constant(0, declared.dtype), declared.shape)
 
 
-@_rule(p.LITERAL)
-def _literal(v: Values, node: Node) -> Tensor:
-    return v.s.names.constant(node.attrs["data"])
+@rule.register
+def _literal(op: p.Literal, v: Values, node: Node) -> Tensor:
+    return v.s.names.constant(op.data)
 
 
-@_rule(p.CONCATENATE)
-def _concatenate(v: Values, node: Node) -> Tensor:
-    return v.s.op("Concat", *(v.read(x, typed(node.result).dtype) for x in node.operands), axis=node.attrs["axis"])
+@rule.register
+def _concatenate(op: p.Concatenate, v: Values, node: Node) -> Tensor:
+    return v.s.op("Concat", *(v.read(x, dtype_of(node.result)) for x in node.operands), axis=op.axis)
 
 
-def _position(array: Any, index: Sequence[Any]) -> Any:
-    strides = ArrayType.dense(INT64, typed(array).shape).strides
+def _position(array: Operand, index: Sequence[Size]) -> Size:
+    strides = ArrayType.dense(INT64, shape_of(array)).strides
     return sum(entry * stride for entry, stride in zip(index, strides, strict=True))
 
 
-@_rule(p.LOAD)
-def _load(v: Values, node: Node) -> Tensor:
+@rule.register
+def _load(op: p.Load, v: Values, node: Node) -> Tensor:
     array, *index = node.operands
-    return v.s.op("GatherND", v.read(array), v.vector(index)) if index else v.read(array)  # type: ignore[arg-type]
+    return v.s.op("GatherND", v.read(array), v.vector(sizes_in(index))) if index else v.read(array)
 
 
-@_rule(p.STORE)
-def _store(v: Values, node: Node) -> None:
+@rule.register
+def _store(op: p.Store, v: Values, node: Node) -> None:
     array, value, *index = node.operands
-    v.write_at(array, v.read(_position(array, index)), v.read(value, typed(array).dtype))
+    v.write_at(array, v.read(_position(array, sizes_in(index))), v.read(value, dtype_of(array)))
 
 
-@_rule(p.ASSIGN)
-def _assign(v: Values, node: Node) -> None:
+@rule.register
+def _assign(op: p.Assign, v: Values, node: Node) -> None:
     array, value, *mask = node.operands
-    declared, content = typed(array), v.read(value, typed(array).dtype)
+    declared, content = array_type(array), v.read(value, dtype_of(array))
     if mask:
         content = v.s.where(v.read(mask[0], BOOL), content, v.read(array))
-    elif typed(value).shape != declared.shape:
+    elif shape_of(value) != declared.shape:
         content = v.expanded(content, declared.shape)
     v.write(array, content)
 
 
-def _gathered(v: Values, x: Tensor, indices: Sequence[Any]) -> Tensor:
+def _gathered(v: Values, x: Tensor, indices: Sequence[Operand]) -> Tensor:
     s, given = v.s, [v.read(index, INT64) for index in indices]
     if len(given) == 1:
         return s.op("Gather", x, given[0], axis=0)
@@ -138,53 +118,60 @@ def _gathered(v: Values, x: Tensor, indices: Sequence[Any]) -> Tensor:
     return s.op("GatherND", x, s.op("Concat", *columns, axis=-1))
 
 
-def _compressed(v: Values, x: Tensor, array: Any, mask: Any) -> Tensor:
-    shape, leading = typed(array).shape, typed(mask).ndim
+def _compressed(v: Values, x: Tensor, array: Operand, mask: Operand) -> Tensor:
+    shape, leading = shape_of(array), ndim_of(mask)
     count = product(shape[:leading])
     return v.s.op("Compress", v.reshaped(x, [count, *shape[leading:]]), v.reshaped(v.read(mask), [count]), axis=0)
 
 
-@_rule(p.GATHER)
-def _gather(v: Values, node: Node) -> Tensor:
+@rule.register
+def _gather(op: p.Gather, v: Values, node: Node) -> Tensor:
     return _gathered(v, v.read(node.operands[0]), node.operands[1:])
 
 
-@_rule(p.COMPRESS)
-def _compress(v: Values, node: Node) -> Tensor:
+@rule.register
+def _compress(op: p.Compress, v: Values, node: Node) -> Tensor:
     return _compressed(v, v.read(node.operands[0]), *node.operands)
 
 
-@_rule(p.SCATTER, p.PLACE)
-def _scatter(v: Values, node: Node) -> None:
+@rule.register
+def _scatter(op: p.Scatter | p.Place, v: Values, node: Node) -> None:
     array, values, *selectors = node.operands
-    s, declared, combine = v.s, typed(array), node.attrs.get("combine")
+    s, declared, combine = v.s, array_type(array), op.ufunc if isinstance(op, p.Scatter) else None
     everywhere, content = v.positions(declared.shape), v.read(values, declared.dtype)
     if combine is np.subtract:
         combine, content = np.add, apply_ufunc(s, "negative", [content], declared.dtype)
     if combine not in _COMBINATIONS:
         raise NoEquivalent(f"`{combine.__name__}.at`")  # type: ignore[union-attr]
     places = (
-        _compressed(v, everywhere, array, *selectors) if node.op is p.PLACE else _gathered(v, everywhere, selectors)
+        _compressed(v, everywhere, array, *selectors)
+        if isinstance(op, p.Place)
+        else _gathered(v, everywhere, selectors)
     )
     v.write_at(array, places, s.op("Expand", content, s.op("Shape", places)), _COMBINATIONS[combine])
 
 
-@_rule(p.COUNT)
-def _count(v: Values, node: Node) -> Tensor:
+@rule.register
+def _count(op: p.Count, v: Values, node: Node) -> Tensor:
     return v.s.op("ReduceSum", v.read(node.operands[0], INT64), keepdims=0)
 
 
-def _reduce(v: Values, node: Node) -> Tensor:
-    s, name, x = v.s, node.op.function.__name__, v.read(node.operands[0], typed(node.result).dtype)
-    if "axes" not in node.attrs:
-        if name != "add":  # `Scan` could do the others, but it crashes ONNX Runtime on an empty array.
-            raise NoEquivalent(f"`{node.op.name}`")
-        return s.op("CumSum", s.widened(x), s.constant(node.attrs["axis"], INT64))
-    if not node.attrs["axes"]:
+@rule.register
+def _accumulate(op: p.Accumulate, v: Values, node: Node) -> Tensor:
+    if op.ufunc is not np.add:  # `Scan` could do the others, but it crashes ONNX Runtime on an empty array.
+        raise NoEquivalent(f"`{op.name}`")
+    x = v.s.widened(v.read(node.operands[0], dtype_of(node.result)))
+    return v.s.op("CumSum", x, v.s.constant(op.axis, INT64))
+
+
+@rule.register
+def _reduce(op: p.Reduce, v: Values, node: Node) -> Tensor:
+    s, name, x = v.s, op.ufunc.__name__, v.read(node.operands[0], dtype_of(node.result))
+    if not op.axes:
         return x
 
     def over(kind: str, y: Tensor) -> Tensor:
-        return s.op(kind, s.widened(y), list(node.attrs["axes"]), keepdims=int(node.attrs["keepdims"]))
+        return s.op(kind, s.widened(y), list(op.axes), keepdims=int(op.keepdims))
 
     if x.dtype == BOOL:
         count = over("ReduceSum", s.op("Not", x) if name in _ALL else x)
@@ -194,7 +181,7 @@ def _reduce(v: Values, node: Node) -> Tensor:
         has_number = s.cast(over("ReduceSum", s.op("Not", is_nan(s, x))), BOOL)
         return s.where(has_number, over(kind, s.where(is_nan(s, x), filler, x)), math.nan)
     if name not in _REDUCTIONS:
-        raise NoEquivalent(f"`{node.op.name}`")
+        raise NoEquivalent(f"`{op.name}`")
     result = over(_REDUCTIONS[name], x)
     if name in ("maximum", "minimum") and x.dtype.kind == "f":  # ONNX does not say what becomes of a NaN.
         has_nan = over("ReduceMax", s.cast(is_nan(s, s.widened(x)), np.float32))
@@ -202,38 +189,32 @@ def _reduce(v: Values, node: Node) -> Tensor:
     return result
 
 
-@_rule(p.ARGMAX, p.ARGMIN)
-def _extreme_position(v: Values, node: Node) -> Tensor:
+@rule.register
+def _extreme_position(op: p.Search, v: Values, node: Node) -> Tensor:
     s, x = v.s, v.s.widened(v.read(node.operands[0]))
-    options = {"axis": node.attrs["axis"], "keepdims": 0, "gives": INT64}
-    found = s.op("ArgMax" if node.op is p.ARGMAX else "ArgMin", x, **options)
+    options = {"axis": op.axis, "keepdims": 0, "gives": INT64}
+    found = s.op("ArgMax" if isinstance(op, p.ArgMax) else "ArgMin", x, **options)
     if x.dtype.kind != "f":
         return found
     nans = s.cast(is_nan(s, x), np.float32)
-    has_nan = s.cast(s.op("ReduceMax", nans, [node.attrs["axis"]], keepdims=0), BOOL)
+    has_nan = s.cast(s.op("ReduceMax", nans, [op.axis], keepdims=0), BOOL)
     return s.where(has_nan, s.op("ArgMax", nans, **options), found)
 
 
-@_rule(p.MATMUL)
-def _matmul(v: Values, node: Node) -> Tensor:
+@rule.register
+def _matmul(op: p.MatMul, v: Values, node: Node) -> Tensor:
     return v.s.op("MatMul", *(v.s.widened(v.read(x)) for x in node.operands))
 
 
-@_rule(CONV2D, MAX_POOL2D, AVG_POOL2D)
-def _windows(v: Values, node: Node) -> Tensor:
-    attrs, operands = node.attrs, [v.s.widened(v.read(x)) for x in node.operands]
-    options: dict[str, Any] = {"strides": list(attrs["stride"]), "pads": list(attrs["padding"]) * 2}
-    if node.op is not AVG_POOL2D:
-        options["dilations"] = list(attrs["dilation"])
-    if operands[0].dtype.kind != "f":
-        raise NoEquivalent(f"`{node.op.name}` of integers")
-    if node.op is CONV2D:
-        kernel = list(typed(node.operands[1]).shape[2:])
-        return v.s.op("Conv", *operands, kernel_shape=kernel, group=attrs["groups"], **options)
-    options |= {"kernel_shape": list(attrs["kernel"]), "ceil_mode": int(attrs["ceil_mode"])}
-    if node.op is MAX_POOL2D:
-        return v.s.op("MaxPool", *operands, **options)
-    return v.s.op("AveragePool", *operands, count_include_pad=int(attrs["count_include_pad"]), **options)
-
-
-_BY_KIND: dict[Kind, Rule] = {Kind.ELEMENTWISE: _ufunc, Kind.NUMBER: _number, Kind.REDUCE: _reduce}
+@rule.register
+def _windows(op: p.Conv2d | p.MaxPool2d | p.AvgPool2d, v: Values, node: Node) -> Tensor:
+    inputs = [v.s.widened(v.read(x)) for x in node.operands]
+    if inputs[0].dtype.kind != "f":
+        raise NoEquivalent(f"`{op.name}` of integers")
+    kernel = shape_of(node.operands[1])[2:] if isinstance(op, p.Conv2d) else op.kernel
+    apply = functools.partial(v.s.op, kernel_shape=list(kernel), strides=list(op.stride), pads=list(op.padding) * 2)
+    if isinstance(op, p.Conv2d):
+        return apply("Conv", *inputs, dilations=list(op.dilation), group=op.groups)
+    if isinstance(op, p.MaxPool2d):
+        return apply("MaxPool", *inputs, dilations=list(op.dilation), ceil_mode=int(op.ceil_mode))
+    return apply("AveragePool", *inputs, ceil_mode=int(op.ceil_mode), count_include_pad=int(op.count_include_pad))

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from sot import primitives as p
 from sot.export import operations
 from sot.export.errors import ExportError, NoEquivalent
 from sot.export.scopes import BOOL, INT64, Scope, Subgraph, Tensor
-from sot.export.sharing import root_of
 from sot.export.values import Values, typed
-from sot.ir.control import CHECK, EXIT, FOR, IF, POLL
-from sot.ir.graph import UNDEFINED, Kind, Node, Region, Value
+from sot.ir.graph import UNDEFINED, Node, Region, Value
+from sot.ir.operands import base_of
 
 
 def inside(v: Values) -> Values:
@@ -22,24 +22,26 @@ def inside(v: Values) -> Values:
 def translate(v: Values, nodes: Sequence[Node]) -> None:
     for node in nodes:
         try:
-            if node.op is IF:
+            if isinstance(node.op, p.If):
                 _branch(v, node)
             elif node.regions:
                 _loop(v, node)
-            elif node.op in (CHECK, EXIT):
+            elif isinstance(node.op, p.Check | p.Exit):
                 where = f"{PurePath(node.location.filename).name}:{node.location.line}" if node.location else "the code"
-                v.s.check(v.read(node.operands[0] if node.op is CHECK else False, BOOL), f"what {where} needs")
-            elif node.op.kind is Kind.VIEW:
+                v.s.check(
+                    v.read(node.operands[0] if isinstance(node.op, p.Check) else False, BOOL), f"what {where} needs"
+                )
+            elif isinstance(node.op, p.View):
                 v.read(node.result)  # So that an error names this line.
-            elif node.op is not POLL:
+            elif not isinstance(node.op, p.Poll):
                 operations.translate(v, node)
         except NoEquivalent as missing:
             raise ExportError(f"ONNX has nothing for {missing}", node.location) from None
 
 
 def _written_from_outside(v: Values, node: Node) -> list[Value]:
-    targets = (inner.operands[0] for region in node.regions for inner in region.walk() if inner.op.writes)
-    return [root for root in dict.fromkeys(map(root_of, targets)) if root in v.known]
+    targets = (array for region in node.regions for inner in region.walk() for array in inner.written)
+    return [root for root in dict.fromkeys(map(base_of, targets)) if root in v.known]
 
 
 def _open_shape(value: Value) -> list[None]:
@@ -77,12 +79,12 @@ def _loop(v: Values, node: Node) -> None:
     inner.known[trip] = inner.s.input(INT64, ())
     inner.s.input(BOOL, ())
     initial = []
-    for operand, value in zip([*node.operands[node.op is FOR :], *written], [*carried, *written], strict=True):
+    for operand, value in zip([*node.initial, *written], [*carried, *written], strict=True):
         initial.append(v.passed(operand, typed(value)))
         inner.known[value] = inner.s.input(typed(value).dtype, _open_shape(value))
     if not initial:
         initial.append(v.read(False))
         inner.s.input(BOOL, ())
-    count = v.s.op("Max", v.read(node.operands[0], INT64), 0) if node.op is FOR else None
+    count = v.s.op("Max", v.read(node.operands[0], INT64), 0) if isinstance(node.op, p.For) else None
     graph = _subgraph(inner, "body", body, carried, written, is_body=True)
     _take_results(v, "Loop", [count, v.read(True), *initial], [*node.results, *written], body=graph)

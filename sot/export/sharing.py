@@ -6,18 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sot import primitives as p
 from sot.export.errors import ExportError
-from sot.ir.control import FOR, IF
-from sot.ir.graph import Graph, Kind, Node, Region, Value
-from sot.ops.operands import is_array
-
-
-def root_of(array: Any) -> Value:
-    """The array whose memory a view shows."""
-    while array.node and array.node.op.kind is Kind.VIEW:
-        array = array.node.operands[0]
-    root: Value = array
-    return root
+from sot.ir.graph import Graph, Node, Region, Value
+from sot.ir.operands import base_of, is_array
 
 
 @dataclass
@@ -44,7 +36,7 @@ class _State:
         self.stale = {name: node for name, node in self.stale.items() if name not in names}
 
     def bind(self, names: Sequence[Value], sources: Sequence[Any]) -> None:
-        roots = {name: root_of(source) for name, source in zip(names, sources, strict=True) if is_array(source)}
+        roots = {name: base_of(source) for name, source in zip(names, sources, strict=True) if is_array(source)}
         pairs = set()
         for name, root in roots.items():
             same = {root, *self.partners(root)}
@@ -56,7 +48,7 @@ class _State:
         self.stale |= stale
 
     def read(self, operands: Sequence[Any]) -> None:
-        for root in map(root_of, filter(is_array, operands)):
+        for root in map(base_of, filter(is_array, operands)):
             if root in self.stale:
                 reason = "this writes to an array that a loop or a branch has given two names, and both are used"
                 raise ExportError(f"{reason}: write to a copy", self.stale[root].location)
@@ -68,7 +60,7 @@ def check_writes(graph: Graph) -> None:
 
 def _visit(region: Region, state: _State, inputs: set[Value]) -> _State:
     for node in region.nodes:
-        if node.op is IF:
+        if isinstance(node.op, p.If):
             before, state = state, _State()
             for arm in node.regions:
                 after = _visit(arm, before.copy(), inputs)
@@ -77,11 +69,10 @@ def _visit(region: Region, state: _State, inputs: set[Value]) -> _State:
                     state = state.joined(after)
         elif node.regions:
             state = _visit_loop(node, state, inputs)
-        elif node.op.kind is not Kind.VIEW:
+        elif not isinstance(node.op, p.View):
             state.read(node.operands)
             state.forget(node.results)
-            if node.op.writes:
-                root = root_of(node.operands[0])
+            for root in map(base_of, node.written):
                 if root in inputs or not inputs.isdisjoint(state.partners(root)):
                     reason = (
                         "this writes to an argument or a weight, and a model cannot: copy it, or call a layer's eval()"
@@ -92,9 +83,9 @@ def _visit(region: Region, state: _State, inputs: set[Value]) -> _State:
 
 
 def _visit_loop(node: Node, state: _State, inputs: set[Value]) -> _State:
-    (body,) = node.regions
+    body = node.body
     carried = body.params[1:]
-    state.bind(carried, node.operands[node.op is FOR :])
+    state.bind(carried, node.initial)
     while True:
         after = _visit(body, state.copy(), inputs)
         if body.results is None:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.export.errors import NoEquivalent
 from sot.export.formulas import floor_divide, remainder
 from sot.export.scopes import INT64, Scope, Tensor
-from sot.ir.graph import UNDEFINED, Kind, Node, Value, type_of
+from sot.ir.graph import UNDEFINED, Node, Value, type_of
+from sot.ir.operands import index_map
 from sot.ir.sizes import Atom, Condition, Derived, Expr, Size, product, terms_of
 from sot.ir.types import OBJECT, ArrayType
-from sot.ops import primitives as p
 
 
 def typed(operand: Any) -> Any:
@@ -48,7 +49,7 @@ class Values:
         return self.read(operand, declared.dtype)
 
     def _value(self, value: Value) -> Tensor:
-        if value.node and value.node.op.kind is Kind.VIEW:
+        if value.node and isinstance(value.node.op, p.View):
             return self._view(value.node)
         typed(value)
         return self.known[value]
@@ -97,23 +98,23 @@ class Values:
 
     def _view(self, node: Node) -> Tensor:
         s, base, shape = self.s, self.read(node.operands[0]), typed(node.result).shape
-        if node.op is p.SLICE:
-            return self._slice(node, base)
-        if node.op is p.TRANSPOSE:
-            axes = list(node.attrs["axes"])
+        if isinstance(node.op, p.Slice):
+            return self._slice(node, node.op.pattern, base)
+        if isinstance(node.op, p.Transpose):
+            axes = list(node.op.axes)
             return base if axes == sorted(axes) else s.op("Transpose", base, perm=axes)
-        if node.op is p.RESHAPE:
+        if isinstance(node.op, p.Reshape):
             return self.reshaped(base, shape)
-        if node.op is p.BROADCAST:
+        if isinstance(node.op, p.Broadcast):
             return self.expanded(base, shape)
         return s.op("Gather", self._flat(base, node.operands[0]), self._places(node))
 
     def _flat(self, x: Tensor, array: Any) -> Tensor:
         return self.reshaped(x, [typed(array).size])
 
-    def _slice(self, node: Node, x: Tensor) -> Tensor:
+    def _slice(self, node: Node, pattern: str, x: Tensor) -> Tensor:
         s, shape, extents = self.s, typed(node.result).shape, typed(node.operands[0]).shape
-        for axis, index in reversed(list(enumerate(p.index_map(node) or ()))):
+        for axis, index in reversed(list(enumerate(index_map(node) or ()))):
             if not index.steps:
                 x = s.op("Gather", x, self.read(index.start), axis=axis)
                 continue
@@ -126,12 +127,12 @@ class Values:
             else:
                 steps = s.op("Mul", self.counting(shape[kept]), self.read(step))
                 x = s.op("Gather", x, s.op("Add", steps, self.read(index.start)), axis=axis)
-        added = [axis for axis, letter in enumerate(node.attrs["pattern"].replace("i", "")) if letter == "n"]
+        added = [axis for axis, letter in enumerate(pattern.replace("i", "")) if letter == "n"]
         return s.op("Unsqueeze", x, added) if added else x
 
     def _places(self, node: Node) -> Tensor:
         """For each element of a view, its position in the base in C order."""
-        indices = p.index_map(node)
+        indices = index_map(node)
         if indices is None:
             raise NoEquivalent("a view of an array as another dtype")
         s, shape = self.s, typed(node.result).shape
@@ -146,12 +147,12 @@ class Values:
     def write(self, array: Any, content: Tensor) -> None:
         """Replace all of an array or a view."""
         node = array.node
-        if node is None or node.op.kind is not Kind.VIEW:
+        if node is None or not isinstance(node.op, p.View):
             self.known[array] = content
-        elif node.op is p.TRANSPOSE:
-            undone = np.argsort(node.attrs["axes"]).tolist()
+        elif isinstance(node.op, p.Transpose):
+            undone = np.argsort(node.op.axes).tolist()
             self.write(node.operands[0], self.s.op("Transpose", content, perm=undone) if undone else content)
-        elif node.op is p.RESHAPE:
+        elif isinstance(node.op, p.Reshape):
             self.write(node.operands[0], self.reshaped(content, typed(node.operands[0]).shape))
         else:
             self.write_at(node.operands[0], self._places(node), content)

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from guards import GuardKind, StringifyExpression
+from sot import primitives as p
 from sot.annotations.sources import underlying
 from sot.executor import Exit, ExitKind
 from sot.export.errors import ExportError
 from sot.export.sharing import check_writes
-from sot.ir.control import EXIT
 from sot.ir.graph import Location, Node, Region, values_in
 from sot.ir.types import OBJECT
 from sot.nn import Layer
-from sot.ops.primitives import CALL
 from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.api import undecorated
 from sot.runtime.declarations import Declaration, frozen
@@ -56,8 +55,8 @@ def _check(outline: Outline, home: Location | None) -> None:
     graph = outline.captured.graph
     _drop_error_paths(graph.body)
     for node in graph.body.walk():
-        if node.op is CALL:
-            raise ExportError(f"`{node.attrs['name']}` is a call-out to Python", node.location or home)
+        if isinstance(node.op, p.CallOut):
+            raise ExportError(f"`{node.op.callee}` is a call-out to Python", node.location or home)
     _check_exit(outline.captured.ending)
     check_writes(graph)
     if outline.change:
@@ -68,19 +67,19 @@ def _check(outline: Outline, home: Location | None) -> None:
 def _drop_error_paths(region: Region) -> None:
     """A model only fails where Python raises, so it needs nothing that leads up to that, such as the message."""
     for node in region.nodes:
-        if node.op is EXIT and node.snapshot:
+        if isinstance(node.op, p.Exit) and node.snapshot:
             _check_exit(node.snapshot.state)
         for inner in node.regions:
             _drop_error_paths(inner)
             if inner.results is None:
-                last = [each for each in inner.walk() if each.op is EXIT][-1:]
+                last = [each for each in inner.walk() if isinstance(each.op, p.Exit)][-1:]
                 inner.nodes = last or inner.nodes
     region.nodes = [node for node in region.nodes if not _makes_only_objects(node)]
 
 
 def _makes_only_objects(node: Node) -> bool:
     """Such as a formatted string. Any real use of it is refused where it is used."""
-    return node.op is CALL and not node.has_effect and {value.type for value in node.results} == {OBJECT}
+    return isinstance(node.op, p.CallOut) and not node.has_effect and {value.type for value in node.results} == {OBJECT}
 
 
 def _check_exit(exit: object) -> None:

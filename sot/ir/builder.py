@@ -8,14 +8,12 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from sot import preemption
-from sot.ir.control import CHECK, UNWRAP
+from sot.ir.control import Check, Unwrap
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.facts import Facts
 from sot.ir.graph import (
-    Kind,
     Location,
     Node,
-    Op,
     Operand,
     Region,
     Snapshot,
@@ -25,6 +23,8 @@ from sot.ir.graph import (
     replace_in_size,
     values_in,
 )
+from sot.ir.operands import numeric_type, shape_of
+from sot.ir.primitive import Control, Primitive, Scalar
 from sot.ir.sizes import (
     INT_MAX,
     INT_MIN,
@@ -45,7 +45,6 @@ from sot.ir.sizes import (
 from sot.ir.types import INT, ArrayType, Type
 
 _TYPICAL_SIZE = 1009
-_SCALAR_KINDS = (Kind.NUMBER, Kind.CONTROL)
 _HEAVIEST_SIZE = 16  # By `Expr.weight`.
 _MOST_TERMS = 64  # In the product of a shape's sizes, which its strides spell out.
 
@@ -88,25 +87,19 @@ class Builder:
         self._names: dict[Expr, tuple[Node, int]] = {}  # With the node's position in its region.
 
     def add(
-        self,
-        op: Op,
-        operands: Sequence[Operand],
-        results: Sequence[Value],
-        *,
-        can_fail: bool = False,
-        **attrs: Any,
+        self, op: Primitive, operands: Sequence[Operand], results: Sequence[Value], *, can_fail: bool = False
     ) -> Node:
         if len(results) == 1 and isinstance(declared := results[0].type, ArrayType):
             results[0].type = self._with_named_sizes(declared)
-        node = Node(op, tuple(operands), tuple(results), attrs, location=self.host.location())
+        node = Node(op, tuple(operands), tuple(results), location=self.host.location())
         if can_fail or self.precise:
-            node.snapshot = self.host.snapshot(may_be_earlier=op.kind in _SCALAR_KINDS and not self.precise)
+            node.snapshot = self.host.snapshot(may_be_earlier=isinstance(op, Scalar | Control) and not self.precise)
         self.append(node)
         return node
 
-    def add_infallible(self, op: Op, operands: Sequence[Operand], results: Sequence[Value], **attrs: Any) -> None:
+    def add_infallible(self, op: Primitive, operands: Sequence[Operand], results: Sequence[Value]) -> None:
         """For a node that `np.errstate` cannot make fail."""
-        self.append(Node(op, tuple(operands), tuple(results), attrs, location=self.host.location()))
+        self.append(Node(op, tuple(operands), tuple(results), location=self.host.location()))
 
     def append(self, node: Node) -> None:
         preemption.check()
@@ -114,9 +107,9 @@ class Builder:
         self.node_count += 1
         self.effect_count += node.has_effect
 
-    def emit(self, op: Op, operands: Sequence[Operand], type: Type, *, can_fail: bool = False, **attrs: Any) -> Value:
+    def emit(self, op: Primitive, operands: Sequence[Operand], type: Type, *, can_fail: bool = False) -> Value:
         """Add a node that has one result."""
-        return self.add(op, operands, [Value(type)], can_fail=can_fail, **attrs).result
+        return self.add(op, operands, [Value(type)], can_fail=can_fail).result
 
     @staticmethod
     def new_size(high: int = SIZE_MAX) -> Value:
@@ -141,7 +134,7 @@ class Builder:
         if node is None or self.region.nodes[position : position + 1] != [node]:
             low, high = self.facts.range_of(size)
             name = Value(INT, max(low, INT_MIN), min(high, INT_MAX))
-            node = Node(UNWRAP, (size,), (name,), location=self.host.location())
+            node = Node(Unwrap(), (size,), (name,), location=self.host.location())
             self._names[size] = node, len(self.region.nodes)
             self.append(node)
             if self.hint(size) is not None:
@@ -160,6 +153,16 @@ class Builder:
 
     def simplify(self, size: Size) -> Size:
         return replace_in_size(size, self.renamed) if self.renamed else size
+
+    def shape_of(self, operand: Operand) -> tuple[Size, ...]:
+        return tuple(map(self.simplify, shape_of(operand)))
+
+    def array_type(self, operand: Operand) -> ArrayType:
+        """The operand's type with its sizes simplified. A scalar counts as a 0-d array."""
+        declared = numeric_type(operand)
+        if not isinstance(declared, ArrayType):
+            return ArrayType(declared.dtype, (), ())
+        return declared.map_sizes(self.simplify) if self.renamed else declared
 
     def settle(self, truth: Truth) -> Truth:
         """The answer if it follows from what is known, or else the question."""
@@ -217,7 +220,7 @@ class Builder:
                 return
             if self.prefers(condition):
                 return
-        self.add(CHECK, [condition], [], can_fail=True)
+        self.add(Check(), [condition], [], can_fail=True)
         if not isinstance(condition, Value):
             self.facts = self.facts.assuming(condition)
 

@@ -9,12 +9,14 @@ array, a call-out's result), that int stands in the same list of parameters or r
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
 import numpy as np
 
+from sot.ir.control import For, Loop
+from sot.ir.primitive import Primitive
 from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Symbol, relate, substitute, symbols_in
 from sot.ir.types import BOOL, INT, OBJECT, ArrayType, Type, scalar_type_of
 
@@ -125,47 +127,21 @@ class SideExit(Exception):
         self.payload = payload.value if type(payload) is Unforeseen else payload
 
 
-class Kind(enum.Enum):
-    """The family of an op. `sot.ops.primitives` states each family's contract."""
-
-    CONTROL = enum.auto()
-    NUMBER = enum.auto()
-    ELEMENTWISE = enum.auto()
-    VIEW = enum.auto()
-    CREATE = enum.auto()
-    MEMORY = enum.auto()
-    REDUCE = enum.auto()
-    PRODUCT = enum.auto()
-    CALL = enum.auto()
-
-
-@dataclass(frozen=True, eq=False)
-class Op:
-    """An operation. `meaning(*operands, **attrs)` performs it with NumPy and gives the result, or a tuple of several.
-
-    `shaped`: the meaning also takes `result`, the first result's type with its sizes evaluated.
-    `writes`: it changes the array that is its first operand. `function`: the ufunc or Python function it applies.
-    """
-
-    name: str
-    kind: Kind
-    meaning: Callable[..., Any] | None = None
-    function: Any = None
-    shaped: bool = False
-    writes: bool = False
-
-
 @dataclass(eq=False, slots=True)
 class Node:
-    """One operation. `attrs` holds constants only. A node that can fail has a `snapshot`, and is never dropped."""
+    """One use of a primitive. A node that can fail has a `snapshot`, and is never dropped.
 
-    op: Op
+    `sources` are the traced nodes that a pass fused into it. Reports leave out a node that `is_hidden`.
+    """
+
+    op: Primitive
     operands: tuple[Operand, ...]
     results: tuple[Value, ...] = ()
-    attrs: dict[str, Any] = field(default_factory=dict)
     regions: tuple[Region, ...] = ()
     location: Location | None = None
     snapshot: Snapshot | None = None
+    sources: Sequence[Node] = ()
+    is_hidden: bool = False
 
     def __post_init__(self) -> None:
         for result in self.results:
@@ -176,9 +152,62 @@ class Node:
         return self.results[0]
 
     @property
+    def origins(self) -> Sequence[Node]:
+        """The traced nodes that it stands for."""
+        return self.sources or (self,)
+
+    @property
     def has_effect(self) -> bool:
         """Whether the node itself, leaving aside its regions, changes something that already exists."""
-        return self.op.writes or bool(self.attrs.get("effectful"))
+        effects = self.op.effects
+        return effects.escapes or bool(effects.writes)
+
+    @property
+    def written(self) -> list[Value]:
+        """The arrays that the node itself writes."""
+        return [array for position in self.op.effects.writes if isinstance(array := self.operands[position], Value)]
+
+    @property
+    def then(self) -> Region:
+        """The arm of a branch that runs where its condition holds."""
+        return self.regions[0]
+
+    @property
+    def otherwise(self) -> Region:
+        return self.regions[1]
+
+    @property
+    def body(self) -> Region:
+        """The region that a loop repeats."""
+        return self.regions[0]
+
+    @property
+    def count(self) -> Size:
+        """The most trips that a counted loop makes."""
+        count = self.operands[0]
+        assert isinstance(count, int | Expr)
+        return count
+
+    @property
+    def trip(self) -> Value:
+        """The number of a loop's current trip."""
+        return self.body.params[0]
+
+    @property
+    def carried(self) -> tuple[Value, ...]:
+        """The values that a loop's trip gets from the one before."""
+        return self.body.params[1:]
+
+    @property
+    def initial(self) -> tuple[Operand, ...]:
+        """What a loop's first trip gets as its carried values."""
+        return self.operands[1:] if isinstance(self.op, For) else self.operands
+
+    @property
+    def incoming(self) -> list[tuple[Operand, ...]]:
+        """What each edge passes to the results of a branch, or to the carried values and results of a loop."""
+        ends = [region.results for region in self.regions if region.results is not None]
+        return [self.initial, *(end[1:] for end in ends)] if isinstance(self.op, Loop) else ends
 
     def uses(self) -> Iterator[Value]:
         """What the node, its snapshot, its types and its regions' results name. Nested nodes answer for themselves."""

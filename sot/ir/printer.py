@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from pathlib import PurePath
 
 import numpy as np
 
 from sot.ir.graph import UNDEFINED, Graph, Held, Node, Operand, Region, Value
+from sot.ir.primitive import Effects, Primitive
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType, Type
-
-_HIDDEN_ATTRS = frozenset({"loop", "spelling", "function", "nesting", "name"})
 
 
 def format_graph(graph: Graph) -> str:
@@ -64,11 +64,7 @@ class _Printer:
             yield f"{indent}{ending} {self.operands(region.results)}".rstrip()
 
     def node(self, node: Node) -> str:
-        arguments = [self.operand(operand) for operand in node.operands]
-        arguments += [f"{key}={_constant(value)}" for key, value in node.attrs.items() if key not in _HIDDEN_ATTRS]
-        text = f"{node.op.name}({', '.join(arguments)})"
-        if "name" in node.attrs:
-            text = f"{node.op.name} {node.attrs['name']}({', '.join(arguments)})"
+        text = f"{node.op.title}({', '.join([*map(self.operand, node.operands), *_parameters(node.op)])})"
         if node.results:
             text = f"{self.declare(node.results)} = {text}"
         if node.snapshot:
@@ -76,6 +72,13 @@ class _Printer:
         if node.location:
             text += f"  # {PurePath(node.location.filename).name}:{node.location.line}"
         return text
+
+
+def _parameters(owner: Primitive | Effects) -> Iterator[str]:
+    """Those that are meant to be shown, and do not have their default."""
+    for each in fields(owner):
+        if each.repr and (value := getattr(owner, each.name)) is not each.default:
+            yield from _parameters(value) if isinstance(value, Effects) else [f"{each.name}={_constant(value)}"]
 
 
 def _constant(value: object) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from sot.ir.sizes import Size, product
 
 DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = np.ndarray[Any, DType]
 
 NUMERIC_DTYPES: frozenset[DType] = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 """The dtypes that the graph computes with. Arrays of any other dtype are plain objects."""
@@ -49,6 +50,11 @@ class ArrayType:
     @property
     def size(self) -> Size:
         return product(self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape of a type whose sizes have all been evaluated."""
+        return cast("tuple[int, ...]", self.shape)
 
     def dense_order(self) -> tuple[int, ...] | None:
         """The `order` with which `dense` gives this layout, if the forms show that there is one."""
@@ -96,7 +102,8 @@ class ObjectType:
     """Any Python object. Only call-outs can look inside it."""
 
 
-Type: TypeAlias = ArrayType | ScalarType | ObjectType
+NumericType: TypeAlias = ArrayType | ScalarType
+Type: TypeAlias = NumericType | ObjectType
 
 BOOL = ScalarType(np.dtype(np.bool_), bool)
 INT = ScalarType(np.dtype(np.int64), int)
@@ -104,6 +111,14 @@ FLOAT = ScalarType(np.dtype(np.float64), float)
 COMPLEX = ScalarType(np.dtype(np.complex128), complex)
 OBJECT = ObjectType()
 PYTHON_NUMBERS: dict[type, ScalarType] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+
+
+def broadcast_shape(*operands: NumericType) -> tuple[Size, ...]:
+    shapes = [operand.shape for operand in operands]
+    return tuple(
+        next((shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1), 1)
+        for axis in range(-max(map(len, shapes), default=0), 0)
+    )
 
 
 def scalar_type_of(value: object) -> ScalarType | None:

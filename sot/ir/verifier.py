@@ -1,13 +1,18 @@
-"""Checks that a graph keeps the rules that passes and back ends rely on."""
+"""Checks that a graph keeps the rules that passes and back ends rely on, and infers each node's type again."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from types import UnionType
+from typing import get_type_hints
 
-from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
+from sot.ir.control import Check, Exit, If, Loop
 from sot.ir.graph import UNDEFINED, Graph, Node, Operand, Region, Value, type_of, values_in, values_in_type
+from sot.ir.primitive import IllTyped, Inferred, expect
 from sot.ir.printer import format_graph
-from sot.ir.types import BOOL, INT, ArrayType, ScalarType
+from sot.ir.types import BOOL, INT, ArrayType, ObjectType, ScalarType, Type
 
 
 class InvalidGraph(Exception):
@@ -25,15 +30,19 @@ def _verify_region(region: Region, visible: set[Value]) -> None:
     defined = list(region.params)
     _define(region.params, visible)
     for node in region.nodes:
-        _use(node.operands, visible, node.op.name)
+        _use(node.operands, visible, node)
         if node.snapshot:
-            _use(node.snapshot.values, visible, f"the snapshot of {node.op.name}")
-        _verify_control(node, region)
+            _use(node.snapshot.values, visible, node)
+        try:
+            _verify_types(node)
+            _verify_control(node, region)
+        except IllTyped as error:
+            raise InvalidGraph(f"{node.op.title} requires that {error}") from None
         for inner in node.regions:
             _verify_region(inner, visible)
         _define(node.results, visible)
         defined += node.results
-    _use(region.results or (), visible, "a region's results")
+    _use(region.results or (), visible, None)
     visible.difference_update(defined)
 
 
@@ -46,36 +55,68 @@ def _define(values: Sequence[Value], visible: set[Value]) -> None:
             raise InvalidGraph(f"the type {value.type} names a size that is not defined")
 
 
-def _use(operands: Iterable[Operand], visible: set[Value], user: str) -> None:
+def _use(operands: Iterable[Operand], visible: set[Value], user: Node | None) -> None:
     for operand in operands:
         if not visible.issuperset(values_in(operand)):
-            raise InvalidGraph(f"{user} uses a value that is not defined there")
-        if isinstance(operand, Value) and operand.type == INT:
-            raise InvalidGraph(f"{user} uses a Python int outside an expression")
+            fault = "a value that is not defined there"
+        elif isinstance(operand, Value) and operand.type == INT:
+            fault = "a Python int outside an expression"
+        else:
+            continue
+        raise InvalidGraph(f"{user.op.title if user else 'the end of a region'} uses {fault}")
+
+
+@functools.cache
+def _operand_classes(rule: Callable[..., Inferred], count: int) -> list[type | UnionType]:
+    """The annotation that the type rule has for each of so many operands."""
+    try:
+        bound = inspect.signature(rule).bind(None, *range(count))
+    except TypeError:
+        raise IllTyped(f"it has another number of operands than {count}") from None
+    hints, taken = get_type_hints(rule), list(bound.arguments.items())[1:]
+    return [hints[name] for name, given in taken for _ in (given if isinstance(given, tuple) else [given])]
+
+
+def _verify_types(node: Node) -> None:
+    types = list(map(type_of, node.operands))
+    classes = _operand_classes(type(node.op).infer, len(types))
+    expect(all(map(isinstance, types, classes)), "each operand is an array, a scalar or an object as its class says")
+    inferred = node.op.infer(*types)
+    if len(node.results) == 1 and not _agrees(node.result.type, inferred):
+        raise IllTyped(f"its result fits {inferred}")
+
+
+def _agrees(declared: Type, inferred: Inferred) -> bool:
+    """Symbolic sizes that are equal may be spelt differently, so only constant ones can disagree."""
+    if isinstance(declared, ObjectType):
+        return inferred == Inferred()
+    if inferred.dtype is not None and inferred.dtype != declared.dtype:
+        return False
+    if inferred.shape is None or inferred.shape == declared.shape:
+        return True
+    return len(inferred.shape) == declared.ndim and all(
+        one == other or not (isinstance(one, int) and isinstance(other, int))
+        for one, other in zip(inferred.shape, declared.shape, strict=True)
+    )
 
 
 def _verify_control(node: Node, region: Region) -> None:
-    if node.op in (CHECK, EXIT) and node.snapshot is None:
-        raise InvalidGraph(f"{node.op.name} has no snapshot")
-    if node.op is EXIT and (node is not region.nodes[-1] or region.results is not None):
-        raise InvalidGraph("a region goes on after an exit")
-    if node.op in (CHECK, IF) and type_of(node.operands[0]) != BOOL:
-        raise InvalidGraph(f"the condition of {node.op.name} is not a Python bool")
-    if node.op is IF:
-        for arm in node.regions:
-            _conform(arm.results, node.results)
-    elif node.op in (FOR, WHILE):
-        (body,) = node.regions
-        _conform(node.operands[node.op is FOR :], body.params[1:])
-        _conform(body.results and body.results[1:], body.params[1:])
-        _conform(body.params[1:], node.results)
+    if isinstance(node.op, Check | Exit):
+        expect(node.snapshot is not None, "it has a snapshot")
+    if isinstance(node.op, Exit):
+        expect(node is region.nodes[-1] and region.results is None, "its region ends there")
+    elif isinstance(node.op, If):
+        for passed in node.incoming:
+            _conform(passed, node.results)
+    elif isinstance(node.op, Loop):
+        expect(node.body.results is None or type_of(node.body.results[0]) == BOOL, "`again` is a Python bool")
+        for passed in node.incoming:
+            _conform(passed, node.carried)
+        _conform(node.carried, node.results)
 
 
-def _conform(given: Sequence[Operand] | None, declared: Sequence[Value]) -> None:
-    if given is None:
-        return
-    if len(given) != len(declared):
-        raise InvalidGraph(f"{len(given)} values are passed where {len(declared)} are declared")
+def _conform(given: Sequence[Operand], declared: Sequence[Value]) -> None:
+    expect(len(given) == len(declared), "as many values are passed as are declared")
     for operand, value in zip(given, declared, strict=True):
         have, want = type_of(operand), value.type
         if operand is UNDEFINED:
@@ -85,4 +126,4 @@ def _conform(given: Sequence[Operand] | None, declared: Sequence[Value]) -> None
         else:
             fits = have == want
         if not fits:
-            raise InvalidGraph(f"{have} is passed where {want} is declared")
+            raise IllTyped(f"{have} is not passed where {want} is declared")

@@ -11,16 +11,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
 from sot.analysis.liveness import arrays_used, last_uses
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value, replace_uses
+from sot.ir.operands import is_view
 from sot.loopir.dependence import is_same_element
-from sot.loopir.nests import Nest, Ref, Role
-from sot.ops.primitives import CALL, EMPTY, ZEROS
+from sot.loopir.nests import Nest, Ref, Role, RunNest
 from sot.passes.flags import is_quiet
-from sot.passes.graphs import is_view
-from sot.passes.lowered import NEST
+from sot.primitives import lowered
 
 _LEAST_BYTES = 1 << 20
 
@@ -37,24 +37,28 @@ def reuse_buffers(graph: Graph, aliases: Aliases) -> None:
         return replace(ref, array=reused[ref.array]) if ref.array in reused else ref
 
     for node in graph.body.walk():
-        if node.op is NEST and not reused.keys().isdisjoint(node.operands):
-            moved = node.attrs["nest"].mapped(node.attrs["nest"].axes, {}, move).as_node()
-            node.operands, node.attrs = moved.operands, moved.attrs
+        if isinstance(node.op, RunNest) and not reused.keys().isdisjoint(node.operands):
+            moved = node.op.nest.mapped(node.op.nest.axes, {}, move).as_node()
+            node.op, node.operands = moved.op, moved.operands
     replace_uses(graph.body, reused)
 
 
 def _pairs(region: Region, aliases: Aliases) -> Iterator[tuple[Value, Value]]:
     """Each fresh array that can take over another's memory, with that other."""
     last, touched = last_uses(region), set[Value]()
-    needed_whole = {x for node in region.nodes if node.op is not NEST and not is_view(node) for x in arrays_used(node)}
+    needed_whole = {
+        x for node in region.nodes if not isinstance(node.op, RunNest) and not is_view(node) for x in arrays_used(node)
+    }
     for position, node in enumerate(region.nodes):
-        if node.op is NEST:
-            nest: Nest = node.attrs["nest"]
+        if isinstance(node.op, RunNest):
+            nest: Nest = node.op.nest
             donors = [x for x in dict.fromkeys(ref.array for ref in nest.reads) if last.get(x) == position]
             donors = [x for x in donors if _is_temporary(x, aliases)]
             for target in _overwritten(nest):
                 result = target.array
-                is_fresh = result in last and result not in touched and result.node and result.node.op is EMPTY
+                is_fresh = (
+                    result in last and result not in touched and result.node and isinstance(result.node.op, p.Empty)
+                )
                 # One that only nests see may yet shrink to a block, which is better.
                 if is_fresh and (result in needed_whole or result in aliases.escaping):
                     for donor in [x for x in donors if _is_read_in_step(nest, x, target)][:1]:
@@ -83,9 +87,13 @@ def _is_temporary(array: Value, aliases: Aliases) -> bool:
     size = bytes_of(array)
     if array.node is None or array in aliases.escaping or (isinstance(size, int) and size < _LEAST_BYTES):
         return False
-    return array.node.op in (EMPTY, ZEROS) or _gives_a_new_array(array.node)
+    return isinstance(array.node.op, p.Empty | p.Zeros) or _gives_a_new_array(array.node)
 
 
 def _gives_a_new_array(node: Node) -> bool:
     """NumPy keeps nothing that it returns. A registered function may, in a cache."""
-    return node.op is CALL and len(node.results) == 1 and ("replays" in node.attrs or "is_fresh" in node.attrs)
+    return (
+        isinstance(node.op, p.CallOut)
+        and len(node.results) == 1
+        and (isinstance(node.op, lowered.Fallback) or (isinstance(node.op, p.Call) and node.op.is_fresh))
+    )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from sot.ir.graph import Kind, Node
+from sot import primitives as p
+from sot.ir.graph import Node
+from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Size, product
-from sot.loopir.nests import Nest, Role, coefficient, counted_truths, step_cost
-from sot.ops.primitives import ZEROS
-from sot.passes.graphs import dtype_of, shape_of
-from sot.passes.lowered import NEST, PRODUCT
+from sot.loopir.nests import Nest, Role, RunNest, coefficient, counted_truths, step_cost
+from sot.primitives import lowered
 
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
@@ -51,12 +51,11 @@ def work(nest: Nest) -> Size:
 
 def node_work(node: Node) -> Size:
     """Leaving aside its regions, unless it is a parallel loop."""
-    if node.op is PRODUCT:
+    if isinstance(node.op, lowered.MatMulInto):
         out, left, _ = node.operands
         return product([*shape_of(out), shape_of(left)[-1]]) * dtype_of(out).itemsize
-    if node.op is NEST:
-        return work(node.attrs["nest"]) + _CALL_WORK
-    if node.op is ZEROS:
+    if isinstance(node.op, RunNest):
+        return work(node.op.nest) + _CALL_WORK
+    if isinstance(node.op, p.Zeros):
         return product(shape_of(node.result)) * dtype_of(node.result).itemsize * 4
-    known: Size = node.attrs.get("work", 0 if node.op.kind is Kind.VIEW else CYCLE)
-    return known
+    return node.op.work if isinstance(node.op, lowered.Bulk) else 0 if isinstance(node.op, p.View) else CYCLE

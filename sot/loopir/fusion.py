@@ -7,28 +7,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sot import preemption
+from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Kind, Node, Operand, Region, Snapshot, Value, as_operand
+from sot.ir.graph import Graph, Node, Operand, Region, Snapshot, Value, as_operand
+from sot.ir.operands import arrays_of, base_of, is_array, is_view
 from sot.ir.sizes import symbols_in
 from sot.loopir.dependence import Dependence
 from sot.loopir.indices import Index, through_views
 from sot.loopir.lower_to_loops import StageBuilder, domain, inputs_at, is_indexable, is_stage, new_point
-from sot.ops import primitives as p
 from sot.ops import scalar_math
 from sot.passes.flags import is_quiet
-from sot.passes.graphs import (
-    arrays_of,
-    base_of,
-    entry_facts,
-    facts_after,
-    facts_inside,
-    free_values,
-    is_array,
-    is_view,
-    within,
-)
-from sot.passes.lowered import ROTATE, Replay
+from sot.passes.graphs import entry_facts, facts_after, facts_inside, free_values, within
+from sot.primitives import lowered
+from sot.primitives.lowered import Replay
 
 _MAX_DEPTH = 48  # A longer chain is cut, to bound the size of a kernel.
 _READ_COST = 1.5
@@ -99,8 +91,8 @@ class _Choice:
 
     def estimate(self, node: Node, readers: Counter[Value]) -> None:
         """The cost and depth of the node, with the chain that only it reads."""
-        loop = node.attrs.get("loop")
-        cost = scalar_math.cost(node.op.function, loop) if loop else 6 if node.op is p.GATHER else 1
+        op = node.op
+        cost = scalar_math.cost(op.ufunc, op.loop) if isinstance(op, p.Ufunc) else 6 if isinstance(op, p.Gather) else 1
         depth = 0
         for base in dict.fromkeys(map(base_of, arrays_of(node.operands))):
             before, steps = self.costs.get(base, (_READ_COST, 0))
@@ -143,17 +135,17 @@ class _Choice:
             return False
         if is_quiet(node) and not all(is_quiet(self.nodes[nest]) for nest, _, _ in uses.demands):
             return False
-        if "selected" in node.attrs and uses.demands:
+        if node.op.must_fuse and uses.demands:
             return True
         between = (writes for at, writes in self.writes if position < at < uses.until)
         if any(self.aliases.clobbers(writes, node.operands) for writes in between):
             return False
         if not uses.demands:  # At most a side exit wants it, and NumPy can replay all but a masked reduction.
-            return node.op.kind is not Kind.REDUCE or len(node.operands) == 1
+            return not isinstance(node.op, p.Reduction) or len(node.operands) == 1
         if not is_indexable(node):
             return False
         cost, depth = self.costs[node.result]
-        if node.op in (p.IOTA, ROTATE) or (node.op is p.CAST and cost <= 1 + _READ_COST):
+        if isinstance(node.op, p.Iota | lowered.Rotate) or (isinstance(node.op, p.Cast) and cost <= 1 + _READ_COST):
             return True
         is_repeated = any(not axes <= {s for at in index for s in symbols_in(at)} for _, axes, index in uses.demands)
         copies = len(uses.demands)

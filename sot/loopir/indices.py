@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from sot import primitives as p
 from sot.ir.graph import Node, Operand, Value
+from sot.ir.operands import index_map, is_view, shape_of, viewed
 from sot.ir.sizes import Size
-from sot.ops.primitives import RESHAPE, index_map
-from sot.passes.graphs import is_view, shape_of, viewed
 
 Index = tuple[Size, ...]
 
@@ -27,7 +27,7 @@ def through_views(array: Value, index: Index) -> tuple[Value, Index]:
 
 
 def _index_in_base(view: Node, index: Index) -> Index | None:
-    if view.op is RESHAPE:
+    if isinstance(view.op, p.Reshape):
         return _joined(shape_of(viewed(view)), shape_of(view.result), index)
     axes = index_map(view)
     if axes is None:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sot import preemption
+from sot import primitives as p
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Operand, Region, Value
+from sot.ir.operands import array_type, dtype_of
+from sot.ir.primitive import WRITES_FIRST, Effects, Inferred, expect
 from sot.ir.sizes import Expr, Size, product, terms_of
-from sot.ir.types import DType
+from sot.ir.types import BOOL, DType, NumericType
 from sot.loopir.bool_bytes import with_bools_moved_as_bytes
 from sot.loopir.costs import work
-from sot.loopir.nests import Nest, Ref, Role, Step, Write, coefficient, deciding_truth, without
+from sot.loopir.nests import Nest, Ref, Role, RunNest, Step, Write, coefficient, deciding_truth, without
 from sot.loopir.unroll_and_jam import with_few_rows_jammed
-from sot.passes.graphs import array_type, dtype_of, facts_after, facts_inside, likely_size, upper_bound
-from sot.passes.lowered import KERNEL, NEST
+from sot.passes.graphs import facts_after, facts_inside, likely_size, upper_bound
+from sot.primitives import lowered
 
 _LONG_REDUCTION = 512
 _PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply)
@@ -74,11 +77,28 @@ class Kernel(NamedTuple):
         return f"{self!r} {[np.asarray(constant).tobytes() for constant in constants]}"
 
 
+@dataclass(frozen=True)
+class RunKernel(lowered.Bulk, p.Access):
+    """Runs a kernel on its arguments. An array is followed by an offset in elements, and the two make one argument.
+
+    A quiet one leaves the floating-point flags as they were, and its result, if any, says whether it raised one.
+    """
+
+    kernel: Kernel = field(repr=False)
+    effects: Effects = WRITES_FIRST
+    quiet: bool = False
+    name = "kernel"
+
+    def infer(self, *arguments: NumericType) -> Inferred:
+        expect(len(arguments) == sum(1 + (each is None) for each in self.kernel.parameters), "each argument is given")
+        return Inferred(BOOL.dtype, ())
+
+
 def seal_kernels(region: Region, facts: Facts) -> None:
     for position, node in enumerate(region.nodes):
         preemption.check()
-        if node.op is NEST:
-            nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.attrs["nest"])), facts)
+        if isinstance(node.op, RunNest):
+            nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.op.nest)), facts)
             region.nodes[position] = _Sealer(nest, facts).node(node)
         for inner in node.regions:
             seal_kernels(inner, facts_inside(facts, node, inner))
@@ -176,6 +196,5 @@ class _Sealer:
         is_long = upper_bound(reduced, self.facts) > _LONG_REDUCTION
         kernel = Kernel(tuple(self.parameters), loops, steps, writes, nest.keeps_order, is_long)
         written = tuple(n for n, x in enumerate(self.operands) if any(x is ref.array for ref in nest.targets))
-        attrs = {"kernel": kernel, "sources": nest.sources, "writes": written, "work": work(nest)}
-        attrs |= {name: True for name in ("quiet", "is_recheck") if name in node.attrs}
-        return Node(KERNEL, tuple(self.operands), node.results, attrs, location=node.location)
+        op = RunKernel(kernel, Effects(reads=True, writes=written), node.op.quiet, work=work(nest))
+        return replace(node, op=op, operands=tuple(self.operands), sources=nest.sources)

@@ -4,41 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sot.ir.graph import Kind, Node, Operand, Value
+from sot import primitives as p
+from sot.ir.graph import Node, Operand, Value
+from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of, sizes_in
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.loopir.dependence import Dependence, has_distinct_elements, is_same_element
 from sot.loopir.indices import Index, broadcast_index, through_views
 from sot.loopir.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient, guarded_steps
-from sot.ops import primitives as p
 from sot.passes.cse import operand_key
-from sot.passes.graphs import array_type, arrays_of, dtype_of, is_array, likely_size, new_index, shape_of
-from sot.passes.lowered import CHOSEN, ROTATE
+from sot.passes.graphs import likely_size, new_index
 from sot.passes.rechecks import warns_as_blas
+from sot.primitives import lowered
+from sot.primitives.memory import indexed_shape
 
 _INT64, _BOOLS = np.dtype(np.int64), np.dtype(np.bool_)
-_STAGE_OPS = (ROTATE, p.ASSIGN, p.GATHER, p.SCATTER, p.COMPRESS, p.PLACE)
+_STAGE_OPS = (lowered.Rotate, p.Assign, p.Gather, p.Scatter, p.Compress, p.Place)
 
 
 def is_stage(node: Node) -> bool:
     """Whether it becomes a loop nest, or a part of one."""
-    return node.op in _STAGE_OPS or (node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCE) and is_array(node.result))
+    return isinstance(node.op, _STAGE_OPS) or (
+        isinstance(node.op, p.Elementwise | p.Reduction) and is_array(node.result)
+    )
 
 
 def is_indexable(node: Node) -> bool:
     """Whether each element of its result can be computed alone."""
-    return node.op in (p.GATHER, ROTATE) or (node.op.kind is Kind.ELEMENTWISE and is_array(node.result))
-
-
-def _broadcast_shape(operands: Sequence[Operand]) -> tuple[Size, ...]:
-    shapes = list(map(shape_of, operands))
-    return tuple(
-        next((shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1), 1)
-        for axis in range(-max(map(len, shapes), default=0), 0)
+    return isinstance(node.op, p.Gather | lowered.Rotate) or (
+        isinstance(node.op, p.Elementwise) and is_array(node.result)
     )
 
 
@@ -46,28 +45,28 @@ def domain(node: Node) -> tuple[Size, ...]:
     """The shape that the node's nest runs over."""
     if is_indexable(node):
         return shape_of(node.result)
-    if node.op is p.SCATTER:
-        return _broadcast_shape(node.operands[2:]) + shape_of(node.operands[0])[len(node.operands) - 2 :]
+    if isinstance(node.op, p.Scatter):
+        return indexed_shape(array_type(node.operands[0]), list(map(numeric_type, node.operands[2:])))
     return shape_of(node.operands[0])
 
 
 def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
     """Each operand, and where it is read at this point of the domain. None: it has to lie in memory."""
     first, rest = node.operands[:1], node.operands[1:]
-    if node.op in (p.GATHER, p.SCATTER):
-        indices = rest[node.op is p.SCATTER :]
+    if isinstance(node.op, p.Gather | p.Scatter):
+        indices = rest[isinstance(node.op, p.Scatter) :]
         leading = index[: len(index) - len(shape_of(node.operands[0])) + len(indices)]
         yield first[0], None
-        yield from ((x, broadcast_index(x, index)) for x in rest[: node.op is p.SCATTER])
+        yield from ((x, broadcast_index(x, index)) for x in rest[: isinstance(node.op, p.Scatter)])
         yield from ((x, broadcast_index(x, leading)) for x in indices)
-    elif node.op is ROTATE:
+    elif isinstance(node.op, lowered.Rotate):
         yield first[0], None
-    elif node.op in (p.COMPRESS, p.PLACE):
-        yield from [(first[0], index)] if node.op is p.COMPRESS else [(first[0], None), (rest[0], None)]
+    elif isinstance(node.op, p.Compress | p.Place):
+        yield from [(first[0], index)] if isinstance(node.op, p.Compress) else [(first[0], None), (rest[0], None)]
         yield rest[-1], broadcast_index(rest[-1], index)
     else:
         for position, x in enumerate(node.operands):
-            yield x, None if node.op is p.ASSIGN and position == 0 else broadcast_index(x, index)
+            yield x, None if isinstance(node.op, p.Assign) and position == 0 else broadcast_index(x, index)
 
 
 def new_point(shape: Sequence[Size]) -> tuple[dict[int, Value], Index]:
@@ -150,24 +149,27 @@ class _Stage:
 
     def computed(self, node: Node, index: Index) -> int:
         dtype, inputs = dtype_of(node.result), list(inputs_at(node, index))
-        if node.op is p.IOTA:
-            return self.cast(self.add("index", _INT64, detail=index[node.attrs["axis"]]), dtype)
-        if node.op is p.CAST:
+        if isinstance(node.op, p.Iota):
+            return self.cast(self.add("index", _INT64, detail=index[node.op.axis]), dtype)
+        if isinstance(node.op, p.Cast):
             return self.value(*inputs[0], dtype)
-        if node.op is p.GATHER:
+        if isinstance(node.op, p.Gather):
             ref, indices = self.indirect(node.operands[0], inputs[1:], index)
             return self.add("read", dtype, *indices, detail=ref)
-        if node.op is ROTATE:
-            return self.rotated(node, index)
-        op, dtypes = {p.WHERE: ("where", (_BOOLS, dtype, dtype)), CHOSEN: ("chosen", (dtype, _BOOLS))}.get(
-            node.op, ("apply", node.attrs.get("loop", ()))
-        )
-        args = [self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True)]
-        return self.nest.add(Step(op, dtype, tuple(args), node.op.function, "quiet" in node.attrs))
+        if isinstance(node.op, lowered.Rotate):
+            return self.rotated(node, node.op.axis, index)
 
-    def rotated(self, node: Node, index: Index) -> int:
-        array, start = node.operands
-        axis = node.attrs["axis"]
+        def args(*dtypes: DType) -> tuple[int, ...]:
+            return tuple(self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True))
+
+        if isinstance(node.op, p.Ufunc):
+            return self.nest.add(Step("apply", dtype, args(*node.op.loop), node.op.ufunc, node.op.quiet))
+        if isinstance(node.op, p.Where):
+            return self.add("where", dtype, *args(_BOOLS, dtype, dtype))
+        return self.add("chosen", dtype, *args(dtype, _BOOLS))
+
+    def rotated(self, node: Node, axis: int, index: Index) -> int:
+        array, (start,) = node.operands[0], sizes_in(node.operands[1:])
         position = self.add("index", _INT64, detail=index[axis] + start)
         wrapped = self.add("wrapped", _INT64, position, self.scalar(shape_of(array)[axis], _INT64))
         ref = element(array, (*index[:axis], 0, *index[axis + 1 :]), (axis,))
@@ -209,57 +211,59 @@ def converted(number: Any, dtype: DType) -> Any:
         return number
 
 
+def _writes_each_once(node: Node, array: Value) -> bool:
+    return isinstance(node.op, p.Scatter) and node.op.distinct and has_distinct_elements(array)
+
+
 class StageBuilder:
     def __init__(self, fused: Container[Value], dependence: Dependence) -> None:
         self.fused, self.dependence = fused, dependence
 
     def nodes(self, node: Node) -> list[Node]:
         """The allocations and nests that replace the node."""
-        if node.op.writes:
+        if node.has_effect:
             return self.writing(node)
-        if node.op is ROTATE:
-            nests = self.rotate(node)
+        if isinstance(node.op, lowered.Rotate):
+            nests = self.rotate(node, node.op.axis)
         elif is_indexable(node):
             stage = self.stage(node)
             nests = [stage.write(Ref(node.result, stage.index), stage.computed(node, stage.index))]
-        elif node.op is p.COMPRESS:
+        elif isinstance(node.op, p.Compress):
             nests = [self.compress(node)]
-        elif node.op.function is not None and "axis" in node.attrs:
-            nests = self.accumulate(node)
+        elif isinstance(node.op, p.Accumulate):
+            nests = self.accumulate(node, node.op)
         else:
-            nests = [self.reduce(node)]
-        return [Node(p.EMPTY, (), node.results, location=node.location), *map(self.finished, nests)]
+            assert isinstance(node.op, p.Reduce | p.Search)
+            nests = [self.reduce(node, node.op)]
+        return [Node(p.Empty(), (), node.results, location=node.location), *map(self.finished, nests)]
 
     def stage(self, node: Node, axes: Sequence[int] = (), role: Role = Role.FREE) -> _Stage:
         return _Stage(node, domain(node), self.fused, dict.fromkeys(axes, role))
 
     def finished(self, nest: Nest) -> Node:
-        is_fixed = nest.has_role(Role.ORDERED) and nest.sources[-1].op.kind is Kind.MEMORY
+        is_fixed = nest.has_role(Role.ORDERED) and isinstance(nest.sources[-1].op, p.Access)
         return (nest if is_fixed else in_memory_order(nest, self.dependence)).as_node()
 
-    def reduce(self, node: Node) -> Nest:
-        is_position = node.op in (p.ARGMAX, p.ARGMIN)
-        axes = (node.attrs["axis"],) if is_position else node.attrs["axes"]
+    def reduce(self, node: Node, op: p.Reduce | p.Search) -> Nest:
+        axes, keepdims = ((op.axis,), False) if isinstance(op, p.Search) else (op.axes, op.keepdims)
         stage = self.stage(node, axes, Role.REDUCED)
         data, *masks = inputs_at(node, stage.index)
-        kept = [
-            0 if n in axes else at for n, at in enumerate(stage.index) if n not in axes or node.attrs.get("keepdims")
-        ]
+        kept = [0 if n in axes else at for n, at in enumerate(stage.index) if n not in axes or keepdims]
         target = Ref(node.result, tuple(kept))
-        if is_position:
+        if isinstance(op, p.Search):
             position = stage.add("index", _INT64, detail=stage.index[axes[0]])
             return stage.write(target, stage.value(*data, dtype_of(data[0])), None, position, combine=node.op.name)
         mask = stage.value(*masks[0], _BOOLS) if masks else None
-        nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=node.op.function)
+        nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=op.ufunc)
         term = nest.steps[nest.writes[0].value]
-        if node.attrs.get("name") != "matmul" or term.detail is not np.multiply or "is_half" in node.attrs:
+        if not isinstance(op, lowered.Dot) or term.detail is not np.multiply or op.was_half:
             return nest
         write = nest.writes[0]._replace(is_rechecked=warns_as_blas(node) and not guarded_steps(nest.steps))
         is_real = term.dtype.kind == "f"
         return nest.with_writes([write._replace(value=term.args[0], factor=term.args[1]) if is_real else write])
 
-    def accumulate(self, node: Node) -> list[Nest]:
-        axis, dtype, shape = node.attrs["axis"], dtype_of(node.result), domain(node)
+    def accumulate(self, node: Node, op: p.Accumulate) -> list[Nest]:
+        axis, dtype, shape = op.axis, dtype_of(node.result), domain(node)
         facts = self.dependence.facts
 
         def along(size: Size, start: int) -> tuple[_Stage, Index, int]:
@@ -271,13 +275,13 @@ class StageBuilder:
         first.write(Ref(node.result, index), value)
         rest, index, value = along(facts.maximum(shape[axis] - 1, 0), 1)
         before = rest.add("read", dtype, detail=Ref(node.result, _shifted(index, axis, -1)))
-        rest.write(Ref(node.result, index), rest.add("apply", dtype, before, value, detail=node.op.function))
+        rest.write(Ref(node.result, index), rest.add("apply", dtype, before, value, detail=op.ufunc))
         return [first.nest, rest.nest]
 
-    def rotate(self, node: Node) -> list[Nest]:
+    def rotate(self, node: Node, axis: int) -> list[Nest]:
         """With nothing to be fused into, a rotation is two plain copies."""
         start: Any = node.operands[1]
-        axis, shape, nests = node.attrs["axis"], domain(node), []
+        shape, nests = domain(node), []
         for size, source, target in (shape[axis] - start, start, 0), (start, 0, shape[axis] - start):
             stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {})
             read, written = (_shifted(stage.index, axis, by) for by in (source, target))
@@ -294,17 +298,18 @@ class StageBuilder:
 
     def writing(self, node: Node) -> list[Node]:
         """Where the write could change what is still to be read, the operands are first copied."""
-        nest = self.written(Node(node.op, node.operands, location=node.location) if node.attrs else node)
+        bare = replace(node, op=p.Scatter()) if isinstance(node.op, p.Scatter) and node.op != p.Scatter() else node
+        nest = self.written(bare)
         (target,), axes = nest.targets, nest.axes
         # Where no index repeats, a scatter may read the very element that it writes.
-        own = (target, nest.writes[0].args) if "distinct" in node.attrs and has_distinct_elements(target.array) else ()
+        own = (target, nest.writes[0].args) if _writes_each_once(node, target.array) else ()
         reads = [step.detail for step in nest.steps if step.op == "read" and (step.detail, step.args) != own]
         others = [ref for ref in reads if not is_same_element(ref, target)]
         if not any(self.dependence.may_overlap(target, axes, ref, axes) for ref in others):
-            return [self.finished(self.written(node) if node.attrs else nest)]
+            return [self.finished(nest if bare is node else self.written(node))]
         nodes: list[Node] = []
         copies = [self.copied(node, position, nodes) for position in range(1, len(node.operands))]
-        direct = Node(node.op, (node.operands[0], *copies), (), node.attrs, location=node.location)
+        direct = Node(node.op, (node.operands[0], *copies), location=node.location)
         return [*nodes, self.finished(self.written(direct))]
 
     def copied(self, node: Node, position: int, nodes: list[Node]) -> Operand:
@@ -316,31 +321,32 @@ class StageBuilder:
         order = operand.type.dense_order() or sorted(range(len(shape)), key=distances.__getitem__, reverse=True)
         copy = Value(ArrayType.dense(dtype, shape, order))
         stage = _Stage(node, shape, self.fused, {})
-        is_selected = position == 1 and operand.node is not None and "selected" in operand.node.attrs
+        is_selected = position == 1 and operand.node is not None and operand.node.op.must_fuse
         given = node.operands[-1]
         mask = stage.value(given, broadcast_index(given, stage.index), _BOOLS) if is_selected else None
         nest = stage.write(Ref(copy, stage.index), stage.value(operand, stage.index, dtype), mask)
-        nodes += [Node(p.EMPTY, (), (copy,), location=node.location), self.finished(nest)]
+        nodes += [Node(p.Empty(), (), (copy,), location=node.location), self.finished(nest)]
         return copy
 
     def written(self, node: Node) -> Nest:
         array, dtype = node.operands[0], dtype_of(node.operands[0])
-        if node.op is p.ASSIGN:
+        if isinstance(node.op, p.Assign):
             stage = self.stage(node)
             _, data, *masks = inputs_at(node, stage.index)
             mask = stage.value(*masks[0], _BOOLS) if masks else None
             return stage.write(element(array, stage.index), stage.value(*data, dtype), mask)
-        if node.op is p.PLACE:
+        if isinstance(node.op, p.Place):
             return self.place(node)
-        is_free = "distinct" in node.attrs and has_distinct_elements(arrays_of(node.operands)[0])
-        stage = self.stage(node, range(0 if is_free else len(_broadcast_shape(node.operands[2:]))), Role.ORDERED)
+        assert isinstance(node.op, p.Scatter)
+        is_free = _writes_each_once(node, node.written[0])
+        stage = self.stage(node, range(0 if is_free else max(map(ndim_of, node.operands[2:]), default=0)), Role.ORDERED)
         _, data, *indices = inputs_at(node, stage.index)
         value = stage.value(*data, dtype)
         target, steps = stage.indirect(array, indices, stage.index)
-        if combine := node.attrs.get("combine"):
+        if combine := node.op.ufunc:
             stored = stage.add("read", dtype, *steps, detail=target)
-            value = stage.nest.add(Step("apply", dtype, (stored, value), combine, "quiet" in node.attrs))
-        return stage.write(target, stage.signalling(value) if p.signals_nan(node) else value, None, *steps)
+            value = stage.nest.add(Step("apply", dtype, (stored, value), combine, node.op.quiet))
+        return stage.write(target, stage.signalling(value) if node.op.signals_nan(dtype) else value, None, *steps)
 
     def place(self, node: Node) -> Nest:
         array, values, chosen = node.operands

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.graph import Node, Operand, Value, as_operand, replace_in_size, values_in
+from sot.ir.operands import array_type
+from sot.ir.primitive import WRITES_FIRST, Effects, Inferred
 from sot.ir.sizes import Expr, Size, from_terms, terms_of
-from sot.ir.types import DType
+from sot.ir.types import BOOL, DType, NumericType
 from sot.ops import scalar_math
-from sot.ops.primitives import depends_on_order
-from sot.passes.graphs import array_type
-from sot.passes.lowered import NEST
+from sot.primitives.reductions import depends_on_order
 
 _DECIDED_BY: dict[object, bool] = {
     **dict.fromkeys((np.logical_or, np.maximum, "argmax"), True),
@@ -266,5 +267,18 @@ class Nest:
         written = list(dict.fromkeys(ref.array for ref in self.targets))
         scalars = [value for operand in self._scalars() for value in values_in(operand) if value not in own]
         named = dict.fromkeys([*written, *(ref.array for ref in self.reads), *scalars])
-        attrs = {"nest": self, "writes": tuple(range(len(written)))}
-        return Node(NEST, tuple(map(as_operand, named)), attrs=attrs, location=self.sources[-1].location)
+        op = RunNest(self, Effects(reads=True, writes=tuple(range(len(written)))))
+        return Node(op, tuple(map(as_operand, named)), location=self.sources[-1].location)
+
+
+@dataclass(frozen=True)
+class RunNest(p.Access):
+    """Runs a nest that is still being merged and tiled. Its operands are all that the nest names."""
+
+    nest: Nest = field(repr=False)
+    effects: Effects = WRITES_FIRST
+    quiet: bool = False
+    name = "nest"
+
+    def infer(self, *named: NumericType) -> Inferred:
+        return Inferred(BOOL.dtype, ())

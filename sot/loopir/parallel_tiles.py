@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from sot.ir.control import FOR
+from sot import primitives as p
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import array_type
 from sot.ir.sizes import INT_MAX, Expr, Size, derive, product
 from sot.ir.types import INT, ArrayType
 from sot.loopir.costs import CYCLE, SEGMENT_WORK, TILE_SIDE, is_tileable, point_cost, work
 from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
 from sot.loopir.unroll_and_jam import JAMMED_ROWS, jammed, wants_jamming
-from sot.ops.primitives import EMPTY, UNWRAP
-from sot.passes.graphs import array_type, likely_size, new_index, upper_bound
-from sot.passes.lowered import PARALLEL
+from sot.passes.graphs import likely_size, new_index, upper_bound
+from sot.primitives import lowered
 
 _BLOCK_WORK = 6_000 * CYCLE
 _LEAST_POINTS, _MOST_POINTS = 256, 16384
@@ -27,7 +27,7 @@ _CACHED_POINTS = 1280  # A block that several nests share stays in the first-lev
 
 
 def allocation(declared: ArrayType, nest: Nest) -> Node:
-    return Node(EMPTY, (), (Value(declared),), location=nest.sources[-1].location)
+    return Node(p.Empty(), (), (Value(declared),), location=nest.sources[-1].location)
 
 
 def _divided_up(total: Size, part: Size) -> Size:
@@ -88,7 +88,7 @@ class Division:
             return size
         low, high = self.facts.range_of(size)
         value = Value(INT, max(low, 0), min(high, INT_MAX))
-        self.prologue.append(Node(UNWRAP, (size,), (value,)))
+        self.prologue.append(Node(p.Unwrap(), (size,), (value,)))
         return Expr.of(value)
 
     def block_length(self, points: int, row: Size) -> Size:
@@ -125,8 +125,8 @@ class Division:
 
     def loop(self, tasks: Size, task: Value, body: list[Node]) -> Node:
         region = Region((task,), body, ())
-        attrs = {"work": sum(map(work, self.nests))}
-        return Node(PARALLEL, (tasks, self.chunk), attrs=attrs, regions=(region,), location=body[-1].location)
+        op = lowered.Parallel(work=sum(map(work, self.nests)))
+        return Node(op, (tasks, self.chunk), regions=(region,), location=body[-1].location)
 
     def one_block(
         self, block: Size, outer: list[Size], partials: dict[Value, Ref], resumes: Size
@@ -203,7 +203,7 @@ class Division:
             return [*before, *self.parallel(segments, task, segment, [], partials, 0), *after]
         shared, body = self.one_block(segment * span + step, [], partials, step)
         trips = derive("min", span, self.blocks - segment * span)
-        blocks = Node(FOR, (trips,), regions=(Region((trip,), body, (True,)),), location=body[-1].location)
+        blocks = Node(p.For(), (trips,), regions=(Region((trip,), body, (True,)),), location=body[-1].location)
         return [*before, *shared, self.loop(segments, task, [blocks]), *after]
 
 

@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from sot import preemption
+from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_used
-from sot.ir.control import FOR, WHILE
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
-from sot.ir.graph import Graph, Kind, Node, Region, Value
+from sot.ir.graph import Graph, Node, Region, Value
+from sot.ir.operands import is_view, values_of
 from sot.loopir.dependence import Dependence
-from sot.loopir.nests import Nest
-from sot.ops.primitives import EMPTY, ZEROS
-from sot.passes.graphs import entry_facts, facts_after, facts_inside, is_view, values_of, within
-from sot.passes.lowered import NEST, PARALLEL
+from sot.loopir.nests import Nest, RunNest
+from sot.passes.graphs import entry_facts, facts_after, facts_inside, within
+from sot.primitives import lowered
 
 _MOST_WAITING = 64
 
@@ -41,7 +41,9 @@ class Run:
         """The arrays that nothing but these nests of the run can see."""
         named = (dict.fromkeys(ref.array for ref in nest.reads + nest.targets) for nest in nests)
         counts = Counter(array for arrays in named for array in arrays)
-        return [a for a, count in counts.items() if a.node and a.node.op is EMPTY and count == self._users[a]]
+        return [
+            a for a, count in counts.items() if a.node and isinstance(a.node.op, p.Empty) and count == self._users[a]
+        ]
 
 
 def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Callable[[Run], list[Node]]) -> None:
@@ -59,7 +61,7 @@ def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Ca
 
         def end_run() -> None:
             if run:
-                nests = [node.attrs["nest"] for node in run]
+                nests = [node.op.nest for node in run if isinstance(node.op, RunNest)]
                 nodes.extend([*rewrite(Run(nests, Dependence(aliases, facts), local, in_loop)), *later])
                 run.clear()
                 later.clear()
@@ -68,7 +70,7 @@ def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Ca
         for node in region.nodes:
             preemption.check()
             waits = any(value.node in later for value in node.uses()) if later else False
-            if node.op is NEST:
+            if isinstance(node.op, RunNest):
                 is_full = len(later) >= _MOST_WAITING or not headroom.fits(total_bytes(held))
                 if waits or is_full or any(aliases.clobbers(Writes([node]), each.operands) for each in later):
                     end_run()
@@ -81,7 +83,9 @@ def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Ca
             if not _is_movable(node):
                 end_run()
             for inner in node.regions:
-                rewrite_region(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE, PARALLEL))
+                rewrite_region(
+                    inner, facts_inside(facts, node, inner), in_loop or isinstance(node.op, p.Loop | lowered.Parallel)
+                )
             nodes.append(node)
             facts = facts_after(facts, node)
         end_run()
@@ -91,11 +95,11 @@ def rewrite_runs(graph: Graph, aliases: Aliases, headroom: Headroom, rewrite: Ca
 
 
 def _is_movable(node: Node) -> bool:
-    return not node.snapshot and not node.has_effect and node.op.kind not in (Kind.CONTROL, Kind.CALL)
+    return not node.snapshot and not node.has_effect and not isinstance(node.op, p.Control | p.CallOut)
 
 
 def _reads_from(node: Node, run: list[Node], aliases: Aliases) -> bool:
-    return node.op.kind is Kind.MEMORY and aliases.clobbers(Writes(run), node.operands)
+    return isinstance(node.op, p.Access) and aliases.clobbers(Writes(run), node.operands)
 
 
 def allocate_late(region: Region) -> None:
@@ -110,7 +114,7 @@ def allocate_late(region: Region) -> None:
                 nodes.append(node)
 
     for node in region.nodes:
-        if is_view(node) or (node.op in (EMPTY, ZEROS) and node.snapshot is None):
+        if is_view(node) or (isinstance(node.op, p.Empty | p.Zeros) and node.snapshot is None):
             waiting[node.result] = node
             continue
         place(value for inner in within(node) for value in inner.uses())

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from sot.ir.control import FOR
+from sot import primitives as p
 from sot.ir.graph import Node, Region
 from sot.ir.sizes import derive, product
 from sot.loopir.costs import SEGMENT_WORK, point_cost, work
 from sot.loopir.nests import Nest, Role
 from sot.passes.graphs import new_index
-from sot.passes.lowered import PARALLEL
+from sot.primitives import lowered
 
 _WIDE_ROW = 16384
 _NARROW_STRIP, _STRIP_POINTS = 64, 2048
@@ -39,7 +39,7 @@ def in_strips(nest: Nest) -> Node:
     part.writes = [write._replace(resumes=passed) if write.combine else write for write in part.writes]
     body = part.as_node()
     passes = derive("max", derive("floordiv", rows.size + _ROWS_PER_PASS - 1, _ROWS_PER_PASS), 1)
-    loop = Node(FOR, (passes,), regions=(Region((trip,), [body], (True,)),), location=body.location)
+    loop = Node(p.For(), (passes,), regions=(Region((trip,), [body], (True,)),), location=body.location)
     operands = derive("floordiv", columns.size + width - 1, width), 1
     region = Region((task,), [loop], ())
-    return Node(PARALLEL, operands, attrs={"work": work(nest)}, regions=(region,), location=body.location)
+    return Node(lowered.Parallel(work=work(nest)), operands, regions=(region,), location=body.location)

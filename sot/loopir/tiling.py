@@ -11,9 +11,10 @@ import itertools
 from dataclasses import dataclass, replace
 
 from sot import preemption
-from sot.ir.control import IF
+from sot import primitives as p
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, at_least, product
 from sot.loopir.costs import LEAST_PARALLEL_WORK, work
 from sot.loopir.dependence import Dependence, has_distinct_elements, meet_only_at_equal
@@ -22,7 +23,7 @@ from sot.loopir.parallel_tiles import Division, allocation
 from sot.loopir.runs import Run, share_an_array
 from sot.loopir.strip_mining import has_wide_rows, in_strips
 from sot.loopir.unroll_and_jam import jammed
-from sot.passes.graphs import array_type, likely_size, upper_bound
+from sot.passes.graphs import likely_size, upper_bound
 
 _MAX_NESTS = 12
 _LEAST_TASKS = 8
@@ -53,7 +54,7 @@ def divide_into_blocks(run: Run) -> list[Node]:
             nodes += divided
         else:
             arms = Region((), divided, ()), Region((), _with_own_temporaries(group.nests, temporaries), ())
-            nodes.append(Node(IF, (at_least(total, least),), regions=arms, location=whole[0].location))
+            nodes.append(Node(p.If(), (at_least(total, least),), regions=arms, location=whole[0].location))
     return nodes
 
 

@@ -16,7 +16,7 @@ def setting(value: int) -> int:
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = setting(int(value))
     if number < least:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
+from sot.ir.operands import is_array, scalar_type
 from sot.ops import catalogue, windows
 from sot.ops.arguments import Opaque
 from sot.ops.callouts import custom, objects
@@ -41,7 +42,6 @@ from sot.ops.numpy import (
     ufuncs,
 )
 from sot.ops.numpy.shapes import reshaped_in_place
-from sot.ops.operands import is_array, typed
 from sot.ops.registry import ATTRIBUTES, SPELLINGS, Declined
 
 __all__ = [
@@ -146,7 +146,7 @@ def attribute(b: Builder, receiver: Any, name: str) -> Any:
 
 
 def _class_of(receiver: Any) -> type:
-    return np.ndarray if is_array(receiver) else typed(receiver).cls
+    return np.ndarray if is_array(receiver) else scalar_type(receiver).cls
 
 
 def has_method(receiver: Any, name: str) -> bool:

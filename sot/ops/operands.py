@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
-from sot.ir.graph import Kind, Node, Op, Operand, Value, as_operand, type_of
+from sot.ir.graph import Node, Operand, Value, as_operand, type_of
+from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, scalar_type
+from sot.ir.primitive import Primitive
 from sot.ir.sizes import INT_MAX, INT_MIN, SIZE_MAX, Condition, Expr, Size, Truth, at_least, negation
-from sot.ir.types import BOOL, COMPLEX, FLOAT, INT, ArrayType, DType, ScalarType, is_numeric, scalar_type_of
-from sot.ops.primitives import CAST, LOAD, UNWRAP, WINDOWS
+from sot.ir.types import BOOL, COMPLEX, FLOAT, INT, DType, ScalarType, is_numeric, scalar_type_of
 from sot.ops.registry import Declined, decline_unless
 
 BOOLS = np.dtype(np.bool_)
@@ -25,13 +27,9 @@ _LOOK_BACK = 100
 _LARGEST_OFFSET = 2**31 - 1
 
 
-def is_array(x: Any) -> bool:
-    return isinstance(x, Value) and isinstance(x.type, ArrayType)
-
-
 def is_fresh(x: Value) -> bool:
     """Whether an array was computed element by element, so that only its own views share its memory."""
-    return x.node is not None and x.node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT)
+    return x.node is not None and isinstance(x.node.op, p.Elementwise | p.Reduction | p.Product)
 
 
 def is_constant(x: Any) -> bool:
@@ -47,32 +45,7 @@ def is_scalar(x: Any) -> bool:
 
 def python_class(x: Any) -> type | None:
     """bool, int, float or complex, if it is one of Python's own numbers."""
-    return typed(x).python if is_scalar(x) else None
-
-
-def typed(x: Any) -> Any:
-    """The type of an array or a scalar."""
-    return type_of(x)
-
-
-def dtype_of(x: Any) -> DType:
-    dtype: DType = typed(x).dtype
-    return dtype
-
-
-def ndim_of(x: Any) -> int:
-    return len(typed(x).shape)
-
-
-def shape_of(b: Builder, x: Any) -> tuple[Size, ...]:
-    return tuple(map(b.simplify, typed(x).shape))
-
-
-def array_type(b: Builder, x: Any) -> ArrayType:
-    declared = typed(x)
-    if not isinstance(declared, ArrayType):
-        return ArrayType(declared.dtype, (), ())
-    return declared.map_sizes(b.simplify) if b.renamed else declared
+    return scalar_type(x).python if is_scalar(x) else None
 
 
 def promoted(*operands: Any) -> DType:
@@ -80,10 +53,10 @@ def promoted(*operands: Any) -> DType:
     return np.result_type(*(cls() if (cls := python_class(x)) else dtype_of(x) for x in operands))
 
 
-def recent(b: Builder, op: Op, operand: Value, *, across_effects: bool) -> Node | None:
+def recent(b: Builder, op: Primitive, operand: Value, *, across_effects: bool) -> Node | None:
     """A node nearby that already applies the op. Sharing its result keeps two equal sizes one symbol."""
     for node in itertools.islice(reversed(b.region.nodes), _LOOK_BACK):
-        if node.op is op and node.operands[0] is operand:
+        if node.op == op and node.operands[0] is operand:
             return node
         if not across_effects and (node.has_effect or node.regions):
             break
@@ -93,20 +66,20 @@ def recent(b: Builder, op: Op, operand: Value, *, across_effects: bool) -> Node 
 def unwrap(b: Builder, x: Any) -> Any:
     """The Python number in a scalar or a 0-d array."""
     if is_array(x):
-        x = b.emit(LOAD, [x], ScalarType(dtype_of(x)))
+        x = b.emit(p.Load(), [x], ScalarType(dtype_of(x)))
     if python_class(x):
         return x
     if is_constant(x):
         return x.item()
     dtype = dtype_of(x)
     python = _PYTHON_KINDS[dtype.kind]
-    if x.node and x.node.op is CAST and dtype == python.dtype and type_of(x.node.operands[0]) == python:
+    if x.node and isinstance(x.node.op, p.Cast) and dtype == python.dtype and type_of(x.node.operands[0]) == python:
         return x.node.operands[0]
-    if earlier := recent(b, UNWRAP, x, across_effects=True):
+    if earlier := recent(b, p.Unwrap(), x, across_effects=True):
         return as_operand(earlier.result)
     low, high = integer_range(dtype) if python == INT else (INT_MIN, INT_MAX)
     result = Value(python, low, min(high, INT_MAX))
-    return as_operand(b.add(UNWRAP, [x], [result], can_fail=high > INT_MAX).result)
+    return as_operand(b.add(p.Unwrap(), [x], [result], can_fail=high > INT_MAX).result)
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
@@ -198,9 +171,9 @@ def as_items(b: Builder, x: Any) -> list[Any]:
     if not is_array(x) or ndim_of(x) != 1:
         decline_unless(len(as_sequence(x)) <= MOST_AXES)
         return as_sequence(x)
-    count = b.hint(shape_of(b, x)[0])
+    count = b.hint(b.shape_of(x)[0])
     decline_unless(count is not None and count <= MOST_AXES)
-    return [b.emit(LOAD, [x, n], ScalarType(dtype_of(x))) for n in range(b.constant(shape_of(b, x)[0], "a length"))]
+    return [b.emit(p.Load(), [x, n], ScalarType(dtype_of(x))) for n in range(b.constant(b.shape_of(x)[0], "a length"))]
 
 
 def as_axis(b: Builder, x: Any, ndim: int) -> int:
@@ -239,10 +212,10 @@ def as_dtype(x: Any, default: Any = None) -> DType:
 
 
 def require_writable(target: Operand) -> None:
-    if not is_array(target) or not typed(target).writeable:
+    if not is_array(target) or not array_type(target).writeable:
         raise WouldRaise
     view: Any = target
-    while view.node and view.node.op.kind is Kind.VIEW:
-        if view.node.op is WINDOWS:
+    while view.node and isinstance(view.node.op, p.View):
+        if isinstance(view.node.op, p.Windows):
             raise Unsupported("writing to a view whose elements may overlap is not captured")
         view = view.node.operands[0]

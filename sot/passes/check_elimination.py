@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 
+from sot import primitives as p
 from sot.ir.facts import Facts
-from sot.ir.graph import Kind, Node, Operand, Region, type_of
-from sot.ir.sizes import INT_MAX, INT_MIN, Expr, at_least
+from sot.ir.graph import Node, Operand, Region, type_of
+from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least
 from sot.ir.types import FLOAT, INT
 from sot.passes.graphs import facts_after, facts_inside
 
@@ -23,7 +25,7 @@ _FLOORED = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod)
 
 def drop_impossible_exits(region: Region, facts: Facts) -> None:
     for node in region.nodes:
-        if node.snapshot and node.op.kind is Kind.NUMBER and _cannot_fail(node, facts):
+        if node.snapshot and isinstance(node.op, p.Number) and _cannot_fail(node.op.function, node, facts):
             node.snapshot = None
         for inner in node.regions:
             drop_impossible_exits(inner, facts_inside(facts, node, inner))
@@ -36,18 +38,18 @@ def _range(operand: Operand, facts: Facts) -> tuple[float, float] | None:
     return (operand, operand) if type(operand) is float else None
 
 
-def _fits(node: Node, facts: Facts) -> bool:
+def _fits(function: Callable[..., Size], node: Node, facts: Facts) -> bool:
     if any(isinstance(operand, int) and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
         return False
-    exact = _RING[node.op.function](*node.operands)
+    exact = function(*node.operands)
     low, high = max(node.result.low, INT_MIN), min(node.result.high, INT_MAX)
     return facts.proves(at_least(exact, low)) and facts.proves(at_least(high, exact))
 
 
-def _cannot_fail(node: Node, facts: Facts) -> bool:
-    function, result, types = node.op.function, node.result, list(map(type_of, node.operands))
+def _cannot_fail(function: Callable[..., object], node: Node, facts: Facts) -> bool:
+    result, types = node.result, list(map(type_of, node.operands))
     if function in _RING and all(type(operand) in (int, Expr) for operand in node.operands):
-        return _fits(node, facts)
+        return _fits(_RING[function], node, facts)
     if function not in (*_SHIFTS, *_DIVISIONS, *_FLOORED) or not all(each in (INT, FLOAT) for each in types):
         return False
     left, right = (_range(operand, facts) for operand in node.operands)

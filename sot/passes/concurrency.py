@@ -8,7 +8,7 @@ from sot.ir.footprint import allowance, total_bytes
 from sot.ir.graph import Graph, Node
 from sot.ir.sizes import Expr, Size, derive, symbols_in
 from sot.passes.graphs import free_values
-from sot.passes.lowered import PARALLEL
+from sot.primitives import lowered
 
 _TRIFLING_BYTES = 256 << 10
 
@@ -16,7 +16,7 @@ _TRIFLING_BYTES = 256 << 10
 def limit_concurrency(graph: Graph, headroom: Headroom) -> None:
     """No more trips run at once than there are chunks, so it lengthens the chunks."""
     for node in graph.body.walk():
-        if node.op is not PARALLEL or "is_loop" not in node.attrs:
+        if not isinstance(node.op, lowered.Parallel) or not node.op.is_users:
             continue
         each = _bytes_of_a_trip(node, headroom)
         if each is not None and not (isinstance(each, int) and each <= _TRIFLING_BYTES):
@@ -28,5 +28,5 @@ def limit_concurrency(graph: Graph, headroom: Headroom) -> None:
 
 def _bytes_of_a_trip(loop: Node, headroom: Headroom) -> Size | None:
     """In terms of what is known before the loop."""
-    total = total_bytes(array for node in loop.regions[0].walk() for array in arrays_made(node))
+    total = total_bytes(array for node in loop.body.walk() for array in arrays_made(node))
     return total if set(free_values([loop])).issuperset(symbols_in(total)) else headroom.upper_bound(total)

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from sot import preemption
-from sot.analysis.aliases import Aliases, Writes, is_barrier
+from sot import primitives as p
+from sot.analysis.aliases import Aliases, Writes
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made
-from sot.ir.control import CHECK, FOR, WHILE
 from sot.ir.footprint import bytes_of
-from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value, as_operand, replace_in, replace_uses, type_of
+from sot.ir.graph import Graph, Node, Operand, Region, Value, as_operand, replace_in, replace_uses, type_of
+from sot.ir.operands import arrays_of, base_of, is_array, is_view
 from sot.ir.sizes import Size
 from sot.ir.types import OBJECT
-from sot.ops.primitives import CALL, EMPTY, LITERAL, SAME
-from sot.passes.graphs import arrays_of, base_of, is_array, is_view
+from sot.primitives import lowered
 
 
 def share_values(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
@@ -60,7 +60,7 @@ class _Sharing:
         for node in region.nodes:
             preemption.check()
             if node.regions:
-                if node.op in (FOR, WHILE):
+                if isinstance(node.op, p.Loop):
                     self.writes.append(Writes([node]))
                 for inner in node.regions:
                     self.region(inner, known.new_child())
@@ -71,18 +71,18 @@ class _Sharing:
 
     def is_redundant(self, node: Node, known: ChainMap[Hashable, tuple[Node, int]]) -> bool:
         operands = tuple(map(self.canonical, node.operands))
-        if node.op is CHECK and operands[0] is True:
+        if isinstance(node.op, p.Check) and operands[0] is True:
             return True
-        if node.has_effect or is_barrier(node):
+        if node.has_effect or node.op.effects.barrier:
             self.writes.append(Writes([node]))
         if not self.can_share(node):
             return False
         types: list[Any] = [result.type for result in node.results]
         if node.results and is_array(node.result):
             types = [types[0].map_sizes(self.canonical)]
-        key = node.op, tuple(map(operand_key, operands)), tuple(node.attrs.items()), tuple(types)
+        key = node.op, tuple(map(operand_key, operands)), tuple(types)
         earlier, since = known.get(key, (None, 0))
-        reads_memory = not is_view(node) and node.op.kind not in (Kind.NUMBER, Kind.CONTROL)
+        reads_memory = node.op.effects.reads
         if earlier is None or (reads_memory and any(self.aliases.clobbers(w, operands) for w in self.writes[since:])):
             known[key] = node, len(self.writes)
             return False
@@ -94,13 +94,17 @@ class _Sharing:
         return True
 
     def can_share(self, node: Node) -> bool:
-        if node.op is CHECK:
+        if isinstance(node.op, p.Check):
             return True
-        if node.has_effect or len(node.results) != 1 or node.op in (CALL, EMPTY, LITERAL, SAME):
+        if (
+            node.has_effect
+            or len(node.results) != 1
+            or isinstance(node.op, p.CallOut | p.Empty | p.Literal | lowered.Constant | p.Same)
+        ):
             return False
-        if "selected" in node.attrs:  # It belongs to its one reader.
+        if node.op.must_fuse:  # It belongs to its one reader.
             return False
-        if OBJECT in map(type_of, node.operands) or not all(isinstance(x, Hashable) for x in node.attrs.values()):
+        if OBJECT in map(type_of, node.operands):
             return False
         return is_view(node) or not is_array(node.result) or self.aliases.is_private(base_of(node.result))
 
@@ -129,7 +133,7 @@ class _ArrayReuse:
             self._use([*_named_by(node), *arrays_of(node.results)])
             for inner in node.regions:
                 self._follow(inner)
-            if node.op in (FOR, WHILE):
+            if isinstance(node.op, p.Loop):
                 self._extend_over(node.regions[0])
         self.needed.update(arrays_of(region.results or ()))
         self._use(arrays_of(region.results or ()))
@@ -150,9 +154,11 @@ class _ArrayReuse:
         for node, time in reversed(self.times.items()):
             if node.results and node.result in self.originals and node.result not in self.needed:
                 continue
-            if node.op not in (SAME, CALL) and not is_view(node) and not node.regions:
-                read = (self._cheapest(x, time) for x in node.operands[node.op.writes :])
-                node.operands = (*node.operands[: node.op.writes], *read)
+            if not isinstance(node.op, p.Same | p.CallOut) and not is_view(node) and not node.regions:
+                written = node.op.effects.writes
+                node.operands = tuple(
+                    x if n in written else self._cheapest(x, time) for n, x in enumerate(node.operands)
+                )
             self.needed.update(_named_by(node))
 
     def _cheapest(self, operand: Operand, time: int) -> Operand:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from sot import preemption
-from sot.ir.control import FOR, IF, WHILE
+from sot import primitives as p
 from sot.ir.graph import Graph, Node, Operand, Region, Value, values_in_type
-from sot.passes.graphs import values_of
+from sot.ir.operands import values_of
 
 T = TypeVar("T")
 
@@ -20,12 +20,8 @@ def remove_dead_code(graph: Graph) -> None:
 
 def _carried(node: Node, position: int) -> list[Operand]:
     """All that stands at one position of a loop's or a branch's results."""
-    skipped = node.op is not IF
-    linked: list[Operand] = [node.results[position]]
-    linked += [region.results[position + skipped] for region in node.regions if region.results is not None]
-    if skipped:
-        linked += [node.operands[position + (node.op is FOR)], node.regions[0].params[position + 1]]
-    return linked
+    linked = [node.results[position], *(edge[position] for edge in node.incoming)]
+    return [*linked, node.carried[position]] if isinstance(node.op, p.Loop) else linked
 
 
 class _Liveness:
@@ -39,10 +35,10 @@ class _Liveness:
         for node in nodes:
             for region in node.regions:
                 self.parents.update(dict.fromkeys(region.nodes, node))
-                for values in (node.results, region.params[1:]) if node.op in (IF, FOR, WHILE) else ():
+                for values in (node.results, region.params[1:]) if isinstance(node.op, p.If | p.Loop) else ():
                     self.slots.update((value, (node, position)) for position, value in enumerate(values))
         for node in nodes:
-            if node.op is WHILE or node.has_effect or (node.snapshot and not node.regions) or "nesting" in node.attrs:
+            if isinstance(node.op, p.While | p.CallOut) or node.has_effect or (node.snapshot and not node.regions):
                 self.keep(node)
         while self.waiting:
             preemption.check()
@@ -54,9 +50,9 @@ class _Liveness:
     def keep(self, node: Node | None) -> None:
         while node is not None and node not in self.nodes:
             self.nodes.add(node)
-            if node.op in (IF, FOR, WHILE):
-                self.need(node.operands[: node.op is not WHILE])
-                self.need((node.regions[0].results or ())[: node.op is not IF])
+            if isinstance(node.op, p.If | p.Loop):
+                self.need(node.operands[: not isinstance(node.op, p.While)])
+                self.need((node.regions[0].results or ())[: not isinstance(node.op, p.If)])
             else:
                 self.waiting += node.uses()
             node = self.parents.get(node)
@@ -76,7 +72,7 @@ class _Liveness:
     def sweep(self, region: Region) -> None:
         region.nodes = [node for node in region.nodes if node in self.nodes]
         for node in region.nodes:
-            if node.op in (IF, FOR, WHILE):
+            if isinstance(node.op, p.If | p.Loop):
                 self.narrow(node)
             for inner in node.regions:
                 self.sweep(inner)
@@ -89,8 +85,8 @@ class _Liveness:
             return (*items[:fixed], *(item for item, live in zip(items[fixed:], is_live, strict=True) if live))
 
         node.results, node.snapshot = kept(node.results), None
-        if node.op is not IF:
+        if not isinstance(node.op, p.If):
             node.operands = kept(node.operands)
-            node.regions[0].params = kept(node.regions[0].params)
+            node.body.params = kept(node.body.params)
         for region in node.regions:
             region.results = None if region.results is None else kept(region.results)

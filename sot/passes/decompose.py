@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import CHECK, IF
-from sot.ir.graph import Kind, Node, Op, Region, Value
+from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import array_type, arrays_of, dtype_of, index_map, is_array, shape_of, viewed
+from sot.ir.primitive import AxisIndex, Primitive
 from sot.ir.sizes import Size, at_least, less, product
 from sot.ir.types import BOOL, ArrayType, DType, ScalarType
-from sot.ops import primitives as p
 from sot.ops.numpy.views import Span, along, with_new_axes
-from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of, upper_bound, viewed
-from sot.passes.lowered import CONSTANT, PRODUCT, ROTATE
+from sot.passes.graphs import builder_for, upper_bound
+from sot.primitives import lowered
 
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
 _TINY_PRODUCT = 512  # Multiplications, below which a call into a product routine costs more than they do.
@@ -23,7 +24,7 @@ _FEW_ROWS, _LONG_DOT = 6, 256
 _SHORT_ROW_BYTES = 32
 
 Expansion = Callable[[Builder, Node], bool]
-_EXPANSIONS: dict[Op, Expansion] = {}
+_EXPANSIONS: dict[type[Primitive], Expansion] = {}
 
 
 def expand(region: Region) -> None:
@@ -34,13 +35,13 @@ def expand(region: Region) -> None:
 
 
 def _expanded(node: Node) -> list[Node]:
-    for expansion in (_through_memory, _EXPANSIONS.get(node.op), _in_float32):
+    for expansion in (_through_memory, _EXPANSIONS.get(type(node.op)), _in_float32):
         if expansion and expansion(b := builder_for(node), node):
             return [each for added in b.region.nodes for each in _expanded(added)]
     return [node]
 
 
-def _expands(*ops: Op) -> Callable[[Expansion], Expansion]:
+def _expands(*ops: type[Primitive]) -> Callable[[Expansion], Expansion]:
     def register(expansion: Expansion) -> Expansion:
         _EXPANSIONS.update(dict.fromkeys(ops, expansion))
         return expansion
@@ -50,60 +51,61 @@ def _expands(*ops: Op) -> Callable[[Expansion], Expansion]:
 
 def _through_memory(b: Builder, node: Node) -> bool:
     """A scalar that is computed from arrays is first a 0-d array."""
-    if node.op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT) or not any(map(is_array, node.operands)):
+    if not isinstance(node.op, p.Elementwise | p.Reduction | p.Product) or not any(map(is_array, node.operands)):
         return False
     if not node.results or is_array(node.result):
         return False
-    attrs = {key: value for key, value in node.attrs.items() if key not in ("spelling", "scalar_rules")}
-    b.add(p.LOAD, [b.emit(node.op, node.operands, ArrayType.dense(dtype_of(node.result), ()), **attrs)], node.results)
+    b.add(p.Load(), [b.emit(node.op, node.operands, ArrayType.dense(dtype_of(node.result), ()))], node.results)
     return True
 
 
 def _in_float32(b: Builder, node: Node) -> bool:
     """NumPy adds and multiplies float16 in float32."""
-    is_total = node.op.kind is Kind.REDUCE and node.op.function in (np.add, np.multiply) and "axes" in node.attrs
-    if not (is_total or node.op is p.MATMUL) or dtype_of(node.result) != np.float16:
+    is_total = isinstance(node.op, p.Reduce) and node.op.ufunc in (np.add, np.multiply)
+    if not (is_total or type(node.op) is p.MatMul) or dtype_of(node.result) != np.float16:
         return False
     narrow = array_type(node.result)
     wide = ArrayType(_FLOAT32, narrow.shape, narrow.strides)
     operands = node.operands if is_total else [_cast(b, each, _FLOAT32) for each in node.operands]
-    attrs = node.attrs if is_total else node.attrs | {"is_half": True}
-    b.add(p.CAST, [b.emit(node.op, operands, wide, **attrs)], node.results)
+    op = node.op if is_total else p.MatMul(node.op.quiet, was_half=True)
+    b.add(p.Cast(), [b.emit(op, operands, wide)], node.results)
     return True
 
 
 def _cast(b: Builder, x: Any, dtype: DType) -> Any:
-    return x if dtype_of(x) == dtype else b.emit(p.CAST, [x], ArrayType.dense(dtype, shape_of(x)))
+    return x if dtype_of(x) == dtype else b.emit(p.Cast(), [x], ArrayType.dense(dtype, shape_of(x)))
 
 
-@_expands(p.LITERAL)
+@_expands(p.Literal)
 def _literal(b: Builder, node: Node) -> bool:
-    data = np.require(node.attrs["data"], requirements=["C", "A"])
-    b.add(p.CAST, [b.emit(CONSTANT, [], ArrayType.dense(data.dtype, data.shape), data=data)], node.results)
+    assert isinstance(node.op, p.Literal)
+    data = np.require(node.op.data, requirements=["C", "A"])
+    b.add(p.Cast(), [b.emit(lowered.Constant(data), [], ArrayType.dense(data.dtype, data.shape))], node.results)
     return True
 
 
-@_expands(p.CONCATENATE)
+@_expands(p.Concatenate)
 def _concatenate(b: Builder, node: Node) -> bool:
-    axis = node.attrs["axis"]
-    if rotation := _as_rotation(node):
-        b.add(ROTATE, rotation, node.results, axis=axis)
+    assert isinstance(node.op, p.Concatenate)
+    axis = node.op.axis
+    if rotation := _as_rotation(node, axis):
+        b.add(lowered.Rotate(axis), rotation, node.results)
         return True
-    b.add(p.EMPTY, [], node.results)
+    b.add(p.Empty(), [], node.results)
     start: Size = 0
     for piece in node.operands:
         size = shape_of(piece)[axis]
-        b.add(p.ASSIGN, [along(b, node.result, axis, Span(start, size)), piece], [])
+        b.add(p.Assign(), [along(b, node.result, axis, Span(start, size)), piece], [])
         start = b.name(start + size)  # Or the code for each piece would differ by the sum that it starts at.
     return True
 
 
-def _as_rotation(node: Node) -> tuple[Value, Size] | None:
+def _as_rotation(node: Node, axis: int) -> tuple[Value, Size] | None:
     """The array and the start, if the pieces are its end and then its beginning, as `np.roll` gives them."""
-    slices = [piece.node for piece in arrays_of(node.operands) if piece.node and piece.node.op is p.SLICE]
+    slices = [piece.node for piece in arrays_of(node.operands) if piece.node and isinstance(piece.node.op, p.Slice)]
     if len(node.operands) != 2 or len(slices) != 2 or viewed(slices[0]) is not viewed(slices[1]):
         return None
-    array, axis = viewed(slices[0]), node.attrs["axis"]
+    array = viewed(slices[0])
     if (shape_of(array), dtype_of(array)) != (shape_of(node.result), dtype_of(node.result)):
         return None
     stride = array_type(array).strides[axis]
@@ -111,68 +113,70 @@ def _as_rotation(node: Node) -> tuple[Value, Size] | None:
         return None  # As copies, its short rows merge with this axis into long ones.
     start = shape_of(node.operands[1])[axis]
     for piece, first in zip(slices, (start, 0), strict=True):
-        whole = tuple(p.AxisIndex(first if n == axis else 0, ((n, 1),)) for n in range(len(shape_of(array))))
-        if p.index_map(piece) != whole or len(shape_of(piece.result)) != len(whole):
+        whole = tuple(AxisIndex(first if n == axis else 0, ((n, 1),)) for n in range(len(shape_of(array))))
+        if index_map(piece) != whole or len(shape_of(piece.result)) != len(whole):
             return None
     return array, start
 
 
-@_expands(CHECK)
+@_expands(p.Check)
 def _warning(b: Builder, node: Node) -> bool:
     """A side exit would have NumPy do all the work again, only to warn."""
-    if "warns" not in node.attrs:
+    assert isinstance(node.op, p.Check)
+    if node.op.warns is None:
         return False
     warning = builder_for(node)
-    warning.add(p.CALL, [], [], can_fail=True, function=node.attrs["warns"], name="warn", nesting=None)
+    warning.add(p.Call("warn", function=node.op.warns), [], [], can_fail=True)
     arms = Region((), [], ()), Region((), warning.region.nodes, ())
-    b.append(Node(IF, node.operands, regions=arms, location=node.location))
+    b.append(Node(p.If(), node.operands, regions=arms, location=node.location))
     return True
 
 
-@_expands(p.COUNT)
+@_expands(p.Count)
 def _count(b: Builder, node: Node) -> bool:
     axes = tuple(range(len(shape_of(node.operands[0]))))
-    total = b.emit(p.reduce_op(np.add), node.operands, ScalarType(_INT64), axes=axes, keepdims=False)
+    total = b.emit(p.Reduce(np.add, axes), node.operands, ScalarType(_INT64))
     node.result.high = min(node.result.high, upper_bound(array_type(node.operands[0]).size, b.facts))
-    b.add(p.UNWRAP, [total], node.results)
+    b.add(p.Unwrap(), [total], node.results)
     return True
 
 
-@_expands(p.GATHER, p.SCATTER)
+@_expands(p.Gather, p.Scatter)
 def _checked_first(b: Builder, node: Node) -> bool:
     """Once the indices are checked, the access cannot fail, so that it can be fused."""
     if node.snapshot is None:
         return False
-    indices: Any = node.operands[1 + (node.op is p.SCATTER) :]
+    indices: Any = node.operands[1 + isinstance(node.op, p.Scatter) :]
     for index, size in zip(indices, shape_of(node.operands[0]), strict=False):
         if is_array(index):
-            b.add(CHECK, [_all_in_range(b, index, size)], [], can_fail=True)
+            b.add(p.Check(), [_all_in_range(b, index, size)], [], can_fail=True)
         else:
             for condition in (at_least(index, -size), less(index, size)):
-                b.add(CHECK, [condition], [], can_fail=True)
-    b.add(node.op, node.operands, node.results, **node.attrs)
+                b.add(p.Check(), [condition], [], can_fail=True)
+    b.add(node.op, node.operands, node.results)
     return True
 
 
 def _all_in_range(b: Builder, index: Value, size: Size) -> Value:
     shape, unsigned = shape_of(index), np.dtype(np.uint64)
-    shifted = b.emit(p.ufunc_op(np.add), [index, size], ArrayType.dense(_INT64, shape), loop=(_INT64, _INT64))
-    fits = b.emit(p.ufunc_op(np.less), [shifted, size * 2], ArrayType.dense(_BOOLS, shape), loop=(unsigned, unsigned))
+    shifted = b.emit(p.Ufunc(np.add, (_INT64, _INT64)), [index, size], ArrayType.dense(_INT64, shape))
+    fits = b.emit(p.Ufunc(np.less, (unsigned, unsigned)), [shifted, size * 2], ArrayType.dense(_BOOLS, shape))
     axes = tuple(range(len(shape)))
-    every = b.emit(p.reduce_op(np.logical_and), [fits], ScalarType(_BOOLS), axes=axes, keepdims=False)
-    return b.emit(p.UNWRAP, [every], BOOL)
+    every = b.emit(p.Reduce(np.logical_and, axes), [fits], ScalarType(_BOOLS))
+    return b.emit(p.Unwrap(), [every], BOOL)
 
 
-@_expands(p.MATMUL)
+@_expands(p.MatMul)
 def _matmul(b: Builder, node: Node) -> bool:
     left, right = node.operands
     dtype, shape = dtype_of(node.result), shape_of(node.result)
     if dtype == np.float16:
         return False
-    quiet = {"quiet": True} if "quiet" in node.attrs else {}
+    assert isinstance(node.op, p.MatMul)
+    quiet, was_half = node.op.quiet, node.op.was_half
     if not _is_a_reduction(shape_of(left), shape_of(right), shape) and not _is_a_few_dots(node):
-        b.add(p.EMPTY, [], node.results)
-        b.add(PRODUCT, [node.result, left, right], [], **node.attrs)
+        b.add(p.Empty(), [], node.results)
+        b.add(lowered.MatMulInto(quiet, was_half), [node.result, left, right], [])
         return True
     depth, left_rank, right_rank = shape_of(left)[-1], len(shape_of(left)), len(shape_of(right))
     axis = len(shape) - (right_rank > 1)
@@ -180,8 +184,8 @@ def _matmul(b: Builder, node: Node) -> bool:
         left = with_new_axes(b, left, [left_rank])
         right = with_new_axes(b, right, [right_rank - 2] if left_rank > 1 else [])
     every = ArrayType.dense(dtype, (*shape[:axis], depth, *shape[axis:]))
-    terms = b.emit(p.ufunc_op(np.multiply), [left, right], every, loop=(dtype, dtype), selected=True, **quiet)
-    b.add(p.reduce_op(np.add), [terms], node.results, axes=(axis,), keepdims=False, name="matmul", **node.attrs)
+    terms = b.emit(p.Ufunc(np.multiply, (dtype, dtype), quiet=quiet, must_fuse=True), [left, right], every)
+    b.add(lowered.Dot(np.add, (axis,), quiet=quiet, was_half=was_half), [terms], node.results)
     return True
 
 

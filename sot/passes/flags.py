@@ -13,14 +13,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot.ir.control import IF
-from sot.ir.graph import Kind, Node, Region, Value
+from sot import primitives as p
+from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import dtype_of
 from sot.ir.types import BOOL, ArrayType
-from sot.loopir.nests import Nest, Ref, Role, Step, Write, step_can_flag
-from sot.ops import primitives as p
+from sot.loopir.nests import Nest, Ref, Role, RunNest, Step, Write, step_can_flag
 from sot.ops import scalar_math
-from sot.passes.graphs import dtype_of
-from sot.passes.lowered import NEST
 
 _BOOLS = np.dtype(np.bool_)
 
@@ -28,23 +26,23 @@ _BOOLS = np.dtype(np.bool_)
 def can_flag(node: Node) -> bool:
     """Whether the node itself may raise a floating-point flag that NumPy would warn of."""
     op = node.op
-    if "sources" in node.attrs:
-        return any(map(can_flag, node.attrs["sources"]))
-    if op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY) or op in (p.LOAD, p.STORE):
+    if node.sources:
+        return any(map(can_flag, node.sources))
+    if not isinstance(op, p.Elementwise | p.Reduction | p.Product | p.Access) or isinstance(op, p.Load | p.Store):
         return False
-    dtype = dtype_of(node.operands[0] if op.writes else node.result)
-    if op.kind is Kind.PRODUCT or p.signals_nan(node):
+    dtype = dtype_of(node.operands[0] if op.effects.writes else node.result)
+    if isinstance(op, p.Product) or (isinstance(op, p.Scatter) and op.signals_nan(dtype)):
         return dtype.kind in "fc"
-    function = op.function or node.attrs.get("combine")
-    loop = node.attrs.get("loop") or [dtype] * (2 if function else len(node.operands))
-    if function and scalar_math.can_flag(function, loop, node.attrs.get("scalar_rules", False)):
+    ufunc = op.ufunc if isinstance(op, p.Ufunc | p.Reduce | p.Accumulate | p.Scatter) else None
+    loop = op.loop if isinstance(op, p.Ufunc) else [dtype] * (2 if ufunc else len(node.operands))
+    if ufunc and scalar_math.can_flag(ufunc, loop, isinstance(op, p.Ufunc) and op.operator is not None):
         return True
     return any(scalar_math.cast_can_flag(dtype_of(x), wanted) for x, wanted in zip(node.operands, loop, strict=False))
 
 
 def is_quiet(node: Node) -> bool:
     """Whether the node can raise flags that must not become warnings."""
-    return bool(node.attrs.get("quiet")) and can_flag(node)
+    return node.op.quiet and can_flag(node)
 
 
 def silence_quiet_nests(region: Region) -> None:
@@ -53,12 +51,12 @@ def silence_quiet_nests(region: Region) -> None:
         nodes.append(node)
         for inner in node.regions:
             silence_quiet_nests(inner)
-        if node.op is NEST and is_quiet(node.attrs["nest"].sources[-1]):
-            node.attrs["quiet"] = True
-            if again := _loud_steps_alone(node.attrs["nest"]):
+        if isinstance(node.op, RunNest) and is_quiet(node.op.nest.sources[-1]):
+            node.op = replace(node.op, quiet=True)
+            if again := _loud_steps_alone(node.op.nest):
                 node.results = (Value(BOOL),)
                 arms = Region((), again, ()), Region((), [], ())
-                nodes.append(Node(IF, node.results, regions=arms, location=node.location))
+                nodes.append(Node(p.If(), node.results, regions=arms, location=node.location))
     region.nodes = nodes
 
 
@@ -72,4 +70,4 @@ def _loud_steps_alone(nest: Nest) -> list[Node]:
     tests = [again.add(Step("cast", _BOOLS, (position,))) for position in loud]
     again = again.with_writes([Write(Ref(scratch, (n,)), test, combine=np.logical_or) for n, test in enumerate(tests)])
     again = replace(again, sources=[source for source in nest.sources if not is_quiet(source)] or nest.sources[:1])
-    return [Node(p.EMPTY, (), (scratch,), location=nest.sources[-1].location), again.as_node()]
+    return [Node(p.Empty(), (), (scratch,), location=nest.sources[-1].location), again.as_node()]

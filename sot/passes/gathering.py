@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import IF
 from sot.ir.graph import Node, Region, Value
+from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, shape_of
 from sot.ir.sizes import Expr, Size, less, product
 from sot.ir.types import ArrayType
-from sot.ops import primitives as p
 from sot.ops.numpy.views import along
-from sot.passes.graphs import array_type, arrays_of, builder_for, dtype_of, is_array, shape_of
+from sot.passes.graphs import builder_for
 
 _INT64 = np.dtype(np.int64)
 _FEW_ELEMENTS = 2048  # A fill of so few under the mask is quicker than finding the indices.
@@ -34,16 +34,16 @@ def index_chosen_rows(region: Region) -> None:
 
 
 def _by_indices(node: Node) -> list[Node] | None:
-    if node.op is p.ASSIGN and len(node.operands) == 3 and not is_array(node.operands[1]):
+    if isinstance(node.op, p.Assign) and len(node.operands) == 3 and not is_array(node.operands[1]):
         return _fill(node)
-    if node.op not in (p.COMPRESS, p.PLACE):
+    if not isinstance(node.op, p.Compress | p.Place):
         return None
     array, *_, mask = arrays_of(node.operands)
     if len(shape_of(mask)) == len(shape_of(array)):
         return None
     b = builder_for(node)
-    if node.op is p.COMPRESS:
-        b.add(p.GATHER, [array, *_nonzero(b, mask, shape_of(node.result)[0])], node.results)
+    if isinstance(node.op, p.Compress):
+        b.add(p.Gather(), [array, *_nonzero(b, mask, shape_of(node.result)[0])], node.results)
     else:
         _scatter(b, node, mask, _count(b, mask))
     return b.region.nodes
@@ -71,20 +71,20 @@ def _fill(node: Node) -> list[Node] | None:
     _scatter(sparse, node, mask, count)
     arms = Region((), sparse.region.nodes, ()), Region((), [node], ())
     is_sparse = less((count - _FEW_COLUMNS) * _DENSE_SHARE, product(shape))
-    return [*b.region.nodes, Node(IF, (is_sparse,), regions=arms, location=node.location)]
+    return [*b.region.nodes, Node(p.If(), (is_sparse,), regions=arms, location=node.location)]
 
 
 def _count(b: Builder, mask: Value) -> Size:
-    return Expr.of(b.add(p.COUNT, [mask], [b.new_size()]).result)
+    return Expr.of(b.add(p.Count(), [mask], [b.new_size()]).result)
 
 
 def _nonzero(b: Builder, mask: Value, count: Size) -> list[Value]:
     everywhere, chosen = ArrayType.dense(_INT64, shape_of(mask)), ArrayType.dense(_INT64, (count,))
     indices = [Value(chosen, low=0) for _ in everywhere.shape]
     for axis, index in enumerate(indices):
-        b.add(p.COMPRESS, [b.emit(p.IOTA, [], everywhere, axis=axis), mask], [index])
+        b.add(p.Compress(), [b.emit(p.Iota(axis), [], everywhere), mask], [index])
     return indices
 
 
 def _scatter(b: Builder, write: Node, mask: Value, count: Size) -> None:
-    b.add(p.SCATTER, [*write.operands[:2], *_nonzero(b, mask, count)], [], distinct=True)
+    b.add(p.Scatter(distinct=True), [*write.operands[:2], *_nonzero(b, mask, count)], [])

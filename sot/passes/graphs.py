@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from sot import preemption
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import CHECK, FOR, IF
 from sot.ir.facts import Facts
 from sot.ir.graph import (
     Graph,
-    Kind,
     Location,
     Node,
     Operand,
@@ -21,57 +20,15 @@ from sot.ir.graph import (
     as_operand,
     replace_in,
     replace_in_size,
-    type_of,
     values_in,
     values_in_type,
 )
+from sot.ir.operands import values_of
 from sot.ir.sizes import Condition, Expr, Size, evaluate
-from sot.ir.types import INT, ArrayType, DType
-from sot.passes.lowered import PARALLEL
+from sot.ir.types import INT, ArrayType
+from sot.primitives import lowered
 
 TYPICAL_SIZE = 1000
-
-
-def is_array(operand: Operand) -> bool:
-    return isinstance(operand, Value) and isinstance(operand.type, ArrayType)
-
-
-def array_type(operand: Operand) -> ArrayType:
-    assert isinstance(operand, Value) and isinstance(operand.type, ArrayType)
-    return operand.type
-
-
-def dtype_of(operand: Operand) -> DType:
-    return type_of(operand).dtype  # type: ignore[union-attr]
-
-
-def shape_of(operand: Operand) -> tuple[Size, ...]:
-    return type_of(operand).shape  # type: ignore[union-attr]
-
-
-def is_view(node: Node | None) -> bool:
-    return node is not None and node.op.kind is Kind.VIEW and is_array(node.result)
-
-
-def viewed(node: Node | None) -> Value:
-    assert node is not None and isinstance(node.operands[0], Value)
-    return node.operands[0]
-
-
-def base_of(value: Value) -> Value:
-    """The array of which this one is a view, or itself."""
-    while is_view(value.node):
-        value = viewed(value.node)
-    return value
-
-
-def values_of(operands: Iterable[Operand]) -> Iterator[Value]:
-    for operand in operands:
-        yield from values_in(operand)
-
-
-def arrays_of(operands: Iterable[Operand]) -> list[Value]:
-    return [operand for operand in operands if isinstance(operand, Value) and isinstance(operand.type, ArrayType)]
 
 
 def within(node: Node) -> Iterator[Node]:
@@ -125,7 +82,7 @@ def _clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
         snapshot = node.snapshot and Snapshot(mapped(node.snapshot.values), node.snapshot.state)
         operands, regions = mapped(node.operands), tuple(_clone_region(inner, mapping) for inner in node.regions)
         results = _clone_values(node.results, mapping)
-        clone.nodes.append(Node(node.op, operands, results, dict(node.attrs), regions, node.location, snapshot))
+        clone.nodes.append(Node(node.op, operands, results, regions, node.location, snapshot))
     clone.results = None if region.results is None else mapped(region.results)
     return clone
 
@@ -139,15 +96,15 @@ def entry_facts(graph: Graph) -> Facts:
 
 def facts_inside(facts: Facts, node: Node, region: Region) -> Facts:
     first: Any = node.operands[0] if node.operands else None
-    if node.op in (FOR, PARALLEL):
+    if isinstance(node.op, p.For | lowered.Parallel):
         return facts.in_loop(region.params[0], first)
-    if node.op is IF and isinstance(first, Condition) and region is node.regions[0]:
+    if isinstance(node.op, p.If) and isinstance(first, Condition) and region is node.regions[0]:
         return facts.assuming(first)
     return facts
 
 
 def facts_after(facts: Facts, node: Node) -> Facts:
-    if node.op is CHECK and isinstance(node.operands[0], Condition):
+    if isinstance(node.op, p.Check) and isinstance(node.operands[0], Condition):
         return facts.assuming(node.operands[0])
     return facts
 

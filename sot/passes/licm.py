@@ -6,42 +6,21 @@ An array that is moved stays alive across the loop, so it moves only while there
 from __future__ import annotations
 
 from collections.abc import Container
+from dataclasses import replace
 
 from sot import preemption
+from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, arrays_used
-from sot.ir.control import CHECK, EXIT, FOR, IF, WHILE
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
-from sot.ir.graph import (
-    UNDEFINED,
-    Graph,
-    Kind,
-    Node,
-    Region,
-    Value,
-    as_operand,
-    replace_in_size,
-    type_of,
-    values_in_type,
-)
+from sot.ir.graph import UNDEFINED, Graph, Node, Region, Value, as_operand, replace_in_size, type_of, values_in_type
+from sot.ir.operands import arrays_of, base_of, is_array, is_view, shape_of, values_of
 from sot.ir.sizes import Expr, Size, at_least, equal
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.lower_to_loops import is_indexable
-from sot.ops.primitives import CALL, CAST, IOTA, SAME
-from sot.passes.graphs import (
-    arrays_of,
-    base_of,
-    entry_facts,
-    facts_after,
-    facts_inside,
-    is_array,
-    is_view,
-    shape_of,
-    values_of,
-    within,
-)
+from sot.passes.graphs import entry_facts, facts_after, facts_inside, within
 
 
 def hoist_invariants(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
@@ -56,7 +35,7 @@ def _hoist_in(region: Region, facts: Facts, aliases: Aliases, headroom: Headroom
         kept: set[Value] = set()
         for inner in node.regions:
             kept |= _hoist_in(inner, facts_inside(facts, node, inner), aliases, headroom)
-        is_loop = node.op in (FOR, WHILE)
+        is_loop = isinstance(node.op, p.Loop)
         nodes += _with_preheader(node, facts, aliases, _Ledger(node, kept, aliases, headroom)) if is_loop else [node]
         all_kept |= kept
         facts = facts_after(facts, node)
@@ -84,13 +63,13 @@ class _Ledger:
 
     def _stored_bytes(self, but: list[Value], moving: Container[Node]) -> Size:
         """Of the arrays that the rest of the loop makes, and that are not likely to be fused away."""
-        staying = [node for node in self.loop.regions[0].walk() if node not in moving]
+        staying = [node for node in self.loop.body.walk() if node not in moving]
         made = (array for node in staying for array in arrays_made(node) if array not in but)
         return total_bytes(x for x in made if not (x.node and is_indexable(x.node) and self.aliases.is_private(x)))
 
 
 def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger) -> list[Node]:
-    (body,) = loop.regions
+    body = loop.body
     writes = Writes([loop])
     invariant = _affordable_invariants(body, writes, aliases, ledger)
     _remember_calls(loop, set(invariant), writes, aliases, ledger)
@@ -98,7 +77,7 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
         return [loop]
     moved = set(invariant)
     body.nodes = [node for node in body.nodes if node not in moved]
-    runs = True if loop.op is WHILE else facts.settle(at_least(loop.operands[0], 1))  # type: ignore[arg-type]
+    runs = True if isinstance(loop.op, p.While) else facts.settle(at_least(loop.count, 1))
     if runs is True:
         return [*invariant, loop]
     # A loop that makes no trip must read nothing and warn of nothing.
@@ -109,15 +88,15 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
         if isinstance(result.type, ArrayType):
             result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
     arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.operands[1:])
-    return [Node(IF, (runs,), results, regions=arms, location=loop.location)]
+    return [Node(p.If(), (runs,), results, regions=arms, location=loop.location)]
 
 
 def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: Aliases, ledger: _Ledger) -> None:
     """A call can fail, so it cannot move. It is made on the first trip, and what it gave is carried on."""
-    (body,) = loop.regions
+    body = loop.body
     varying = {*body.params, *(result for node in body.nodes if node not in invariant for result in node.results)}
     for position, node in enumerate(body.nodes):
-        if node.op is not CALL or node.has_effect or body.results is None or not node.results:
+        if not isinstance(node.op, p.CallOut) or node.has_effect or body.results is None or not node.results:
             continue
         named = [*values_of(node.operands), *(size for each in node.results for size in values_in_type(each.type))]
         if not varying.isdisjoint(named) or OBJECT in map(type_of, (*node.operands, *node.results)):
@@ -128,10 +107,10 @@ def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: A
             continue
         results = node.results
         made, carried, last = (tuple(Value(each.type, each.low, each.high) for each in results) for _ in range(3))
-        call = Node(CALL, node.operands, made, node.attrs, (), node.location, node.snapshot)
+        call = replace(node, results=made)
         arms = Region((), [call], tuple(map(as_operand, made))), Region((), [], tuple(map(as_operand, carried)))
         is_first = equal(Expr.of(body.params[0]), 0)
-        body.nodes[position] = Node(IF, (is_first,), results, regions=arms, location=node.location)
+        body.nodes[position] = Node(p.If(), (is_first,), results, regions=arms, location=node.location)
         body.params, body.results = body.params + carried, body.results + tuple(map(as_operand, results))
         loop.operands += tuple(each.type.cls(0) if isinstance(each.type, ScalarType) else UNDEFINED for each in results)
         loop.results += last
@@ -172,18 +151,20 @@ def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Nod
 
 def _may_protect(node: Node) -> bool:
     """Whether later nodes may rely on it to leave first. Even a check on the trip can vouch for a fixed index."""
-    return any(inner.op in (EXIT, CHECK) for inner in within(node))
+    return any(isinstance(inner.op, p.Exit | p.Check) for inner in within(node))
 
 
 def _can_move(node: Node, aliases: Aliases) -> bool:
-    if node.snapshot or node.regions or node.has_effect or node.op is SAME or len(node.results) != 1:
+    if node.snapshot or node.regions or node.has_effect or isinstance(node.op, p.Same) or len(node.results) != 1:
         return False
     if not is_array(node.result):
-        return node.op.kind is not Kind.CALL
+        return not isinstance(node.op, p.CallOut)
     if is_view(node):
         return node.result not in aliases.exposed
-    if node.op in (CAST, IOTA) or node.op.kind in (Kind.CREATE, Kind.CALL):
+    if isinstance(node.op, p.Cast | p.Iota | p.Creation | p.CallOut):
         return False  # Fusing these costs less than reading them back.
-    if node.op.kind is Kind.ELEMENTWISE and all(shape_of(x) != shape_of(node.result) for x in arrays_of(node.operands)):
+    if isinstance(node.op, p.Elementwise) and all(
+        shape_of(x) != shape_of(node.result) for x in arrays_of(node.operands)
+    ):
         return False
     return aliases.is_private(base_of(node.result))

@@ -12,17 +12,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from sot import preemption
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, last_uses
 from sot.ir.footprint import bytes_of
-from sot.ir.graph import Graph, Kind, Node, Op, Region, Value
+from sot.ir.graph import Graph, Node, Region, Value
+from sot.ir.operands import arrays_of, base_of
 from sot.ir.sizes import Size
 from sot.loopir.lower_to_loops import is_indexable
-from sot.passes.graphs import arrays_of, base_of
-
-MATERIALISE = Op("materialise", Kind.CONTROL)
-"""(array): needs the array in memory, so that fusion stores it. After that it is dead code."""
+from sot.primitives import lowered
 
 _TRIFLING_BYTES = 4096
 
@@ -32,7 +31,7 @@ def materialise_early(graph: Graph, aliases: Aliases, headroom: Headroom) -> Non
     for region in regions:
         stored, nodes = _chosen(region, aliases, headroom), []
         for node in region.nodes:
-            nodes += [node, *(Node(MATERIALISE, (array,)) for array in node.results if array in stored)]
+            nodes += [node, *(Node(lowered.Materialise(), (array,)) for array in node.results if array in stored)]
         region.nodes = nodes
 
 
@@ -48,7 +47,9 @@ def _chosen(region: Region, aliases: Aliases, headroom: Headroom) -> set[Value]:
         if is_indexable(node) and aliases.is_private(node.result):
             temporaries = [x for x in map(base_of, arrays_of(node.operands)) if x in last and x not in aliases.inputs]
             lazy.add(node.result, temporaries)
-        elif (arrays_made(node) or node.regions or node.op.kind is Kind.CALL) and not headroom.fits(lazy.extra_bytes):
+        elif (arrays_made(node) or node.regions or isinstance(node.op, p.CallOut)) and not headroom.fits(
+            lazy.extra_bytes
+        ):
             stored.update(lazy.store_those_that_overstay())
         for array in dying[position]:
             lazy.end(array)
@@ -101,4 +102,4 @@ def _is_trifling(array: Value) -> bool:
 
 def _can_store(array: Value) -> bool:
     """What is computed under a mask has no value elsewhere."""
-    return array.node is not None and "selected" not in array.node.attrs
+    return array.node is not None and not array.node.op.must_fuse

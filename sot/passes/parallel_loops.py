@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sot import preemption
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
-from sot.ir.control import FOR, POLL, WHILE
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Kind, Node, Region, Snapshot, Value, replace_in, values_in
+from sot.ir.graph import Graph, Node, Region, Snapshot, Value, replace_in, values_in
+from sot.ir.operands import arrays_of, base_of, shape_of, values_of
 from sot.ir.sizes import Size, derive, less
 from sot.ir.types import ScalarType
 from sot.loopir.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
 from sot.loopir.lower_to_loops import element, new_point
-from sot.loopir.nests import Ref
-from sot.ops.primitives import EMPTY, LOAD, SAME, STORE, UNWRAP, ZEROS
-from sot.passes.graphs import (
-    arrays_of,
-    base_of,
-    entry_facts,
-    facts_after,
-    facts_inside,
-    likely_size,
-    new_index,
-    shape_of,
-    values_of,
-)
-from sot.passes.lowered import NEST, PARALLEL
+from sot.loopir.nests import Ref, RunNest
+from sot.passes.graphs import entry_facts, facts_after, facts_inside, likely_size, new_index
+from sot.primitives import lowered
 
 _CHUNK_WORK = 10_000 * CYCLE
 BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
@@ -39,11 +30,16 @@ def parallelise_loops(graph: Graph, aliases: Aliases) -> None:
     def visit(region: Region, facts: Facts, in_loop: bool) -> None:
         for position, node in enumerate(region.nodes):
             preemption.check()
-            if node.op is FOR and _is_plain(node) and _is_worthwhile(node, facts, in_loop) and _is_free(node, aliases):
+            if (
+                isinstance(node.op, p.For)
+                and _is_plain(node)
+                and _is_worthwhile(node, facts, in_loop)
+                and _is_free(node, aliases)
+            ):
                 region.nodes[position] = _in_parallel(node, facts)
             else:
                 for inner in node.regions:
-                    visit(inner, facts_inside(facts, node, inner), in_loop or node.op in (FOR, WHILE))
+                    visit(inner, facts_inside(facts, node, inner), in_loop or isinstance(node.op, p.Loop))
             facts = facts_after(facts, node)
 
     visit(graph.body, entry_facts(graph), False)
@@ -56,19 +52,18 @@ def _defined_in(body: Region) -> set[Value]:
 
 def _is_plain(loop: Node) -> bool:
     """Whether it carries nothing, never leaves early, and needs nothing of Python but a poll of its own."""
-    (body,) = loop.regions
+    body = loop.body
     if loop.results or body.results is None or body.results[0] is not True:
         return False
     for node in body.walk():
-        if node.op is POLL:
+        if isinstance(node.op, p.Poll):
             made = _defined_in(body).difference(body.params)
             if node not in body.nodes or not node.snapshot or not made.isdisjoint(values_of(node.snapshot.values)):
                 return False
         elif (
             node.snapshot
-            or node.op in (SAME, WHILE)
-            or node.op.kind is Kind.CALL
-            or (node.op.kind is Kind.CREATE and node.op not in (EMPTY, ZEROS))
+            or isinstance(node.op, p.Same | p.While | p.CallOut)
+            or (isinstance(node.op, p.Creation) and not isinstance(node.op, p.Empty | p.Zeros))
             or (node.regions and not all(isinstance(result.type, ScalarType) for result in node.results))
         ):
             return False
@@ -84,19 +79,21 @@ def _trip_work(region: Region, facts: Facts, inside: set[Value]) -> Size:
     total: Size = 0
     for node in region.nodes:
         inner = sum(_trip_work(arm, facts_inside(facts, node, arm), inside) for arm in node.regions)
-        total = total + (inner * known(node.operands[0]) if node.op is FOR else inner + known(node_work(node)))
+        total = total + (
+            inner * known(node.operands[0]) if isinstance(node.op, p.For) else inner + known(node_work(node))
+        )
     return total
 
 
 def _work_of(loop: Node, facts: Facts) -> Size:
-    (body,) = loop.regions
+    body = loop.body
     return _trip_work(body, facts_inside(facts, loop, body), _defined_in(body)) + 1
 
 
 def _is_worthwhile(loop: Node, facts: Facts, in_loop: bool) -> bool:
-    count: Any = loop.operands[0]
+    count = loop.count
     trips, least = likely_size(count, facts), LEAST_PARALLEL_WORK[in_loop]
-    largest = max((likely_size(node_work(node), facts) for node in loop.regions[0].walk()), default=0)
+    largest = max((likely_size(node_work(node), facts) for node in loop.body.walk()), default=0)
     is_enough = trips * likely_size(_work_of(loop, facts), facts) >= 2 * least
     return is_enough and trips >= (_FEW_TRIPS if largest < 8 * least else _MANY_TRIPS)
 
@@ -105,13 +102,13 @@ def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
     """Each element that is touched, and whether it is written. The symbols that it adds go into `varying`."""
     for node in body.walk():
         operands: Any = node.operands
-        if node.op is NEST:
-            nest = node.attrs["nest"]
+        if isinstance(node.op, RunNest):
+            nest = node.op.nest
             varying.update(axis.symbol for axis in nest.axes)
             yield from [*((ref, False) for ref in nest.reads), *((ref, True) for ref in nest.targets)]
-        elif node.op in (LOAD, STORE):
-            yield element(operands[0], operands[1 + (node.op is STORE) :]), node.op is STORE
-        elif node.op.kind is Kind.PRODUCT:
+        elif isinstance(node.op, p.Load | p.Store):
+            yield element(operands[0], operands[1 + isinstance(node.op, p.Store) :]), isinstance(node.op, p.Store)
+        elif isinstance(node.op, p.Product):
             for position, array in enumerate(arrays_of(operands)):
                 symbols, index = new_point(shape_of(array))
                 varying.update(symbols.values())
@@ -119,7 +116,7 @@ def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
 
 
 def _is_free(loop: Node, aliases: Aliases) -> bool:
-    (body,) = loop.regions
+    body = loop.body
     inside = _defined_in(body)
     varying = set(inside)
     shared = [(ref, is_written) for ref, is_written in _accesses(body, varying) if base_of(ref.array) not in inside]
@@ -134,12 +131,13 @@ def _is_free(loop: Node, aliases: Aliases) -> bool:
 
 def _in_parallel(loop: Node, facts: Facts) -> Node:
     (body,), work = loop.regions, _work_of(loop, facts)
-    count: Any = loop.operands[0]
+    count = loop.count
     chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
-    poll = next((node for node in body.nodes if node.op is POLL), None)
-    body.nodes, body.results = [node for node in body.nodes if node.op is not POLL], ()
-    attrs = {"work": work * count, "is_loop": True, "plain_time": loop.attrs.get("plain_time", 0)}
-    whole = Node(PARALLEL, (count, chunk), attrs=attrs, regions=(body,), location=loop.location)
+    poll = next((node for node in body.nodes if isinstance(node.op, p.Poll)), None)
+    body.nodes, body.results = [node for node in body.nodes if not isinstance(node.op, p.Poll)], ()
+    assert isinstance(loop.op, p.For)
+    op = lowered.Parallel(loop.op.plain_time, work=work * count)
+    whole = Node(op, (count, chunk), regions=(body,), location=loop.location)
     if poll is None or poll.snapshot is None:
         return whole
     return in_batches(whole, work, _FEW_TRIPS, poll) if _has_even_trips(body) else _in_time_slices(whole, poll)
@@ -147,7 +145,7 @@ def _in_parallel(loop: Node, facts: Facts) -> Node:
 
 def _has_even_trips(body: Region) -> bool:
     """Whether the work of a trip is known before the loop."""
-    sizes = (node.operands[0] if node.op is FOR else node_work(node) for node in body.walk())
+    sizes = (node.operands[0] if isinstance(node.op, p.For) else node_work(node) for node in body.walk())
     return _defined_in(body).isdisjoint(values_of(sizes))
 
 
@@ -158,26 +156,27 @@ def _start_at(first: Size, body: Region, poll: Node) -> None:
         values = tuple(replace_in(x, {trip: first}) for x in poll.snapshot.values)
         poll.snapshot = Snapshot(values, poll.snapshot.state)
     body.params = (step,)
-    body.nodes.insert(0, Node(UNWRAP, (first + offset,), (trip,)))
+    body.nodes.insert(0, Node(p.Unwrap(), (first + offset,), (trip,)))
 
 
 def _in_time_slices(whole: Node, poll: Node) -> Node:
     """A parallel loop that stops for the poll by the clock, since no count of trips is sure to be brief."""
-    count: Any = whole.operands[0]
+    count = whole.count
     (round_, _), (carried, first), (ran, trips), (last, _) = (new_index() for _ in range(4))
     _start_at(first, whole.regions[0], poll)
     whole.operands, whole.results = (count - first, whole.operands[1]), (ran,)
     slices = Region((round_, carried), [poll, whole], (less(first + trips, count), first + trips))
-    return Node(WHILE, (0,), (last,), regions=(slices,), location=whole.location)
+    return Node(p.While(), (0,), (last,), regions=(slices,), location=whole.location)
 
 
 def in_batches(whole: Node, trip_work: Size, least_trips: int, poll: Node) -> Node:
     """A parallel loop as several, with the poll before each."""
-    count: Any = whole.operands[0]
+    count = whole.count
     (body,), span = whole.regions, derive("max", derive("floordiv", BATCH_WORK, trip_work), least_trips)
     batch, number = new_index()
     _start_at(number * span, body, poll)
     trips = derive("min", span, count - number * span)
-    whole.operands, whole.attrs["work"] = (trips, whole.operands[1]), trip_work * trips
+    assert isinstance(whole.op, lowered.Parallel)
+    whole.operands, whole.op = (trips, whole.operands[1]), replace(whole.op, work=trip_work * trips)
     batches = Region((batch,), [poll, whole], (True,))
-    return Node(FOR, (derive("floordiv", count - 1, span) + 1,), regions=(batches,), location=whole.location)
+    return Node(p.For(), (derive("floordiv", count - 1, span) + 1,), regions=(batches,), location=whole.location)

@@ -5,8 +5,10 @@ Code that is quicker than this bound has won, and the runtime need not time the 
 
 from __future__ import annotations
 
-from sot.ir.control import FOR, IF, WHILE
-from sot.ir.graph import Graph, Kind, Node, Region, Value, values_in
+from dataclasses import replace
+
+from sot import primitives as p
+from sot.ir.graph import Graph, Node, Region, Value, values_in
 from sot.ir.sizes import Size, derive
 from sot.ir.types import ArrayType
 
@@ -28,9 +30,9 @@ def _of_region(region: Region, inputs: set[Value]) -> Size:
     total: Size = 0
     for node in region.nodes:
         inner = [_of_region(each, inputs) for each in node.regions]
-        if node.op in (FOR, WHILE):
-            node.attrs["plain_time"] = inner[0] + _TRIP
-        elif node.op is IF:
+        if isinstance(node.op, p.Loop):
+            node.op = replace(node.op, plain_time=inner[0] + _TRIP)
+        elif isinstance(node.op, p.If):
             total += min(time if isinstance(time, int) else _ARRAY_OPERATION for time in inner)
         else:
             total += _of_node(node, inputs)
@@ -38,16 +40,16 @@ def _of_region(region: Region, inputs: set[Value]) -> Size:
 
 
 def _of_node(node: Node, inputs: set[Value]) -> Size:
-    kind = node.op.kind
-    if kind in (Kind.CONTROL, Kind.CALL):
+    op = node.op
+    if isinstance(op, p.Control | p.CallOut):
         return 0
-    if kind is Kind.VIEW:
+    if isinstance(op, p.View):
         return _VIEW
     made = node.result.type if node.results else None
     if not isinstance(made, ArrayType):
-        return _ARRAY_OPERATION if kind in (Kind.REDUCE, Kind.PRODUCT) else _SCALAR_OPERATION
+        return _ARRAY_OPERATION if isinstance(op, p.Reduction | p.Product) else _SCALAR_OPERATION
     size = made.size * made.dtype.itemsize
-    if kind is not Kind.ELEMENTWISE or not inputs.issuperset(values_in(size)):
+    if not isinstance(op, p.Elementwise) or not inputs.issuperset(values_in(size)):
         return _ARRAY_OPERATION
     uncached = derive("floordiv", derive("max", size - _CACHED_BYTES, 0), _UNCACHED_BYTES_PER_NANOSECOND)
     return derive("floordiv", size, _BYTES_PER_NANOSECOND) + uncached + _ARRAY_OPERATION

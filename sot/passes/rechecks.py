@@ -7,7 +7,7 @@ Only a product whose result is not finite can warn. Such a one takes back its fl
                          if not all(isfinite(y)): restore_flags(saved); numpy_product(y, A, x)
 
 A product of matrices may have as many results as terms, so it is done again only if it raised a flag.
-The tests and branches have the attribute `is_recheck`, so that reports leave them out.
+The tests and branches are hidden from reports.
 """
 
 from __future__ import annotations
@@ -19,24 +19,25 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
-from sot.ir.control import IF
-from sot.ir.graph import Kind, Location, Node, Operand, Region, Value
+from sot.ir.graph import Location, Node, Operand, Region, Value
+from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Expr, Size, equal
 from sot.ir.types import BOOL, INT, ArrayType, ScalarType
 from sot.loopir.indices import broadcast_index
-from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Write, coefficient, without
-from sot.ops import primitives as p
+from sot.loopir.nests import Axis, Nest, Ref, Role, RunNest, Step, Write, coefficient, without
 from sot.passes.flags import can_flag
-from sot.passes.graphs import dtype_of, new_index, shape_of
-from sot.passes.lowered import NEST, NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
+from sot.passes.graphs import new_index
+from sot.primitives import lowered
 
 _BOOLS = np.dtype(np.bool_)
 
 
 def warns_as_blas(node: Node) -> bool:
     """For a product, or the sum that one became. NumPy has a plain loop for float16."""
-    return can_flag(node) and not {"quiet", "is_half"} & node.attrs.keys()
+    op = node.op
+    return isinstance(op, p.MatMul | lowered.Dot) and not (op.quiet or op.was_half) and can_flag(node)
 
 
 def spoils_a_recheck(nest: Nest, aliases: Aliases) -> bool:
@@ -58,21 +59,23 @@ def recheck_products(region: Region) -> None:
         for node in group:
             for inner in node.regions:
                 recheck_products(inner)
-            nodes += _rechecked_product(node) if node.op is PRODUCT and warns_as_blas(node) else [node]
-            if node.regions or (node.op.kind is Kind.ELEMENTWISE and can_flag(node)):
+            nodes += (
+                _rechecked_product(node) if isinstance(node.op, lowered.MatMulInto) and warns_as_blas(node) else [node]
+            )
+            if node.regions or (isinstance(node.op, p.Elementwise) and can_flag(node)):
                 pending += [result for result in node.results if isinstance(result.type, ScalarType)]
     region.nodes = nodes
 
 
 def _nest_to_recheck(node: Node) -> Nest | None:
     """BLAS treats a row according to its place, so it gets all the rows that jamming dealt to two nests."""
-    nest: Nest | None = node.attrs["nest"] if node.op is NEST else None
+    nest: Nest | None = node.op.nest if isinstance(node.op, RunNest) else None
     return (nest.unjammed or nest) if nest and any(write.is_rechecked for write in nest.writes) else None
 
 
 def _when(condition: Operand, then: list[Node], location: Location | None) -> Node:
     arms = Region((), then, ()), Region((), [], ())
-    return Node(IF, (condition,), attrs={"is_recheck": True}, regions=arms, location=location)
+    return Node(p.If(), (condition,), regions=arms, location=location, is_hidden=True)
 
 
 def _rechecked_product(node: Node) -> list[Node]:
@@ -82,7 +85,7 @@ def _rechecked_product(node: Node) -> list[Node]:
     places = (row, column), (row, term), (term, column)
     refs = [Ref(x, broadcast_index(x, (*batch, *place))) for x, place in zip(arrays, places, strict=True)]
     flagged = Value(BOOL)
-    quiet = Node(PRODUCT, (out, left, right), (flagged,), {"quiet": True}, location=node.location)
+    quiet = Node(lowered.MatMulInto(quiet=True), (out, left, right), (flagged,), location=node.location)
     return [quiet, _when(flagged, [_by_numpy(refs, axes, [node])], node.location)]
 
 
@@ -90,7 +93,7 @@ def _rechecked_nest(nest: Nest, parts: list[Node], pending: list[Value]) -> list
     products = [write for write in nest.writes if write.is_rechecked]
     others = [write for write in nest.writes if not write.is_rechecked]
     saved, where = Value(INT), parts[0].location
-    again = [Node(RESTORE_FLAGS, (Expr.of(saved),), location=where)]
+    again = [Node(lowered.RestoreFlags(), (Expr.of(saved),), location=where)]
     again += [nest.with_writes(others).as_node()] if others else []
     stored: dict[int, Ref] = {}
     for write in products:
@@ -103,7 +106,7 @@ def _rechecked_nest(nest: Nest, parts: list[Node], pending: list[Value]) -> list
     check = [*test, _when(is_odd, again, where)]
     if products[0].resumes != 0:  # A later block of a long sum has already added to the total.
         check = [_when(equal(products[0].resumes, 0), check, where)]
-    return [Node(SAVE_FLAGS, tuple(pending), (saved,), {"sources": nest.sources}, location=where), *parts, *check]
+    return [Node(lowered.SaveFlags(), tuple(pending), (saved,), location=where, sources=nest.sources), *parts, *check]
 
 
 def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Value]:
@@ -117,10 +120,13 @@ def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Valu
     assert is_odd is not None
     test.writes.append(Write(Ref(found, ()), is_odd, combine=np.logical_or if test.axes else None))
     loaded, truth = Value(ScalarType(_BOOLS)), Value(BOOL)
-    reading = [Node(p.LOAD, (found,), (loaded,), location=where), Node(p.UNWRAP, (loaded,), (truth,), location=where)]
-    nodes = [Node(p.EMPTY, (), (found,), location=where), test.as_node(), *reading]
+    reading = [
+        Node(p.Load(), (found,), (loaded,), location=where),
+        Node(p.Unwrap(), (loaded,), (truth,), location=where),
+    ]
+    nodes = [Node(p.Empty(), (), (found,), location=where), test.as_node(), *reading]
     for node in nodes:
-        node.attrs = node.attrs | {"is_recheck": True}
+        node.is_hidden = True
     return nodes, truth
 
 
@@ -133,7 +139,7 @@ def _in_memory(nest: Nest, position: int, nodes: list[Node]) -> Ref:
     array = Value(ArrayType.dense(step.dtype, [axis.size for axis in axes]))
     ref = Ref(array, tuple(Expr.of(axis.symbol) for axis in axes))
     storing = replace(nest, axes=axes).with_writes([Write(ref, position)])
-    nodes += [Node(p.EMPTY, (), (array,), location=nest.sources[-1].location), storing.as_node()]
+    nodes += [Node(p.Empty(), (), (array,), location=nest.sources[-1].location), storing.as_node()]
     return ref
 
 
@@ -155,4 +161,4 @@ def _by_numpy(refs: Sequence[Ref], axes: Sequence[Axis], sources: list[Node]) ->
         start: Size = without(ref.offset, {axis.symbol for axis in axes})
         numbers += [start, *(coefficient(ref.offset, axis.symbol) for axis in axes)]
     operands = (*(ref.array for ref in refs), *numbers)
-    return Node(NUMPY_PRODUCT, operands, attrs={"sources": sources}, location=sources[-1].location)
+    return Node(lowered.NumpyMatMul(), operands, location=sources[-1].location, sources=sources)

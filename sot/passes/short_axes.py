@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sot.ir.control import CHECK, UNWRAP
-from sot.ir.graph import Graph, Kind, Node, Value, replace_in, replace_uses
+from sot import primitives as p
+from sot.ir.graph import Graph, Node, Value, replace_in, replace_uses
+from sot.ir.operands import array_type, arrays_of
 from sot.ir.sizes import Condition, Expr, Size
-from sot.ops.primitives import EMPTY
-from sot.passes.graphs import array_type, arrays_of, clone_graph
-from sot.passes.lowered import KERNEL, PARALLEL
+from sot.loopir.kernels import RunKernel
+from sot.passes.graphs import clone_graph
+from sot.primitives import lowered
 
 SHORT_SIZES = range(2, 5)
 LEAST_ELEMENTS = 128  # Finding the version costs more than it saves on fewer.
@@ -28,9 +29,9 @@ class InnerAxis(NamedTuple):
 
 def _ignores_rows(node: Node) -> bool:
     """Whether the node does the same for any length of rows, as a kernel does whose axes have merged into one."""
-    if node.op is not KERNEL:
-        return node.op in (PARALLEL, CHECK, UNWRAP, EMPTY) or node.op.kind is Kind.VIEW
-    kernel = node.attrs["kernel"]
+    if not isinstance(node.op, RunKernel):
+        return isinstance(node.op, lowered.Parallel | p.Check | p.Unwrap | p.Empty | p.View)
+    kernel = node.op.kernel
     accesses = [step.detail for step in kernel.steps if step.op == "read"] + [write.target for write in kernel.writes]
     return all(access.offset.strides in ((), (0,), (1,)) and not access.indirect for access in accesses)
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sot.ir.control import FOR, IF
-from sot.ir.graph import Graph, Kind, Node, Operand, Region, Value, replace_in
+from sot import primitives as p
+from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in
+from sot.ir.operands import dtype_of, is_array, values_of
 from sot.ir.sizes import Condition, Expr
 from sot.loopir.lower_to_loops import converted
 from sot.passes.cse import operand_key
-from sot.passes.graphs import dtype_of, is_array, values_of
 
 
 def merge_tagged_arms(graph: Graph) -> None:
@@ -24,14 +24,14 @@ def merge_tagged_arms(graph: Graph) -> None:
     homes = {node: region for region in regions for node in region.nodes}
     joins = {value: node for node in nodes for arm in node.regions for value in (*node.results, *arm.params[1:])}
     for node in nodes:
-        if node.op is IF and (merged := _merged(node, joins, homes)):
+        if isinstance(node.op, p.If) and (merged := _merged(node, joins, homes)):
             homes[node].nodes[homes[node].nodes.index(node)] = merged
             del joins[node.result]
 
 
 def _sole_operation(arm: Region) -> Node | None:
     node = arm.nodes[0] if len(arm.nodes) == 1 else None
-    if node is None or node.snapshot or "loop" not in node.attrs or node.op.kind is not Kind.ELEMENTWISE:
+    if node is None or node.snapshot or not isinstance(node.op, p.Ufunc):
         return None
     return node if arm.results == node.results and not is_array(node.result) else None
 
@@ -41,7 +41,7 @@ def _merged(branch: Node, joins: dict[Value, Node], homes: dict[Node, Region]) -
     if not isinstance(condition, Condition) or not first or not second:
         return None
     tag, *others = set(values_of([condition]))
-    if others or first.op is not second.op or first.attrs != second.attrs:
+    if others or first.op != second.op or not isinstance(first.op, p.Ufunc):
         return None
     pairs = list(zip(first.operands, second.operands, strict=True))
     differing = [position for position, (one, other) in enumerate(pairs) if operand_key(one) != operand_key(other)]
@@ -50,18 +50,14 @@ def _merged(branch: Node, joins: dict[Value, Node], homes: dict[Node, Region]) -
     position = differing[0]
     is_first = isinstance(pairs[position][0], Value)
     value, constant = pairs[position] if is_first else pairs[position][::-1]
-    if (
-        not isinstance(value, Value)
-        or type(constant) not in (int, float)
-        or first.attrs["loop"][position] != dtype_of(value)
-    ):
+    if not isinstance(value, Value) or type(constant) not in (int, float) or first.op.loop[position] != dtype_of(value):
         return None
     constant = converted(constant, dtype_of(value))
     shadow = _Shadow(value, constant, condition, is_first, joins, homes)
     if not isinstance(constant, np.generic) or (either := shadow.joined(value, tag)) is None:
         return None
     operands = (*first.operands[:position], either, *first.operands[position + 1 :])
-    return Node(first.op, operands, branch.results, first.attrs, location=first.location)
+    return Node(first.op, operands, branch.results, location=first.location)
 
 
 class _Shadow:
@@ -87,7 +83,7 @@ class _Shadow:
             return None
 
         def siblings() -> tuple[Value, ...]:
-            return node.results if value in node.results else node.regions[0].params[1:]
+            return node.results if value in node.results else node.carried
 
         key = node, siblings().index(value), siblings().index(tag)
         if key not in self.added:
@@ -97,15 +93,15 @@ class _Shadow:
 
     def extend(self, node: Node, value_at: int, tag_at: int) -> None:
         """Room is made first, as finding what comes in may lead back to this node."""
-        position, skipped = len(node.results), node.op is not IF
+        position, skipped = len(node.results), not isinstance(node.op, p.If)
         node.results += (Value(self.type),)
         node.results[-1].node = node
         for arm in node.regions:
             arm.results = None if arm.results is None else (*arm.results, self.constant)
         if skipped:
-            node.regions[0].params += (Value(self.type),)
+            node.body.params += (Value(self.type),)
             node.operands += (self.constant,)
-            start, home = int(node.op is FOR), self.homes[node]
+            start, home = int(isinstance(node.op, p.For)), self.homes[node]
             initial = self.chosen(node.operands[start + value_at], node.operands[start + tag_at], home, node)
             node.operands = _with(node.operands, start + position, initial)
         for arm in node.regions:
@@ -120,7 +116,7 @@ class _Shadow:
         choices = (value, self.constant) if self.is_value_if else (self.constant, value)
         if isinstance(truth, bool):
             return choices[not truth]
-        choice = Node(IF, (truth,), (Value(self.type),), regions=tuple(Region((), [], (each,)) for each in choices))
+        choice = Node(p.If(), (truth,), (Value(self.type),), regions=tuple(Region((), [], (each,)) for each in choices))
         region.nodes.insert(region.nodes.index(before) if before else len(region.nodes), choice)
         return choice.result
 

@@ -6,32 +6,21 @@ import enum
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.graph import Graph, Kind, Node, Op, Operand, Region, Value
+from sot.ir.graph import Graph, Node, Operand, Region, Value
+from sot.ir.operands import array_type, dtype_of, is_array, shape_of, values_of
+from sot.ir.primitive import WRITES_FIRST, Inferred, expect
 from sot.ir.sizes import Size, derive, product
-from sot.ir.types import ArrayType
-from sot.ops.primitives import CAST, EMPTY, MATMUL, RESHAPE, TRANSPOSE, reduce_op, ufunc_op
-from sot.ops.windows import AVG_POOL2D, CONV2D, MAX_POOL2D, Window
-from sot.ops.windows.geometry import windows
-from sot.passes.graphs import array_type, builder_for, dtype_of, is_array, shape_of, values_of
+from sot.ir.types import ArrayType, NumericType
+from sot.passes.graphs import builder_for
+from sot.primitives import lowered
+from sot.primitives.windows.geometry import Pair, Window, windows
 
-CONVOLVE = Op("convolve", Kind.PRODUCT, writes=True)
-"""(out, images, filters, staged, offsets, *the epilogue's operands), axes, groups, epilogue, sources, work.
-
-`staged` and `offsets` are its own scratch space. See `Staging`.
-"""
-
-POOL = Op("pool", Kind.PRODUCT, writes=True)
-"""(out, images), axes, margins, sources, work: the maximum if `margins` is None, and otherwise the mean.
-
-A mean's divisor counts the taps that are at most the margins outside the image.
-"""
-
-WINDOW_OPS = (CONV2D, MAX_POOL2D, AVG_POOL2D)
 STAGING_SLACK = 16  # Elements after each channel, so that a row's last vector may be stored whole.
 _STAGED_ELEMENTS = 256 << 10  # Small images are staged several at a time, up to this.
 _EPILOGUE_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)
@@ -85,9 +74,46 @@ class Step(NamedTuple):
     is_swapped: bool
 
 
+@dataclass(frozen=True)
+class Convolve(lowered.Bulk, p.Product):
+    """A convolution into `out`, followed by its epilogue. `staged` and `offsets` are its scratch: see `Staging`."""
+
+    axes: tuple[Window, Window]
+    groups: int
+    epilogue: tuple[Step, ...]
+    effects = WRITES_FIRST
+
+    def infer(
+        self,
+        out: ArrayType,
+        images: ArrayType,
+        filters: ArrayType,
+        staged: ArrayType,
+        offsets: ArrayType,
+        *rest: NumericType,
+    ) -> Inferred:
+        expect(len(rest) == len(self.epilogue), "each step of the epilogue has an operand")
+        return Inferred()
+
+
+@dataclass(frozen=True)
+class Pool(lowered.Bulk, p.Product):
+    """Pooling into `out`: the maximum if `margins` is None, and otherwise the mean.
+
+    A mean's divisor counts the taps that are at most the margins outside the image.
+    """
+
+    axes: tuple[Window, Window]
+    margins: Pair | None
+    effects = WRITES_FIRST
+
+    def infer(self, out: ArrayType, images: ArrayType) -> Inferred:
+        return Inferred()
+
+
 def lower_windows(graph: Graph) -> None:
     nodes = list(graph.body.walk())
-    if not any(node.op in WINDOW_OPS for node in nodes):
+    if not any(isinstance(node.op, p.Stencil) for node in nodes):
         return
     uses = Counter(value for node in nodes for value in node.uses())
     uses.update(values_of(graph.body.results or ()))
@@ -98,13 +124,13 @@ def lower_windows(graph: Graph) -> None:
 def _lower_region(region: Region, uses: Counter[Value]) -> None:
     replacements: dict[Node, list[Node]] = {}
     for position, node in enumerate(region.nodes):
-        if node.op in WINDOW_OPS and _covers_image(node):
-            replacements[node] = _as_product(node) if node.op is CONV2D else _as_reduction(node)
-        elif node.op is CONV2D:
+        if isinstance(node.op, p.Stencil) and _covers_image(node):
+            replacements[node] = _as_product(node) if isinstance(node.op, p.Conv2d) else _as_reduction(node)
+        elif isinstance(node.op, p.Conv2d):
             later = [each for each in region.nodes[position + 1 :] if each not in replacements]
             chain = [node, *_epilogue(node.result, later, uses)][: _MOST_STEPS + 1]
             replacements |= {each: [] for each in chain} | {chain[-1]: _convolve(chain)}
-        elif node.op in WINDOW_OPS:
+        elif isinstance(node.op, p.Stencil):
             replacements[node] = _pool(node)
     region.nodes = [each for node in region.nodes for each in replacements.get(node, [node])]
 
@@ -123,9 +149,9 @@ def _epilogue(value: Value, later: Sequence[Node], uses: Counter[Value]) -> Iter
 
 def _as_step(node: Node, value: Value) -> tuple[Step, Operand] | None:
     out = array_type(value)
-    if node.op.kind is not Kind.ELEMENTWISE or node.op.function not in _EPILOGUE_UFUNCS or node.snapshot:
+    if not isinstance(node.op, p.Ufunc) or node.op.ufunc not in _EPILOGUE_UFUNCS or node.snapshot:
         return None
-    if node.attrs["loop"] != (out.dtype, out.dtype) or not _is_like(node.result, out):
+    if node.op.loop != (out.dtype, out.dtype) or not _is_like(node.result, out):
         return None
     is_swapped = node.operands[0] is not value
     other = node.operands[not is_swapped]
@@ -138,7 +164,7 @@ def _as_step(node: Node, value: Value) -> tuple[Step, Operand] | None:
         varies = Varies.BY_ELEMENT
     else:
         return None
-    return Step(node.op.function.__name__, varies, is_swapped), other
+    return Step(node.op.name, varies, is_swapped), other
 
 
 def _is_like(array: Operand, model: ArrayType) -> bool:
@@ -150,15 +176,24 @@ def _is_like(array: Operand, model: ArrayType) -> bool:
 
 def _dense(b: Builder, array: Operand) -> Operand:
     wanted = ArrayType.dense(dtype_of(array), shape_of(array))
-    return array if _is_like(array, wanted) else b.emit(CAST, [array], wanted)
+    return array if _is_like(array, wanted) else b.emit(p.Cast(), [array], wanted)
+
+
+def _axes(node: Node) -> tuple[Window, Window]:
+    op = node.op
+    assert isinstance(op, p.Conv2d | p.MaxPool2d | p.AvgPool2d)
+    kernel = cast(Pair, shape_of(node.operands[1])[2:]) if isinstance(op, p.Conv2d) else op.kernel
+    return windows(kernel, op.stride, op.padding, (1, 1) if isinstance(op, p.AvgPool2d) else op.dilation)
+
+
+def _groups(node: Node) -> int:
+    return node.op.groups if isinstance(node.op, p.Conv2d) else 1
 
 
 def _covers_image(node: Node) -> bool:
     """Whether its one window is the whole image. There is then no row of outputs to fill a vector with."""
-    attrs = node.attrs
-    kernel = shape_of(node.operands[1])[2:] if node.op is CONV2D else attrs["kernel"]
-    is_simple = (attrs["padding"], attrs.get("dilation", (1, 1)), attrs.get("groups", 1)) == ((0, 0), (1, 1), 1)
-    return is_simple and shape_of(node.operands[0])[2:] == kernel
+    pairs = zip(_axes(node), shape_of(node.operands[0])[2:], strict=True)
+    return _groups(node) == 1 and all((axis.taps, axis.padding, axis.dilation) == (size, 0, 1) for axis, size in pairs)
 
 
 def _as_product(node: Node) -> list[Node]:
@@ -166,57 +201,47 @@ def _as_product(node: Node) -> list[Node]:
     images, filters = shape_of(node.result)[:2]
     depth = product(shape_of(node.operands[1])[1:])
     left, right = (
-        b.emit(RESHAPE, [_dense(b, x)], ArrayType.dense(dtype, (shape_of(x)[0], depth))) for x in node.operands
+        b.emit(p.Reshape(), [_dense(b, x)], ArrayType.dense(dtype, (shape_of(x)[0], depth))) for x in node.operands
     )
-    columns = b.emit(TRANSPOSE, [right], ArrayType.dense(dtype, (depth, filters), (1, 0)), axes=(1, 0))
-    sums = b.emit(MATMUL, [left, columns], ArrayType.dense(dtype, (images, filters)))
-    b.add(CAST, [b.emit(RESHAPE, [sums], node.result.type)], node.results)
+    columns = b.emit(p.Transpose((1, 0)), [right], ArrayType.dense(dtype, (depth, filters), (1, 0)))
+    sums = b.emit(p.MatMul(), [left, columns], ArrayType.dense(dtype, (images, filters)))
+    b.add(p.Cast(), [b.emit(p.Reshape(), [sums], node.result.type)], node.results)
     return b.region.nodes
 
 
 def _as_reduction(node: Node) -> list[Node]:
     b, dtype = builder_for(node), dtype_of(node.result)
-    if node.op is MAX_POOL2D:
-        b.add(reduce_op(np.maximum), node.operands, node.results, axes=(2, 3), keepdims=True)
+    if isinstance(node.op, p.MaxPool2d):
+        b.add(p.Reduce(np.maximum, (2, 3), keepdims=True), node.operands, node.results)
     else:
-        sums = b.emit(reduce_op(np.add), node.operands, node.result.type, axes=(2, 3), keepdims=True)
-        b.add(ufunc_op(np.divide), [sums, product(node.attrs["kernel"])], node.results, loop=(dtype, dtype))
+        sums = b.emit(p.Reduce(np.add, (2, 3), keepdims=True), node.operands, node.result.type)
+        b.add(p.Ufunc(np.divide, (dtype, dtype)), [sums, product(shape_of(node.operands[0])[2:])], node.results)
     return b.region.nodes
 
 
 def _convolve(chain: Sequence[Node]) -> list[Node]:
     first, out = chain[0], chain[-1].result
-    b, attrs, dtype = builder_for(first), first.attrs, dtype_of(out)
+    b, axes, dtype = builder_for(first), _axes(first), dtype_of(out)
     images, filters = (_dense(b, each) for each in first.operands)
-    kernel: Any = shape_of(filters)[2:]
-    axes = windows(kernel, attrs["stride"], attrs["padding"], attrs["dilation"])
     image: Size = Staging(*axes).channel(*shape_of(out)[2:]) * shape_of(images)[1]
     at_once = derive("max", derive("min", shape_of(images)[0], derive("floordiv", _STAGED_ELEMENTS, image)), 1)
     depth = product(shape_of(filters)[1:])
-    staged = b.emit(EMPTY, [], ArrayType.dense(dtype, (at_once, image)))
-    offsets = b.emit(EMPTY, [], ArrayType.dense(np.int64, (depth,)))
+    staged = b.emit(p.Empty(), [], ArrayType.dense(dtype, (at_once, image)))
+    offsets = b.emit(p.Empty(), [], ArrayType.dense(np.int64, (depth,)))
     found = [_as_step(node, before.result) for before, node in zip(chain, chain[1:], strict=False)]  # noqa: RUF007
     steps = [step for step in found if step]
-    b.add(EMPTY, [], [out])
-    b.add(
-        CONVOLVE,
-        [out, images, filters, staged, offsets, *(operand for _, operand in steps)],
-        [],
-        axes=axes,
-        groups=attrs["groups"],
-        epilogue=tuple(step for step, _ in steps),
-        sources=tuple(chain),
-        work=array_type(out).size * depth * dtype.itemsize,
-    )
+    b.add(p.Empty(), [], [out])
+    work = array_type(out).size * depth * dtype.itemsize
+    op = Convolve(axes, _groups(first), tuple(step for step, _ in steps), work=work)
+    b.add(op, [out, images, filters, staged, offsets, *(operand for _, operand in steps)], []).sources = tuple(chain)
     return b.region.nodes
 
 
 def _pool(node: Node) -> list[Node]:
-    b, attrs = builder_for(node), node.attrs
-    axes = windows(attrs["kernel"], attrs["stride"], attrs["padding"], attrs.get("dilation", (1, 1)))
-    margins = None if node.op is MAX_POOL2D else attrs["padding"] if attrs["count_include_pad"] else (0, 0)
+    b, op, axes = builder_for(node), node.op, _axes(node)
+    margins = None if not isinstance(op, p.AvgPool2d) else op.padding if op.count_include_pad else (0, 0)
     images = _dense(b, node.operands[0])
-    work = array_type(node.result).size * product(attrs["kernel"]) * dtype_of(images).itemsize * 4
-    b.add(EMPTY, [], node.results)
-    b.add(POOL, [node.result, images], [], axes=axes, margins=margins, sources=(node,), work=work)
+    work = array_type(node.result).size * axes[0].taps * axes[1].taps * dtype_of(images).itemsize * 4
+    b.add(p.Empty(), [], node.results)
+    b.add(Pool(axes, margins, work=work), [node.result, images], []).sources = (node,)
     return b.region.nodes

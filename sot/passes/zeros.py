@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from sot import primitives as p
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_used
 from sot.ir.facts import Facts
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value
+from sot.ir.operands import array_type, base_of, is_view
 from sot.ir.sizes import Size
-from sot.ops.primitives import ASSIGN, EMPTY, ZEROS
-from sot.passes.graphs import array_type, base_of, entry_facts, facts_after, facts_inside, is_view, likely_size
+from sot.passes.graphs import entry_facts, facts_after, facts_inside, likely_size
 
 _LEAST_BYTES = 256 << 10
 _LEAST_SHARE = 4  # The first write covers one part in so many.
@@ -32,7 +33,7 @@ def fill_zeros_late(graph: Graph, headroom: Headroom) -> None:
                         unwritten_bytes = with_it
                         nodes.append(_fill(array))
                 untouched.difference_update(arrays_used(node))
-            if node.op is ZEROS:
+            if isinstance(node.op, p.Zeros):
                 untouched.add(node.result)
             nodes.append(node)
             facts = facts_after(facts, node)
@@ -44,12 +45,12 @@ def fill_zeros_late(graph: Graph, headroom: Headroom) -> None:
 def _fill(array: Value) -> Node:
     """Leaves the array uninitialised, and gives the node that zeroes it."""
     assert array.node is not None
-    array.node.op = EMPTY
-    return Node(ASSIGN, (array, array_type(array).dtype.type(0)), location=array.node.location)
+    array.node.op = p.Empty()
+    return Node(p.Assign(), (array, array_type(array).dtype.type(0)), location=array.node.location)
 
 
 def _large_part_written(node: Node, facts: Facts) -> Value | None:
-    if node.op is not ASSIGN or len(node.operands) > 2 or not isinstance(part := node.operands[0], Value):
+    if not isinstance(node.op, p.Assign) or len(node.operands) > 2 or not isinstance(part := node.operands[0], Value):
         return None
     whole = array_type(base_of(part))
     size = likely_size(whole.size, facts)

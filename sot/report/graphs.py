@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sot import primitives as p
 from sot.backends import numpy as numpy_backend
 from sot.ir import graph as ir
-from sot.ir.control import POLL
 from sot.ir.printer import format_graph
 
 
@@ -32,9 +32,9 @@ class Graph:
     def nodes(self) -> tuple[Node, ...]:
         """In order, with those inside loops and branches."""
         return tuple(
-            Node(node.attrs["name"] if node.op.kind is ir.Kind.CALL else node.op.name, *_position(node))
+            Node(node.op.callee if isinstance(node.op, p.CallOut) else node.op.name, *_position(node))
             for node in self._graph.body.walk()
-            if node.op is not POLL
+            if not isinstance(node.op, p.Poll)
         )
 
     @functools.cached_property

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from types import CodeType
 
 from opcodes import DecodedProgram, decode
+from sot import primitives as p
 from sot.ir.graph import Location
-from sot.ops.primitives import CALL
 from sot.report.decisions import Decision
 from sot.report.journal import Captured, Journal, Traced
 from sot.report.steps import STOPWATCH
@@ -62,8 +62,8 @@ class Listing:
 def call_outs(captured: Captured) -> Iterator[tuple[str, Location]]:
     graph = captured.native.graph if captured.native else captured.graph
     for node in graph.body.walk():
-        if node.op is CALL and node.location and node.attrs["name"] not in _BOOKKEEPING:
-            yield node.attrs["name"], node.location
+        if isinstance(node.op, p.CallOut) and node.location and node.op.callee not in _BOOKKEEPING:
+            yield node.op.callee, node.location
 
 
 def listings(root: CodeType | None, journal: Journal, decisions: Sequence[Decision], times: Times) -> list[Listing]:

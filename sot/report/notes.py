@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sot.ir.control import FOR, WHILE
-from sot.ir.graph import Graph, Kind, Node, Operand, Value, type_of
+from sot import primitives as p
+from sot.ir.graph import Graph, Node, Operand, Value, type_of
 from sot.ir.types import ArrayType, ScalarType
-from sot.ops.primitives import ASSIGN, CALL, CAST, CONCATENATE
+from sot.primitives import lowered
 from sot.report.journal import Captured, place
 
 _WIDER = {np.dtype(np.float32): np.dtype(np.float64), np.dtype(np.complex64): np.dtype(np.complex128)}
@@ -28,7 +28,7 @@ def notes_on(captured: Captured) -> Iterator[str]:
 def _promotions(graph: Graph) -> Iterator[str]:
     """Where single precision first becomes double. What that then drags along with it is only counted."""
     nodes = list(graph.body.walk())
-    kept = {value for node in nodes if node.op is not ASSIGN for value in node.uses()}
+    kept = {value for node in nodes if not isinstance(node.op, p.Assign) for value in node.uses()}
     kept.update(x for x in graph.body.results or () if isinstance(x, Value))
     kept.update(x for node in nodes for region in node.regions for x in region.results or () if isinstance(x, Value))
     widened: set[Value] = set()
@@ -36,7 +36,7 @@ def _promotions(graph: Graph) -> Iterator[str]:
         if any(x in widened for x in node.operands if isinstance(x, Value)):
             widened.update(x for x in node.results if getattr(x.type, "dtype", None) in _WIDER.values())
         elif (narrow := _narrow_operand(node)) and node.location and node.result in kept:
-            if node.op is CAST and _only_meets(node.result, widened, nodes):
+            if isinstance(node.op, p.Cast) and _only_meets(node.result, widened, nodes):
                 continue
             widened.add(node.result)
             if _is_meant(node):
@@ -52,11 +52,11 @@ def _only_meets(cast: Value, widened: set[Value], nodes: list[Node]) -> bool:
 
 
 def _is_product(node: Node) -> bool:
-    return node.op.kind is Kind.PRODUCT
+    return isinstance(node.op, p.Product)
 
 
 def _narrow_operand(node: Node) -> ArrayType | None:
-    if node.op.kind is not Kind.ELEMENTWISE and node.op is not CONCATENATE:
+    if not isinstance(node.op, p.Elementwise) and not isinstance(node.op, p.Concatenate):
         return None
     result = node.result.type
     arrays = (each for each in map(type_of, node.operands) if isinstance(each, ArrayType) and each.dtype in _WIDER)
@@ -65,7 +65,7 @@ def _narrow_operand(node: Node) -> ArrayType | None:
 
 def _is_meant(node: Node) -> bool:
     assert node.location is not None
-    is_asked_for = node.op is CAST or all(_wide_type(x, None) is None for x in node.operands)
+    is_asked_for = isinstance(node.op, p.Cast) or all(_wide_type(x, None) is None for x in node.operands)
     return is_asked_for and bool(_ON_PURPOSE.search(linecache.getline(node.location.filename, node.location.line)))
 
 
@@ -96,16 +96,20 @@ def _remedy(node: Node, narrow: ArrayType) -> str:
 
 def _without_native_code(graph: Graph) -> Iterator[str]:
     for node in graph.body.walk():
-        if node.op is CALL and node.location and "replays" in node.attrs:
+        if node.location and isinstance(node.op, lowered.Fallback):
             dtypes = {str(value.type.dtype) for value in node.uses() if isinstance(value.type, ArrayType)}
-            what = f"`{node.attrs['name']}`" + (f" of {' and '.join(sorted(dtypes))}" if dtypes else "")
+            what = f"`{node.op.callee}`" + (f" of {' and '.join(sorted(dtypes))}" if dtypes else "")
             yield f"{place(node.location)}: NumPy computes {what}, so it is not fused with what is around it"
 
 
 def _calls_in_loops(graph: Graph) -> Iterator[str]:
-    loops = (node for node in graph.body.walk() if node.op in (FOR, WHILE))
-    for node in (inner for loop in loops for inner in loop.regions[0].walk()):
-        is_light = node.attrs.get("frameless") or "replays" in node.attrs
-        if node.op is CALL and node.location and not is_light and not node.attrs["name"].startswith("errstate."):
+    loops = (node for node in graph.body.walk() if isinstance(node.op, p.Loop))
+    for node in (inner for loop in loops for inner in loop.body.walk()):
+        if (
+            isinstance(node.op, p.Call)
+            and node.location
+            and node.op.needs_frame
+            and not node.op.callee.startswith("errstate.")
+        ):
             advice = "if the trips are short, call it once for all of them, outside the loop"
-            yield f"{place(node.location)}: the loop calls `{node.attrs['name']}` through Python; {advice}"
+            yield f"{place(node.location)}: the loop calls `{node.op.callee}` through Python; {advice}"

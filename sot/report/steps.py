@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sot.ir.control import IF
-from sot.ir.graph import Graph, Kind, Location, Node, Operand, Region, Value, values_in
+from sot import primitives as p
+from sot.ir.graph import Graph, Location, Node, Operand, Region, Value
+from sot.ir.operands import base_of
 from sot.ir.types import ArrayType, ObjectType
-from sot.ops.primitives import CALL, EMPTY, LOAD, STORE
-from sot.passes.graphs import base_of
-from sot.passes.lowered import CONSTANT, KERNEL, PARALLEL, PRODUCT
+from sot.loopir.kernels import RunKernel
+from sot.primitives import lowered
 from sot.variables.libraries import is_users
 
 STOPWATCH = "sot.stopwatch"  # The name of the calls that profiling adds.
@@ -83,26 +83,39 @@ def spell_lines(locations: Iterable[Location]) -> str:
 
 
 def _name(node: Node) -> str:
-    return "matmul" if node.op is PRODUCT else str(node.attrs["name"]) if node.op is CALL else node.op.name
+    return (
+        "matmul"
+        if isinstance(node.op, lowered.MatMulInto)
+        else str(node.op.callee)
+        if isinstance(node.op, p.CallOut)
+        else node.op.name
+    )
 
 
 def _kind(node: Node) -> StepKind | None:
     op = node.op
-    if "is_recheck" in node.attrs:
+    if node.is_hidden:
         return None
     if node.regions:
-        return StepKind.BRANCH if op is IF else StepKind.THREADS if op is PARALLEL else StepKind.LOOP
-    if op.kind in (Kind.VIEW, Kind.CONTROL) or op in (EMPTY, CONSTANT) or node.attrs.get("name") == STOPWATCH:
+        return (
+            StepKind.BRANCH
+            if isinstance(op, p.If)
+            else StepKind.THREADS
+            if isinstance(op, lowered.Parallel)
+            else StepKind.LOOP
+        )
+    if isinstance(op, p.View | p.Control | p.Empty | lowered.Constant) or _name(node) == STOPWATCH:
         return None
-    if op is KERNEL or op is CALL or op.kind is Kind.PRODUCT:
-        return StepKind.KERNEL if op is KERNEL else StepKind.CALL_OUT if op is CALL else StepKind.PRODUCT
+    if isinstance(op, RunKernel | p.CallOut | p.Product):
+        return (
+            StepKind.KERNEL
+            if isinstance(op, RunKernel)
+            else StepKind.CALL_OUT
+            if isinstance(op, p.CallOut)
+            else StepKind.PRODUCT
+        )
     has_arrays = any(isinstance(x, Value) and isinstance(x.type, ArrayType) for x in (*node.operands, *node.results))
-    return StepKind.OPERATION if has_arrays and op not in (LOAD, STORE) else StepKind.SCALAR
-
-
-def _written(node: Node) -> list[Value]:
-    positions = node.attrs.get("writes", (0,) if node.op.writes else ())
-    return [value for position in positions for value in values_in(node.operands[position])]
+    return StepKind.OPERATION if has_arrays and not isinstance(op, p.Load | p.Store) else StepKind.SCALAR
 
 
 class _Reader:
@@ -129,12 +142,12 @@ class _Reader:
             else:
                 steps.append(step)
             if not node.regions:
-                self.makers.update((base_of(value), {step: None}) for value in (*node.results, *_written(node)))
+                self.makers.update((base_of(value), {step: None}) for value in (*node.results, *node.written))
         return steps
 
     def _single(self, node: Node, kind: StepKind) -> Step:
-        operations = [(_name(source), source.location) for source in node.attrs.get("sources", [node])]
-        made = (value.type for value in (*node.results, *_written(node)) if not isinstance(value.type, ObjectType))
+        operations = [(_name(source), source.location) for source in node.origins]
+        made = (value.type for value in (*node.results, *node.written) if not isinstance(value.type, ObjectType))
         gives = next((each for each in made if isinstance(each, ArrayType)), None)
         return Step(kind, operations, needs=self.makers_of(node.operands), gives=gives)
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from sot import primitives as p
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.executor import Capture
-from sot.ir.control import FOR, WHILE
-from sot.ir.graph import Graph, Kind, Node
+from sot.ir.graph import Graph, Node
 from sot.ir.types import ArrayType
 from sot.report import profile
 from sot.report.graphs import Graph as PublicGraph
@@ -35,10 +35,10 @@ class Compiled:
 
 
 def _is_work(node: Node) -> bool:
-    if node.op in (FOR, WHILE):
+    if isinstance(node.op, p.Loop):
         return True
     values = (*node.operands, *node.results)
-    is_bulk = node.op.kind not in (Kind.VIEW, Kind.CONTROL, Kind.NUMBER) and node.op.name not in ("load", "store")
+    is_bulk = not isinstance(node.op, p.View | p.Control | p.Scalar) and node.op.name not in ("load", "store")
     return is_bulk and any(isinstance(getattr(value, "type", None), ArrayType) for value in values)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
+from sot import primitives as p
 from sot.backends.native.kernels import is_tiny
 from sot.backends.native.sites import list_operation
-from sot.ir.control import EXIT, FOR, IF, WHILE
-from sot.ir.graph import Graph, Held, Kind, Location, Node, Region
-from sot.ops.primitives import CALL
-from sot.passes.lowered import KERNEL, PARALLEL, TICK
+from sot.ir.graph import Graph, Held, Location, Node, Region
+from sot.loopir.kernels import RunKernel
+from sot.primitives import lowered
 from sot.report import profile
 from sot.report.steps import STOPWATCH, StepKind, step_of
 from sot.report.times import Activity
@@ -33,7 +33,9 @@ def _tick_region(region: Region, timer: Timer, loop: Location | None) -> None:
     is_in_scalar_code = False
 
     for node in nodes:
-        if node.op is IF and any(_is_step(inner) or (_is_loop(inner) and not loop) for inner in _inside(node)):
+        if isinstance(node.op, p.If) and any(
+            _is_step(inner) or (_is_loop(inner) and not loop) for inner in _inside(node)
+        ):
             for arm in node.regions:
                 _tick_region(arm, timer, loop)
             is_in_scalar_code = False
@@ -41,7 +43,9 @@ def _tick_region(region: Region, timer: Timer, loop: Location | None) -> None:
             _tick_region(node.regions[0], timer, node.location)
             is_in_scalar_code = False
         elif _is_step(node) or _is_loop(node):
-            region.nodes += _tick(timer, Activity.CALL_OUT if node.op is CALL else Activity.NATIVE, _places(node))
+            region.nodes += _tick(
+                timer, Activity.CALL_OUT if isinstance(node.op, p.CallOut) else Activity.NATIVE, _places(node)
+            )
             is_in_scalar_code = False
         elif not is_in_scalar_code and step_of(node) is not None:
             region.nodes += _tick(timer, Activity.NATIVE, [loop] if loop else _places(node))
@@ -52,14 +56,14 @@ def _tick_region(region: Region, timer: Timer, loop: Location | None) -> None:
 def _tick_exits(body: Region, timer: Timer) -> None:
     """Making the objects with which a graph returns, or leaves for a break, is part of crossing."""
     for region in [body, *(arm for node in body.walk() for arm in node.regions)]:
-        if region.nodes and region.nodes[-1].op is EXIT:
+        if region.nodes and isinstance(region.nodes[-1].op, p.Exit):
             region.nodes[-1:-1] = _tick(timer, Activity.CROSSING, _places(region.nodes[-1]))
     if body.results is not None:
         body.nodes += _tick(timer, Activity.CROSSING, [node.location for node in body.walk() if node.location][-1:])
 
 
 def _tick(timer: Timer, activity: Activity, places: list[Location]) -> list[Node]:
-    return [Node(TICK, (Held(timer.cells), timer.meter(activity, places)))] if places else []
+    return [Node(lowered.Tick(), (Held(timer.cells), timer.meter(activity, places)))] if places else []
 
 
 def _inside(node: Node) -> Iterator[Node]:
@@ -67,21 +71,21 @@ def _inside(node: Node) -> Iterator[Node]:
 
 
 def _is_loop(node: Node) -> bool:
-    return node.op in (FOR, WHILE)
+    return isinstance(node.op, p.Loop)
 
 
 def _is_step(node: Node) -> bool:
     """Whether it is likely to take much longer than a tick, so that it can be timed on every trip of a loop."""
-    if node.op is KERNEL:
-        return not is_tiny(node.attrs["kernel"])
-    if node.op is CALL:
+    if isinstance(node.op, RunKernel):
+        return not is_tiny(node.op.kernel)
+    if isinstance(node.op, p.CallOut):
         return list_operation(node) is None
-    return node.op is PARALLEL or node.op.kind is Kind.PRODUCT or (_is_loop(node) and any(map(_is_loop, _inside(node))))
+    return isinstance(node.op, lowered.Parallel | p.Product) or (_is_loop(node) and any(map(_is_loop, _inside(node))))
 
 
 def _places(node: Node) -> list[Location]:
     """The line of each operation that was fused into it."""
-    sources = node.attrs.get("sources", [node])
+    sources = node.origins
     return [source.location for source in sources if source.location] or [
         where for inner in _inside(node) for where in _places(inner)
     ]
@@ -91,10 +95,10 @@ def _time_region(region: Region) -> None:
     """A loop is one step: a span for each trip would swamp the trace."""
     nodes, region.nodes = region.nodes, []
     for node in nodes:
-        if node.op is IF:
+        if isinstance(node.op, p.If):
             for arm in node.regions:
                 _time_region(arm)
-        step = None if node.op is IF else step_of(node)
+        step = None if isinstance(node.op, p.If) else step_of(node)
         if step is None or step.kind is StepKind.SCALAR:
             region.nodes.append(node)
             continue
@@ -106,4 +110,4 @@ def _time_region(region: Region) -> None:
 
 
 def _call(function: Callable[[], None]) -> Node:
-    return Node(CALL, (), attrs={"function": function, "name": STOPWATCH, "nesting": None, "frameless": True})
+    return Node(p.Call(STOPWATCH, function=function, needs_frame=False), ())

@@ -24,7 +24,7 @@ from sot.report.times import Activity, Position, Times
 from sot.runtime import sampling
 from sot.runtime.sampling import Sample
 
-_LAST, _RUNNING, _IDLE = range(3)  # As `sot.passes.lowered.TICK` describes. The idle meter runs outside the call.
+_LAST, _RUNNING, _IDLE = range(3)  # As `sot.primitives.lowered.Tick` describes. The idle meter runs outside the call.
 _MOST_METERS = 1 << 18
 
 # Native code reads the same clock. Where there is no such clock there is no native code either.

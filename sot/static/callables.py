@@ -7,14 +7,14 @@ import itertools
 import operator
 from typing import Any
 
+from sot import primitives as p
 from sot.executor import Exit
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Value, as_operand, replace_in_size
+from sot.ir.operands import dtype_of, is_array, ndim_of, numeric_type, scalar_type, shape_of
 from sot.ir.sizes import Expr, Size
 from sot.ir.types import ArrayType
 from sot.ops.arguments import leaves, map_leaves
-from sot.ops.operands import is_array, typed
-from sot.ops.primitives import CALL
 from sot.runtime.ahead import MOST_VARIANTS, always_raises
 from sot.runtime.declarations import NO_DEFAULT, Argument, Declaration, leaves_of
 from sot.runtime.outlines import Other, Outline, outlines
@@ -48,19 +48,19 @@ def _spec(x: Any) -> Any:
     if not is_symbolic(x):
         return x
     if is_array(x):
-        return InputSpec([size if isinstance(size, int) else None for size in x.type.shape], x.type.dtype)
-    return typed(x).python or ScalarSpec((), typed(x).dtype)
+        return InputSpec([size if isinstance(size, int) else None for size in shape_of(x)], dtype_of(x))
+    return scalar_type(x).python or ScalarSpec((), dtype_of(x))
 
 
 def _kind(x: Any) -> Any:
-    return (x.type.dtype, x.type.ndim) if is_array(x) else typed(x) if is_symbolic(x) else x
+    return (dtype_of(x), ndim_of(x)) if is_array(x) else numeric_type(x) if is_symbolic(x) else x
 
 
 def _common(first: Any, second: Any) -> Any:
     if not is_array(first):
         return first
-    sizes = zip(first.type.shape, second.type.shape, strict=True)
-    return Value(ArrayType.dense(first.type.dtype, [a if a == b else open_size() for a, b in sizes]))
+    sizes = zip(shape_of(first), shape_of(second), strict=True)
+    return Value(ArrayType.dense(dtype_of(first), [a if a == b else open_size() for a, b in sizes]))
 
 
 def _result(step: Step, outline: Outline, given: list[Any]) -> Any:
@@ -74,21 +74,21 @@ def _result(step: Step, outline: Outline, given: list[Any]) -> Any:
         for path, _ in leaves_of(argument.entry):
             operand = functools.reduce(operator.getitem, path, nest)
             for tracker in outline.subject.trackers(argument, path):
-                pairs = [(shape_tracker(tracker, n), size) for n, size in enumerate(typed(operand).shape)]
+                pairs = [(shape_tracker(tracker, n), size) for n, size in enumerate(numeric_type(operand).shape)]
                 sizes |= {params[at]: size for at, size in pairs or [(tracker, operand)] if at in params}
                 step.copies |= is_array(operand) and tracker in params and writes_to(body, {params[tracker]})
     # The sizes that a call-out gives for an open size are only a prediction.
     is_doubtful = any(
-        is_array(x) and any(isinstance(size, Expr) for size in typed(x).shape)
+        is_array(x) and any(isinstance(size, Expr) for size in numeric_type(x).shape)
         for node in body.walk()
-        if node.op is CALL and not node.has_effect
+        if isinstance(node.op, p.CallOut) and not node.has_effect
         for x in node.operands
     )
 
     def renamed(x: Any) -> Any:
         if not is_array(x):
-            return as_operand(Value(typed(x))) if is_symbolic(x) else x
-        shape = [open_size() if is_doubtful else replace_in_size(size, sizes) for size in x.type.shape]
-        return Value(ArrayType.dense(x.type.dtype, shape))
+            return as_operand(Value(numeric_type(x))) if is_symbolic(x) else x
+        shape = [open_size() if is_doubtful else replace_in_size(size, sizes) for size in shape_of(x)]
+        return Value(ArrayType.dense(dtype_of(x), shape))
 
     return map_leaves(outline.result, renamed)

@@ -13,8 +13,8 @@ import numpy as np
 
 from guards import Source
 from sot.ir.graph import Location
+from sot.ir.operands import is_array
 from sot.ops.frames import call_from, relocate
-from sot.ops.operands import is_array
 from sot.static.steps import Form, Step
 from sot.static.variable import Variable
 

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.facts import Facts
-from sot.ir.graph import Kind, Location, Node, Region, Snapshot, Value, as_operand, type_of
+from sot.ir.graph import Location, Region, Snapshot, Value, as_operand, type_of
+from sot.ir.operands import dtype_of, is_array, shape_of, viewed
 from sot.ir.sizes import Condition, Expr, at_least, equal, less, negation
 from sot.ir.types import PYTHON_NUMBERS, ArrayType, is_numeric
 from sot.ops import api
 from sot.ops.arguments import leaves, map_leaves
 from sot.ops.numpy.views import copied
-from sot.ops.operands import is_array, python_class
-from sot.ops.primitives import CALL
+from sot.ops.operands import python_class
 from sot.static.steps import Form, Step
 
 _SAMPLE_SIZE = 6
@@ -89,38 +90,38 @@ def infer(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise TypeError(f"`{step.label}` cannot be part of a program: {error}") from None
     if writes_to(b.region, set(filter(is_array, leaves((operands, named))))):
         raise in_place_error(step.label)
-    if any(node.op is CALL for node in b.region.nodes):
+    if any(isinstance(node.op, p.CallOut) for node in b.region.nodes):
         return _without_doubtful_sizes(result, step, (operands, named))
     return result
 
 
 def _without_doubtful_sizes(result: Any, step: Step, arguments: tuple[Any, Any]) -> Any:
     """A call-out's sizes are predicted for large inputs, and `min(n, 6)` then looks like 6. So try small ones too."""
-    if not any(type(size) is Expr for x in leaves(arguments) if is_array(x) for size in x.type.shape):
+    if not any(type(size) is Expr for x in leaves(arguments) if is_array(x) for size in shape_of(x)):
         return result
     trials = []
     for size in (1, 2):
         with contextlib.suppress(Unsupported, WouldRaise):
             small = map_leaves(arguments, functools.partial(_with_open_sizes, size=size))
-            trials.append([x.type.shape if is_array(x) else () for x in leaves(_build(Builder(_Host()), step, *small))])
+            trials.append([shape_of(x) if is_array(x) else () for x in leaves(_build(Builder(_Host()), step, *small))])
     doubtful = {
         (x, axis)
         for n, x in enumerate(leaves(result))
-        for axis, size in enumerate(x.type.shape if is_array(x) else ())
+        for axis, size in enumerate(shape_of(x) if is_array(x) else ())
         if isinstance(size, int) and (not trials or any(shapes[n][axis : axis + 1] != (size,) for shapes in trials))
     }
 
     def opened(x: Any) -> Any:
         if not any(x is array for array, _ in doubtful):
             return x
-        shape = [open_size() if (x, n) in doubtful else size for n, size in enumerate(x.type.shape)]
-        return Value(ArrayType.dense(x.type.dtype, shape))
+        shape = [open_size() if (x, n) in doubtful else size for n, size in enumerate(shape_of(x))]
+        return Value(ArrayType.dense(dtype_of(x), shape))
 
     return map_leaves(result, opened)
 
 
 def _with_open_sizes(x: Any, size: int) -> Any:
-    return new_array(tuple(n if isinstance(n, int) else size for n in x.type.shape), x.type.dtype) if is_array(x) else x
+    return new_array(tuple(n if isinstance(n, int) else size for n in shape_of(x)), dtype_of(x)) if is_array(x) else x
 
 
 def in_place_error(label: str) -> TypeError:
@@ -163,16 +164,12 @@ def _sample(x: Any) -> Any:
     return declared.cls(_SAMPLE_SIZE)
 
 
-def _written_by(node: Node) -> list[Any]:
-    return [node.operands[0]] if node.op.writes else [node.operands[n] for n in node.attrs.get("writes", ())]
-
-
 def writes_to(region: Region, arrays: set[Value]) -> bool:
     """It errs towards yes where an array comes out of a loop or a branch."""
     for node in region.walk():
-        for target in _written_by(node):
-            while target.node and target.node.op.kind is Kind.VIEW and target not in arrays:
-                target = target.node.operands[0]
+        for target in node.written:
+            while target.node and isinstance(target.node.op, p.View) and target not in arrays:
+                target = viewed(target.node)
             if target in arrays or (target.node.regions if target.node else target not in region.params):
                 return True
     return False

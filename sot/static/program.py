@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from sot.ir.errors import Unsupported
+from sot.ir.operands import is_array
 from sot.ir.types import is_numeric
 from sot.ops.arguments import leaves, map_leaves
-from sot.ops.operands import is_array
 from sot.specs import InputSpec
 from sot.static.callables import infer_traced
 from sot.static.inference import infer, is_symbolic, new_array

@@ -10,9 +10,10 @@ import numpy as np
 
 from sot.deferred import Deferred
 from sot.ir.graph import type_of
+from sot.ir.operands import is_array
 from sot.ir.sizes import Expr
 from sot.ops import api
-from sot.ops.operands import is_array, python_class
+from sot.ops.operands import python_class
 from sot.specs import ANY_SIZE
 from sot.static.inference import in_place_error
 from sot.static.steps import Form, Step

@@ -16,7 +16,7 @@ from sot.ir.sizes import Expr, at_least, derive
 from sot.ir.types import INT
 from sot.ops.arguments import leaves
 from sot.ops.callouts.fake_inputs import StandIns
-from sot.passes import optimise
+from sot.passes.pipeline import optimise
 from tests.ops.harness import assert_same
 
 MOST_WORK = 300_000

@@ -9,16 +9,16 @@ import random
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import CHECK, FOR, IF, POLL
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Graph, Location, Node, Region, Snapshot, Value, as_operand, type_of
+from sot.ir.primitive import ANY_EFFECT
 from sot.ir.sizes import SIZE_MAX, Expr, at_least
 from sot.ir.types import INT, OBJECT, ArrayType
 from sot.ir.verifier import verify
 from sot.ops import api
 from sot.ops.numpy.conversion import truth
-from sot.ops.primitives import CALL
 
 DTYPES = ("f8", "f8", "i8", "i4", "i2")
 SIZES = (1, 2, 3, 4, 5, 8, 17, 33, 70)
@@ -191,15 +191,13 @@ class RandomGraph:
         return self.call(np.concatenate, [x, self.array(lambda y: y.type.shape[1:] == x.type.shape[1:])])
 
     def escape(self):
-        self.b.add(
-            CALL, [self.kept, self.array()], [], can_fail=True, function=keep, name="keep", nesting=None, effectful=True
-        )
+        self.b.add(p.Call("keep", function=keep, effects=ANY_EFFECT), [self.kept, self.array()], [], can_fail=True)
 
     def condition(self, bound):
         return truth(self.b, self.call(operator.lt, self.call(np.sum, self.array()), bound))
 
     def check(self):
-        self.b.add(CHECK, [self.condition(12)], [], can_fail=True)
+        self.b.add(p.Check(), [self.condition(12)], [], can_fail=True)
 
     @contextlib.contextmanager
     def region(self, params=()):
@@ -218,10 +216,10 @@ class RandomGraph:
             self.b.facts = self.b.facts.in_loop(trip, count)
             self.arrays += carried * self.rng.randint(0, 1)
             self.ints.append(as_operand(trip))
-            self.b.add(POLL, [], [], can_fail=True)
+            self.b.add(p.Poll(), [], [], can_fail=True)
             self.block(5, depth + 1)
             body.results = (self.rng.random() < 0.8 or at_least(1, as_operand(trip)), *map(self.like, initial))
-        node = Node(FOR, (count, *initial), tuple(Value(array.type) for array in initial), regions=(body,))
+        node = Node(p.For(), (count, *initial), tuple(Value(array.type) for array in initial), regions=(body,))
         self.b.append(node)
         self.arrays += node.results
 
@@ -232,6 +230,6 @@ class RandomGraph:
                 self.block(3, depth + 1)
                 arm.results = (self.like(model),)
             arms.append(arm)
-        node = Node(IF, (condition,), (Value(model.type),), regions=tuple(arms))
+        node = Node(p.If(), (condition,), (Value(model.type),), regions=tuple(arms))
         self.b.append(node)
         return node.result

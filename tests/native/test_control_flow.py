@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 import sot
+from sot import primitives as p
 from sot.backends import native
-from sot.ir.control import FOR
-from sot.ops.primitives import CALL
-from sot.passes.lowered import PARALLEL
+from sot.primitives import lowered
 
 
 def captured(function):
@@ -52,7 +51,7 @@ def assert_agrees(function, *args):
 
 
 def has_parallel_loop(graph):
-    return any(node.op is PARALLEL and "is_loop" in node.attrs for node in graph.body.walk())
+    return any(isinstance(node.op, lowered.Parallel) and node.op.is_users for node in graph.body.walk())
 
 
 def numbers(*shape):
@@ -170,7 +169,7 @@ def test_an_unchanging_call_is_made_once():
 
     graph = assert_agrees(add_sorted, numbers(30), np.zeros(30))
     (loop,) = (node for node in graph.body.nodes if node.regions)
-    assert all(node.op is not CALL for node in loop.regions[0].nodes)
+    assert all(not isinstance(node.op, p.CallOut) for node in loop.body.nodes)
 
 
 def test_numpy_writes_the_real_array_where_there_is_no_native_code():
@@ -295,7 +294,7 @@ def highest_since_zero(a):
 @pytest.mark.parametrize("scale", [0.1, 1])
 def test_a_total_that_starts_as_a_python_float_is_compared_once(scale):
     graph = assert_agrees(highest, numbers(300) * scale)
-    (loop,) = (node for node in graph.body.walk() if node.op is FOR)
-    assert sum(node.op.function is np.greater for node in loop.regions[0].walk()) == 1
+    (loop,) = (node for node in graph.body.walk() if isinstance(node.op, p.For))
+    assert sum(node.op.function is np.greater for node in loop.body.walk()) == 1
     assert type(captured(highest)(numbers(300) * scale)) is type(highest(numbers(300) * scale))
     assert_agrees(highest_since_zero, numbers(300) * scale)

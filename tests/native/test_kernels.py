@@ -8,11 +8,11 @@ import warnings
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.backends import native
 from sot.backends.native.support import pool, process
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.types import ArrayType
-from sot.ops.primitives import ZEROS
 from tests.ops.harness import Case, Fate, Sizes
 
 
@@ -168,6 +168,6 @@ def test_other_inputs_are_refused_before_any_effect(wrong):
 
 def test_an_impossible_allocation_raises_memory_error():
     huge = Value(ArrayType.dense(np.float64, [2**58]))
-    run = native.compile_graph(Graph("huge", Region((), [Node(ZEROS, (), (huge,))], (huge,))))
+    run = native.compile_graph(Graph("huge", Region((), [Node(p.Zeros(), (), (huge,))], (huge,))))
     with pytest.raises(MemoryError):
         run()

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.backends import native
 from sot.backends.native.kernels.tiling import find_tiling
-from sot.ir.control import FOR
-from sot.ops.primitives import ZEROS
-from sot.passes.lowered import KERNEL
+from sot.loopir.kernels import RunKernel
 from tests.native.test_kernels import compiled
 from tests.ops.harness import Fate, Sizes
 
@@ -31,7 +30,7 @@ def nodes_of(case):
 
 
 def is_tiled(case):
-    return any(find_tiling(node.attrs["kernel"]) for node in nodes_of(case) if node.op is KERNEL)
+    return any(find_tiling(node.op.kernel) for node in nodes_of(case) if isinstance(node.op, RunKernel))
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8", "c16"])
@@ -63,7 +62,7 @@ def test_tiles_under_another_axis():
 @pytest.mark.parametrize("shape", [(43, 17001), (35, 130, 131)])
 def test_wide_rows_are_reduced_with_no_partial_results(source, shape):
     nodes = nodes_of(agreeing(source, whole_numbers(a=shape)))
-    assert any(node.op is FOR for node in nodes)
+    assert any(isinstance(node.op, p.For) for node in nodes)
     assert all(value.type.ndim < len(shape) for node in nodes for value in node.results)
 
 
@@ -85,7 +84,7 @@ def test_scans_keep_their_order(source):
 )
 def test_zeros_are_filled_only_where_they_will_be_written(source, is_filled):
     nodes = nodes_of(agreeing(source, whole_numbers(a=(200, 300))))
-    assert all(node.op is not ZEROS for node in nodes) is is_filled
+    assert all(not isinstance(node.op, p.Zeros) for node in nodes) is is_filled
 
 
 def marked(size, places, dtype):

@@ -7,8 +7,8 @@ import signal
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.backends import native
-from sot.ir.control import POLL
 from tests.native.test_layouts import nodes_of, whole_numbers
 from tests.ops.harness import Case, Fate, Sizes
 
@@ -80,4 +80,4 @@ def test_a_signal_ends_a_huge_reduction():
 )
 def test_a_graph_is_abandoned_only_before_its_first_effect(before, may_abandon, polls):
     case = compiled(f"{before}; {TRIPLES}", {"x": np.ones(9)}, may_abandon=may_abandon)
-    assert any(node.op is POLL for node in nodes_of(case)) is polls
+    assert any(isinstance(node.op, p.Poll) for node in nodes_of(case)) is polls

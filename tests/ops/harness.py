@@ -12,17 +12,17 @@ import numpy as np
 import scipy.linalg
 import scipy.special
 
+from sot import primitives as p
 from sot.backends import numpy as numpy_backend
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Graph, Location, Outcome, SideExit, Snapshot, Value, as_operand
+from sot.ir.operands import is_array
 from sot.ir.sizes import SIZE_MAX, Condition, Expr
 from sot.ir.types import INT, OBJECT, ArrayType, scalar_type_of
 from sot.ir.verifier import verify
 from sot.ops import api
 from sot.ops.arguments import Opaque, leaves, map_leaves
-from sot.ops.operands import is_array
-from sot.ops.primitives import CALL, MATMUL
 from tests.ops.guesses import asker_now, asker_of, is_a_known_guess
 
 LIBRARIES = {"np": np, "scipy": scipy, "operator": operator}
@@ -303,7 +303,7 @@ class Case:
         self.result_count = len(results)
         b.region.results = (*results, *(size for each in declared for size in each.shape + each.strides))
         self.graph = Graph("case", b.region, tuple(b.guarded))
-        self.has_call = any(node.op is CALL for node in b.region.nodes)
+        self.has_call = any(isinstance(node.op, p.CallOut) for node in b.region.nodes)
         verify(self.graph)
         self.run = compile_graph(self.graph)
 
@@ -357,7 +357,9 @@ class Case:
         assert_same(have.result, want.result, exact=exact, layout=None if is_free else not self.has_call)
         assert_same(list(have.inputs.values()), list(want.inputs.values()), exact=exact)
         assert relations(have) == relations(want), "aliasing"
-        if any(node.op is MATMUL for node in self.graph.body.nodes):  # Whether BLAS leaves a flag varies with layout.
+        if any(
+            isinstance(node.op, p.MatMul) for node in self.graph.body.nodes
+        ):  # Whether BLAS leaves a flag varies with layout.
             have.warned |= want.warned & {"overflow", "invalid value"}
         assert have.warned == want.warned, (have.warned, want.warned)
         return Fate.CALL_OUT if self.has_call else Fate.PRIMITIVES

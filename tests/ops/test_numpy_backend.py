@@ -8,13 +8,13 @@ import weakref
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.backends.numpy import compile_graph
-from sot.ir.control import EXIT, FOR, IF, WHILE
 from sot.ir.graph import Graph, Node, Outcome, Region, SideExit, Snapshot, Value, as_operand
+from sot.ir.primitive import ANY_EFFECT, READS
 from sot.ir.sizes import Expr, less
 from sot.ir.types import FLOAT, INT, ArrayType
 from sot.ir.verifier import verify
-from sot.ops.primitives import CALL, number_op
 from tests.ops.harness import Sizes, Tracer
 
 
@@ -58,62 +58,62 @@ def side_exit(run, **inputs):
 
 @pytest.mark.parametrize("count", [-2, 0, 1, 10])
 def test_carried_values_are_swapped_together(count):
-    p = Program(n=0)
-    run = p.compiled(*p.loop(FOR, [p.n, 0, 1], [INT, INT], lambda _, a, b: (True, b, a + b)))
+    g = Program(n=0)
+    run = g.compiled(*g.loop(p.For(), [g.n, 0, 1], [INT, INT], lambda _, a, b: (True, b, a + b)))
     assert run(n=count) == {-2: (0, 1), 0: (0, 1), 1: (1, 1), 10: (55, 89)}[count]
 
 
 def test_a_while_loop_runs_once_and_counts_its_trips():
-    p = Program(n=0)
-    run = p.compiled(*p.loop(WHILE, [0], [INT], lambda trip, total: (less(trip, p.n), total + trip)))
+    g = Program(n=0)
+    run = g.compiled(*g.loop(p.While(), [0], [INT], lambda trip, total: (less(trip, g.n), total + trip)))
     assert [run(n=n) for n in (-1, 0, 4)] == [(0,), (0,), (10,)]
 
 
 def test_a_failed_check_in_a_loop_keeps_earlier_writes_and_gives_the_snapshot():
-    p = Program(x=np.zeros(3), n=0)
+    g = Program(x=np.zeros(3), n=0)
 
     def body(trip):
-        p.live = (trip, p.x)
-        p.apply(operator.setitem, p.x, trip, trip + 1)
+        g.live = (trip, g.x)
+        g.apply(operator.setitem, g.x, trip, trip + 1)
         return (True,)
 
-    p.loop(FOR, [p.n], [], body)
-    left = side_exit(p.compiled(), x=(x := np.zeros(3)), n=5)
+    g.loop(p.For(), [g.n], [], body)
+    left = side_exit(g.compiled(), x=(x := np.zeros(3)), n=5)
     assert (left.values[0], left.outcome, x.tolist()) == (3, Outcome.NOT_RUN, [1, 2, 3])
     assert left.values[1] is x
 
 
 def test_an_arm_that_exits_leaves_the_other_arm_its_results():
-    p = Program(n=0)
+    g = Program(n=0)
 
     def leave():
-        p.live = (p.n * 2,)
-        p.b.add(EXIT, [], [], can_fail=True)
+        g.live = (g.n * 2,)
+        g.b.add(p.Exit(), [], [], can_fail=True)
 
-    run = p.compiled(*p.control(IF, [less(p.n, 5)], [INT], p.region([], lambda: (p.n + 1,)), p.region([], leave)))
+    run = g.compiled(*g.control(p.If(), [less(g.n, 5)], [INT], g.region([], lambda: (g.n + 1,)), g.region([], leave)))
     assert run(n=4) == (5,)
     assert side_exit(run, n=5).values == (10,)
 
 
 def test_regions_nest_deeper_than_python_allows_and_still_exit():
-    p = Program(n=0)
+    g = Program(n=0)
 
     def nest(depth, total):
         if not depth:
-            p.live = (total,)
-            p.b.require(less(total, p.n))
+            g.live = (total,)
+            g.b.require(less(total, g.n))
             return total + 1
-        return p.loop(FOR, [2 if depth % 10 == 0 else 1, total], [INT], lambda _, t: (True, nest(depth - 1, t)))[0]
+        return g.loop(p.For(), [2 if depth % 10 == 0 else 1, total], [INT], lambda _, t: (True, nest(depth - 1, t)))[0]
 
-    run = p.compiled(nest(40, 0))
+    run = g.compiled(nest(40, 0))
     assert run(n=100) == (16,)
     assert side_exit(run, n=9).values == (9,)
 
 
 def test_pythons_numbers_exit_on_an_error_or_past_64_bits():
-    p = Program(a=1, c=1)
-    square = p.b.emit(number_op(operator.mul), [p.a, p.a], INT, can_fail=True)
-    run = p.compiled(Expr.of(square), p.b.emit(number_op(operator.truediv), [p.a, p.c], FLOAT, can_fail=True))
+    g = Program(a=1, c=1)
+    square = g.b.emit(p.Number(operator.mul), [g.a, g.a], INT, can_fail=True)
+    run = g.compiled(Expr.of(square), g.b.emit(p.Number(operator.truediv), [g.a, g.c], FLOAT, can_fail=True))
     assert run(a=3, c=2) == (9, 1.5)
     assert side_exit(run, a=2**32, c=1).outcome is side_exit(run, a=1, c=0).outcome is Outcome.NOT_RUN
 
@@ -126,18 +126,20 @@ def test_a_call_out_that_surprises_is_never_repeated_if_it_has_effects(effectful
             raise wrong
         return wrong
 
-    p = Program(n=0)
+    g = Program(n=0)
     declared = ArrayType.dense("f8", [3])
-    result = p.b.emit(CALL, [p.n], declared, can_fail=True, function=function, name="f", nesting=0, effectful=effectful)
-    left = side_exit(p.compiled(result), n=1)
+    result = g.b.emit(
+        p.Call("f", 0, ANY_EFFECT if effectful else READS, function=function), [g.n], declared, can_fail=True
+    )
+    left = side_exit(g.compiled(result), n=1)
     happened = Outcome.RAISED if isinstance(wrong, Exception) else Outcome.RETURNED
     assert left.outcome is (happened if effectful else Outcome.NOT_RUN)
     assert left.payload is (wrong if effectful else None)
 
 
 def test_warnings_and_errors_name_the_users_line():
-    p = Program(x=np.zeros(2))
-    run = p.compiled(p.apply(np.log, p.x))
+    g = Program(x=np.zeros(2))
+    run = g.compiled(g.apply(np.log, g.x))
     with pytest.warns(RuntimeWarning, match="divide by zero") as caught:
         run(x=np.zeros(2))
     assert (caught[0].filename, caught[0].lineno) == ("<case>", 1)
@@ -147,35 +149,35 @@ def test_warnings_and_errors_name_the_users_line():
 
 
 def test_under_a_raising_errstate_a_fault_exits_before_its_write():
-    p = Program(precise=True, x=np.zeros(2))
-    p.apply(operator.itruediv, p.x, 0.0)
+    g = Program(precise=True, x=np.zeros(2))
+    g.apply(operator.itruediv, g.x, 0.0)
     with np.errstate(all="raise"):
-        assert side_exit(p.compiled(), x=(x := np.ones(2))).outcome is Outcome.NOT_RUN
+        assert side_exit(g.compiled(), x=(x := np.ones(2))).outcome is Outcome.NOT_RUN
     assert x.tolist() == [1, 1]
 
 
 def test_a_temporary_is_freed_after_its_last_use_and_not_overwritten_before():
-    p, watched, alive = Program(x=np.zeros(2)), [], []
+    g, watched, alive = Program(x=np.zeros(2)), [], []
 
     def call(function, *operands):
-        p.b.add(CALL, operands, [], can_fail=True, function=function, name="f", nesting=None, effectful=True)
+        g.b.add(p.Call("f", function=function, effects=ANY_EFFECT), operands, [], can_fail=True)
 
-    doubled = p.apply(operator.mul, p.x, 2)
+    doubled = g.apply(operator.mul, g.x, 2)
     call(lambda array: watched.append(weakref.ref(array)), doubled)
-    total = p.apply(operator.add, p.apply(operator.add, doubled, 1), p.apply(operator.getitem, doubled, slice(None)))
+    total = g.apply(operator.add, g.apply(operator.add, doubled, 1), g.apply(operator.getitem, doubled, slice(None)))
     call(lambda: alive.append(watched[0]() is not None))
-    assert p.compiled(total)(x=np.ones(2))[0].tolist() == [5, 5]
+    assert g.compiled(total)(x=np.ones(2))[0].tolist() == [5, 5]
     assert alive == [False]
 
 
 def test_a_temporary_from_outside_a_loop_is_not_reused_as_a_buffer_inside():
-    p = Program(x=np.zeros(2), y=np.zeros(2))
-    doubled = p.apply(operator.mul, p.x, 2)
+    g = Program(x=np.zeros(2), y=np.zeros(2))
+    doubled = g.apply(operator.mul, g.x, 2)
 
     def body(_):
-        p.apply(operator.iadd, p.y, p.apply(operator.add, doubled, 1))
+        g.apply(operator.iadd, g.y, g.apply(operator.add, doubled, 1))
         return (True,)
 
-    p.loop(FOR, [3], [], body)
-    p.compiled()(x=np.ones(2), y=(y := np.zeros(2)))
+    g.loop(p.For(), [3], [], body)
+    g.compiled()(x=np.ones(2), y=(y := np.zeros(2)))
     assert y.tolist() == [9, 9]

@@ -6,10 +6,9 @@ import zlib
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.backends import native
-from sot.ir.graph import Kind
 from sot.ops import registry
-from sot.ops.primitives import MATMUL
 from tests.ops import table
 from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, numpy_objects
 from tests.ops.samples import SPECIALS, Sample
@@ -25,8 +24,8 @@ EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
 def settled_specials(case):
     """The kinds of special values for which native code has to give what NumPy does."""
     nodes = list(case.graph.body.walk())
-    reductions = {node.op.function for node in nodes if node.op.kind is Kind.REDUCE and "axes" in node.attrs}
-    adds = np.add in reductions or any(node.op is MATMUL for node in nodes)
+    reductions = {node.op.ufunc for node in nodes if isinstance(node.op, p.Reduce)}
+    adds = np.add in reductions or any(isinstance(node.op, p.MatMul) for node in nodes)
     unsettled = set().union(
         UNSETTLED_IN_SUMS if adds else (), UNSETTLED_IN_EXTREMES if reductions & {*EXTREMES} else ()
     )

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from sot import primitives as p
 from sot.ir.printer import format_graph
 from sot.ir.verifier import verify
-from sot.ops.primitives import CALL, EMPTY
-from sot.passes import optimise
+from sot.loopir.kernels import RunKernel
 from sot.passes.graphs import within
-from sot.passes.lowered import KERNEL, PARALLEL
+from sot.passes.pipeline import optimise
+from sot.primitives import lowered
 from tests.native.random_graphs import RandomGraph
 from tests.ops.harness import Case
 
@@ -22,8 +23,8 @@ def optimised(source, rows=20, inputs_overlap=False, supports=lambda dtype: True
 
 def count(graph, op):
     """Leaves out the rechecks of products, which run only on a result that is not finite."""
-    rechecks = {inner for node in graph.body.walk() if "is_recheck" in node.attrs for inner in within(node)}
-    return sum(node.op is op for node in graph.body.walk() if node not in rechecks)
+    rechecks = {inner for node in graph.body.walk() if node.is_hidden for inner in within(node)}
+    return sum(isinstance(node.op, op) for node in graph.body.walk() if node not in rechecks)
 
 
 @pytest.mark.parametrize(
@@ -47,29 +48,29 @@ def count(graph, op):
 )
 def test_kernels_and_allocations(source, kernels, arrays):
     graph = optimised(source)
-    assert (count(graph, KERNEL), count(graph, EMPTY)) == (kernels, arrays), format_graph(graph)
+    assert (count(graph, RunKernel), count(graph, p.Empty)) == (kernels, arrays), format_graph(graph)
 
 
 def test_inputs_that_may_overlap_are_copied_first():
-    assert count(optimised("y[1:-1] = x[2:] + x[:-2]", inputs_overlap=True), EMPTY) == 1
+    assert count(optimised("y[1:-1] = x[2:] + x[:-2]", inputs_overlap=True), p.Empty) == 1
 
 
 def test_a_row_wise_chain_keeps_only_a_block_of_its_temporaries():
     graph = optimised("w = np.exp(x - x.max(axis=1, keepdims=True)); w / w.sum(axis=1, keepdims=True)", rows=8192)
-    (loop,) = (node for node in graph.body.nodes if node.op is PARALLEL)
-    assert [node.result.type.shape for node in graph.body.nodes if node.op is EMPTY] == [(8192, 64)]
-    assert count(graph, KERNEL) == sum(node.op is KERNEL for node in loop.regions[0].nodes) == 3
+    (loop,) = (node for node in graph.body.nodes if isinstance(node.op, lowered.Parallel))
+    assert [node.result.type.shape for node in graph.body.nodes if isinstance(node.op, p.Empty)] == [(8192, 64)]
+    assert count(graph, RunKernel) == sum(isinstance(node.op, RunKernel) for node in loop.body.nodes) == 3
 
 
 def test_equal_work_on_other_arrays_has_the_same_kernel():
     graph = optimised("np.exp(x[1:]) * 2, np.exp(y[:-1]) * 3, np.exp(y[:5]) * 2.5")
-    first, second, third = (node.attrs["kernel"].key for node in graph.body.nodes if node.op is KERNEL)
+    first, second, third = (node.op.kernel.key for node in graph.body.nodes if isinstance(node.op, RunKernel))
     assert first == second != third
 
 
 def test_a_dtype_with_no_native_code_goes_to_numpy():
     graph = optimised("(x + 1).astype(np.float16) * 2", supports=lambda dtype: dtype != np.float16)
-    assert [node.attrs["name"] for node in graph.body.nodes if node.op is CALL] == ["cast", "multiply"]
+    assert [node.op.callee for node in graph.body.nodes if isinstance(node.op, p.CallOut)] == ["cast", "multiply"]
 
 
 @pytest.mark.parametrize("seed", range(100, 130))

@@ -1,11 +1,12 @@
 import inspect
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import sot
+from sot import primitives as p
 from sot.backends import native
-from sot.ops.primitives import ufunc_op
 from sot.passes.graphs import clone_graph
 from sot.report.events import VerificationError
 from sot.runtime.verify.copies import copy_of
@@ -30,8 +31,8 @@ def miscompile(monkeypatch):
         def faulty(graph, *args, **options):
             graph = clone_graph(graph)
             for node in graph.body.walk():
-                if node.op is ufunc_op(right):
-                    node.op = ufunc_op(wrong)
+                if isinstance(node.op, p.Ufunc) and node.op.ufunc is right:
+                    node.op = replace(node.op, ufunc=wrong)
             return compile_graph(graph, *args, **options)
 
         monkeypatch.setattr(native, "compile_graph", faulty)

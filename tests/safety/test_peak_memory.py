@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import sot
-from sot.analysis.headroom import ASSUME
+from sot import primitives as p
 from sot.analysis.liveness import arrays_made, last_uses
 from sot.backends.native import compiler
 from sot.ir import footprint
 from sot.ir.sizes import Expr, evaluate
-from sot.ops.primitives import CALL, EMPTY, UNWRAP, ZEROS
+from sot.primitives import lowered
 from tests.ops.harness import assert_same
 
 RATES = (0.5, 0.75, 1.25, 1.5, 1.75)
@@ -151,9 +151,9 @@ def planned_peak(region, ints=None):
     last, alive, peak = last_uses(region), {}, 0
     for position, node in enumerate(region.nodes):
         inside = max((planned_peak(inner, ints) for inner in node.regions), default=0)
-        if node.op is UNWRAP and isinstance(node.operands[0], Expr):
+        if isinstance(node.op, p.Unwrap) and isinstance(node.operands[0], Expr):
             ints[node.result] = evaluate(node.operands[0], ints.__getitem__)
-        if node.op in (EMPTY, ZEROS, CALL):
+        if isinstance(node.op, p.Empty | p.Zeros | p.CallOut):
             alive |= {x: evaluate(footprint.bytes_of(x), ints.__getitem__) for x in arrays_made(node)}
         peak = max(peak, sum(alive.values()) + inside)
         alive = {x: count for x, count in alive.items() if last[x] > position}
@@ -187,7 +187,7 @@ def test_sizes_first_seen_small_get_a_frugal_version_when_they_grow(function, mo
     monkeypatch.setattr(footprint, "SLACK_BYTES", 1 << 20)
     captured, x = checked(function, data(1000), dynamic=True), data()
     (lavish,) = optimised
-    assert lavish.body.nodes[0].op is ASSUME
+    assert isinstance(lavish.body.nodes[0].op, lowered.Assume)
     assert_same(captured(x), function(x), exact=False)
     _, frugal = optimised
     assert planned_peak(frugal.body) <= 1.25 * traced_peak(function, x) + (1 << 20) < planned_peak(lavish.body)
@@ -211,7 +211,7 @@ def test_zeros_that_are_mostly_untouched_are_not_filled(dynamic, optimised):
     captured = sot.symbolic_translate(canvas, fullgraph=True, dynamic=dynamic)
     captured(np.ones((3, 3)), 10)
     assert captured(np.ones((7, 8)), 5000)[6, 7] == 1
-    assert [node.op for node in optimised[-1].body.walk() if node.op in (EMPTY, ZEROS)] == [ZEROS]
+    assert [node.op for node in optimised[-1].body.walk() if isinstance(node.op, p.Empty | p.Zeros)] == [p.Zeros()]
 
 
 @pytest.mark.parametrize("backend", ["numpy", "native"])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sot import primitives as p
 from sot.backends.native import jit, kernels
 from sot.backends.native.client import Client
 from sot.backends.native.keys import graph_key
@@ -15,11 +16,11 @@ from sot.backends.native.lowering import entry_unit
 from sot.backends.native.sites import Constants
 from sot.backends.native.support import objects
 from sot.backends.native.versions import LazyVersion, ShortAxisVersions
-from sot.ir.graph import Graph, Kind, Location, Node
-from sot.ops.primitives import CALL
-from sot.passes import optimise
-from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+from sot.ir.graph import Graph, Location, Node
+from sot.loopir.kernels import RunKernel
+from sot.passes.pipeline import optimise
 from sot.passes.short_axes import inner_axes
+from sot.primitives import lowered
 
 Instrument = Callable[[Graph], None]
 
@@ -63,33 +64,36 @@ class Compiled:
     @property
     def kernels(self) -> list[KernelSummary]:
         nodes = list(self.graph.body.walk())
-        threaded = {inner for node in nodes if node.op is PARALLEL for inner in node.regions[0].walk()}
+        threaded = {inner for node in nodes if isinstance(node.op, lowered.Parallel) for inner in node.body.walk()}
         found: dict[tuple[Node, ...], bool] = {}
         for node in nodes:
-            if node.op is KERNEL or node.op.kind is Kind.PRODUCT:
-                sources = tuple(node.attrs.get("sources", [node]))
+            if isinstance(node.op, RunKernel | p.Product):
+                sources = tuple(node.origins)
                 found[sources] = found.get(sources, False) or node in threaded
         return [
-            KernelSummary(tuple(("matmul" if n.op is PRODUCT else n.op.name, n.location) for n in sources), is_threaded)
+            KernelSummary(
+                tuple(("matmul" if isinstance(n.op, lowered.MatMulInto) else n.op.name, n.location) for n in sources),
+                is_threaded,
+            )
             for sources, is_threaded in found.items()
         ]
 
     @property
     def calls(self) -> list[tuple[str, Location | None]]:
         """Each call into Python: the graph's call-outs, and the nodes that have no native code."""
-        return [(node.attrs["name"], node.location) for node in self.graph.body.walk() if node.op is CALL]
+        return [(node.op.callee, node.location) for node in self.graph.body.walk() if isinstance(node.op, p.CallOut)]
 
     def llvm_ir(self) -> str:
         """The entry and each kernel, as optimised. It is generated anew, which takes as long as compiling."""
         distinct = {
-            node.attrs["kernel"].key: node.attrs["kernel"] for node in self.graph.body.walk() if node.op is KERNEL
+            node.op.kernel.key: node.op.kernel for node in self.graph.body.walk() if isinstance(node.op, RunKernel)
         }
         units = [self.unit(), *(kernels.kernel_unit(each) for each in distinct.values() if not kernels.is_tiny(each))]
         return "\n".join(map(jit.optimised_ir, units))
 
 
 def _has_kernels(graph: Graph) -> bool:
-    return any(node.op in (KERNEL, PRODUCT) for node in graph.body.walk())
+    return any(isinstance(node.op, RunKernel | lowered.MatMulInto) for node in graph.body.walk())
 
 
 def compile_native(

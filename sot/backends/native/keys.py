@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from sot import preemption
+from sot import primitives as p
 from sot.backends.native.sites import Constants, is_object, list_operation
 from sot.ir.graph import Graph, Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
 from sot.passes.flags import can_flag
 
-_LEFT_TO_PYTHON = frozenset({"function", "data", "sources", "spelling", "name", "replays"})
+_LEFT_TO_PYTHON = frozenset({"function", "data", "callee", "graph", "warns", "needs_frame"})
 
 
 def region_key(region: Region, constants: Constants, captured: Iterable[Value] = ()) -> str:
@@ -68,6 +69,8 @@ class _Speller:
         return name
 
     def attribute(self, name: str, value: Any) -> str:
+        if name == "operator":
+            return str(value is not None)
         if name == "kernel":
             return str(value.key)
         if name in ("work", "plain_time"):
@@ -75,9 +78,10 @@ class _Speller:
         return "" if name in _LEFT_TO_PYTHON else repr(value)
 
     def node(self, node: Node) -> str:
-        function = node.op.function
-        op = f"{node.op.name} {getattr(function, '__module__', '')} {can_flag(node)} {list_operation(node)}"
-        attrs = {name: self.attribute(name, value) for name, value in node.attrs.items()}
+        function = node.op.function if isinstance(node.op, p.Number) else None
+        module = getattr(function, "__module__", "")
+        op = type(node.op).__name__, node.op.name, module, can_flag(node), list_operation(node)
+        attrs = {name: self.attribute(name, value) for name, value in vars(node.op).items()}
         exits = node.snapshot and (self.state(node.snapshot.state), self.operands(node.snapshot.values))
         return f"{op}({self.operands(node.operands)}){attrs} {exits} -> {list(map(self.declared, node.results))}"
 

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from guards import is_interruption
+from sot import primitives as p
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.client import Client, Pause
 from sot.backends.native.support import fpflags, process
-from sot.ir.control import POLL
-from sot.ir.graph import Graph, Held, Kind, Node, Operand, Outcome, SideExit, Value, type_of
+from sot.ir.graph import Graph, Held, Location, Node, Operand, Outcome, SideExit, Value, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
-from sot.ops import primitives as p
 from sot.ops.frames import call_from
-from sot.ops.windows import CONV2D
 from sot.passes.flags import can_flag, is_quiet
 from sot.passes.graphs import within
-from sot.passes.lowered import CONSTANT, PRODUCT, Replay
+from sot.primitives import lowered
+from sot.primitives.lowered import Replay
 
 WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL, METER = range(6)
 
@@ -46,8 +45,9 @@ def is_object(operand: Operand) -> bool:
 
 def list_operation(node: Node) -> str | None:
     """The function's name, if the call merely reads, writes or appends one item of a list."""
-    function, name = node.attrs.get("function"), node.attrs.get("name")
-    operation = _LIST_OPERATIONS.get(name) if node.op is p.CALL else None
+    if not isinstance(node.op, p.ListCall):
+        return None
+    function, operation = node.op.function, _LIST_OPERATIONS.get(node.op.callee)
     if operation is None or function is not operation or not isinstance(node.operands[0], Value):
         return None
     has_index = function is list.append or (type_of(node.operands[1]) == INT and not is_object(node.operands[1]))
@@ -76,7 +76,9 @@ class Exit:
         state = node.snapshot.state
         self.replay = _Replayed(state.graph) if isinstance(state, Replay) else None
         self.state = state.state if isinstance(state, Replay) else state
-        self.has_run = node.op is POLL or (node.op is p.CALL and node.has_effect and "replays" not in node.attrs)
+        self.has_run = isinstance(node.op, p.Poll) or (
+            isinstance(node.op, p.CallOut) and node.has_effect and not isinstance(node.op, lowered.Fallback)
+        )
 
     def __call__(self, values: tuple[Any, ...], error: BaseException | None, returned: object) -> BaseException:
         if self.replay:
@@ -91,12 +93,14 @@ class Exit:
 
 
 def _name_in_warnings(node: Node) -> str:
-    if node.op is PRODUCT or node.op is CONV2D or "name" in node.attrs:
+    op = node.op
+    if isinstance(op, lowered.MatMulInto | lowered.Dot | p.Conv2d):
         return "matmul"
-    if node.op.kind is Kind.REDUCE:
-        return "reduce" if "axes" in node.attrs else "accumulate"
-    function = node.op.function or node.attrs.get("combine")
-    return "scalar " * bool(node.attrs.get("scalar_rules")) + function.__name__ if function else "cast"
+    if isinstance(op, p.Reduction):
+        return "reduce" if isinstance(op, p.Reduce) else "accumulate"
+    if isinstance(op, p.Ufunc):
+        return f"scalar {op.name}" if op.operator else op.name
+    return op.ufunc.__name__ if isinstance(op, p.Scatter) and op.ufunc else "cast"
 
 
 def _warn(nodes: list[Node], known: dict[int, Callable[[], object]], code: int) -> None:
@@ -108,7 +112,7 @@ def _warn(nodes: list[Node], known: dict[int, Callable[[], object]], code: int) 
 
 def _warning(site: Node, flag: int) -> Callable[[], object]:
     """A kernel does not say which of its operations raised the flag, so the warning names the likeliest."""
-    sources = [source for node in within(site) for source in node.attrs.get("sources", [node])]
+    sources = [source for node in within(site) for source in node.origins]
     loud = [node for node in sources if can_flag(node) and not is_quiet(node)]
     likely = _LIKELY_SOURCES[flag]
     node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))
@@ -138,20 +142,21 @@ class Constants:
             frugal,
             client.meter,
         ]
-        self.has_calls = any(node.op is p.CALL for node in nodes)
+        self.has_calls = any(isinstance(node.op, p.CallOut) for node in nodes)
         self.exits: dict[Node, int] = {}
         self.of_node: dict[Node, int] = {}
         self._held: dict[int, int] = {}
         for node in nodes:
             if node.snapshot:
                 self.exits[node] = self._add(exit := Exit(node))
-                if node.op is POLL:
+                if isinstance(node.op, p.Poll):
                     self.of_node[node] = self._add(functools.partial(client.watch, exit.state))
-            if node.op is p.CALL:
-                replays = node.attrs.get("replays")
-                self.of_node[node] = self._add(_Replayed(replays) if replays else _from_its_line(node))
-            elif node.op is CONSTANT:
-                self.of_node[node] = self._add(node.attrs["data"])
+            if isinstance(node.op, p.Call):
+                self.of_node[node] = self._add(_from_its_line(node.op, node.location))
+            elif isinstance(node.op, lowered.Fallback):
+                self.of_node[node] = self._add(_Replayed(node.op.graph))
+            elif isinstance(node.op, lowered.Constant):
+                self.of_node[node] = self._add(node.op.data)
 
     def has_run(self, node: Node) -> bool:
         """Whether a side exit at the node comes after its work."""
@@ -170,11 +175,10 @@ class Constants:
         return self._held[id(obj)]
 
 
-def _from_its_line(node: Node) -> Callable[..., Any]:
+def _from_its_line(op: p.Call, where: Location | None) -> Callable[..., Any]:
     """The call's function, made from a frame at the user's line unless it has one there already."""
-    function: Callable[..., Any] = node.attrs["function"]
-    code, where = getattr(function, "__code__", None), node.location
-    if where is None or node.attrs.get("frameless") or node.attrs.get("on_list"):
+    function, code = op.function, getattr(op.function, "__code__", None)
+    if where is None or not op.needs_frame:
         return function
     if code is not None and (code.co_filename, code.co_firstlineno, code.co_name) == (
         where.filename,

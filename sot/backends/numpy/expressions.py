@@ -1,19 +1,22 @@
-"""One primitive as a Python expression. The common ones are spelt directly, and the rest call their meaning."""
+"""The numpy back end's table: one node as Python. The common primitives are spelt out, and the rest call `evaluate`."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
+from sot import primitives as p
 from sot.backends.numpy import support
 from sot.backends.numpy.source import Source
-from sot.ir.graph import Kind, Node, type_of
-from sot.ir.types import ArrayType, ScalarType
-from sot.ops import primitives as p
-from sot.passes.lowered import MASKED
+from sot.ir.graph import Node, Operand, type_of
+from sot.ir.operands import array_type, arrays_of, dtype_of, fills_result, ndim_of, numeric_type, shape_of, sizes_in
+from sot.ir.primitive import Primitive
+from sot.ir.types import ArrayType, DType, NumericType, ScalarType
+from sot.primitives import lowered
+from sot.primitives.views import span
 
 _INFIX = {
     operator.add: "+",
@@ -37,66 +40,133 @@ _INFIX = {
 }
 
 
-def is_ufunc(node: Node) -> bool:
-    return node.op.kind is Kind.ELEMENTWISE and isinstance(node.op.function, np.ufunc)
+@functools.singledispatch
+def spell(op: Primitive, source: Source, node: Node) -> str:
+    """An expression for the node's result, or a statement if it has none. The node has no regions."""
+    arguments = list(map(source.operand, node.operands))
+    if not node.results:
+        return source.call_at(node, op.evaluate, *arguments)
+    result = node.result.type
+    declared = source.array_type(result) if isinstance(result, ArrayType) else source.constant(result)
+    text = source.call(op.evaluate, declared, *arguments)
+    is_declared_layout = isinstance(op, p.Scalar | p.View | p.Creation | p.Cast | p.Iota | p.Count)
+    return text if is_declared_layout else _conformed(source, node, text)
 
 
-def _types(node: Node) -> list[Any]:
-    return [type_of(operand) for operand in node.operands]
+def _evaluated(source: Source, node: Node) -> str:
+    return spell.dispatch(Primitive)(node.op, source, node)
 
 
-def _is_c_order(declared: Any) -> bool:
-    return bool(declared.ndim < 2 or declared.dense_order() == tuple(range(declared.ndim)))
-
-
-def fills_result(node: Node) -> bool:
-    """Whether broadcasting the operands together already gives the result's shape."""
-    result: Any = node.result.type
-    shapes = [operand.shape for operand in _types(node)]
-    return max(map(len, shapes), default=0) == result.ndim and all(
-        size == 1 or any(len(shape) >= -axis and shape[axis] != 1 for shape in shapes)
-        for axis, size in enumerate(result.shape, -result.ndim)
+def _is_c_order(declared: NumericType) -> bool:
+    return declared.ndim < 2 or (
+        isinstance(declared, ArrayType) and declared.dense_order() == tuple(range(declared.ndim))
     )
 
 
-def _promotes_to_loop(node: Node) -> bool:
-    """Whether the ufunc picks the node's loop unasked."""
-    given = [
-        getattr(t, "python", None) if getattr(t, "python", bool) not in (bool, None) else t.dtype for t in _types(node)
-    ]
-    if not any(isinstance(entry, np.dtype) for entry in given):
-        given = [np.dtype(entry) for entry in given]
-    try:
-        return bool(node.op.function.resolve_dtypes((*given, None))[:-1] == tuple(node.attrs["loop"]))
-    except TypeError:
-        return False
+def _python_class(operand: Operand) -> type | None:
+    return declared.python if isinstance(declared := type_of(operand), ScalarType) else None
 
 
-def _applied(source: Source, node: Node, function: Any) -> str:
-    operands = [source.operand(operand) for operand in node.operands]
+def laid_out(source: Source, result: ArrayType, text: str, is_sure: bool = False) -> str:
+    """Makes a fresh array's memory order the declared one."""
+    if result.ndim < 2 or is_sure:
+        return text
+    order = result.dense_order()
+    if order is None or order == tuple(range(result.ndim)):
+        return source.call(np.ascontiguousarray, text)
+    return source.call(support.arrange, text, source.constant(order))
+
+
+def _conformed(source: Source, node: Node, text: str) -> str:
+    """Makes what NumPy computed into exactly the declared scalar or array."""
+    result = node.result.type
+    if not isinstance(result, ArrayType):
+        return f"{text}[()]" if isinstance(node.op, p.Where) else text
+    if isinstance(node.op, p.Elementwise) and not fills_result(node):
+        return source.call(support.spread, text, source.array_type(result))
+    if result.ndim == 0:
+        return source.call(np.asarray, text)
+    layouts = [result, *map(array_type, arrays_of(node.operands))]
+    return laid_out(source, result, text, not isinstance(node.op, p.Gather) and all(map(_is_c_order, layouts)))
+
+
+def _applied(source: Source, node: Node, function: Callable[..., object]) -> str:
+    operands = list(map(source.operand, node.operands))
     if function in _INFIX and source.is_home(node):
         return f" {_INFIX[function]} ".join(operands)
     return source.call_at(node, function, *operands)
 
 
-def ufunc_call(source: Source, node: Node, out: str | None = None) -> str:
-    if node.attrs.get("scalar_rules") and node.attrs.get("spelling"):
-        return _applied(source, node, node.attrs["spelling"])
-    arguments = [source.operand(operand) for operand in node.operands]
-    if not _promotes_to_loop(node):
-        for position, declared in enumerate(_types(node)):
-            if getattr(declared, "python", None):
-                arguments[position] = source.call(np.asarray, arguments[position])
-        arguments += [f"signature={source.constant((*node.attrs['loop'], None))}", "casting='unsafe'"]
-    return source.call_at(node, node.op.function, *arguments, *([f"out={out}"] if out else []))
+@spell.register
+def _number(op: p.Number, source: Source, node: Node) -> str:
+    return _applied(source, node, op.function)
 
 
-def _slice(source: Source, node: Node) -> str:
-    base: Any = type_of(node.operands[0])
-    view: Any = node.result.type
-    numbers: Any = iter(node.operands[1:])
-    sizes, extents, entries = iter(view.shape), iter(base.shape), []
-    for letter in node.attrs["pattern"]:
+@spell.register
+def _unwrap(op: p.Unwrap, source: Source, node: Node) -> str:
+    return source.call(_python_class(node.result), source.operand(node.operands[0]))
+
+
+def _promotes_to_loop(op: p.Ufunc, node: Node) -> bool:
+    """Whether the ufunc picks the node's loop unasked."""
+    given = [dtype_of(x) if _python_class(x) in (bool, None) else _python_class(x) for x in node.operands]
+    if not any(isinstance(entry, np.dtype) for entry in given):
+        given = list(map(dtype_of, node.operands))
+    try:
+        return op.ufunc.resolve_dtypes((*given, None))[:-1] == op.loop
+    except TypeError:
+        return False
+
+
+def ufunc_call(op: p.Ufunc, source: Source, node: Node, out: str | None = None) -> str:
+    if op.operator:
+        return _applied(source, node, op.operator)
+    arguments = list(map(source.operand, node.operands))
+    if not _promotes_to_loop(op, node):
+        pairs = zip(node.operands, arguments, strict=True)
+        arguments = [source.call(np.asarray, text) if _python_class(x) else text for x, text in pairs]
+        arguments += [f"signature={source.constant((*op.loop, None))}", "casting='unsafe'"]
+    return source.call_at(node, op.ufunc, *arguments, *([f"out={out}"] if out else []))
+
+
+@spell.register
+def _ufunc(op: p.Ufunc, source: Source, node: Node) -> str:
+    return _conformed(source, node, ufunc_call(op, source, node))
+
+
+@spell.register
+def _cast(op: p.Cast, source: Source, node: Node) -> str:
+    result, given, value = node.result.type, numeric_type(node.operands[0]), source.operand(node.operands[0])
+    if isinstance(given, ArrayType) and isinstance(result, ArrayType) and fills_result(node):
+        if (is_c := _is_c_order(result)) or result.dense_order() == given.dense_order():
+            text = source.call_at(
+                node, np.ndarray.astype, value, source.constant(result.dtype), "'C'" if is_c else "'K'"
+            )
+            return laid_out(source, result, text, is_c)
+    elif (
+        isinstance(given, ScalarType) and isinstance(result, ScalarType) and _converts_alike(given.dtype, result.dtype)
+    ):
+        return source.call_at(node, result.cls, value)
+    return _evaluated(source, node)
+
+
+def _converts_alike(given: DType, wanted: DType) -> bool:
+    """Whether calling the scalar class does what `astype` does. It raises where an integer does not fit."""
+    return wanted.kind in "fc" or np.can_cast(given, wanted)
+
+
+@spell.register
+def _where(op: p.Where, source: Source, node: Node) -> str:
+    if any(dtype_of(x) != dtype_of(node.result) or _python_class(x) for x in node.operands[1:]):
+        return _evaluated(source, node)
+    return _conformed(source, node, source.call(np.where, *map(source.operand, node.operands)))
+
+
+@spell.register
+def _slice(op: p.Slice, source: Source, node: Node) -> str:
+    array, numbers = node.operands[0], iter(sizes_in(node.operands[1:]))
+    sizes, extents, entries = iter(shape_of(node.result)), iter(shape_of(array)), []
+    for letter in op.pattern:
         if letter == "i":
             next(extents)
             entries.append(source.operand(next(numbers)))
@@ -110,129 +180,79 @@ def _slice(source: Source, node: Node) -> str:
             elif isinstance(step, int) and step > 0:
                 entries.append(f"{source.operand(start)}:{source.operand(start + size * step)}:{step}")
             else:
-                entries.append(source.call(support.span, *map(source.operand, (start, step, size))))
-    return f"{source.operand(node.operands[0])}[{', '.join(entries if view.ndim else [*entries, '...'])}]"
+                entries.append(source.call(span, *map(source.operand, (start, step, size))))
+    return f"{source.operand(array)}[{', '.join(entries if ndim_of(node.result) else [*entries, '...'])}]"
 
 
-def _cast(source: Source, node: Node) -> str | None:
-    result: Any = node.result.type
-    (given,), value = _types(node), source.operand(node.operands[0])
-    dtype = source.constant(result.dtype)
-    if isinstance(given, ArrayType):
-        keeps_order = isinstance(result, ArrayType) and result.dense_order() == given.dense_order()
-        if isinstance(result, ArrayType) and fills_result(node) and (keeps_order or _is_c_order(result)):
-            order = "'C'" if _is_c_order(result) else "'K'"
-            return laid_out(
-                source, result, source.call_at(node, np.ndarray.astype, value, dtype, order), order == "'C'"
-            )
-    elif isinstance(result, ScalarType) and (result.dtype.kind in "fc" or np.can_cast(given.dtype, result.dtype)):
-        return source.call_at(node, result.cls, value)
-    return None
+@spell.register
+def _transpose(op: p.Transpose, source: Source, node: Node) -> str:
+    return f"{source.operand(node.operands[0])}.transpose({source.constant(op.axes)})"
 
 
-def laid_out(source: Source, result: Any, text: str, is_sure: bool = False) -> str:
-    """Make a fresh array's memory order the declared one."""
-    if result.ndim < 2 or is_sure:
-        return text
-    order = result.dense_order()
-    if order is None or order == tuple(range(result.ndim)):
-        return source.call(np.ascontiguousarray, text)
-    return source.call(support.arrange, text, source.constant(order))
+@spell.register
+def _reshape(op: p.Reshape, source: Source, node: Node) -> str:
+    return f"{source.operand(node.operands[0])}.reshape({source.operands(shape_of(node.result))})"
 
 
-def _conformed(source: Source, node: Node, text: str) -> str:
-    """Make what NumPy computed into exactly the declared scalar or array."""
-    result: Any = node.result.type
-    if isinstance(result, ScalarType):
-        return f"{text}[()]" if node.op is p.WHERE else text
-    if node.op.kind is Kind.ELEMENTWISE and not fills_result(node):
-        return source.call(support.spread, text, source.array_type(result))
-    if result.ndim == 0:
-        return source.call(np.asarray, text)
-    arrays = [given for given in _types(node) if isinstance(given, ArrayType)]
-    is_sure = node.op is not p.GATHER and _is_c_order(result) and all(map(_is_c_order, arrays))
-    return laid_out(source, result, text, is_sure)
+@spell.register
+def _allocate(op: p.Empty | p.Zeros, source: Source, node: Node) -> str:
+    result, make = array_type(node.result), np.empty if isinstance(op, p.Empty) else np.zeros
+    if not _is_c_order(result):
+        return _evaluated(source, node)
+    return source.call(make, source.operands(result.shape), source.constant(result.dtype))
 
 
-def _meaning(source: Source, node: Node) -> str:
-    assert node.op.meaning is not None
-    function = functools.partial(node.op.meaning, **node.attrs) if node.attrs else node.op.meaning
-    arguments = [source.operand(operand) for operand in node.operands]
-    if node.op.shaped:
-        result = node.result.type
-        arguments.append(
-            f"result={source.array_type(result) if isinstance(result, ArrayType) else source.constant(result)}"
-        )
-    return source.call(function, *arguments)
+@spell.register
+def _reduce(op: p.Reduce, source: Source, node: Node) -> str:
+    options = source.constant(op.axes), source.constant(dtype_of(node.result)), "None", source.operand(op.keepdims)
+    return _conformed(source, node, source.call_at(node, op.ufunc.reduce, source.operand(node.operands[0]), *options))
 
 
-def _fresh(source: Source, node: Node) -> str:
-    """A result that NumPy lays out as it likes."""
-    op, attrs = node.op, node.attrs
-    result: Any = node.result.type
-    operands = [source.operand(operand) for operand in node.operands]
-    if is_ufunc(node):
-        return ufunc_call(source, node)
-    if op is p.MATMUL:
-        return source.call_at(node, np.matmul, *operands)
-    if op is p.WHERE and all(t.dtype == result.dtype and not getattr(t, "python", None) for t in _types(node)[1:]):
-        return source.call(np.where, *operands)
-    if op.kind is Kind.REDUCE and op.function is not None:
-        dtype = source.constant(result.dtype)
-        if "axes" not in attrs:
-            return source.call_at(node, op.function.accumulate, *operands, source.operand(attrs["axis"]), dtype)
-        keepdims = source.operand(bool(attrs["keepdims"]))
-        return source.call_at(
-            node, op.function.reduce, *operands, source.constant(attrs["axes"]), dtype, "None", keepdims
-        )
-    return _meaning(source, node)
+@spell.register
+def _accumulate(op: p.Accumulate, source: Source, node: Node) -> str:
+    arguments = source.operand(node.operands[0]), source.operand(op.axis), source.constant(dtype_of(node.result))
+    return _conformed(source, node, source.call_at(node, op.ufunc.accumulate, *arguments))
 
 
-def expression(source: Source, node: Node) -> str:
-    """The value of a node that has one result and no regions."""
-    op = node.op
-    result: Any = node.result.type
-    operands = [source.operand(operand) for operand in node.operands]
-    if op is p.LOAD:
-        return f"{operands[0]}[{', '.join(operands[1:]) or '()'}]"
-    if op is p.SLICE:
-        return _slice(source, node)
-    if op is p.TRANSPOSE:
-        return f"{operands[0]}.transpose({source.constant(node.attrs['axes'])})"
-    if op is p.RESHAPE:
-        return f"{operands[0]}.reshape({source.operands(result.shape)})"
-    if op is p.UNWRAP:
-        return source.call(result.cls, *operands)
-    if op.kind is Kind.NUMBER and not op.shaped and not node.attrs:
-        return _applied(source, node, op.meaning)
-    if op in (p.EMPTY, p.ZEROS) and _is_c_order(result):
-        make = np.empty if op is p.EMPTY else np.zeros
-        return source.call(make, source.operands(result.shape), source.constant(result.dtype))
-    if op is p.CAST:
-        return _cast(source, node) or _meaning(source, node)
-    if op.kind in (Kind.NUMBER, Kind.VIEW, Kind.CREATE) or op in (p.IOTA, p.COUNT):
-        return _meaning(source, node)
-    return _conformed(source, node, _fresh(source, node))
+@spell.register
+def _matmul(op: p.MatMul, source: Source, node: Node) -> str:
+    return _conformed(source, node, source.call_at(node, np.matmul, *map(source.operand, node.operands)))
 
 
-def statement(source: Source, node: Node) -> str:
-    """A node that writes memory."""
-    target, value, *rest = (source.operand(operand) for operand in node.operands)
-    if node.op is p.STORE:
-        return f"{target}[{', '.join(rest) or '()'}] = {value}"
-    if node.op is p.SCATTER:
-        index = source.operands(node.operands[2:])
-        combine = node.attrs.get("combine")
-        return source.call_at(node, combine.at, target, index, value) if combine else f"{target}[{index}] = {value}"
-    if node.op is MASKED:
-        return source.call_at(node, node.attrs["ufunc"], *rest, f"out={target}", f"where={value}")
-    wanted, given = _types(node)[:2]
-    if given.dtype != wanted.dtype:
+@spell.register
+def _load(op: p.Load, source: Source, node: Node) -> str:
+    array, *index = map(source.operand, node.operands)
+    return f"{array}[{', '.join(index) or '()'}]"
+
+
+@spell.register
+def _store(op: p.Store, source: Source, node: Node) -> str:
+    array, value, *index = map(source.operand, node.operands)
+    return f"{array}[{', '.join(index) or '()'}] = {value}"
+
+
+@spell.register
+def _scatter(op: p.Scatter, source: Source, node: Node) -> str:
+    (array, values), index = map(source.operand, node.operands[:2]), source.operands(node.operands[2:])
+    return source.call_at(node, op.ufunc.at, array, index, values) if op.ufunc else f"{array}[{index}] = {values}"
+
+
+@spell.register
+def _masked(op: lowered.Masked, source: Source, node: Node) -> str:
+    out, mask, *inputs = map(source.operand, node.operands)
+    return source.call_at(node, op.ufunc, *inputs, f"out={out}", f"where={mask}")
+
+
+@spell.register
+def _assign(op: p.Assign | p.Place, source: Source, node: Node) -> str:
+    array, value, *masks = map(source.operand, node.operands)
+    wanted, given = map(dtype_of, node.operands[:2])
+    if given != wanted:
         value = source.call(np.asarray, value)
-        if node.snapshot or node.op is p.PLACE:  # A cast that raises must do so before anything is written.
-            value = source.call_at(node, np.ndarray.astype, value, source.constant(wanted.dtype))
-    if node.op is p.PLACE:
-        return f"{target}[{rest[0]}] = {value}"
-    if rest or given.dtype != wanted.dtype:
-        return source.call_at(node, np.copyto, target, value, "'unsafe'", *rest)
-    return f"{target}[...] = {value}"
+        if node.snapshot or isinstance(op, p.Place):  # A cast that raises must do so before anything is written.
+            value = source.call_at(node, np.ndarray.astype, value, source.constant(wanted))
+    if isinstance(op, p.Place):
+        return f"{array}[{masks[0]}] = {value}"
+    if masks or given != wanted:
+        return source.call_at(node, np.copyto, array, value, "'unsafe'", *masks)
+    return f"{array}[...] = {value}"

@@ -11,15 +11,16 @@ import numpy as np
 
 from guards import is_interruption
 from sot import preemption
+from sot import primitives as p
 from sot.backends.numpy import support
-from sot.backends.numpy.expressions import expression, statement, ufunc_call
+from sot.backends.numpy.expressions import spell, ufunc_call
 from sot.backends.numpy.source import Source
 from sot.backends.numpy.temporaries import Temporaries
-from sot.ir.control import CHECK, EXIT, FOR, IF, POLL
-from sot.ir.graph import Graph, Kind, Location, Node, Operand, Outcome, Region, SideExit, Value, values_in
+from sot.ir.graph import Graph, Location, Node, Operand, Outcome, Region, SideExit, Value
+from sot.ir.operands import values_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import INT, ArrayType, ScalarType
-from sot.ops.primitives import CALL, SCATTER
+from sot.primitives.calls import Nesting
 
 _MAX_DEPTH = 14  # CPython compiles at most 20 nested blocks, so deeper regions become functions.
 
@@ -59,13 +60,13 @@ def _deep_uses(node: Node) -> Iterator[Value]:
 
 
 def _values_of(operands: Iterable[Operand]) -> set[Value]:
-    return {value for operand in operands for value in values_in(operand)}
+    return set(values_of(operands))
 
 
 def _covering_poll(body: Region) -> Node | None:
     """A poll whose snapshot can be taken anywhere in the loop, since Python runs signal handlers anywhere."""
     made = {result for node in body.nodes for result in node.results}
-    polls = (node for node in body.nodes if node.op is POLL)
+    polls = (node for node in body.nodes if isinstance(node.op, p.Poll))
     return next((poll for poll in polls if poll.snapshot and made.isdisjoint(_values_of(poll.snapshot.values))), None)
 
 
@@ -140,8 +141,10 @@ class _Writer:
         source = self.source
         with source.block("try"):
             yield
-        has_run = node.op is POLL or node.attrs.get("effectful") or node.attrs.get("combine")
-        if node.op is SCATTER or not has_run:  # `ufunc.at` checks indices first, and floating-point flags last.
+        has_run = isinstance(op := node.op, p.Poll) or op.effects.escapes or (isinstance(op, p.Scatter) and op.ufunc)
+        if (
+            isinstance(node.op, p.Scatter) or not has_run
+        ):  # `ufunc.at` checks indices first, and floating-point flags last.
             with source.block(f"except {source.constant(IndexError if has_run else BaseException)} as error"):
                 with source.block(f"if {source.call(is_interruption, 'error')}"):
                     self.leave(node, Outcome.RAISED, "error")
@@ -155,27 +158,29 @@ class _Writer:
         if node.regions:
             if source.depth > _MAX_DEPTH:
                 self.outline(node)
-            elif node.op is IF:
+            elif isinstance(node.op, p.If):
                 self.branch(node, [value for value in dead if value not in node.results])
             else:
                 self.loop(node, dead)
-        elif node.op is CHECK:
+        elif isinstance(node.op, p.Check):
             self.leave_if(f"not {source.operand(node.operands[0])}", node)
-        elif node.op is EXIT:
+        elif isinstance(node.op, p.Exit):
             self.leave(node)
-        elif node.op is CALL:
-            self.call_out(node)
-        elif node.op.writes:
+        elif isinstance(node.op, p.Call):
+            self.call_out(node, node.op)
+        elif node.has_effect:
             with self.catching(node):
-                source.write(statement(source, node))
+                source.write(spell(node.op, source, node))
         elif node in self.temporaries.searches:
             source.write(f"{source.name(node.result)} = {self.temporaries.positions(node)}")
-        elif node.op is not POLL and node not in self.temporaries.left_out:
-            spare = self.temporaries.spare_buffer(node, dead)
-            text = ufunc_call(source, node, source.name(spare)) if spare else expression(source, node)
+        elif not isinstance(node.op, p.Poll) and node not in self.temporaries.left_out:
+            if isinstance(node.op, p.Ufunc) and (spare := self.temporaries.spare_buffer(node, dead)):
+                text = ufunc_call(node.op, source, node, source.name(spare))
+            else:
+                text = spell(node.op, source, node)
             with self.catching(node):
                 source.write(f"{source.name(node.result)} = {text}")
-            if node.op.kind is Kind.NUMBER and node.snapshot:
+            if isinstance(node.op, p.Scalar) and node.snapshot:
                 self.leave_if(self.scalar_differs(node.result), node)
 
     def assign(self, names: Sequence[str], operands: Sequence[Operand]) -> None:
@@ -195,12 +200,14 @@ class _Writer:
     def loop(self, node: Node, dead: list[Value]) -> None:
         source, (body,) = self.source, node.regions
         trip, *carried = map(source.name, body.params)
-        self.assign([trip, *carried], [0, *node.operands[node.op is FOR :]])
+        self.assign([trip, *carried], [0, *node.initial])
         inside = {value for inner in body.walk() for value in inner.uses()} | _values_of(body.results or ())
         self.free(value for value in dead if value not in inside and value not in node.results)
         poll = _covering_poll(body)
         header = (
-            f"for {trip} in {source.call(range, source.operand(node.operands[0]))}" if node.op is FOR else "while 1"
+            f"for {trip} in {source.call(range, source.operand(node.operands[0]))}"
+            if isinstance(node.op, p.For)
+            else "while 1"
         )
         with self.catching(poll), source.block(header):
             left = self.region(body, _values_of(poll.snapshot.values) if poll and poll.snapshot else set())
@@ -212,7 +219,7 @@ class _Writer:
                 self.free(left)
                 if again is not True:
                     source.write("if not again: break")
-                if node.op is not FOR:
+                if not isinstance(node.op, p.For):
                     source.write(f"{trip} += 1")
         self.assign([source.name(result) for result in node.results], body.params[1:])
         self.free(body.params)
@@ -235,11 +242,11 @@ class _Writer:
         low, high = max(value.low, INT_MIN), min(value.high, INT_MAX)
         return f"{wrong_class} or not {low} <= {name} <= {high}" if value.type == INT else wrong_class
 
-    def call_out(self, node: Node) -> None:
-        source, nesting = self.source, node.attrs["nesting"]
+    def call_out(self, node: Node, op: p.Call) -> None:
+        source, nesting = self.source, op.nesting
         arguments = map(source.operand, node.operands)
         with self.catching(node):
-            source.write(f"returned = {source.call_at(node, node.attrs['function'], *arguments, own_frame=True)}")
+            source.write(f"returned = {source.call_at(node, op.function, *arguments, own_frame=True)}")
         failure = (node, Outcome.RETURNED, "returned") if node.has_effect else (node, Outcome.NOT_RUN, "None")
         direct = [node.results[number] for number in _numbers_in(nesting)]
         if isinstance(nesting, tuple):
@@ -273,7 +280,7 @@ class _Writer:
         source.write("returned = None")
 
 
-def _numbers_in(nesting: Any) -> list[int]:
+def _numbers_in(nesting: Nesting) -> list[int]:
     if isinstance(nesting, tuple):
         return [number for inner in nesting for number in _numbers_in(inner)]
     return [] if nesting is None else [nesting]

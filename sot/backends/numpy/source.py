@@ -11,7 +11,7 @@ from sot.ir.graph import UNDEFINED, Held, Location, Node, Operand, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType
 from sot.ops.frames import call_from, globals_at, relocate
-from sot.ops.primitives import unwarned
+from sot.ops.numpy.ufuncs import unwarned
 
 
 class Source:
@@ -79,7 +79,7 @@ class Source:
 
     def call_at(self, node: Node, function: object, *arguments: str, own_frame: bool = False) -> str:
         """A call that may warn, made from the node's line."""
-        if node.attrs.get("quiet"):
+        if node.op.quiet:
             return self.call(unwarned, self.constant(function), *arguments)
         if self.is_home(node) and not own_frame:
             return self.call(function, *arguments)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from sot.ir.types import ArrayType, DType
-from sot.ops.primitives import allocate
-
-
-def span(start: int, step: int, size: int) -> slice:
-    """The slice that takes `size` elements."""
-    stop = start + step * size
-    return slice(start, stop if stop >= 0 else None, step) if size else slice(0, 0, step)
+from sot.ir.types import Array, ArrayType, DType
+from sot.primitives.calls import Nesting
+from sot.primitives.creation import allocate
 
 
-def arrange(array: Any, order: tuple[int, ...]) -> Any:
+def arrange(array: Array, order: tuple[int, ...]) -> Array:
     """A fresh array, or a copy of it, whose axes lie in memory in this order."""
     permuted = array.transpose(order)
     if permuted.flags.c_contiguous:
@@ -26,14 +22,14 @@ def arrange(array: Any, order: tuple[int, ...]) -> Any:
     return out
 
 
-def spread(value: Any, declared: ArrayType) -> Any:
+def spread(value: ArrayLike, declared: ArrayType) -> Array:
     """The value, broadcast into a fresh array of this type."""
     out = allocate(declared)
     out[...] = value
     return out
 
 
-def has_layout(array: Any, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], writeable: bool) -> bool:
+def has_layout(array: Array, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], writeable: bool) -> bool:
     """Whether an array has this type. The strides count bytes."""
     flags = array.flags
     if array.shape != shape or array.dtype != dtype or flags.writeable != writeable or not flags.aligned:
@@ -45,7 +41,7 @@ def has_layout(array: Any, dtype: DType, shape: tuple[int, ...], strides: tuple[
     )
 
 
-def unpack(returned: Any, nesting: Any, found: dict[int, Any]) -> bool:
+def unpack(returned: object, nesting: Nesting, found: dict[int, object]) -> bool:
     """Put the parts of what a call returned under their result numbers. False if it is not nested as expected."""
     if isinstance(nesting, tuple):
         return (
@@ -56,3 +52,8 @@ def unpack(returned: Any, nesting: Any, found: dict[int, Any]) -> bool:
     if nesting is not None:
         found[nesting] = returned
     return True
+
+
+def unwarned(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    with np.errstate(all="ignore"):
+        return function(*args, **kwargs)

@@ -6,14 +6,14 @@ from collections import Counter
 
 import numpy as np
 
-from sot.backends.numpy.expressions import fills_result, is_ufunc, laid_out, ufunc_call
+from sot import primitives as p
+from sot.backends.numpy.expressions import laid_out, ufunc_call
 from sot.backends.numpy.source import Source
-from sot.ir.graph import Graph, Kind, Node, Value, type_of, values_in
+from sot.ir.graph import Graph, Node, Value, type_of, values_in
+from sot.ir.operands import array_type, fills_result, ndim_of
 from sot.ir.types import ArrayType
-from sot.ops import primitives as p
 
 _MOST_EINSUM_AXES = 32
-_COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT)
 
 
 class Temporaries:
@@ -23,7 +23,7 @@ class Temporaries:
         self.use_counts.update(value for operand in graph.body.results or () for value in values_in(operand))
         self.shared: set[Value] = set()  # A view, a region or an object may hold their memory under another name.
         for node in graph.body.walk():
-            if node.op.kind in (Kind.VIEW, Kind.CALL) or node.regions:
+            if isinstance(node.op, p.View | p.CallOut) or node.regions:
                 self.shared.update(node.uses())
         # NumPy finds a mask's positions with no array of all positions, so the nodes that would make one are left out.
         self.searches = {node: chain for node in graph.body.walk() if (chain := self._all_positions(node))}
@@ -32,7 +32,7 @@ class Temporaries:
     def _all_positions(self, node: Node) -> list[Node]:
         """The `iota`, and any cast after it, that only this `compress` reads."""
         chain: list[Node] = []
-        array = node.operands[0] if node.op is p.COMPRESS else None
+        array = node.operands[0] if isinstance(node.op, p.Compress) else None
         while isinstance(array, Value) and array.node and self.use_counts[array] == 1:
             made, mask = array.type, type_of(node.operands[1])
             if not (isinstance(made, ArrayType) and isinstance(mask, ArrayType)):
@@ -40,21 +40,21 @@ class Temporaries:
             if made.shape != mask.shape or made.dtype.kind != "i":
                 break
             chain.insert(0, array.node)
-            if array.node.op is p.IOTA:
+            if isinstance(array.node.op, p.Iota):
                 return chain
-            array = array.node.operands[0] if array.node.op is p.CAST and len(chain) == 1 else None
+            array = array.node.operands[0] if isinstance(array.node.op, p.Cast) and len(chain) == 1 else None
         return []
 
     def positions(self, search: Node) -> str:
         """The value of one of the `searches`."""
-        source, result, axis = self.source, search.result.type, self.searches[search][0].attrs["axis"]
-        assert isinstance(result, ArrayType)
-        found = f"{source.call(np.nonzero, source.operand(search.operands[1]))}[{source.operand(axis)}]"
+        source, result, iota = self.source, array_type(search.result), self.searches[search][0].op
+        assert isinstance(iota, p.Iota)
+        found = f"{source.call(np.nonzero, source.operand(search.operands[1]))}[{source.operand(iota.axis)}]"
         return source.call(np.ascontiguousarray, found, source.constant(result.dtype))
 
     def spare_buffer(self, node: Node, dead: list[Value]) -> Value | None:
         """A temporary that a ufunc may overwrite with its result."""
-        if not is_ufunc(node) or node.snapshot or not isinstance(node.result.type, ArrayType):
+        if node.snapshot or not isinstance(node.result.type, ArrayType):
             return None
         alike = (x for x in dead if x is not node.result and x.type == node.result.type)
         return next((x for x in alike if _has_own_memory(x) and x not in self.shared), None)
@@ -66,28 +66,27 @@ class Temporaries:
         if self.use_counts[node.result] != 1 or not any(x is node.result for x in following.operands):
             return None
         source, first = self.source, following.operands[0]
-        if _is_only_copied(node, following):
-            return ufunc_call(source, node, source.operand(first))
-        if _is_sum_of_products(node, following):
-            return f"{source.name(following.result)} = {self._einsum(node, following, made.ndim)}"
+        if isinstance(node.op, p.Ufunc) and _is_only_copied(node, following):
+            return ufunc_call(node.op, source, node, source.operand(first))
+        if isinstance(following.op, p.Reduce) and _is_sum_of_products(node, following):
+            return f"{source.name(following.result)} = {self._einsum(node, following, following.op.axes, made.ndim)}"
         return None
 
-    def _einsum(self, product: Node, total: Node, rank: int) -> str:
+    def _einsum(self, product: Node, total: Node, axes: tuple[int, ...], rank: int) -> str:
         source, arguments = self.source, []
         for factor in product.operands:
-            declared, result = type_of(factor), total.result.type
-            assert isinstance(declared, ArrayType) and isinstance(result, ArrayType)
-            arguments += [source.operand(factor), source.constant(list(range(rank - declared.ndim, rank)))]
-        kept = [axis for axis in range(rank) if axis not in total.attrs["axes"]]
-        return laid_out(source, result, source.call(np.einsum, *arguments, source.constant(kept)))
+            arguments += [source.operand(factor), source.constant(list(range(rank - ndim_of(factor), rank)))]
+        kept = [axis for axis in range(rank) if axis not in axes]
+        return laid_out(source, array_type(total.result), source.call(np.einsum, *arguments, source.constant(kept)))
 
 
 def _has_own_memory(array: Value) -> bool:
-    return array.node is not None and (array.node.op.kind in _COMPUTING or "is_fresh" in array.node.attrs)
+    op = array.node and array.node.op
+    return isinstance(op, p.Elementwise | p.Reduction | p.Product) or (isinstance(op, p.Call) and op.is_fresh)
 
 
 def _is_only_copied(node: Node, following: Node) -> bool:
-    if not is_ufunc(node) or following.op is not p.ASSIGN or node.snapshot or following.snapshot:
+    if not isinstance(following.op, p.Assign) or node.snapshot or following.snapshot:
         return False
     target, made = type_of(following.operands[0]), node.result.type
     assert isinstance(target, ArrayType) and isinstance(made, ArrayType)
@@ -96,9 +95,9 @@ def _is_only_copied(node: Node, following: Node) -> bool:
 
 def _is_sum_of_products(product: Node, total: Node) -> bool:
     """Quiet nodes are parts of `einsum` or a convolution, so `einsum` adds as well as NumPy would and never raises."""
-    if product.op is not p.ufunc_op(np.multiply) or total.op is not p.reduce_op(np.add):
+    if not (isinstance(product.op, p.Ufunc) and product.op.ufunc is np.multiply and total.op.name == "sum"):
         return False
-    if not (product.attrs.get("quiet") and total.attrs.get("quiet")) or total.attrs["keepdims"]:
+    if not (product.op.quiet and total.op.quiet) or ndim_of(total.result) == ndim_of(product.result):
         return False
     types = [*map(type_of, product.operands), product.result.type, total.result.type]
     arrays = [each for each in types if isinstance(each, ArrayType) and 0 < each.ndim <= _MOST_EINSUM_AXES]

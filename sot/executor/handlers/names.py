@@ -9,11 +9,11 @@ import types
 from guards import Guard, LocalTracker, predicates
 from guards.trackers import BuiltinTracker, GlobalTracker
 from opcodes import UNBOUND, Instruction, Opcode
+from sot import primitives as p
 from sot.executor.frame import Frame
 from sot.executor.handlers.registry import handles
 from sot.executor.paths import older_than, reachable
 from sot.ir.errors import WouldRaise
-from sot.ir.graph import Kind
 from sot.variables import libraries
 from sot.variables.base import MISSING, Unread, Variable
 from sot.variables.exceptions import unsupported
@@ -190,11 +190,13 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
     others = [x for each in frame.frames for x in (*each.slots, *each.stack) if each is not frame or not is_it(x)]
     held = reachable([*others, *older_than(frame.born, trace.heap.objects)], trace.heap.objects)
     nodes = trace.builder.region.nodes
-    is_kept = any(each.has_effect and each.op.kind is Kind.CALL and array.operand in each.operands for each in nodes)
+    is_kept = any(
+        each.has_effect and isinstance(each.op, p.CallOut) and array.operand in each.operands for each in nodes
+    )
     if (
         node is None
         or node.regions
-        or node.attrs.get("aliases")
+        or isinstance(node.op, p.ListItem)
         or node not in nodes
         or is_kept
         or any(map(is_it, held))

@@ -9,7 +9,8 @@ import numpy as np
 
 from sot.nn import arguments
 from sot.nn.arguments import PairLike
-from sot.ops import windows
+from sot.primitives.windows import eager
+from sot.primitives.windows.geometry import Pair
 
 
 def _batched(name: str, input: Any) -> Any:
@@ -22,7 +23,7 @@ def _like(input: Any, output: Any) -> Any:
     return output if input.ndim == 4 else output[0]
 
 
-def margins(padding: PairLike | str, kernel: Sequence[int], stride: windows.Pair, dilation: windows.Pair) -> Any:
+def margins(padding: PairLike | str, kernel: Sequence[int], stride: Pair, dilation: Pair) -> Any:
     """The padding before and after, for the height and for the width."""
     if not isinstance(padding, str):
         return tuple([(size, size) for size in arguments.pair("padding", padding, 0)])
@@ -54,11 +55,11 @@ def conv2d(
     (top, bottom), (left, right) = margins(padding, filters[2:], stride, dilation)
     if (top, left) != (bottom, right):
         images = np.pad(images, ((0, 0), (0, 0), (0, bottom - top), (0, right - left)))
-    output = windows.conv2d(images, weight, stride=stride, padding=(top, left), dilation=dilation, groups=groups)
+    output = eager.conv2d(images, weight, stride=stride, padding=(top, left), dilation=dilation, groups=groups)
     return _like(input, output if bias is None else output + bias[:, None, None])
 
 
-def pool_window(kernel_size: PairLike, stride: PairLike | None, padding: PairLike) -> dict[str, windows.Pair]:
+def pool_window(kernel_size: PairLike, stride: PairLike | None, padding: PairLike) -> dict[str, Pair]:
     kernel, padding = arguments.pair("kernel_size", kernel_size), arguments.pair("padding", padding, 0)
     if 2 * padding[0] > kernel[0] or 2 * padding[1] > kernel[1]:
         raise ValueError(f"padding {padding} is more than half of kernel_size {kernel}")
@@ -80,7 +81,7 @@ def max_pool2d(
     if input.dtype.kind not in "iuf":
         raise TypeError(f"max_pool2d needs real numbers, not {input.dtype}")
     window, dilation = pool_window(kernel_size, stride, padding), arguments.pair("dilation", dilation)
-    output = windows.max_pool2d(_batched("max_pool2d", input), **window, dilation=dilation, ceil_mode=ceil_mode)
+    output = eager.max_pool2d(_batched("max_pool2d", input), **window, dilation=dilation, ceil_mode=ceil_mode)
     return _like(input, output)
 
 
@@ -95,7 +96,7 @@ def avg_pool2d(
     if input.dtype.kind != "f":
         raise TypeError(f"avg_pool2d needs floating-point numbers, not {input.dtype}")
     images, window = _batched("avg_pool2d", input), pool_window(kernel_size, stride, padding)
-    return _like(input, windows.avg_pool2d(images, **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad))
+    return _like(input, eager.avg_pool2d(images, **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad))
 
 
 def _adaptive(name: str, reduce: Any, pool: Any, input: Any, output_size: Any) -> Any:

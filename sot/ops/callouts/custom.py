@@ -16,13 +16,14 @@ from guards import pass_on_interruption
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Value
+from sot.ir.operands import is_array
 from sot.ir.types import PYTHON_NUMBERS, ScalarType, is_numeric
 from sot.ops.arguments import Listed, Opaque, leaves, like
 from sot.ops.callouts.fake_inputs import Filling, StandIns
 from sot.ops.callouts.meta_eval import quietly
 from sot.ops.callouts.nodes import add_call, arrays_in
 from sot.ops.callouts.results import NewArray, describe_leaf, generalise, is_sequence
-from sot.ops.operands import is_array, require_writable
+from sot.ops.operands import require_writable
 
 F = TypeVar("F", bound=Callable[..., Any])
 Writes = str | int | Iterable[str | int]

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from sot import preemption
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Held, Value
+from sot.ir.operands import array_type, dtype_of, is_array, scalar_type
 from sot.ir.sizes import SIZE_MAX, Condition, Expr, equal
 from sot.ir.types import DType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, map_leaves
 from sot.ops.callouts.trials import Key, Numbers, Sizes
 from sot.ops.numpy.layout import allocate_like, laid_out_like
-from sot.ops.operands import as_size, dtype_of, is_array, is_scalar, shape_of, typed
-from sot.ops.primitives import LITERAL
+from sot.ops.operands import as_size, is_scalar
 
 GENERATORS: dict[str, Callable[[], Any]] = {
     "numpy.random._generator.Generator": lambda: np.random.default_rng(0),
@@ -106,7 +107,7 @@ class StandIns:
 
     def _maker(self, x: Any) -> Callable[[], Any]:
         if is_array(x):
-            shape = self._shape([self._note(size) for size in shape_of(self.b, x)])
+            shape = self._shape([self._note(size) for size in self.b.shape_of(x)])
             return lambda: self._array(x, shape())
         if is_scalar(x):
             return self._scalar(x)
@@ -127,17 +128,17 @@ class StandIns:
         if x not in self.arrays:
             if self._filling is Filling.ZEROS:
                 made = allocate_like(self.b, x, shape)
-            elif x.node and x.node.op is LITERAL and x.node.attrs["data"].shape == shape:
-                made = x.node.attrs["data"].copy()
+            elif x.node and isinstance(x.node.op, p.Literal) and x.node.op.data.shape == shape:
+                made = x.node.op.data.copy()
             else:
                 made = laid_out_like(self.b, x, _data(self._filling, dtype_of(x), shape))
-            if not typed(x).writeable:
+            if not array_type(x).writeable:
                 made.flags.writeable = False
             self.arrays[x] = made
         return self.arrays[x]
 
     def _scalar(self, x: Any) -> Callable[[], Any]:
-        cls, kind, known = typed(x).cls, dtype_of(x).kind, self.b.hint(x)
+        cls, kind, known = scalar_type(x).cls, dtype_of(x).kind, self.b.hint(x)
         if kind in "iu" and not (isinstance(x, Value) and dtype_of(x) == np.uint64):
             if not isinstance(x, Value | Expr | Condition) and abs(int(x)) > SIZE_MAX:
                 return lambda: x

@@ -13,12 +13,13 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array
 from sot.ops.arguments import Listed, Opaque, leaves, map_leaves
 from sot.ops.callouts.fake_inputs import GENERATORS
 from sot.ops.callouts.meta_eval import predict
 from sot.ops.callouts.nodes import add_call, arrays_in
 from sot.ops.callouts.plans import Complexity
-from sot.ops.operands import dtype_of, is_array, is_scalar, python_class
+from sot.ops.operands import is_scalar, python_class
 
 
 def _names(**groups: str) -> frozenset[str]:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import functools
 import keyword
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.graph import Held, Location, Operand, Unforeseen, Value, as_operand
+from sot.ir.operands import is_array
+from sot.ir.primitive import ANY_EFFECT, READS
 from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, leaves, like
@@ -19,8 +23,7 @@ from sot.ops.callouts.fake_inputs import is_sparse_class
 from sot.ops.callouts.results import NewArray, NewObject, is_sequence
 from sot.ops.frames import globals_at, relocate
 from sot.ops.numpy.layout import dense
-from sot.ops.operands import is_array, is_constant
-from sot.ops.primitives import CALL
+from sot.ops.operands import is_constant
 
 
 class _Text:
@@ -188,11 +191,10 @@ def add_call(
     else:
         text.operands = [x.value if isinstance(x, Opaque) else x for x in args]
     writes = tuple(n for n, operand in enumerate(text.operands) if isinstance(operand, Value) and operand in written)
-    effects: Any = {"effectful": True, "writes": writes} if effectful or writes else {}
+    effects = replace(ANY_EFFECT, writes=writes) if effectful or writes else READS
     holds_arrays = (isinstance(x, Opaque) and is_sparse_class(type(x.example)) for x in leaves([args, dict(kwargs)]))
-    if is_fresh and isinstance(expected, NewArray) and not any(holds_arrays):
-        effects["is_fresh"] = True
-    b.add(CALL, text.operands, results, can_fail=True, function=function, name=name, nesting=nesting, **effects)
+    is_fresh = is_fresh and isinstance(expected, NewArray) and not any(holds_arrays)
+    b.add(p.Call(name, nesting, effects, function=function, is_fresh=is_fresh), text.operands, results, can_fail=True)
     return given
 
 

@@ -7,28 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Held, Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least, equal
 from sot.ir.types import INT, ArrayType, DType, ScalarType, is_numeric
 from sot.ops.arguments import Listed, SymbolicRange
 from sot.ops.numpy.layout import dense, require_room
 from sot.ops.numpy.views import copied, with_new_axes
-from sot.ops.operands import (
-    BOOLS,
-    INTP,
-    dtype_of,
-    is_array,
-    is_constant,
-    is_scalar,
-    ndim_of,
-    python_class,
-    require_range,
-    shape_of,
-    unwrap,
-)
-from sot.ops.primitives import CALL, CAST, CONCATENATE, IOTA, LITERAL, LOAD, number_op, ufunc_op
+from sot.ops.operands import BOOLS, INTP, is_constant, is_scalar, python_class, require_range, unwrap
 from sot.ops.registry import Declined, decline_unless
 
 
@@ -46,7 +35,7 @@ def cast(b: Builder, x: Any, dtype: DType) -> Any:
                 return np.asarray(x).astype(dtype)[()]
         except ArithmeticError:
             raise WouldRaise from None
-    return b.emit(CAST, [x], ScalarType(dtype))
+    return b.emit(p.Cast(), [x], ScalarType(dtype))
 
 
 def truncated(b: Builder, x: Any) -> Size:
@@ -58,7 +47,7 @@ def truncated(b: Builder, x: Any) -> Size:
     if kind != "f":
         return number  # type: ignore[no-any-return]
     if not is_constant(number):
-        return Expr.of(b.emit(number_op(int), [number], INT, can_fail=True))
+        return Expr.of(b.emit(p.Number(int), [number], INT, can_fail=True))
     if not np.isfinite(number):
         raise WouldRaise
     return int(number)
@@ -83,9 +72,9 @@ def sole_element(b: Builder, x: Any) -> Any:
     """The scalar in an array of size 1."""
     if not is_array(x):
         return x
-    for size in shape_of(b, x):
+    for size in b.shape_of(x):
         b.require(equal(size, 1))
-    return b.emit(LOAD, [x, *[0] * ndim_of(x)], ScalarType(dtype_of(x)))
+    return b.emit(p.Load(), [x, *[0] * ndim_of(x)], ScalarType(dtype_of(x)))
 
 
 def truth(b: Builder, x: Any) -> Any:
@@ -94,7 +83,7 @@ def truth(b: Builder, x: Any) -> Any:
 
 
 def iota(b: Builder, shape: Sequence[Size], axis: int = 0) -> Value:
-    return b.emit(IOTA, [], dense(INTP, shape), axis=axis)
+    return b.emit(p.Iota(axis), [], dense(INTP, shape))
 
 
 def progression(b: Builder, start: Size, step: Size, shape: Sequence[Size], axis: int = 0) -> Value:
@@ -103,7 +92,7 @@ def progression(b: Builder, start: Size, step: Size, shape: Sequence[Size], axis
     result = iota(b, shape, axis)
     for ufunc, number in ((np.multiply, step), (np.add, start)):
         if number != ufunc.identity:
-            result = b.emit(ufunc_op(ufunc), [result, number], result.type, loop=(INTP, INTP))
+            result = b.emit(p.Ufunc(ufunc, (INTP, INTP)), [result, number], result.type)
     return result
 
 
@@ -135,7 +124,7 @@ def _is_literal(x: Any) -> bool:
 
 def literal(b: Builder, data: Any) -> Value:
     decline_unless(is_numeric(data.dtype), f"an array of {data.dtype}")
-    return b.emit(LITERAL, [], dense(data.dtype, data.shape), data=np.array(data, order="C"))
+    return b.emit(p.Literal(np.array(data, order="C")), [], dense(data.dtype, data.shape))
 
 
 def from_sequence(b: Builder, x: Any, dtype: DType | None = None) -> Value:
@@ -158,11 +147,11 @@ def from_sequence(b: Builder, x: Any, dtype: DType | None = None) -> Value:
         dtype = np.result_type(*{dtype_of(item) for item in items})
     else:
         items = [as_element(b, item, dtype) if is_scalar(item) else as_array(b, item, dtype) for item in x]
-    shape = shape_of(b, items[0])
+    shape = b.shape_of(items[0])
     for item in items[1:]:
         require_shape(b, item, shape)
     rows = [with_new_axes(b, item, [0]) for item in items]
-    return b.emit(CONCATENATE, rows, dense(dtype, (len(rows), *shape)), axis=0)
+    return b.emit(p.Concatenate(0), rows, dense(dtype, (len(rows), *shape)))
 
 
 def _has_complex(x: Any) -> bool:
@@ -172,7 +161,7 @@ def _has_complex(x: Any) -> bool:
 def require_shape(b: Builder, x: Any, shape: Sequence[Size]) -> None:
     if ndim_of(x) != len(shape):
         raise WouldRaise
-    for have, want in zip(shape_of(b, x), shape, strict=True):
+    for have, want in zip(b.shape_of(x), shape, strict=True):
         b.require(equal(have, want))
 
 
@@ -201,5 +190,5 @@ def _from_real_list(b: Builder, x: Listed, dtype: DType | None) -> Value:
     results = [result, *(size for size in sizes if isinstance(size, Value))]
     # The length is an operand so that two conversions on either side of an `append` differ.
     operands = [x.value, x.length, *([] if dtype is None else [Held(dtype)])]
-    b.add(CALL, operands, results, can_fail=True, function=_array_of_list, name="numpy.array", nesting=0)
+    b.add(p.Call("numpy.array", 0, function=_array_of_list), operands, results, can_fail=True)
     return result

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive
 from sot.ir.types import DType
 from sot.ops.numpy.conversion import (
@@ -41,20 +43,15 @@ from sot.ops.operands import (
     as_shape,
     as_size,
     ask,
-    dtype_of,
-    is_array,
     is_constant,
     is_integer,
     is_scalar,
-    ndim_of,
     promoted,
     python_class,
     require_range,
     require_writable,
-    shape_of,
     unwrap,
 )
-from sot.ops.primitives import CAST, EMPTY, ZEROS
 from sot.ops.registry import declare, decline_unless
 
 _SMALL_EYE = 1024
@@ -65,11 +62,11 @@ def filled(b: Builder, value: Any, dtype: DType, shape: Sequence[Size], order: S
     if is_array(value) and dtype_of(value).kind == "c" and dtype.kind not in "cb":
         raise WouldRaise
     value = fitted(b, value, shape, drop_leading=True) if is_array(value) else checked_cast(b, value, dtype)
-    return b.emit(CAST, [value], dense(dtype, shape, order))
+    return b.emit(p.Cast(), [value], dense(dtype, shape, order))
 
 
 def _new(b: Builder, content: Any, dtype: DType, shape: Sequence[Size], order: Sequence[int]) -> Value:
-    if content is EMPTY or content is ZEROS:
+    if isinstance(content, p.Creation):
         return b.emit(content, [], dense(dtype, shape, order))
     return filled(b, content, dtype, shape, order)
 
@@ -84,7 +81,7 @@ def _new_like(b: Builder, content: Any, model: Any, dtype: Any, order: Any, shap
     model = as_strong(b, model)
     dtype, axes = as_dtype(dtype, dtype_of(model)), chosen_order(b, model, order)
     if shape is None:
-        return _new(b, content, dtype, shape_of(b, model), axes)
+        return _new(b, content, dtype, b.shape_of(model), axes)
     decline_unless(order != "F" and list(axes) == sorted(axes))
     return _new_of_shape(b, content, shape, dtype, "C")
 
@@ -99,14 +96,14 @@ def _declare_constant(name: str, content: Any) -> None:
         return _new_like(b, content, model, dtype, order, shape)
 
 
-_declare_constant("empty", EMPTY)
-_declare_constant("zeros", ZEROS)
+_declare_constant("empty", p.Empty())
+_declare_constant("zeros", p.Zeros())
 _declare_constant("ones", 1)
 
 
 @declare("numpy.ndarray")
 def construct(b: Builder, /, shape: Any, dtype: Any = None, *, order: Any = "C") -> Value:
-    return _new_of_shape(b, EMPTY, shape, as_dtype(dtype), order)
+    return _new_of_shape(b, p.Empty(), shape, as_dtype(dtype), order)
 
 
 @declare("numpy.full")
@@ -205,7 +202,7 @@ def copy_to(b: Builder, /, dst: Any, src: Any, casting: Any = "same_kind", where
     rule: Any = as_choice(casting, *CASTINGS)
     decline_unless(not python_class(value) or rule in ("same_kind", "unsafe"))
     decline_unless(np.can_cast(promoted(dst, value) if python_class(value) else dtype_of(value), dtype, rule))
-    value = fitted(b, value, shape_of(b, dst), drop_leading=True) if is_array(value) else checked_cast(b, value, dtype)
+    value = fitted(b, value, b.shape_of(dst), drop_leading=True) if is_array(value) else checked_cast(b, value, dtype)
     write(b, dst, value, as_mask(b, where))
 
 
@@ -285,7 +282,7 @@ def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> 
     require_room(b, wanted, [rows, columns])
     top, left = derive("min", derive("max", -offset, 0), rows), derive("min", derive("max", offset, 0), columns)
     count = derive("min", rows - top, columns - left)
-    result = b.emit(ZEROS, [], dense(wanted, [rows, columns]))
+    result = b.emit(p.Zeros(), [], dense(wanted, [rows, columns]))
     write(b, diagonal_of_dense(b, result, top, left, count), cast(b, 1, wanted))
     return result
 

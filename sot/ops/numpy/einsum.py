@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from sot import preemption
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance, total_bytes
-from sot.ir.graph import Kind, Node, Value, replace_in_size
+from sot.ir.graph import Node, Value, replace_in_size
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive, equal, product
 from sot.ir.types import ArrayType, DType
 from sot.ops.numpy.conversion import as_array, cast, sole_element
@@ -35,8 +37,7 @@ from sot.ops.numpy.views import (
     transposed,
     with_new_axes,
 )
-from sot.ops.operands import dtype_of, is_array, is_scalar, ndim_of, shape_of
-from sot.ops.primitives import EMPTY, UNWRAP, ZEROS
+from sot.ops.operands import is_scalar
 from sot.ops.registry import Declined, declare, decline_unless
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
@@ -85,7 +86,7 @@ def _without_repeats(b: Builder, factor: _Factor) -> _Factor:
     while repeated := next((label for label in labels if labels.count(label) > 1), None):
         pair = [labels.index(repeated), labels.rindex(repeated)]
         others = [axis for axis in range(len(labels)) if axis not in pair]
-        b.require(equal(*(shape_of(b, value)[axis] for axis in pair)))
+        b.require(equal(*(b.shape_of(value)[axis] for axis in pair)))
         value = main_diagonal(b, permuted(b, value, others + pair))
         labels = "".join(labels[axis] for axis in others) + repeated
     return _Factor(value, labels)
@@ -95,11 +96,11 @@ def _agreed_sizes(b: Builder, factors: list[_Factor]) -> dict[str, Size]:
     """The size of each label. A factor loses an axis of size 1 that broadcasts against a longer one."""
     sizes: dict[str, Size] = {}
     for factor in factors:
-        for label, size in zip(factor.labels, shape_of(b, factor.value), strict=True):
+        for label, size in zip(factor.labels, b.shape_of(factor.value), strict=True):
             if label not in sizes or b.hint(sizes[label]) == 1 != b.hint(size):
                 sizes[label] = size
     for number, factor in enumerate(factors):
-        for axis, size in reversed(list(enumerate(shape_of(b, factor.value)))):
+        for axis, size in reversed(list(enumerate(b.shape_of(factor.value)))):
             wanted = sizes[factor.labels[axis]]
             if b.hint(size) == 1 != b.hint(wanted) and b.decide(equal(size, 1), "broadcasting"):
                 factor = _Factor(along(b, factor.value, axis, 0), factor.labels[:axis] + factor.labels[axis + 1 :])
@@ -201,7 +202,7 @@ class _Contraction:
     def _in_strips(self, label: str, width: Size, layout: ArrayType) -> Value:
         b, is_kept = self.b, label in self.output
         require_room(b, self.dtype, layout.shape)
-        result = b.emit(EMPTY if is_kept else ZEROS, [], layout)
+        result = b.emit(p.Empty() if is_kept else p.Zeros(), [], layout)
 
         def add_strip(span: Span) -> None:
             part = self._strip(label, span)
@@ -229,13 +230,13 @@ class _Contraction:
 
 def _intermediate_bytes(nodes: list[Node], *, but_last: bool = False) -> Size:
     """Of the arrays that the nodes make, except products that are summed as they are computed."""
-    summed = {node.operands[0] for node in nodes if node.op.kind is Kind.REDUCE}
-    made = [node for node in nodes if node.op.kind is not Kind.VIEW and node.results and is_array(node.result)]
+    summed = {node.operands[0] for node in nodes if isinstance(node.op, p.Reduction)}
+    made = [node for node in nodes if not isinstance(node.op, p.View) and node.results and is_array(node.result)]
     if but_last and not (nodes and nodes[-1].results and is_scalar(nodes[-1].result)):
         made = made[:-1]
-    total = total_bytes(x.result for x in made if x.op.kind is not Kind.ELEMENTWISE or x.result not in summed)
+    total = total_bytes(x.result for x in made if not isinstance(x.op, p.Elementwise) or x.result not in summed)
     for node in reversed(nodes):
-        if node.op is UNWRAP:  # The name means nothing outside these nodes.
+        if isinstance(node.op, p.Unwrap):  # The name means nothing outside these nodes.
             total = replace_in_size(total, {node.result: node.operands[0]})
     return total
 

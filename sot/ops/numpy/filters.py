@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, ndim_of
 from sot.ir.sizes import Size, at_least
 from sot.ops.numpy.conversion import as_array, cast, iota, require_shape, sole_element
 from sot.ops.numpy.creation import linspace
@@ -20,18 +22,7 @@ from sot.ops.numpy.shapes import flip, windows
 from sot.ops.numpy.strip_mining import for_each_strip
 from sot.ops.numpy.ufuncs import apply, require_all, select, unwarned, write
 from sot.ops.numpy.views import Span, along, copied, flattened
-from sot.ops.operands import (
-    FLOAT64,
-    INTP,
-    as_choice,
-    as_count,
-    dtype_of,
-    is_integer,
-    ndim_of,
-    python_class,
-    shape_of,
-)
-from sot.ops.primitives import EMPTY, SCATTER, ZEROS
+from sot.ops.operands import FLOAT64, INTP, as_choice, as_count, is_integer, python_class
 from sot.ops.registry import declare, decline_unless
 
 _STRIP_ELEMENTS = 1 << 16
@@ -76,7 +67,7 @@ def histogram(b: Builder, /, a: Any, bins: Any = 10, range: Any = None, *, weigh
     decline_unless(is_integer(bins) and dtype_of(data) in (np.float32, FLOAT64))
     if weights is not None:
         decline_unless(dtype_of(weights := as_array(b, weights)) == FLOAT64)
-        require_shape(b, weights, shape_of(b, data))
+        require_shape(b, weights, b.shape_of(data))
     x, count = flattened(b, data), as_count(b, bins)
     b.require(at_least(count, 1))
     low, high = _outer_edges(b, x, range)
@@ -98,31 +89,31 @@ def histogram(b: Builder, /, a: Any, bins: Any = 10, range: Any = None, *, weigh
             return along(b, _counted(b, numbers, count + 1), 0, Span(0, count))
         return _weighed(b, numbers, along(b, shares, 0, part), count)
 
-    (size,) = shape_of(b, x)
+    (size,) = b.shape_of(x)
     blocks = 0 if shares is None else size // 2**_BLOCK_BITS
     if b.prefers(at_least(allowance([x]), size * INTP.itemsize + blocks * count * FLOAT64.itemsize)):
         totals = totals_of(Span(0, size))
         return copied(b, totals) if shares is None else totals, edges
-    totals = b.emit(ZEROS, [], dense(INTP if shares is None else FLOAT64, [count]))
+    totals = b.emit(p.Zeros(), [], dense(INTP if shares is None else FLOAT64, [count]))
     for_each_strip(b, size, 2**_BLOCK_BITS, lambda part: write(b, totals, apply(b, np.add, totals, totals_of(part))))
     return totals, edges
 
 
 def _counted(b: Builder, numbers: Value, count: Size) -> Value:
-    totals = b.emit(ZEROS, [], dense(INTP, [count]))
-    b.add(SCATTER, [totals, INTP.type(1), numbers], [], can_fail=True, combine=np.add)
+    totals = b.emit(p.Zeros(), [], dense(INTP, [count]))
+    b.add(p.Scatter(np.add), [totals, INTP.type(1), numbers], [], can_fail=True)
     return totals
 
 
 def _weighed(b: Builder, numbers: Value, weights: Value, count: Size) -> Any:
-    (size,) = shape_of(b, numbers)
+    (size,) = b.shape_of(numbers)
     is_one_block = b.knows(at_least(2**_BLOCK_BITS, size))
     shape = [1 if is_one_block else size // 2**_BLOCK_BITS + 1, count + 1]
-    totals = b.emit(ZEROS, [], dense(FLOAT64, shape))
+    totals = b.emit(p.Zeros(), [], dense(FLOAT64, shape))
     if not is_one_block:
         blocks = apply(b, np.right_shift, iota(b, [size]), _BLOCK_BITS)
         numbers = apply(b, np.add, apply(b, np.multiply, blocks, count + 1), numbers)
-    b.add(SCATTER, [flattened(b, totals), weights, numbers], [], can_fail=True, combine=np.add, quiet=True)
+    b.add(p.Scatter(np.add, quiet=True), [flattened(b, totals), weights, numbers], [], can_fail=True)
     return reduce(b, np.add, along(b, totals, 1, Span(0, count)), [0])
 
 
@@ -130,7 +121,7 @@ def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
     """The kernel's dot product with each stretch of a signal that is no shorter."""
     decline_unless(ndim_of(signal) == 1 and ndim_of(kernel) == 1)
     dtype = np.result_type(dtype_of(signal), dtype_of(kernel))
-    (size,), (width,) = shape_of(b, signal), shape_of(b, kernel)
+    (size,), (width,) = b.shape_of(signal), b.shape_of(kernel)
     decline_unless(dtype in (np.float32, FLOAT64) or dtype.kind in "iu")
     decline_unless(isinstance(width, int) and 0 < width <= _LONGEST_KERNEL and b.prefers(at_least(size, width)))
     borders = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
@@ -146,10 +137,10 @@ def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
         return products(signal, widths)
     # A padded copy of it all would double the memory, so only the ends are padded.
     (before, after), inner = widths, size - width + 1
-    result = b.emit(EMPTY, [], dense(dtype, [before + inner + after]))
+    result = b.emit(p.Empty(), [], dense(dtype, [before + inner + after]))
 
     def fill(start: Size, part: Any) -> None:
-        write(b, along(b, result, 0, Span(start, shape_of(b, part)[0])), part)
+        write(b, along(b, result, 0, Span(start, b.shape_of(part)[0])), part)
 
     def fill_strip(strip: Span) -> None:
         fill(before + strip.start, products(along(b, signal, 0, Span(strip.start, strip.size + width - 1))))

@@ -10,6 +10,7 @@ import numpy as np
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import at_least, equal
 from sot.ops.numpy.conversion import as_array, as_data, as_strong, cast, sole_element, truncated
 from sot.ops.numpy.creation import filled
@@ -26,14 +27,10 @@ from sot.ops.operands import (
     as_axis,
     as_flag,
     as_int,
-    dtype_of,
     integer_range,
-    is_array,
     is_scalar,
-    ndim_of,
     promoted,
     python_class,
-    shape_of,
     unwrap,
 )
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
@@ -163,12 +160,12 @@ def array_equal(b: Builder, /, a1: Any, a2: Any) -> Any:
     x, y = as_strong(b, a1), as_strong(b, a2)
     if ndim_of(x) != ndim_of(y):
         return False
-    decline_unless(all(b.prefers(equal(*sizes)) for sizes in zip(shape_of(b, x), shape_of(b, y), strict=True)))
+    decline_unless(all(b.prefers(equal(*sizes)) for sizes in zip(b.shape_of(x), b.shape_of(y), strict=True)))
     return everywhere(b, apply(b, np.equal, x, y))
 
 
 def _part(b: Builder, x: Value, axis: int, start: int | None, stop: int | None) -> Value:
-    return along(b, x, axis, span(b, slice(start, stop), shape_of(b, x)[axis]))
+    return along(b, x, axis, span(b, slice(start, stop), b.shape_of(x)[axis]))
 
 
 @declare("numpy.diff")
@@ -176,7 +173,7 @@ def differences(b: Builder, /, a: Any, n: Any = 1, axis: Any = -1, prepend: Any 
     x, rounds = as_array(b, a), as_int(b, n, "the order of the difference")
     decline_unless(0 < rounds <= _MOST_TERMS)
     axis = as_axis(b, axis, ndim_of(x))
-    face = [1 if number == axis else size for number, size in enumerate(shape_of(b, x))]
+    face = [1 if number == axis else size for number, size in enumerate(b.shape_of(x))]
     parts = [as_array(b, part) for part in (prepend, x, append) if part is not ...]
     if len(parts) > 1:
         x = joined(b, [part if ndim_of(part) else stretched(b, part, face) for part in parts], axis)
@@ -187,7 +184,7 @@ def differences(b: Builder, /, a: Any, n: Any = 1, axis: Any = -1, prepend: Any 
 
 
 def _slopes(b: Builder, x: Value, axis: int, spacing: Any) -> Value:
-    b.require(at_least(shape_of(b, x)[axis], 2))
+    b.require(at_least(b.shape_of(x)[axis], 2))
     is_weak = python_class(spacing) is not None
     doubled = apply(b, np.multiply, 2.0, spacing)
     parts = []
@@ -228,9 +225,9 @@ def trapezoid(b: Builder, /, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -
 @declare("numpy.polyval")
 def polynomial_value(b: Builder, /, p: Any, x: Any) -> Any:
     coefficients, x = as_array(b, p), as_array(b, x)
-    count = b.hint(shape_of(b, coefficients)[0]) if ndim_of(coefficients) == 1 else None
+    count = b.hint(b.shape_of(coefficients)[0]) if ndim_of(coefficients) == 1 else None
     decline_unless(count is not None and 0 < count <= _MOST_TERMS)
-    result = filled(b, 0, dtype_of(x), shape_of(b, x), kept_order(b, x))
-    for term in range(b.constant(shape_of(b, coefficients)[0], "the degree")):
+    result = filled(b, 0, dtype_of(x), b.shape_of(x), kept_order(b, x))
+    for term in range(b.constant(b.shape_of(coefficients)[0], "the degree")):
         result = apply(b, np.add, apply(b, np.multiply, result, x), get_item(b, coefficients, term))
     return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, ndim_of
 from sot.ir.sizes import Size, at_least
 from sot.ir.types import DType
 from sot.ops.numpy.conversion import as_array, as_data, cast, progression, truncated
@@ -26,13 +27,10 @@ from sot.ops.operands import (
     as_flag,
     as_shape,
     as_size,
-    dtype_of,
     is_constant,
     is_scalar,
-    ndim_of,
     promoted,
     python_class,
-    shape_of,
 )
 from sot.ops.registry import declare, decline_unless
 
@@ -48,7 +46,7 @@ def _crossed(b: Builder, vectors: Sequence[Value], axes: Sequence[int] | None = 
 
 def _stacked(b: Builder, vectors: Sequence[Value]) -> Value:
     """One array that holds each coordinate of every point."""
-    shape = [1, *(shape_of(b, x)[0] for x in vectors)]
+    shape = [1, *(b.shape_of(x)[0] for x in vectors)]
     require_room(b, dtype_of(vectors[0]), [len(vectors), *shape])
     return joined(b, [stretched(b, x, shape) for x in _crossed(b, vectors)], 0, order=range(len(shape)))
 
@@ -69,7 +67,7 @@ def meshgrid(b: Builder, /, *xi: Any, sparse: Any = False, indexing: Any = "xy")
     views = _crossed(b, vectors, axes)
     if as_flag(b, sparse):
         return tuple(copied(b, view, order=sorted(axes)) for view in views)
-    shape = [shape_of(b, vectors[axis])[0] for axis in axes]
+    shape = [b.shape_of(vectors[axis])[0] for axis in axes]
     require_room(b, max(map(dtype_of, views), key=lambda dtype: dtype.itemsize), shape)
     return tuple(filled(b, view, dtype_of(view), shape) for view in views)
 

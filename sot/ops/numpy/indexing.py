@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of, sizes_in
 from sot.ir.sizes import SIZE_MAX, Expr, Size, at_least, derive, equal, less
 from sot.ir.types import DType, ScalarType
 from sot.ops.arguments import Listed, SymbolicRange
@@ -48,17 +50,12 @@ from sot.ops.operands import (
     MOST_AXES,
     as_size,
     ask,
-    dtype_of,
-    is_array,
     is_fresh,
     is_integer,
     is_scalar,
-    ndim_of,
     recent,
     require_writable,
-    shape_of,
 )
-from sot.ops.primitives import COMPRESS, COUNT, GATHER, LOAD, PLACE, SCATTER, SLICE, STORE
 from sot.ops.registry import declare, decline_unless
 
 
@@ -107,13 +104,13 @@ def span(b: Builder, key: slice, size: Size) -> Span:
 
 
 def count_of(b: Builder, mask: Value) -> Size:
-    earlier = recent(b, COUNT, mask, across_effects=False)
-    return Expr.of((earlier or b.add(COUNT, [mask], [b.new_size()])).result)
+    earlier = recent(b, p.Count(), mask, across_effects=False)
+    return Expr.of((earlier or b.add(p.Count(), [mask], [b.new_size()])).result)
 
 
 def nonzero_indices(b: Builder, mask: Value) -> list[Value]:
-    shape, result = shape_of(b, mask), dense(INTP, [count_of(b, mask)])
-    return [b.emit(COMPRESS, [iota(b, shape, axis), mask], result) for axis in range(len(shape))]
+    shape, result = b.shape_of(mask), dense(INTP, [count_of(b, mask)])
+    return [b.emit(p.Compress(), [iota(b, shape, axis), mask], result) for axis in range(len(shape))]
 
 
 @dataclass
@@ -154,7 +151,7 @@ def _width(part: Any) -> int:
 
 
 def _parse(b: Builder, x: Value, parts: list[Any]) -> _Index:
-    shape = shape_of(b, x)
+    shape = b.shape_of(x)
     spare = len(shape) - sum(map(_width, parts))
     if spare < 0 or sum(part is Ellipsis for part in parts) > 1 or len(parts) > MOST_AXES:
         raise WouldRaise
@@ -200,14 +197,14 @@ class _Selection:
 
 
 def _leading(b: Builder, x: Value, index: _Index) -> Value:
-    is_whole = all(entry == Span(0, size) for entry, size in zip(index.entries, shape_of(b, x), strict=False))
+    is_whole = all(entry == Span(0, size) for entry, size in zip(index.entries, b.shape_of(x), strict=False))
     view = x if is_whole and None not in index.entries else sliced(b, x, index.entries)
     return permuted(b, view, [*index.axes, *(axis for axis in range(ndim_of(view)) if axis not in index.axes)])  # type: ignore[no-any-return]
 
 
 def _selection(b: Builder, x: Value, index: _Index, *, keep_mask: bool = True) -> _Selection:
     view = _leading(b, x, index)
-    rest = shape_of(b, view)[len(index.axes) :]
+    rest = b.shape_of(view)[len(index.axes) :]
     chosen: tuple[Size, ...]
     if keep_mask and index.mask:
         selectors, chosen = [index.mask], (count_of(b, index.mask),)
@@ -242,7 +239,7 @@ def get_item(b: Builder, x: Any, key: Any, /) -> Any:
     x, parts = as_array(b, x), _parts(b, key)
     index = _parse(b, x, parts)
     if index.is_element:
-        return b.emit(LOAD, [x, *index.entries], ScalarType(dtype_of(x)))  # type: ignore[list-item]
+        return b.emit(p.Load(), [x, *index.entries], ScalarType(dtype_of(x)))  # type: ignore[list-item]
     if not index.arrays:
         view = sliced(b, x, index.entries)
         return copied(b, view) if index.copies else view
@@ -250,19 +247,19 @@ def get_item(b: Builder, x: Any, key: Any, /) -> Any:
     order = [chosen.axes[axis] for axis in _result_order(b, x, parts, len(chosen.shape))]
     result = dense(dtype_of(x), chosen.shape, order)
     if index.mask:
-        return permuted(b, b.emit(COMPRESS, [chosen.view, index.mask], result), chosen.axes)
+        return permuted(b, b.emit(p.Compress(), [chosen.view, index.mask], result), chosen.axes)
     if len(chosen.shape) > 1:
         require_room(b, result.dtype, chosen.shape)
-    return permuted(b, b.emit(GATHER, [chosen.view, *chosen.selectors], result, can_fail=True), chosen.axes)
+    return permuted(b, b.emit(p.Gather(), [chosen.view, *chosen.selectors], result, can_fail=True), chosen.axes)
 
 
 def _is_same_view(b: Builder, x: Value, entries: list[Entry], value: Any) -> bool:
     """Whether the value is that very part of the array, as at the end of `x[1:] += y`."""
-    if not is_array(value) or value.node is None or value.node.op is not SLICE:
+    if not is_array(value) or value.node is None or not isinstance(value.node.op, p.Slice):
         return False
     operands, pattern, result = slice_parts(b, x, entries)
-    earlier = [value.node.operands[0], *map(b.simplify, value.node.operands[1:])]
-    return (earlier, value.node.attrs["pattern"], shape_of(b, value)) == (operands, pattern, result.shape)
+    earlier = [value.node.operands[0], *map(b.simplify, sizes_in(value.node.operands[1:]))]
+    return (earlier, value.node.op.pattern, b.shape_of(value)) == (operands, pattern, result.shape)
 
 
 def _aligned(b: Builder, value: Any, chosen: _Selection) -> Any:
@@ -291,12 +288,12 @@ def _write_in_turn(b: Builder, view: Any, items: Any) -> None:
 
 
 def _are_rows_of(b: Builder, view: Any, items: Any) -> bool:
-    shape = shape_of(b, view)
+    shape = b.shape_of(view)
     if isinstance(items, Listed) or len(shape) < 2:
         return False
     if not all(is_array(x) and ndim_of(x) == len(shape) - 1 and dtype_of(x) == dtype_of(view) for x in items):
         return False
-    pairs = [(len(items), shape[0]), *(pair for x in items for pair in zip(shape_of(b, x), shape[1:], strict=True))]
+    pairs = [(len(items), shape[0]), *(pair for x in items for pair in zip(b.shape_of(x), shape[1:], strict=True))]
     return all(b.prefers(equal(*pair)) for pair in pairs)
 
 
@@ -312,7 +309,7 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
             raise WouldRaise
         if is_array(value):
             value = cast(b, get_item(b, value, ()), dtype)
-        b.add(STORE, [x, as_element(b, value, dtype), *index.entries], [])  # type: ignore[list-item]
+        b.add(p.Store(), [x, as_element(b, value, dtype), *index.entries], [])  # type: ignore[list-item]
         return
     if is_scalar(value):
         value = checked_cast(b, value, dtype) if index.arrays else as_element(b, value, dtype)
@@ -325,7 +322,7 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
     if not index.arrays:
         if not _is_same_view(b, x, index.entries, value):
             view = sliced(b, x, index.entries)
-            write(b, view, fitted(b, value, shape_of(b, view), drop_leading=True))
+            write(b, view, fitted(b, value, b.shape_of(view), drop_leading=True))
         return
     if index.mask and len(parts) == 1 and ndim_of(index.mask) == ndim_of(x) and ndim_of(value) > 1:
         raise WouldRaise
@@ -338,7 +335,9 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
         for size in chosen.shape:
             b.require(at_least(size, 1))  # With nothing chosen NumPy casts nothing, and so does not warn.
     values = cast(b, _aligned(b, value, chosen), dtype)
-    b.add(PLACE if index.mask else SCATTER, [chosen.view, values, *chosen.selectors], [], can_fail=not index.mask)
+    b.add(
+        p.Place() if index.mask else p.Scatter(), [chosen.view, values, *chosen.selectors], [], can_fail=not index.mask
+    )
 
 
 @declare("ufunc.at")
@@ -356,11 +355,11 @@ def combine_at(b: Builder, ufunc: np.ufunc, x: Any, key: Any, value: Any, /) -> 
     chosen = _selection(b, x, index, keep_mask=False)
     decline_unless(ndim_of(value) <= len(chosen.shape))
     values = cast(b, _aligned(b, value, chosen), dtype_of(x))
-    attrs: dict[str, Any] = {"combine": ufunc}
+    quiet = False
     if ufunc in (np.maximum, np.minimum) and dtype_of(x).kind == "f":
         has_vector_loop = ndim_of(x) == len(parts) == 1 and ndim_of(value) <= 1 and dtype_of(value) == dtype_of(x)
-        attrs |= {} if has_vector_loop and _at_warns_of_nan(ufunc, dtype_of(x)) else {"quiet": True}
-    b.add(SCATTER, [chosen.view, values, *chosen.selectors], [], can_fail=True, **attrs)
+        quiet = not (has_vector_loop and _at_warns_of_nan(ufunc, dtype_of(x)))
+    b.add(p.Scatter(ufunc, quiet=quiet), [chosen.view, values, *chosen.selectors], [], can_fail=True)
 
 
 @functools.cache

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, equal
 from sot.ir.types import DType
 from sot.ops.numpy.conversion import as_array
@@ -18,8 +20,7 @@ from sot.ops.numpy.indexing import position, span
 from sot.ops.numpy.layout import dense, joined_order, native_order
 from sot.ops.numpy.shapes import at_least_rank
 from sot.ops.numpy.views import Span, along, flattened, with_new_axes
-from sot.ops.operands import as_axis, as_dtype, as_int, as_size, dtype_of, is_array, is_integer, ndim_of, shape_of
-from sot.ops.primitives import CONCATENATE
+from sot.ops.operands import as_axis, as_dtype, as_int, as_size, is_integer
 from sot.ops.registry import declare, decline_unless
 
 _MOST_PARTS = 256
@@ -29,16 +30,16 @@ def joined(
     b: Builder, arrays: Sequence[Value], axis: int, dtype: DType | None = None, order: Sequence[int] | None = None
 ) -> Value:
     """Concatenate along a checked axis. The dtype and the order of the axes default to NumPy's."""
-    first = shape_of(b, arrays[0])
+    first = b.shape_of(arrays[0])
     for other in arrays[1:]:
         if ndim_of(other) != len(first):
             raise WouldRaise
-        for number, (want, have) in enumerate(zip(first, shape_of(b, other), strict=True)):
+        for number, (want, have) in enumerate(zip(first, b.shape_of(other), strict=True)):
             b.require(number == axis or equal(want, have))
-    shape = list(shape_of(b, arrays[0]))
-    shape[axis] = sum(shape_of(b, x)[axis] for x in arrays)
+    shape = list(b.shape_of(arrays[0]))
+    shape[axis] = sum(b.shape_of(x)[axis] for x in arrays)
     dtype = np.result_type(*{dtype_of(x) for x in arrays}) if dtype is None else dtype
-    return b.emit(CONCATENATE, arrays, dense(dtype, shape, order or joined_order(b, arrays)), axis=axis)
+    return b.emit(p.Concatenate(axis), arrays, dense(dtype, shape, order or joined_order(b, arrays)))
 
 
 def _members(b: Builder, sequence: Any) -> list[Value]:
@@ -103,7 +104,7 @@ def delete(b: Builder, /, arr: Any, obj: Any, axis: Any = None) -> Value:
     decline_unless(is_integer(obj) and not is_array(obj))
     x = as_array(b, arr) if axis is not None else flattened(b, as_array(b, arr))
     axis = as_axis(b, 0 if axis is None else axis, ndim_of(x))
-    size = shape_of(b, x)[axis]
+    size = b.shape_of(x)[axis]
     gap = position(b, as_size(b, obj), size)
     parts = [along(b, x, axis, kept) for kept in (Span(0, gap), Span(gap + 1, size - gap - 1))]
     return joined(b, parts, axis, order=native_order(b, x))
@@ -123,9 +124,9 @@ def _sections(b: Builder, size: Size, count: int, *, evenly: bool) -> list[Span]
 def _split(b: Builder, x: Any, cuts: Any, axis: Any, *, evenly: bool) -> list[Value]:
     decline_unless(is_array(x))
     axis = as_axis(b, axis, ndim_of(x))
-    size = shape_of(b, x)[axis]
+    size = b.shape_of(x)[axis]
     if is_array(cuts) and ndim_of(cuts) == 1:
-        count = b.constant(shape_of(b, cuts)[0], "the number of parts")
+        count = b.constant(b.shape_of(cuts)[0], "the number of parts")
         decline_unless(count <= _MOST_PARTS)
         cuts = [along(b, cuts, 0, n) for n in range(count)]
     if isinstance(cuts, tuple | list | range):
@@ -162,6 +163,6 @@ _declare_split("dsplit", 3, 2)
 def unstack(b: Builder, x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
     decline_unless(is_array(x) and ndim_of(x) > 1)
     axis = as_axis(b, axis, ndim_of(x))
-    count = b.constant(shape_of(b, x)[axis], "the number of parts")
+    count = b.constant(b.shape_of(x)[axis], "the number of parts")
     decline_unless(count <= _MOST_PARTS)
     return tuple(along(b, x, axis, n) for n in range(count))

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
+from sot.ir.operands import is_array
 from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, less, product, symbols_in
 from sot.ir.types import ArrayType, DType, ScalarType
-from sot.ops.operands import array_type, as_choice, ask, is_array
+from sot.ops.operands import as_choice, ask
 from sot.ops.registry import decline_unless
 
 Order = tuple[int, ...]
@@ -65,7 +66,7 @@ def dense_or_scalar(dtype: DType, shape: Sequence[Size], order: Sequence[int] | 
 
 def _likely_strides(b: Builder, x: Any) -> list[int]:
     """Numbers that have the strides' signs and compare as they do. An axis of size 1 gets 0."""
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     axes = list(zip(declared.shape, declared.strides, strict=True))
     symbols = {symbol for size, stride in axes if size != 1 for symbol in symbols_in(stride)}
     is_free = any(symbol.low < 0 for symbol in symbols)  # A product of sizes orders itself, but these can be anything.
@@ -85,7 +86,7 @@ def _steps(b: Builder, x: Any) -> list[int]:
 
 def kept_order(b: Builder, x: Any) -> Order:
     """The order of a copy made with `order="K"`."""
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     if declared.ndim < 2:
         return tuple(range(declared.ndim))
     if order := declared.dense_order():
@@ -118,10 +119,10 @@ def _one_if_so(b: Builder, size: Size) -> Size:
 
 def joined_order(b: Builder, arrays: Sequence[Any]) -> Order:
     """The order of a concatenation: that on which the arrays agree, and C order where they do not."""
-    axes = tuple(range(array_type(b, arrays[0]).ndim))
+    axes = tuple(range(b.array_type(arrays[0]).ndim))
     if all(kept_order(b, x) == axes for x in arrays):
         return axes
-    measured = [([_one_if_so(b, size) for size in array_type(b, x).shape], _steps(b, x)) for x in arrays]
+    measured = [([_one_if_so(b, size) for size in b.array_type(x).shape], _steps(b, x)) for x in arrays]
     inward: list[int] = []
     for axis in axes:
         place = axis
@@ -138,7 +139,7 @@ def joined_order(b: Builder, arrays: Sequence[Any]) -> Order:
 
 def native_order(b: Builder, x: Any) -> Order:
     """Fortran order for an array that is contiguous only in that order, and otherwise C order."""
-    axes = tuple(range(array_type(b, x).ndim))
+    axes = tuple(range(b.array_type(x).ndim))
     is_fortran = kept_order(b, x) != axes and is_contiguous(b, x, "F") and not is_contiguous(b, x)
     return axes[::-1] if is_fortran else axes
 
@@ -148,14 +149,14 @@ def chosen_order(b: Builder, x: Any, order: Any) -> Order:
     letter = as_choice(order, "C", "F", "A", "K")
     if letter == "K":
         return kept_order(b, x)
-    axes = tuple(range(array_type(b, x).ndim))
+    axes = tuple(range(b.array_type(x).ndim))
     if letter == "A":
         return native_order(b, x)
     return axes if letter == "C" else axes[::-1]
 
 
 def is_contiguous(b: Builder, x: Any, order: str = "C") -> bool:
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     axes = list(zip(declared.shape, declared.strides, strict=True))
     if 0 in declared.shape:
         return True
@@ -197,7 +198,7 @@ def _regrouped(old: ArrayType, shape: Sequence[Size], holds: Callable[[Truth], b
 
 def laid_out_like(b: Builder, x: Any, data: Any) -> Any:
     """A copy of real data, with the operand's order of axes, directions, gaps and repeats."""
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     if not declared.ndim:
         return np.array(data)
     order = kept_order(b, x)
@@ -215,12 +216,12 @@ def laid_out_like(b: Builder, x: Any, data: Any) -> Any:
 def allocate_like(b: Builder, x: Any, shape: Sequence[int]) -> Any:
     """Real zeros, with the operand's order of axes."""
     order = kept_order(b, x)
-    return np.zeros([shape[axis] for axis in order], array_type(b, x).dtype).transpose(np.argsort(order))
+    return np.zeros([shape[axis] for axis in order], b.array_type(x).dtype).transpose(np.argsort(order))
 
 
 def miniature(b: Builder, x: Any) -> Any:
     """A tiny real array of zeros, laid out like the operand, on which NumPy can show how it orders a result."""
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     decline_unless(sum(size != 1 for size in declared.shape) <= MOST_MINIATURE_AXES, "an array with so many axes")
     return laid_out_like(b, x, np.zeros([1 if size == 1 else 2 for size in declared.shape], declared.dtype))
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, Truth, at_least, equal
 from sot.ir.types import INT
 from sot.ops.arguments import Opaque
@@ -18,21 +20,7 @@ from sot.ops.numpy.conversion import as_data, checked_cast, require_shape
 from sot.ops.numpy.indexing import get_item, set_item
 from sot.ops.numpy.layout import is_contiguous
 from sot.ops.numpy.views import Span, along, copied, flattened, reshaped, slid
-from sot.ops.operands import (
-    array_type,
-    as_flag,
-    as_sequence,
-    as_shape,
-    as_size,
-    ask,
-    dtype_of,
-    is_array,
-    is_fresh,
-    is_integer,
-    is_scalar,
-    ndim_of,
-    shape_of,
-)
+from sot.ops.operands import as_flag, as_sequence, as_shape, as_size, ask, is_fresh, is_integer, is_scalar
 from sot.ops.registry import declare, declare_attribute, decline_unless
 
 _FLAT = "ndarray.flat"
@@ -45,7 +33,7 @@ def _holds(b: Builder, truth: Truth) -> bool:
 
 @declare_attribute("strides")
 def byte_strides(b: Builder, x: Any) -> tuple[Size, ...]:
-    declared = array_type(b, x)
+    declared = b.array_type(x)
     strides = [stride * declared.dtype.itemsize for stride in declared.strides]
     if all(_holds(b, at_least(size, 2)) for size in declared.shape):
         return tuple(strides)
@@ -60,8 +48,8 @@ def byte_strides(b: Builder, x: Any) -> tuple[Size, ...]:
 def as_strided(b: Builder, /, x: Any, shape: Any, strides: Any, *, writeable: Any = True) -> Any:
     """Each axis is a window that slides over the memory, so the view is checked to stay inside the array."""
     decline_unless(is_array(x) and len(as_sequence(shape)) == len(as_sequence(strides)) > 0 and is_contiguous(b, x))
-    itemsize, is_writeable = dtype_of(x).itemsize, as_flag(b, writeable) and array_type(b, x).writeable
-    view = reshaped(b, x, [array_type(b, x).size])
+    itemsize, is_writeable = dtype_of(x).itemsize, as_flag(b, writeable) and b.array_type(x).writeable
+    view = reshaped(b, x, [b.array_type(x).size])
     for size, stride in zip(as_shape(b, shape), as_sequence(strides), strict=True):
         is_single = _holds(b, equal(size, 1))
         distance = itemsize if is_single else as_size(b, stride)
@@ -83,7 +71,7 @@ def flat(b: Builder, x: Any) -> Any:
 def flat_source(x: Any) -> Any:
     """The array, if this is its `flat`."""
     node = x.value.node if isinstance(x, Opaque) else None
-    return node.operands[0] if node and node.attrs.get("name") == _FLAT else None
+    return node.operands[0] if node and isinstance(node.op, p.Call) and node.op.callee == _FLAT else None
 
 
 def _flat_key(key: Any) -> Any:
@@ -100,10 +88,10 @@ def get_flat(b: Builder, x: Any, key: Any) -> Any:
 
 def set_flat(b: Builder, x: Any, key: Any, value: Any) -> None:
     decline_unless(is_contiguous(b, x), "writing through `flat` to an array that is not in C order")
-    vector, value = reshaped(b, x, [array_type(b, x).size]), as_data(b, value)
+    vector, value = reshaped(b, x, [b.array_type(x).size]), as_data(b, value)
     if is_scalar(value):
         value = checked_cast(b, value, dtype_of(x))
     else:  # NumPy would repeat a shorter value, and read one that overlaps as it writes.
         decline_unless(isinstance(key, slice) and is_fresh(value), "this write through `flat`")
-        require_shape(b, value, shape_of(b, get_item(b, vector, key)))
+        require_shape(b, value, b.shape_of(get_item(b, vector, key)))
     set_item(b, vector, _flat_key(key), value)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
+from sot.ir.operands import dtype_of, is_array, ndim_of, numeric_type
 from sot.ir.sizes import equal, negation
 from sot.ir.types import BOOL, COMPLEX, FLOAT, ScalarType
 from sot.ops.numpy.conversion import as_data, cast, sole_element, truncated, truth
@@ -17,20 +19,14 @@ from sot.ops.numpy.views import fitted
 from sot.ops.operands import (
     FLOAT64,
     as_size,
-    dtype_of,
-    is_array,
     is_constant,
     is_integer,
     is_scalar,
-    ndim_of,
     promoted,
     python_class,
     require_writable,
-    shape_of,
-    typed,
     unwrap,
 )
-from sot.ops.primitives import number_op
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 
 _ARITHMETIC: dict[str, np.ufunc] = {
@@ -90,14 +86,14 @@ def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
 def _as_python_would(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) -> Any:
     """`np.float64` is a Python float, so a Python complex on its left takes the operation for itself."""
     result = BOOL if ufunc in COMPARISONS else COMPLEX
-    return b.emit(number_op(function), [left, unwrap(b, right)], result, can_fail=ufunc in (np.divide, np.power))
+    return b.emit(p.Number(function), [left, unwrap(b, right)], result, can_fail=ufunc in (np.divide, np.power))
 
 
 def binary(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) -> Any:
     if not is_array(left) and not is_array(right) and not (is_scalar(left) and is_scalar(right)):
         decline_unless(function is not operator.mul, "repeating a sequence")
     left, right = as_data(b, left), as_data(b, right)
-    if python_class(left) is complex and typed(right) == ScalarType(FLOAT64) and ufunc in _OPERATORS_OF_COMPLEX:
+    if python_class(left) is complex and numeric_type(right) == ScalarType(FLOAT64) and ufunc in _OPERATORS_OF_COMPLEX:
         return _as_python_would(b, function, ufunc, left, right)
     ufunc, inputs = _power(b, left, right) if ufunc is np.power else (ufunc, [left, right])
     return apply(b, ufunc, *inputs, spelling=function)
@@ -109,7 +105,7 @@ def in_place(b: Builder, function: Any, ufunc: np.ufunc, target: Any, value: Any
     if not is_array(target):
         raise Unsupported("an in-place operator with an array on its right, and no array on its left, is not captured")
     require_writable(target)
-    value = fitted(b, as_data(b, value), shape_of(b, target))
+    value = fitted(b, as_data(b, value), b.shape_of(target))
     ufunc, inputs = _power(b, target, value) if ufunc is np.power else (ufunc, [target, value])
     return write(b, target, apply(b, ufunc, *inputs, loop=resolve(ufunc, inputs, out=target)))
 
@@ -178,7 +174,7 @@ def to_complex(b: Builder, real: Any, imag: Any = None) -> Any:
         return unwrap(b, cast(b, _number_in(b, real, "biufc"), COMPLEX.dtype))
     decline_unless(all((is_array(x) or is_scalar(x)) and dtype_of(x).kind != "c" for x in (real, imag)))
     parts = [to_float(b, real), to_float(b, imag)]
-    return complex(*parts) if all(map(is_constant, parts)) else b.emit(number_op(complex), parts, COMPLEX)
+    return complex(*parts) if all(map(is_constant, parts)) else b.emit(p.Number(complex), parts, COMPLEX)
 
 
 @declare("builtins.len")
@@ -186,4 +182,4 @@ def length(b: Builder, x: Any, /) -> Any:
     decline_unless(is_array(x) or is_scalar(x))
     if not ndim_of(x):
         raise WouldRaise
-    return shape_of(b, x)[0]
+    return b.shape_of(x)[0]

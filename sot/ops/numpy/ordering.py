@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from sot.ir.builder import Builder
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ops.numpy.conversion import as_array, cast
 from sot.ops.numpy.indexing import get_item, set_item
 from sot.ops.numpy.layout import kept_order
 from sot.ops.numpy.ufuncs import apply, select
 from sot.ops.numpy.views import copied
-from sot.ops.operands import FLOAT64, as_axes, dtype_of, is_array, ndim_of, require_writable, shape_of
+from sot.ops.operands import FLOAT64, as_axes, require_writable
 from sot.ops.registry import declare, decline_unless
 
 # Past these, the time to compile is out of proportion.
@@ -50,7 +51,7 @@ def network(count: int, places: Collection[int]) -> list[tuple[Pair, Pair]]:
 def _keys(b: Builder, x: Any, axes: Sequence[int], longest: int) -> list[tuple[Any, ...]]:
     """An index for each of the elements that are to be compared."""
     decline_unless(dtype_of(x).char in "bBhHiIlLqQfd")
-    sizes = [b.simplify(shape_of(b, x)[axis]) for axis in axes]
+    sizes = [b.simplify(b.shape_of(x)[axis]) for axis in axes]
     counts = [size for size in sizes if isinstance(size, int)]
     decline_unless(len(counts) == len(sizes) and 2 <= np.prod(counts, dtype=object) <= longest)
     chosen = (dict(zip(axes, point, strict=True)) for point in itertools.product(*map(range, counts)))

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import equal, product
 from sot.ir.types import ScalarType
 from sot.ops.numpy.conversion import as_array, as_strong, cast
@@ -19,21 +21,7 @@ from sot.ops.numpy.reductions import delivered, reduce, reduce_with, reduced_axe
 from sot.ops.numpy.shapes import diagonal, imaginary_part, real_part
 from sot.ops.numpy.ufuncs import apply, call_ufunc, resolve, unwarned
 from sot.ops.numpy.views import Span, along, broadcast, copied, flattened, permuted, reshaped_for_reading, with_new_axes
-from sot.ops.operands import (
-    FLOAT64,
-    array_type,
-    as_axes,
-    as_constant,
-    as_flag,
-    as_int,
-    dtype_of,
-    is_array,
-    is_integer,
-    is_scalar,
-    ndim_of,
-    shape_of,
-)
-from sot.ops.primitives import CONCATENATE, LOAD, MATMUL
+from sot.ops.operands import FLOAT64, as_axes, as_constant, as_flag, as_int, is_integer, is_scalar
 from sot.ops.registry import declare, decline_unless, numpy_is_at_least
 
 _DOT_WARNS = numpy_is_at_least("2.3")
@@ -45,19 +33,19 @@ def multiply_matrices(b: Builder, left: Any, right: Any, /) -> Any:
     if not ndim_of(left) or not ndim_of(right):
         raise WouldRaise
     dtype = resolve(np.matmul, [left, right])[-1]
-    b.require(equal(shape_of(b, left)[-1], shape_of(b, right)[-min(2, ndim_of(right))]))
+    b.require(equal(b.shape_of(left)[-1], b.shape_of(right)[-min(2, ndim_of(right))]))
     if ndim_of(left) > 2 and ndim_of(right) > 2:
         (left, right), batch = broadcast(b, [left, right], skipped=2)
     else:
-        batch = shape_of(b, left)[:-2] + shape_of(b, right)[:-2]
-    shape = (*batch, *shape_of(b, left)[-2:-1], *(shape_of(b, right)[-1:] if ndim_of(right) > 1 else ()))
+        batch = b.shape_of(left)[:-2] + b.shape_of(right)[:-2]
+    shape = (*batch, *b.shape_of(left)[-2:-1], *(b.shape_of(right)[-1:] if ndim_of(right) > 1 else ()))
     order = None
     if len(batch) > 1:
         outer_order = order_of(np.matmul(*(_square_miniature(b, x) for x in (left, right))))
         order = [*(axis for axis in outer_order if axis < len(batch)), *range(len(batch), len(shape))]
     if len(shape) > 1:
         require_room(b, dtype, shape)
-    return b.emit(MATMUL, [cast(b, left, dtype), cast(b, right, dtype)], dense_or_scalar(dtype, shape, order))
+    return b.emit(p.MatMul(), [cast(b, left, dtype), cast(b, right, dtype)], dense_or_scalar(dtype, shape, order))
 
 
 def _square_miniature(b: Builder, x: Any) -> Any:
@@ -78,7 +66,7 @@ def matmul_in_place(b: Builder, left: Any, right: Any, /) -> Any:
 
 def contract(b: Builder, left: Any, right: Any, left_axes: Sequence[int], right_axes: Sequence[int]) -> Any:
     """Sum over pairs of axes, as one matrix product. The result is an array in C order."""
-    left_shape, right_shape = shape_of(b, left), shape_of(b, right)
+    left_shape, right_shape = b.shape_of(left), b.shape_of(right)
     for one, other in zip(left_axes, right_axes, strict=True):
         b.require(equal(left_shape[one], right_shape[other]))
     rows = [axis for axis in range(len(left_shape)) if axis not in left_axes]
@@ -94,7 +82,7 @@ def _lone_product(b: Builder, left: Any, right: Any) -> Any:
     """NumPy's `dot` of two single elements adds nothing to their product, so that it can be -0.0."""
     shape = [1] * (ndim_of(left) + ndim_of(right) - 2)
     single = reshaped_for_reading(b, apply(b, np.multiply, left, right), shape)
-    return copied(b, single) if shape else b.emit(LOAD, [single], ScalarType(dtype_of(single)))
+    return copied(b, single) if shape else b.emit(p.Load(), [single], ScalarType(dtype_of(single)))
 
 
 def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
@@ -109,7 +97,7 @@ def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
     if ndim_of(left) <= 2 and ndim_of(right) <= 2:
         with unwarned(b, not _DOT_WARNS):
             is_for_blas = np.result_type(dtype_of(left), dtype_of(right)).char in "fdFD"
-            if is_for_blas and {*shape_of(b, left), *shape_of(b, right)} == {1}:
+            if is_for_blas and {*b.shape_of(left), *b.shape_of(right)} == {1}:
                 return _lone_product(b, left, right)
             return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
     with unwarned(b):
@@ -158,15 +146,15 @@ def tensordot(b: Builder, left: Any, right: Any, /, axes: Any = 2) -> Any:
 @declare("numpy.cross")
 def cross(b: Builder, left: Any, right: Any, /) -> Any:
     pair = [as_array(b, left), as_array(b, right)]
-    decline_unless(all(ndim_of(x) > 0 and b.prefers(equal(shape_of(b, x)[-1], 3)) for x in pair))
+    decline_unless(all(ndim_of(x) > 0 and b.prefers(equal(b.shape_of(x)[-1], 3)) for x in pair))
     dtype = np.result_type(*map(dtype_of, pair))
     u, v = ([along(b, cast(b, x, dtype), ndim_of(x) - 1, Span(n, 1)) for n in range(3)] for x in pair)
     parts = [
         apply(b, np.subtract, apply(b, np.multiply, u[i], v[j]), apply(b, np.multiply, u[j], v[i]))
         for i, j in ((1, 2), (2, 0), (0, 1))
     ]
-    batch = shape_of(b, parts[0])[:-1]
-    return b.emit(CONCATENATE, parts, dense(dtype, (*batch, 3)), axis=len(batch))
+    batch = b.shape_of(parts[0])[:-1]
+    return b.emit(p.Concatenate(len(batch)), parts, dense(dtype, (*batch, 3)))
 
 
 @declare("numpy.trace", "ndarray.trace")
@@ -176,7 +164,7 @@ def trace(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1
 
 def _euclidean_length(b: Builder, x: Any) -> Any:
     """The norm of all elements, which NumPy takes from dot products."""
-    order = array_type(b, x).dense_order()
+    order = b.array_type(x).dense_order()
     x = flattened(b, permuted(b, x, order)) if order is not None else x
     parts = [real_part(b, x), imaginary_part(b, x)] if dtype_of(x).kind == "c" else [x]
     with unwarned(b, not _DOT_WARNS):

@@ -6,22 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size
 from sot.ir.types import ScalarType
 from sot.ops.numpy.conversion import as_data
-from sot.ops.operands import (
-    array_type,
-    as_dtype,
-    dtype_of,
-    is_array,
-    is_scalar,
-    ndim_of,
-    python_class,
-    shape_of,
-    unwrap,
-)
-from sot.ops.primitives import LOAD
+from sot.ops.operands import as_dtype, is_scalar, python_class, unwrap
 from sot.ops.registry import declare, decline_unless
 
 LONGEST_LIST = 64
@@ -57,13 +48,13 @@ def result_type(b: Builder, first: Any, /, *rest: Any) -> Any:
 def to_list(b: Builder, x: Any, /) -> Any:
     if not ndim_of(x):
         return unwrap(b, x)
-    count = b.hint(array_type(b, x).size)
+    count = b.hint(b.array_type(x).size)
     decline_unless(count is not None and 0 < count <= LONGEST_LIST)
-    shape = [b.constant(size, "the length of the list") for size in shape_of(b, x)]
+    shape = [b.constant(size, "the length of the list") for size in b.shape_of(x)]
 
     def nested(index: list[Size]) -> Any:
         if len(index) == len(shape):
-            return unwrap(b, b.emit(LOAD, [x, *index], ScalarType(dtype_of(x))))
+            return unwrap(b, b.emit(p.Load(), [x, *index], ScalarType(dtype_of(x))))
         return [nested([*index, n]) for n in range(shape[len(index)])]
 
     return nested([])

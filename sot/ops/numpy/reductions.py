@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, Size, at_least, product
 from sot.ir.types import DType, is_numeric
 from sot.ops.numpy.conversion import as_array, as_data, as_strong, cast, checked_cast, require_shape, truth
@@ -27,16 +29,12 @@ from sot.ops.operands import (
     as_flag,
     as_offset,
     as_size,
-    dtype_of,
-    is_array,
     is_constant,
     is_scalar,
-    ndim_of,
     python_class,
-    shape_of,
 )
-from sot.ops.primitives import ARGMAX, ARGMIN, CAST, accumulate_op, depends_on_order, reduce_op
 from sot.ops.registry import Declined, declare, decline_unless, numpy_is_at_least
+from sot.primitives.reductions import depends_on_order
 
 _REORDERABLE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin}
@@ -62,13 +60,13 @@ def reduced_axes(b: Builder, x: Any, axis: Any) -> tuple[int, ...]:
 
 
 def count_along(b: Builder, x: Any, axes: Sequence[int]) -> Size:
-    shape = shape_of(b, x)
+    shape = b.shape_of(x)
     return product([shape[axis] for axis in axes])
 
 
 def require_elements(b: Builder, x: Any, axes: Sequence[int]) -> None:
     for axis in axes:
-        b.require(at_least(shape_of(b, x)[axis], 1))
+        b.require(at_least(b.shape_of(x)[axis], 1))
 
 
 def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any = None, keepdims: bool = False) -> Any:
@@ -76,7 +74,7 @@ def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any 
     dtype = _reduced_dtype(ufunc.reduce, x, dtype)
     if ufunc.identity is None:
         require_elements(b, x, axes)
-    shape = shape_of(b, x)
+    shape = b.shape_of(x)
     kept = [axis for axis in range(len(shape)) if keepdims or axis not in axes]
     order = [kept.index(axis) for axis in iteration_order(b, [x], len(shape)) if axis in kept]
     result = dense_or_scalar(dtype, [1 if axis in axes else shape[axis] for axis in kept], order)
@@ -85,8 +83,8 @@ def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any 
         x = permuted(b, x, [next(by_memory) if axis in axes else axis for axis in range(len(shape))])
     if not axes:
         decline_unless(ufunc is not np.add or dtype.kind not in "fc", "a sum over no axis")  # It loses -0.0.
-        return b.emit(CAST, [x], result)
-    return b.emit(reduce_op(ufunc), [x], result, axes=tuple(axes), keepdims=keepdims)
+        return b.emit(p.Cast(), [x], result)
+    return b.emit(p.Reduce(ufunc, tuple(axes), keepdims=keepdims), [x], result)
 
 
 def delivered(b: Builder, result: Any, out: Any) -> Any:
@@ -94,7 +92,7 @@ def delivered(b: Builder, result: Any, out: Any) -> Any:
     if (out := as_out(out)) is None:
         return result
     decline_unless(dtype_of(out) == dtype_of(result) and ndim_of(out) == ndim_of(result), "this `out`")
-    require_shape(b, result, shape_of(b, out))
+    require_shape(b, result, b.shape_of(out))
     return write(b, out, result)
 
 
@@ -152,7 +150,7 @@ def reduce_with(
     if mask is not None:
         decline_unless(ufunc.identity is not None or initial is not ...)
         neutral = initial if ufunc.identity is None else np.asarray(ufunc.identity).astype(dtype)[()]
-        x = select(b, fitted(b, mask, shape_of(b, x)), x, neutral, dtype)
+        x = select(b, fitted(b, mask, b.shape_of(x)), x, neutral, dtype)
     result = reduce(b, ufunc, x, axes, dtype, as_flag(b, keepdims))
     return delivered(b, result if initial is ... else apply(b, ufunc, initial, result), out)
 
@@ -194,9 +192,9 @@ def _declare_extreme(name: str, ufunc: np.ufunc) -> None:
         dropped = list(range(ndim_of(x))) if axis is None else [as_axis(b, axis, ndim_of(x))]
         require_elements(b, x, dropped)
         x, along = (flattened(b, x), 0) if axis is None else (x, dropped[0])
-        shape = shape_of(b, x)
+        shape = b.shape_of(x)
         declared = dense_or_scalar(INTP, shape[:along] + shape[along + 1 :])
-        result = b.emit(ARGMAX if name == "max" else ARGMIN, [x], declared, axis=along)
+        result = b.emit(p.ArgMax(along) if name == "max" else p.ArgMin(along), [x], declared)
         return delivered(b, with_new_axes(b, result, dropped) if as_flag(b, keepdims) else result, out)
 
 
@@ -214,8 +212,8 @@ def accumulate(b: Builder, ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype:
     x = as_array(b, array)
     axis, dtype = as_axis(b, axis, ndim_of(x)), _reduced_dtype(ufunc.accumulate, x, dtype)
     decline_unless(set(ufunc.resolve_dtypes((dtype, dtype, None))) == {dtype})
-    result = dense(dtype, shape_of(b, x), iteration_order(b, [x], ndim_of(x)))
-    return delivered(b, b.emit(accumulate_op(ufunc), [x], result, axis=axis), out)
+    result = dense(dtype, b.shape_of(x), iteration_order(b, [x], ndim_of(x)))
+    return delivered(b, b.emit(p.Accumulate(ufunc, axis), [x], result), out)
 
 
 def _declare_running(name: str, ufunc: np.ufunc) -> None:

@@ -8,31 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive, equal
 from sot.ops.numpy.conversion import as_array, as_element, as_strong, cast
 from sot.ops.numpy.joining import joined
 from sot.ops.numpy.layout import dense, kept_order, native_order, require_room
 from sot.ops.numpy.ufuncs import write
 from sot.ops.numpy.views import Span, along, copied, flattened, reshaped_for_reading, sliced, with_new_axes, with_rank
-from sot.ops.operands import (
-    array_type,
-    as_axis,
-    as_choice,
-    as_count,
-    as_items,
-    as_sequence,
-    as_size,
-    ask,
-    dtype_of,
-    is_array,
-    is_integer,
-    is_scalar,
-    ndim_of,
-    shape_of,
-)
-from sot.ops.primitives import CAST, EMPTY
+from sot.ops.operands import as_axis, as_choice, as_count, as_items, as_sequence, as_size, ask, is_integer, is_scalar
 from sot.ops.registry import declare, decline_unless
 
 _MOST_BLOCK_AXES = 3  # Each doubles the number of blocks.
@@ -66,7 +52,7 @@ def pad(b: Builder, /, array: Any, pad_width: Any, mode: Any = "constant", **opt
     given = _pairs(pad_width, ndim_of(x))
     decline_unless(all(dtype_of(width).kind == "i" for pair in given for width in pair))
     widths = [(as_count(b, before), as_count(b, after)) for before, after in given]
-    shape, dtype = shape_of(b, x), dtype_of(x)
+    shape, dtype = b.shape_of(x), dtype_of(x)
     values = _pairs(options.get("constant_values", 0), ndim_of(x))
     common = np.result_type(*{dtype_of(value) for pair in values for value in pair})
     sources: list[Sequence[Any]] = [
@@ -77,7 +63,7 @@ def pad(b: Builder, /, array: Any, pad_width: Any, mode: Any = "constant", **opt
     ]
     sizes = [before + size + after for (before, after), size in zip(widths, shape, strict=True)]
     require_room(b, dtype, sizes)
-    padded = b.emit(EMPTY, [], dense(dtype, sizes, native_order(b, x)))
+    padded = b.emit(p.Empty(), [], dense(dtype, sizes, native_order(b, x)))
     done = [Span(before, size) for (before, _), size in zip(widths, shape, strict=True)]
     write(b, sliced(b, padded, done), x)
     for axis, ((before, after), size) in enumerate(zip(widths, shape, strict=True)):
@@ -99,11 +85,11 @@ def _rolled_spans(b: Builder, size: Size, shift: Size) -> list[tuple[Span, Span]
 
 
 def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
-    result, order, shape = x, kept_order(b, x), shape_of(b, x)
+    result, order, shape = x, kept_order(b, x), b.shape_of(x)
     spans = {axis: _rolled_spans(b, shape[axis], shift) for axis, shift in shifts.items()}
     if 1 < len(spans) <= _MOST_BLOCK_AXES:
         # An array for each axis would double the time and the memory, so each block is copied straight to its place.
-        result = b.emit(EMPTY, [], dense(dtype_of(x), shape, order))
+        result = b.emit(p.Empty(), [], dense(dtype_of(x), shape, order))
         choices = (spans.get(axis, [(Span(0, size), Span(0, size))]) for axis, size in enumerate(shape))
         for block in itertools.product(*choices):
             source, target = zip(*block, strict=True)
@@ -118,7 +104,7 @@ def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
 def roll(b: Builder, /, a: Any, shift: Any, axis: Any = None) -> Any:
     x = as_array(b, a)
     if axis is None:
-        return reshaped_for_reading(b, roll(b, flattened(b, x), shift, 0), shape_of(b, x))
+        return reshaped_for_reading(b, roll(b, flattened(b, x), shift, 0), b.shape_of(x))
     amounts = [as_size(b, amount) for amount in as_items(b, shift)]
     axes = [as_axis(b, entry, ndim_of(x)) for entry in as_sequence(axis)]
     count = max(len(amounts), len(axes))
@@ -136,7 +122,7 @@ def _declare_shift(name: str, sign: int) -> None:
         x = as_array(b, x)
         decline_unless(ndim_of(x) > 0)
         moved = range(ndim_of(x)) if axes is None else [as_axis(b, axis, ndim_of(x)) for axis in as_sequence(axes)]
-        return roll(b, x, [sign * (shape_of(b, x)[axis] // 2) for axis in moved], list(moved))
+        return roll(b, x, [sign * (b.shape_of(x)[axis] // 2) for axis in moved], list(moved))
 
 
 _declare_shift("fftshift", 1)
@@ -147,8 +133,8 @@ def _spread(b: Builder, x: Value, counts: dict[int, Size], shape: Sequence[Size]
     """A fresh array of this shape, which holds copies along new axes at the positions in `counts`."""
     require_room(b, dtype_of(x), shape)
     view = with_new_axes(b, x, list(counts))
-    wide = [counts.get(axis, size) for axis, size in enumerate(shape_of(b, view))]
-    return reshaped_for_reading(b, b.emit(CAST, [view], dense(dtype_of(x), wide)), shape)
+    wide = [counts.get(axis, size) for axis, size in enumerate(b.shape_of(view))]
+    return reshaped_for_reading(b, b.emit(p.Cast(), [view], dense(dtype_of(x), wide)), shape)
 
 
 @declare("numpy.repeat", "ndarray.repeat")
@@ -156,9 +142,9 @@ def repeat(b: Builder, /, a: Any, repeats: Any, axis: Any = None) -> Any:
     decline_unless(is_integer(repeats) and dtype_of(repeats) != np.uint64)
     x, count = as_array(b, a), as_count(b, repeats)
     if axis is None:
-        return _spread(b, x, {ndim_of(x): count}, [array_type(b, x).size * count])
+        return _spread(b, x, {ndim_of(x): count}, [b.array_type(x).size * count])
     axis = as_axis(b, axis, ndim_of(x))
-    shape = [size * count if number == axis else size for number, size in enumerate(shape_of(b, x))]
+    shape = [size * count if number == axis else size for number, size in enumerate(b.shape_of(x))]
     return _spread(b, x, {axis + 1: count}, shape)
 
 
@@ -170,8 +156,8 @@ def tile(b: Builder, /, A: Any, reps: Any) -> Any:
     is_ordered = list(kept_order(b, x)) == list(range(ndim_of(x)))
     if all(count == 1 or (not is_ordered and ask(b, equal(count, 1))) for count in counts):
         return copied(b, x)
-    if is_array(A) and not array_type(b, A).writeable:
-        b.require(at_least(array_type(b, A).size, 1))  # NumPy gives a view of an empty array.
-    shape = [size * count for size, count in zip(shape_of(b, x), counts, strict=True)]
+    if is_array(A) and not b.array_type(A).writeable:
+        b.require(at_least(b.array_type(A).size, 1))  # NumPy gives a view of an empty array.
+    shape = [size * count for size, count in zip(b.shape_of(x), counts, strict=True)]
     repeated = [(axis, count) for axis, count in enumerate(counts) if count != 1]
     return _spread(b, x, {axis + n: count for n, (axis, count) in enumerate(repeated)}, shape)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Truth, at_least, equal
 from sot.ops.numpy.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.numpy.creation import arange, band
@@ -22,25 +24,19 @@ from sot.ops.numpy.views import along, copied, diagonal_of_dense, flattened, per
 from sot.ops.operands import (
     BOOLS,
     INTP,
-    array_type,
     as_axis,
     as_count,
     as_int,
     as_offset,
     as_size,
-    dtype_of,
-    is_array,
     is_fresh,
     is_integer,
     is_scalar,
-    ndim_of,
     promoted,
     python_class,
     range_conditions,
     require_writable,
-    shape_of,
 )
-from sot.ops.primitives import COMPRESS, GATHER, SCATTER, ZEROS
 from sot.ops.registry import declare, decline_unless
 
 _INT32 = np.dtype(np.int32)
@@ -54,12 +50,12 @@ def _as_bools(b: Builder, a: Any) -> Any:
 
 def _coordinates(b: Builder, mask: Value) -> list[Value]:
     """`nonzero_indices`, to be copied into a table. Large ones come from one narrow vector, or memory would double."""
-    shape, size = shape_of(b, mask), array_type(b, mask).size
+    shape, size = b.shape_of(mask), b.array_type(mask).size
     if len(shape) == 1 or b.prefers(at_least(allowance([mask]), size * len(shape) * INTP.itemsize)):
         return nonzero_indices(b, mask)
     dtype = _INT32 if b.prefers(at_least(int(np.iinfo(_INT32).max), size)) else INTP
     flat, found = flattened(b, mask), []
-    rest = b.emit(COMPRESS, [cast(b, iota(b, [size]), dtype), flat], dense(dtype, [count_of(b, flat)]))
+    rest = b.emit(p.Compress(), [cast(b, iota(b, [size]), dtype), flat], dense(dtype, [count_of(b, flat)]))
     for length in reversed(shape[1:]):
         found.append(apply(b, np.remainder, rest, length))
         rest = apply(b, np.floor_divide, rest, length)
@@ -127,12 +123,12 @@ def take(b: Builder, /, a: Any, indices: Any, axis: Any = None) -> Any:
         return copied(b, taken, order=range(ndim_of(taken))) if is_array(taken) else taken
     chosen = as_array(b, indices)
     decline_unless(dtype_of(chosen).kind in "iu")
-    shape, count = shape_of(b, x), ndim_of(chosen)
+    shape, count = b.shape_of(x), ndim_of(chosen)
     others = [number for number in range(len(shape)) if number != axis]
     order = [*range(count, count + axis), *range(count), *range(count + axis, count + len(others))]
-    result = dense(dtype_of(x), [*shape_of(b, chosen), *(shape[number] for number in others)], order)
+    result = dense(dtype_of(x), [*b.shape_of(chosen), *(shape[number] for number in others)], order)
     require_room(b, result.dtype, result.shape)
-    return permuted(b, b.emit(GATHER, [permuted(b, x, [axis, *others]), chosen], result, can_fail=True), order)
+    return permuted(b, b.emit(p.Gather(), [permuted(b, x, [axis, *others]), chosen], result, can_fail=True), order)
 
 
 def _index_along(b: Builder, x: Any, indices: Any, axis: Any) -> tuple[Any, ...]:
@@ -141,7 +137,7 @@ def _index_along(b: Builder, x: Any, indices: Any, axis: Any) -> tuple[Any, ...]
     axis, ndim = as_axis(b, axis, ndim_of(x)), ndim_of(x)
     return tuple(
         indices if number == axis else iota(b, [size if n == number else 1 for n in range(ndim)], number)
-        for number, size in enumerate(shape_of(b, x))
+        for number, size in enumerate(b.shape_of(x))
     )
 
 
@@ -158,7 +154,7 @@ def put_along_axis(b: Builder, /, arr: Any, indices: Any, values: Any, axis: Any
 @declare("numpy.extract")
 def extract(b: Builder, /, condition: Any, arr: Any) -> Any:
     x, mask = flattened(b, as_array(b, arr)), flattened(b, _as_bools(b, condition))
-    decline_unless(_may_hold(b, equal(*shape_of(b, x), *shape_of(b, mask))), "a condition of another size")
+    decline_unless(_may_hold(b, equal(*b.shape_of(x), *b.shape_of(mask))), "a condition of another size")
     return get_item(b, x, mask)
 
 
@@ -166,7 +162,7 @@ def extract(b: Builder, /, condition: Any, arr: Any) -> Any:
 def put_by_mask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
     decline_unless(is_array(a) and is_array(mask) and ndim_of(mask) == ndim_of(a) and is_scalar(values))
     decline_unless(promoted(a, values) == dtype_of(a))
-    require_shape(b, mask, shape_of(b, a))
+    require_shape(b, mask, b.shape_of(a))
     write(b, a, as_element(b, values, dtype_of(a)), cast(b, mask, BOOLS))
 
 
@@ -175,7 +171,7 @@ def _declare_triangle(name: str, keeps: np.ufunc) -> None:
     def triangle(b: Builder, /, m: Any, k: Any = 0) -> Any:
         x = as_array(b, m)
         decline_unless(ndim_of(x) > 0)
-        rows, columns = (shape_of(b, x) * 2)[-2:]
+        rows, columns = (b.shape_of(x) * 2)[-2:]
         return select(b, band(b, keeps, rows, columns, as_offset(b, k)), x, dtype_of(x).type(0), dtype_of(x))
 
     @declare(f"numpy.{name}_indices")
@@ -195,10 +191,10 @@ def diag(b: Builder, /, v: Any, k: Any = 0) -> Any:
         return diagonal(b, x, offset)
     if ndim_of(x) != 1:
         raise WouldRaise
-    (count,), top, left = shape_of(b, x), b.maximum(-offset, 0), b.maximum(offset, 0)
+    (count,), top, left = b.shape_of(x), b.maximum(-offset, 0), b.maximum(offset, 0)
     shape = [count + top + left] * 2
     require_room(b, dtype_of(x), shape)
-    result = b.emit(ZEROS, [], dense(dtype_of(x), shape))
+    result = b.emit(p.Zeros(), [], dense(dtype_of(x), shape))
     write(b, diagonal_of_dense(b, result, top, left, count), x)
     return result
 
@@ -211,21 +207,21 @@ def diagonal_indices(b: Builder, /, n: Any, ndim: Any = 2) -> Any:
 @declare("numpy.diag_indices_from")
 def diagonal_indices_of(b: Builder, /, arr: Any) -> Any:
     decline_unless(is_array(arr) and ndim_of(arr) > 1)
-    require_shape(b, arr, shape_of(b, arr)[:1] * ndim_of(arr))
-    return diagonal_indices(b, shape_of(b, arr)[0], ndim_of(arr))
+    require_shape(b, arr, b.shape_of(arr)[:1] * ndim_of(arr))
+    return diagonal_indices(b, b.shape_of(arr)[0], ndim_of(arr))
 
 
 @declare("numpy.fill_diagonal")
 def fill_diagonal(b: Builder, /, a: Any, val: Any) -> None:
     decline_unless(is_array(a) and ndim_of(a) == 2)
     require_writable(a)
-    count, value = b.minimum(*shape_of(b, a)), as_data(b, val)
-    decline_unless(is_scalar(value) or (ndim_of(value) == 1 and b.prefers(equal(shape_of(b, value)[0], count))))
+    count, value = b.minimum(*b.shape_of(a)), as_data(b, val)
+    decline_unless(is_scalar(value) or (ndim_of(value) == 1 and b.prefers(equal(b.shape_of(value)[0], count))))
     decline_unless(is_scalar(value) or (is_array(val) and is_fresh(val)))  # NumPy reads it as it writes.
     value = checked_cast(b, value, dtype_of(a)) if is_scalar(value) else cast(b, value, dtype_of(a))
-    order = array_type(b, a).dense_order()
+    order = b.array_type(a).dense_order()
     if order is None:
         steps = iota(b, [count])
-        b.add(SCATTER, [a, value, steps, steps], [], can_fail=True)
+        b.add(p.Scatter(), [a, value, steps, steps], [], can_fail=True)
     else:
         write(b, diagonal_of_dense(b, permuted(b, a, order), 0, 0, count), value)

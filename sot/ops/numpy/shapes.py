@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported, WouldRaise
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.callouts.nodes import add_call
@@ -31,7 +33,6 @@ from sot.ops.numpy.views import (
     with_new_axes,
 )
 from sot.ops.operands import (
-    array_type,
     as_axes,
     as_axis,
     as_choice,
@@ -44,27 +45,22 @@ from sot.ops.operands import (
     as_shape,
     as_size,
     ask,
-    dtype_of,
-    is_array,
     is_constant,
-    ndim_of,
     python_class,
-    shape_of,
 )
-from sot.ops.primitives import PART, REINTERPRET, ZEROS
 from sot.ops.registry import declare, declare_attribute, decline_unless, numpy_is_at_least
 
 _SET_SHAPE = functools.partial(setattr, np.empty(0), "shape", 0)
 
 declare_attribute("dtype")(lambda b, x: dtype_of(x))
 declare_attribute("itemsize")(lambda b, x: dtype_of(x).itemsize)
-declare_attribute("nbytes")(lambda b, x: array_type(b, x).size * dtype_of(x).itemsize)
+declare_attribute("nbytes")(lambda b, x: b.array_type(x).size * dtype_of(x).itemsize)
 
 
 @declare("numpy.shape")
 @declare_attribute("shape")
 def shape_tuple(b: Builder, /, a: Any) -> tuple[Size, ...]:
-    return shape_of(b, as_data(b, a))
+    return b.shape_of(as_data(b, a))
 
 
 @declare("numpy.ndim")
@@ -80,12 +76,12 @@ def element_count(b: Builder, /, a: Any, axis: Any = None) -> Size:
     return product(shape) if axis is None else shape[as_axis(b, axis, len(shape))]
 
 
-def _part(b: Builder, x: Any, name: str) -> Any:
+def _part(b: Builder, x: Any, name: Literal["real", "imag"]) -> Any:
     if is_constant(x):
         return getattr(x, name)
-    base, dtype = array_type(b, x), np.finfo(dtype_of(x)).dtype
+    base, dtype = b.array_type(x), np.finfo(dtype_of(x)).dtype
     result = replace(base, dtype=dtype, strides=tuple(2 * stride for stride in base.strides))
-    return b.emit(PART, [x], result if is_array(x) else ScalarType(dtype), name=name)
+    return b.emit(p.Part(name), [x], result if is_array(x) else ScalarType(dtype))
 
 
 @declare("numpy.real")
@@ -105,8 +101,8 @@ def imaginary_part(b: Builder, /, val: Any) -> Any:
         return _part(b, x, "imag")
     if not is_array(x):
         return dtype_of(x).type(0)
-    zeros = b.emit(ZEROS, [], dense(dtype_of(x), shape_of(b, x), native_order(b, x)))
-    return stretched(b, zeros, shape_of(b, x))  # Only to make it read-only.
+    zeros = b.emit(p.Zeros(), [], dense(dtype_of(x), b.shape_of(x), native_order(b, x)))
+    return stretched(b, zeros, b.shape_of(x))  # Only to make it read-only.
 
 
 @declare("numpy.transpose")
@@ -184,7 +180,7 @@ def resolved_shape(b: Builder, total: Size, shape: Any) -> list[Size]:
 @declare("numpy.reshape")
 def reshape(b: Builder, a: Any, /, shape: Any, order: Any = "C") -> Any:
     x = as_array(b, a)
-    sizes = resolved_shape(b, array_type(b, x).size, shape)
+    sizes = resolved_shape(b, b.array_type(x).size, shape)
     decline_unless(is_array(a) or bool(sizes))
     if as_choice(order, "C", "F") == "C":
         return reshaped(b, x, sizes)
@@ -193,7 +189,7 @@ def reshape(b: Builder, a: Any, /, shape: Any, order: Any = "C") -> Any:
 
 def reshaped_in_place(b: Builder, array: Any, shape: Any) -> Any:
     """The view that stands for the array after `array.shape = shape`."""
-    base = array_type(b, array)
+    base = b.array_type(array)
     sizes = resolved_shape(b, base.size, shape)
     if not is_array(array) or (sizes and reshaped_strides(b, base, sizes) is None):
         raise WouldRaise
@@ -210,26 +206,26 @@ def reshape_method(b: Builder, x: Any, first: Any, /, *rest: Any, order: Any = "
 def _in_order(b: Builder, x: Any, order: Any) -> Any:
     """The array transposed so that this order is C order."""
     letter = as_choice(order, "C", "F", "K")
-    decline_unless(letter != "K" or array_type(b, x).dense_order() is not None)
+    decline_unless(letter != "K" or b.array_type(x).dense_order() is not None)
     return permuted(b, x, kept_order(b, x) if letter == "K" else range(ndim_of(x))[:: 1 if letter == "C" else -1])
 
 
 @declare("numpy.ravel", "ndarray.ravel")
 def ravel(b: Builder, /, a: Any, order: Any = "C") -> Any:
     x = _in_order(b, as_array(b, a), order)
-    return (reshaped if is_contiguous(b, x) else reshaped_copy)(b, x, [array_type(b, x).size])
+    return (reshaped if is_contiguous(b, x) else reshaped_copy)(b, x, [b.array_type(x).size])
 
 
 @declare("ndarray.flatten")
 def flatten(b: Builder, x: Any, /, order: Any = "C") -> Any:
-    return reshaped_copy(b, _in_order(b, x, order), [array_type(b, x).size])
+    return reshaped_copy(b, _in_order(b, x, order), [b.array_type(x).size])
 
 
 @declare("numpy.squeeze", "ndarray.squeeze")
 def squeeze(b: Builder, /, a: Any, axis: Any = None) -> Any:
     decline_unless(not isinstance(axis, list | range))
     x = as_array(b, a) if python_class(a) else as_data(b, a)
-    shape = shape_of(b, x)
+    shape = b.shape_of(x)
     axes = (
         [a for a, size in enumerate(shape) if ask(b, equal(size, 1))] if axis is None else as_axes(b, axis, len(shape))
     )
@@ -273,7 +269,7 @@ def broadcast_to(b: Builder, /, array: Any, shape: Any) -> Any:
 def broadcast_arrays(b: Builder, first: Any, /, *rest: Any) -> Any:
     arrays = [as_array(b, x) for x in (first, *rest)]
     _, shape = broadcast(b, arrays)
-    if any(shape_of(b, x) != shape for x in arrays):
+    if any(b.shape_of(x) != shape for x in arrays):
         raise Unsupported("`broadcast_arrays` gives views that warn when written, which are not captured")
     return tuple(arrays)
 
@@ -283,7 +279,7 @@ def flip(b: Builder, /, m: Any, axis: Any = None) -> Any:
     x = as_array(b, m)
     decline_unless(ndim_of(x) > 0)
     axes = as_axes(b, axis, ndim_of(x))
-    return sliced(b, x, [Span(n - 1, n, -1) if a in axes else Span(0, n) for a, n in enumerate(shape_of(b, x))])
+    return sliced(b, x, [Span(n - 1, n, -1) if a in axes else Span(0, n) for a, n in enumerate(b.shape_of(x))])
 
 
 declare("numpy.flipud")(lambda b, /, m: flip(b, m, 0))
@@ -308,7 +304,7 @@ def diagonal(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any 
     x = permuted(b, x, [*(axis for axis in range(ndim_of(x)) if axis not in pair), *pair])
     if offset != 0:
         skipped = [0] * (ndim_of(x) - 2) + [b.maximum(-offset, 0), b.maximum(offset, 0)]
-        x = sliced(b, x, [Span(n, b.maximum(size - n, 0)) for n, size in zip(skipped, shape_of(b, x), strict=True)])
+        x = sliced(b, x, [Span(n, b.maximum(size - n, 0)) for n, size in zip(skipped, b.shape_of(x), strict=True)])
     return main_diagonal(b, x)
 
 
@@ -324,18 +320,18 @@ def view(b: Builder, x: Any, /, dtype: Any = ...) -> Any:
         return sole_element(b, view(b, copied(b, x), wanted))
     if dtype is ... or dtype is np.ndarray:
         return sliced(b, x, [])
-    base, wanted = array_type(b, x), as_dtype(dtype)
+    base, wanted = b.array_type(x), as_dtype(dtype)
     decline_unless(wanted.kind != "b" or base.dtype.kind == "b", "a view of other bytes as bools")
     decline_unless(wanted.alignment <= base.dtype.alignment, "a view that may be misaligned")
     old, new = base.dtype.itemsize, wanted.itemsize
     if old == new:
-        return b.emit(REINTERPRET, [x], replace(base, dtype=wanted))
+        return b.emit(p.Reinterpret(), [x], replace(base, dtype=wanted))
     decline_unless(base.ndim > 0 and (base.shape[-1] == 1 or base.strides[-1] == 1))
     for size in (base.shape[-1], *base.strides[:-1]):
         decline_unless(b.prefers(equal(size * old % new, 0)))
     shape = (*base.shape[:-1], base.shape[-1] * old // new)
     strides = (*(stride * old // new for stride in base.strides[:-1]), 1)
-    return b.emit(REINTERPRET, [x], ArrayType(wanted, shape, strides, base.writeable))
+    return b.emit(p.Reinterpret(), [x], ArrayType(wanted, shape, strides, base.writeable))
 
 
 @declare("numpy.lib.stride_tricks.sliding_window_view")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import CHECK
 from sot.ir.errors import WouldRaise
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import at_least
 from sot.ir.types import ScalarType
 from sot.ops.numpy.conversion import as_array, cast, require_shape, truth
@@ -18,19 +19,7 @@ from sot.ops.numpy.layout import kept_order
 from sot.ops.numpy.reductions import accumulate, divided_by_count, everywhere, mean, reduce, reduce_with, reduced_axes
 from sot.ops.numpy.ufuncs import apply, require_all, select
 from sot.ops.numpy.views import with_new_axes
-from sot.ops.operands import (
-    BOOLS,
-    FLOAT64,
-    INTP,
-    array_type,
-    as_flag,
-    dtype_of,
-    is_array,
-    ndim_of,
-    promoted,
-    shape_of,
-)
-from sot.ops.primitives import ARGMAX, ARGMIN
+from sot.ops.operands import BOOLS, FLOAT64, INTP, as_flag, promoted
 from sot.ops.registry import declare, decline_unless
 
 
@@ -38,15 +27,15 @@ from sot.ops.registry import declare, decline_unless
 def average(b: Builder, /, a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     x = as_array(b, a)
     if weights is None:
-        b.require(at_least(array_type(b, x).size, 1))
+        b.require(at_least(b.array_type(x).size, 1))
         return mean(b, x, axis, keepdims=keepdims)
     shares, axes, keepdims = as_array(b, weights), reduced_axes(b, x, axis), as_flag(b, keepdims)
     if ndim_of(shares) != ndim_of(x):
         decline_unless(ndim_of(shares) == 1 and len(axes) == 1)
-        require_shape(b, shares, [shape_of(b, x)[axes[0]]])
+        require_shape(b, shares, [b.shape_of(x)[axes[0]]])
         shares = with_new_axes(b, shares, [other for other in range(ndim_of(x)) if other not in axes])
     else:
-        require_shape(b, shares, shape_of(b, x))
+        require_shape(b, shares, b.shape_of(x))
     dtype = np.result_type(dtype_of(x), dtype_of(shares), *([FLOAT64] if dtype_of(x).kind in "biu" else []))
     scale = reduce(b, np.add, shares, axes, dtype, keepdims)
     require_all(b, apply(b, np.not_equal, scale, 0.0))
@@ -73,7 +62,7 @@ def _declare_extreme(name: str, skipping: np.ufunc, ordinary: np.ufunc) -> None:
     def extreme(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         result = reduce_with(b, skipping, as_array(b, a), axis, keepdims=keepdims)
         if dtype_of(result).kind in "fc":
-            b.add(CHECK, [everywhere(b, apply(b, np.equal, result, result))], [], can_fail=True, warns=of_only_nan)
+            b.add(p.Check(warns=of_only_nan), [everywhere(b, apply(b, np.equal, result, result))], [], can_fail=True)
         return result
 
     @declare(f"builtins.{name}")
@@ -85,7 +74,7 @@ def _declare_extreme(name: str, skipping: np.ufunc, ordinary: np.ufunc) -> None:
         # Python keeps the first of equals, which shows in the sign of a zero, and skips any NaN but a first one.
         first = get_item(b, x, 0)
         candidates = select(b, apply(b, np.isnan, x), first, x, dtype_of(x))
-        return get_item(b, x, b.emit(ARGMAX if name == "max" else ARGMIN, [candidates], ScalarType(INTP), axis=0))
+        return get_item(b, x, b.emit(p.ArgMax(0) if name == "max" else p.ArgMin(0), [candidates], ScalarType(INTP)))
 
 
 _declare_total("sum", np.add)
@@ -123,7 +112,7 @@ def sum_in_order(b: Builder, x: Any, /) -> Any:
     decline_unless(is_array(x))
     if not ndim_of(x):
         raise WouldRaise
-    b.require(at_least(shape_of(b, x)[0], 1))  # The sum of nothing is a Python int.
+    b.require(at_least(b.shape_of(x)[0], 1))  # The sum of nothing is a Python int.
     dtype = promoted(x, 0)
     if dtype == INTP and dtype_of(x) == BOOLS:
         return reduce(b, np.add, x, [0])

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 
+from sot import primitives as p
 from sot.ir.builder import Builder
-from sot.ir.control import FOR
 from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import SIZE_MAX, Expr, Size, derive
 from sot.ir.types import INT
@@ -38,4 +38,4 @@ def for_each_strip(b: Builder, length: Size, width: Size, build: Callable[[Span]
     with _inside(b, body):
         b.facts = b.facts.in_loop(trip, trips)
         build(Span(start, b.name(derive("max", derive("min", width, length - start), 1))))
-    b.append(Node(FOR, (trips,), regions=(body,), location=b.host.location()))
+    b.append(Node(p.For(), (trips,), regions=(body,), location=b.host.location()))

@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Size, at_least
 from sot.ir.types import DType, ScalarType, is_numeric
 from sot.ops.numpy.conversion import as_data, as_strong, cast, checked_cast, truth
@@ -22,18 +25,13 @@ from sot.ops.operands import (
     INTP,
     as_choice,
     as_dtype,
-    dtype_of,
-    is_array,
     is_constant,
-    ndim_of,
     python_class,
     range_conditions,
     require_range,
     require_writable,
-    shape_of,
     unwrap,
 )
-from sot.ops.primitives import ASSIGN, CAST, MATMUL, WHERE, reduce_op, ufunc_op
 from sot.ops.registry import Declined, declare, decline_unless
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -63,7 +61,7 @@ def resolve(
 
 def result_layout(b: Builder, dtype: DType, operands: Sequence[Any], shape: Sequence[Size]) -> Any:
     """The type of an elementwise result."""
-    if shape and all(shape_of(b, x).count(1) + len(shape) - ndim_of(x) > list(shape).count(1) for x in operands):
+    if shape and all(b.shape_of(x).count(1) + len(shape) - ndim_of(x) > list(shape).count(1) for x in operands):
         require_room(b, dtype, shape)
     return dense_or_scalar(dtype, shape, iteration_order(b, operands, len(shape)))
 
@@ -71,7 +69,7 @@ def result_layout(b: Builder, dtype: DType, operands: Sequence[Any], shape: Sequ
 def require_all(b: Builder, bools: Any) -> None:
     if is_array(bools):
         axes = tuple(range(ndim_of(bools)))
-        bools = b.emit(reduce_op(np.logical_and), [bools], ScalarType(BOOLS), axes=axes, keepdims=False)
+        bools = b.emit(p.Reduce(np.logical_and, axes), [bools], ScalarType(BOOLS))
     b.require(truth(b, bools))
 
 
@@ -102,14 +100,14 @@ def _compare_with_int(b: Builder, ufunc: np.ufunc, inputs: list[Any], loop: tupl
     number, other = inputs[side], inputs[1 - side]
     if all(b.prefers(condition) for condition in range_conditions(number, loop[side])):
         return None
-    result = result_layout(b, BOOLS, [other], shape_of(b, other))
+    result = result_layout(b, BOOLS, [other], b.shape_of(other))
     if isinstance(number, int):
         beyond = 1 if number > 0 else -1
-        return b.emit(CAST, [ufunc(0, beyond) if side else ufunc(beyond, 0)], result)
+        return b.emit(p.Cast(), [ufunc(0, beyond) if side else ufunc(beyond, 0)], result)
     wide = [INTP, INTP]
     wide[1 - side] = loop[side] if loop[side] == np.uint64 else INTP
     inputs = [cast(b, x, INTP) if x is number else x for x in inputs]
-    return b.emit(ufunc_op(ufunc), inputs, result, loop=tuple(wide))
+    return b.emit(p.Ufunc(ufunc, tuple(wide)), inputs, result)
 
 
 def _folded(b: Builder, ufunc: np.ufunc, inputs: Sequence[Any], loop: tuple[DType, ...], spelling: Any) -> Any:
@@ -132,10 +130,9 @@ def apply(
     if all(map(is_constant, operands)) and (folded := _folded(b, ufunc, operands, loop, spelling)) is not None:
         return folded
     if not any(map(is_array, operands)):
-        rules: Any = {"spelling": spelling, "scalar_rules": True} if spelling else {}
-        return b.emit(ufunc_op(ufunc), operands, ScalarType(loop[-1]), loop=loop[:-1], **rules)
+        return b.emit(p.Ufunc(ufunc, loop[:-1], spelling), operands, ScalarType(loop[-1]))
     operands, shape = broadcast(b, operands)
-    return b.emit(ufunc_op(ufunc), operands, result_layout(b, loop[-1], operands, shape), loop=loop[:-1])
+    return b.emit(p.Ufunc(ufunc, loop[:-1]), operands, result_layout(b, loop[-1], operands, shape))
 
 
 @contextlib.contextmanager
@@ -144,8 +141,8 @@ def unwarned(b: Builder, applies: bool = True) -> Iterator[None]:
     start = len(b.region.nodes)
     yield
     for node in b.region.nodes[start:] if applies else ():
-        if "loop" in node.attrs or "keepdims" in node.attrs or node.op is MATMUL:
-            node.attrs["quiet"] = True
+        if isinstance(node.op, p.Ufunc | p.Reduce | p.MatMul):
+            node.op = replace(node.op, quiet=True)
 
 
 def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequence[int] | None = None) -> Value:
@@ -153,7 +150,7 @@ def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequen
     choices = [x if is_array(x) else checked_cast(b, x, dtype) for x in (yes, no)]
     operands, shape = broadcast(b, [mask, *choices])
     result = result_layout(b, dtype, operands, shape) if shape and order is None else dense(dtype, shape, order)
-    return b.emit(WHERE, [cast(b, operands[0], BOOLS), *operands[1:]], result)
+    return b.emit(p.Where(), [cast(b, operands[0], BOOLS), *operands[1:]], result)
 
 
 def write(b: Builder, target: Value, value: Any, mask: Any = None) -> Value:
@@ -161,9 +158,9 @@ def write(b: Builder, target: Value, value: Any, mask: Any = None) -> Value:
     require_writable(target)
     if dtype_of(value).kind == "c" and dtype_of(target).kind not in "cb":
         raise WouldRaise
-    shape = shape_of(b, target)
+    shape = b.shape_of(target)
     value = fitted(b, value, shape) if is_array(value) else cast(b, value, dtype_of(target))
-    b.add(ASSIGN, [target, value, *([] if mask is None else [fitted(b, mask, shape)])], [])
+    b.add(p.Assign(), [target, value, *([] if mask is None else [fitted(b, mask, shape)])], [])
     return target
 
 
@@ -223,7 +220,7 @@ def call_ufunc(
     if out is None:
         decline_unless(mask is None, "`where` without `out`")
         return apply(b, ufunc, *inputs, loop=loop)
-    shape = shape_of(b, out)
+    shape = b.shape_of(out)
     inputs = [fitted(b, x, shape) for x in inputs]
     if mask is not None:
         mask, harmless = fitted(b, mask, shape), _harmless_input(ufunc, loop)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.operands import dtype_of, is_array, ndim_of, shape_of
 from sot.ir.sizes import Size, at_least, equal
 from sot.ir.types import ArrayType, DType
 from sot.ops.numpy.layout import dense, kept_order, reshaped_strides
-from sot.ops.operands import array_type, dtype_of, is_array, ndim_of, shape_of
-from sot.ops.primitives import BROADCAST, CAST, DIAGONAL, RESHAPE, SLICE, TRANSPOSE, WINDOWS
 
 
 class Span(NamedTuple):
@@ -30,7 +30,7 @@ Entry = Size | Span | None
 
 def slice_parts(b: Builder, x: Value, entries: Sequence[Entry]) -> tuple[list[Any], str, ArrayType]:
     """The operands, pattern and type of a `slice` node. Axes left out at the end are taken whole."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     used = sum(entry is not None for entry in entries)
     steps = iter(base.strides)
     operands: list[Any] = [x]
@@ -56,12 +56,12 @@ def slice_parts(b: Builder, x: Value, entries: Sequence[Entry]) -> tuple[list[An
 
 def sliced(b: Builder, x: Value, entries: Sequence[Entry]) -> Value:
     operands, pattern, result = slice_parts(b, x, entries)
-    return b.emit(SLICE, operands, result, pattern=pattern)
+    return b.emit(p.Slice(pattern), operands, result)
 
 
 def along(b: Builder, x: Value, axis: int, entry: Entry) -> Value:
     """Index one axis."""
-    return sliced(b, x, [*(Span(0, size) for size in shape_of(b, x)[:axis]), entry])
+    return sliced(b, x, [*(Span(0, size) for size in b.shape_of(x)[:axis]), entry])
 
 
 def with_new_axes(b: Builder, x: Any, axes: Sequence[int]) -> Any:
@@ -69,8 +69,8 @@ def with_new_axes(b: Builder, x: Any, axes: Sequence[int]) -> Any:
     if not axes:
         return x
     if not is_array(x):
-        return b.emit(CAST, [x], dense(dtype_of(x), (1,) * len(axes)))
-    sizes = iter(shape_of(b, x))
+        return b.emit(p.Cast(), [x], dense(dtype_of(x), (1,) * len(axes)))
+    sizes = iter(b.shape_of(x))
     return sliced(b, x, [None if axis in axes else Span(0, next(sizes)) for axis in range(ndim_of(x) + len(axes))])
 
 
@@ -80,9 +80,9 @@ def with_rank(b: Builder, x: Any, ndim: int) -> Any:
 
 
 def transposed(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    base = array_type(b, x)
+    base = b.array_type(x)
     result = replace(base, shape=tuple(base.shape[a] for a in axes), strides=tuple(base.strides[a] for a in axes))
-    return b.emit(TRANSPOSE, [x], result, axes=tuple(axes))
+    return b.emit(p.Transpose(tuple(axes)), [x], result)
 
 
 def permuted(b: Builder, x: Any, axes: Sequence[int]) -> Any:
@@ -96,21 +96,21 @@ def inverse(axes: Sequence[int]) -> list[int]:
 
 def main_diagonal(b: Builder, x: Value) -> Value:
     """The diagonal of the last two axes, as the last axis."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     shape = (*base.shape[:-2], b.minimum(*base.shape[-2:]))
     strides = (*base.strides[:-2], base.strides[-2] + base.strides[-1])
-    return b.emit(DIAGONAL, [x], ArrayType(base.dtype, shape, strides, writeable=False))
+    return b.emit(p.Diagonal(), [x], ArrayType(base.dtype, shape, strides, writeable=False))
 
 
 def slid(b: Builder, x: Value, axes: Sequence[int], widths: Sequence[Size], *, writeable: bool = False) -> Value:
     """Sliding windows of these widths, each as one more axis at the end."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     shape = list(base.shape)
     for axis, width in zip(axes, widths, strict=True):
         b.require(at_least(shape[axis], width))
         shape[axis] = shape[axis] - width + 1
     strides = (*base.strides, *(base.strides[axis] for axis in axes))
-    return b.emit(WINDOWS, [x], ArrayType(base.dtype, (*shape, *widths), strides, writeable), axes=tuple(axes))
+    return b.emit(p.Windows(tuple(axes)), [x], ArrayType(base.dtype, (*shape, *widths), strides, writeable))
 
 
 def copied(b: Builder, x: Any, dtype: DType | None = None, order: Sequence[int] | None = None) -> Value:
@@ -118,58 +118,58 @@ def copied(b: Builder, x: Any, dtype: DType | None = None, order: Sequence[int] 
     dtype = dtype_of(x) if dtype is None else dtype
     if dtype_of(x).kind == "c" and dtype.kind not in "cb":
         raise WouldRaise
-    return b.emit(CAST, [x], dense(dtype, shape_of(b, x), kept_order(b, x) if order is None else order))
+    return b.emit(p.Cast(), [x], dense(dtype, b.shape_of(x), kept_order(b, x) if order is None else order))
 
 
 def in_order(b: Builder, x: Any, order: Sequence[int]) -> Any:
     """A fresh result with its axes in this order in memory: itself, or a copy."""
-    if ndim_of(x) < 2 or array_type(b, x) == dense(dtype_of(x), shape_of(b, x), order):
+    if ndim_of(x) < 2 or b.array_type(x) == dense(dtype_of(x), b.shape_of(x), order):
         return x
     return copied(b, x, order=order)
 
 
 def reshaped(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
     """The same elements in C order: a view wherever NumPy gives one."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     strides = reshaped_strides(b, base, shape) if shape else ()
     if strides is None:
         return reshaped_copy(b, x, shape)
-    return b.emit(RESHAPE, [x], replace(base, shape=tuple(shape), strides=strides))
+    return b.emit(p.Reshape(), [x], replace(base, shape=tuple(shape), strides=strides))
 
 
 def reshaped_copy(b: Builder, x: Any, shape: Sequence[Size]) -> Value:
     fresh = copied(b, x, order=range(ndim_of(x)))
-    return fresh if shape_of(b, x) == tuple(shape) else b.emit(RESHAPE, [fresh], dense(dtype_of(x), shape))
+    return fresh if b.shape_of(x) == tuple(shape) else b.emit(p.Reshape(), [fresh], dense(dtype_of(x), shape))
 
 
 def reshaped_for_reading(b: Builder, x: Any, shape: Sequence[Size]) -> Any:
     """As `reshaped`, where nobody can tell a view from a copy, so that it needs no guard."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     if base.shape == tuple(shape):
         return x
     if is_array(x) and base.dense_order() == tuple(range(base.ndim)):
-        return b.emit(RESHAPE, [x], replace(dense(base.dtype, shape), writeable=base.writeable))
+        return b.emit(p.Reshape(), [x], replace(dense(base.dtype, shape), writeable=base.writeable))
     is_known = is_array(x) and all(isinstance(size, int) for size in (*base.shape, *base.strides, *shape))
     return reshaped(b, x, shape) if is_known else reshaped_copy(b, x, shape)
 
 
 def flattened(b: Builder, x: Any) -> Any:
     """The elements as a vector, for reading."""
-    return reshaped_for_reading(b, x, [array_type(b, x).size])
+    return reshaped_for_reading(b, x, [b.array_type(x).size])
 
 
 def diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) -> Value:
     """A writable view of a diagonal of a matrix that is in C order."""
-    columns = shape_of(b, x)[1]
+    columns = b.shape_of(x)[1]
     return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
 
 
 def stretched(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
     """A read-only view of an array that is known to broadcast to the shape."""
-    base = array_type(b, x)
+    base = b.array_type(x)
     own = [0 if size == 1 else stride for size, stride in zip(base.shape, base.strides, strict=True)]
     strides = (0,) * (len(shape) - base.ndim) + tuple(own)
-    return b.emit(BROADCAST, [x], ArrayType(base.dtype, tuple(shape), strides, writeable=False))
+    return b.emit(p.Broadcast(), [x], ArrayType(base.dtype, tuple(shape), strides, writeable=False))
 
 
 def _is_stretched(b: Builder, size: Size, other: Size) -> bool:
@@ -183,7 +183,7 @@ def _with_literal_ones(b: Builder, x: Any, axes: set[int]) -> Any:
     """A view whose type says that these axes, counted from the end, have size 1."""
     if not axes:
         return x
-    shape = shape_of(b, x)
+    shape = b.shape_of(x)
     return sliced(b, x, [Span(0, 1 if axis in axes else size) for axis, size in enumerate(shape, -len(shape))])
 
 
@@ -208,7 +208,7 @@ def broadcast(b: Builder, operands: Sequence[Any], skipped: int = 0) -> tuple[li
 
 def array_shape(x: Any) -> tuple[Size, ...]:
     """The shape as a back end will read it, before any renaming."""
-    return x.type.shape if is_array(x) else ()
+    return shape_of(x) if is_array(x) else ()
 
 
 def fitted(b: Builder, x: Any, shape: Sequence[Size], *, drop_leading: bool = False) -> Any:
@@ -217,7 +217,7 @@ def fitted(b: Builder, x: Any, shape: Sequence[Size], *, drop_leading: bool = Fa
     if extra > 0:
         if not drop_leading:
             raise WouldRaise
-        for size in shape_of(b, x)[:extra]:
+        for size in b.shape_of(x)[:extra]:
             b.require(equal(size, 1))
         x = sliced(b, x, [0] * extra)
     ones = set()

@@ -11,10 +11,10 @@ from typing import Any, cast
 import numpy as np
 
 from guards import is_interruption, pass_on_interruption
+from sot import primitives as p
 from sot.backends import numpy as numpy_backend
-from sot.ir.control import EXIT
 from sot.ir.graph import Graph, Location, Node, Operand, Outcome, SideExit, Value
-from sot.passes.graphs import base_of
+from sot.ir.operands import base_of
 from sot.report.events import VerificationError, printable
 from sot.report.journal import place
 from sot.runtime.verify import rounding, tapes
@@ -84,12 +84,7 @@ class _Check:
         self._is_exact = not any(map(rounding.is_inexact, nodes))
         self.last_line = next((node.location for node in reversed(nodes) if node.location), None)
         self._exits: dict[int, Node] = {id(node.snapshot.state): node for node in nodes if node.snapshot}
-        self._writers = {
-            base_of(target): node
-            for node in nodes
-            for position in node.attrs.get("writes", (0,) if node.op.writes else ())
-            if isinstance(target := node.operands[position], Value)
-        }
+        self._writers = {base_of(target): node for node in nodes for target in node.written}
 
     def private(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return copy_of(tuple(inputs)) if self._has_effects else inputs
@@ -132,7 +127,7 @@ class _Check:
         self.see_ending(tape, inputs, ending)
         if expected is not None and isinstance(ending, SideExit) and ending.outcome is Outcome.NOT_RUN:
             is_shared = any(sight.value is tape.sights[position].value for sight in expected)
-            if not is_shared and self._exits[id(ending.state)].op is not EXIT:
+            if not is_shared and not isinstance(self._exits[id(ending.state)].op, p.Exit):
                 return None
         return tape.sights
 

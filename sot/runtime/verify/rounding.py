@@ -9,12 +9,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sot.ir.graph import Graph, Kind, Node, Region, Value, type_of
-from sot.ops.primitives import CALL, MATMUL
+from sot import primitives as p
+from sot.ir.graph import Graph, Node, Region, Value, type_of
 from sot.passes.graphs import clone_graph
 from sot.runtime.verify import tapes
 
@@ -32,7 +33,7 @@ _EXACT_FOR_REALS = frozenset(
 
 def is_inexact(node: Node) -> bool:
     """Whether native code may give other bits than NumPy does."""
-    if node.op.kind not in (Kind.ELEMENTWISE, Kind.NUMBER, Kind.REDUCE, Kind.PRODUCT) or not node.results:
+    if not isinstance(node.op, p.Elementwise | p.Scalar | p.Reduction | p.Product) or not node.results:
         return False
     kinds = [getattr(getattr(type_of(x), "dtype", None), "kind", "O") for x in (node.result, *node.operands)]
     name = node.op.name.removeprefix("py.").removesuffix(".accumulate")
@@ -66,9 +67,8 @@ def _shake_region(region: Region) -> None:
             region.nodes.append(node)
             continue
         twin = Value(node.result.type)
-        attrs = {"function": functools.partial(_shake, node), "name": "shake", "nesting": 0}
-        region.nodes.append(Node(node.op, node.operands, (twin,), node.attrs, (), node.location, node.snapshot))
-        region.nodes.append(Node(CALL, (twin, *node.operands), (node.result,), attrs))
+        shake = p.Call("shake", 0, function=functools.partial(_shake, node))
+        region.nodes += [replace(node, results=(twin,)), Node(shake, (twin, *node.operands), node.results)]
 
 
 def _shake(node: Node, result: Any, *operands: Any) -> Any:
@@ -88,16 +88,16 @@ def _shake(node: Node, result: Any, *operands: Any) -> Any:
 def _allowed_error(node: Node, result: Any, operands: tuple[Any, ...]) -> Any:
     limits = np.finfo(result.dtype)
     unit, least = float(limits.eps), float(limits.smallest_subnormal)
-    if node.op is MATMUL:
+    if isinstance(node.op, p.MatMul):
         terms = operands[0].shape[-1]
         return unit * (_ULPS + math.sqrt(terms)) * np.matmul(*map(np.abs, operands))
-    if node.op.kind is Kind.REDUCE and "axes" in node.attrs:
+    if isinstance(node.op, p.Reduce):
         # Along an outer axis NumPy adds one by one, and so may be much further from the truth than we are.
-        reduce = functools.partial(node.op.function.reduce, axis=node.attrs["axes"], keepdims=node.attrs["keepdims"])
+        reduce = functools.partial(node.op.ufunc.reduce, axis=node.op.axes, keepdims=node.op.keepdims)
         wide = operands[0].astype(np.clongdouble if result.dtype.kind == "c" else np.longdouble)
-        terms = operands[0].size // max(result.size, 1) if node.op.function is np.multiply else 1
+        terms = operands[0].size // max(result.size, 1) if node.op.ufunc is np.multiply else 1
         return abs(reduce(wide) - result) + unit * (_ULPS + math.sqrt(terms)) * reduce(abs(wide))
-    if node.op.kind is Kind.PRODUCT:
+    if isinstance(node.op, p.Product):
         terms = operands[-1].size // max(len(operands[-1]), 1)  # At least as many as one filter or window has.
         return unit * (_ULPS + math.sqrt(terms)) * np.max(abs(result), initial=0)
     return _ULPS * (unit * abs(result) + least * (result != 0))

@@ -8,14 +8,15 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sot.ir.graph import Graph, Kind, Location, Node, Region, as_operand
+from sot import primitives as p
+from sot.ir.graph import Graph, Location, Node, Region, as_operand
+from sot.ir.primitive import ANY_EFFECT
 from sot.ops.frames import call_from
-from sot.ops.primitives import CALL, EMPTY, STORE, ZEROS
 from sot.passes.graphs import clone_graph
 from sot.runtime.verify.copies import copy_of, is_data, is_nest
 
@@ -96,12 +97,12 @@ def taped(graph: Graph) -> Graph:
     """A copy whose effects go through the current tape, and in which no memory is left as it was found."""
     graph = clone_graph(graph)
     for node in graph.body.walk():
-        if node.op is EMPTY:
-            node.op = ZEROS
-        elif node.op is CALL and node.has_effect and not (node.attrs.get("on_list") or node.attrs.get("aliases")):
-            function = functools.partial(call_from(node.location), node.attrs["function"])
-            site = _CallSite(node.attrs["name"], node.location, node.attrs.get("writes", ()), function)
-            node.attrs["function"] = site.call
+        if isinstance(node.op, p.Empty):
+            node.op = p.Zeros()
+        elif isinstance(node.op, p.Call) and node.op.effects.barrier:
+            function = functools.partial(call_from(node.location), node.op.function)
+            site = _CallSite(node.op.callee, node.location, node.op.effects.writes, function)
+            node.op = replace(node.op, function=site.call)
     return graph
 
 
@@ -156,11 +157,11 @@ def _add_probes(region: Region) -> None:
         region.nodes.append(node)
         for inner in node.regions:
             _add_probes(inner)
-        if node.op.kind not in (Kind.CONTROL, Kind.VIEW, Kind.CALL) and node.op not in (STORE, ZEROS):
-            shown = node.operands[:1] if node.op.writes else tuple(map(as_operand, node.results))
+        if not isinstance(node.op, p.Control | p.View | p.CallOut) and not isinstance(node.op, p.Store | p.Zeros):
+            shown = tuple(map(as_operand, node.written or node.results))
             probe = functools.partial(_probe, f"the result of `{node.op.name}`", node.location)
-            attrs = {"function": probe, "name": "probe", "nesting": None, "effectful": True, "frameless": True}
-            region.nodes.append(Node(CALL, shown, attrs=attrs, location=node.location))
+            op = p.Call("probe", effects=ANY_EFFECT, function=probe, needs_frame=False)
+            region.nodes.append(Node(op, shown, location=node.location))
 
 
 def _probe(what: str, where: Location | None, *values: Any) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from sot import primitives as p
 from sot import psdb
-from sot.ops.primitives import CALL
+from sot.ir.primitive import ANY_EFFECT
 from sot.variables.base import Result, Tail, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.kinds.values import NONE, TRUE
@@ -32,8 +33,7 @@ def print_in_graph(trace: Trace, /, *values: Variable, **options: Variable) -> R
     def run() -> Variable:
         function, operands = folding.packed_call(trace, psdb.print, given, options)
         first_node = len(trace.builder.region.nodes)
-        attrs = {"function": function, "name": "psdb.print", "nesting": None, "effectful": True}
-        trace.builder.add(CALL, operands, [], can_fail=True, **attrs)
+        trace.builder.add(p.Call("psdb.print", effects=ANY_EFFECT, function=function), operands, [], can_fail=True)
         trace.interpreter.note_effects(first_node)
         return NONE
 

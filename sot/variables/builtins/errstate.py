@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
+from sot.ir.primitive import ANY_EFFECT
 from sot.ir.types import OBJECT
-from sot.ops.primitives import CALL
 from sot.variables.base import Variable
 from sot.variables.exceptions import Restart
 from sot.variables.kinds.instances import ObjectVariable
@@ -57,7 +58,7 @@ def make(trace: Trace, /, **given: Variable) -> Variable | None:
 
 def _call_out(trace: Trace, function: Any, name: str, operands: list[Value], results: list[Value]) -> None:
     first_node, nesting = len(trace.builder.region.nodes), 0 if results else None
-    trace.builder.add_infallible(CALL, operands, results, function=function, name=name, nesting=nesting, effectful=True)
+    trace.builder.add_infallible(p.Call(name, nesting, function=function, effects=ANY_EFFECT), operands, results)
     trace.interpreter.note_effects(first_node)
 
 

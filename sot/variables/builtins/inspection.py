@@ -9,11 +9,11 @@ import types
 
 from guards import DerivedTracker, Guard, predicates
 from guards.guard import hold
+from sot import primitives as p
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Held, Value
 from sot.ir.sizes import Truth, equal
 from sot.ir.types import BOOL
-from sot.ops.primitives import SAME
 from sot.variables.base import MISSING, Composite, Mutable, Result, UnionVariable, Unread, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class
@@ -61,7 +61,7 @@ def _is_this_singleton(trace: Trace, variable: Variable, value: object) -> Truth
             return False
         return equal(variable.tag, matching[0]) if len(matching) == 1 and answers[matching[0]] is True else None
     if isinstance(variable, RuntimeObjectVariable) and not variable.has_known_class:
-        return trace.builder.emit(SAME, [variable.operand, Held(value)], BOOL)
+        return trace.builder.emit(p.Same(), [variable.operand, Held(value)], BOOL)
     if isinstance(variable, SymbolicScalarVariable) and variable.cls is bool and type(value) is bool:
         return variable.operand if value else scalar_operand(trace.apply(operator.not_, variable))  # type: ignore[no-any-return]
     return isinstance(variable, ConstantVariable) and variable.value is value
@@ -102,7 +102,7 @@ def _same_of_one_class(trace: Trace, left: Variable, right: Variable) -> Truth |
             trace.guards.add(Guard.aliases(left.tracker, right.tracker, same))
             return same
         if isinstance(left, ArrayVariable):
-            return trace.builder.emit(SAME, [left.operand, right.operand], BOOL)
+            return trace.builder.emit(p.Same(), [left.operand, right.operand], BOOL)
     if left.cls is bool:
         return truth(trace, trace.apply(operator.eq, left, right))
     if isinstance(left, ConstantVariable) and isinstance(right, ConstantVariable):

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from sot import primitives as p
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT
-from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Variable
 from sot.variables.builtins.lists import is_long, of_lists
@@ -38,7 +38,7 @@ def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], 
     function, operands = folding.packed_call(trace, _order, [TupleVariable(keys), ConstantVariable(reverse)], {})
     places = [Value(INT, 0, len(items) - 1) for _ in items]
     nesting = tuple(range(len(items)))
-    trace.builder.add(CALL, operands, places, can_fail=True, function=function, name="sorted", nesting=nesting)
+    trace.builder.add(p.Call("sorted", nesting, function=function), operands, places, can_fail=True)
     return [choose(trace, items, Expr.of(place)) for place in places]
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from guards import DerivedTracker, Tracker
+from sot import primitives as p
 from sot.ir.graph import Value
 from sot.ir.sizes import Size
 from sot.ir.types import INT, PYTHON_NUMBERS, ArrayType, scalar_type_of
-from sot.ops.primitives import LOAD, UNWRAP
 from sot.variables.base import Variable
 from sot.variables.kinds.values import CharacterVariable, from_operand
 from sot.variables.state.trace import Trace
@@ -42,8 +42,8 @@ def character(trace: Trace, source: Tracker, text: str, length: Size, index: Siz
     tracker = DerivedTracker("{codes}({0})", source, codes=code_points, phrase="(the characters of {0})")
     array = _input(trace, tracker, code_points(text), length)
     code = Value(INT, 0, _LAST_CODE_POINT)
-    loaded = trace.builder.emit(LOAD, [array, index], scalar_type_of(np.int64(0)) or INT)
-    trace.builder.add(UNWRAP, [loaded], [code])
+    loaded = trace.builder.emit(p.Load(), [array, index], scalar_type_of(np.int64(0)) or INT)
+    trace.builder.add(p.Unwrap(), [loaded], [code])
     return CharacterVariable([from_operand(code)])
 
 
@@ -59,5 +59,7 @@ def number(trace: Trace, source: Tracker, items: list[Any], length: Size, index:
             array = _input(trace, tracker, column(items, cls), length)
         except (TypeError, OverflowError):
             return None
-    loaded = trace.builder.emit(LOAD, [array, index], scalar_type_of(np.dtype(cls).type(0)) or INT)
-    return from_operand(trace.builder.emit(UNWRAP, [loaded], PYTHON_NUMBERS[cls]) if cls in PYTHON_NUMBERS else loaded)
+    loaded = trace.builder.emit(p.Load(), [array, index], scalar_type_of(np.dtype(cls).type(0)) or INT)
+    return from_operand(
+        trace.builder.emit(p.Unwrap(), [loaded], PYTHON_NUMBERS[cls]) if cls in PYTHON_NUMBERS else loaded
+    )

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.graph import Operand, Value
+from sot.ir.primitive import ANY_EFFECT
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least
 from sot.ir.types import OBJECT, ArrayType, ScalarType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.numpy.queries import LONGEST_LIST
-from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Mutable, UnionVariable, Unread, Variable
 from sot.variables.exceptions import NeedsReal, unsupported
@@ -158,9 +159,8 @@ def call_out(
             make_real(trace, item)  # So that it can still be changed afterwards.
     target, operands = _with_operands(trace, function, leading, items)
     results, first_node = [Value(OBJECT)] if gives else [], len(trace.builder.region.nodes)
-    attrs: dict[str, Any] = {"name": f"list.{function.__name__.strip('_')}", "nesting": 0 if gives else None}
-    attrs |= {"function": target, "effectful": True, "on_list": True, "frameless": True}
-    trace.builder.add_infallible(CALL, operands, results, **attrs)
+    op = p.ListCall(f"list.{function.__name__.strip('_')}", 0 if gives else None, function=target)
+    trace.builder.add_infallible(op, operands, results)
     trace.interpreter.note_effects(first_node, repeatable=gives)
     return results[0] if gives else None
 
@@ -294,8 +294,8 @@ def load(trace: Trace, owner: ListVariable, index: Size) -> Variable:
     nesting, item = expect(form or ItemForm())
     function = _exact_tuple_at if isinstance(nesting, tuple) else operator.getitem
     first_node = len(trace.builder.region.nodes)
-    attrs = {"name": "list.getitem", "nesting": nesting, "effectful": True, "aliases": True, "frameless": True}
-    trace.builder.add(CALL, [real, index], results, can_fail=item.cls is not Unknown, function=function, **attrs)
+    op = p.ListItem("list.getitem", nesting, function=function)
+    trace.builder.add(op, [real, index], results, can_fail=item.cls is not Unknown)
     trace.interpreter.note_effects(first_node, repeatable=True)
     return item
 
@@ -353,9 +353,7 @@ def in_order(trace: Trace, owner: ListVariable, *, reverse: bool) -> ListVariabl
         return None
     result, first_node = Value(OBJECT), len(trace.builder.region.nodes)
     function = functools.partial(_sorted, form.scalar.cls, reverse)
-    trace.builder.add(
-        CALL, [real], [result], can_fail=True, function=function, name="sorted", nesting=0, effectful=True
-    )
+    trace.builder.add(p.Call("sorted", 0, function=function, effects=ANY_EFFECT), [real], [result], can_fail=True)
     trace.interpreter.note_effects(first_node, repeatable=True)
     made = ListVariable(list)
     trace.heap.write(made, made.ITEMS, _state(result, length, form))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from guards import DerivedTracker, Tracker
+from sot import primitives as p
 from sot.ir.graph import Value, values_in
 from sot.ir.sizes import (
     INT_MAX,
@@ -25,7 +26,6 @@ from sot.ir.sizes import (
 )
 from sot.ir.types import PYTHON_NUMBERS
 from sot.ops import numbers
-from sot.ops.primitives import number_op
 from sot.variables.base import Arguments, Variable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import ConstantVariable, SymbolicScalarVariable, from_operand, scalar_operand
@@ -102,9 +102,9 @@ def _emit(trace: Trace, function: Any, operands: Sequence[Any], classes: Sequenc
         low, high = (0, min(*masks, INT_MAX)) if masks else (low, high)
     result = Value(PYTHON_NUMBERS[cls], low, high)
     if numbers.can_fail(function, classes):
-        trace.builder.add(number_op(function), operands, [result], can_fail=True)
+        trace.builder.add(p.Number(function), operands, [result], can_fail=True)
     else:
-        trace.builder.add_infallible(number_op(function), operands, [result])
+        trace.builder.add_infallible(p.Number(function), operands, [result])
     return result
 
 

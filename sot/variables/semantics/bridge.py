@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.ir.errors import WouldRaise
-from sot.ir.graph import Kind, Value
+from sot.ir.graph import Value
 from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
@@ -139,9 +140,9 @@ def _mapped_result(result: Variable, conversion: _Conversion, remake: Callable[.
     if not isinstance(result, ArrayVariable) or result.operand in conversion.arrays:
         return result
     node = result.operand.node
-    if node and node.op.kind is Kind.VIEW:
+    if node and isinstance(node.op, p.View):
         base: Any = node.operands[0]
-        while base not in conversion.arrays and base.node and base.node.op.kind is Kind.VIEW:
+        while base not in conversion.arrays and base.node and isinstance(base.node.op, p.View):
             base = base.node.operands[0]
         if base in conversion.arrays and conversion.arrays[base].cls is np.memmap:
             return MappedViewVariable(result.operand, remake, args)

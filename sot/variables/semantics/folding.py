@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from guards import pass_on_interruption
+from sot import primitives as p
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Value, type_of
 from sot.ir.types import BOOL, INT, OBJECT, Type, scalar_type_of
-from sot.ops.primitives import CALL
 from sot.variables import limits
 from sot.variables.base import Arguments, Keywords, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak
@@ -154,7 +154,7 @@ def _numbers_at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: K
     if len(results) != len(expected):
         return None
     nesting = tuple(range(len(results))) if type(trial) is tuple else 0
-    trace.builder.add(CALL, operands, results, can_fail=True, function=packed, name=function.__name__, nesting=nesting)
+    trace.builder.add(p.Call(function.__name__, nesting, function=packed), operands, results, can_fail=True)
     return TupleVariable([*map(from_operand, results)]) if type(trial) is tuple else from_operand(results[0])
 
 
@@ -253,7 +253,7 @@ def at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, 
     args, kwargs = [copied(trace, arg) for arg in args], {name: copied(trace, arg) for name, arg in kwargs.items()}
     packed, operands = packed_call(trace, function, args, kwargs)
     result = Value(result_type)
-    trace.builder.add(CALL, operands, [result], can_fail=True, function=packed, name=function.__name__, nesting=0)
+    trace.builder.add(p.Call(function.__name__, 0, function=packed), operands, [result], can_fail=True)
     if result_type != OBJECT:
         return from_operand(result)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from sot.ir.graph import Kind, Node, Operand, Value
+from sot import primitives as p
+from sot.ir.graph import Node, Operand, Value
 from sot.variables.state.checkpoint import Checkpoint
 
 _ANY_OBJECT = -1  # The age of an effect on something that may have existed before the trace.
-_FRESH_KINDS = (Kind.CREATE, Kind.ELEMENTWISE, Kind.REDUCE, Kind.PRODUCT, Kind.MEMORY, Kind.CALL)
 
 
 class Effects:
@@ -18,7 +18,7 @@ class Effects:
         self.uses_numpy = False  # Whether the graph computes anything, and so may give NumPy's warnings.
 
     def record(self, node: Node) -> None:
-        is_plain_write = node.op.writes or node.attrs.get("on_list")
+        is_plain_write = not node.op.effects.barrier and not isinstance(node.op, p.ListItem)
         self.ages.append(_age(node.operands[0]) if is_plain_write else _ANY_OBJECT)
 
     def any_since(self, point: Checkpoint) -> bool:
@@ -30,8 +30,8 @@ class Effects:
 
 
 def _age(target: Operand) -> int:
-    while isinstance(target, Value) and target.node and target.node.op.kind is Kind.VIEW:
+    while isinstance(target, Value) and target.node and isinstance(target.node.op, p.View):
         target = target.node.operands[0]
     if not isinstance(target, Value) or (node := target.node) is None:
         return _ANY_OBJECT
-    return target.serial if node.op.kind in _FRESH_KINDS and not node.attrs.get("aliases") else _ANY_OBJECT
+    return _ANY_OBJECT if isinstance(node.op, p.Control | p.Scalar | p.ListItem) else target.serial

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sot.analysis.aliases import is_barrier
+from sot import primitives as p
 from sot.backends.native.lowering import checks, lists
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.function import Function, lowers
@@ -16,28 +16,28 @@ from sot.backends.native.support.emit import PTR, VOID
 from sot.ir import sizes
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Node, Value
+from sot.ir.operands import arrays_of
 from sot.ir.types import ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
-from sot.ops.primitives import CALL
-from sot.passes.graphs import arrays_of
 
 _CALL_WORK = 50_000 * CYCLE  # It may take any time.
 _LARGE_BYTES = 1 << 20
 
 
-@lowers(CALL)
+@lowers(p.CallOut)
 def _call(f: Function, node: Node) -> None:
+    assert isinstance(node.op, p.CallOut)
     c, b = f.c, f.c.b
     if lists.lower_with_a_number(f, node):
         return
     if (owner := lists.held_item(f, node)) is None:
         if any(map(_may_be_large, arrays_of((*node.operands, *node.results)))):  # NumPy cannot reuse our blocks.
             buffers.ROUTINES.call(b, "trim_idle_blocks", VOID)
-        owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), is_barrier(node))
+        owner = f.frame.call(f.program.constants.of_node[node], table_of(f, node.operands), node.op.effects.barrier)
         f.spend(_CALL_WORK)
         f.call_outs.set(f.call_outs.get() + 1)
     leave_if(f, owner.is_null, node)
-    if node.attrs["nesting"] is None:
+    if node.op.nesting is None:
         buffers.release(b, f.arena, owner)
         return
     mismatch, resume = b.append_basic_block(), b.block
@@ -62,7 +62,7 @@ def _call(f: Function, node: Node) -> None:
         elif nesting is not None:
             found[node.results[nesting]] = obj
 
-    unpack(c.wrap(buffers.held_object(b, owner)), node.attrs["nesting"])
+    unpack(c.wrap(buffers.held_object(b, owner)), node.op.nesting)
     unread = set(node.results).difference(found)
     for value, obj in found.items():
         if isinstance(value.type, ScalarType):
@@ -78,7 +78,7 @@ def _call(f: Function, node: Node) -> None:
         if isinstance(value.type, ArrayType):
             require(checks.has_layout(c, obj, f.words(checks.array_words(value.type, f.size)), c.null))
             f.data[value] = c.wrap(arrays.data(b, obj))
-    _keep(f, owner, {value: obj for value, obj in found.items() if not isinstance(value.type, ScalarType)}, node)
+    _keep(f, owner, {value: obj for value, obj in found.items() if not isinstance(value.type, ScalarType)}, node.op)
 
 
 def _may_be_large(array: Value) -> bool:
@@ -86,8 +86,8 @@ def _may_be_large(array: Value) -> bool:
     return not isinstance(size, int) or size >= _LARGE_BYTES
 
 
-def _keep(f: Function, owner: Expr, results: dict[Value, Expr], node: Node) -> None:
-    if results and not isinstance(node.attrs["nesting"], tuple):
+def _keep(f: Function, owner: Expr, results: dict[Value, Expr], op: p.CallOut) -> None:
+    if results and not isinstance(op.nesting, tuple):
         f.owners.update(dict.fromkeys(results, owner))
         return
     for value, obj in results.items():

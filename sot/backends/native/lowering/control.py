@@ -8,21 +8,21 @@ from typing import Any
 from llvmlite import ir
 
 from sot import preemption
+from sot import primitives as p
 from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
-from sot.backends.native.lowering.function import LOWERINGS, Function, lowers
+from sot.backends.native.lowering.function import Function, lowering_of, lowers
 from sot.backends.native.lowering.metering import Watch
 from sot.backends.native.support import buffers, fpflags, gil
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I64, PTR
-from sot.ir.control import CHECK, EXIT, FOR, IF, POLL, WHILE
-from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Region, Value
+from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value
+from sot.ir.operands import is_view, values_of, viewed
 from sot.ir.types import ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
-from sot.ops.primitives import CALL, LOAD
 from sot.passes.flags import can_flag
-from sot.passes.graphs import is_view, values_of, viewed, within
+from sot.passes.graphs import within
 
 _WORK_PER_POLL = 500_000 * CYCLE
 _WORK_PER_TRIP = 30 * CYCLE
@@ -81,21 +81,21 @@ def write_region(
     for position, node in enumerate(region.nodes):
         preemption.check()
         # Arithmetic that depends on the trip cannot be moved to where it might not run, so it needs no guarding.
-        is_varying = is_loop_body and (node.op is LOAD or not varying.isdisjoint(node.uses()))
+        is_varying = is_loop_body and (isinstance(node.op, p.Load) or not varying.isdisjoint(node.uses()))
         varying.update(node.results if is_varying else ())
         if f.lanes.flags is not Flags.IGNORED:
-            f.lanes = f.lanes.with_flags(Flags.WATCHED if is_varying and not node.op.writes else Flags.GUARDED)
+            f.lanes = f.lanes.with_flags(Flags.WATCHED if is_varying and not node.op.effects.writes else Flags.GUARDED)
         dead = dying.get(position, [])
         if not f.in_loop and not f.is_worker:
             _name_site(f, node)
         if watch is not None:
             watch.at(node)
-        if node.op in (FOR, WHILE):
+        if isinstance(node.op, p.Loop):
             dead = _write_loop(f, node, dead)
-        elif node.op is IF:
+        elif isinstance(node.op, p.If):
             dead = _write_branch(f, node, dead)
         else:
-            (LOWERINGS.get(node.op) or LOWERINGS[node.op.kind])(f, node)
+            lowering_of(type(node.op))(f, node)
         if f.c.b.block.is_terminated:
             return None
         _release(f, dead)
@@ -109,12 +109,12 @@ def write_region(
 
 
 def _name_site(f: Function, node: Node) -> None:
-    if node.op is IF or not any(map(can_flag, within(node))):
+    if isinstance(node.op, p.If) or not any(map(can_flag, within(node))):
         return
-    if f.site and "sources" in node.attrs and f.site.attrs.get("sources") == node.attrs["sources"]:
+    if f.site and node.sources and f.site.sources == node.sources:
         return  # Entering would collect the flags that a recheck may yet take back.
-    is_scalar = node.op.kind is Kind.ELEMENTWISE
-    if not (is_scalar and f.site and f.site.op.kind is Kind.ELEMENTWISE and f.site.location == node.location):
+    is_scalar = isinstance(node.op, p.Elementwise)
+    if not (is_scalar and f.site and isinstance(f.site.op, p.Elementwise) and f.site.location == node.location):
         f.frame.enter(f.program.constants.numbers[node])
         f.site = node
 
@@ -191,14 +191,15 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     """Gives those of the dying values that are still to be released."""
     c, b, (body,) = f.c, f.c.b, node.regions
     trip, *carried = body.params
-    initial = _passed(f, node.operands[node.op is FOR :], carried)
+    initial = _passed(f, node.initial, carried)
     held = {*_used_inside(node), *node.results}
     _release(f, (value for value in dead if value not in held))
     outer = f.in_loop, f.budget, f.lanes
-    watch = Watch(f, node) if not f.in_loop and any(inner.op is CALL for inner in within(node)) else None
+    watch = Watch(f, node) if not f.in_loop and any(isinstance(inner.op, p.CallOut) for inner in within(node)) else None
     _enter_loop(f, node)
-    count = c.wrap(f.size(node.operands[0])) if node.op is FOR else None
-    trip_time = f.size(node.attrs.get("plain_time", 0))
+    count = c.wrap(f.size(node.operands[0])) if isinstance(node.op, p.For) else None
+    assert isinstance(node.op, p.Loop)
+    trip_time = f.size(node.op.plain_time)
     head, done = b.append_basic_block(), b.append_basic_block()
     before, exits = b.block, []
     if count is None:
@@ -239,12 +240,12 @@ def _enter_loop(f: Function, node: Node) -> None:
         f.frame.enter(UNWATCHED)
         f.site, f.lanes = None, f.lanes.with_flags(Flags.IGNORED)
     f.in_loop = True
-    if "trip_work" in node.attrs:
-        f.spend(node.operands[0] * min(node.attrs["trip_work"], _WORK_PER_POLL))  # type: ignore[operator, arg-type]
+    if isinstance(node.op, p.For) and node.op.trip_work is not None:
+        f.spend(node.count * min(node.op.trip_work, _WORK_PER_POLL))
         f.budget = None
     elif f.budget is None and not f.is_worker:
         f.budget = f.c.variable(_WORK_PER_POLL)
-        f.needs_gil = any(inner.op is CALL for inner in within(node))
+        f.needs_gil = any(isinstance(inner.op, p.CallOut) for inner in within(node))
 
 
 def _pin_floats(f: Function, values: Sequence[Value]) -> None:
@@ -254,17 +255,17 @@ def _pin_floats(f: Function, values: Sequence[Value]) -> None:
             f.scalars[value] = f.lanes.wrap(fpflags.pin(f.c.b, f.scalars[value].raw), value.type.dtype)
 
 
-@lowers(CHECK)
+@lowers(p.Check)
 def _check(f: Function, node: Node) -> None:
     leave_if(f, ~f.truth(node.operands[0]), node)
 
 
-@lowers(EXIT)
+@lowers(p.Exit)
 def _exit(f: Function, node: Node) -> None:
     leave(f, node)
 
 
-@lowers(POLL)
+@lowers(p.Poll)
 def _poll(f: Function, node: Node) -> None:
     if f.budget is None:
         return

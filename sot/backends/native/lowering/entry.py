@@ -6,8 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from sot import primitives as p
 from sot.analysis.aliases import Aliases, exposed_by
-from sot.analysis.headroom import ASSUME
 from sot.backends.native import jit, kernels, sites
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
@@ -19,13 +19,12 @@ from sot.backends.native.lowering.metering import flush_plain_time
 from sot.backends.native.support import buffers, emit, gil, objects
 from sot.backends.native.support.code import Code, Expr, define
 from sot.backends.native.support.emit import I64, NULL, PTR
-from sot.ir.control import FOR, WHILE
 from sot.ir.graph import Graph, Node, Value
+from sot.ir.operands import arrays_of, base_of, dtype_of
 from sot.ir.types import ArrayType, ScalarType
-from sot.ops.primitives import CALL, LOAD, STORE
-from sot.passes.graphs import arrays_of, base_of, dtype_of
-from sot.passes.lowered import KERNEL, PARALLEL, PRODUCT
+from sot.loopir.kernels import RunKernel
 from sot.passes.short_axes import LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS, MODEST_SIZES, SHORT_SIZES, InnerAxis
+from sot.primitives import lowered
 
 _MANY_NODES = 100
 
@@ -42,7 +41,7 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
         if not inputs_overlap:
             _divert_overlapping(f, graph, builtin_self, args, count)
         for node in graph.body.nodes:
-            if node.op is ASSUME:
+            if isinstance(node.op, lowered.Assume):
                 _divert_if_large(f, node, builtin_self, args, count)
         f.open(Frame(c, builtin_self))
 
@@ -66,15 +65,19 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
 
 def _is_slow(node: Node) -> bool:
     """Whether it takes so long that the code around it hardly matters."""
-    if node.op is KERNEL:
-        return not kernels.is_tiny(node.attrs["kernel"])
-    return node.op in (CALL, PRODUCT, PARALLEL, FOR, WHILE)
+    if isinstance(node.op, RunKernel):
+        return not kernels.is_tiny(node.op.kernel)
+    return isinstance(node.op, p.CallOut | lowered.MatMulInto | lowered.Parallel | p.Loop)
 
 
 def _effort(graph: Graph) -> jit.Opt:
     nodes = list(graph.body.walk())
-    loops = [node for node in nodes if node.op in (FOR, WHILE) or "is_loop" in node.attrs]
-    if any(not any(map(_is_slow, loop.regions[0].nodes)) for loop in loops):
+    loops = [
+        node
+        for node in nodes
+        if isinstance(node.op, p.Loop) or (isinstance(node.op, lowered.Parallel) and node.op.is_users)
+    ]
+    if any(not any(map(_is_slow, loop.body.nodes)) for loop in loops):
         return jit.Opt.FULL
     return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE
 
@@ -135,14 +138,19 @@ def _divert_if_large(f: Function, assume: Node, builtin_self: Expr, args: Expr, 
             f.c.ret(f.c.call("PyObject_Vectorcall", PTR, frugal, args, count, NULL))
 
 
-@lowers(ASSUME)
+@lowers(lowered.Assume)
 def _assume(f: Function, node: Node) -> None:
     """The entry has tested it already."""
 
 
 def _alias_tags(module: ir.Module, graph: Graph, aliases: Aliases) -> dict[Value, Any]:
     """A type for LLVM's alias analysis, for each set of arrays that may share memory."""
-    accessed = [array for node in graph.body.walk() if node.op in (LOAD, STORE) for array in arrays_of(node.operands)]
+    accessed = [
+        array
+        for node in graph.body.walk()
+        if isinstance(node.op, p.Load | p.Store)
+        for array in arrays_of(node.operands)
+    ]
     origins = {base: aliases.origins(base) for base in map(base_of, accessed)}
     if aliases.inputs_overlap or any(aliases.is_foreign(each) for found in origins.values() for each in found):
         return {}

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from sot import primitives as p
 from sot.analysis.aliases import Aliases
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.lowering.frames import Frame
@@ -21,23 +22,27 @@ from sot.backends.native.support import emit
 from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.backends.native.support.emit import I1, I64, VOID
 from sot.ir import sizes
-from sot.ir.graph import Node, Op, Value
+from sot.ir.graph import Node, Value
 from sot.ir.graph import Operand as GraphOperand
+from sot.ir.operands import array_type, dtype_of, index_map, is_view, viewed
+from sot.ir.primitive import Primitive
 from sot.ir.sizes import Condition, Derived, Size
 from sot.ir.types import DType
 from sot.loopir.lower_to_loops import converted
 from sot.ops import scalar_math
-from sot.ops.primitives import PART, index_map
-from sot.passes.graphs import array_type, dtype_of, is_view, viewed
 
 _FEW_CONSTANT_WORDS = 6
 
 Lowering = Callable[["Function", Node], None]
-LOWERINGS: dict[object, Lowering] = {}
+LOWERINGS: dict[type, Lowering] = {}
 
 
-def lowers(*ops: Op | object) -> Callable[[Lowering], Lowering]:
-    """Register for ops, or for a whole `Kind`."""
+def lowering_of(primitive: type[Primitive]) -> Lowering:
+    return next(LOWERINGS[each] for each in primitive.__mro__ if each in LOWERINGS)
+
+
+def lowers(*ops: type[Primitive]) -> Callable[[Lowering], Lowering]:
+    """Register for primitives, or for a whole family."""
 
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(ops, lowering))
@@ -60,8 +65,8 @@ class Program:
 def offset_in_base(view: Node) -> Size:
     """In bytes."""
     base = array_type(viewed(view))
-    if view.op is PART:
-        return base.dtype.itemsize // 2 if view.attrs["name"] == "imag" else 0
+    if isinstance(view.op, p.Part):
+        return base.dtype.itemsize // 2 if view.op.part == "imag" else 0
     starts = [axis.start * stride for axis, stride in zip(index_map(view) or (), base.strides, strict=False)]
     return sum(starts) * base.dtype.itemsize
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sot import primitives as p
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.exits import leave, leave_if
 from sot.backends.native.lowering.function import Function
@@ -39,7 +40,8 @@ def held_item(f: Function, node: Node) -> Expr | None:
 
 def lower_with_a_number(f: Function, node: Node) -> bool:
     """False, with no code written, unless the item is a number."""
-    operation, nesting = list_operation(node), node.attrs["nesting"]
+    assert isinstance(node.op, p.CallOut)
+    operation, nesting = list_operation(node), node.op.nesting
     if operation == "getitem" and nesting == 0 and node.snapshot and isinstance(node.result.type, ScalarType):
         _read_number(f, node, node.result)
         return True

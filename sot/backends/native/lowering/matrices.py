@@ -15,12 +15,12 @@ from sot.backends.native.support import fpflags, ufuncs
 from sot.backends.native.support.code import define
 from sot.backends.native.support.emit import I1, I32, I64, PTR
 from sot.ir.graph import Node
+from sot.ir.operands import array_type, dtype_of
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.loopir.costs import node_work
 from sot.loopir.kernels import Number, Parameter
-from sot.passes.graphs import array_type, dtype_of
-from sot.passes.lowered import NUMPY_PRODUCT, PRODUCT, RESTORE_FLAGS, SAVE_FLAGS
+from sot.primitives import lowered
 
 Form = tuple[tuple[Number, ...], ...]
 """The sizes m, n and k, then those of the batch; and for each of the three arrays, its strides in the same order."""
@@ -31,7 +31,7 @@ def _strides(declared: ArrayType, batch_rank: int) -> list[Size]:
     return [*declared.strides[-2:], *[0] * (batch_rank - len(own)), *own]
 
 
-@lowers(PRODUCT)
+@lowers(lowered.MatMulInto)
 def _product(f: Function, node: Node) -> None:
     out, left, right = map(array_type, node.operands)
     batch = out.shape[:-2]
@@ -60,7 +60,7 @@ def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
     return jit.Unit(module, jit.Opt.LIGHT)
 
 
-@lowers(NUMPY_PRODUCT)
+@lowers(lowered.NumpyMatMul)
 def _numpy_product(f: Function, node: Node) -> None:
     arrays, numbers, dtype = node.operands[:3], node.operands[3:], dtype_of(node.operands[0])
     rank = len(numbers) // 4
@@ -81,7 +81,7 @@ def _numpy_product(f: Function, node: Node) -> None:
         )
 
 
-@lowers(SAVE_FLAGS)
+@lowers(lowered.SaveFlags)
 def _save_flags(f: Function, node: Node) -> None:
     for value in map(f.scalar, node.operands):  # Or LLVM might compute it after the flags have been read.
         for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
@@ -90,6 +90,6 @@ def _save_flags(f: Function, node: Node) -> None:
     f.scalars[node.result] = f.lanes.wrap(fpflags.save(f.c.b).to(I64), np.int64)
 
 
-@lowers(RESTORE_FLAGS)
+@lowers(lowered.RestoreFlags)
 def _restore_flags(f: Function, node: Node) -> None:
     fpflags.restore(f.c.b, f.c.wrap(f.scalar(node.operands[0]).raw).to(I32))

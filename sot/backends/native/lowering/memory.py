@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from sot import primitives as p
 from sot.backends.native import kernels
 from sot.backends.native.lowering.exits import leave, table_of
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.support import arrays, blocks, buffers, emit, fpflags, gil
 from sot.backends.native.support.code import Expr
 from sot.backends.native.support.emit import I1, I8, I64, VOID
-from sot.ir.graph import Kind, Node, Value
+from sot.ir.graph import Node, Value
+from sot.ir.operands import array_type, dtype_of, is_array
 from sot.ir.sizes import Size
 from sot.loopir.costs import CYCLE, node_work
-from sot.ops import primitives as p
-from sot.passes.graphs import array_type, dtype_of, is_array
-from sot.passes.lowered import CONSTANT, KERNEL
+from sot.loopir.kernels import RunKernel
+from sot.primitives import lowered
 
 _STACK_ARRAY_BYTES, _STACK_BYTES = 4 << 10, 48 << 10
 _WORK_WITHOUT_GIL = 300_000 * CYCLE
@@ -48,7 +49,7 @@ def before_long_work(f: Function, work: Size) -> None:
 @contextlib.contextmanager
 def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
     """For a call. LLVM could move inline arithmetic out from between the two readings of the flags."""
-    if "quiet" not in node.attrs:
+    if not node.op.quiet:
         yield
         return
     c, before = f.c, fpflags.read(f.c.b)
@@ -60,12 +61,12 @@ def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
     f.scalars.update(dict.fromkeys(node.results, f.lanes.wrap(has_flagged, np.bool_)))
 
 
-@lowers(CONSTANT)
+@lowers(lowered.Constant)
 def _constant(f: Function, node: Node) -> None:
     borrow(f, node.result, f.frame.constant(f.program.constants.of_node[node]))
 
 
-@lowers(p.EMPTY, p.ZEROS)
+@lowers(p.Empty, p.Zeros)
 def _allocate(f: Function, node: Node) -> None:
     c, array, declared = f.c, node.result, array_type(node.result)
     nbytes = declared.size * declared.dtype.itemsize
@@ -75,7 +76,7 @@ def _allocate(f: Function, node: Node) -> None:
         slot = emit.stack(c.b, ir.ArrayType(I8, max(nbytes, 1)))
         slot.align = 64 if nbytes >= 64 else 16
         f.data[array], f.stack_bytes = c.wrap(slot), f.stack_bytes + nbytes
-        if node.op is p.ZEROS:
+        if isinstance(node.op, p.Zeros):
             c.call("llvm.memset.p0.i64", VOID, slot, I8(0), nbytes, I1(False))
         return
     if not f.is_worker and f.program.constants.has_calls and not (isinstance(nbytes, int) and nbytes < _LARGE_BYTES):
@@ -83,17 +84,17 @@ def _allocate(f: Function, node: Node) -> None:
         with c.when(~f.arena[blocks.ARENA_DEFERRED].is_null & (c.wrap(f.size(nbytes)) >= _LARGE_BYTES), likely=False):
             gil.acquire_gil(c.b, f.arena)
     count = buffers.byte_count(c.b, declared.dtype.itemsize, [f.size(size) for size in declared.shape])
-    f.owners[array] = owner = c.wrap(buffers.allocate(c.b, f.arena, count, zeroed=node.op is p.ZEROS))
+    f.owners[array] = owner = c.wrap(buffers.allocate(c.b, f.arena, count, zeroed=isinstance(node.op, p.Zeros)))
     with c.when(owner.is_null, likely=False):
         leave(f, node) if node.snapshot else c.b.branch(f.out_of_memory)
     f.data[array] = c.wrap(buffers.memory(c.b, owner))
     f.spend(node_work(node))
 
 
-@lowers(Kind.VIEW)
+@lowers(p.View)
 def _view(f: Function, node: Node) -> None:
-    if not is_array(node.result):
-        f.scalars[node.result] = getattr(f.scalar(node.operands[0]), node.attrs["name"])
+    if isinstance(node.op, p.Part) and not is_array(node.result):
+        f.scalars[node.result] = getattr(f.scalar(node.operands[0]), node.op.part)
     elif node.result in f.program.kept:
         owner = f.frame.hold_first(table_of(f, node.results))
         f.fail_if(owner.is_null)
@@ -113,7 +114,7 @@ def _tag(f: Function, array: Any, first: int) -> None:
                 instruction.set_metadata("tbaa", tag)
 
 
-@lowers(p.LOAD)
+@lowers(p.Load)
 def _load(f: Function, node: Node) -> None:
     array, *index = node.operands
     address, first = _element(f, array, index), len(f.c.b.block.instructions)
@@ -121,7 +122,7 @@ def _load(f: Function, node: Node) -> None:
     _tag(f, array, first)
 
 
-@lowers(p.STORE)
+@lowers(p.Store)
 def _store(f: Function, node: Node) -> None:
     array, operand, *index = node.operands
     value, address = f.scalar(operand, dtype_of(array)), _element(f, array, index)
@@ -130,13 +131,14 @@ def _store(f: Function, node: Node) -> None:
     _tag(f, array, first)
 
 
-@lowers(KERNEL)
+@lowers(RunKernel)
 def _kernel(f: Function, node: Node) -> None:
-    kernel, operands = node.attrs["kernel"], iter(node.operands)
+    assert isinstance(node.op, RunKernel)
+    kernel, operands = node.op.kernel, iter(node.operands)
     arguments = [
         f.address(next(operands), next(operands)) if dtype is None else f.scalar(next(operands)).raw
         for dtype in kernel.parameters
     ]
     f.spend(node_work(node)) if f.in_loop else before_long_work(f, node_work(node))
     with keeping_flags_if_quiet(f, node):
-        kernels.call_kernel(f.lanes, kernel, arguments, may_inline="quiet" not in node.attrs)
+        kernels.call_kernel(f.lanes, kernel, arguments, may_inline=not node.op.quiet)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from sot import primitives as p
 from sot.backends.native import client, sites
 from sot.backends.native.lowering.exits import leave_if, table_of
 from sot.backends.native.lowering.function import Function
 from sot.backends.native.support import arrays, buffers
 from sot.backends.native.support.code import Expr, Field
-from sot.ir.control import POLL
 from sot.ir.graph import Node
 
 _CALL_OUTS_PER_WATCH = 50_000
@@ -34,7 +34,7 @@ class Watch:
 
     def at(self, node: Node) -> None:
         f = self._f
-        if node.op is not POLL or node.snapshot is None:
+        if not isinstance(node.op, p.Poll) or node.snapshot is None:
             return
         with f.c.when(f.call_outs.get() >= _CALL_OUTS_PER_WATCH, likely=False), f.scope():
             trip, last, meter = f.c.wrap(f.scalars[self._body.params[0]].raw), self._last_trip.get(), _meter(f)

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
+from sot import primitives as p
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.sites import is_object
 from sot.backends.native.support import blocks, objects
 from sot.backends.native.support.code import Expr
-from sot.ir.graph import UNDEFINED, Kind, Node, Operand, Value
+from sot.ir.graph import UNDEFINED, Node, Operand, Value
+from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
 from sot.ops import numbers, scalar_math
-from sot.ops import primitives as p
 from sot.passes.flags import can_flag
-from sot.passes.graphs import dtype_of
 
 
-@lowers(Kind.NUMBER)
+@lowers(p.Number)
 def _python_number(f: Function, node: Node) -> None:
+    assert isinstance(node.op, p.Number)
     value, failed = numbers.apply(node.op.function, [f.scalar(operand) for operand in node.operands])
     result = node.result
     if node.snapshot:
@@ -32,7 +33,7 @@ def _python_number(f: Function, node: Node) -> None:
     f.scalars[result] = settled(value) if node.op.function in (min, max, float) else value
 
 
-@lowers(p.UNWRAP)
+@lowers(p.Unwrap)
 def _unwrap(f: Function, node: Node) -> None:
     f.scalars[node.result] = value = f.scalar(node.operands[0], dtype_of(node.result))
     if node.snapshot and dtype_of(node.operands[0]) == np.uint64:
@@ -53,26 +54,25 @@ def _identity(f: Function, operand: Operand) -> Expr:
     return identity.get()
 
 
-@lowers(p.SAME)
+@lowers(p.Same)
 def _same(f: Function, node: Node) -> None:
     first, second = (_identity(f, operand) for operand in node.operands)
     f.scalars[node.result] = f.lanes.wrap(first.eq(second), np.bool_)
 
 
-@lowers(Kind.ELEMENTWISE)
+@lowers(p.Elementwise)
 def _numpy_scalar(f: Function, node: Node) -> None:
     dtype = dtype_of(node.result)
-    if node.op is p.CAST:
+    if isinstance(node.op, p.Cast):
         value = f.scalar(node.operands[0], dtype)
-    elif node.op is p.WHERE:
+    elif isinstance(node.op, p.Where):
         mask, yes, no = node.operands
         value = f.lanes.select(f.scalar(mask), f.scalar(yes, dtype), f.scalar(no, dtype))
     else:
-        inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.attrs["loop"], strict=True)]
+        assert isinstance(node.op, p.Ufunc)
+        inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.op.loop, strict=True)]
         pairs = zip(inputs, node.operands, strict=True)
         inputs = [settled(x) if dtype_of(given).kind == "b" else x for x, given in pairs]
-        value = (scalar_math.apply_operator if node.attrs.get("scalar_rules") else scalar_math.apply)(
-            node.op.function, inputs
-        )
-    is_plain = can_flag(node) or (node.op is p.CAST and dtype_of(node.operands[0]).kind != "b")
+        value = (scalar_math.apply_operator if node.op.operator else scalar_math.apply)(node.op.ufunc, inputs)
+    is_plain = can_flag(node) or (isinstance(node.op, p.Cast) and dtype_of(node.operands[0]).kind != "b")
     f.scalars[node.result] = value if is_plain else settled(value)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from llvmlite import ir
 
+from sot import primitives as p
 from sot.backends.native import jit
 from sot.backends.native.keys import region_key
 from sot.backends.native.lanes import Flags
@@ -17,18 +18,20 @@ from sot.backends.native.support import buffers, pool, time_slices
 from sot.backends.native.support.code import Field, define
 from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.ir.graph import Node, Value, values_in
-from sot.ops.primitives import EMPTY, ZEROS
-from sot.passes.graphs import dtype_of, free_values, is_array
-from sot.passes.lowered import PARALLEL
+from sot.ir.operands import dtype_of, is_array
+from sot.passes.graphs import free_values
+from sot.primitives import lowered
 
 _OUT_OF_MEMORY, _PLAIN_TIME = Field(0), Field(8)
 _SLOT_BYTES = 16
 
 
-@lowers(PARALLEL)
+@lowers(lowered.Parallel)
 def _parallel(f: Function, node: Node) -> None:
     c, (body,) = f.c, node.regions
-    timed = (value for inner in body.walk() for value in values_in(inner.attrs.get("plain_time", 0)))
+    assert isinstance(node.op, lowered.Parallel)
+    loops = (inner.op for inner in body.walk() if isinstance(inner.op, p.Loop | lowered.Parallel))
+    timed = (value for loop in loops for value in values_in(loop.plain_time or 0))
     captured = [value for value in dict.fromkeys((*free_values(body.nodes), *timed)) if value not in body.params]
     shared = c.stack(I64, 2 * (len(captured) + 1))
     shared[_OUT_OF_MEMORY] = shared[_PLAIN_TIME] = 0
@@ -36,7 +39,7 @@ def _parallel(f: Function, node: Node) -> None:
         slot = shared + position * _SLOT_BYTES
         slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
     trips = _trips(f, node, captured)
-    before_long_work(f, node.attrs["work"])
+    before_long_work(f, node.op.work)
     count, chunk = map(f.size, node.operands)
     if node.results:
         ran = c.wrap(time_slices.run_a_slice(c.b, trips, shared, count, chunk))
@@ -47,14 +50,14 @@ def _parallel(f: Function, node: Node) -> None:
         pool.parallel_for(c.b, trips, shared, count, chunk)
     with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
         c.b.branch(f.out_of_memory)
-    if "is_loop" in node.attrs:
-        f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.operands[0] * node.attrs["plain_time"]))
+    if node.op.plain_time is not None:
+        f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.count * node.op.plain_time))
 
 
 def _trips(f: Function, node: Node, captured: list[Value]) -> ir.Function:
     """A user's loop is optimised with the entry. Blocks of kernels recur, so they are libraries of their own."""
     program, flags = f.program, f.lanes.flags
-    if "is_loop" in node.attrs:
+    if isinstance(node.op, lowered.Parallel) and node.op.is_users:
         name = f"_trips{program.constants.numbers[node]}"
         _write_trips(program, flags, node, name, captured)
         return program.module.get_global(name)
@@ -69,9 +72,9 @@ def _trips(f: Function, node: Node, captured: list[Value]) -> ir.Function:
 
 
 def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured: list[Value]) -> None:
-    (body,) = node.regions
+    body = node.body
     with define(program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
-        allocates = any(inner.op in (EMPTY, ZEROS) for inner in body.walk())
+        allocates = any(isinstance(inner.op, p.Empty | p.Zeros) for inner in body.walk())
         arena = c.wrap(buffers.open_arena(c.b)) if allocates else None
         f = Function(program, c, arena)
         f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
@@ -84,7 +87,7 @@ def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured
         with c.range(begin, end) as trip:
             f.scalars[body.params[0]] = f.lanes.wrap(trip, np.int64)
             write_region(f, body, lambda: None, is_loop_body=True)
-        if "is_loop" in node.attrs:
+        if isinstance(node.op, lowered.Parallel) and node.op.is_users:
             shared.atomic_update("add", _PLAIN_TIME, f.plain_time.get())
         c.b.branch(f.failure)
         c.b.position_at_end(f.out_of_memory)

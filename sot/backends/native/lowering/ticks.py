@@ -9,12 +9,12 @@ from sot.backends.native.support import arrays, system
 from sot.backends.native.support.code import Field, Routines, define
 from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.ir.graph import Node
-from sot.passes.lowered import TICK
+from sot.primitives import lowered
 
 _LAST, _RUNNING = Field(0), Field(8)
 
 
-@lowers(TICK)
+@lowers(lowered.Tick)
 def _tick(f: Function, node: Node) -> None:
     cells = f.frame.constant(f.program.constants.held(node.operands[0]))
     Routines(_write_tick).call(f.c.b, "tick", VOID, cells, f.size(node.operands[1]))

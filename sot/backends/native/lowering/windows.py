@@ -8,8 +8,8 @@ from sot.backends.native import windows
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.ir.graph import Node, Operand
-from sot.passes.graphs import array_type, dtype_of, is_array, shape_of
-from sot.passes.windows import CONVOLVE, POOL, Staging
+from sot.ir.operands import array_type, dtype_of, is_array, shape_of
+from sot.passes.windows import Convolve, Pool, Staging
 
 
 def _images(f: Function, array: Operand) -> windows.Images:
@@ -22,16 +22,17 @@ def _channel_bytes(f: Function, array: Operand) -> Any:
     return 0 if is_shared else f.size(declared.strides[-3] * declared.dtype.itemsize)
 
 
-@lowers(CONVOLVE)
+@lowers(Convolve)
 def _convolve(f: Function, node: Node) -> None:
+    assert isinstance(node.op, Convolve)
     out, images, filters, staged, offsets, *operands = node.operands
-    dtype, groups = dtype_of(out), node.attrs["groups"]
+    dtype, groups = dtype_of(out), node.op.groups
     sizes: Any = shape_of(filters)
-    before_long_work(f, node.attrs["work"])
+    before_long_work(f, node.op.work)
     words = [(f.address(x), _channel_bytes(f, x)) if is_array(x) else (f.scalar(x, dtype), 0) for x in operands]
     plan = windows.Convolution(
         dtype,
-        Staging(*node.attrs["axes"]),
+        Staging(*node.op.axes),
         groups,
         group_channels=sizes[1],
         group_filters=sizes[0] // groups,
@@ -39,16 +40,15 @@ def _convolve(f: Function, node: Node) -> None:
         staged=f.address(staged),
         images_at_once=f.size(shape_of(staged)[0]),
         offsets=f.address(offsets),
-        epilogue=node.attrs["epilogue"],
+        epilogue=node.op.epilogue,
         epilogue_args=f.words([word for pair in words for word in pair]) if words else f.c.null,
     )
     windows.convolve(f.c, plan, _images(f, out), _images(f, images))
 
 
-@lowers(POOL)
+@lowers(Pool)
 def _pool(f: Function, node: Node) -> None:
+    assert isinstance(node.op, Pool)
     out, images = node.operands
-    before_long_work(f, node.attrs["work"])
-    windows.pool_images(
-        f.c, dtype_of(out), node.attrs["axes"], node.attrs["margins"], _images(f, out), _images(f, images)
-    )
+    before_long_work(f, node.op.work)
+    windows.pool_images(f.c, dtype_of(out), node.op.axes, node.op.margins, _images(f, out), _images(f, images))

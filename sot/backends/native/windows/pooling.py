@@ -15,7 +15,7 @@ from sot.backends.native.windows.rows import counting, read_row, spread, write_r
 from sot.ir.types import DType
 from sot.ops import scalar_math
 from sot.ops.scalar_math import Value
-from sot.ops.windows import Pair, Window
+from sot.primitives.windows.geometry import Pair, Window
 
 _FEW_LANES = 4
 

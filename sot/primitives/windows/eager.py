@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sot.ops.windows.geometry import Pair, Window, windows
+from sot.primitives.windows.geometry import Pair, Window, windows
 
 
 def _overridable(function: Callable[..., Any]) -> Callable[..., Any]:

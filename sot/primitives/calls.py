@@ -1,0 +1,59 @@
+"""Call-outs: primitives that Python performs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from sot.ir.primitive import READS, Effects, Inferred, Primitive
+from sot.ir.types import Type
+
+Nesting: TypeAlias = "int | tuple[Nesting, ...] | None"
+"""What a call returns: something to ignore, the node's result at this position, or a sequence of that length."""
+
+
+@dataclass(frozen=True)
+class CallOut(Primitive):
+    """Has Python compute results, each of which must have exactly its type. Reports know it as `callee`.
+
+    An array result may name other results, which are not in `nesting`, as its sizes: each is the whole size of an axis,
+    and is read from there. A result never shares memory with an operand.
+
+    One that only reads may be repeated, moved or shared: if it raises or a type is wrong, that is an ordinary side
+    exit. One that escapes runs exactly once, in order, so its side exit is RAISED or RETURNED. Pending floating-point
+    warnings are issued before a barrier.
+    """
+
+    callee: str = field(repr=False)
+    nesting: Nesting = field(default=None, repr=False)
+    effects: Effects = READS
+    name = "call"
+
+    @property
+    def title(self) -> str:
+        return f"call {self.callee}"
+
+    def infer(self, *operands: Type) -> Inferred:
+        return Inferred()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call(CallOut):
+    """Calls `function(*operands)`."""
+
+    function: Callable[..., object] = field(repr=False)
+    is_fresh: bool = field(default=False, repr=False)  # Whether the function keeps no array that it returns.
+    needs_frame: bool = field(default=True, repr=False)  # Whether it may warn, or look at its caller's frame.
+
+
+@dataclass(frozen=True)
+class ListCall(Call):
+    """A call that works on the run-time list which is its first operand, and changes nothing else."""
+
+    effects: Effects = field(default=Effects(reads=True, escapes=True), repr=False)
+    needs_frame: bool = field(default=False, repr=False, kw_only=True)
+
+
+class ListItem(ListCall):
+    """Takes an item out of a list, so its result may be any array that Python can see."""

@@ -7,6 +7,7 @@ from sot import annotations, compat, nn, psdb, static
 from sot.compat.routing import disable_compat, enable_compat
 from sot.conventions import equal, max, median, min, nanmedian, slogdet, sort, split, unique
 from sot.export import ExportError, export_onnx
+from sot.ops.api import register_op
 from sot.report.events import BreakGraphError, VerificationError
 from sot.runtime.api import disable, explain, reset, stats, symbolic_translate
 from sot.specs import InputSpec

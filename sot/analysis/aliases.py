@@ -9,7 +9,8 @@ from sot import primitives as p
 from sot.ir.graph import Graph, Node, Operand, Region, Value, type_of
 from sot.ir.operands import arrays_of, base_of
 from sot.ir.types import OBJECT
-from sot.passes.graphs import within
+
+
 
 
 def exposed_by(node: Node) -> list[Value]:
@@ -25,7 +26,7 @@ class Writes:
     """What some nodes write, at any depth."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        inner = [each for node in nodes for each in within(node)]
+        inner = [each for node in nodes for each in node.walk()]
         self.bases = list(dict.fromkeys(base_of(array) for each in inner for array in each.written))
         self.has_barrier = any(each.op.effects.barrier for each in inner)
 
@@ -34,7 +35,10 @@ class Writes:
 
 
 class Aliases:
-    """Unless `inputs_overlap`, an input that is written shares no memory with another input."""
+    """Unless `inputs_overlap`, an input that is written shares no memory with another input.
+
+    An array that was not in the graph when it was analysed may alias any other, unless a pass vouches for it.
+    """
 
     def __init__(self, graph: Graph, inputs_overlap: bool) -> None:
         self.inputs = set(graph.body.params)
@@ -80,6 +84,10 @@ class Aliases:
                 waiting += arrays_of(self._merges[base][1]) if base in self._merges else []
         return found
 
+    def add_fresh(self, array: Value) -> None:
+        """A pass has made this array as scratch, which no other value stands for."""
+        self._order[array] = len(self._order)
+
     def origins(self, array: Value) -> set[Value]:
         """The inputs, fresh arrays and results of calls in whose memory it may lie."""
         return {base for base in self._closure([array]) if base not in self._merges}
@@ -94,7 +102,7 @@ class Aliases:
 
     def is_private(self, base: Value) -> bool:
         """Whether a fresh array is only ever read, and only by this graph."""
-        return base not in self.written and base not in self.escaping
+        return base in self._order and base not in self.written and base not in self.escaping
 
     def may_alias(self, first: Value, second: Value) -> bool:
         """For two arrays that are defined at the same point."""
@@ -112,10 +120,8 @@ class Aliases:
             pair = [base_of(array) for array in arrays_of(waiting.pop())]
             if len(pair) < 2:
                 continue
-            if pair[0] is pair[1]:
+            if pair[0] is pair[1] or pair[0] not in self._order or pair[1] not in self._order:
                 return True
-            if pair[0] not in self._order or pair[1] not in self._order:  # A pass has just made it.
-                continue
             earlier, later = sorted(pair, key=self._order.__getitem__)
             if (earlier, later) in seen:
                 continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sot import primitives as p
+from sot.analysis.ranges import entry_facts
 from sot.ir import footprint
 from sot.ir.graph import Graph, Node
 from sot.ir.operands import array_type
@@ -21,7 +22,6 @@ from sot.ir.sizes import (
     terms_of,
     weight_of,
 )
-from sot.passes.graphs import entry_facts
 from sot.primitives import lowered
 
 _MOST_ASSUMPTIONS = 16
@@ -48,10 +48,11 @@ class Headroom:
             elif isinstance(node.op, p.For | p.Unwrap) and isinstance(first, int | Expr):
                 self._bounds[node.body.params[0] if node.regions else node.result] = self.upper_bound(first)
 
-    def state_assumptions(self, graph: Graph) -> None:
+    def state_assumptions(self, graph: Graph) -> bool:
         truths = (at_least(self._allowance, from_terms(terms)) for terms in self._assumed.values())
         if conditions := tuple(truth for truth in truths if isinstance(truth, Condition)):
             graph.body.nodes.insert(0, Node(lowered.Assume(), conditions))
+        return bool(conditions)
 
     def fits(self, extra: Size) -> bool:
         """Whether so many bytes may be alive at once, beyond those that the plain code holds then."""

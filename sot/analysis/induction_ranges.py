@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sot import preemption
 from sot import primitives as p
+from sot.analysis.ranges import facts_after, facts_inside, upper_bound
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value, values_in
+from sot.ir.operands import sizes_in
 from sot.ir.sizes import Expr, Size
 from sot.ir.types import INT
-from sot.passes.graphs import facts_after, facts_inside, upper_bound
 
 _MOST_RUNS = 1 << 57  # No statement runs more often: at one a nanosecond, that takes over four years.
 _LARGEST_COUNTER = 1 << 62
@@ -46,17 +47,18 @@ def _find_edges(region: Region, facts: Facts, runs: int, edges: dict[Value, list
 
 
 def _add_edges(node: Node, facts: Facts, runs: int, edges: dict[Value, list[_Edge]]) -> None:
-    count: Any = node.operands[0] if isinstance(node.op, p.For) else _MOST_RUNS if isinstance(node.op, p.While) else 1
+    count = node.count if isinstance(node.op, p.For) else _MOST_RUNS if isinstance(node.op, p.While) else 1
     inner_runs = min(runs * max(upper_bound(count, facts), 1), _MOST_RUNS)
-    ways: list[tuple[Any, Facts, int]] = [] if isinstance(node.op, p.If) else [(node.initial, facts, runs)]
+    ends = [(facts, runs)] if isinstance(node.op, p.Loop) else []
     for arm in node.regions:
         at_end = _find_edges(arm, facts_inside(facts, node, arm), inner_runs, edges)
         if arm.results is not None:
-            ways.append((arm.results[not isinstance(node.op, p.If) :], at_end, inner_runs))
+            ends.append((at_end, inner_runs))
+    ways = list(zip(map(sizes_in, node.incoming), ends, strict=True))
     for values in (node.results, node.carried):
         for position, value in enumerate(values):
             if value.type == INT:
-                edges[value] = [_Edge(given[position], known, times) for given, known, times in ways]
+                edges[value] = [_Edge(given[position], *end) for given, end in ways]
 
 
 def _step(edge: _Edge, edges: dict[Value, list[_Edge]]) -> tuple[Value | None, int]:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from sot import primitives as p
 from sot.ir.graph import Node, Region, Value
 from sot.ir.operands import arrays_of, base_of, is_array
-from sot.passes.graphs import within
 
 
 def arrays_used(node: Node) -> Iterator[Value]:
     """The arrays whose memory the node, its snapshots or any node inside it needs."""
-    for inner in within(node):
+    for inner in node.walk():
         yield from map(base_of, arrays_of(inner.operands))
         if inner.snapshot:
             yield from map(base_of, arrays_of(inner.snapshot.values))

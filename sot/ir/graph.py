@@ -34,6 +34,10 @@ class Value(Symbol):
     def __repr__(self) -> str:
         return f"v{self.serial}"
 
+    def twin(self) -> Value:
+        """A new value of the same type and range."""
+        return Value(self.type, self.low, self.high)
+
 
 class Undefined(enum.Enum):
     UNDEFINED = enum.auto()
@@ -209,6 +213,24 @@ class Node:
         ends = [region.results for region in self.regions if region.results is not None]
         return [self.initial, *(end[1:] for end in ends)] if isinstance(self.op, Loop) else ends
 
+    def carry(self, result: Value, *incoming: Operand) -> None:
+        """Has a branch or a loop give one more value. It takes an operand for each of the `incoming` edges."""
+        passed = list(incoming)
+        if isinstance(self.op, Loop):
+            self.operands += (passed.pop(0),)
+            self.body.params += (result.twin(),)
+        for region in self.regions:
+            if region.results is not None:
+                region.results += (passed.pop(0),)
+        self.results += (result,)
+        result.node = self
+
+    def walk(self) -> Iterator[Node]:
+        """The node and all that are nested in it."""
+        yield self
+        for region in self.regions:
+            yield from region.walk()
+
     def uses(self) -> Iterator[Value]:
         """What the node, its snapshot, its types and its regions' results name. Nested nodes answer for themselves."""
         operands = [*self.operands, *(self.snapshot.values if self.snapshot else ())]
@@ -250,6 +272,9 @@ class Graph:
     facts: tuple[Condition, ...] = ()
     plain_time: Size = 0
 
+    def regions(self) -> list[Region]:
+        return [self.body, *(region for node in self.body.walk() for region in node.regions)]
+
 
 def replace_in_size(size: Size, mapping: Mapping[Any, Any]) -> Size:
     return substitute(size, mapping)
@@ -289,3 +314,8 @@ def replace_uses(region: Region, mapping: Mapping[Any, Any]) -> None:
             replace_uses(inner, mapping)
     if region.results is not None:
         region.results = replace_all(region.results)
+
+
+def new_index(high: int = 2**62) -> tuple[Value, Expr]:
+    value = Value(INT, 0, high)
+    return value, Expr.of(value)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeGuard, cast
 
+import numpy as np
+
 from sot.ir.graph import Node, Operand, Value, type_of, values_in
 from sot.ir.primitive import AffineView, AxisIndex, View
 from sot.ir.sizes import Size
@@ -44,9 +46,9 @@ def ndim_of(operand: Operand) -> int:
     return numeric_type(operand).ndim
 
 
-def sizes_in(operands: Sequence[Operand]) -> Sequence[Size]:
+def sizes_in(operands: Sequence[Operand]) -> tuple[Size, ...]:
     """Operands that their primitive's type rule holds to be Python ints."""
-    return cast("Sequence[Size]", operands)
+    return cast("tuple[Size, ...]", tuple(operands))
 
 
 def values_of(operands: Iterable[Operand]) -> Iterator[Value]:
@@ -88,3 +90,10 @@ def index_map(view: Node) -> tuple[AxisIndex, ...] | None:
     if not isinstance(view.op, AffineView):
         return None
     return view.op.index_map(array_type(viewed(view)), array_type(view.result), sizes_in(view.operands[1:]))
+
+
+def operand_key(operand: Operand) -> tuple[type, object]:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if isinstance(operand, float | complex | np.generic):
+        return type(operand), np.asarray(operand).tobytes()
+    return type(operand), operand

@@ -6,11 +6,11 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from types import UnionType
-from typing import get_type_hints
+from typing import NamedTuple, get_type_hints
 
 from sot.ir.control import Check, Exit, If, Loop
-from sot.ir.graph import UNDEFINED, Graph, Node, Operand, Region, Value, type_of, values_in, values_in_type
-from sot.ir.primitive import IllTyped, Inferred, expect
+from sot.ir.graph import UNDEFINED, Graph, Node, Operand, Region, Snapshot, Value, type_of, values_in, values_in_type
+from sot.ir.primitive import IllTyped, Inferred, Primitive, expect
 from sot.ir.printer import format_graph
 from sot.ir.types import BOOL, INT, ArrayType, ObjectType, ScalarType, Type
 
@@ -20,16 +20,48 @@ class InvalidGraph(Exception):
 
 
 def verify(graph: Graph) -> None:
-    try:
-        _verify_region(graph.body, set())
-    except InvalidGraph as error:
-        raise InvalidGraph(f"{error}\n{format_graph(graph)}") from None
+    Verifier().verify(graph)
 
 
-def _verify_region(region: Region, visible: set[Value]) -> None:
-    defined = list(region.params)
-    _define(region.params, visible)
-    for node in region.nodes:
+class _Verified(NamedTuple):
+    """A node as it was found to be well typed, and the values that it then needed."""
+
+    op: Primitive
+    operands: tuple[Operand, ...]
+    snapshot: Snapshot | None
+    results: tuple[Value, ...]
+    needs: frozenset[Value]
+
+
+class Verifier:
+    """Verifies one graph as it changes. Of a node that is as it was, it checks only the place."""
+
+    def __init__(self) -> None:
+        self._verified: dict[Node, _Verified] = {}
+
+    def verify(self, graph: Graph) -> None:
+        try:
+            self._region(graph.body, set())
+        except InvalidGraph as error:
+            raise InvalidGraph(f"{error}\n{format_graph(graph)}") from None
+
+    def _region(self, region: Region, visible: set[Value]) -> None:
+        defined = list(region.params)
+        _define(region.params, visible)
+        for node in region.nodes:
+            known = self._verified.get(node)
+            is_same = known and known.op is node.op and known.operands is node.operands and not node.regions
+            if known and is_same and known.snapshot is node.snapshot and known.results is node.results:
+                if not (known.needs <= visible and visible.isdisjoint(node.results)):
+                    self._node(node, region, visible)
+                visible.update(node.results)
+            else:
+                self._node(node, region, visible)
+            defined += node.results
+        _use(region.results or (), visible, None)
+        visible.difference_update(defined)
+
+    def _node(self, node: Node, region: Region, visible: set[Value]) -> None:
         _use(node.operands, visible, node)
         if node.snapshot:
             _use(node.snapshot.values, visible, node)
@@ -39,11 +71,12 @@ def _verify_region(region: Region, visible: set[Value]) -> None:
         except IllTyped as error:
             raise InvalidGraph(f"{node.op.title} requires that {error}") from None
         for inner in node.regions:
-            _verify_region(inner, visible)
+            self._region(inner, visible)
         _define(node.results, visible)
-        defined += node.results
-    _use(region.results or (), visible, None)
-    visible.difference_update(defined)
+        if not isinstance(node.op, Exit):  # It has to stay last.
+            self._verified[node] = _Verified(
+                node.op, node.operands, node.snapshot, node.results, frozenset(node.uses())
+            )
 
 
 def _define(values: Sequence[Value], visible: set[Value]) -> None:

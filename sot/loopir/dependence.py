@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from sot.analysis.aliases import Aliases
 from sot.ir.facts import Facts
-from sot.ir.graph import Value, replace_in_size
+from sot.ir.graph import Value, new_index, replace_in_size
 from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, Size, at_least, symbols_in
 from sot.loopir.nests import Axis, Ref, coefficient
-from sot.passes.graphs import new_index
 
 
 def has_distinct_elements(array: Value) -> bool:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from sot import preemption
+from sot.analysis.aliases import Aliases
+from sot.analysis.flags import is_quiet
+from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Value
 from sot.ir.sizes import Expr, Size
 from sot.loopir.dependence import Dependence, is_same_element
 from sot.loopir.nests import Nest, Ref, Role, Write, coefficient
 from sot.loopir.runs import Run, share_an_array
-from sot.passes.flags import is_quiet
-from sot.passes.graphs import likely_size
-from sot.passes.rechecks import spoils_a_recheck
 
 _MAX_STEPS = 240
 _LONG_RUN = 256
@@ -101,4 +101,12 @@ def _merged(first: Nest, second: Nest, dependence: Dependence) -> Nest | None:
     merged = first.mapped(axes, {})
     merged.sources = list(dict.fromkeys(first.sources + second.sources))
     merged.append(second, {ref: write.value for ref, write in stored.items()})
-    return None if spoils_a_recheck(merged, dependence.aliases) else merged
+    return None if _spoils_a_recheck(merged, dependence.aliases) else merged
+
+
+def _spoils_a_recheck(nest: Nest, aliases: Aliases) -> bool:
+    """Whether it has a product, and another write that could not be repeated to get its flags back."""
+    others = [write.target.array for write in nest.writes if not write.is_rechecked]
+    if len(others) == len(nest.writes):
+        return False
+    return any(aliases.may_alias(array, ref.array) for array in others for ref in nest.reads)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sot import preemption
 from sot import primitives as p
+from sot.analysis.ranges import likely_size, upper_bound
 from sot.ir.facts import Facts
-from sot.ir.graph import Node, Operand, Region, Value
+from sot.ir.graph import Node, Operand, Value
 from sot.ir.operands import array_type, dtype_of
 from sot.ir.primitive import WRITES_FIRST, Effects, Inferred, expect
 from sot.ir.sizes import Expr, Size, product, terms_of
@@ -19,7 +19,6 @@ from sot.loopir.bool_bytes import with_bools_moved_as_bytes
 from sot.loopir.costs import work
 from sot.loopir.nests import Nest, Ref, Role, RunNest, Step, Write, coefficient, deciding_truth, without
 from sot.loopir.unroll_and_jam import with_few_rows_jammed
-from sot.passes.graphs import facts_after, facts_inside, likely_size, upper_bound
 from sot.primitives import lowered
 
 _LONG_REDUCTION = 512
@@ -94,15 +93,11 @@ class RunKernel(lowered.Bulk, p.Access):
         return Inferred(BOOL.dtype, ())
 
 
-def seal_kernels(region: Region, facts: Facts) -> None:
-    for position, node in enumerate(region.nodes):
-        preemption.check()
-        if isinstance(node.op, RunNest):
-            nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.op.nest)), facts)
-            region.nodes[position] = _Sealer(nest, facts).node(node)
-        for inner in node.regions:
-            seal_kernels(inner, facts_inside(facts, node, inner))
-        facts = facts_after(facts, node)
+def as_kernel_call(node: Node, facts: Facts) -> Node:
+    """The call of a kernel that does what a nest's node does."""
+    assert isinstance(node.op, RunNest)
+    nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.op.nest)), facts)
+    return _Outliner(nest, facts).node(node)
 
 
 def _forwards(nest: Nest) -> Nest:
@@ -120,7 +115,7 @@ def _forwards(nest: Nest) -> Nest:
     return nest.mapped(nest.axes, mapping) if mapping else nest
 
 
-class _Sealer:
+class _Outliner:
     def __init__(self, nest: Nest, facts: Facts) -> None:
         self.nest, self.facts = nest, facts
         self.symbols = {axis.symbol for axis in nest.axes}

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from sot import primitives as p
-from sot.ir.graph import Node, Operand, Value
-from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of, sizes_in
+from sot.analysis.flags import warns_as_blas
+from sot.analysis.ranges import likely_size
+from sot.ir.graph import Node, Operand, Value, new_index
+from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, operand_key, shape_of, sizes_in
 from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.loopir.dependence import Dependence, has_distinct_elements, is_same_element
 from sot.loopir.indices import Index, broadcast_index, through_views
 from sot.loopir.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient, guarded_steps
-from sot.passes.cse import operand_key
-from sot.passes.graphs import likely_size, new_index
-from sot.passes.rechecks import warns_as_blas
 from sot.primitives import lowered
 from sot.primitives.memory import indexed_shape
 
@@ -325,6 +324,7 @@ class StageBuilder:
         given = node.operands[-1]
         mask = stage.value(given, broadcast_index(given, stage.index), _BOOLS) if is_selected else None
         nest = stage.write(Ref(copy, stage.index), stage.value(operand, stage.index, dtype), mask)
+        self.dependence.aliases.add_fresh(copy)
         nodes += [Node(p.Empty(), (), (copy,), location=node.location), self.finished(nest)]
         return copy
 

@@ -6,15 +6,15 @@ import math
 from collections.abc import Sequence
 
 from sot import primitives as p
+from sot.analysis.ranges import likely_size, upper_bound
 from sot.ir.facts import Facts
-from sot.ir.graph import Node, Region, Value
+from sot.ir.graph import Node, Region, Value, new_index
 from sot.ir.operands import array_type
 from sot.ir.sizes import INT_MAX, Expr, Size, derive, product
 from sot.ir.types import INT, ArrayType
 from sot.loopir.costs import CYCLE, SEGMENT_WORK, TILE_SIDE, is_tileable, point_cost, work
 from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
 from sot.loopir.unroll_and_jam import JAMMED_ROWS, jammed, wants_jamming
-from sot.passes.graphs import likely_size, new_index, upper_bound
 from sot.primitives import lowered
 
 _BLOCK_WORK = 6_000 * CYCLE

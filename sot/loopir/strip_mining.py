@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from sot import primitives as p
-from sot.ir.graph import Node, Region
+from sot.ir.graph import Node, Region, new_index
 from sot.ir.sizes import derive, product
 from sot.loopir.costs import SEGMENT_WORK, point_cost, work
 from sot.loopir.nests import Nest, Role
-from sot.passes.graphs import new_index
 from sot.primitives import lowered
 
 _WIDE_ROW = 16384

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from sot import preemption
 from sot import primitives as p
+from sot.analysis.ranges import likely_size, upper_bound
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
 from sot.ir.operands import array_type
@@ -23,7 +24,6 @@ from sot.loopir.parallel_tiles import Division, allocation
 from sot.loopir.runs import Run, share_an_array
 from sot.loopir.strip_mining import has_wide_rows, in_strips
 from sot.loopir.unroll_and_jam import jammed
-from sot.passes.graphs import likely_size, upper_bound
 
 _MAX_NESTS = 12
 _LEAST_TASKS = 8

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import Expr, derive
 from sot.loopir.nests import Nest, Role, coefficient, step_cost
-from sot.passes.graphs import likely_size
 
 JAMMED_ROWS = 4
 _LONG_ROW_BYTES = 1 << 10

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.analysis.induction_ranges import with_counters_bounded
+from sot.analysis.ranges import entry_facts
 from sot.ir.facts import Facts
-from sot.ir.graph import Node, Operand, Region, type_of
+from sot.ir.graph import Graph, Node, Operand, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least
 from sot.ir.types import FLOAT, INT
-from sot.passes.graphs import facts_after, facts_inside
+from sot.passes.rewriter import InsertionPoint, rewrite
 
 _EXACT_IN_FLOAT = 2**53
 _RING = {
@@ -23,13 +27,14 @@ _DIVISIONS = (operator.truediv, operator.itruediv)
 _FLOORED = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod)
 
 
-def drop_impossible_exits(region: Region, facts: Facts) -> None:
-    for node in region.nodes:
-        if node.snapshot and isinstance(node.op, p.Number) and _cannot_fail(node.op.function, node, facts):
-            node.snapshot = None
-        for inner in node.regions:
-            drop_impossible_exits(inner, facts_inside(facts, node, inner))
-        facts = facts_after(facts, node)
+def drop_impossible_exits(graph: Graph, analyses: Analyses) -> bool:
+    def without_exit(at: InsertionPoint) -> list[Node] | None:
+        node = at.node
+        assert isinstance(node.op, p.Number)
+        is_safe = node.snapshot and _cannot_fail(node.op.function, node, at.facts)
+        return [replace(node, snapshot=None)] if is_safe else None
+
+    return rewrite(graph, without_exit, p.Number, facts=with_counters_bounded(graph.body, entry_facts(graph)))
 
 
 def _range(operand: Operand, facts: Facts) -> tuple[float, float] | None:

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made
+from sot.analysis.uses import free_values
 from sot.ir.footprint import allowance, total_bytes
 from sot.ir.graph import Graph, Node
-from sot.ir.sizes import Expr, Size, derive, symbols_in
-from sot.passes.graphs import free_values
+from sot.ir.operands import sizes_in
+from sot.ir.sizes import Size, derive, symbols_in
+from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
 
 _TRIFLING_BYTES = 256 << 10
 
 
-def limit_concurrency(graph: Graph, headroom: Headroom) -> None:
+def limit_concurrency(graph: Graph, analyses: Analyses) -> bool:
     """No more trips run at once than there are chunks, so it lengthens the chunks."""
-    for node in graph.body.walk():
-        if not isinstance(node.op, lowered.Parallel) or not node.op.is_users:
-            continue
-        each = _bytes_of_a_trip(node, headroom)
-        if each is not None and not (isinstance(each, int) and each <= _TRIFLING_BYTES):
-            count, chunk = node.operands
-            assert isinstance(count, int | Expr) and isinstance(chunk, int | Expr)
-            at_once = 1 + allowance(graph.body.params) // derive("max", each, 1)
-            node.operands = count, derive("max", chunk, (count + at_once - 1) // at_once)
+
+    def with_longer_chunks(at: InsertionPoint) -> list[Node] | None:
+        assert isinstance(at.node.op, lowered.Parallel)
+        each = _bytes_of_a_trip(at.node, analyses.headroom) if at.node.op.is_users else None
+        if each is None or (isinstance(each, int) and each <= _TRIFLING_BYTES):
+            return None
+        count, chunk = sizes_in(at.node.operands)
+        at_once = 1 + allowance(graph.body.params) // derive("max", each, 1)
+        return [replace(at.node, operands=(count, derive("max", chunk, (count + at_once - 1) // at_once)))]
+
+    return rewrite(graph, with_longer_chunks, lowered.Parallel)
 
 
 def _bytes_of_a_trip(loop: Node, headroom: Headroom) -> Size | None:

@@ -8,37 +8,40 @@ from __future__ import annotations
 import heapq
 from collections import ChainMap
 from collections.abc import Hashable
-from typing import Any
-
-import numpy as np
 
 from sot import preemption
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
+from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made
 from sot.ir.footprint import bytes_of
-from sot.ir.graph import Graph, Node, Operand, Region, Value, as_operand, replace_in, replace_uses, type_of
-from sot.ir.operands import arrays_of, base_of, is_array, is_view
+from sot.ir.graph import (
+    Graph,
+    Node,
+    Operand,
+    Region,
+    Value,
+    as_operand,
+    replace_in,
+    replace_in_size,
+    replace_uses,
+    type_of,
+)
+from sot.ir.operands import arrays_of, base_of, is_array, is_view, operand_key
 from sot.ir.sizes import Size
-from sot.ir.types import OBJECT
+from sot.ir.types import OBJECT, ArrayType
 from sot.primitives import lowered
 
 
-def share_values(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
-    sharing = _Sharing(aliases)
+def share_values(graph: Graph, analyses: Analyses) -> bool:
+    sharing, headroom = _Sharing(analyses.aliases), analyses.headroom
     sharing.region(graph.body, ChainMap())
     if sharing.scalars:
         replace_uses(graph.body, sharing.scalars)
     if sharing.arrays:
         _ArrayReuse(graph, sharing.arrays, headroom).redirect_readers()
-
-
-def operand_key(operand: Operand) -> Any:
-    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
-    if isinstance(operand, float | complex | np.generic):
-        return type(operand), np.asarray(operand).tobytes()
-    return type(operand), operand
+    return sharing.has_dropped or bool(sharing.arrays)
 
 
 class _Sharing:
@@ -49,6 +52,7 @@ class _Sharing:
         self.scalars: dict[Value, Operand] = {}
         self.arrays: dict[Value, Value] = {}
         self.writes: list[Writes] = []
+        self.has_dropped = False
 
     def canonical(self, operand: Operand) -> Operand:
         if isinstance(operand, Value) and operand in self.arrays:
@@ -65,6 +69,7 @@ class _Sharing:
                 for inner in node.regions:
                     self.region(inner, known.new_child())
             elif self.is_redundant(node, known):
+                self.has_dropped = True
                 continue
             kept.append(node)
         region.nodes = kept
@@ -77,9 +82,9 @@ class _Sharing:
             self.writes.append(Writes([node]))
         if not self.can_share(node):
             return False
-        types: list[Any] = [result.type for result in node.results]
-        if node.results and is_array(node.result):
-            types = [types[0].map_sizes(self.canonical)]
+        types = [result.type for result in node.results]
+        if self.scalars and types and isinstance(types[0], ArrayType):
+            types = [types[0].map_sizes(lambda size: replace_in_size(size, self.scalars))]
         key = node.op, tuple(map(operand_key, operands)), tuple(types)
         earlier, since = known.get(key, (None, 0))
         reads_memory = node.op.effects.reads
@@ -134,7 +139,7 @@ class _ArrayReuse:
             for inner in node.regions:
                 self._follow(inner)
             if isinstance(node.op, p.Loop):
-                self._extend_over(node.regions[0])
+                self._extend_over(node.body)
         self.needed.update(arrays_of(region.results or ()))
         self._use(arrays_of(region.results or ()))
 

@@ -7,15 +7,17 @@ from typing import TypeVar
 
 from sot import preemption
 from sot import primitives as p
+from sot.analysis.cache import Analyses
 from sot.ir.graph import Graph, Node, Operand, Region, Value, values_in_type
 from sot.ir.operands import values_of
 
 T = TypeVar("T")
 
 
-def remove_dead_code(graph: Graph) -> None:
+def remove_dead_code(graph: Graph, analyses: Analyses) -> bool:
     liveness = _Liveness(graph)
     liveness.sweep(graph.body)
+    return liveness.has_changed
 
 
 def _carried(node: Node, position: int) -> list[Operand]:
@@ -26,6 +28,7 @@ def _carried(node: Node, position: int) -> list[Operand]:
 
 class _Liveness:
     def __init__(self, graph: Graph) -> None:
+        self.has_changed = False
         self.values: set[Value] = set()
         self.nodes: set[Node] = set()
         self.parents: dict[Node, Node] = {}
@@ -50,9 +53,11 @@ class _Liveness:
     def keep(self, node: Node | None) -> None:
         while node is not None and node not in self.nodes:
             self.nodes.add(node)
-            if isinstance(node.op, p.If | p.Loop):
-                self.need(node.operands[: not isinstance(node.op, p.While)])
-                self.need((node.regions[0].results or ())[: not isinstance(node.op, p.If)])
+            if isinstance(node.op, p.If):
+                self.need(node.operands)
+            elif isinstance(node.op, p.Loop):
+                self.need([node.count] if isinstance(node.op, p.For) else [])
+                self.need((node.body.results or ())[:1])
             else:
                 self.waiting += node.uses()
             node = self.parents.get(node)
@@ -70,6 +75,7 @@ class _Liveness:
             self.keep(value.node)
 
     def sweep(self, region: Region) -> None:
+        self.has_changed |= not self.nodes.issuperset(region.nodes)
         region.nodes = [node for node in region.nodes if node in self.nodes]
         for node in region.nodes:
             if isinstance(node.op, p.If | p.Loop):
@@ -79,6 +85,7 @@ class _Liveness:
 
     def narrow(self, node: Node) -> None:
         is_live = [result in self.values for result in node.results]
+        self.has_changed |= not all(is_live) or node.snapshot is not None
 
         def kept(items: Sequence[T]) -> tuple[T, ...]:
             fixed = len(items) - len(is_live)

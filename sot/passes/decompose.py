@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.analysis.ranges import upper_bound
 from sot.ir.builder import Builder
-from sot.ir.graph import Node, Region, Value
-from sot.ir.operands import array_type, arrays_of, dtype_of, index_map, is_array, shape_of, viewed
+from sot.ir.graph import Graph, Node, Operand, Value
+from sot.ir.operands import array_type, arrays_of, dtype_of, index_map, is_array, shape_of, sizes_in, viewed
 from sot.ir.primitive import AxisIndex, Primitive
 from sot.ir.sizes import Size, at_least, less, product
 from sot.ir.types import BOOL, ArrayType, DType, ScalarType
 from sot.ops.numpy.views import Span, along, with_new_axes
-from sot.passes.graphs import builder_for, upper_bound
+from sot.passes.rewriter import InsertionPoint, builder_for, rewrite, when
 from sot.primitives import lowered
 
 _BOOLS, _INT64, _FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
@@ -24,21 +27,20 @@ _FEW_ROWS, _LONG_DOT = 6, 256
 _SHORT_ROW_BYTES = 32
 
 Expansion = Callable[[Builder, Node], bool]
+"""Builds what replaces the node, or builds nothing and says so."""
+
 _EXPANSIONS: dict[type[Primitive], Expansion] = {}
 
 
-def expand(region: Region) -> None:
-    region.nodes = [each for node in region.nodes for each in _expanded(node)]
-    for node in region.nodes:
-        for inner in node.regions:
-            expand(inner)
+def decompose(graph: Graph, analyses: Analyses) -> bool:
+    kinds = p.Elementwise | p.Reduction | p.Product
+    return rewrite(graph, _expanded, functools.reduce(operator.or_, _EXPANSIONS, kinds), again=True)
 
 
-def _expanded(node: Node) -> list[Node]:
-    for expansion in (_through_memory, _EXPANSIONS.get(type(node.op)), _in_float32):
-        if expansion and expansion(b := builder_for(node), node):
-            return [each for added in b.region.nodes for each in _expanded(added)]
-    return [node]
+def _expanded(at: InsertionPoint) -> list[Node] | None:
+    b = builder_for(at.node)
+    expansions = filter(None, (_through_memory, _EXPANSIONS.get(type(at.node.op)), _in_float32))
+    return b.region.nodes if any(expansion(b, at.node) for expansion in expansions) else None
 
 
 def _expands(*ops: type[Primitive]) -> Callable[[Expansion], Expansion]:
@@ -72,7 +74,7 @@ def _in_float32(b: Builder, node: Node) -> bool:
     return True
 
 
-def _cast(b: Builder, x: Any, dtype: DType) -> Any:
+def _cast(b: Builder, x: Operand, dtype: DType) -> Operand:
     return x if dtype_of(x) == dtype else b.emit(p.Cast(), [x], ArrayType.dense(dtype, shape_of(x)))
 
 
@@ -127,8 +129,7 @@ def _warning(b: Builder, node: Node) -> bool:
         return False
     warning = builder_for(node)
     warning.add(p.Call("warn", function=node.op.warns), [], [], can_fail=True)
-    arms = Region((), [], ()), Region((), warning.region.nodes, ())
-    b.append(Node(p.If(), node.operands, regions=arms, location=node.location))
+    b.append(when(node.operands[0], [], warning.region.nodes, at=node.location))
     return True
 
 
@@ -146,12 +147,13 @@ def _checked_first(b: Builder, node: Node) -> bool:
     """Once the indices are checked, the access cannot fail, so that it can be fused."""
     if node.snapshot is None:
         return False
-    indices: Any = node.operands[1 + isinstance(node.op, p.Scatter) :]
+    indices = node.operands[2:] if isinstance(node.op, p.Scatter) else node.operands[1:]
     for index, size in zip(indices, shape_of(node.operands[0]), strict=False):
         if is_array(index):
             b.add(p.Check(), [_all_in_range(b, index, size)], [], can_fail=True)
         else:
-            for condition in (at_least(index, -size), less(index, size)):
+            (number,) = sizes_in([index])
+            for condition in (at_least(number, -size), less(number, size)):
                 b.add(p.Check(), [condition], [], can_fail=True)
     b.add(node.op, node.operands, node.results)
     return True

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.analysis.flags import is_quiet
+from sot.analysis.ranges import likely_size
+from sot.analysis.uses import free_values
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Node, Region, Value, as_operand, type_of, values_in_type
-from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, shape_of
-from sot.ir.primitive import Effects
+from sot.ir.graph import Graph, Node, Region, as_operand, type_of, values_in_type
+from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, scalar_type, shape_of
+from sot.ir.primitive import Effects, Primitive
 from sot.ir.sizes import INT_MAX, INT_MIN, product
 from sot.ir.types import ArrayType, DType, ObjectType
 from sot.ops import numbers, scalar_math
 from sot.ops.scalar_math.registry import LIBM_COST
-from sot.passes.flags import is_quiet
-from sot.passes.graphs import free_values, likely_size
-from sot.passes.windows import has_window_kernel
+from sot.passes.rewriter import rewrite
 from sot.primitives import lowered
 
 _FEW_ELEMENTS = 64
@@ -34,14 +35,14 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     op = node.op
     if isinstance(op, p.Control | p.CallOut | p.View | p.Same):
         return True
-    types: list[Any] = [*map(type_of, node.operands), *(result.type for result in node.results)]
-    if any(isinstance(each, ObjectType) or not supports(each.dtype) for each in types):
+    types = [each for x in (*node.operands, *node.results) if not isinstance(each := type_of(x), ObjectType)]
+    if len(types) < len(node.operands) + len(node.results) or not all(supports(each.dtype) for each in types):
         return False
     if any(type(operand) is int and not INT_MIN <= operand <= INT_MAX for operand in node.operands):
         return False
     if isinstance(op, p.Number):
-        *given, result = (each.python for each in types)
-        return result is not None and numbers.result_type(op.function, given) is result
+        *given, result = (scalar_type(x).python or object for x in (*node.operands, node.result))
+        return numbers.result_type(op.function, given) is result
     if node.snapshot and not isinstance(op, _CHECKING_OPS):  # It is to fail wherever NumPy would raise.
         return False
     if is_quiet(node) and (types[-1].dtype == np.float16 or not any(map(is_array, node.operands))):
@@ -53,7 +54,7 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     if isinstance(op, p.Scatter) and not _has_indices_in_order(node):
         return False
     if isinstance(op, p.Stencil):
-        return has_window_kernel(node)
+        return dtype_of(node.result).char in "fd"
     if isinstance(op, p.Concatenate) and _joins_many_arrays(node):
         return False
     if isinstance(op, (*_SIMPLE_OPS, *_CREATING_OPS)):
@@ -92,16 +93,12 @@ def _joins_many_arrays(node: Node) -> bool:
     return sum(product(shape_of(piece)) != 1 for piece in node.operands) > _MANY_PIECES
 
 
-def call_numpy_for_the_rest(region: Region, is_native: Callable[[Node], bool]) -> None:
-    for position, node in enumerate(region.nodes):
-        if not is_native(node):
-            region.nodes[position] = _as_call(node)
-        for inner in node.regions:
-            call_numpy_for_the_rest(inner, is_native)
+def call_numpy_for_the_rest(graph: Graph, analyses: Analyses, supports: Callable[[DType], bool]) -> bool:
+    return rewrite(graph, lambda at: None if has_native_code(at.node, supports) else [as_fallback(at.node)], Primitive)
 
 
-def _as_call(node: Node) -> Node:
-    twins = tuple(Value(result.type, result.low, result.high) for result in node.results)
+def as_fallback(node: Node) -> Node:
+    twins = tuple(result.twin() for result in node.results)
     alone = Node(node.op, node.operands, twins, location=node.location)
     sizes = [size for result in twins for size in values_in_type(result.type)]
     params = tuple(dict.fromkeys([*sizes, *free_values([alone])]))

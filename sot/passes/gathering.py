@@ -10,34 +10,28 @@ from __future__ import annotations
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
 from sot.ir.builder import Builder
-from sot.ir.graph import Node, Region, Value
+from sot.ir.graph import Graph, Node, Value
 from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, shape_of
 from sot.ir.sizes import Expr, Size, less, product
 from sot.ir.types import ArrayType
 from sot.ops.numpy.views import along
-from sot.passes.graphs import builder_for
+from sot.passes.rewriter import builder_for, rewrite, when
 
 _INT64 = np.dtype(np.int64)
 _FEW_ELEMENTS = 2048  # A fill of so few under the mask is quicker than finding the indices.
 _FEW_COLUMNS, _DENSE_SHARE = 4, 8  # Past a few columns and one in this many, masked vector stores beat single ones.
 
 
-def index_chosen_rows(region: Region) -> None:
-    """The region's selections must all be native."""
-    nodes: list[Node] = []
-    for node in region.nodes:
-        for inner in node.regions:
-            index_chosen_rows(inner)
-        nodes += _by_indices(node) or [node]
-    region.nodes = nodes
+def index_chosen_rows(graph: Graph, analyses: Analyses) -> bool:
+    """The graph's selections must all be native."""
+    return rewrite(graph, lambda at: _by_indices(at.node), p.Assign | p.Compress | p.Place)
 
 
 def _by_indices(node: Node) -> list[Node] | None:
-    if isinstance(node.op, p.Assign) and len(node.operands) == 3 and not is_array(node.operands[1]):
-        return _fill(node)
-    if not isinstance(node.op, p.Compress | p.Place):
-        return None
+    if isinstance(node.op, p.Assign):
+        return _fill(node) if len(node.operands) == 3 and not is_array(node.operands[1]) else None
     array, *_, mask = arrays_of(node.operands)
     if len(shape_of(mask)) == len(shape_of(array)):
         return None
@@ -69,9 +63,8 @@ def _fill(node: Node) -> list[Node] | None:
         return b.region.nodes
     sparse = builder_for(node)
     _scatter(sparse, node, mask, count)
-    arms = Region((), sparse.region.nodes, ()), Region((), [node], ())
     is_sparse = less((count - _FEW_COLUMNS) * _DENSE_SHARE, product(shape))
-    return [*b.region.nodes, Node(p.If(), (is_sparse,), regions=arms, location=node.location)]
+    return [*b.region.nodes, when(is_sparse, sparse.region.nodes, [node], at=node.location)]
 
 
 def _count(b: Builder, mask: Value) -> Size:

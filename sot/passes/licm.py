@@ -11,8 +11,10 @@ from dataclasses import replace
 from sot import preemption
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
+from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, arrays_used
+from sot.analysis.ranges import entry_facts, facts_after, facts_inside
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
 from sot.ir.graph import UNDEFINED, Graph, Node, Region, Value, as_operand, replace_in_size, type_of, values_in_type
@@ -20,11 +22,12 @@ from sot.ir.operands import arrays_of, base_of, is_array, is_view, shape_of, val
 from sot.ir.sizes import Expr, Size, at_least, equal
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.lower_to_loops import is_indexable
-from sot.passes.graphs import entry_facts, facts_after, facts_inside, within
 
 
-def hoist_invariants(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
-    _hoist_in(graph.body, entry_facts(graph), aliases, headroom)
+def hoist_invariants(graph: Graph, analyses: Analyses) -> bool:
+    before = list(graph.body.walk())
+    _hoist_in(graph.body, entry_facts(graph), analyses.aliases, analyses.headroom)
+    return before != list(graph.body.walk())
 
 
 def _hoist_in(region: Region, facts: Facts, aliases: Aliases, headroom: Headroom) -> set[Value]:
@@ -81,13 +84,13 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
     if runs is True:
         return [*invariant, loop]
     # A loop that makes no trip must read nothing and warn of nothing.
-    results, loop.results = loop.results, tuple(Value(each.type, each.low, each.high) for each in loop.results)
+    results, loop.results = loop.results, tuple(each.twin() for each in loop.results)
     renamed = dict(zip(results, map(as_operand, loop.results), strict=True))
     for result in loop.results:
         result.node = loop
         if isinstance(result.type, ArrayType):
             result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
-    arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.operands[1:])
+    arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.initial)
     return [Node(p.If(), (runs,), results, regions=arms, location=loop.location)]
 
 
@@ -105,17 +108,15 @@ def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: A
             continue
         if not ledger.admits(arrays_made(node), invariant):
             continue
-        results = node.results
-        made, carried, last = (tuple(Value(each.type, each.low, each.high) for each in results) for _ in range(3))
+        for each in node.results:
+            loop.carry(
+                each.twin(), each.type.cls(0) if isinstance(each.type, ScalarType) else UNDEFINED, as_operand(each)
+            )
+        made, carried = tuple(each.twin() for each in node.results), loop.carried[-len(node.results) :]
         call = replace(node, results=made)
         arms = Region((), [call], tuple(map(as_operand, made))), Region((), [], tuple(map(as_operand, carried)))
-        is_first = equal(Expr.of(body.params[0]), 0)
-        body.nodes[position] = Node(p.If(), (is_first,), results, regions=arms, location=node.location)
-        body.params, body.results = body.params + carried, body.results + tuple(map(as_operand, results))
-        loop.operands += tuple(each.type.cls(0) if isinstance(each.type, ScalarType) else UNDEFINED for each in results)
-        loop.results += last
-        for result in last:
-            result.node = loop
+        is_first = equal(Expr.of(loop.trip), 0)
+        body.nodes[position] = Node(p.If(), (is_first,), node.results, regions=arms, location=node.location)
 
 
 def _affordable_invariants(body: Region, writes: Writes, aliases: Aliases, ledger: _Ledger) -> list[Node]:
@@ -151,7 +152,7 @@ def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Nod
 
 def _may_protect(node: Node) -> bool:
     """Whether later nodes may rely on it to leave first. Even a check on the trip can vouch for a fixed index."""
-    return any(isinstance(inner.op, p.Exit | p.Check) for inner in within(node))
+    return any(isinstance(inner.op, p.Exit | p.Check) for inner in node.walk())
 
 
 def _can_move(node: Node, aliases: Aliases) -> bool:

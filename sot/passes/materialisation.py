@@ -14,25 +14,28 @@ from collections import Counter, defaultdict
 from sot import preemption
 from sot import primitives as p
 from sot.analysis.aliases import Aliases
+from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, last_uses
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.operands import arrays_of, base_of
+from sot.ir.primitive import Primitive
 from sot.ir.sizes import Size
 from sot.loopir.lower_to_loops import is_indexable
+from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
 
 _TRIFLING_BYTES = 4096
 
 
-def materialise_early(graph: Graph, aliases: Aliases, headroom: Headroom) -> None:
-    regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
-    for region in regions:
-        stored, nodes = _chosen(region, aliases, headroom), []
-        for node in region.nodes:
-            nodes += [node, *(Node(lowered.Materialise(), (array,)) for array in node.results if array in stored)]
-        region.nodes = nodes
+def materialise_early(graph: Graph, analyses: Analyses) -> bool:
+    stored = {x.node for region in graph.regions() for x in _chosen(region, analyses.aliases, analyses.headroom)}
+
+    def materialised(at: InsertionPoint) -> list[Node] | None:
+        return [at.node, Node(lowered.Materialise(), at.node.results)] if at.node in stored else None
+
+    return bool(stored) and rewrite(graph, materialised, Primitive)
 
 
 def _chosen(region: Region, aliases: Aliases, headroom: Headroom) -> set[Value]:

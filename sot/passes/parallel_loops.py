@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from sot import preemption
 from sot import primitives as p
 from sot.analysis.aliases import Aliases
+from sot.analysis.cache import Analyses
+from sot.analysis.ranges import facts_inside, likely_size
+from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Node, Region, Snapshot, Value, replace_in, values_in
-from sot.ir.operands import arrays_of, base_of, shape_of, values_of
+from sot.ir.graph import Graph, Node, Region, Snapshot, Value, new_index, replace_in, values_in
+from sot.ir.operands import arrays_of, base_of, shape_of, sizes_in, values_of, viewed
 from sot.ir.sizes import Size, derive, less
 from sot.ir.types import ScalarType
 from sot.loopir.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
 from sot.loopir.lower_to_loops import element, new_point
 from sot.loopir.nests import Ref, RunNest
-from sot.passes.graphs import entry_facts, facts_after, facts_inside, likely_size, new_index
+from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
 
 _CHUNK_WORK = 10_000 * CYCLE
@@ -26,28 +27,14 @@ BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
 _FEW_TRIPS, _MANY_TRIPS = 4, 64
 
 
-def parallelise_loops(graph: Graph, aliases: Aliases) -> None:
-    def visit(region: Region, facts: Facts, in_loop: bool) -> None:
-        for position, node in enumerate(region.nodes):
-            preemption.check()
-            if (
-                isinstance(node.op, p.For)
-                and _is_plain(node)
-                and _is_worthwhile(node, facts, in_loop)
-                and _is_free(node, aliases)
-            ):
-                region.nodes[position] = _in_parallel(node, facts)
-            else:
-                for inner in node.regions:
-                    visit(inner, facts_inside(facts, node, inner), in_loop or isinstance(node.op, p.Loop))
-            facts = facts_after(facts, node)
+def parallelise_loops(graph: Graph, analyses: Analyses) -> bool:
+    aliases = analyses.aliases
 
-    visit(graph.body, entry_facts(graph), False)
+    def in_parallel(at: InsertionPoint) -> list[Node] | None:
+        pays = _is_plain(at.node) and _is_worthwhile(at.node, at.facts, at.in_loop)
+        return [_in_parallel(at.node, at.facts)] if pays and _is_free(at.node, aliases) else None
 
-
-def _defined_in(body: Region) -> set[Value]:
-    nodes = list(body.walk())
-    return {*body.params, *(v for node in nodes for v in (*node.results, *(p for r in node.regions for p in r.params)))}
+    return rewrite(graph, in_parallel, p.For)
 
 
 def _is_plain(loop: Node) -> bool:
@@ -57,7 +44,7 @@ def _is_plain(loop: Node) -> bool:
         return False
     for node in body.walk():
         if isinstance(node.op, p.Poll):
-            made = _defined_in(body).difference(body.params)
+            made = defined_in(body).difference(body.params)
             if node not in body.nodes or not node.snapshot or not made.isdisjoint(values_of(node.snapshot.values)):
                 return False
         elif (
@@ -73,26 +60,23 @@ def _is_plain(loop: Node) -> bool:
 def _trip_work(region: Region, facts: Facts, inside: set[Value]) -> Size:
     """Exact in the sizes that are known before the loop, and a guess in the others."""
 
-    def known(size: Any) -> Any:
+    def known(size: Size) -> Size:
         return size if inside.isdisjoint(values_in(size)) else likely_size(size, facts)
 
     total: Size = 0
     for node in region.nodes:
         inner = sum(_trip_work(arm, facts_inside(facts, node, arm), inside) for arm in node.regions)
-        total = total + (
-            inner * known(node.operands[0]) if isinstance(node.op, p.For) else inner + known(node_work(node))
-        )
+        total += inner * known(node.count) if isinstance(node.op, p.For) else inner + known(node_work(node))
     return total
 
 
 def _work_of(loop: Node, facts: Facts) -> Size:
     body = loop.body
-    return _trip_work(body, facts_inside(facts, loop, body), _defined_in(body)) + 1
+    return _trip_work(body, facts_inside(facts, loop, body), defined_in(body)) + 1
 
 
 def _is_worthwhile(loop: Node, facts: Facts, in_loop: bool) -> bool:
-    count = loop.count
-    trips, least = likely_size(count, facts), LEAST_PARALLEL_WORK[in_loop]
+    trips, least = likely_size(loop.count, facts), LEAST_PARALLEL_WORK[in_loop]
     largest = max((likely_size(node_work(node), facts) for node in loop.body.walk()), default=0)
     is_enough = trips * likely_size(_work_of(loop, facts), facts) >= 2 * least
     return is_enough and trips >= (_FEW_TRIPS if largest < 8 * least else _MANY_TRIPS)
@@ -101,15 +85,16 @@ def _is_worthwhile(loop: Node, facts: Facts, in_loop: bool) -> bool:
 def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
     """Each element that is touched, and whether it is written. The symbols that it adds go into `varying`."""
     for node in body.walk():
-        operands: Any = node.operands
         if isinstance(node.op, RunNest):
             nest = node.op.nest
             varying.update(axis.symbol for axis in nest.axes)
             yield from [*((ref, False) for ref in nest.reads), *((ref, True) for ref in nest.targets)]
-        elif isinstance(node.op, p.Load | p.Store):
-            yield element(operands[0], operands[1 + isinstance(node.op, p.Store) :]), isinstance(node.op, p.Store)
+        elif isinstance(node.op, p.Load):
+            yield element(viewed(node), sizes_in(node.operands[1:])), False
+        elif isinstance(node.op, p.Store):
+            yield element(viewed(node), sizes_in(node.operands[2:])), True
         elif isinstance(node.op, p.Product):
-            for position, array in enumerate(arrays_of(operands)):
+            for position, array in enumerate(arrays_of(node.operands)):
                 symbols, index = new_point(shape_of(array))
                 varying.update(symbols.values())
                 yield element(array, index), position == 0
@@ -117,11 +102,11 @@ def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
 
 def _is_free(loop: Node, aliases: Aliases) -> bool:
     body = loop.body
-    inside = _defined_in(body)
+    inside = defined_in(body)
     varying = set(inside)
     shared = [(ref, is_written) for ref, is_written in _accesses(body, varying) if base_of(ref.array) not in inside]
     return all(
-        target.array not in inside and meet_only_at_equal(body.params[0], varying, target, ref)
+        target.array not in inside and meet_only_at_equal(loop.trip, varying, target, ref)
         for target, is_written in shared
         if is_written
         for ref, _ in shared
@@ -130,8 +115,7 @@ def _is_free(loop: Node, aliases: Aliases) -> bool:
 
 
 def _in_parallel(loop: Node, facts: Facts) -> Node:
-    (body,), work = loop.regions, _work_of(loop, facts)
-    count = loop.count
+    body, count, work = loop.body, loop.count, _work_of(loop, facts)
     chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
     poll = next((node for node in body.nodes if isinstance(node.op, p.Poll)), None)
     body.nodes, body.results = [node for node in body.nodes if not isinstance(node.op, p.Poll)], ()
@@ -145,8 +129,8 @@ def _in_parallel(loop: Node, facts: Facts) -> Node:
 
 def _has_even_trips(body: Region) -> bool:
     """Whether the work of a trip is known before the loop."""
-    sizes = (node.operands[0] if isinstance(node.op, p.For) else node_work(node) for node in body.walk())
-    return _defined_in(body).isdisjoint(values_of(sizes))
+    sizes = (node.count if isinstance(node.op, p.For) else node_work(node) for node in body.walk())
+    return defined_in(body).isdisjoint(values_of(sizes))
 
 
 def _start_at(first: Size, body: Region, poll: Node) -> None:
@@ -163,8 +147,8 @@ def _in_time_slices(whole: Node, poll: Node) -> Node:
     """A parallel loop that stops for the poll by the clock, since no count of trips is sure to be brief."""
     count = whole.count
     (round_, _), (carried, first), (ran, trips), (last, _) = (new_index() for _ in range(4))
-    _start_at(first, whole.regions[0], poll)
-    whole.operands, whole.results = (count - first, whole.operands[1]), (ran,)
+    _start_at(first, whole.body, poll)
+    whole = replace(whole, operands=(count - first, whole.operands[1]), results=(ran,))
     slices = Region((round_, carried), [poll, whole], (less(first + trips, count), first + trips))
     return Node(p.While(), (0,), (last,), regions=(slices,), location=whole.location)
 

@@ -1,108 +1,106 @@
-"""Rewrites a graph of primitives into one of kernels, scalar operations, products and calls."""
+"""The passes that rewrite a graph of primitives into one of kernels, scalar operations, products and calls."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
-from sot import preemption
 from sot import primitives as p
-from sot.analysis.aliases import Aliases
-from sot.analysis.headroom import Headroom
-from sot.analysis.induction_ranges import with_counters_bounded
-from sot.analysis.overlaps import unguarded_writes
-from sot.ir.graph import Graph, Node
+from sot.analysis.cache import Analyses
+from sot.ir.cloning import clone_graph
+from sot.ir.graph import Graph
 from sot.ir.types import DType
-from sot.loopir.buffer_reuse import reuse_buffers
-from sot.loopir.fusion import fuse
-from sot.loopir.horizontal_fusion import merge_siblings
-from sot.loopir.kernels import seal_kernels
-from sot.loopir.runs import allocate_late, rewrite_runs
-from sot.loopir.tiling import divide_into_blocks
+from sot.loopir.nests import RunNest
+from sot.passes.buffer_reuse import reuse_buffers
 from sot.passes.check_elimination import drop_impossible_exits
 from sot.passes.concurrency import limit_concurrency
 from sot.passes.cse import share_values
 from sot.passes.dce import remove_dead_code
-from sot.passes.decompose import expand
-from sot.passes.fallbacks import call_numpy_for_the_rest, has_native_code
-from sot.passes.flags import is_quiet, silence_quiet_nests
+from sot.passes.decompose import decompose
+from sot.passes.fallbacks import call_numpy_for_the_rest
+from sot.passes.fusion import fuse
 from sot.passes.gathering import index_chosen_rows
-from sot.passes.graphs import clone_graph, entry_facts
-from sot.passes.interruptions import poll_long_kernels
 from sot.passes.licm import hoist_invariants
+from sot.passes.manager import Pass, run_passes
 from sot.passes.materialisation import materialise_early
+from sot.passes.nest_runs import fuse_horizontally, outline_kernels, tile
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
-from sot.passes.polls import drop_needless_polls
 from sot.passes.predication import predicate_selections
+from sot.passes.quiet_kernels import silence_quiet_nests
 from sot.passes.rechecks import recheck_products
+from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
+from sot.passes.sinking import sink_allocations
+from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late
+from sot.primitives import lowered
 
-__all__ = ["optimise"]
 
+@dataclass(frozen=True)
+class Options:
+    """`supports` says which dtypes native code can compute with.
 
-def optimise(
-    graph: Graph,
-    supports: Callable[[DType], bool],
-    inputs_overlap: bool = False,
-    may_abandon: bool = False,
-    is_frugal: bool = False,
-) -> Graph:
-    """A new graph. `supports` says which dtypes native code can compute with.
-
-    Unless `inputs_overlap`, it is right only where no input that is written shares memory with another.
-    Unless it `is_frugal`, it may spend memory to save time, and then starts with an `ASSUME` about their sizes.
-    `may_abandon`: an exception may leave it with no side exit, until it has had an effect.
+    Unless `inputs_overlap`, the result is right only where no input that is written shares memory with another.
+    Unless it `is_frugal`, it may spend memory to save time, and then starts with an `Assume` about the inputs' sizes.
+    If it `may_abandon`, an exception may leave it with no side exit, until it has had an effect.
     """
+
+    supports: Callable[[DType], bool]
+    inputs_overlap: bool = False
+    may_abandon: bool = False
+    is_frugal: bool = False
+
+
+def pipeline(options: Options) -> list[Pass]:
+    dce, cse = Pass("dce", remove_dead_code), Pass("cse", share_values)
+    # The checks of indices are often the same, and so are the counts of masks, until each becomes a sum.
+    cse_of_indices = cse._replace(needs=p.Gather | p.Scatter)
+    return [
+        Pass("plain_time", estimate_plain_time),
+        Pass("check_elimination", drop_impossible_exits, p.Number),
+        Pass("unions", merge_tagged_arms, p.Loop),
+        dce,
+        cse,
+        Pass("licm", hoist_invariants, p.Loop),
+        dce,
+        Pass("unguarded_writes", call_numpy_for_unguarded_writes, p.Assign | p.Place),
+        Pass("predication", partial(predicate_selections, supports=options.supports), p.Compress | p.Where),
+        Pass("fallbacks", partial(call_numpy_for_the_rest, supports=options.supports)),
+        Pass("windows", lower_windows, p.Stencil),
+        Pass("zeros", fill_zeros_late, p.Zeros),
+        Pass("gathering", index_chosen_rows, p.Assign | p.Compress | p.Place),
+        dce,
+        cse_of_indices,
+        Pass("decompose", decompose),
+        cse_of_indices,
+        dce,
+        Pass("materialisation", materialise_early, p.Elementwise | p.Access),
+        Pass("fusion", fuse),
+        dce,
+        Pass("horizontal_fusion", fuse_horizontally, RunNest),
+        dce,
+        Pass("buffer_reuse", reuse_buffers, RunNest),
+        Pass("safepoint_elimination", drop_needless_polls, p.For),
+        dce,
+        Pass("parallel_loops", parallelise_loops, p.For),
+        Pass("tiling", tile, RunNest),
+        dce,
+        Pass("concurrency", limit_concurrency, lowered.Parallel),
+        *([Pass("safepoints", poll_long_kernels, lowered.Parallel)] if options.may_abandon else []),
+        Pass("quiet_kernels", silence_quiet_nests, RunNest),
+        Pass("rechecks", recheck_products, RunNest | lowered.MatMulInto),
+        Pass("sinking", sink_allocations, p.View | p.Empty | p.Zeros),
+        Pass("outlining", outline_kernels, RunNest),
+        Pass("assumptions", lambda graph, analyses: analyses.headroom.state_assumptions(graph)),
+    ]
+
+
+def optimise(graph: Graph, options: Options) -> Graph:
+    """A new graph."""
     graph = clone_graph(graph)
-    estimate_plain_time(graph)
-
-    def aliases(sweep: bool = True) -> Aliases:
-        preemption.check()
-        if sweep:
-            remove_dead_code(graph)
-        return Aliases(graph, inputs_overlap)
-
-    drop_impossible_exits(graph.body, with_counters_bounded(graph.body, entry_facts(graph)))
-    has_loops = any(isinstance(node.op, p.Loop) for node in graph.body.walk())
-    if has_loops:
-        merge_tagged_arms(graph)
-    headroom = Headroom(graph, may_assume=not is_frugal)
-    share_values(graph, aliases(), headroom)
-    if has_loops:
-        hoist_invariants(graph, aliases(sweep=False), headroom)
-    unguarded = set(unguarded_writes(graph.body, entry_facts(graph), aliases()))
-
-    def is_native(node: Node) -> bool:
-        return node not in unguarded and has_native_code(node, supports)
-
-    predicate_selections(graph, lambda node: is_native(node) and not is_quiet(node))
-    call_numpy_for_the_rest(graph.body, is_native)
-    lower_windows(graph)
-    fill_zeros_late(graph, headroom)
-    index_chosen_rows(graph.body)
-    has_indices = any(isinstance(node.op, p.Gather | p.Scatter) for node in graph.body.walk())
-    if has_indices:  # Before a count becomes a sum, which is not shared with it.
-        share_values(graph, aliases(), headroom)
-    expand(graph.body)
-    if has_indices:  # Their checks are often the same.
-        share_values(graph, aliases(), headroom)
-    materialise_early(graph, unfused := aliases(), headroom)
-    fuse(graph, unfused)
-    rewrite_runs(graph, aliases(), headroom, merge_siblings)
-    reuse_buffers(graph, aliases())
-    if has_loops:
-        drop_needless_polls(graph.body, entry_facts(graph))
-        parallelise_loops(graph, aliases())
-    rewrite_runs(graph, aliases(sweep=False), headroom, divide_into_blocks)
-    remove_dead_code(graph)
-    limit_concurrency(graph, headroom)
-    if may_abandon:
-        poll_long_kernels(graph, aliases(sweep=False))
-    silence_quiet_nests(graph.body)
-    recheck_products(graph.body)
-    allocate_late(graph.body)
-    seal_kernels(graph.body, entry_facts(graph))
-    headroom.state_assumptions(graph)
+    analyses = Analyses(graph, inputs_overlap=options.inputs_overlap, is_frugal=options.is_frugal)
+    run_passes(graph, pipeline(options), analyses)
     return graph

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
 from sot.ir.graph import Graph, Node, Region, Value, values_in
 from sot.ir.sizes import Size, derive
 from sot.ir.types import ArrayType
@@ -18,12 +19,13 @@ _CACHED_BYTES = 2 << 20
 _BYTES_PER_NANOSECOND, _UNCACHED_BYTES_PER_NANOSECOND = 64, 16
 
 
-def estimate_plain_time(graph: Graph) -> None:
+def estimate_plain_time(graph: Graph, analyses: Analyses) -> bool:
     """Sets `plain_time` for the graph and for a trip of each loop. Each leaves out the loops inside it.
 
     It runs before any rewrite. The sizes name only the graph's inputs, which no pass replaces.
     """
     graph.plain_time = _of_region(graph.body, set(graph.body.params))
+    return analyses.has(p.Loop)
 
 
 def _of_region(region: Region, inputs: set[Value]) -> Size:

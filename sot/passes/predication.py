@@ -10,48 +10,49 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.analysis.flags import is_quiet
 from sot.ir.builder import Builder
-from sot.ir.graph import Graph, Node, Operand, Region, Value
+from sot.ir.graph import Graph, Node, Operand, Value
 from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, shape_of
-from sot.ir.types import ArrayType
-from sot.passes.graphs import builder_for, within
+from sot.ir.primitive import Primitive
+from sot.ir.types import ArrayType, DType
+from sot.passes.fallbacks import has_native_code
+from sot.passes.rewriter import InsertionPoint, builder_for, rewrite
 from sot.primitives import lowered
 
 _MAX_NODES = 40
 
-
-def predicate_selections(graph: Graph, is_native: Callable[[Node], bool]) -> None:
-    nodes = list(graph.body.walk())
-    if not any(isinstance(node.op, p.Compress | p.Where) for node in nodes):
-        return
-    regions = [graph.body, *(region for node in nodes for region in node.regions)]
-    readers = Counter(array for node in nodes for array in set(arrays_of(node.operands)))
-    readers.update(array for region in regions for array in arrays_of(region.results or ()))
-    for region in regions:
-        _rewrite(region, readers, is_native)
+_Producer = Callable[..., Node | None]
+"""As `InsertionPoint.producer`, for the nodes that a kernel can do."""
 
 
-def _rewrite(region: Region, readers: Counter[Value], is_native: Callable[[Node], bool]) -> None:
-    nodes: list[Node] = []
-    unchanged: set[Node] = set()  # No effect has come since these.
-    for node in region.nodes:
-        replaced = None
-        if is_native(node) and isinstance(node.op, p.Place | p.Reduce):
-            replaced = _predicated(node, unchanged, readers) or _masked_reduction(node, unchanged, readers)
-        elif is_native(node) and isinstance(node.op, p.Assign) and len(node.operands) == 3:
-            replaced = _masked_ufunc(node, unchanged, readers, is_native)
-        position = _before_count(node, nodes) if replaced else len(nodes)
-        nodes[position:position] = replaced or [node]
-        if any(inner.has_effect for inner in within(node)):
-            unchanged.clear()
-        elif is_native(node):
-            unchanged.add(node)
-    region.nodes = nodes
+def predicate_selections(graph: Graph, analyses: Analyses, supports: Callable[[DType], bool]) -> bool:
+    readers = analyses.readers
+
+    def is_native(node: Node) -> bool:
+        return has_native_code(node, supports) and not is_quiet(node)
+
+    def predicated(at: InsertionPoint) -> list[Node] | None:
+        def producer(operand: Operand, *kinds: type[Primitive]) -> Node | None:
+            found = at.producer(operand, *kinds)
+            return found if found and is_native(found) else None
+
+        node = at.node
+        if isinstance(node.op, p.Assign):
+            nodes = _masked_ufunc(node, producer, readers, is_native) if len(node.operands) == 3 else None
+        else:
+            nodes = _predicated(node, producer, readers) or _masked_reduction(node, producer, readers)
+        if nodes:
+            position = _before_count(node, at.earlier)
+            at.earlier[position:position] = nodes
+        return nodes and []
+
+    return rewrite(graph, lambda at: predicated(at) if is_native(at.node) else None, p.Assign | p.Place | p.Reduce)
 
 
 def _before_count(node: Node, nodes: list[Node]) -> int:
@@ -66,15 +67,9 @@ def _before_count(node: Node, nodes: list[Node]) -> int:
     return position if is_counted else len(nodes)
 
 
-def _masked_reduction(node: Node, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
+def _masked_reduction(node: Node, producer: _Producer, readers: Counter[Value]) -> list[Node] | None:
     """`x.sum(where=m)`, which was traced with the identity in place of each element that the mask leaves out."""
-    choice = arrays_of(node.operands)[0].node
-    if (
-        not isinstance(node.op, p.Reduce)
-        or choice is None
-        or choice not in unchanged
-        or not isinstance(choice.op, p.Where)
-    ):
+    if not isinstance(node.op, p.Reduce) or (choice := producer(node.operands[0], p.Where)) is None:
         return None
     mask, data, other = choice.operands
     identity = node.op.ufunc.identity
@@ -89,19 +84,17 @@ def _masked_reduction(node: Node, unchanged: set[Node], readers: Counter[Value])
 
 
 def _masked_ufunc(
-    write: Node, unchanged: set[Node], readers: Counter[Value], is_native: Callable[[Node], bool]
+    write: Node, producer: _Producer, readers: Counter[Value], is_native: Callable[[Node], bool]
 ) -> list[Node] | None:
     """`where=`, which was traced with a harmless number in place of each element that the mask leaves out."""
     out, value, mask = write.operands
     call = value.node if isinstance(value, Value) else None
     if call is None or not isinstance(op := call.op, p.Ufunc) or call.snapshot or not is_array(mask):
         return None
-    choices = [array.node for array in arrays_of(call.operands) if array.node and isinstance(array.node.op, p.Where)]
+    choices = [choice for array in arrays_of(call.operands) if (choice := producer(array, p.Where))]
     if len(choices) != len(call.operands) or any(choice.operands[0] is not mask for choice in choices):
         return None
-    if not unchanged.issuperset(choices) or any(readers[node.result] != 1 for node in (call, *choices)):
-        return None
-    if not _is_harmless(op, choices):
+    if any(readers[node.result] != 1 for node in (call, *choices)) or not _is_harmless(op, choices):
         return None
     b = builder_for(call)
     if not is_native(call):
@@ -119,8 +112,8 @@ def _masked_ufunc(
 
 def _is_harmless(op: p.Ufunc, choices: list[Node]) -> bool:
     """Whether the ufunc gives no warning for the numbers that stand in."""
-    numbers: list[Any] = [choice.operands[2] for choice in choices]
-    if not all(isinstance(number, np.generic) for number in numbers):
+    numbers = [number for choice in choices if isinstance(number := choice.operands[2], np.generic)]
+    if len(numbers) < len(choices):
         return False
     try:
         with np.errstate(all="raise"):
@@ -134,35 +127,33 @@ def _is_selected(operand: Operand) -> bool:
     return len(shape_of(operand)) == 1 and shape_of(operand)[0] != 1
 
 
-def _chain(value: Any, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
+def _chain(value: Value, producer: _Producer, readers: Counter[Value]) -> list[Node] | None:
     """The elementwise nodes that lead from selections to the value, if nothing else reads them."""
-    found, waiting = list[Node](), [value]
+    found, waiting = list[Node](), list[Operand]([value])
     while waiting:
-        node = waiting.pop().node
+        node = producer(waiting.pop(), p.Elementwise, p.Compress)
         if node in found:
             continue
-        if node not in unchanged or isinstance(node.op, p.Iota) or len(found) > _MAX_NODES:
+        if node is None or isinstance(node.op, p.Iota) or len(found) > _MAX_NODES:
             return None
         found.append(node)
         if isinstance(node.op, p.Elementwise):
             waiting += filter(_is_selected, node.operands)
-        elif not isinstance(node.op, p.Compress):
-            return None
     inside = Counter(array for node in found for array in set(arrays_of(node.operands)))
     inside[value] += 1
     # A selection that others read too is made anyway, and reading it is cheaper than reading all of the array.
     return found if all(readers[node.result] == inside[node.result] for node in found) else None
 
 
-def _predicated(node: Node, unchanged: set[Node], readers: Counter[Value]) -> list[Node] | None:
-    value = node.operands[isinstance(node.op, p.Place)]
-    if not _is_selected(value):
+def _predicated(node: Node, producer: _Producer, readers: Counter[Value]) -> list[Node] | None:
+    value = node.operands[1] if isinstance(node.op, p.Place) else node.operands[0]
+    if not is_array(value) or not _is_selected(value):
         return None
-    chain = _chain(value, unchanged, readers) or []
-    masks = {each.operands[1] for each in chain if isinstance(each.op, p.Compress)}
+    chain = _chain(value, producer, readers) or []
+    masks = {arrays_of(each.operands)[1] for each in chain if isinstance(each.op, p.Compress)}
     if len(masks) != 1:
         return None
-    mask: Any = masks.pop()
+    mask = masks.pop()
     rank = len(shape_of(mask))
     if isinstance(node.op, p.Place) and (node.operands[2] is not mask or len(shape_of(node.operands[0])) != rank):
         return None
@@ -177,12 +168,14 @@ def _predicated(node: Node, unchanged: set[Node], readers: Counter[Value]) -> li
     return b.region.nodes
 
 
-def _over_all(b: Builder, value: Any, mask: Value, done: dict[Value, Value]) -> Value:
+def _over_all(b: Builder, value: Value, mask: Value, done: dict[Value, Value]) -> Value:
     if value not in done:
         node, result = value.node, ArrayType.dense(dtype_of(value), shape_of(mask))
+        assert node is not None
         if isinstance(node.op, p.Compress):
             done[value] = b.emit(lowered.Chosen(must_fuse=True), [node.operands[0], mask], result)
         else:
-            operands = [_over_all(b, x, mask, done) if _is_selected(x) else x for x in node.operands]
+            operands = [_over_all(b, x, mask, done) if is_array(x) and _is_selected(x) else x for x in node.operands]
+            assert isinstance(node.op, p.Elementwise)
             done[value] = b.emit(replace(node.op, must_fuse=True), operands, result)
     return done[value]

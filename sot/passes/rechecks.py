@@ -4,7 +4,7 @@ Only a product whose result is not finite can warn. Such a one takes back its fl
 
     y = A @ x     =>     saved = save_flags()
                          y[i] = sum(A[i, j] * x[j])
-                         if not all(isfinite(y)): restore_flags(saved); numpy_product(y, A, x)
+                         if not all(isfinite(y)): restore_flags(saved); numpy_matmul(y, A, x)
 
 A product of matrices may have as many results as terms, so it is done again only if it raised a flag.
 The tests and branches are hidden from reports.
@@ -15,56 +15,42 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
-from sot.analysis.aliases import Aliases
-from sot.ir.graph import Location, Node, Operand, Region, Value
+from sot.analysis.cache import Analyses
+from sot.analysis.flags import can_flag, warns_as_blas
+from sot.ir.graph import Graph, Location, Node, Operand, Value, new_index
 from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Expr, Size, equal
 from sot.ir.types import BOOL, INT, ArrayType, ScalarType
 from sot.loopir.indices import broadcast_index
 from sot.loopir.nests import Axis, Nest, Ref, Role, RunNest, Step, Write, coefficient, without
-from sot.passes.flags import can_flag
-from sot.passes.graphs import new_index
+from sot.passes.rewriter import InsertionPoint, rewrite, when
 from sot.primitives import lowered
 
 _BOOLS = np.dtype(np.bool_)
 
 
-def warns_as_blas(node: Node) -> bool:
-    """For a product, or the sum that one became. NumPy has a plain loop for float16."""
-    op = node.op
-    return isinstance(op, p.MatMul | lowered.Dot) and not (op.quiet or op.was_half) and can_flag(node)
+def recheck_products(graph: Graph, analyses: Analyses) -> bool:
+    return rewrite(graph, _rechecked, RunNest | lowered.MatMulInto)
 
 
-def spoils_a_recheck(nest: Nest, aliases: Aliases) -> bool:
-    """Whether it has a product, and another write that could not be repeated to get its flags back."""
-    others = [write.target.array for write in nest.writes if not write.is_rechecked]
-    if len(others) == len(nest.writes):
-        return False
-    return any(aliases.may_alias(array, ref.array) for array in others for ref in nest.reads)
+def _rechecked(at: InsertionPoint) -> list[Node] | None:
+    if (nest := _nest_to_recheck(at.node)) is None:
+        return _rechecked_product(at.node) if warns_as_blas(at.node) else None
+    parts = [at.node]
+    while at.later and _nest_to_recheck(at.later[0]) is nest:
+        parts.append(at.later.popleft())
+    return _rechecked_nest(nest, parts, _pending(at.earlier))
 
 
-def recheck_products(region: Region) -> None:
-    nodes: list[Node] = []
-    pending: list[Value] = []  # Floats whose flags must have been raised before the next ones are saved.
-    for nest, group in itertools.groupby(region.nodes, _nest_to_recheck):
-        if nest is not None:
-            nodes += _rechecked_nest(nest, list(group), pending)
-            pending = []
-            continue
-        for node in group:
-            for inner in node.regions:
-                recheck_products(inner)
-            nodes += (
-                _rechecked_product(node) if isinstance(node.op, lowered.MatMulInto) and warns_as_blas(node) else [node]
-            )
-            if node.regions or (isinstance(node.op, p.Elementwise) and can_flag(node)):
-                pending += [result for result in node.results if isinstance(result.type, ScalarType)]
-    region.nodes = nodes
+def _pending(earlier: list[Node]) -> list[Value]:
+    """The scalars whose flags must have been raised before the next ones are saved."""
+    since = itertools.takewhile(lambda node: not isinstance(node.op, lowered.SaveFlags), reversed(earlier))
+    raising = (node for node in since if node.regions or (isinstance(node.op, p.Elementwise) and can_flag(node)))
+    return [result for node in raising for result in node.results if isinstance(result.type, ScalarType)]
 
 
 def _nest_to_recheck(node: Node) -> Nest | None:
@@ -74,8 +60,7 @@ def _nest_to_recheck(node: Node) -> Nest | None:
 
 
 def _when(condition: Operand, then: list[Node], location: Location | None) -> Node:
-    arms = Region((), then, ()), Region((), [], ())
-    return Node(p.If(), (condition,), regions=arms, location=location, is_hidden=True)
+    return replace(when(condition, then, at=location), is_hidden=True)
 
 
 def _rechecked_product(node: Node) -> list[Node]:
@@ -156,7 +141,7 @@ def _matrix_axes(nest: Nest, left: Ref, right: Ref) -> list[Axis]:
 
 
 def _by_numpy(refs: Sequence[Ref], axes: Sequence[Axis], sources: list[Node]) -> Node:
-    numbers: list[Any] = [axis.size for axis in axes]
+    numbers = [axis.size for axis in axes]
     for ref in refs:
         start: Size = without(ref.offset, {axis.symbol for axis in axes})
         numbers += [start, *(coefficient(ref.offset, axis.symbol) for axis in axes)]

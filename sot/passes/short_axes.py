@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sot import primitives as p
+from sot.ir.cloning import clone_graph
 from sot.ir.graph import Graph, Node, Value, replace_in, replace_uses
 from sot.ir.operands import array_type, arrays_of
 from sot.ir.sizes import Condition, Expr, Size
 from sot.loopir.kernels import RunKernel
-from sot.passes.graphs import clone_graph
 from sot.primitives import lowered
 
 SHORT_SIZES = range(2, 5)

@@ -6,27 +6,25 @@ serves for both, given a further carried value that holds the constant for as lo
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
 from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in
-from sot.ir.operands import dtype_of, is_array, values_of
+from sot.ir.operands import dtype_of, is_array, operand_key, values_of
 from sot.ir.sizes import Condition, Expr
 from sot.loopir.lower_to_loops import converted
-from sot.passes.cse import operand_key
 
 
-def merge_tagged_arms(graph: Graph) -> None:
+def merge_tagged_arms(graph: Graph, analyses: Analyses) -> bool:
     nodes = list(graph.body.walk())
-    regions = [graph.body, *(region for node in nodes for region in node.regions)]
-    homes = {node: region for region in regions for node in region.nodes}
+    homes = {node: region for region in graph.regions() for node in region.nodes}
     joins = {value: node for node in nodes for arm in node.regions for value in (*node.results, *arm.params[1:])}
     for node in nodes:
         if isinstance(node.op, p.If) and (merged := _merged(node, joins, homes)):
             homes[node].nodes[homes[node].nodes.index(node)] = merged
             del joins[node.result]
+    return nodes != list(graph.body.walk())
 
 
 def _sole_operation(arm: Region) -> Node | None:
@@ -53,8 +51,9 @@ def _merged(branch: Node, joins: dict[Value, Node], homes: dict[Node, Region]) -
     if not isinstance(value, Value) or type(constant) not in (int, float) or first.op.loop[position] != dtype_of(value):
         return None
     constant = converted(constant, dtype_of(value))
-    shadow = _Shadow(value, constant, condition, is_first, joins, homes)
-    if not isinstance(constant, np.generic) or (either := shadow.joined(value, tag)) is None:
+    if not isinstance(constant, np.generic):
+        return None
+    if (either := _Shadow(value, constant, condition, is_first, joins, homes).joined(value, tag)) is None:
         return None
     operands = (*first.operands[:position], either, *first.operands[position + 1 :])
     return Node(first.op, operands, branch.results, location=first.location)
@@ -66,7 +65,7 @@ class _Shadow:
     def __init__(
         self,
         value: Value,
-        constant: Any,
+        constant: np.generic,
         condition: Condition,
         is_value_if: bool,
         joins: dict[Value, Node],
@@ -93,21 +92,16 @@ class _Shadow:
 
     def extend(self, node: Node, value_at: int, tag_at: int) -> None:
         """Room is made first, as finding what comes in may lead back to this node."""
-        position, skipped = len(node.results), not isinstance(node.op, p.If)
-        node.results += (Value(self.type),)
-        node.results[-1].node = node
-        for arm in node.regions:
-            arm.results = None if arm.results is None else (*arm.results, self.constant)
-        if skipped:
-            node.body.params += (Value(self.type),)
-            node.operands += (self.constant,)
-            start, home = int(isinstance(node.op, p.For)), self.homes[node]
-            initial = self.chosen(node.operands[start + value_at], node.operands[start + tag_at], home, node)
-            node.operands = _with(node.operands, start + position, initial)
+        position = len(node.results)
+        node.carry(Value(self.type), *[self.constant] * len(node.incoming))
+        if isinstance(node.op, p.Loop):
+            initial = self.chosen(node.initial[value_at], node.initial[tag_at], self.homes[node], node)
+            node.operands = _with(node.operands, position - len(node.results), initial)
         for arm in node.regions:
             if arm.results is not None:
-                passed = self.chosen(arm.results[skipped + value_at], arm.results[skipped + tag_at], arm, None)
-                arm.results = _with(arm.results, skipped + position, passed)
+                given = arm.results[-len(node.results) :]
+                passed = self.chosen(given[value_at], given[tag_at], arm, None)
+                arm.results = _with(arm.results, position - len(node.results), passed)
 
     def chosen(self, value: Operand, tag: Operand, region: Region, before: Node | None) -> Operand:
         if isinstance(tag, Expr) and (found := self.joined(value, tag.atom)):
@@ -122,4 +116,6 @@ class _Shadow:
 
 
 def _with(operands: tuple[Operand, ...], position: int, operand: Operand) -> tuple[Operand, ...]:
-    return (*operands[:position], operand, *operands[position + 1 :])
+    changed = list(operands)
+    changed[position] = operand
+    return tuple(changed)

@@ -2,152 +2,60 @@
 
 from __future__ import annotations
 
-import enum
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.cache import Analyses
 from sot.ir.builder import Builder
-from sot.ir.graph import Graph, Node, Operand, Region, Value
-from sot.ir.operands import array_type, dtype_of, is_array, shape_of, values_of
-from sot.ir.primitive import WRITES_FIRST, Inferred, expect
+from sot.ir.graph import Graph, Node, Operand, Value
+from sot.ir.operands import array_type, dtype_of, is_array, shape_of
 from sot.ir.sizes import Size, derive, product
-from sot.ir.types import ArrayType, NumericType
-from sot.passes.graphs import builder_for
-from sot.primitives import lowered
+from sot.ir.types import ArrayType
+from sot.passes.rewriter import InsertionPoint, builder_for, rewrite
 from sot.primitives.windows.geometry import Pair, Window, windows
+from sot.primitives.windows.lowered import Convolve, EpilogueStep, Pool, Staging, Varies
 
-STAGING_SLACK = 16  # Elements after each channel, so that a row's last vector may be stored whole.
 _STAGED_ELEMENTS = 256 << 10  # Small images are staged several at a time, up to this.
 _EPILOGUE_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)
 _MOST_STEPS = 8
 
 
-def has_window_kernel(node: Node) -> bool:
-    return dtype_of(node.result).char in "fd"
+def lower_windows(graph: Graph, analyses: Analyses) -> bool:
+    uses = analyses.uses
+    absorbed: dict[Node, list[Node]] = {}  # A convolution moves down to the last node of its epilogue.
+
+    def lower(at: InsertionPoint) -> list[Node] | None:
+        node = at.node
+        if not isinstance(node.op, p.Stencil):
+            return absorbed.get(node)
+        if _covers_image(node):
+            return _as_product(node) if isinstance(node.op, p.Conv2d) else _as_reduction(node)
+        if not isinstance(node.op, p.Conv2d):
+            return _pool(node)
+        steps = itertools.takewhile(lambda each: each not in absorbed, _epilogue(at, uses))
+        chain = [node, *itertools.islice(steps, _MOST_STEPS)]
+        absorbed.update({each: [] for each in chain} | {chain[-1]: _convolve(chain)})
+        return absorbed[node]
+
+    return rewrite(graph, lower, p.Stencil | p.Ufunc)
 
 
-@dataclass(frozen=True)
-class Staging:
-    """The copy of an image in which each tap reads one contiguous run, laid out as the output is.
-
-    A channel has one plane for each tap along the width and each phase of the stride down the height.
-    Taps that differ by whole strides down the height share a plane, and start at different rows of it.
-    """
-
-    down: Window
-    along: Window
-
-    @property
-    def phases(self) -> int:
-        return min(self.down.stride, self.down.reach + 1)
-
-    @property
-    def extra_rows(self) -> int:
-        return self.down.reach // self.down.stride
-
-    def plane(self, height: Any, width: Any) -> Any:
-        """Its elements, for an output of that size."""
-        return (height + self.extra_rows) * width
-
-    def channel(self, height: Any, width: Any) -> Any:
-        return self.plane(height, width) * (self.phases * self.along.taps) + STAGING_SLACK
+def _epilogue(at: InsertionPoint, uses: Counter[Value]) -> Iterator[Node]:
+    """The chain of nodes that each consume the only use of the one before."""
+    value = at.node.result
+    position = at.consumer(value)
+    while position is not None and uses[value] == 1 and _as_step(at.later[position], value):
+        yield at.later[position]
+        value = at.later[position].result
+        position = at.consumer(value, after=position + 1)
 
 
-class Varies(enum.Enum):
-    """What an operand of the epilogue depends on."""
-
-    NEVER = enum.auto()
-    BY_CHANNEL = enum.auto()
-    BY_ELEMENT = enum.auto()
-
-
-class Step(NamedTuple):
-    """`ufunc(value, operand)`, or the other way round."""
-
-    ufunc: str
-    operand: Varies
-    is_swapped: bool
-
-
-@dataclass(frozen=True)
-class Convolve(lowered.Bulk, p.Product):
-    """A convolution into `out`, followed by its epilogue. `staged` and `offsets` are its scratch: see `Staging`."""
-
-    axes: tuple[Window, Window]
-    groups: int
-    epilogue: tuple[Step, ...]
-    effects = WRITES_FIRST
-
-    def infer(
-        self,
-        out: ArrayType,
-        images: ArrayType,
-        filters: ArrayType,
-        staged: ArrayType,
-        offsets: ArrayType,
-        *rest: NumericType,
-    ) -> Inferred:
-        expect(len(rest) == len(self.epilogue), "each step of the epilogue has an operand")
-        return Inferred()
-
-
-@dataclass(frozen=True)
-class Pool(lowered.Bulk, p.Product):
-    """Pooling into `out`: the maximum if `margins` is None, and otherwise the mean.
-
-    A mean's divisor counts the taps that are at most the margins outside the image.
-    """
-
-    axes: tuple[Window, Window]
-    margins: Pair | None
-    effects = WRITES_FIRST
-
-    def infer(self, out: ArrayType, images: ArrayType) -> Inferred:
-        return Inferred()
-
-
-def lower_windows(graph: Graph) -> None:
-    nodes = list(graph.body.walk())
-    if not any(isinstance(node.op, p.Stencil) for node in nodes):
-        return
-    uses = Counter(value for node in nodes for value in node.uses())
-    uses.update(values_of(graph.body.results or ()))
-    for region in (graph.body, *(region for node in nodes for region in node.regions)):
-        _lower_region(region, uses)
-
-
-def _lower_region(region: Region, uses: Counter[Value]) -> None:
-    replacements: dict[Node, list[Node]] = {}
-    for position, node in enumerate(region.nodes):
-        if isinstance(node.op, p.Stencil) and _covers_image(node):
-            replacements[node] = _as_product(node) if isinstance(node.op, p.Conv2d) else _as_reduction(node)
-        elif isinstance(node.op, p.Conv2d):
-            later = [each for each in region.nodes[position + 1 :] if each not in replacements]
-            chain = [node, *_epilogue(node.result, later, uses)][: _MOST_STEPS + 1]
-            replacements |= {each: [] for each in chain} | {chain[-1]: _convolve(chain)}
-        elif isinstance(node.op, p.Stencil):
-            replacements[node] = _pool(node)
-    region.nodes = [each for node in region.nodes for each in replacements.get(node, [node])]
-
-
-def _epilogue(value: Value, later: Sequence[Node], uses: Counter[Value]) -> Iterator[Node]:
-    """The chain of nodes that each consume the only use of a value. The convolution moves down to the last."""
-    for node in later:
-        if node.has_effect or node.regions or uses[value] != 1:
-            return
-        if any(operand is value for operand in node.operands):
-            if _as_step(node, value) is None:
-                return
-            yield node
-            value = node.result
-
-
-def _as_step(node: Node, value: Value) -> tuple[Step, Operand] | None:
+def _as_step(node: Node, value: Value) -> tuple[EpilogueStep, Operand] | None:
     out = array_type(value)
     if not isinstance(node.op, p.Ufunc) or node.op.ufunc not in _EPILOGUE_UFUNCS or node.snapshot:
         return None
@@ -164,7 +72,7 @@ def _as_step(node: Node, value: Value) -> tuple[Step, Operand] | None:
         varies = Varies.BY_ELEMENT
     else:
         return None
-    return Step(node.op.name, varies, is_swapped), other
+    return EpilogueStep(node.op.name, varies, is_swapped), other
 
 
 def _is_like(array: Operand, model: ArrayType) -> bool:
@@ -228,7 +136,7 @@ def _convolve(chain: Sequence[Node]) -> list[Node]:
     depth = product(shape_of(filters)[1:])
     staged = b.emit(p.Empty(), [], ArrayType.dense(dtype, (at_once, image)))
     offsets = b.emit(p.Empty(), [], ArrayType.dense(np.int64, (depth,)))
-    found = [_as_step(node, before.result) for before, node in zip(chain, chain[1:], strict=False)]  # noqa: RUF007
+    found = [_as_step(node, before.result) for before, node in itertools.pairwise(chain)]
     steps = [step for step in found if step]
     b.add(p.Empty(), [], [out])
     work = array_type(out).size * depth * dtype.itemsize

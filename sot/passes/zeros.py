@@ -2,44 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from sot import primitives as p
-from sot.analysis.headroom import Headroom
+from sot.analysis.cache import Analyses
 from sot.analysis.liveness import arrays_used
+from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.operands import array_type, base_of, is_view
 from sot.ir.sizes import Size
-from sot.passes.graphs import entry_facts, facts_after, facts_inside, likely_size
+from sot.passes.rewriter import InsertionPoint, rewrite
 
 _LEAST_BYTES = 256 << 10
 _LEAST_SHARE = 4  # The first write covers one part in so many.
 
 
-def fill_zeros_late(graph: Graph, headroom: Headroom) -> None:
+def fill_zeros_late(graph: Graph, analyses: Analyses) -> bool:
+    headroom, first_writes = analyses.headroom, {node for region in graph.regions() for node in _first_writes(region)}
     unwritten_bytes: Size = 0  # Pages of zeros that are never touched cost the plain code nothing.
 
-    def fill_in(region: Region, facts: Facts) -> None:
+    def after_a_fill(at: InsertionPoint) -> list[Node] | None:
         nonlocal unwritten_bytes
-        untouched: set[Value] = set()
-        nodes: list[Node] = []
-        for node in region.nodes:
-            for inner in node.regions:
-                fill_in(inner, facts_inside(facts, node, inner))
-            if untouched and not is_view(node):
-                if (part := _large_part_written(node, facts)) is not None and (array := base_of(part)) in untouched:
-                    with_it = unwritten_bytes + bytes_of(array) - bytes_of(part)
-                    if headroom.fits(with_it):
-                        unwritten_bytes = with_it
-                        nodes.append(_fill(array))
-                untouched.difference_update(arrays_used(node))
-            if isinstance(node.op, p.Zeros):
-                untouched.add(node.result)
-            nodes.append(node)
-            facts = facts_after(facts, node)
-        region.nodes = nodes
+        if at.node not in first_writes or not _is_large_part(part := at.node.written[0], at.facts):
+            return None
+        with_it = unwritten_bytes + bytes_of(base_of(part)) - bytes_of(part)
+        if not headroom.fits(with_it):
+            return None
+        unwritten_bytes = with_it
+        return [_fill(base_of(part)), at.node]
 
-    fill_in(graph.body, entry_facts(graph))
+    return bool(first_writes) and rewrite(graph, after_a_fill, p.Assign)
+
+
+def _first_writes(region: Region) -> Iterator[Node]:
+    """The assignments with no mask that are the first to touch some zeros of the region's."""
+    untouched: set[Value] = set()
+    for node in region.nodes:
+        if untouched and not is_view(node):
+            if isinstance(node.op, p.Assign) and len(node.operands) == 2 and base_of(node.written[0]) in untouched:
+                yield node
+            untouched.difference_update(arrays_used(node))
+        if isinstance(node.op, p.Zeros):
+            untouched.add(node.result)
 
 
 def _fill(array: Value) -> Node:
@@ -49,10 +55,8 @@ def _fill(array: Value) -> Node:
     return Node(p.Assign(), (array, array_type(array).dtype.type(0)), location=array.node.location)
 
 
-def _large_part_written(node: Node, facts: Facts) -> Value | None:
-    if not isinstance(node.op, p.Assign) or len(node.operands) > 2 or not isinstance(part := node.operands[0], Value):
-        return None
+def _is_large_part(part: Value, facts: Facts) -> bool:
     whole = array_type(base_of(part))
     size = likely_size(whole.size, facts)
     is_large = size * whole.dtype.itemsize >= _LEAST_BYTES
-    return part if is_large and likely_size(array_type(part).size, facts) * _LEAST_SHARE >= size else None
+    return is_large and likely_size(array_type(part).size, facts) * _LEAST_SHARE >= size

@@ -295,6 +295,6 @@ def highest_since_zero(a):
 def test_a_total_that_starts_as_a_python_float_is_compared_once(scale):
     graph = assert_agrees(highest, numbers(300) * scale)
     (loop,) = (node for node in graph.body.walk() if isinstance(node.op, p.For))
-    assert sum(node.op.function is np.greater for node in loop.body.walk()) == 1
+    assert sum(node.op.name == "greater" for node in loop.body.walk()) == 1
     assert type(captured(highest)(numbers(300) * scale)) is type(highest(numbers(300) * scale))
     assert_agrees(highest_since_zero, numbers(300) * scale)

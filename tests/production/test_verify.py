@@ -7,7 +7,7 @@ import pytest
 import sot
 from sot import primitives as p
 from sot.backends import native
-from sot.passes.graphs import clone_graph
+from sot.ir.cloning import clone_graph
 from sot.report.events import VerificationError
 from sot.runtime.verify.copies import copy_of
 

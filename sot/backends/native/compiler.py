@@ -18,7 +18,7 @@ from sot.backends.native.support import objects
 from sot.backends.native.versions import LazyVersion, ShortAxisVersions
 from sot.ir.graph import Graph, Location, Node
 from sot.loopir.kernels import RunKernel
-from sot.passes.pipeline import optimise
+from sot.passes.pipeline import Options, optimise
 from sot.passes.short_axes import inner_axes
 from sot.primitives import lowered
 
@@ -47,7 +47,7 @@ class Compiled:
         is_frugal: bool,
     ) -> None:
         self.inputs_overlap = inputs_overlap
-        self.graph = optimise(original, is_native, inputs_overlap, may_abandon, is_frugal)
+        self.graph = optimise(original, Options(is_native, inputs_overlap, may_abandon, is_frugal))
         if instrument:
             instrument(self.graph)
         again = functools.partial(compile_native, client=client, instrument=instrument, may_abandon=may_abandon)

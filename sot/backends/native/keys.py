@@ -9,11 +9,11 @@ import numpy as np
 
 from sot import preemption
 from sot import primitives as p
+from sot.analysis.flags import can_flag
 from sot.backends.native.sites import Constants, is_object, list_operation
 from sot.ir.graph import Graph, Node, Operand, Region, Value
 from sot.ir.sizes import Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType, ScalarType
-from sot.passes.flags import can_flag
 
 _LEFT_TO_PYTHON = frozenset({"function", "data", "callee", "graph", "warns", "needs_frame"})
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from guards import is_interruption
 from sot import primitives as p
+from sot.analysis.flags import can_flag, is_quiet
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.client import Client, Pause
 from sot.backends.native.support import fpflags, process
@@ -19,8 +20,6 @@ from sot.ir.graph import Graph, Held, Location, Node, Operand, Outcome, SideExit
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
 from sot.ops.frames import call_from
-from sot.passes.flags import can_flag, is_quiet
-from sot.passes.graphs import within
 from sot.primitives import lowered
 from sot.primitives.lowered import Replay
 
@@ -112,7 +111,7 @@ def _warn(nodes: list[Node], known: dict[int, Callable[[], object]], code: int) 
 
 def _warning(site: Node, flag: int) -> Callable[[], object]:
     """A kernel does not say which of its operations raised the flag, so the warning names the likeliest."""
-    sources = [source for node in within(site) for source in node.origins]
+    sources = [source for node in site.walk() for source in node.origins]
     loud = [node for node in sources if can_flag(node) and not is_quiet(node)]
     likely = _LIKELY_SOURCES[flag]
     node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))

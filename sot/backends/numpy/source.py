@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from sot.backends.numpy.support import unwarned
 from sot.ir.graph import UNDEFINED, Held, Location, Node, Operand, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, Symbol, spell
 from sot.ir.types import ArrayType
 from sot.ops.frames import call_from, globals_at, relocate
-from sot.ops.numpy.ufuncs import unwarned
 
 
 class Source:

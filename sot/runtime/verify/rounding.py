@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from sot import primitives as p
+from sot.ir.cloning import clone_graph
 from sot.ir.graph import Graph, Node, Region, Value, type_of
-from sot.passes.graphs import clone_graph
 from sot.runtime.verify import tapes
 
 _ULPS = 4

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sot import primitives as p
+from sot.ir.cloning import clone_graph
 from sot.ir.graph import Graph, Location, Node, Region, as_operand
 from sot.ir.primitive import ANY_EFFECT
 from sot.ops.frames import call_from
-from sot.passes.graphs import clone_graph
 from sot.runtime.verify.copies import copy_of, is_data, is_nest
 
 _PROBED_BYTES = 256 << 20

@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from sot import preemption
 from sot import primitives as p
+from sot.analysis.flags import can_flag
 from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.frames import UNWATCHED
@@ -21,8 +22,6 @@ from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value
 from sot.ir.operands import is_view, values_of, viewed
 from sot.ir.types import ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
-from sot.passes.flags import can_flag
-from sot.passes.graphs import within
 
 _WORK_PER_POLL = 500_000 * CYCLE
 _WORK_PER_TRIP = 30 * CYCLE
@@ -109,7 +108,7 @@ def write_region(
 
 
 def _name_site(f: Function, node: Node) -> None:
-    if isinstance(node.op, p.If) or not any(map(can_flag, within(node))):
+    if isinstance(node.op, p.If) or not any(map(can_flag, node.walk())):
         return
     if f.site and node.sources and f.site.sources == node.sources:
         return  # Entering would collect the flags that a recheck may yet take back.
@@ -195,7 +194,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     held = {*_used_inside(node), *node.results}
     _release(f, (value for value in dead if value not in held))
     outer = f.in_loop, f.budget, f.lanes
-    watch = Watch(f, node) if not f.in_loop and any(isinstance(inner.op, p.CallOut) for inner in within(node)) else None
+    watch = Watch(f, node) if not f.in_loop and any(isinstance(inner.op, p.CallOut) for inner in node.walk()) else None
     _enter_loop(f, node)
     count = c.wrap(f.size(node.operands[0])) if isinstance(node.op, p.For) else None
     assert isinstance(node.op, p.Loop)
@@ -236,7 +235,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
 
 
 def _enter_loop(f: Function, node: Node) -> None:
-    if not f.in_loop and not f.is_worker and not any(map(can_flag, within(node))):
+    if not f.in_loop and not f.is_worker and not any(map(can_flag, node.walk())):
         f.frame.enter(UNWATCHED)
         f.site, f.lanes = None, f.lanes.with_flags(Flags.IGNORED)
     f.in_loop = True
@@ -245,7 +244,7 @@ def _enter_loop(f: Function, node: Node) -> None:
         f.budget = None
     elif f.budget is None and not f.is_worker:
         f.budget = f.c.variable(_WORK_PER_POLL)
-        f.needs_gil = any(isinstance(inner.op, p.CallOut) for inner in within(node))
+        f.needs_gil = any(isinstance(inner.op, p.CallOut) for inner in node.walk())
 
 
 def _pin_floats(f: Function, values: Sequence[Value]) -> None:

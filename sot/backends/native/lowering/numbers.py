@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sot import primitives as p
+from sot.analysis.flags import can_flag
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import Function, lowers
@@ -16,7 +17,6 @@ from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
 from sot.ops import numbers, scalar_math
-from sot.passes.flags import can_flag
 
 
 @lowers(p.Number)

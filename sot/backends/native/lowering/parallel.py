@@ -8,6 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from sot import primitives as p
+from sot.analysis.uses import free_values
 from sot.backends.native import jit
 from sot.backends.native.keys import region_key
 from sot.backends.native.lanes import Flags
@@ -19,7 +20,6 @@ from sot.backends.native.support.code import Field, define
 from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.operands import dtype_of, is_array
-from sot.passes.graphs import free_values
 from sot.primitives import lowered
 
 _OUT_OF_MEMORY, _PLAIN_TIME = Field(0), Field(8)

@@ -9,7 +9,7 @@ from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.ir.graph import Node, Operand
 from sot.ir.operands import array_type, dtype_of, is_array, shape_of
-from sot.passes.windows import Convolve, Pool, Staging
+from sot.primitives.windows.lowered import Convolve, Pool, Staging
 
 
 def _images(f: Function, array: Operand) -> windows.Images:

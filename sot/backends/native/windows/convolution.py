@@ -12,7 +12,7 @@ from sot.backends.native.windows.epilogue import epilogue_function
 from sot.backends.native.windows.job import Images, divide_up
 from sot.backends.native.windows.staging import write_staging
 from sot.ir.types import DType
-from sot.passes.windows import Staging, Step
+from sot.primitives.windows.lowered import EpilogueStep, Staging
 
 _BLOCK_BYTES = 192 << 10  # Of the staged image: what every filter of a block reads again from the level 2 cache.
 _BLOCK_TILES = 2  # Down the filters.
@@ -31,7 +31,7 @@ class Convolution:
     staged: Expr
     images_at_once: Operand
     offsets: Expr
-    epilogue: tuple[Step, ...]
+    epilogue: tuple[EpilogueStep, ...]
     epilogue_args: Expr
 
 

@@ -13,19 +13,19 @@ from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.backends.native.windows import job
 from sot.ir.types import DType
 from sot.ops import scalar_math
-from sot.passes.windows import Step, Varies
+from sot.primitives.windows.lowered import EpilogueStep, Varies
 
 _EPILOGUE_TYPE = ir.FunctionType(VOID, [PTR, I64, I64, I64, I64])
 
 
-def epilogue_function(c: Code, dtype: DType, steps: tuple[Step, ...]) -> Expr:
+def epilogue_function(c: Code, dtype: DType, steps: tuple[EpilogueStep, ...]) -> Expr:
     """`epilogue(job, channel, channels, begin, end)`, where the last two count the output's elements."""
     if not steps:
         return c.null
     return c.wrap(Routines(_write_epilogue, dtype, steps).function(c.b.module, "epilogue", _EPILOGUE_TYPE))
 
 
-def _write_epilogue(module: ir.Module, dtype: DType, steps: tuple[Step, ...]) -> None:
+def _write_epilogue(module: ir.Module, dtype: DType, steps: tuple[EpilogueStep, ...]) -> None:
     with define(module, "epilogue", VOID, *_EPILOGUE_TYPE.args) as (c, (shared, first, channels, begin, end)):
         one, size, out = Lanes(c.b), dtype.itemsize, shared[job.OUT]
         words = [shared[job.EPILOGUE_ARGS] + 16 * n for n in range(len(steps))]

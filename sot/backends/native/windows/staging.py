@@ -9,7 +9,7 @@ from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.backends.native.windows import job
 from sot.backends.native.windows.rows import read_row
 from sot.ir.types import DType
-from sot.passes.windows import STAGING_SLACK, Staging
+from sot.primitives.windows.lowered import STAGING_SLACK, Staging
 
 
 def write_staging(module: ir.Module, dtype: DType, staging: Staging) -> None:

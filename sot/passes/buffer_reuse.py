@@ -13,25 +13,26 @@ from dataclasses import replace
 
 from sot import primitives as p
 from sot.analysis.aliases import Aliases
+from sot.analysis.cache import Analyses
+from sot.analysis.flags import is_quiet
 from sot.analysis.liveness import arrays_used, last_uses
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value, replace_uses
 from sot.ir.operands import is_view
 from sot.loopir.dependence import is_same_element
 from sot.loopir.nests import Nest, Ref, Role, RunNest
-from sot.passes.flags import is_quiet
 from sot.primitives import lowered
 
 _LEAST_BYTES = 1 << 20
 
 
-def reuse_buffers(graph: Graph, aliases: Aliases) -> None:
+def reuse_buffers(graph: Graph, analyses: Analyses) -> bool:
     reused: dict[Value, Value] = {}
-    for region in [graph.body, *(region for node in graph.body.walk() for region in node.regions)]:
-        for result, donor in _pairs(region, aliases):
+    for region in graph.regions():
+        for result, donor in _pairs(region, analyses.aliases):
             reused[result] = reused.get(donor, donor)
     if not reused:
-        return
+        return False
 
     def move(ref: Ref) -> Ref:
         return replace(ref, array=reused[ref.array]) if ref.array in reused else ref
@@ -41,6 +42,7 @@ def reuse_buffers(graph: Graph, aliases: Aliases) -> None:
             moved = node.op.nest.mapped(node.op.nest.axes, {}, move).as_node()
             node.op, node.operands = moved.op, moved.operands
     replace_uses(graph.body, reused)
+    return True
 
 
 def _pairs(region: Region, aliases: Aliases) -> Iterator[tuple[Value, Value]]:

@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from sot import preemption
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
+from sot.analysis.cache import Analyses
+from sot.analysis.flags import is_quiet
+from sot.analysis.ranges import entry_facts, facts_after, facts_inside
+from sot.analysis.uses import free_values
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Node, Operand, Region, Snapshot, Value, as_operand
 from sot.ir.operands import arrays_of, base_of, is_array, is_view
@@ -17,8 +21,6 @@ from sot.loopir.dependence import Dependence
 from sot.loopir.indices import Index, through_views
 from sot.loopir.lower_to_loops import StageBuilder, domain, inputs_at, is_indexable, is_stage, new_point
 from sot.ops import scalar_math
-from sot.passes.flags import is_quiet
-from sot.passes.graphs import entry_facts, facts_after, facts_inside, free_values, within
 from sot.primitives import lowered
 from sot.primitives.lowered import Replay
 
@@ -28,13 +30,15 @@ _SPARE_COST = 5  # What storing an array and reading it back would cost.
 _MAX_COPIES = 8
 
 
-def fuse(graph: Graph, aliases: Aliases) -> None:
+def fuse(graph: Graph, analyses: Analyses) -> bool:
+    before = list(graph.body.walk())
     readers = Counter(base_of(array) for node in graph.body.walk() for array in _read_by(node))
     absent: dict[Value, Node] = {}
-    _fuse_region(graph.body, entry_facts(graph), aliases, readers, absent)
+    _fuse_region(graph.body, entry_facts(graph), analyses.aliases, readers, absent)
     for node in graph.body.walk():
         if node.snapshot and any(base_of(array) in absent for array in arrays_of(node.snapshot.values)):
             node.snapshot = _replaying(node.snapshot, absent)
+    return before != list(graph.body.walk())
 
 
 def _read_by(node: Node) -> set[Value]:
@@ -84,7 +88,7 @@ class _Choice:
             if is_stage(node):
                 self.place(node, position)
             elif not is_view(node):
-                for inner in within(node):
+                for inner in node.walk():
                     self.store([*inner.operands, *(x for arm in inner.regions for x in arm.results or ())])
                     for array in arrays_of(inner.snapshot.values if inner.snapshot else ()):
                         self.keep_until(base_of(array), position + (inner is not node or node.has_effect))

@@ -1,37 +1,34 @@
-"""Finds the writes in which NumPy does not guard against overlap, and so reads what it has just written.
+"""Hands to NumPy the writes in which it does not guard against overlap, and so reads what it has just written.
 
-Our nests act as if the operands had been copied first. NumPy itself has to perform these.
+Our nests act as if the operands had been copied first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
-
 from sot import primitives as p
-from sot.analysis.aliases import Aliases
+from sot.analysis.cache import Analyses
 from sot.ir.facts import Facts
-from sot.ir.graph import Node, Region, Value
+from sot.ir.graph import Graph, Node, Value
 from sot.ir.operands import array_type, arrays_of, is_array, shape_of
 from sot.ir.sizes import Size, exact_quotient, less
 from sot.loopir.dependence import Dependence, has_distinct_elements
 from sot.loopir.lower_to_loops import element, new_point
 from sot.loopir.nests import Axis, Ref, coefficient, without
-from sot.passes.graphs import facts_after, facts_inside
+from sot.passes.fallbacks import as_fallback
+from sot.passes.rewriter import InsertionPoint, rewrite
 
 
-def unguarded_writes(region: Region, facts: Facts, aliases: Aliases) -> Iterator[Node]:
-    for node in region.nodes:
-        if isinstance(node.op, p.Assign | p.Place) and _is_unguarded(node, Dependence(aliases, facts)):
-            yield node
-        for inner in node.regions:
-            yield from unguarded_writes(inner, facts_inside(facts, node, inner), aliases)
-        facts = facts_after(facts, node)
+def call_numpy_for_unguarded_writes(graph: Graph, analyses: Analyses) -> bool:
+    aliases = analyses.aliases
+
+    def by_numpy(at: InsertionPoint) -> list[Node] | None:
+        return [as_fallback(at.node)] if _is_unguarded(at.node, Dependence(aliases, at.facts)) else None
+
+    return rewrite(graph, by_numpy, p.Assign | p.Place)
 
 
 def _is_unguarded(node: Node, dependence: Dependence) -> bool:
-    target: Any
-    target, value, *masks = node.operands
+    (target,), (_, value, *masks) = node.written, node.operands
 
     def overlaps(source: Value, is_copy: bool) -> bool:
         if not dependence.aliases.may_alias(target, source):

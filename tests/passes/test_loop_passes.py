@@ -1,0 +1,103 @@
+"""The passes from fusion on, which work on loop nests."""
+
+import numpy as np
+
+from sot.passes.pipeline import Options
+from tests.passes.harness import applied, names
+
+x, y = np.ones((40, 64)), np.ones((40, 64))
+large = np.ones((1024, 512))
+
+
+def by_rows(x, out):
+    for i in range(len(x)):
+        out[i] = np.exp(x[i])
+
+
+def test_fusion_makes_one_nest_of_a_chain():
+    assert applied("fusion", lambda x, y: np.tanh(x * y + 1), x, y).after == {"empty": 1, "nest": 1}
+
+
+def test_horizontal_fusion_merges_nests_over_the_same_points():
+    assert applied("horizontal_fusion", lambda x: (x + 1, x * 2), x).removed == {"nest": 1}
+
+
+def test_buffer_reuse_writes_over_a_temporary_but_not_an_input():
+    (nest,) = applied("buffer_reuse", lambda x: np.sort(x) * 2, large).nodes("nest")
+    assert nest.written[0].node.op.callee == "numpy.sort"
+    assert not applied("buffer_reuse", lambda x: x * 2, large).has_changed
+
+
+def test_safepoint_elimination_keeps_the_poll_of_a_loop_that_may_be_long():
+    def spin(n):
+        s = 0.0
+        for i in range(n):
+            s += i * 0.5
+        return s
+
+    assert applied("safepoint_elimination", lambda: spin(100)).removed == {"poll": 1}
+    assert applied("safepoint_elimination", spin, 100, dynamic=True).after["poll"] == 1
+
+
+def test_parallel_loops_need_independent_trips():
+    def in_turn(x, out):
+        for i in range(1, len(x)):
+            out[i] = np.exp(x[i]) * 0.0 + out[i - 1]
+
+    assert applied("parallel_loops", by_rows, large, large.copy()).added["parallel"] == 1
+    assert not applied("parallel_loops", in_turn, large, large.copy()).has_changed
+
+
+def test_tiling_gives_only_a_large_nest_to_the_threads():
+    assert applied("tiling", np.exp, large).added["parallel"] == 1
+    assert not applied("tiling", np.exp, x[:2]).added
+
+
+def test_concurrency_is_limited_where_each_trip_has_a_large_temporary():
+    def f(x, out):
+        for i in range(len(out)):
+            out[i] = np.cumsum(x + i).max()
+
+    assert applied("concurrency", f, np.ones(100_000), np.zeros(200)).has_changed
+    assert not applied("concurrency", by_rows, large, large.copy()).has_changed
+
+
+def test_safepoints_go_into_a_long_reduction():
+    result = applied("safepoints", lambda a, b: np.abs(a[:, None] - b).sum(axis=1), *np.ones((2, 9)), dynamic=True)
+    assert result.added["poll"] == 1
+
+
+def test_quiet_kernels_run_again_what_does_warn():
+    result = applied("quiet_kernels", lambda x, y: np.einsum("ij,ij->i", x - y, y), x, y)
+    assert [nest.op.quiet for nest in result.nodes("nest")] == [True, False] and result.added["if"] == 1
+
+
+def test_rechecks_follow_a_product_of_floats_only():
+    assert applied("rechecks", lambda x: x @ x[0], x).added["numpy_matmul"] == 1
+    assert not applied("rechecks", lambda x: x @ x[0], x.astype(int)).has_changed
+
+
+def test_sinking_allocates_just_before_the_first_use():
+    def f(x):
+        out = np.zeros(64)
+        out[:3] = np.sort(x[0])[:3]
+        return out
+
+    order = names(applied("sinking", f, x).graph.body.nodes)
+    assert order.index("call") < order.index("zeros") < order.index("nest")
+
+
+def test_outlining_leaves_kernels_for_nests():
+    result = applied("outlining", lambda x: x.sum(axis=0), x)
+    assert (result.removed, result.added) == ({"nest": 1}, {"kernel": 1})
+
+
+def test_assumptions_state_what_sharing_needed_unless_it_is_frugal():
+    def f(a, b):
+        first = (a[:, None] * b).cumsum(axis=0).max()
+        between = np.sort(a).max()
+        return first + between + (a[:, None] * b).cumsum(axis=0).min()
+
+    frugal = Options(lambda dtype: True, is_frugal=True)
+    assert applied("assumptions", f, np.ones(9), np.ones(7), dynamic=True).added == {"assume": 1}
+    assert not applied("assumptions", f, np.ones(9), np.ones(7), dynamic=True, options=frugal).has_changed

@@ -11,8 +11,6 @@ from sot.ir.operands import arrays_of, base_of
 from sot.ir.types import OBJECT
 
 
-
-
 def exposed_by(node: Node) -> list[Value]:
     """The arrays whose identity the node keeps, tests or passes on, or that Python writes."""
     if isinstance(node.op, p.Same) or (isinstance(node.op, p.CallOut) and node.has_effect):

@@ -13,10 +13,11 @@ from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTr
 from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot import primitives as p
 from sot.executor import exits
-from sot.executor.executor import OpcodeExecutor, Stop, everywhere
+from sot.executor.executor import OpcodeExecutor
 from sot.executor.exits import Exit
 from sot.executor.frame import Frame
 from sot.executor.interpreter import FrameInterpreter
+from sot.executor.stepping import Stop, everywhere
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.graph import Graph, Node, replace_uses, values_in
 from sot.preemption import Preempted

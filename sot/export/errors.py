@@ -6,7 +6,7 @@ import linecache
 
 from sot.ir.graph import Location
 from sot.report.events import printable
-from sot.runtime.ahead import OUR_FILES
+from sot.runtime.dispatch.ahead import OUR_FILES
 from sot.static.steps import users_line
 
 

@@ -14,9 +14,9 @@ from sot.export.sharing import check_writes
 from sot.ir.graph import Location, Node, Region, values_in
 from sot.ir.types import OBJECT
 from sot.nn import Layer
-from sot.runtime.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.api import undecorated
 from sot.runtime.declarations import Declaration, frozen
+from sot.runtime.dispatch.ahead import MOST_VARIANTS, always_raises, location_of
 from sot.runtime.outlines import Outline, outlines
 from sot.variables.exceptions import Abandon
 

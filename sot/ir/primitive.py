@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -71,6 +71,10 @@ class Primitive:
     def must_fuse(self) -> bool:
         """Whether its result has one reader and is never stored, as when it has no value where a mask is false."""
         return False
+
+    def listing(self, spell: Callable[[Any], str]) -> Iterable[str]:
+        """The lines that a printed graph has under the node. `spell` gives an operand's text."""
+        return ()
 
     def infer(self, *operands: Any, **_: Any) -> Inferred:
         """The result's type, from the operands' types. The verifier holds those to the override's annotations."""

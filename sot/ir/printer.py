@@ -56,6 +56,7 @@ class _Printer:
     def region(self, region: Region, indent: str, ending: str) -> Iterator[str]:
         for node in region.nodes:
             yield indent + self.node(node)
+            yield from (f"{indent}    {line}" for line in node.op.listing(self.operand))
             for position, inner in enumerate(node.regions):
                 label = "else" if position else f"do {self.declare(inner.params)}" if inner.params else "then"
                 yield f"{indent}  {label}:"

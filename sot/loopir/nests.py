@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -279,6 +279,26 @@ class RunNest(p.Access):
     effects: Effects = WRITES_FIRST
     quiet: bool = False
     name = "nest"
+
+    def listing(self, spell: Callable[[Operand], str]) -> Iterator[str]:
+        def element(ref: Ref) -> str:
+            return f"{spell(ref.array)}[{', '.join(map(spell, ref.index))}]"
+
+        def applied(name: object, steps: Iterable[int]) -> str:
+            return f"{getattr(name, '__name__', name)}({', '.join(f's{step}' for step in steps)})"
+
+        axes = (f"{axis.role.value} {spell(axis.symbol)} < {spell(axis.size)}" for axis in self.nest.axes)
+        yield f"for {', '.join(axes) or 'one point'}:"
+        for position, step in enumerate(self.nest.steps):
+            if step.op in ("scalar", "index"):
+                text = spell(step.detail if step.op == "index" else step.detail.operand)
+            elif step.op == "read":
+                text = applied(element(step.detail), step.args).removesuffix("()")
+            else:
+                text = applied(step.detail or step.op, step.args)
+            yield f"    s{position}: {step.dtype} = {text}"
+        for write in self.nest.writes:
+            yield f"    {element(write.target)} = {applied(write.combine or 'store', write.inputs)}"
 
     def infer(self, *named: NumericType) -> Inferred:
         return Inferred(BOOL.dtype, ())

@@ -135,3 +135,21 @@ def _start_afresh_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh_in_child)
+
+
+class _Running(threading.local):
+    step: tuple[str, str, dict[str, Any], int] | None = None  # The kernel or call that is running.
+
+
+running = _Running()
+
+
+def begin_step(category: str, name: str, details: dict[str, Any]) -> None:
+    running.step = category, name, details, now()
+
+
+def end_step() -> None:
+    end = now()
+    if running.step is not None:
+        (category, name, details, start), running.step = running.step, None
+        record(category, name, start, end, details)

@@ -16,9 +16,9 @@ from sot.report.journal import Journal
 from sot.runtime import classes, switches
 from sot.runtime.background import translating
 from sot.runtime.checks import check_call
+from sot.runtime.dispatch.runner import Runner
 from sot.runtime.options import Options
-from sot.runtime.runner import Runner
-from sot.runtime.timing import Timer
+from sot.runtime.timing.timer import Timer
 from sot.runtime.translated import OfInstance, Translated, all_alive
 from sot.variables import libraries
 

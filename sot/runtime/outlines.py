@@ -12,10 +12,10 @@ from sot.executor import Capture, capture
 from sot.executor.frame import Frame
 from sot.ir.graph import Location, Region
 from sot.report.journal import Journal
-from sot.runtime.ahead import Subject, coverage
 from sot.runtime.background import translating
 from sot.runtime.declarations import Declaration
-from sot.runtime.driver import Driver
+from sot.runtime.dispatch.ahead import Subject, coverage
+from sot.runtime.dispatch.driver import Driver
 from sot.runtime.options import Options
 from sot.variables import limits, polyfills
 from sot.variables.base import UnionVariable, Variable

@@ -13,8 +13,8 @@ from typing import Any, Self
 from sot.annotations.signatures import mentions_spec
 from sot.report.journal import Journal
 from sot.runtime.checks import checked
+from sot.runtime.dispatch.runner import Runner
 from sot.runtime.options import Options
-from sot.runtime.runner import Runner
 from sot.variables import libraries
 
 _alive: set[weakref.ref[Translated]] = set()  # Not a WeakSet, which cannot be listed while another thread adds to it.

@@ -15,8 +15,8 @@ from sot.ir.operands import dtype_of, is_array, ndim_of, numeric_type, scalar_ty
 from sot.ir.sizes import Expr, Size
 from sot.ir.types import ArrayType
 from sot.ops.arguments import leaves, map_leaves
-from sot.runtime.ahead import MOST_VARIANTS, always_raises
 from sot.runtime.declarations import NO_DEFAULT, Argument, Declaration, leaves_of
+from sot.runtime.dispatch.ahead import MOST_VARIANTS, always_raises
 from sot.runtime.outlines import Other, Outline, outlines
 from sot.specs import InputSpec, ScalarSpec
 from sot.static.inference import is_symbolic, open_size, writes_to

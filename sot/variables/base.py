@@ -12,10 +12,11 @@ from guards import Tracker
 from guards.expression import describe_constant
 from opcodes import UNBOUND
 from sot.ir.sizes import Size
+from sot.variables.recipes import Term
 
 if TYPE_CHECKING:
     from sot.variables.rebuild import Rebuilder
-    from sot.variables.recipes import Term
+
 
 Slots: TypeAlias = Mapping[Hashable, "Variable"]
 Arguments: TypeAlias = Sequence["Variable"]

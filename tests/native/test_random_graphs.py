@@ -9,12 +9,8 @@ from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from sot.ir import footprint
 from sot.ir.graph import SideExit
-from sot.loopir import buffer_reuse, costs
-from sot.loopir import parallel_tiles as division
-from sot.loopir import strip_mining as strips
-from sot.loopir import tiling as blocking
-from sot.loopir import unroll_and_jam as jamming
-from sot.passes import concurrency, interruptions, materialisation, parallel_loops, zeros
+from sot.loopir import costs, parallel_tiles, strip_mining, tiling, unroll_and_jam
+from sot.passes import buffer_reuse, concurrency, materialisation, parallel_loops, safepoints, zeros
 from tests.native.random_graphs import RandomGraph
 
 SEEDS = range(2000 if os.environ.get("SOT_TEST_ALL") == "1" else 28)
@@ -50,25 +46,25 @@ def divide_everything(patch):
     """Make small arrays go the way of large ones."""
     patch.setitem(costs.LEAST_PARALLEL_WORK, True, 2000)
     patch.setitem(costs.LEAST_PARALLEL_WORK, False, 0)
-    patch.setattr(division, "_LEAST_POINTS", 8)
-    patch.setattr(division, "_MOST_POINTS", 8)
-    patch.setattr(jamming, "_LONG_ROW_BYTES", 8)
-    patch.setattr(jamming, "_SHORT_ROW_BYTES", 8)
-    patch.setattr(blocking, "_LEAST_TASKS", 2)
-    patch.setattr(division, "_FEW_BLOCKS", 4)
-    patch.setattr(blocking, "_FEW_ROWS", 4)
-    patch.setattr(division, "_ROWS_PER_PASS", 2)
-    patch.setattr(division, "_LEAST_SEGMENTS", 3)
-    patch.setattr(division, "_PARTIAL_ELEMENTS", 3)
+    patch.setattr(parallel_tiles, "_LEAST_POINTS", 8)
+    patch.setattr(parallel_tiles, "_MOST_POINTS", 8)
+    patch.setattr(unroll_and_jam, "_LONG_ROW_BYTES", 8)
+    patch.setattr(unroll_and_jam, "_SHORT_ROW_BYTES", 8)
+    patch.setattr(tiling, "_LEAST_TASKS", 2)
+    patch.setattr(parallel_tiles, "_FEW_BLOCKS", 4)
+    patch.setattr(tiling, "_FEW_ROWS", 4)
+    patch.setattr(parallel_tiles, "_ROWS_PER_PASS", 2)
+    patch.setattr(parallel_tiles, "_LEAST_SEGMENTS", 3)
+    patch.setattr(parallel_tiles, "_PARTIAL_ELEMENTS", 3)
     patch.setattr(costs, "_LEAST_TILE", 2)
     patch.setattr(costs, "_LEAST_TILED_POINTS", 4)
-    patch.setattr(strips, "_WIDE_ROW", 7)
-    patch.setattr(strips, "_STRIP_POINTS", 3)
-    patch.setattr(strips, "_ROWS_PER_PASS", 2)
+    patch.setattr(strip_mining, "_WIDE_ROW", 7)
+    patch.setattr(strip_mining, "_STRIP_POINTS", 3)
+    patch.setattr(strip_mining, "_ROWS_PER_PASS", 2)
     patch.setattr(buffer_reuse, "_LEAST_BYTES", 0)
     patch.setattr(zeros, "_LEAST_BYTES", 0)
-    patch.setattr(interruptions, "BATCH_WORK", 0)
-    patch.setattr(interruptions, "_LEAST_TASKS", 2)
+    patch.setattr(safepoints, "BATCH_WORK", 0)
+    patch.setattr(safepoints, "_LEAST_TASKS", 2)
     patch.setattr(parallel_loops, "BATCH_WORK", 0)
 
 

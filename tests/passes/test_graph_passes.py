@@ -33,7 +33,7 @@ def test_check_elimination_trusts_a_counter_but_not_a_doubling():
 
     graph = applied("check_elimination", count, np.zeros(100)).graph
     checked = [node for node in graph.body.walk() if isinstance(node.op, p.Number) and node.snapshot]
-    assert set(names(checked)) == {"py.imul"}
+    assert set(names(checked)) == {"py.mul"}
 
 
 def test_unions_leave_one_comparison_for_a_float_that_becomes_numpys():

@@ -78,13 +78,13 @@ def test_rechecks_follow_a_product_of_floats_only():
 
 
 def test_sinking_allocates_just_before_the_first_use():
-    def f(x):
+    def f(square):
         out = np.zeros(64)
-        out[:3] = np.sort(x[0])[:3]
+        out[:3] = (square @ square)[0, :3]
         return out
 
-    order = names(applied("sinking", f, x).graph.body.nodes)
-    assert order.index("call") < order.index("zeros") < order.index("nest")
+    order = names(applied("sinking", f, np.ones((64, 64))).graph.body.nodes)
+    assert order.index("matmul") < order.index("zeros") == len(order) - 3  # Then its view, and the copy.
 
 
 def test_outlining_leaves_kernels_for_nests():

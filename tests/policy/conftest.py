@@ -3,8 +3,8 @@ import threading
 import pytest
 
 import sot
-from sot.runtime import background, sites
-from sot.runtime.policy import clock
+from sot.runtime import background, clock
+from sot.runtime.cache import sites
 
 
 class FakeClock:

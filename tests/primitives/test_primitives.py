@@ -67,7 +67,7 @@ SAMPLES = {
     p.Unwrap: lambda x, k: x * float(x[0, 0]),
     p.Number: lambda x, k: x * (float(x[0, 0]) + 1),
     p.Same: chooses,
-    p.Call: lambda x, k: np.sort(x),
+    p.Call: lambda x, k: np.linalg.pinv(x),
     p.ListCall: collects,
     p.ListItem: collects,
     p.Ufunc: lambda x, k: x * k[0],

@@ -16,8 +16,9 @@ from sot.ir.graph import Location
 from sot.report.decisions import Decision
 from sot.report.journal import Journal
 from sot.report.times import Activity
-from sot.runtime import sampling, timing
-from sot.runtime.timing import running_timer
+from sot.runtime.timing import sampling
+from sot.runtime.timing import timer as timing
+from sot.runtime.timing.timer import running_timer
 from tests.report.test_explain import marks
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -102,7 +103,7 @@ def test_samples_divide_plain_code_among_its_lines_and_find_callbacks(clock):
 
 
 def test_compiling_is_apart_and_guards_are_crossing(clock, monkeypatch):
-    from sot.runtime.translation import Translation
+    from sot.runtime.cache.translation import Translation
 
     build = Translation.__init__
 

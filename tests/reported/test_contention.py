@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 import sot
-from sot.runtime.sites import Site
+from sot.runtime.cache.sites import Site
 
 
 def test_a_thread_that_is_overtaken_again_and_again(monkeypatch):

@@ -21,7 +21,7 @@ from sot.ir.sizes import SIZE_MAX, Condition, Expr, equal
 from sot.ir.types import DType
 from sot.ops.arguments import Listed, Opaque, SymbolicRange, map_leaves
 from sot.ops.callouts.trials import Key, Numbers, Sizes
-from sot.ops.numpy.layout import allocate_like, laid_out_like
+from sot.ops.layout import allocate_like, laid_out_like
 from sot.ops.operands import as_size, is_scalar
 
 GENERATORS: dict[str, Callable[[], Any]] = {

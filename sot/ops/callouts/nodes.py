@@ -22,7 +22,7 @@ from sot.ops.arguments import Listed, Opaque, SymbolicRange, leaves, like
 from sot.ops.callouts.fake_inputs import is_sparse_class
 from sot.ops.callouts.results import NewArray, NewObject, is_sequence
 from sot.ops.frames import globals_at, relocate
-from sot.ops.numpy.layout import dense
+from sot.ops.layout import dense
 from sot.ops.operands import is_constant
 
 

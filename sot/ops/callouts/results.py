@@ -17,7 +17,7 @@ from sot.ir.types import DType, is_numeric, scalar_type_of
 from sot.ops.arguments import like
 from sot.ops.callouts.fake_inputs import is_generator_class, is_sparse_class
 from sot.ops.callouts.trials import Numbers, Sizes
-from sot.ops.numpy.layout import order_of
+from sot.ops.layout import order_of
 
 _LONGEST_SEQUENCE = 256
 

@@ -15,7 +15,7 @@ from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least, equal
 from sot.ir.types import INT, ArrayType, DType, ScalarType, is_numeric
 from sot.ops.arguments import Listed, SymbolicRange
-from sot.ops.numpy.layout import dense, require_room
+from sot.ops.layout import dense, require_room
 from sot.ops.numpy.views import copied, with_new_axes
 from sot.ops.operands import BOOLS, INTP, is_constant, is_scalar, python_class, require_range, unwrap
 from sot.ops.registry import Declined, decline_unless

@@ -15,6 +15,7 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive
 from sot.ir.types import DType
+from sot.ops.layout import chosen_order, dense, is_contiguous, require_room
 from sot.ops.numpy.conversion import (
     as_array,
     as_data,
@@ -27,7 +28,6 @@ from sot.ops.numpy.conversion import (
     sole_element,
     truth,
 )
-from sot.ops.numpy.layout import chosen_order, dense, is_contiguous, require_room
 from sot.ops.numpy.ufuncs import CASTINGS, apply, as_mask, select, write
 from sot.ops.numpy.views import copied, diagonal_of_dense, fitted, with_rank
 from sot.ops.operands import (

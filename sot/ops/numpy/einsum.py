@@ -21,8 +21,8 @@ from sot.ir.graph import Node, Value, replace_in_size
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive, equal, product
 from sot.ir.types import ArrayType, DType
+from sot.ops.layout import MOST_MINIATURE_AXES, Order, dense, miniature, order_of, require_room
 from sot.ops.numpy.conversion import as_array, cast, sole_element
-from sot.ops.numpy.layout import MOST_MINIATURE_AXES, Order, dense, miniature, order_of, require_room
 from sot.ops.numpy.products import multiply_matrices
 from sot.ops.numpy.reductions import delivered, reduce
 from sot.ops.numpy.strip_mining import draft, for_each_strip

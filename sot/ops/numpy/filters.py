@@ -12,10 +12,10 @@ from sot.ir.footprint import allowance, bytes_of
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, ndim_of
 from sot.ir.sizes import Size, at_least
+from sot.ops.layout import dense
 from sot.ops.numpy.conversion import as_array, cast, iota, require_shape, sole_element
 from sot.ops.numpy.creation import linspace
 from sot.ops.numpy.formulas import differences
-from sot.ops.numpy.layout import dense
 from sot.ops.numpy.reductions import reduce
 from sot.ops.numpy.repetition import pad
 from sot.ops.numpy.shapes import flip, windows

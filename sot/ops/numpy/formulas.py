@@ -12,11 +12,11 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import at_least, equal
+from sot.ops.layout import kept_order, native_order
 from sot.ops.numpy.conversion import as_array, as_data, as_strong, cast, sole_element, truncated
 from sot.ops.numpy.creation import filled
 from sot.ops.numpy.indexing import get_item, span
 from sot.ops.numpy.joining import joined
-from sot.ops.numpy.layout import kept_order, native_order
 from sot.ops.numpy.reductions import delivered, everywhere, reduce
 from sot.ops.numpy.shapes import imaginary_part, real_part
 from sot.ops.numpy.ufuncs import apply, call_ufunc, require_all, select

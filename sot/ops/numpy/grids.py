@@ -13,10 +13,10 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, ndim_of
 from sot.ir.sizes import Size, at_least
 from sot.ir.types import DType
+from sot.ops.layout import require_room
 from sot.ops.numpy.conversion import as_array, as_data, cast, progression, truncated
 from sot.ops.numpy.creation import arange, filled, linspace, step_count
 from sot.ops.numpy.joining import as_columns, joined
-from sot.ops.numpy.layout import require_room
 from sot.ops.numpy.ufuncs import apply
 from sot.ops.numpy.views import copied, flattened, stretched, with_new_axes, with_rank
 from sot.ops.operands import (

@@ -19,6 +19,7 @@ from sot.ir.sizes import SIZE_MAX, Expr, Size, at_least, derive, equal, less
 from sot.ir.types import DType, ScalarType
 from sot.ops.arguments import Listed, SymbolicRange
 from sot.ops.callouts.nodes import add_call
+from sot.ops.layout import dense, miniature, order_of, require_room
 from sot.ops.numpy.conversion import (
     as_array,
     as_data,
@@ -29,7 +30,6 @@ from sot.ops.numpy.conversion import (
     iota,
     require_shape,
 )
-from sot.ops.numpy.layout import dense, miniature, order_of, require_room
 from sot.ops.numpy.ufuncs import resolve, write
 from sot.ops.numpy.views import (
     Entry,

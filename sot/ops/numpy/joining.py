@@ -15,9 +15,9 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, equal
 from sot.ir.types import DType
+from sot.ops.layout import dense, joined_order, native_order
 from sot.ops.numpy.conversion import as_array
 from sot.ops.numpy.indexing import position, span
-from sot.ops.numpy.layout import dense, joined_order, native_order
 from sot.ops.numpy.shapes import at_least_rank
 from sot.ops.numpy.views import Span, along, flattened, with_new_axes
 from sot.ops.operands import as_axis, as_dtype, as_int, as_size, is_integer

@@ -16,9 +16,9 @@ from sot.ir.types import INT
 from sot.ops.arguments import Opaque
 from sot.ops.callouts.nodes import add_call
 from sot.ops.callouts.results import NewObject
+from sot.ops.layout import is_contiguous
 from sot.ops.numpy.conversion import as_data, checked_cast, require_shape
 from sot.ops.numpy.indexing import get_item, set_item
-from sot.ops.numpy.layout import is_contiguous
 from sot.ops.numpy.views import Span, along, copied, flattened, reshaped, slid
 from sot.ops.operands import as_flag, as_sequence, as_shape, as_size, ask, is_fresh, is_integer, is_scalar
 from sot.ops.registry import declare, declare_attribute, decline_unless

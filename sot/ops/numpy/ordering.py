@@ -11,9 +11,9 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.operands import dtype_of, is_array, ndim_of
+from sot.ops.layout import kept_order
 from sot.ops.numpy.conversion import as_array, cast
 from sot.ops.numpy.indexing import get_item, set_item
-from sot.ops.numpy.layout import kept_order
 from sot.ops.numpy.ufuncs import apply, select
 from sot.ops.numpy.views import copied
 from sot.ops.operands import FLOAT64, as_axes, require_writable

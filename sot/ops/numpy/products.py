@@ -14,8 +14,8 @@ from sot.ir.errors import WouldRaise
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import equal, product
 from sot.ir.types import ScalarType
+from sot.ops.layout import dense, dense_or_scalar, miniature, order_of, require_room
 from sot.ops.numpy.conversion import as_array, as_strong, cast
-from sot.ops.numpy.layout import dense, dense_or_scalar, miniature, order_of, require_room
 from sot.ops.numpy.operators import binary
 from sot.ops.numpy.reductions import delivered, reduce, reduce_with, reduced_axes, squared_modulus
 from sot.ops.numpy.shapes import diagonal, imaginary_part, real_part

@@ -14,8 +14,8 @@ from sot.ir.builder import Builder
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, Size, at_least, product
 from sot.ir.types import DType, is_numeric
+from sot.ops.layout import dense, dense_or_scalar, iteration_order
 from sot.ops.numpy.conversion import as_array, as_data, as_strong, cast, checked_cast, require_shape, truth
-from sot.ops.numpy.layout import dense, dense_or_scalar, iteration_order
 from sot.ops.numpy.shapes import imaginary_part, real_part
 from sot.ops.numpy.ufuncs import apply, as_mask, as_out, select, write
 from sot.ops.numpy.views import fitted, flattened, permuted, with_new_axes

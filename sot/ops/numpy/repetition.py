@@ -13,9 +13,9 @@ from sot.ir.builder import Builder
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive, equal
+from sot.ops.layout import dense, kept_order, native_order, require_room
 from sot.ops.numpy.conversion import as_array, as_element, as_strong, cast
 from sot.ops.numpy.joining import joined
-from sot.ops.numpy.layout import dense, kept_order, native_order, require_room
 from sot.ops.numpy.ufuncs import write
 from sot.ops.numpy.views import Span, along, copied, flattened, reshaped_for_reading, sliced, with_new_axes, with_rank
 from sot.ops.operands import as_axis, as_choice, as_count, as_items, as_sequence, as_size, ask, is_integer, is_scalar

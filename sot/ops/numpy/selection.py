@@ -13,11 +13,11 @@ from sot.ir.footprint import allowance
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Truth, at_least, equal
+from sot.ops.layout import dense, require_room
 from sot.ops.numpy.conversion import as_array, as_data, as_element, as_strong, cast, checked_cast, iota, require_shape
 from sot.ops.numpy.creation import arange, band
 from sot.ops.numpy.indexing import count_of, get_item, nonzero_indices, set_item
 from sot.ops.numpy.joining import joined
-from sot.ops.numpy.layout import dense, require_room
 from sot.ops.numpy.shapes import diagonal, transpose
 from sot.ops.numpy.ufuncs import apply, select, write
 from sot.ops.numpy.views import along, copied, diagonal_of_dense, flattened, permuted, with_new_axes

@@ -15,8 +15,8 @@ from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, equal, exact_quotient, product
 from sot.ir.types import ArrayType, ScalarType
 from sot.ops.callouts.nodes import add_call
+from sot.ops.layout import dense, is_contiguous, kept_order, native_order, require_countable, reshaped_strides
 from sot.ops.numpy.conversion import as_array, as_data, as_strong, sole_element
-from sot.ops.numpy.layout import dense, is_contiguous, kept_order, native_order, require_countable, reshaped_strides
 from sot.ops.numpy.views import (
     Span,
     broadcast,

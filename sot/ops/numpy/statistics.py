@@ -13,9 +13,9 @@ from sot.ir.errors import WouldRaise
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import at_least
 from sot.ir.types import ScalarType
+from sot.ops.layout import kept_order
 from sot.ops.numpy.conversion import as_array, cast, require_shape, truth
 from sot.ops.numpy.indexing import get_item
-from sot.ops.numpy.layout import kept_order
 from sot.ops.numpy.reductions import accumulate, divided_by_count, everywhere, mean, reduce, reduce_with, reduced_axes
 from sot.ops.numpy.ufuncs import apply, require_all, select
 from sot.ops.numpy.views import with_new_axes

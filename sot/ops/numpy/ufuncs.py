@@ -17,8 +17,8 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Size, at_least
 from sot.ir.types import DType, ScalarType, is_numeric
+from sot.ops.layout import dense, dense_or_scalar, iteration_order, require_room
 from sot.ops.numpy.conversion import as_data, as_strong, cast, checked_cast, truth
-from sot.ops.numpy.layout import dense, dense_or_scalar, iteration_order, require_room
 from sot.ops.numpy.views import broadcast, fitted, with_new_axes
 from sot.ops.operands import (
     BOOLS,

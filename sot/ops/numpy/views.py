@@ -13,7 +13,7 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of, shape_of
 from sot.ir.sizes import Size, at_least, equal
 from sot.ir.types import ArrayType, DType
-from sot.ops.numpy.layout import dense, kept_order, reshaped_strides
+from sot.ops.layout import dense, kept_order, reshaped_strides
 
 
 class Span(NamedTuple):

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator
 
 from sot import settings
 from sot.backends.native.client import PLAIN_TIME, new_meter
-from sot.runtime import background
+from sot.runtime import background, clock
 from sot.runtime.options import Options
-from sot.runtime.policy import clock
 
 EARNING = 0.5  # Less than 1, which leaves room for trials and for a wait that overruns.
 FIRST_RESERVE = 0.05  # Seconds that an emptied account has to hold before it pays again. It doubles each time.

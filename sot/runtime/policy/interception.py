@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sot.runtime.policy import clock
+from sot.runtime import clock
 
 _WINDOW = 512  # Interceptions between two judgements.
 _COST = 3e-6  # Seconds for one, the driver's call included.

@@ -13,17 +13,18 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
+from typing import Protocol
 
-from opcodes import NaturalLoop
+from opcodes import DecodedProgram, NaturalLoop
 from sot.ir.graph import Location
 from sot.report.decisions import Decision
 from sot.report.journal import Journal
-from sot.runtime.deopt import State, Stop
-from sot.runtime.policy import clock
+from sot.runtime import clock
+from sot.runtime.deopt.handovers import Handovers
+from sot.runtime.deopt.resuming import State, Stop
 from sot.runtime.policy.account import CompileAccount, Reading
 from sot.runtime.policy.contest import Contest, Sample
 from sot.runtime.policy.ticks import ticker_while
-from sot.runtime.sites import Site
 
 _REVIEW = 0.002  # Seconds between two reviews, and the least that a sample takes.
 _LEAST_ARRIVALS = 8
@@ -33,11 +34,21 @@ _PLAIN_OVERRUN = 10  # A plain sample is cut short at this many times the compil
 _LEAST_TICKED_TRIP = 1e-6  # A tick would be a noticeable part of a shorter trip.
 
 
+class LoopSite(Protocol):
+    """A site inside `loops`, innermost first. `paused` is the sample with which native code last left one of them."""
+
+    program: DecodedProgram
+    pc: int
+    loops: tuple[NaturalLoop, ...]
+    paused: Sample | None
+    plain: Handovers
+
+
 @dataclass(slots=True)
 class _Trial:
     """One sample in the making. A plain one has a `countdown` of the arrivals still to come, and a deadline."""
 
-    anchor: Site
+    anchor: LoopSite
     contest: Contest
     start: Reading
     arrivals: int = 0
@@ -59,7 +70,7 @@ class LoopJudge:
         self._trial: _Trial | None = None
         self._tickers: dict[Contest, tuple[Iterator[bool], list[float]]] = {}
 
-    def arrive(self, site: Site, function: FunctionType, state: State) -> Stop | None:
+    def arrive(self, site: LoopSite, function: FunctionType, state: State) -> Stop | None:
         """At a site in a loop. If CPython should run that loop, has it do so, and gives where it stopped."""
         if (sample := site.paused) is not None:
             site.paused = None
@@ -83,7 +94,7 @@ class LoopJudge:
         """The frame is about to run in a way that says nothing about its loops."""
         self._trial = None
 
-    def _review(self, site: Site) -> None:
+    def _review(self, site: LoopSite) -> None:
         """Like a sampling profiler, charges the time since the last review to the loop that is running now."""
         (then, paused_then, metered_then), self._reviewed = self._reviewed, self._account.read()
         now, paused, metered = self._reviewed
@@ -94,7 +105,7 @@ class LoopJudge:
         if contest.is_due:
             self._trial = _Trial(site, contest, self._reviewed)
 
-    def _follow(self, trial: _Trial, site: Site) -> None:
+    def _follow(self, trial: _Trial, site: LoopSite) -> None:
         anchor = trial.anchor
         stray = _STRAY_IN_SAME_LOOP if site.loops[0] is anchor.loops[0] else 1
         trial.strays = 0 if site is anchor else trial.strays + stray
@@ -112,14 +123,14 @@ class LoopJudge:
         if (sample := self._record(trial, False, trial.arrivals)) and trial.contest.is_due:
             self._begin_plain(trial.anchor, trial.contest, sample)
 
-    def _after_pause(self, header: Site, sample: Sample) -> None:
+    def _after_pause(self, header: LoopSite, sample: Sample) -> None:
         """Native code has counted the trips itself, so the header can be the anchor."""
         contest = self._contests.setdefault(header.pc, Contest())
         if contest.is_due:
             contest.record(sample)
             self._begin_plain(header, contest, sample)
 
-    def _begin_plain(self, anchor: Site, contest: Contest, captured: Sample) -> None:
+    def _begin_plain(self, anchor: LoopSite, contest: Contest, captured: Sample) -> None:
         start, countdown = self._account.read(), itertools.repeat(True, captured.units - 1)
         deadline = _unpaused() + _PLAIN_OVERRUN * captured.seconds
         self._trial = _Trial(anchor, contest, start, captured.units, 0, countdown, deadline)
@@ -143,7 +154,7 @@ class LoopJudge:
         trial: _Trial,
         countdown: Iterator[bool],
         loop: NaturalLoop,
-        site: Site,
+        site: LoopSite,
         function: FunctionType,
         state: State,
     ) -> Stop:
@@ -153,7 +164,7 @@ class LoopJudge:
         return site.plain.run_loop(loop, function, state, tickers)
 
     def _run_given_back(
-        self, contest: Contest, loop: NaturalLoop, site: Site, function: FunctionType, state: State
+        self, contest: Contest, loop: NaturalLoop, site: LoopSite, function: FunctionType, state: State
     ) -> Stop:
         start, tickers = clock.now(), {}
         if contest.verdict is not None and contest.verdict.plain >= _LEAST_TICKED_TRIP:

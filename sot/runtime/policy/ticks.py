@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from sot.runtime.policy import clock
+from sot.runtime import clock
 
 _INTERVAL = 0.002  # Seconds between two looks at the condition.
 _LONGEST_STRIDE = 1 << 14

@@ -23,14 +23,14 @@ from sot.report import log, profile
 from sot.report.events import Break, BreakGraphError, printable
 from sot.report.journal import Captured, Journal, Traced, place
 from sot.report.misses import why_retranslated
-from sot.runtime.compiling import UsersError, compile_capture, takes_time
-from sot.runtime.handovers import Handovers
+from sot.runtime import clock
+from sot.runtime.cache.compiling import UsersError, compile_capture, takes_time
+from sot.runtime.cache.profiling import ProfiledTranslation
+from sot.runtime.cache.translation import Translation
+from sot.runtime.deopt.handovers import Handovers
 from sot.runtime.options import Options
-from sot.runtime.policy import clock
 from sot.runtime.policy.contest import Sample
 from sot.runtime.policy.state import Policy
-from sot.runtime.profiling import ProfiledTranslation
-from sot.runtime.translation import Translation
 from sot.variables import libraries, limits
 from sot.variables.exceptions import Abandon, BreakKind, GraphBreak
 from sot.variables.state.speculation import Profile

@@ -12,29 +12,17 @@ from sot.executor import Capture
 from sot.ir.graph import Location
 from sot.report import profile
 from sot.report.times import Activity
-from sot.runtime.compiling import Compiled
-from sot.runtime.deopt import Departure
-from sot.runtime.timing import Timer, running_timer
-from sot.runtime.translation import Outcomes, Translation
+from sot.runtime.cache.compiling import Compiled
+from sot.runtime.cache.translation import Outcomes, Translation
+from sot.runtime.deopt.resuming import Departure
+from sot.runtime.timing.timer import Timer, running_timer
 
 
 class _Clock(threading.local):
     guards_began: int | None = None  # None once the graph has been reached.
-    step: tuple[str, str, dict[str, Any], int] | None = None  # The kernel or call that is running.
 
 
 _clock = _Clock()
-
-
-def begin_step(category: str, name: str, details: dict[str, Any]) -> None:
-    _clock.step = category, name, details, profile.now()
-
-
-def end_step() -> None:
-    end = profile.now()
-    if _clock.step is not None:
-        (category, name, details, start), _clock.step = _clock.step, None
-        profile.record(category, name, start, end, details)
 
 
 class ProfiledTranslation(Translation):
@@ -131,15 +119,15 @@ class _Spans:
         details = self._details | {"backend": self._backend}
 
         def timed(*inputs: Any) -> Any:
-            began, outer_step = _clock.guards_began, _clock.step  # A call-out may have re-entered.
-            _clock.step, results, start = None, None, profile.now()
+            began, outer_step = _clock.guards_began, profile.running.step  # A call-out may have re-entered.
+            profile.running.step, results, start = None, None, profile.now()
             try:
                 results = run(*inputs)
                 return results
             finally:
-                end_step()  # A side exit leaves one open.
+                profile.end_step()  # A side exit leaves one open.
                 end, fits = profile.now(), results is not NotImplemented
-                _clock.guards_began, _clock.step = began, outer_step
+                _clock.guards_began, profile.running.step = began, outer_step
                 self._end_guards(start if fits else end, passed=fits)
                 if fits:
                     profile.record("graph", f"graph {self._function}", start, end, details)

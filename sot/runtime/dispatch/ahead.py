@@ -16,9 +16,9 @@ from sot.executor import Capture, Exit, ExitKind
 from sot.ir.graph import Location
 from sot.report.events import BreakGraphError
 from sot.runtime.background import translating
-from sot.runtime.codes import Code
+from sot.runtime.cache.codes import Code
 from sot.runtime.declarations import Argument, Declaration, Path, stand_in
-from sot.runtime.driver import Driver
+from sot.runtime.dispatch.driver import Driver
 from sot.specs import InputSpec
 from sot.variables import polyfills
 from sot.variables.kinds.sequences import item_tracker

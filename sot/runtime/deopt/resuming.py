@@ -10,7 +10,7 @@ from typing import Any
 from opcodes import DecodedProgram, Opcode, resume
 from sot.executor import Exit, ExitKind
 from sot.ir.graph import Outcome
-from sot.runtime.policy import clock
+from sot.runtime import clock
 
 State = list[Any]  # A frame's slots, and then its stack.
 Stop = tuple[int, Any]  # A pc and the state there, or RETURNED and the result.

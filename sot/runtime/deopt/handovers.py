@@ -8,8 +8,8 @@ from types import FunctionType
 from typing import Any
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop
-from sot.runtime.cursors import close_cursors, iterator_positions, open_cursors
-from sot.runtime.deopt import Resumer, State, Stop, headers
+from sot.runtime.deopt.cursors import close_cursors, iterator_positions, open_cursors
+from sot.runtime.deopt.resuming import Resumer, State, Stop, headers
 
 _SECONDS_PER_INSTRUCTION = 6e-5
 

@@ -13,8 +13,8 @@ from sot.ir.graph import Operand, Outcome, SideExit, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, spell
 from sot.report import log
 from sot.runtime import switches
-from sot.runtime.compiling import Compiled
-from sot.runtime.deopt import Departure
+from sot.runtime.cache.compiling import Compiled
+from sot.runtime.deopt.resuming import Departure
 from sot.runtime.tracebacks import hiding_own_frames
 from sot.variables.binding import binder, parameter_count
 from sot.variables.recipes import Recipe

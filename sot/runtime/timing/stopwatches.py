@@ -12,10 +12,10 @@ from sot.ir.graph import Graph, Held, Location, Node, Region
 from sot.loopir.kernels import RunKernel
 from sot.primitives import lowered
 from sot.report import profile
+from sot.report.profile import begin_step, end_step
 from sot.report.steps import STOPWATCH, StepKind, step_of
 from sot.report.times import Activity
-from sot.runtime.profiling import begin_step, end_step
-from sot.runtime.timing import Timer, running_timer
+from sot.runtime.timing.timer import Timer, running_timer
 
 
 def time_each_step(graph: Graph) -> None:

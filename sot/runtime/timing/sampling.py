@@ -24,7 +24,7 @@ _SWITCH_INTERVAL = 1.5e-6  # A sampler that waited longer for the GIL would most
 _PR_SET_TIMERSLACK = 29
 _RESUME = dis.opmap["RESUME"]
 
-_ROOT = __file__.removesuffix(os.path.join("sot", "runtime", "sampling.py"))
+_ROOT = __file__.removesuffix(os.path.join("sot", "runtime", "timing", "sampling.py"))
 _GENERATED = "<sot "
 _TRANSLATIONS = ("<sot run>", "<sot entry>")
 
@@ -35,7 +35,7 @@ def _files(*prefixes: str) -> tuple[str, ...]:
 
 _RUNTIME = (_GENERATED, *_files("sot/runtime/", "sot/report/", "sot/backends/", "opcodes/", "guards/"))
 _COMPILER = _files(
-    *("sot/executor/capture", "sot/runtime/compiling", "sot/runtime/background", "sot/backends/native/compiler"),
+    *("sot/executor/capture", "sot/runtime/cache/compiling", "sot/runtime/background", "sot/backends/native/compiler"),
     *("sot/backends/numpy/program", "opcodes/codegen", "opcodes/program", "guards/compiler"),
 )
 

@@ -10,7 +10,7 @@ import numpy as np
 from guards import Source
 from sot.deferred import Deferred
 from sot.report.journal import Journal
-from sot.runtime.policy import clock
+from sot.runtime import clock
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.calls import size_class
 from sot.runtime.policy.contest import Contest, Sample

@@ -18,18 +18,18 @@ from sot.ir.graph import Location, Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
 from sot.runtime import switches
-from sot.runtime.callees import is_worth_translating
-from sot.runtime.codes import Code
-from sot.runtime.deopt import Departure, State, Stop
-from sot.runtime.interceptor import Interceptor
+from sot.runtime.cache.codes import Code
+from sot.runtime.cache.sites import Obtained, Site, break_at
+from sot.runtime.cache.translation import Outcomes, Translation
+from sot.runtime.deopt.resuming import Departure, State, Stop
+from sot.runtime.dispatch.callees import is_worth_translating
+from sot.runtime.dispatch.interceptor import Interceptor
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.loops import LoopJudge
 from sot.runtime.policy.state import Policy
 from sot.runtime.policy.ticks import ticker_while
-from sot.runtime.sites import Obtained, Site, break_at
 from sot.runtime.tracebacks import hide_own_frames
-from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 
 _ATTEMPTS = 3  # Another thread may change a guarded object between tracing and running.

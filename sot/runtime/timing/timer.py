@@ -21,8 +21,8 @@ import numpy as np
 from sot.ir.graph import Location
 from sot.report import profile
 from sot.report.times import Activity, Position, Times
-from sot.runtime import sampling
-from sot.runtime.sampling import Sample
+from sot.runtime.timing import sampling
+from sot.runtime.timing.sampling import Sample
 
 _LAST, _RUNNING, _IDLE = range(3)  # As `sot.primitives.lowered.Tick` describes. The idle meter runs outside the call.
 _MOST_METERS = 1 << 18

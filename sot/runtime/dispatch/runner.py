@@ -14,16 +14,16 @@ from sot import settings
 from sot.deferred import Deferred
 from sot.report.journal import Journal
 from sot.runtime import switches
-from sot.runtime.ahead import Subject, compile_ahead, traced_form
-from sot.runtime.callees import SUSPENDS
+from sot.runtime.cache.codes import Code
+from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.checks import check_call
-from sot.runtime.codes import Code
 from sot.runtime.declarations import Declaration
-from sot.runtime.driver import Driver, call_plain
-from sot.runtime.entries import LONGEST_LEASE, Lease, PlainEntry
+from sot.runtime.dispatch.ahead import Subject, compile_ahead, traced_form
+from sot.runtime.dispatch.callees import SUSPENDS
+from sot.runtime.dispatch.driver import Driver, call_plain
+from sot.runtime.dispatch.entries import LONGEST_LEASE, Lease, PlainEntry
 from sot.runtime.options import Options
 from sot.runtime.tracebacks import hide_own_frames
-from sot.runtime.translation import Outcomes, Translation
 from sot.variables import libraries
 
 

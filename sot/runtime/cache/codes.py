@@ -8,10 +8,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from opcodes import UNBOUND, DecodedProgram, decode
+from sot.runtime.cache.sites import Site
 from sot.runtime.options import Options
 from sot.runtime.policy.calls import CallJudge
 from sot.runtime.policy.state import Policy
-from sot.runtime.sites import Site
 from sot.variables.binding import binder, parameter_count
 
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS

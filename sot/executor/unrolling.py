@@ -1,0 +1,210 @@
+"""Decides whether a loop is unrolled, peeled or captured."""
+
+from __future__ import annotations
+
+import contextlib
+
+from opcodes import NaturalLoop, Opcode
+from sot.executor.loop_capture import CountChanges, LoopTracer, NeverRepeats, WantsPeeling
+from sot.executor.paths import Flow
+from sot.executor.stepping import Stepper
+from sot.ir.sizes import Expr, Size, at_least
+from sot.variables import limits
+from sot.variables.base import now
+from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak, Restart
+from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.iterators import IteratorVariable
+from sot.variables.kinds.sequences import ListVariable
+
+# A loop is unrolled of its own accord only while it stays this small.
+_SHORT_TRIPS, _SHORT_NODES = 8, 96
+_IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
+_LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
+_UNDECIDED_TRIPS = 32
+_SAMPLED_TRIPS = 2
+_TABLE_NODES = 400  # Past this, a loop over a table of numbers is captured, and picks its item at run time.
+_NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
+
+
+class UnrollingPolicy:
+    def __init__(self, frame: Stepper, loop: NaturalLoop) -> None:
+        self.frame, self.trace, self.tracer, self.loop, self.header = (
+            frame,
+            frame.trace,
+            frame.tracer,
+            loop,
+            loop.header,
+        )
+        self.traced = LoopTracer(frame, loop)
+        self.key = self.traced.key
+
+    def run(self) -> Flow:
+        frame, speculation = self.frame, self.trace.speculation
+        if frame.generator and any(frame.program.instructions[pc].opcode is Opcode.YIELD for pc in self.loop.body):
+            return self._run_yielding()
+        iterator, count = self.traced.iterator(), self.traced.count()
+        if isinstance(count, int) and (count <= 1 or (iterator and not self._takes_at_run_time(iterator))):
+            return self._unroll_container(count)
+        if self.key in speculation.unrolled:
+            return self._unroll_as_learnt(count)
+        if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
+            return flow
+        return self._capture_somehow(may_peel=True)
+
+    def _takes_at_run_time(self, iterator: IteratorVariable) -> bool:
+        speculation = self.trace.speculation
+        is_rolled = self.key in speculation.rolled and self.key not in speculation.unrolled
+        return iterator.yields_data(self.trace) or (is_rolled and iterator.is_over_table(self.trace))
+
+    def _run_yielding(self) -> Flow:
+        """Most trips end at a `yield`, so the loop is captured only if one can pass without."""
+        flow = self.frame.here()
+        for _ in range(_IDLE_TRIPS):
+            flow = self.traced.trip(flow)
+            if list(flow.paths) != [self.header]:
+                break
+        if self.header not in flow.paths:
+            return flow
+        if self.key in self.trace.speculation.unrolled:
+            return self.frame.follow(flow, self.header, lambda: self._unroll_as_learnt(self.traced.count()))
+        return self.frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
+
+    def _unroll_container(self, count: int) -> Flow:
+        """Where that would take too long to compile, CPython hands out the items and the body is compiled once."""
+        trace = self.trace
+        if self.key in trace.speculation.stepped and count > 1:
+            reason = f"this loop's body would be compiled again for each of {count} items"
+            raise GraphBreak(BreakKind.LIMIT, reason, "none is needed, as the body is compiled; an array is faster")
+        if count <= 1:
+            return self._unroll(limits.CONTAINER_ITEMS)
+        point, resumable = self.frame.mark(), self.frame.resumable
+        flow, size, iterator = self.frame.here(), 0, self.traced.iterator()
+        may_roll = self.key not in trace.speculation.rolled and iterator is not None and iterator.is_over_table(trace)
+        for _ in range(_SAMPLED_TRIPS):  # The first trip may set things up, so the last of these is the measure.
+            size = self._size()
+            flow = self.traced.trip(flow)
+            if self.header not in flow.paths:
+                return flow
+        whole = (self._size() - size) * count
+        if may_roll and whole > _TABLE_NODES:
+            trace.speculation.rolled.add(self.key)
+            self.frame.roll_back(point)
+            self.frame.current, self.frame.resumable = point, resumable
+            return self._capture_somehow(may_peel=True)
+        most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
+        if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
+            trace.speculation.stepped.add(self.key)
+            raise Restart
+        return self._unroll(limits.CONTAINER_ITEMS, flow=flow)
+
+    def _size(self) -> int:
+        return self.trace.builder.node_count + _NODES_PER_LOOP * self.tracer.loop_count
+
+    def _unroll(
+        self, most_trips: int, most_undecided: int | None = None, *, is_optional: bool = False, flow: Flow | None = None
+    ) -> Flow:
+        flow, count, first_size = flow or self.frame.here(), self.traced.count() if is_optional else None, self._size()
+        for trips in range(most_trips + 1):
+            flow = self.traced.trip(flow)
+            if self.header not in flow.paths:
+                return flow
+            scale = max(count / (trips + 1), 1) if isinstance(count, int) and trips else 1
+            if is_optional and (self._size() - first_size) * scale > limits.UNROLLED_NODES:
+                break
+            if most_undecided is not None and trips > most_undecided and len(flow.paths) > 1:
+                break
+        reason = f"this loop would have to be unrolled more than {trips} times"
+        raise GraphBreak(BreakKind.LIMIT, reason, "loop over a range or an array, and keep the data in arrays")
+
+    def _unroll_as_learnt(self, count: Size | None) -> Flow:
+        builder, speculation = self.trace.builder, self.trace.speculation
+        self.tracer.unrolling.append(self.key)
+        try:
+            if count is not None and builder.hint(count) is not None:
+                builder.constant(count, "the number of trips")
+            return self._unroll(
+                limits.UNROLLED_TRIPS, _UNDECIDED_TRIPS if not isinstance(count, int) else None, is_optional=True
+            )
+        except (Abandon, GraphBreak):
+            speculation.unrolled.discard(self.key)
+            speculation.never_unrolled.add(self.key)
+            raise Restart from None
+        finally:
+            self.tracer.unrolling.pop()
+
+    def _unroll_if_short(self, count: int | None) -> Flow | None:
+        frame, trace = self.frame, self.trace
+        most = _IDLE_TRIPS if self.loop.is_innermost else _SHORT_TRIPS
+        if self.key in trace.speculation.too_big_to_unroll or (count or 0) > most:
+            return None
+        point, instructions, resumable = frame.mark(), self.tracer.budget.instructions, frame.resumable
+        flow = frame.here()
+        with contextlib.suppress(CannotMerge):
+            for trips in range(1, most + 2):
+                flow = self.traced.trip(flow)
+                if self.header not in flow.paths:
+                    return flow
+                nodes, expected = trace.builder.node_count - point.checkpoint.node_count, max(count or 0, trips)
+                is_big = nodes * expected > _SHORT_NODES * trips or (nodes and expected > _SHORT_TRIPS)
+                is_undecided = count is None and len(flow.paths) > 1
+                if is_big or is_undecided or self.tracer.budget.instructions - instructions > _IDLE_INSTRUCTIONS:
+                    break
+        trace.speculation.too_big_to_unroll.add(self.key)
+        frame.roll_back(point)
+        frame.resumable = resumable
+        return None
+
+    def _is_unrollable(self, count: Size | None) -> bool:
+        if self.key in self.trace.speculation.never_unrolled:
+            return False
+        likely = 0 if count is None else self.trace.builder.hint(count)
+        return likely is not None and likely <= limits.UNROLLED_TRIPS
+
+    def _capture_somehow(self, *, may_peel: bool) -> Flow:
+        frame, trace = self.frame, self.trace
+        iterator, count = self.traced.iterator(), self.traced.count()
+        is_counted = count is not None and iterator is not None and self._takes_at_run_time(iterator)
+        while True:
+            point, resumable, born = frame.mark(), frame.resumable, now()
+            try:
+                return self.traced.capture(
+                    iterator if is_counted else None, count, may_peel, self._is_unrollable(count)
+                )
+            except (NeverRepeats, WantsPeeling, CountChanges, CannotMerge) as error:
+                failure: Exception = error.with_traceback(None)  # Or a cycle would hold this frame.
+            frame.roll_back(point)
+            frame.current, frame.resumable = point, resumable
+            owner = failure.owner if isinstance(failure, CannotMerge) else None
+            if isinstance(failure, CountChanges):
+                is_counted = False
+            elif isinstance(owner, ListVariable) and owner.born < born and runtime_lists.can_be_real(trace, owner):
+                if isinstance(count, int) and count <= _LIST_TRIPS and count * self.traced.body_nodes <= _LIST_NODES:
+                    return self._unroll(count)
+                runtime_lists.make_real(trace, owner)
+                self.tracer.note_real_list(owner, self.key if self._is_unrollable(count) else None)
+            elif may_peel:
+                if count is not None and self.key not in self.tracer.resumed_loops:
+                    trace.builder.prefers(at_least(count, 1))  # Or the first trip's types would outlive the loop.
+                flow = self.traced.trip(frame.here())
+                if self.header not in flow.paths:
+                    return flow
+                return frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
+            elif isinstance(failure, NeverRepeats) and (last := self._last_trip()):
+                return last
+            elif self._is_unrollable(count):
+                trace.speculation.unrolled.add(self.key)
+                raise Restart
+            elif isinstance(failure, NeverRepeats):
+                raise self.tracer.last_cause or CannotMerge("this loop can only be traced one trip at a time")
+            else:
+                raise failure
+
+    def _last_trip(self) -> Flow | None:
+        """One trip, if no path goes round again."""
+        point, resumable = self.frame.mark(), self.frame.resumable
+        flow = self.traced.trip(self.frame.here())
+        if self.header not in flow.paths:
+            return flow
+        self.frame.roll_back(point)
+        self.frame.resumable = resumable
+        return None

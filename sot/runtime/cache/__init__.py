@@ -1,0 +1,1 @@
+"""The translations of each code object, and the making of new ones."""

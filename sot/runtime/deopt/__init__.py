@@ -1,0 +1,1 @@
+"""Deoptimisation: has CPython carry on from where a graph was left."""

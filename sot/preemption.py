@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 
 class _Thread(threading.local):
     hook: Callable[[], None] | None = None
+    seconds_without_gil = 0.0
 
 
 _thread = _Thread()
@@ -31,3 +33,18 @@ def by(hook: Callable[[], None] | None) -> Iterator[None]:
         yield
     finally:
         _thread.hook = outer
+
+
+@contextlib.contextmanager
+def without_gil() -> Iterator[None]:
+    """Marks a long call of LLVM, during which the program's threads can run."""
+    start = time.thread_time()
+    try:
+        yield
+    finally:
+        _thread.seconds_without_gil += time.thread_time() - start
+
+
+def seconds_with_gil() -> float:
+    """This thread's CPU time, less what it spent `without_gil`."""
+    return time.thread_time() - _thread.seconds_without_gil

@@ -298,7 +298,8 @@ class RunNest(p.Access):
                 text = applied(step.detail or step.op, step.args)
             yield f"    s{position}: {step.dtype} = {text}"
         for write in self.nest.writes:
-            yield f"    {element(write.target)} = {applied(write.combine or 'store', write.inputs)}"
+            name = "dot" if write.factor is not None else write.combine or "store"
+            yield f"    {element(write.target)} = {applied(name, write.inputs)}"
 
     def infer(self, *named: NumericType) -> Inferred:
         return Inferred(BOOL.dtype, ())

@@ -50,7 +50,8 @@ def _pending(earlier: list[Node]) -> list[Value]:
     """The scalars whose flags must have been raised before the next ones are saved."""
     since = itertools.takewhile(lambda node: not isinstance(node.op, lowered.SaveFlags), reversed(earlier))
     raising = (node for node in since if node.regions or (isinstance(node.op, p.Elementwise) and can_flag(node)))
-    return [result for node in raising for result in node.results if isinstance(result.type, ScalarType)]
+    results = (result for node in raising for result in node.results)
+    return [result for result in results if isinstance(result.type, ScalarType) and result.type.dtype.kind in "fc"]
 
 
 def _nest_to_recheck(node: Node) -> Nest | None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from sot import primitives as p
 from sot.analysis.cache import Analyses
-from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in
+from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in, type_of
 from sot.ir.operands import dtype_of, is_array, operand_key, values_of
 from sot.ir.sizes import Condition, Expr
+from sot.ir.types import FLOAT
 from sot.loopir.lower_to_loops import converted
 
 
@@ -53,6 +54,8 @@ def _merged(branch: Node, joins: dict[Value, Node], homes: dict[Node, Region]) -
     constant = converted(constant, dtype_of(value))
     if not isinstance(constant, np.generic):
         return None
+    if type_of(value) == FLOAT:
+        constant = float(constant)
     if (either := _Shadow(value, constant, condition, is_first, joins, homes).joined(value, tag)) is None:
         return None
     operands = (*first.operands[:position], either, *first.operands[position + 1 :])
@@ -65,7 +68,7 @@ class _Shadow:
     def __init__(
         self,
         value: Value,
-        constant: np.generic,
+        constant: np.generic | float,
         condition: Condition,
         is_value_if: bool,
         joins: dict[Value, Node],

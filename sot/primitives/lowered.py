@@ -52,10 +52,13 @@ class Fallback(CallOut):
 
 
 class Chosen(Elementwise):
-    """The value where the mask is true. What is computed from it goes to one write or reduction under that mask."""
+    """The value where the mask is true, cast to the result's dtype.
+
+    What is computed from it goes to one write or reduction under that mask.
+    """
 
     def infer(self, value: NumericType, mask: NumericType) -> Inferred:
-        return Inferred(value.dtype)
+        return Inferred()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from sot import preemption
 
@@ -47,7 +48,7 @@ class Job:
         self.is_ours = is_ours
         self._work: Callable[[], None] | None = work
         self._errors: list[BaseException] = []
-        self._slice: tuple[float, float, float] | None = None  # The times when it last made way.
+        self._slice: _Times | None = None  # The times when it last made way.
         self._thread = threading.Thread(target=self._run, name="sot compiler", daemon=True)
         _State.jobs.add(self)
         try:
@@ -107,19 +108,27 @@ class Job:
             self._slice = None
         elif self._slice is None:
             self._slice = _times()
-        elif time.thread_time() - self._slice[1] >= _SLICE:
-            wall, own, others = map(operator.sub, ended := _times(), self._slice)
+        elif time.thread_time() - self._slice.own >= _SLICE:
+            wall, own, with_gil, others = map(operator.sub, ended := _times(), self._slice)
             time.sleep(_PROBE)
-            if _times()[2] - ended[2] > _PROBE / 4:
-                taken = min(own, max(wall - others, 0.0), _LONGEST_SLICE)  # LLVM takes none, given a CPU of its own.
-                time.sleep(taken * (3 * len(_State.detached) - 1))
+            if _times().others - ended.others > _PROBE / 4:
+                taken = max(with_gil, min(own, wall - others))  # LLVM takes none, given a CPU of its own.
+                time.sleep(min(taken, _LONGEST_SLICE) * (3 * len(_State.detached) - 1))
             self._slice = _times()
 
 
-def _times() -> tuple[float, float, float]:
-    """The clock, this thread's CPU time, and that of all the others."""
+class _Times(NamedTuple):
+    """The clock, this thread's CPU time and the part of it that held the GIL, and the other threads' CPU time."""
+
+    wall: float
+    own: float
+    with_gil: float
+    others: float
+
+
+def _times() -> _Times:
     own = time.thread_time()
-    return time.perf_counter(), own, time.process_time() - own
+    return _Times(time.perf_counter(), own, preemption.seconds_with_gil(), time.process_time() - own)
 
 
 @contextlib.contextmanager

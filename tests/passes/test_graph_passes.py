@@ -36,6 +36,14 @@ def test_check_elimination_trusts_a_counter_but_not_a_doubling():
     assert set(names(checked)) == {"py.mul"}
 
 
+def test_unions_keep_a_python_float_one():
+    def clipped(v):
+        return 1 + 2 * max(0, float(v[0]) - 1) + v[1]
+
+    result = applied("unions", clipped, np.arange(3.0))
+    assert result.removed == {"if": 1, "add": 1}
+
+
 def test_unions_leave_one_comparison_for_a_float_that_becomes_numpys():
     def largest(v):
         best = 0.0

@@ -77,6 +77,17 @@ def test_rechecks_follow_a_product_of_floats_only():
     assert not applied("rechecks", lambda x: x @ x[0], x.astype(int)).has_changed
 
 
+def test_rechecks_wait_for_the_floats_of_an_earlier_loop_and_not_its_ints():
+    def f(x):
+        count, total = 0, 0.5
+        while total < float(x[1, 1]):
+            count, total = count + 1, total * 1.5
+        return x @ x[0], count, total
+
+    (saving,) = applied("rechecks", f, x + 100).nodes("save_flags")
+    assert [operand.type.python for operand in saving.operands] == [float]
+
+
 def test_sinking_allocates_just_before_the_first_use():
     def f(square):
         out = np.zeros(64)
@@ -84,7 +95,7 @@ def test_sinking_allocates_just_before_the_first_use():
         return out
 
     order = names(applied("sinking", f, np.ones((64, 64))).graph.body.nodes)
-    assert order.index("matmul") < order.index("zeros") == len(order) - 3  # Then its view, and the copy.
+    assert order.index("matmulinto") < order.index("zeros") and order[-2:] == ["zeros", "nest"]
 
 
 def test_outlining_leaves_kernels_for_nests():

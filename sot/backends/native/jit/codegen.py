@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from sot import preemption
 from sot.backends.native.jit.machine import host
 from sot.backends.native.locks import llvm_lock
 
@@ -65,7 +66,8 @@ def compile_object(unit: Unit) -> ObjectCode:
             if not function.is_declaration and function.linkage == llvm.Linkage.external
         ]
         imports = [symbol.name for symbol in symbols if symbol.is_declaration]
-        image = _target_machine(unit.opt).emit_object(module)
+        with preemption.without_gil():
+            image = _target_machine(unit.opt).emit_object(module)
     return ObjectCode(image, exports, imports, json.loads(json.dumps(unit.metadata)), unit.permanent)
 
 
@@ -108,7 +110,8 @@ def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, opt: Opt) -
         with llvm.create_pass_builder(machine, options) as builder:
             passes = builder.getModulePassManager() if opt is Opt.FULL else _few_passes(opt)
             try:
-                passes.run(module, builder)
+                with preemption.without_gil():
+                    passes.run(module, builder)
             finally:
                 # llvmlite's own close() misses this step, and leaks 50 KB for each module.
                 NewPassManager._dispose(passes)

@@ -25,6 +25,18 @@ def f(a, b, g, k, x, box, log):
 """,
         ({},),
     ),
+    "an `initial` that is NaN, for a product of ints": Trial(
+        "def f(a, b, g, k, x, box, log):\n    return a.prod(initial=np.fmod(0.5, a.prod()))\n",
+        ({"dtype": "?"},),
+        None,
+        True,
+    ),
+    "a ufunc under a mask that casts its inputs": Trial(
+        "def f(a, b, g, k, x, box, log):\n    return np.divide(np.isclose(b, k), box.data, out=a, where=g.any(0))\n",
+        ({},),
+        None,
+        True,
+    ),
 }
 
 

@@ -38,9 +38,13 @@ def test_check_elimination_trusts_a_counter_but_not_a_doubling():
 
 def test_unions_keep_a_python_float_one():
     def clipped(v):
-        return 1 + 2 * max(0, float(v[0]) - 1) + v[1]
+        for i in range(len(v)):
+            excess = 0
+            if float(v[i]) > 1:
+                excess = 2 * float(v[i])
+            v[i] += excess
 
-    result = applied("unions", clipped, np.arange(3.0))
+    result = applied("unions", clipped, np.arange(100.0))
     assert result.removed == {"if": 1, "add": 1}
 
 

@@ -15,7 +15,7 @@ from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, Size, at_least, product
 from sot.ir.types import DType, is_numeric
 from sot.ops.layout import dense, dense_or_scalar, iteration_order
-from sot.ops.numpy.conversion import as_array, as_data, as_strong, cast, checked_cast, require_shape, truth
+from sot.ops.numpy.conversion import as_array, as_data, as_element, as_strong, cast, require_shape, truth
 from sot.ops.numpy.shapes import imaginary_part, real_part
 from sot.ops.numpy.ufuncs import apply, as_mask, as_out, select, write
 from sot.ops.numpy.views import fitted, flattened, permuted, with_new_axes
@@ -146,7 +146,7 @@ def reduce_with(
         decline_unless(ufunc.identity is not None or b.prefers(at_least(count_along(b, x, axes), 1)))
         if ufunc is np.add and dtype.kind in "fc":  # Our sums start from 0.0, which would swallow it.
             decline_unless(not _may_be_negative_zero(initial), "an `initial` that may be -0.0")
-        initial = checked_cast(b, initial, dtype)
+        initial = as_element(b, initial, dtype)
     if mask is not None:
         decline_unless(ufunc.identity is not None or initial is not ...)
         neutral = initial if ufunc.identity is None else np.asarray(ufunc.identity).astype(dtype)[()]

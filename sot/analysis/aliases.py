@@ -96,7 +96,7 @@ class Aliases:
         node = base.node
         if node is None or not isinstance(node.op, p.CallOut):
             return False
-        return bool(isinstance(node.op, p.ListItem)) or OBJECT in map(type_of, node.operands)
+        return isinstance(node.op, p.ListItem) or OBJECT in map(type_of, node.operands)
 
     def is_private(self, base: Value) -> bool:
         """Whether a fresh array is only ever read, and only by this graph."""

@@ -152,9 +152,7 @@ class Tracer:
                 pending += values_in(node.operands[1])
             elif value in self.loop_of:
                 loops.add(self.loop_of[value])
-            elif node and (
-                isinstance(node.op, p.Scalar | p.If) or value in self.trace.folds or isinstance(node.op, p.ListItem)
-            ):
+            elif node and (isinstance(node.op, p.Scalar | p.If | p.ListItem) or value in self.trace.folds):
                 position = node.results.index(value)
                 given = [region.results[position] for region in node.regions if region.results]
                 pending += [used for operand in (*node.operands, *given) for used in values_in(operand)]

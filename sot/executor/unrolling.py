@@ -28,13 +28,8 @@ _NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling tak
 
 class UnrollingPolicy:
     def __init__(self, frame: Stepper, loop: NaturalLoop) -> None:
-        self.frame, self.trace, self.tracer, self.loop, self.header = (
-            frame,
-            frame.trace,
-            frame.tracer,
-            loop,
-            loop.header,
-        )
+        self.frame, self.trace, self.tracer = frame, frame.trace, frame.tracer
+        self.loop, self.header = loop, loop.header
         self.traced = LoopTracer(frame, loop)
         self.key = self.traced.key
 

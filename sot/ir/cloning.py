@@ -30,7 +30,7 @@ def clone_graph(graph: Graph) -> Graph:
 
 
 def _clone_values(values: Sequence[Value], mapping: dict[Value, Operand]) -> tuple[Value, ...]:
-    clones = tuple(Value(value.type, value.low, value.high) for value in values)
+    clones = tuple(value.twin() for value in values)
     mapping.update(zip(values, map(as_operand, clones), strict=True))
     for clone in clones:
         if isinstance(clone.type, ArrayType):

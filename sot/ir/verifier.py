@@ -32,6 +32,10 @@ class _Verified(NamedTuple):
     results: tuple[Value, ...]
     needs: frozenset[Value]
 
+    def describes(self, node: Node) -> bool:
+        is_same_call = self.op is node.op and self.operands is node.operands
+        return is_same_call and self.snapshot is node.snapshot and self.results is node.results
+
 
 class Verifier:
     """Verifies one graph as it changes. Of a node that is as it was, it checks only the place."""
@@ -50,10 +54,7 @@ class Verifier:
         _define(region.params, visible)
         for node in region.nodes:
             known = self._verified.get(node)
-            is_same = known and known.op is node.op and known.operands is node.operands and not node.regions
-            if known and is_same and known.snapshot is node.snapshot and known.results is node.results:
-                if not (known.needs <= visible and visible.isdisjoint(node.results)):
-                    self._node(node, region, visible)
+            if known and known.describes(node) and known.needs <= visible and visible.isdisjoint(node.results):
                 visible.update(node.results)
             else:
                 self._node(node, region, visible)
@@ -73,7 +74,7 @@ class Verifier:
         for inner in node.regions:
             self._region(inner, visible)
         _define(node.results, visible)
-        if not isinstance(node.op, Exit):  # It has to stay last.
+        if not node.regions and not isinstance(node.op, Exit):  # Regions change in place, and an exit has to stay last.
             self._verified[node] = _Verified(
                 node.op, node.operands, node.snapshot, node.results, frozenset(node.uses())
             )

@@ -94,8 +94,5 @@ def _is_temporary(array: Value, aliases: Aliases) -> bool:
 
 def _gives_a_new_array(node: Node) -> bool:
     """NumPy keeps nothing that it returns. A registered function may, in a cache."""
-    return (
-        isinstance(node.op, p.CallOut)
-        and len(node.results) == 1
-        and (isinstance(node.op, lowered.Fallback) or (isinstance(node.op, p.Call) and node.op.is_fresh))
-    )
+    op = node.op
+    return len(node.results) == 1 and (isinstance(op, lowered.Fallback) or (isinstance(op, p.Call) and op.is_fresh))

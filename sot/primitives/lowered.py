@@ -98,6 +98,8 @@ class Dot(Reduce):
 class MatMulInto(MatMul):
     """A product into an array that overlaps neither factor. A quiet one may say whether it raised a flag."""
 
+    name = "matmul"  # Reports know it as the product that the user wrote.
+    title = "matmulinto"
     effects = WRITES_FIRST
 
     def infer(self, out: ArrayType, left: ArrayType, right: ArrayType) -> Inferred:  # type: ignore[override]

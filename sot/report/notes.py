@@ -56,7 +56,7 @@ def _is_product(node: Node) -> bool:
 
 
 def _narrow_operand(node: Node) -> ArrayType | None:
-    if not isinstance(node.op, p.Elementwise) and not isinstance(node.op, p.Concatenate):
+    if not isinstance(node.op, p.Elementwise | p.Concatenate):
         return None
     result = node.result.type
     arrays = (each for each in map(type_of, node.operands) if isinstance(each, ArrayType) and each.dtype in _WIDER)

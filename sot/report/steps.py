@@ -6,6 +6,7 @@ import enum
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from types import UnionType
 
 from sot import primitives as p
 from sot.ir.graph import Graph, Location, Node, Operand, Region, Value
@@ -82,38 +83,29 @@ def spell_lines(locations: Iterable[Location]) -> str:
     return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}" if lines else ""
 
 
+_KINDS: dict[type | UnionType, StepKind | None] = {
+    p.If: StepKind.BRANCH,
+    lowered.Parallel: StepKind.THREADS,
+    p.Loop: StepKind.LOOP,
+    p.Control | p.View | p.Empty | lowered.Constant: None,
+    RunKernel: StepKind.KERNEL,
+    p.CallOut: StepKind.CALL_OUT,
+    p.Product: StepKind.PRODUCT,
+}
+"""The first family that a node is in decides."""
+
+
 def _name(node: Node) -> str:
-    return (
-        "matmul"
-        if isinstance(node.op, lowered.MatMulInto)
-        else str(node.op.callee)
-        if isinstance(node.op, p.CallOut)
-        else node.op.name
-    )
+    return node.op.callee if isinstance(node.op, p.CallOut) else node.op.name
 
 
 def _kind(node: Node) -> StepKind | None:
     op = node.op
-    if node.is_hidden:
+    if node.is_hidden or _name(node) == STOPWATCH:
         return None
-    if node.regions:
-        return (
-            StepKind.BRANCH
-            if isinstance(op, p.If)
-            else StepKind.THREADS
-            if isinstance(op, lowered.Parallel)
-            else StepKind.LOOP
-        )
-    if isinstance(op, p.View | p.Control | p.Empty | lowered.Constant) or _name(node) == STOPWATCH:
-        return None
-    if isinstance(op, RunKernel | p.CallOut | p.Product):
-        return (
-            StepKind.KERNEL
-            if isinstance(op, RunKernel)
-            else StepKind.CALL_OUT
-            if isinstance(op, p.CallOut)
-            else StepKind.PRODUCT
-        )
+    for family, kind in _KINDS.items():
+        if isinstance(op, family):
+            return kind
     has_arrays = any(isinstance(x, Value) and isinstance(x.type, ArrayType) for x in (*node.operands, *node.results))
     return StepKind.OPERATION if has_arrays and not isinstance(op, p.Load | p.Store) else StepKind.SCALAR
 

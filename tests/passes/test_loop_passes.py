@@ -3,7 +3,7 @@
 import numpy as np
 
 from sot.passes.pipeline import Options
-from tests.passes.harness import applied, names
+from tests.passes.harness import applied
 
 x, y = np.ones((40, 64)), np.ones((40, 64))
 large = np.ones((1024, 512))
@@ -94,7 +94,7 @@ def test_sinking_allocates_just_before_the_first_use():
         out[:3] = (square @ square)[0, :3]
         return out
 
-    order = names(applied("sinking", f, np.ones((64, 64))).graph.body.nodes)
+    order = [node.op.title for node in applied("sinking", f, np.ones((64, 64))).graph.body.nodes]
     assert order.index("matmulinto") < order.index("zeros") and order[-2:] == ["zeros", "nest"]
 
 

@@ -71,10 +71,7 @@ class Compiled:
                 sources = tuple(node.origins)
                 found[sources] = found.get(sources, False) or node in threaded
         return [
-            KernelSummary(
-                tuple(("matmul" if isinstance(n.op, lowered.MatMulInto) else n.op.name, n.location) for n in sources),
-                is_threaded,
-            )
+            KernelSummary(tuple((n.op.name, n.location) for n in sources), is_threaded)
             for sources, is_threaded in found.items()
         ]
 

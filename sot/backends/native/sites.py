@@ -75,9 +75,7 @@ class Exit:
         state = node.snapshot.state
         self.replay = _Replayed(state.graph) if isinstance(state, Replay) else None
         self.state = state.state if isinstance(state, Replay) else state
-        self.has_run = isinstance(node.op, p.Poll) or (
-            isinstance(node.op, p.CallOut) and node.has_effect and not isinstance(node.op, lowered.Fallback)
-        )
+        self.has_run = isinstance(node.op, p.Poll) or node.op.effects.escapes
 
     def __call__(self, values: tuple[Any, ...], error: BaseException | None, returned: object) -> BaseException:
         if self.replay:

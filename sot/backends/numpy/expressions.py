@@ -11,10 +11,11 @@ import numpy as np
 from sot import primitives as p
 from sot.backends.numpy import support
 from sot.backends.numpy.source import Source
-from sot.ir.graph import Node, Operand, type_of
+from sot.ir.graph import Node
 from sot.ir.operands import array_type, arrays_of, dtype_of, fills_result, ndim_of, numeric_type, shape_of, sizes_in
 from sot.ir.primitive import Primitive
 from sot.ir.types import ArrayType, DType, NumericType, ScalarType
+from sot.ops.operands import python_class
 from sot.primitives import lowered
 from sot.primitives.views import span
 
@@ -63,10 +64,6 @@ def _is_c_order(declared: NumericType) -> bool:
     )
 
 
-def _python_class(operand: Operand) -> type | None:
-    return declared.python if isinstance(declared := type_of(operand), ScalarType) else None
-
-
 def laid_out(source: Source, result: ArrayType, text: str, is_sure: bool = False) -> str:
     """Makes a fresh array's memory order the declared one."""
     if result.ndim < 2 or is_sure:
@@ -104,12 +101,12 @@ def _number(op: p.Number, source: Source, node: Node) -> str:
 
 @spell.register
 def _unwrap(op: p.Unwrap, source: Source, node: Node) -> str:
-    return source.call(_python_class(node.result), source.operand(node.operands[0]))
+    return source.call(python_class(node.result), source.operand(node.operands[0]))
 
 
 def _promotes_to_loop(op: p.Ufunc, node: Node) -> bool:
     """Whether the ufunc picks the node's loop unasked."""
-    given = [dtype_of(x) if _python_class(x) in (bool, None) else _python_class(x) for x in node.operands]
+    given = [dtype_of(x) if python_class(x) in (bool, None) else python_class(x) for x in node.operands]
     if not any(isinstance(entry, np.dtype) for entry in given):
         given = list(map(dtype_of, node.operands))
     try:
@@ -124,7 +121,7 @@ def ufunc_call(op: p.Ufunc, source: Source, node: Node, out: str | None = None) 
     arguments = list(map(source.operand, node.operands))
     if not _promotes_to_loop(op, node):
         pairs = zip(node.operands, arguments, strict=True)
-        arguments = [source.call(np.asarray, text) if _python_class(x) else text for x, text in pairs]
+        arguments = [source.call(np.asarray, text) if python_class(x) else text for x, text in pairs]
         arguments += [f"signature={source.constant((*op.loop, None))}", "casting='unsafe'"]
     return source.call_at(node, op.ufunc, *arguments, *([f"out={out}"] if out else []))
 
@@ -157,7 +154,7 @@ def _converts_alike(given: DType, wanted: DType) -> bool:
 
 @spell.register
 def _where(op: p.Where, source: Source, node: Node) -> str:
-    if any(dtype_of(x) != dtype_of(node.result) or _python_class(x) for x in node.operands[1:]):
+    if any(dtype_of(x) != dtype_of(node.result) or python_class(x) for x in node.operands[1:]):
         return _evaluated(source, node)
     return _conformed(source, node, source.call(np.where, *map(source.operand, node.operands)))
 

@@ -53,10 +53,7 @@ def _home(graph: Graph) -> Location | None:
 
 
 def _deep_uses(node: Node) -> Iterator[Value]:
-    yield from node.uses()
-    for region in node.regions:
-        for inner in region.walk():
-            yield from inner.uses()
+    return (value for inner in node.walk() for value in inner.uses())
 
 
 def _values_of(operands: Iterable[Operand]) -> set[Value]:
@@ -142,9 +139,7 @@ class _Writer:
         with source.block("try"):
             yield
         has_run = isinstance(op := node.op, p.Poll) or op.effects.escapes or (isinstance(op, p.Scatter) and op.ufunc)
-        if (
-            isinstance(node.op, p.Scatter) or not has_run
-        ):  # `ufunc.at` checks indices first, and floating-point flags last.
+        if isinstance(op, p.Scatter) or not has_run:  # `ufunc.at` checks indices first, and floating-point flags last.
             with source.block(f"except {source.constant(IndexError if has_run else BaseException)} as error"):
                 with source.block(f"if {source.call(is_interruption, 'error')}"):
                     self.leave(node, Outcome.RAISED, "error")

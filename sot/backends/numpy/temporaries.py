@@ -12,6 +12,7 @@ from sot.backends.numpy.source import Source
 from sot.ir.graph import Graph, Node, Value, type_of, values_in
 from sot.ir.operands import array_type, fills_result, ndim_of
 from sot.ir.types import ArrayType
+from sot.ops.operands import is_fresh
 
 _MOST_EINSUM_AXES = 32
 
@@ -82,7 +83,7 @@ class Temporaries:
 
 def _has_own_memory(array: Value) -> bool:
     op = array.node and array.node.op
-    return isinstance(op, p.Elementwise | p.Reduction | p.Product) or (isinstance(op, p.Call) and op.is_fresh)
+    return is_fresh(array) or (isinstance(op, p.Call) and op.is_fresh)
 
 
 def _is_only_copied(node: Node, following: Node) -> bool:

@@ -38,7 +38,7 @@ def _is_work(node: Node) -> bool:
     if isinstance(node.op, p.Loop):
         return True
     values = (*node.operands, *node.results)
-    is_bulk = not isinstance(node.op, p.View | p.Control | p.Scalar) and node.op.name not in ("load", "store")
+    is_bulk = not isinstance(node.op, p.View | p.Control | p.Scalar | p.Load | p.Store)
     return is_bulk and any(isinstance(getattr(value, "type", None), ArrayType) for value in values)
 
 

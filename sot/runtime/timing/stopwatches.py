@@ -22,7 +22,7 @@ def time_each_step(graph: Graph) -> None:
     """For a graph that the passes have finished with."""
     if timer := running_timer():
         _tick_region(graph.body, timer, None)
-        _tick_exits(graph.body, timer)
+        _tick_exits(graph, timer)
     else:
         _time_region(graph.body)
 
@@ -53,12 +53,12 @@ def _tick_region(region: Region, timer: Timer, loop: Location | None) -> None:
         region.nodes.append(node)
 
 
-def _tick_exits(body: Region, timer: Timer) -> None:
+def _tick_exits(graph: Graph, timer: Timer) -> None:
     """Making the objects with which a graph returns, or leaves for a break, is part of crossing."""
-    for region in [body, *(arm for node in body.walk() for arm in node.regions)]:
+    for region in graph.regions():
         if region.nodes and isinstance(region.nodes[-1].op, p.Exit):
             region.nodes[-1:-1] = _tick(timer, Activity.CROSSING, _places(region.nodes[-1]))
-    if body.results is not None:
+    if (body := graph.body).results is not None:
         body.nodes += _tick(timer, Activity.CROSSING, [node.location for node in body.walk() if node.location][-1:])
 
 

@@ -157,7 +157,7 @@ def _add_probes(region: Region) -> None:
         region.nodes.append(node)
         for inner in node.regions:
             _add_probes(inner)
-        if not isinstance(node.op, p.Control | p.View | p.CallOut) and not isinstance(node.op, p.Store | p.Zeros):
+        if not isinstance(node.op, p.Control | p.View | p.CallOut | p.Store | p.Zeros):
             shown = tuple(map(as_operand, node.written or node.results))
             probe = functools.partial(_probe, f"the result of `{node.op.name}`", node.location)
             op = p.Call("probe", effects=ANY_EFFECT, function=probe, needs_frame=False)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 class _Thread(threading.local):
     hook: Callable[[], None] | None = None
+    is_awaited: Callable[[], bool] | None = None
     seconds_without_gil = 0.0
 
 
@@ -26,13 +27,18 @@ def check() -> None:
 
 
 @contextlib.contextmanager
-def by(hook: Callable[[], None] | None) -> Iterator[None]:
+def by(hook: Callable[[], None] | None, is_awaited: Callable[[], bool] | None = None) -> Iterator[None]:
     """Within the block, each `check` on this thread calls the hook."""
-    outer, _thread.hook = _thread.hook, hook
+    outer, _thread.hook, _thread.is_awaited = (_thread.hook, _thread.is_awaited), hook, is_awaited
     try:
         yield
     finally:
-        _thread.hook = outer
+        _thread.hook, _thread.is_awaited = outer
+
+
+def awaited() -> Callable[[], bool]:
+    """A test, for any thread to make, of whether the program still waits for this thread's work."""
+    return _thread.is_awaited or (lambda: True)
 
 
 @contextlib.contextmanager

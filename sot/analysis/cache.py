@@ -14,7 +14,7 @@ from sot.ir.primitive import Primitive
 
 
 class Analyses:
-    """A pass asks for what it needs before it changes anything. The options are those of `passes.pipeline.Options`."""
+    """A pass asks for what it needs before it changes anything. The options are those of `passes.pipeline.Goals`."""
 
     def __init__(self, graph: Graph, *, inputs_overlap: bool = False, is_frugal: bool = False) -> None:
         self._graph, self._inputs_overlap, self._is_frugal = graph, inputs_overlap, is_frugal

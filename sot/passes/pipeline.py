@@ -40,7 +40,7 @@ from sot.primitives import lowered
 
 
 @dataclass(frozen=True)
-class Options:
+class Goals:
     """`supports` says which dtypes native code can compute with.
 
     Unless `inputs_overlap`, the result is right only where no input that is written shares memory with another.
@@ -54,7 +54,7 @@ class Options:
     is_frugal: bool = False
 
 
-def pipeline(options: Options) -> list[Pass]:
+def pipeline(goals: Goals) -> list[Pass]:
     dce, cse = Pass("dce", remove_dead_code), Pass("cse", share_values)
     # The checks of indices are often the same, and so are the counts of masks, until each becomes a sum.
     cse_of_indices = cse._replace(needs=p.Gather | p.Scatter)
@@ -67,8 +67,8 @@ def pipeline(options: Options) -> list[Pass]:
         Pass("licm", hoist_invariants, p.Loop),
         dce,
         Pass("unguarded_writes", call_numpy_for_unguarded_writes, p.Assign | p.Place),
-        Pass("predication", partial(predicate_selections, supports=options.supports), p.Compress | p.Where),
-        Pass("fallbacks", partial(call_numpy_for_the_rest, supports=options.supports)),
+        Pass("predication", partial(predicate_selections, supports=goals.supports), p.Compress | p.Where),
+        Pass("fallbacks", partial(call_numpy_for_the_rest, supports=goals.supports)),
         Pass("windows", lower_windows, p.Stencil),
         Pass("zeros", fill_zeros_late, p.Zeros),
         Pass("gathering", index_chosen_rows, p.Assign | p.Compress | p.Place),
@@ -89,7 +89,7 @@ def pipeline(options: Options) -> list[Pass]:
         Pass("tiling", tile, RunNest),
         dce,
         Pass("concurrency", limit_concurrency, lowered.Parallel),
-        *([Pass("safepoints", poll_long_kernels, lowered.Parallel)] if options.may_abandon else []),
+        *([Pass("safepoints", poll_long_kernels, lowered.Parallel)] if goals.may_abandon else []),
         Pass("quiet_kernels", silence_quiet_nests, RunNest),
         Pass("rechecks", recheck_products, RunNest | lowered.MatMulInto),
         Pass("sinking", sink_allocations, p.View | p.Empty | p.Zeros),
@@ -98,9 +98,9 @@ def pipeline(options: Options) -> list[Pass]:
     ]
 
 
-def optimise(graph: Graph, options: Options) -> Graph:
+def optimise(graph: Graph, goals: Goals) -> Graph:
     """A new graph."""
     graph = clone_graph(graph)
-    analyses = Analyses(graph, inputs_overlap=options.inputs_overlap, is_frugal=options.is_frugal)
-    run_passes(graph, pipeline(options), analyses)
+    analyses = Analyses(graph, inputs_overlap=goals.inputs_overlap, is_frugal=goals.is_frugal)
+    run_passes(graph, pipeline(goals), analyses)
     return graph

@@ -16,7 +16,7 @@ from sot.report.events import Break, Stats, printable
 from sot.report.wording import spell
 
 if TYPE_CHECKING:
-    from sot.backends.native.compiler import Compiled as Native
+    from sot.backends.native.compiler import NativeGraph
 
 Traced = dict[DecodedProgram, set[int]]  # Each program's pcs.
 _MOST_NOTES = 256  # A process may run for months.
@@ -29,7 +29,7 @@ class Captured:
     graph: Graph
     guards: Sequence[Guard]
     backend: str
-    native: Native | None
+    native: NativeGraph | None
     remark: str | None  # Why it did not get the back end that was asked for.
     where: Location
     retranslation: str | None  # Why an earlier one did not fit.

@@ -9,19 +9,17 @@ import contextlib
 import logging  # noqa: F401  Its lock, too, has to be taken after ours.
 import operator
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sot import preemption
+from sot import preemption, tuning
 
 # The handlers before a fork run last to first, and a fork has to take our locks before LLVM's, as a compiler does.
 from sot.backends.native import locks  # noqa: F401
 
 _LONGEST_WAIT = 20.0  # Seconds. A user's own back end may never return.
-_SWITCH_INTERVAL = 1e-4
 _SLICE, _LONGEST_SLICE = 0.01, 0.25  # Seconds of its own work, after which a job makes way for the program.
 _PROBE = 5e-4  # How long it stands back to see whether the program is busy.
 
@@ -35,7 +33,6 @@ class _State:
     lock = threading.RLock()
     halts = 0  # The forks and exits that are waiting for jobs to stop.
     exiting_thread: int | None = None
-    usual_interval: float | None = None
 
 
 class Job:
@@ -72,17 +69,15 @@ class Job:
             raise self._errors.pop()
 
     def detach(self) -> None:
-        """The program goes on. NumPy gives up the GIL in each operation, and would wait 5 ms to get it back."""
+        """The program goes on without it."""
         with _State.lock:
             if self.is_pending:
                 _State.detached.add(self)
-                if sys.getswitchinterval() > _SWITCH_INTERVAL:
-                    _State.usual_interval = sys.getswitchinterval()
-                    sys.setswitchinterval(_SWITCH_INTERVAL)
+                tuning.quick_switches.hold(self)
 
     def _run(self) -> None:
         try:
-            with preemption.by(self._make_way if self.is_ours else None):
+            with preemption.by(self._make_way if self.is_ours else None, lambda: self not in _State.detached):
                 if self._work is not None and not is_shut_out():
                     self._work()
         except preemption.Preempted:
@@ -97,8 +92,7 @@ class Job:
             self._work = None
             _State.jobs.discard(self)
             _State.detached.discard(self)
-            if not _State.detached:
-                _restore_interval()
+            tuning.quick_switches.release(self)
 
     def _make_way(self) -> None:
         """All jobs together take at most a third of the time from a program that is busy."""
@@ -149,12 +143,6 @@ def is_shut_out() -> bool:
 
 def is_exiting() -> bool:
     return _State.exiting_thread is not None
-
-
-def _restore_interval() -> None:
-    usual, _State.usual_interval = _State.usual_interval, None
-    if usual is not None and abs(sys.getswitchinterval() - _SWITCH_INTERVAL) < 2e-6:  # Unless the user has set it.
-        sys.setswitchinterval(usual)
 
 
 def _halt() -> None:

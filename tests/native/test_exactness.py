@@ -8,7 +8,7 @@ import pytest
 from sot.backends import native
 from sot.backends import numpy as numpy_backend
 from tests.frontend.differential import agree
-from tests.native.test_kernels import compiled
+from tests.native.test_kernels import calls_of, compiled
 from tests.ops.harness import Case, Fate, Sizes
 from tests.ops.samples import laid_out
 
@@ -77,7 +77,7 @@ def test_only_the_operations_that_warn_in_numpy_do(source, shape):
         return lambda: {"x": np.full(shape, first), "y": np.full(shape, second)}
 
     case = compiled(source, filled(1.0, 1.0)(), Sizes.CONSTANT)
-    assert not native.describe(case.run).calls
+    assert not calls_of(case.run)
     for pair in ((1e300, -1e300), (np.inf, 0.0), (np.inf, np.inf), (-1.0, 0.0), (1.7e308, -1.7e308)):
         assert case.compare(filled(*pair)) is Fate.PRIMITIVES, pair
 

@@ -13,11 +13,17 @@ from sot.backends import native
 from sot.backends.native.support import pool, process
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.types import ArrayType
+from sot.primitives import CallOut
 from tests.ops.harness import Case, Fate, Sizes
 
 
 def compiled(source, inputs, sizes=Sizes.CONSTANT):
     return Case(source, inputs, sizes, native.compile_graph)
+
+
+def calls_of(run):
+    """The call-outs, and the nodes that have no native code."""
+    return [node.op.callee for node in native.describe(run).graph.body.walk() if isinstance(node.op, CallOut)]
 
 
 def inputs_for(source, rows, columns):

@@ -7,7 +7,7 @@ from sot import primitives as p
 from sot.backends import native
 from sot.backends.native.kernels.tiling import find_tiling
 from sot.loopir.kernels import RunKernel
-from tests.native.test_kernels import compiled
+from tests.native.test_kernels import calls_of, compiled
 from tests.ops.harness import Fate, Sizes
 
 
@@ -150,4 +150,4 @@ def test_masks_of_any_density(source):
     ],
 )
 def test_numpy_performs_the_writes_that_it_does_not_guard(source, is_native):
-    assert (not native.describe(agreeing(source, whole_numbers(a=(6, 6))).run).calls) is is_native
+    assert (not calls_of(agreeing(source, whole_numbers(a=(6, 6))).run)) is is_native

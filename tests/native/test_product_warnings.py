@@ -5,9 +5,8 @@ import functools
 import numpy as np
 import pytest
 
-from sot.backends import native
 from tests.frontend.differential import agree
-from tests.native.test_kernels import compiled
+from tests.native.test_kernels import calls_of, compiled
 from tests.ops.harness import Sizes, assert_same, observe, run_plain
 
 
@@ -23,7 +22,7 @@ def sprinkled(shapes, dtype, seed):
 
 def assert_warns_as_numpy(source, shapes, dtype, sizes):
     case, outcomes = compiled(source, sprinkled(shapes, dtype, 0), sizes), set()
-    assert not native.describe(case.run).calls
+    assert not calls_of(case.run)
     for seed in range(150):
         have = observe(case.call, sprinkled(shapes, dtype, seed))
         want = observe(functools.partial(run_plain, source), sprinkled(shapes, dtype, seed))

@@ -6,9 +6,8 @@ import textwrap
 from pathlib import Path
 
 from sot.backends.native import jit
-from sot.backends.native.support import objects, scalars
-from sot.backends.native.support.code import define
-from sot.backends.native.support.emit import I64, PTR
+from sot.backends.native.assembler import I64, PTR, Module, define
+from sot.backends.native.support import layout, objects, scalars
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,20 +19,20 @@ class Arguments:
         self.c, self.self_object, self.args = c, self_object, args
 
     def __getitem__(self, index):
-        return self.c.wrap(objects.argument(self.c.b, self.args, index))
+        return (self.args + 8 * index).load(PTR)
 
     def int(self, index):
-        return self.c.wrap(scalars.unbox_int(self.c.b, self[index])[0])
+        return scalars.unbox_int(self.c, self[index])[0]
 
     def constant(self, index):
-        return objects.constant(self.c.b, self.self_object, index)
+        return objects.tuple_item(self.self_object, index)
 
 
 def builtin_unit(body, opt=jit.Opt.NONE):
-    module = jit.new_module()
+    module = Module()
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (self_object, args, _)):
         result = body(c, Arguments(c, self_object, args))
-        c.ret(objects.incref(c.b, objects.none(c.b)) if result is None else result)
+        c.ret(objects.incref(c, objects.none(c)) if result is None else result)
     return jit.Unit(module, opt)
 
 
@@ -43,7 +42,15 @@ def builtin(body, constants=(), opt=jit.Opt.NONE):
 
 
 def box(c, value):
-    return scalars.box_python(c.b, c.wrap(value).to(I64), int)
+    return scalars.box_python(c, c.wrap(value).to(I64), int)
+
+
+def new_tuple(c, items):
+    """Takes over the items' references."""
+    made = c.call("PyTuple_New", PTR, len(items))
+    for position, item in enumerate(items):
+        (made + layout.TUPLE_ITEMS + 8 * position).store(item)
+    return made
 
 
 def run_python(source, *options):

@@ -5,19 +5,18 @@ import functools
 import numpy as np
 
 from sot.backends.native import jit, products
-from sot.backends.native.support import arrays, fpflags, scalars
-from sot.backends.native.support.code import Field, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.assembler import I64, PTR, VOID, Field, define
+from sot.backends.native.support import fpflags, layout
 from tests.native_support.harness import box, builtin
 
 
 def _count_visits(module):
     """An epilogue that adds 1 to the block's elements of an int64 matrix."""
     with define(module, "_visit", VOID, PTR, I64, I64, I64, I64) as (c, (visits, top, bottom, first, last)):
-        data, pitch = c.wrap(arrays.data(c.b, visits)), arrays.stride(c.b, visits, 0)
+        data, pitch = visits[layout.ARRAY_DATA], visits[layout.ARRAY_STRIDES].load()
         with c.range(top, bottom) as row, c.range(first, last) as column:
             (data + row * pitch + column * 8).atomic_update("add", Field(0), 1)
-    return c.b.function
+    return c.symbol("_visit")
 
 
 @functools.cache
@@ -25,17 +24,17 @@ def compiled_matmul(dtype, rank, known, has_epilogue):
     """`known` has the sizes and then each operand's strides, with None where they are read at run time."""
 
     def body(c, a):
-        table = c.wrap(arrays.data(c.b, a[3]))
+        table = a[3][layout.ARRAY_DATA]
         numbers = [(table + 8 * index).load() if each is None else each for index, each in enumerate(known)]
         (*batch, m, n, k), strides = numbers[: rank + 3], numbers[rank + 3 :]
         operands = []
         for index in range(3):
             *batch_strides, row, column = strides[index * (rank + 2) :][: rank + 2]
-            operands.append(products.Matrix(arrays.data(c.b, a[index]), row, column, batch_strides))
-        epilogue = products.Epilogue(_count_visits(c.b.module), a[4]) if has_epilogue else None
-        fpflags.clear(c.b)
-        succeeded = products.matmul(c.b, dtype, *operands, m, n, k, batch, epilogue)
-        return box(c, c.select(c.wrap(succeeded), c.wrap(fpflags.read(c.b)).to(I64), -1))
+            operands.append(products.Matrix(a[index][layout.ARRAY_DATA], row, column, batch_strides))
+        epilogue = products.Epilogue(_count_visits(c.module), a[4]) if has_epilogue else None
+        fpflags.clear(c)
+        succeeded = products.matmul(c, dtype, *operands, m, n, k, batch, epilogue)
+        return box(c, c.select(c.wrap(succeeded), fpflags.read(c).to(I64), -1))
 
     return builtin(body, opt=jit.Opt.NONE)
 
@@ -55,14 +54,7 @@ def prepare(out, left, right, know="nothing", visits=None):
     return functools.partial(function, *operands, np.array(sizes + strides), visits)
 
 
-@functools.cache
-def compiled_dot(dtype):
-    def body(c, a):
-        x, y = ((arrays.data(c.b, a[index]), a.int(index + 2)) for index in range(2))
-        return scalars.box_numpy(c.b, products.dot(c.b, dtype, *x, *y, arrays.size(c.b, a[0], 0)), dtype)
-
-    return builtin(body)
-
-
 def dot(x, y):
-    return compiled_dot(x.dtype)(x, y, x.strides[0] // x.itemsize, y.strides[0] // y.itemsize)
+    out = np.empty((1, 1), x.dtype)
+    prepare(out, x[None], y[:, None], "ones")()
+    return out[0, 0]

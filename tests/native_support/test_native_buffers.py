@@ -1,4 +1,5 @@
 import functools
+import math
 import pickle
 import sys
 import tracemalloc
@@ -8,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sot.backends.native.support import arrays, blocks, buffers, gil, objects
-from tests.native_support.harness import box, builtin, run_python
+from sot.backends.native.assembler import PTR
+from sot.backends.native.support import arrays, blocks, buffers, gil, layout, objects, process
+from tests.native_support.harness import box, builtin, new_tuple, run_python
 
 U1, F8 = np.dtype(np.uint8), np.dtype(np.float64)
 
@@ -17,22 +19,36 @@ U1, F8 = np.dtype(np.uint8), np.dtype(np.float64)
 @functools.cache
 def allocator(zeroed=False):
     def body(c, a):
-        arena, size = buffers.open_arena(c.b), a.int(0)
-        gil.release_gil(c.b, arena)
-        owner = c.wrap(buffers.allocate(c.b, arena, size, zeroed))
-        gil.acquire_gil(c.b, arena)
+        arena, size = buffers.open_arena(c), a.int(0)
+        gil.release_gil(c, arena)
+        owner = buffers.allocate(c, arena, size, zeroed)
+        gil.acquire_gil(c, arena)
         with c.when(owner.is_null):
-            buffers.close_arena(c.b, arena)
-            objects.raise_memory_error(c.b)
+            buffers.close_arena(c, arena)
+            c.call("PyErr_NoMemory", PTR)
             c.ret(c.null)
-        array = arrays.owning_array(c.b, owner, U1, [size], [1])
-        buffers.close_arena(c.b, arena)
+        array = owning_array(c, owner, U1, [size], [1])
+        buffers.close_arena(c, arena)
         return array
 
     return builtin(body)
 
 
 SIZES = [0, 1, 64, 65, 513, 4097, 65536, 65537, 1 << 20, 9 << 20]
+
+
+def geometry(c, dtype, shape, strides):
+    return process.dtype_object(c, dtype), c.i32(len(shape)), c.stack_array([*shape, *strides])
+
+
+def owning_array(c, owner, dtype, shape, strides):
+    nbytes = math.prod(shape) * dtype.itemsize
+    return arrays.ROUTINES.call(c, "owning_array", PTR, owner, *geometry(c, dtype, shape, strides), nbytes)
+
+
+def view_array(c, base, dtype, data, shape, strides, writeable=True):
+    allowed = c.i32(arrays.WRITEABLE * writeable)
+    return arrays.ROUTINES.call(c, "view_array", PTR, base, *geometry(c, dtype, shape, strides), data, allowed)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -81,9 +97,9 @@ def test_an_impossible_size_fails_cleanly(size):
 
 
 def test_byte_count_notices_overflow():
-    count = builtin(lambda c, a: box(c, buffers.byte_count(c.b, 8, [a.int(0), 3, a.int(1)])))
+    count = builtin(lambda c, a: box(c, buffers.byte_count(c, 8, [a.int(0), 3, a.int(1)])))
     assert [count(2, 5), count(0, 5), count(-2, -5), count(1 << 40, 1 << 40)] == [240, 0, -1, -1]
-    assert builtin(lambda c, a: box(c, buffers.byte_count(c.b, 8, [1 << 40, 1 << 40])))() == -1
+    assert builtin(lambda c, a: box(c, buffers.byte_count(c, 8, [1 << 40, 1 << 40])))() == -1
 
 
 def test_idle_memory_is_bounded():
@@ -121,7 +137,7 @@ def test_tracemalloc_sees_results():
 
 def test_views_have_numpys_base_and_flags():
     def body(c, a):
-        return arrays.view_array(c.b, a[0], F8, c.wrap(arrays.data(c.b, a[0])) + 8, [2], [16])
+        return view_array(c, a[0], F8, a[0][layout.ARRAY_DATA] + 8, [2], [16])
 
     view, owner = builtin(body), np.arange(9.0)
     for source in (owner, owner[2:], np.broadcast_to(owner, (9,))):
@@ -132,34 +148,30 @@ def test_views_have_numpys_base_and_flags():
 
 def test_a_buffer_has_one_array():
     def body(c, a):
-        arena = buffers.open_arena(c.b)
-        owner = buffers.allocate(c.b, arena, 48, zeroed=True)
-        unique = [buffers.is_unique(c.b, owner)]
-        buffers.retain(c.b, owner)
-        unique.append(buffers.is_unique(c.b, owner))
-        buffers.release(c.b, arena, owner)
-        first, second = (arrays.owning_array(c.b, owner, F8, [2, 3], [8, 16]) for _ in range(2))
-        unique.append(buffers.is_unique(c.b, owner))
-        view = arrays.view_array(c.b, first, F8, buffers.memory(c.b, owner), [], [], writeable=False)
-        buffers.close_arena(c.b, arena)
-        return objects.new_tuple(c.b, [first, second, view, *(box(c, each) for each in unique)])
+        arena = buffers.open_arena(c)
+        owner = buffers.allocate(c, arena, 48, zeroed=True)
+        buffers.retain(c, owner)
+        buffers.release(c, arena, owner)
+        first, second = (owning_array(c, owner, F8, [2, 3], [8, 16]) for _ in range(2))
+        view = view_array(c, first, F8, buffers.memory(c, owner), [], [], writeable=False)
+        buffers.close_arena(c, arena)
+        return new_tuple(c, [first, second, view])
 
-    first, second, view, *unique = builtin(body)()
+    first, second, view = builtin(body)()
     assert first is second is view.base
     assert first.flags.f_contiguous and not view.flags.writeable
-    assert unique == [1, 0, 0]
 
 
 @pytest.mark.parametrize("release", ["early", "without the GIL", "never"])
 def test_held_objects_are_dropped_once(release):
     def body(c, a):
-        arena = buffers.open_arena(c.b)
-        owner = buffers.hold(c.b, arena, objects.call_object(c.b, a[0], []))
+        arena = buffers.open_arena(c)
+        owner = buffers.hold(c, arena, objects.call_object(c, a[0], []))
         if release == "without the GIL":
-            gil.release_gil(c.b, arena)
+            gil.release_gil(c, arena)
         if release != "never":
-            buffers.release(c.b, arena, owner)
-        buffers.close_arena(c.b, arena)
+            buffers.release(c, arena, owner)
+        buffers.close_arena(c, arena)
 
     made = []
 

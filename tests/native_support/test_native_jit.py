@@ -5,30 +5,28 @@ import logging
 import math
 import os
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from llvmlite import ir
 
 from sot.backends.native import jit
-from sot.backends.native.jit import disk
+from sot.backends.native.assembler import F64, Module, define
+from sot.backends.native.jit import disk, workers
 from sot.backends.native.jit.codegen import compile_object
-from sot.backends.native.support.code import define
-from sot.backends.native.support.emit import F64
 from tests.native_support.harness import run_python
 
-UNARY = ir.FunctionType(F64, [F64])
 keys = (f"test {number}" for number in itertools.count())
 
 
 def adder(amount, first="cbrt", opt=jit.Opt.NONE):
     """f(x) = first(x) + amount, where `first` is a symbol or another library."""
-    module = jit.new_module()
+    module = Module()
     with define(module, "f", F64, F64) as (c, (x,)):
-        callee = first if isinstance(first, str) else first.declare(module, "f", UNARY)
-        c.ret(c.b.fadd(c.call(callee, F64, x), F64(amount)))
-    return jit.Unit(module, opt, metadata={"amount": (amount,)})
+        callee = first if isinstance(first, str) else first.symbol(module, "f")
+        c.ret(c.binary("fadd", c.call(callee, F64, x), c.constant(F64, amount)))
+    return jit.Unit(module, opt, metadata=f"amount {amount}".encode())
 
 
 def run(library, x):
@@ -52,7 +50,7 @@ class Chain:
     def use(self):
         self.builds.clear()
         loaded = jit.load(self.key, self.outer)
-        assert (run(loaded, 8), loaded.metadata) == (13, {"amount": [10]})
+        assert (run(loaded, 8), loaded.metadata) == (13, b"amount 10")
         return self.builds
 
 
@@ -81,7 +79,7 @@ def test_equal_keys_share_a_library_while_it_lives():
 @pytest.mark.parametrize("name", ["no_such_function_anywhere", "sot.unknown.thing"])
 def test_an_undefined_symbol_is_an_error(name):
     with pytest.raises(jit.LinkError):
-        jit.compile_unit(adder(0, name))
+        jit.compile_unit(adder(0, name)).address("f")
     assert run(jit.compile_unit(adder(0)), 8) == 2
 
 
@@ -89,12 +87,34 @@ def test_threads_compile_a_key_once(monkeypatch):
     """Several may write its unit, since that happens outside the lock."""
     chain, compiled = Chain(), []
     monkeypatch.setattr(
-        "sot.backends.native.jit.library.compile_object",
-        lambda unit: compiled.append(unit.metadata) or compile_object(unit),
+        workers, "compile_object", lambda unit, seat: compiled.append(unit.metadata) or compile_object(unit, seat)
     )
+
+    def load(_):
+        with jit.side_by_side():
+            library = jit.load(chain.key, chain.outer)
+            return library, run(library, 8)
+
     with ThreadPoolExecutor(8) as threads:
-        libraries = list(threads.map(lambda _: jit.load(chain.key, chain.outer), range(8)))
-    assert (len(set(libraries)), compiled) == (1, [{"amount": (1,)}, {"amount": (10,)}])
+        outcomes = set(threads.map(load, range(8)))
+    assert (len(outcomes), sorted(compiled)) == (1, [b"amount 1", b"amount 10"])
+
+
+def test_units_compile_side_by_side_and_leave_no_thread(monkeypatch):
+    monkeypatch.setenv("SOT_NUM_THREADS", "2")
+    both, before = threading.Barrier(2, timeout=60), (threading.active_count(), sys.getswitchinterval())
+    monkeypatch.setattr(workers, "compile_object", lambda unit, seat: (both.wait(), compile_object(unit, seat))[1])
+    with jit.side_by_side():
+        Chain().use()
+    assert (threading.active_count(), sys.getswitchinterval()) == before
+
+
+def test_what_fails_on_a_worker_is_raised_for_the_caller(monkeypatch):
+    monkeypatch.setenv("SOT_NUM_THREADS", "2")
+    unit = adder(7)
+    unit.text = "no assembly"
+    with jit.side_by_side(), pytest.raises(RuntimeError, match="parsing"):
+        run(jit.compile_unit(adder(1, jit.compile_unit(unit))), 8)
 
 
 def test_generated_code_is_logged(caplog):
@@ -139,11 +159,11 @@ def test_another_process_uses_the_cache(cache):
     program = """
         from sot.backends.native import jit
         from sot.backends.native.support import objects
-        from tests.native_support.harness import box, builtin_unit
+        from tests.native_support.harness import box, builtin_unit, new_tuple
 
         def build():
             print("built")
-            return builtin_unit(lambda c, a: objects.new_tuple(c.b, [box(c, objects.has_type(c.b, a[0], float))]))
+            return builtin_unit(lambda c, a: new_tuple(c, [box(c, objects.has_type(c, a[0], float))]))
 
         print(objects.make_builtin(jit.load("is a float", build), "entry")(1.5))
     """
@@ -219,6 +239,6 @@ def test_the_cache_is_bounded_and_spares_other_files(cache, monkeypatch, bound, 
     for other in others:
         other.write_text("mine")
     for amount in range(60):
-        jit.compile_unit(adder(amount))
+        jit.compile_unit(adder(amount)).address("f")
     assert all(other.exists() for other in others)
     assert 16 < len(list(cache.iterdir())) <= 32

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from sot.backends.native import jit
-from sot.backends.native.support import arrays, buffers, fpflags, gil, pool, scalars
-from sot.backends.native.support.code import Field, define
-from sot.backends.native.support.emit import F64, I32, I64, PTR, VOID
+from sot.backends.native.assembler import F64, I32, I64, PTR, VOID, Field, define
+from sot.backends.native.support import buffers, fpflags, gil, layout, pool
 from tests.native_support.harness import box, builtin, run_python
 
 
@@ -16,14 +15,14 @@ def parallel(write_kernel):
     """(array, count, chunk) -> the floating-point flags."""
 
     def body(c, a):
-        with define(c.b.module, "_kernel", VOID, PTR, I64, I64) as (k, parameters):
+        with define(c.module, "_kernel", VOID, PTR, I64, I64) as (k, parameters):
             write_kernel(k, *parameters)
-        arena, data, count, chunk = buffers.open_arena(c.b), arrays.data(c.b, a[0]), a.int(1), a.int(2)
-        gil.release_gil(c.b, arena)
-        fpflags.clear(c.b)
-        pool.parallel_for(c.b, k.b.function, data, count, chunk)
-        flags = fpflags.read(c.b)
-        buffers.close_arena(c.b, arena)
+        arena, data, count, chunk = buffers.open_arena(c), a[0][layout.ARRAY_DATA], a.int(1), a.int(2)
+        gil.release_gil(c, arena)
+        fpflags.clear(c)
+        pool.parallel_for(c, c.symbol("_kernel"), data, count, chunk)
+        flags = fpflags.read(c)
+        buffers.close_arena(c, arena)
         return box(c, flags)
 
     return builtin(body)
@@ -59,9 +58,9 @@ def test_concurrent_callers(threads):
 
 def test_nested_jobs(threads):
     def rows(c, data, begin, end):
-        with define(c.b.module, "_inner", VOID, PTR, I64, I64) as (inner, parameters):
+        with define(c.module, "_inner", VOID, PTR, I64, I64) as (inner, parameters):
             add_chunk_start(inner, *parameters)
-        pool.parallel_for(c.b, inner.b.function, data + begin * 80, 10, 5)
+        pool.parallel_for(c, c.symbol("_inner"), data + begin * 80, 10, 5)
 
     marks = np.zeros((50, 10), np.int64)
     parallel(rows)(marks, 50, 1)
@@ -73,10 +72,10 @@ def test_a_workers_flags_reach_the_caller(threads):
     def meet_then_divide(c, data, begin, end):
         data.atomic_update("add", Field(0), 1)
         with c.loop() as waiting:  # Only two threads can get past this.
-            waiting.leave_if(data.atomic_load(Field(0)).eq(2))
+            c.jump_if(data.atomic_load(Field(0)).eq(2), waiting)
             c.call("sched_yield", I32)
         slot = data + 8 + begin * 8
-        slot.store(c.b.fdiv(F64(1), slot.load(F64)))
+        slot.store(c.binary("fdiv", c.constant(F64, 1), slot.load(F64)))
 
     run = parallel(meet_then_divide)
     assert run(np.array([0.0, 1.0, 0.0]), 2, 1) == fpflags.DIVIDE
@@ -102,12 +101,12 @@ def test_fork_and_exit(monkeypatch):
 @pytest.mark.parametrize("released", [False, True])
 def test_a_signal_ends_a_native_loop(released):
     def body(c, a):
-        arena = buffers.open_arena(c.b)
+        arena = buffers.open_arena(c)
         if released:
-            gil.release_gil(c.b, arena)
+            gil.release_gil(c, arena)
         with c.loop() as forever:
-            forever.leave_if(gil.poll_signals(c.b, arena))
-        buffers.close_arena(c.b, arena)
+            c.jump_if(gil.poll_signals(c, arena), forever)
+        buffers.close_arena(c, arena)
         return c.null
 
     def interrupt(*_):
@@ -125,25 +124,12 @@ def test_a_signal_ends_a_native_loop(released):
 
 def test_flags_of_a_division():
     def body(c, a):
-        x, y = (scalars.unbox_python(c.b, a[index], float) for index in range(2))
-        fpflags.clear(c.b)
-        fpflags.pin(c.b, c.b.fdiv(fpflags.pin(c.b, x), y))
-        return box(c, fpflags.read(c.b))
+        x, y = ((a[index] + layout.SCALAR_VALUE).load(F64) for index in range(2))
+        fpflags.clear(c)
+        fpflags.pin(c, c.binary("fdiv", fpflags.pin(c, x), y))
+        return box(c, fpflags.read(c))
 
     divide = builtin(body, opt=jit.Opt.FULL)
     pairs = [(1.0, 0.0), (1e300, 1e-300), (1e-300, 1e300), (0.0, 0.0), (1.0, 3.0)]
     expected = [fpflags.DIVIDE, fpflags.OVERFLOW, fpflags.UNDERFLOW, fpflags.INVALID, 0]
     assert [divide(*pair) for pair in pairs] == expected
-
-
-def test_raised_flags_are_reported_as_numpy_does():
-    def body(c, a):
-        fpflags.clear(c.b)
-        fpflags.raise_flags(c.b, a.int(0).to(I32))
-        c.return_if(fpflags.report(c.b, "log", fpflags.read(c.b)), c.null)
-
-    report = builtin(body)
-    with pytest.warns(RuntimeWarning, match="invalid value encountered in log"):
-        report(fpflags.INVALID)
-    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
-        report(fpflags.OVERFLOW)

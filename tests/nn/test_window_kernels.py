@@ -7,7 +7,9 @@ import pytest
 
 import sot
 from sot import nn
+from sot import primitives as p
 from sot.backends import native
+from sot.loopir.kernels import RunKernel
 from sot.nn import functional
 from tests.nn.checks import THOROUGH, assert_matches, in_mode, noise, operations, randomised
 
@@ -25,7 +27,8 @@ def compiled(function, **options):
 
 
 def fused(description):
-    return [[name for name, _ in kernel.operations] for kernel in description.kernels]
+    kernels = (node for node in description.graph.body.walk() if isinstance(node.op, RunKernel | p.Product))
+    return [[node.op.name for node in fused] for fused in dict.fromkeys(tuple(node.origins) for node in kernels)]
 
 
 @pytest.mark.parametrize("seed", range(200 if THOROUGH else 8))
@@ -52,7 +55,7 @@ def test_any_geometry(seed):
     for _ in range(4 if seed % 4 == 3 else 1):
         x = noise(int(rng.integers(1, 4)), channels, *pair(7, rng.choice([8, 40])), dtype=dtype)
         assert_matches(run(x), [layer(x) for layer in layers])
-    assert described and not any(each.calls for each in described)
+    assert described and not any(isinstance(n.op, p.CallOut) for each in described for n in each.graph.body.walk())
 
 
 def test_every_size_of_output_with_few_translations():

@@ -11,9 +11,9 @@ from sot.ir.cloning import clone_graph
 from sot.ir.graph import Graph
 from sot.ir.printer import format_graph
 from sot.passes.manager import run_passes
-from sot.passes.pipeline import Options, pipeline
+from sot.passes.pipeline import Goals, pipeline
 
-ALL_NATIVE = Options(lambda dtype: True, may_abandon=True)
+ALL_NATIVE = Goals(lambda dtype: True, may_abandon=True)
 
 
 def traced(function, *args, dynamic=False):

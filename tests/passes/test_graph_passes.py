@@ -5,7 +5,7 @@ from scipy.special import struve
 
 from sot import primitives as p
 from sot.nn import functional
-from sot.passes.pipeline import Options
+from sot.passes.pipeline import Goals
 from tests.passes.harness import applied, names
 
 x, y = np.ones((40, 64)), np.ones((40, 64))
@@ -155,6 +155,6 @@ def test_materialisation_stores_a_total_that_would_hold_all_its_terms():
     def f(a, b, c, d):
         return np.sort(a) + np.sort(b) + np.sort(c) + np.sort(d)
 
-    frugal = Options(lambda dtype: True, is_frugal=True)
+    frugal = Goals(lambda dtype: True, is_frugal=True)
     assert applied("materialisation", f, *np.ones((4, 50)), dynamic=True, options=frugal).added["materialise"]
     assert not applied("materialisation", f, *np.ones((4, 50)), options=frugal).has_changed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sot.passes.pipeline import Options
+from sot.passes.pipeline import Goals
 from tests.passes.harness import applied
 
 x, y = np.ones((40, 64)), np.ones((40, 64))
@@ -109,6 +109,6 @@ def test_assumptions_state_what_sharing_needed_unless_it_is_frugal():
         between = np.sort(a).max()
         return first + between + (a[:, None] * b).cumsum(axis=0).min()
 
-    frugal = Options(lambda dtype: True, is_frugal=True)
+    frugal = Goals(lambda dtype: True, is_frugal=True)
     assert applied("assumptions", f, np.ones(9), np.ones(7), dynamic=True).added == {"assume": 1}
     assert not applied("assumptions", f, np.ones(9), np.ones(7), dynamic=True, options=frugal).has_changed

@@ -7,7 +7,7 @@ from sot import primitives as p
 from sot.ir.printer import format_graph
 from sot.ir.verifier import verify
 from sot.loopir.kernels import RunKernel
-from sot.passes.pipeline import Options, optimise
+from sot.passes.pipeline import Goals, optimise
 from sot.primitives import lowered
 from tests.native.random_graphs import RandomGraph
 from tests.ops.harness import Case
@@ -15,7 +15,7 @@ from tests.ops.harness import Case
 
 def optimised(source, rows=20, inputs_overlap=False, supports=lambda dtype: True):
     inputs = {"x": np.ones((rows, 64)), "y": np.ones((rows, 64)), "v": np.ones(64), "k": np.zeros(9, int)}
-    graph = optimise(Case(source, inputs).graph, Options(supports, inputs_overlap))
+    graph = optimise(Case(source, inputs).graph, Goals(supports, inputs_overlap))
     verify(graph)
     return graph
 
@@ -76,5 +76,5 @@ def test_a_dtype_with_no_native_code_goes_to_numpy():
 def test_the_result_is_valid_and_the_original_untouched(seed):
     graph = RandomGraph(seed).graph
     before = format_graph(graph)
-    verify(optimise(graph, Options(lambda dtype: True)))
+    verify(optimise(graph, Goals(lambda dtype: True)))
     assert format_graph(graph) == before

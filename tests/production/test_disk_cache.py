@@ -13,9 +13,9 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs POSIX 
 
 # It prints how many units LLVM had to build.
 PROGRAM = """
-from sot.backends.native.jit import library
-built, compile_object = [], library.compile_object
-library.compile_object = lambda unit: built.append(unit) or compile_object(unit)
+from sot.backends.native.jit import workers
+built, compile_object = [], workers.compile_object
+workers.compile_object = lambda unit, seat: built.append(unit) or compile_object(unit, seat)
 
 def plain(x):
     return np.sqrt(x * x + 1), (x * 3).max(axis=0), sot.psdb.in_sot()

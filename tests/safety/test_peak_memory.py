@@ -9,7 +9,7 @@ import pytest
 import sot
 from sot import primitives as p
 from sot.analysis.liveness import arrays_made, last_uses
-from sot.backends.native import compiler
+from sot.backends.native.lowering import entry
 from sot.ir import footprint
 from sot.ir.sizes import Expr, evaluate
 from sot.primitives import lowered
@@ -121,13 +121,13 @@ def no_slack(monkeypatch):
 @pytest.fixture
 def optimised(monkeypatch):
     """The graphs that go to LLVM, in order."""
-    graphs, optimise = [], compiler.optimise
+    graphs, optimise = [], entry.optimise
 
     def recording(*args, **kwargs):
         graphs.append(optimise(*args, **kwargs))
         return graphs[-1]
 
-    monkeypatch.setattr(compiler, "optimise", recording)
+    monkeypatch.setattr(entry, "optimise", recording)
     return graphs
 
 

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
-from sot.backends.native.lanes import Flags, Lanes, host_cpu, memory_type
+from sot.backends.native.assembler import I32, I64, PTR, Module, define
+from sot.backends.native.lanes import Flags, Lanes, host_cpu
 from sot.backends.native.support import fpflags
 
-I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.PointerType()
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 WARNING_BITS = {"divide": fpflags.DIVIDE, "overflow": fpflags.OVERFLOW, "invalid": fpflags.INVALID}
 VECTOR = 4
@@ -32,35 +31,20 @@ class Loop:
     watch: bool = True  # Record the flags of each vector.
 
     def build(self, module, name):
-        function = ir.Function(module, ir.FunctionType(I32, [POINTER, I64, POINTER]), name)
-        table, size, raised = function.args
-        entry, trip, done = (function.append_basic_block() for _ in range(3))
-        builder = ir.IRBuilder(entry)
-        arrays = [builder.load(builder.gep(table, [I64(k)], source_etype=I64), typ=POINTER) for k in range(5)]
-        builder.branch(trip)
-        builder.position_at_end(trip)
-        index = builder.phi(I64)
-        places = iter(arrays)
-
-        def place(dtype):
-            return builder.gep(next(places), [index], source_etype=memory_type(dtype))
-
-        lanes = Lanes(builder, self.count, self.flags, self.cpu or host_cpu())
-        if self.watch:
-            fpflags.clear(builder)
-        results = self.emit(*(lanes.load(place(dtype), dtype) for dtype in self.dtypes))
-        results = results if isinstance(results, tuple) else (results,)
-        self.outputs = [result.dtype for result in results]
-        for result in results:
-            lanes.store(result, place(result.dtype))
-        if self.watch:
-            builder.store(fpflags.read(builder), builder.gep(raised, [index], source_etype=I32))
-        following = builder.add(index, I64(self.count))
-        index.add_incoming(I64(0), entry)
-        index.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, size), trip, done)
-        builder.position_at_end(done)
-        builder.ret(I32(0))
+        with define(module, name, I32, PTR, I64, PTR) as (c, (table, size, raised)):
+            places = iter([(table + 8 * k).load(PTR) for k in range(5)])
+            lanes = Lanes(c, self.count, self.flags, self.cpu or host_cpu())
+            with c.range(0, size, self.count) as index:
+                if self.watch:
+                    fpflags.clear(c)
+                results = self.emit(*(lanes.load(next(places) + index * np.dtype(t).itemsize, t) for t in self.dtypes))
+                results = results if isinstance(results, tuple) else (results,)
+                self.outputs = [result.dtype for result in results]
+                for result in results:
+                    lanes.store(result, next(places) + index * result.dtype.itemsize)
+                if self.watch:
+                    (raised + index * 4).store(fpflags.read(c))
+            c.ret(0)
 
     def __call__(self, *operands):
         """The outputs, and the warning flags of the vector that each element was in."""
@@ -81,7 +65,7 @@ class Loop:
 
 
 def compiled(loops, opt=jit.Opt.FULL):
-    loops, module = list(loops), jit.new_module()
+    loops, module = list(loops), Module()
     for number, loop in enumerate(loops):
         loop.build(module, f"loop{number}")
     library = jit.compile_unit(jit.Unit(module, opt))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sot.backends.native import jit
+from sot.backends.native.assembler import Module
 from sot.backends.native.lanes import Flags
 from sot.ops import scalar_math
 from tests.scalar_math.harness import Loop, compiled, identical, special_values
@@ -55,7 +56,7 @@ def test_a_large_body_is_emitted_once():
                 x = scalar_math.apply(np.tanh, [x])
             return x
 
-        module = jit.new_module()
+        module = Module()
         Loop(emit, ["f8"]).build(module, "loop")
         return str(module).count("\n")
 

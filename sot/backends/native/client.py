@@ -24,6 +24,21 @@ class Pause(Exception):
 
 
 @dataclass(frozen=True)
+class Variant:
+    """Which version of a graph's code is meant.
+
+    `may_abandon`: no handler of the user's covers any of the graph, so a signal may end it before its first effect.
+    `may_specialise`: a later call may ask for a version for its sizes.
+    `inputs_overlap` and `is_frugal` are as in `sot.passes.pipeline.Goals`.
+    """
+
+    may_abandon: bool = False
+    may_specialise: bool = False
+    inputs_overlap: bool = False
+    is_frugal: bool = False
+
+
+@dataclass(frozen=True)
 class Client:
     """The default one waits for every version, and lets every loop run.
 

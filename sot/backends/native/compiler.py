@@ -1,112 +1,83 @@
-"""From a graph to a builtin function."""
+"""From a graph to a builtin function. Code is found by the graph as it was traced, so a hit runs no pass.
+
+The passes and the lowering are imported only on a miss: that takes longer than all the rest of a hit.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from types import BuiltinFunctionType
+from typing import cast
 
-from sot import primitives as p
-from sot.backends.native import jit, kernels
-from sot.backends.native.client import Client
-from sot.backends.native.keys import graph_key
-from sot.backends.native.lanes import is_native
-from sot.backends.native.lowering import entry_unit
-from sot.backends.native.sites import Constants
-from sot.backends.native.support import objects
+from sot.backends.native import jit
+from sot.backends.native.client import Client, Variant
+from sot.backends.native.constants import Constants
+from sot.backends.native.support import frames, inspection, objects
 from sot.backends.native.versions import LazyVersion, ShortAxisVersions
-from sot.ir.graph import Graph, Location, Node
-from sot.loopir.kernels import RunKernel
-from sot.passes.pipeline import Options, optimise
-from sot.passes.short_axes import inner_axes
-from sot.primitives import lowered
-
-Instrument = Callable[[Graph], None]
+from sot.ir.graph import Graph
+from sot.ir.serialiser import Serialised
 
 
-@dataclass(frozen=True)
-class KernelSummary:
-    """`operations` are the names and lines of the nodes that were fused into it."""
-
-    operations: tuple[tuple[str, Location | None], ...]
-    is_threaded: bool
-
-
-class Compiled:
-    """What became of a graph, for reports."""
+class NativeGraph:
+    """A graph and its code. What only reports need is worked out when they ask."""
 
     def __init__(
-        self,
-        original: Graph,
-        client: Client,
-        instrument: Instrument | None,
-        may_abandon: bool,
-        may_specialise: bool,
-        inputs_overlap: bool,
-        is_frugal: bool,
+        self, traced: Graph, variant: Variant, client: Client, instrument: Callable[[Graph], None] | None = None
     ) -> None:
-        self.inputs_overlap = inputs_overlap
-        self.graph = optimise(original, Options(is_native, inputs_overlap, may_abandon, is_frugal))
-        if instrument:
-            instrument(self.graph)
-        again = functools.partial(compile_native, client=client, instrument=instrument, may_abandon=may_abandon)
-        axes = inner_axes(self.graph) if may_specialise and _has_kernels(self.graph) else []
-        self.inner_axes = [axis for axis in axes if axis.is_of_matrix]
-        self.versions = ShortAxisVersions(original, again, client) if self.inner_axes else None
-        careful = LazyVersion(functools.partial(again, original, inputs_overlap=True), client)
-        frugal = LazyVersion(functools.partial(again, original, inputs_overlap=inputs_overlap, is_frugal=True), client)
-        self.constants = Constants(self.graph, None if inputs_overlap else careful, self.versions, frugal, client)
+        self._traced, self._variant, self._client, self._instrument = traced, variant, client, instrument
+        self.versions: ShortAxisVersions | None = None
 
-    def unit(self) -> jit.Unit:
-        return entry_unit(self.graph, self.constants, self.inputs_overlap, self.inner_axes)
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """As the passes leave it."""
+        from sot.backends.native.lowering import optimised
 
-    @property
-    def kernels(self) -> list[KernelSummary]:
-        nodes = list(self.graph.body.walk())
-        threaded = {inner for node in nodes if isinstance(node.op, lowered.Parallel) for inner in node.body.walk()}
-        found: dict[tuple[Node, ...], bool] = {}
-        for node in nodes:
-            if isinstance(node.op, RunKernel | p.Product):
-                sources = tuple(node.origins)
-                found[sources] = found.get(sources, False) or node in threaded
-        return [
-            KernelSummary(tuple((n.op.name, n.location) for n in sources), is_threaded)
-            for sources, is_threaded in found.items()
-        ]
-
-    @property
-    def calls(self) -> list[tuple[str, Location | None]]:
-        """Each call into Python: the graph's call-outs, and the nodes that have no native code."""
-        return [(node.op.callee, node.location) for node in self.graph.body.walk() if isinstance(node.op, p.CallOut)]
+        graph = optimised(self._traced, self._variant)
+        if self._instrument:
+            self._instrument(graph)
+        return graph
 
     def llvm_ir(self) -> str:
         """The entry and each kernel, as optimised. It is generated anew, which takes as long as compiling."""
-        distinct = {
-            node.op.kernel.key: node.op.kernel for node in self.graph.body.walk() if isinstance(node.op, RunKernel)
-        }
-        units = [self.unit(), *(kernels.kernel_unit(each) for each in distinct.values() if not kernels.is_tiny(each))]
-        return "\n".join(map(jit.optimised_ir, units))
+        from sot.backends.native.lowering import kernel_units
 
+        return "\n".join(map(jit.optimised_ir, [self._lower()[0], *kernel_units(self.graph)]))
 
-def _has_kernels(graph: Graph) -> bool:
-    return any(isinstance(node.op, RunKernel | lowered.MatMulInto) for node in graph.body.walk())
+    def compile(self) -> BuiltinFunctionType:
+        with jit.side_by_side():
+            library, constants = self._load()
+            if constants.has_short_axes:
+                self.versions = ShortAxisVersions(self._traced, self._version, self._client)
+            careful, frugal = (
+                LazyVersion(functools.partial(self._version, self._traced, **change), self._client)
+                for change in ({"inputs_overlap": True}, {"is_frugal": True})
+            )
+            held = constants.objects(self._client, careful, self.versions, frugal)
+            return objects.make_builtin(library, "entry", [*held, self], self._traced.name)
 
+    def _version(self, graph: Graph, **change: bool) -> BuiltinFunctionType:
+        variant = replace(self._variant, may_specialise=False, **change)
+        return NativeGraph(graph, variant, self._client, self._instrument).compile()
 
-def compile_native(
-    graph: Graph,
-    client: Client,
-    instrument: Instrument | None = None,
-    may_abandon: bool = False,
-    may_specialise: bool = False,
-    inputs_overlap: bool = False,
-    is_frugal: bool = False,
-) -> Callable[..., Any]:
-    compiled = Compiled(graph, client, instrument, may_abandon, may_specialise, inputs_overlap, is_frugal)
-    diversions = inputs_overlap, [axis.position for axis in compiled.inner_axes]
-    library = jit.load(f"graph {diversions}\n{graph_key(compiled.graph, compiled.constants)}", compiled.unit)
-    return objects.make_builtin(library, "entry", [*compiled.constants.objects, compiled], graph.name)
+    def _lower(self) -> tuple[jit.Unit, Constants]:
+        from sot.backends.native.lowering import entry_unit
 
+        return entry_unit(self.graph, self._variant)
 
-def describe(run: Callable[..., Any]) -> Compiled:
-    return next(each for each in run.__self__ if isinstance(each, Compiled))  # type: ignore[attr-defined]
+    def _load(self) -> tuple[jit.Library, Constants]:
+        if self._instrument:  # It adds objects that the traced graph does not have.
+            unit, constants = self._lower()
+            return jit.compile_unit(unit), constants
+        key = Serialised(self._traced)
+
+        def build() -> jit.Unit:
+            for routines in (frames.ROUTINES, inspection.ROUTINES):  # LLVM works on these while the passes run.
+                routines.library()
+            unit, constants = self._lower()
+            unit.metadata = key.dumps(constants)
+            return unit
+
+        library = jit.load(f"graph {self._variant}\n{key.text}", build)
+        return library, cast(Constants, key.loads(library.metadata))

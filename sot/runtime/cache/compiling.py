@@ -18,7 +18,7 @@ from sot.report.graphs import Graph as PublicGraph
 from sot.runtime.options import Options
 
 if TYPE_CHECKING:
-    from sot.backends.native.compiler import Compiled as Native
+    from sot.backends.native.compiler import NativeGraph
 
 _SCALAR_NODES = 24  # Fewer scalar operations than this are not worth the time that compiling them takes.
 
@@ -30,7 +30,7 @@ class Compiled:
     run: Callable[..., Any] | None
     backend: str
     checks_arrays: bool = False
-    native: Native | None = None
+    native: NativeGraph | None = None
     remark: str | None = None
 
 

@@ -10,7 +10,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
-from sot import settings
+from sot import settings, tuning
 from sot.backends.native.client import PLAIN_TIME, new_meter
 from sot.runtime import background, clock
 from sot.runtime.options import Options
@@ -93,7 +93,7 @@ class CompileAccount:
     def paying(self) -> Iterator[None]:
         self.enter()
         try:
-            with clock.pausing():
+            with clock.pausing(), tuning.rare_collections.held():
                 yield
         finally:
             self._settle()

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterator
 
 from sot import primitives as p
+from sot.backends.native.constants import list_operation
 from sot.backends.native.kernels import is_tiny
-from sot.backends.native.sites import list_operation
 from sot.ir.graph import Graph, Held, Location, Node, Region
 from sot.loopir.kernels import RunKernel
 from sot.primitives import lowered

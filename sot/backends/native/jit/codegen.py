@@ -1,24 +1,24 @@
-"""From an LLVM module to relocatable object code for the host."""
+"""From the text of an LLVM module to relocatable object code for the host."""
 
 import contextlib
+import ctypes
 import enum
 import functools
-import json
-import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
-from llvmlite import ir
+from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from sot import preemption
+from sot.backends.native.assembler import Module
 from sot.backends.native.jit.machine import host
-from sot.backends.native.locks import llvm_lock
 
-_GENERATED_CODE = 5  # A logging level.
-_log = logging.getLogger("sot")
+# llvmlite makes every call under one lock. These two take nearly all the time, and need none: each module has its own
+# context, and each seat its own target machine.
+_run_passes = ffi.lib.LLVMPY_RunNewModulePassManager._cfn
+_emit_to_memory = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 
 
 class Opt(enum.Enum):
@@ -29,93 +29,76 @@ class Opt(enum.Enum):
     FULL = 3
 
 
-@dataclass(frozen=True)
 class Unit:
-    """A module that is ready to compile, with JSON data to keep beside its code."""
+    """A module that is ready to compile, with bytes to keep beside its code.
 
-    module: ir.Module
-    opt: Opt = Opt.FULL
-    metadata: Any = None
-    permanent: bool = False  # Never unload it: threads or NumPy hold its addresses.
+    `permanent`: never unload it, because threads or NumPy hold its addresses.
+    """
+
+    def __init__(self, module: Module, opt: Opt = Opt.FULL, metadata: bytes = b"", permanent: bool = False) -> None:
+        self.text, self.exports = str(module), module.exports
+        self.libraries, module.libraries = module.libraries, {}  # A module is in a cycle, and would keep them alive.
+        self.imports = [name for name in module.imports if name.startswith("sot.")]
+        self.opt, self.metadata, self.permanent = opt, metadata, permanent
 
 
-@dataclass(frozen=True)
-class ObjectCode:
-    """A compiled unit. It holds no addresses, so another process can load it."""
+class ObjectCode(NamedTuple):
+    """A compiled unit. It holds no addresses, so another process can load it. Its `imports` are sot's own symbols."""
 
     image: bytes
     exports: list[str]
     imports: list[str]
-    metadata: Any
+    metadata: bytes
     permanent: bool
 
 
-def new_module(name: str = "sot") -> ir.Module:
-    # Its own context: named types in llvmlite's global one are shared with Numba, and never freed.
-    module = ir.Module(name, context=ir.Context())
-    module.triple = host().triple
-    return module
-
-
-def compile_object(unit: Unit) -> ObjectCode:
-    with _optimised(unit) as module:
-        symbols = [*module.functions, *module.global_variables]
-        exports = [
-            function.name
-            for function in module.functions
-            if not function.is_declaration and function.linkage == llvm.Linkage.external
-        ]
-        imports = [symbol.name for symbol in symbols if symbol.is_declaration]
-        with preemption.without_gil():
-            image = _target_machine(unit.opt).emit_object(module)
-    return ObjectCode(image, exports, imports, json.loads(json.dumps(unit.metadata)), unit.permanent)
+def compile_object(unit: Unit, seat: int) -> ObjectCode:
+    machine = _target_machine(unit.opt, seat)
+    with _optimised(unit, machine) as module, ffi.OutputString() as error, preemption.without_gil():
+        if not (buffer := _emit_to_memory(machine, module, True, error)):
+            raise RuntimeError(str(error))
+    image = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return ObjectCode(image, unit.exports, unit.imports, unit.metadata, unit.permanent)
 
 
 def optimised_ir(unit: Unit) -> str:
-    with _optimised(unit) as module:
+    with _target_machine.__wrapped__(unit.opt, 0) as machine, _optimised(unit, machine) as module:
         return str(module)
 
 
-def assembly(unit: Unit) -> str:
-    with _optimised(unit) as module:
-        return str(_target_machine(unit.opt).emit_assembly(module))
-
-
 @functools.cache
-def _target_machine(opt: Opt) -> llvm.TargetMachine:
+def _target_machine(opt: Opt, seat: int) -> llvm.TargetMachine:
     target = host()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.feature_string, opt=opt.value, reloc="pic", codemodel="small"
     )
 
 
+@functools.cache
+def _header() -> str:
+    with _target_machine(Opt.LIGHT, 0).target_data as layout:
+        return f'target triple = "{host().triple}"\ntarget datalayout = "{layout}"\n'
+
+
 @contextlib.contextmanager
-def _optimised(unit: Unit) -> Iterator[llvm.ModuleRef]:
-    text = str(unit.module)
-    _log.log(_GENERATED_CODE, "generated code:\n%s", text)
+def _optimised(unit: Unit, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
     # A context keeps every constant that it has seen, so each module gets its own.
-    with llvm_lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _target_machine(unit.opt)
-        with machine.target_data as layout:
-            module.data_layout = str(layout)
+    with llvm.create_context() as context, llvm.parse_assembly(_header() + unit.text, context) as module:
         module.verify()
-        _run_passes(module, machine, unit.opt)
+        with llvm.create_pipeline_tuning_options(speed_level=unit.opt.value) as options:
+            options.loop_vectorization = unit.opt is Opt.FULL
+            options.slp_vectorization = False  # It computes on unused lanes, which raises false flags.
+            with llvm.create_pass_builder(machine, options) as builder:
+                passes = builder.getModulePassManager() if unit.opt is Opt.FULL else _few_passes(unit.opt)
+                try:
+                    with preemption.without_gil():
+                        _run_passes(passes, module, builder)
+                finally:
+                    # llvmlite's own close() misses this step, and leaks 50 KB for each module.
+                    NewPassManager._dispose(passes)
+                    passes.detach()
         yield module
-
-
-def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, opt: Opt) -> None:
-    with llvm.create_pipeline_tuning_options(speed_level=opt.value) as options:
-        options.loop_vectorization = opt is Opt.FULL
-        options.slp_vectorization = False  # It computes on unused lanes, which raises false flags.
-        with llvm.create_pass_builder(machine, options) as builder:
-            passes = builder.getModulePassManager() if opt is Opt.FULL else _few_passes(opt)
-            try:
-                with preemption.without_gil():
-                    passes.run(module, builder)
-            finally:
-                # llvmlite's own close() misses this step, and leaks 50 KB for each module.
-                NewPassManager._dispose(passes)
-                passes.detach()
 
 
 def _few_passes(opt: Opt) -> llvm.ModulePassManager:

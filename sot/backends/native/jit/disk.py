@@ -1,6 +1,6 @@
 """The disk cache of object code. Whatever goes wrong here costs a recompile and nothing else.
 
-An entry is a checksum, a line of JSON and the object image. The checksum covers the entry's name too,
+An entry is a checksum, a line of JSON, the metadata and the object image. The checksum covers the entry's name too,
 so an entry that was copied over another is refused.
 """
 
@@ -61,16 +61,17 @@ def read(digest: str) -> ObjectCode | None:
             os.close(descriptor)
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum == _checksum(name, payload):
-            header, _, image = payload.partition(b"\n")
-            return ObjectCode(image, *json.loads(header))
+            header, _, rest = payload.partition(b"\n")
+            exports, imports, length, permanent = json.loads(header)
+            return ObjectCode(rest[length:], exports, imports, rest[:length], permanent)
     return None
 
 
 def write(digest: str, code: ObjectCode) -> None:
     with _GivingUpOnFaults(), _private_folder(create=True) as folder:
         name = _entry_name(digest)
-        header = json.dumps([code.exports, code.imports, code.metadata, code.permanent])
-        payload = header.encode() + b"\n" + code.image
+        header = json.dumps([code.exports, code.imports, len(code.metadata), code.permanent])
+        payload = header.encode() + b"\n" + code.metadata + code.image
         draft = f"{name}.{os.urandom(8).hex()}.tmp"
         try:
             with open(draft, "xb", opener=functools.partial(os.open, mode=0o600, dir_fd=folder)) as file:

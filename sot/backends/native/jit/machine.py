@@ -7,7 +7,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
-_USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10, 3: 8 << 20}
+_USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,6 @@ class Host:
     feature_string: str  # As LLVM spells it, with the absent features too.
     l1_bytes: int
     l2_bytes: int
-    l3_bytes: int
 
     @functools.cached_property
     def features(self) -> frozenset[str]:
@@ -50,7 +49,7 @@ def host() -> Host:
     except RuntimeError:  # Some systems do not say. The CPU's name then implies them.
         features = ""
     caches = _USUAL_CACHE_BYTES | _data_cache_bytes()
-    return Host(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2], caches[3])
+    return Host(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2])
 
 
 def _data_cache_bytes() -> dict[int, int]:

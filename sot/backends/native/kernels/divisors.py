@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from sot.backends.native.assembler import I64, Code, Register
 from sot.backends.native.lanes import Lanes
-from sot.backends.native.support.code import Code, Expr
-from sot.backends.native.support.emit import I1
 from sot.ops import scalar_math
 from sot.ops.scalar_math import Value
 from sot.ops.scalar_math.floats import unsigned
@@ -22,10 +21,10 @@ class Divisor:
     """What is worked out once for a divisor, at the builder's position. One that is not positive divides as usual."""
 
     def __init__(self, lanes: Lanes, divisor: Value) -> None:
-        c, self.divisor, word = Code(lanes.builder), divisor, unsigned(divisor).dtype
+        c, self.divisor, word = lanes.builder, divisor, unsigned(divisor).dtype
         self.is_usual = divisor < 1
-        positive = c.wrap(lanes.select(self.is_usual, divisor.like(1), divisor).view(word).to(np.uint64).raw)
-        bits = 64 - c.wrap(c.b.ctlz(positive - 1, I1(False)))
+        positive = lanes.select(self.is_usual, divisor.like(1), divisor).view(word).to(np.uint64).raw
+        bits = 64 - c.call("llvm.ctlz.i64", I64, positive - 1, False)
         excess = c.select(bits < 64, c.wrap(1) << (bits & 63), 0) - positive
         numbers = _fraction(c, excess, positive, divisor.width) + 1, c.min(bits, 1), c.max(bits - 1, 0)
         self.factor, self.first_shift, self.last_shift = (lanes.wrap(n, np.uint64).to(word) for n in numbers)
@@ -53,7 +52,7 @@ class Divisor:
         return (quotient ^ sign).view(dividend.dtype)
 
 
-def _fraction(c: Code, numerator: Expr, denominator: Expr, bits: int) -> Expr:
+def _fraction(c: Code, numerator: Register, denominator: Register, bits: int) -> Register:
     """The first bits of a ratio that is less than 1."""
     if bits <= _HALF:
         return (numerator << bits) // denominator
@@ -67,7 +66,7 @@ def _fraction(c: Code, numerator: Expr, denominator: Expr, bits: int) -> Expr:
         rest = c.variable(numerator)
         with c.range(0, bits):
             doubled = rest.get() << 1
-            fits = (rest.get() < 0) | c.wrap(c.b.icmp_unsigned(">=", doubled, denominator))
+            fits = (rest.get() < 0) | c.compare(">=", doubled, denominator, "u")
             rest.set(doubled - c.select(fits, denominator, 0))
             ratio.set(ratio.get() << 1 | c.select(fits, 1, 0))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sot.backends.native.assembler import Int, Local, Register
 from sot.backends.native.kernels.divisors import Divisor
 from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
@@ -26,7 +27,6 @@ from sot.backends.native.kernels.reductions import Accumulator, DotProduct, Floa
 from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
-from sot.backends.native.support.code import Code, Expr, Operand, Variable
 from sot.ir.types import DType
 from sot.loopir.kernels import Access, Affine, Kernel, Number, Parameter
 from sot.loopir.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
@@ -44,9 +44,9 @@ class _Point:
 
     memory: Memory
     values: dict[int, Value]
-    offsets: dict[tuple[Number, ...], Operand]
+    offsets: dict[tuple[Number, ...], Int]
     totals: dict[int, Accumulator] = field(default_factory=dict)
-    trips: Variable | None = None  # Since the pairwise sums were last pushed.
+    trips: Local | None = None  # Since the pairwise sums were last pushed.
 
     @property
     def lanes(self) -> Lanes:
@@ -57,7 +57,7 @@ class KernelWriter:
     """Writes the kernel at the builder's position. An argument is a pointer or a scalar in a register."""
 
     def __init__(self, lanes: Lanes, kernel: Kernel, arguments: Sequence[Any]) -> None:
-        self.c, self.one, self.kernel, self.arguments = Code(lanes.builder), lanes, kernel, arguments
+        self.c, self.one, self.kernel, self.arguments = lanes.builder, lanes, kernel, arguments
         self.schedule = schedule = plan(kernel)
         self.used = loops_used(kernel)
         depths = {loop: depth + 1 for depth, loop in enumerate(schedule.order)}
@@ -84,7 +84,7 @@ class KernelWriter:
         sizes = [self.number(loop.size) for loop in kernel.loops[: self.kept]]
         if any(isinstance(size, int) and size <= 0 for size in sizes):
             return
-        tests = [size > 0 for size in sizes if isinstance(size, Expr)]
+        tests = [size > 0 for size in sizes if isinstance(size, Register)]
         if not tests:
             self.inside(0, point)
             return
@@ -93,7 +93,7 @@ class KernelWriter:
         with self.c.when(tests[0], likely=True):
             self.inside(0, point)
 
-    def number(self, number: Number) -> Operand:
+    def number(self, number: Number) -> Int:
         return number if isinstance(number, int) else self.c.operand(self.arguments[number.position])
 
     def inside(self, depth: int, point: _Point) -> None:
@@ -140,20 +140,20 @@ class KernelWriter:
     def finish_reduction(self, write: Write, total: Accumulator, point: _Point) -> None:
         value, stride = total.result(point.lanes.count), self.vector_stride(write.target.offset, point)
         address, resumes = self.address(write.target, value.dtype, point), self.number(write.resumes)
-        if isinstance(resumes, Expr):
+        if isinstance(resumes, Register):
             slot = self.c.stack(value.raw.type)
             slot.store(value.raw)
             with self.c.when(resumes.ne(0)):
                 slot.store(total.combined([point.memory.load(address, value.dtype, stride)], [value])[0].raw)
-            value = point.lanes.wrap(self.c.b.load(slot, typ=value.raw.type), value.dtype)
+            value = point.lanes.wrap(slot.load(value.raw.type), value.dtype)
         point.memory.store(value, address, stride)
 
     def find_position(self, point: _Point) -> None:
         (write,), loop, schedule = self.kernel.writes, self.kept, self.schedule
         self.evaluate(self.by_depth[loop], point)
 
-        def walk(start: Operand, stop: Operand, visit: Visit) -> None:
-            def body(index: Operand, memory: Memory) -> None:
+        def walk(start: Int, stop: Int, visit: Visit) -> None:
+            def body(index: Int, memory: Memory) -> None:
                 inner = replace(self.moved(point, loop, index), memory=memory)
                 self.evaluate((n for n in self.by_depth[loop + 1] if n not in write.args), inner)
                 visit(index, self.operand(write.value, inner))
@@ -164,7 +164,7 @@ class KernelWriter:
         position = search.find(self.number(self.kernel.loops[loop].size), self.kernel.steps[write.value].dtype)
         point.memory.store(position, self.address(write.target, position.dtype, point), 0)
 
-    def moved(self, point: _Point, loop: int, index: Operand) -> _Point:
+    def moved(self, point: _Point, loop: int, index: Int) -> _Point:
         offsets = {
             strides: offset if strides[loop] == 0 else index * self.number(strides[loop]) + offset
             for strides, offset in point.offsets.items()
@@ -177,9 +177,9 @@ class KernelWriter:
         total = self.c.stack(first.raw.type)
         total.store(first.raw)
 
-        def body(index: Operand, memory: Memory) -> None:
+        def body(index: Int, memory: Memory) -> None:
             inner = replace(self.moved(point, last, index), memory=memory)
-            inner.values[running] = self.one.wrap(self.c.b.load(total, typ=first.raw.type), first.dtype)
+            inner.values[running] = self.one.wrap(total.load(first.raw.type), first.dtype)
             self.inside(last + 1, inner)
             total.store(memory.lanes.extract(inner.values[self.kernel.writes[0].value], memory.lanes.count - 1).raw)
 
@@ -194,14 +194,14 @@ class KernelWriter:
         loop = self.schedule.order[depth]
         size, c = self.number(self.kernel.loops[loop].size), self.c
 
-        def body(index: Operand, memory: Memory) -> None:
+        def body(index: Int, memory: Memory) -> None:
             self.inside(depth + 1, replace(self.moved(point, loop, index), memory=memory))
 
         is_last, is_vector = depth + 1 == len(self.schedule.order), loop == self.schedule.vector
         read = stored_mask(self.kernel, loop) if is_last and point.lanes.count == 1 else None
         mask = read and StoredMask(self.one, self.address(read.detail, read.dtype, point))
 
-        def run(start: Operand, stop: Operand) -> None:
+        def run(start: Int, stop: Int) -> None:
             if is_vector:
                 self.in_vectors(start, stop, body, None if self.packs else mask)
             else:
@@ -222,12 +222,12 @@ class KernelWriter:
         else:
             run(0, size)
 
-    def sum_pairwise(self, size: Operand, width: int, point: _Point, run: Callable[[Operand, Operand], None]) -> None:
+    def sum_pairwise(self, size: Int, width: int, point: _Point, run: Callable[[Int, Int], None]) -> None:
         """Run a chunk at a time, and push the sums between chunks."""
         c = self.c
         is_one_chunk = isinstance(size, int) and size <= width * _TRIPS_PER_PUSH
 
-        def chunk(start: Operand) -> None:
+        def chunk(start: Int) -> None:
             assert point.trips is not None
             with c.when(point.trips.get() >= width * _TRIPS_PER_PUSH, likely=False):
                 for total in point.totals.values():
@@ -244,7 +244,7 @@ class KernelWriter:
             with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
                 chunk(start)
 
-    def as_library_call(self, loop: int, point: _Point) -> Callable[[Operand], None] | None:
+    def as_library_call(self, loop: int, point: _Point) -> Callable[[Int], None] | None:
         """The loop as a `memmove` or `memset` of so many bytes. Those need not read the lines that they overwrite."""
         step, write = copied_step(self.kernel), self.kernel.writes[0]
         if step is None or write.target.offset.strides[loop] != 1 or any(loop in self.used[n] for n in write.args):
@@ -257,20 +257,20 @@ class KernelWriter:
         source = self.address(step.detail, step.dtype, point, [point.values[arg] for arg in step.args])
         return partial(copy_bytes, target, source)
 
-    def search(self, size: Operand, width: int, point: _Point, run: Callable[[Operand, Operand], None]) -> None:
+    def search(self, size: Int, width: int, point: _Point, run: Callable[[Int, Int], None]) -> None:
         """Stop once some lane has seen the truth that decides, or each has where each has a result of its own."""
         lanes = self.one.with_count(max(width, point.lanes.count))
 
-        def is_decided() -> Expr:
+        def is_decided() -> Register:
             found = point.totals[0].get(lanes.count)[0]
-            return self.c.wrap((lanes.any if width > 1 else lanes.all)(found if self.deciding else ~found))
+            return (lanes.any if width > 1 else lanes.all)(found if self.deciding else ~found)
 
         if isinstance(size, int) and size <= max(width * _UNROLLED_TRIPS, TRIPS_PER_STRETCH):
             run(0, size)
         else:
             run_until_decided(self.c, size, width, is_decided, run)
 
-    def repeat(self, start: Operand, stop: Operand, step: int, body: Callable[[Operand], None]) -> None:
+    def repeat(self, start: Int, stop: Int, step: int, body: Callable[[Int], None]) -> None:
         if isinstance(start, int) and isinstance(stop, int):
             indices, cost = range(start, stop, step), self.cost
             if len(indices) <= 1 or (len(indices) <= _UNROLLED_TRIPS and cost * len(indices) <= _UNROLLED_COST):
@@ -283,7 +283,7 @@ class KernelWriter:
             body(variable)
 
     def in_vectors(
-        self, start: Operand, stop: Operand, body: Callable[[Operand, Memory], None], mask: StoredMask | None = None
+        self, start: Int, stop: Int, body: Callable[[Int, Memory], None], mask: StoredMask | None = None
     ) -> None:
         schedule, lanes = self.schedule, self.one.with_count(self.schedule.lanes)
         size = self.kernel.loops[schedule.vector or 0].size
@@ -297,7 +297,7 @@ class KernelWriter:
         if is_even:
             return
 
-        def partly(index: Operand) -> None:
+        def partly(index: Int) -> None:
             left = stop - index
             if (isinstance(left, int) and left >= lanes.count) or (isinstance(size, int) and size % lanes.count == 0):
                 body(index, Memory(lanes))
@@ -306,22 +306,22 @@ class KernelWriter:
 
         if schedule.ends_singly:
             self.repeat(middle, stop, 1, lambda index: body(index, Memory(self.one)))
-        elif schedule.wide == lanes.count and isinstance(middle, Expr):
+        elif schedule.wide == lanes.count and isinstance(middle, Register):
             with self.c.when(middle < stop):
                 partly(middle)
         else:
             self.repeat(middle, stop, lanes.count, partly)
 
-    def vector_stride(self, form: Affine, point: _Point) -> Operand:
+    def vector_stride(self, form: Affine, point: _Point) -> Int:
         vector = self.schedule.vector
         return 0 if vector is None or point.lanes.count == 1 else self.number(form.strides[vector])
 
-    def address(self, access: Access, dtype: DType, point: _Point, indices: Sequence[Value] = ()) -> Expr:
+    def address(self, access: Access, dtype: DType, point: _Point, indices: Sequence[Value] = ()) -> Register:
         """Of the first lane, leaving out indirect indices that differ from lane to lane."""
         offset = point.offsets[access.offset.strides]
         for index, stride in zip(indices, access.indirect, strict=False):
             if index.lanes.count == 1:
-                offset = self.c.wrap(index.raw) * self.number(stride) + offset
+                offset = index.raw * self.number(stride) + offset
         start = self.c.wrap(self.arguments[access.pointer.position])
         return start + offset * dtype.itemsize + self.number(access.offset.start) * dtype.itemsize
 
@@ -352,7 +352,7 @@ class KernelWriter:
             start = point.offsets[step.detail.strides] + self.number(step.detail.start)
             if lanes.count == 1:
                 return lanes.wrap(self.c.wrap(start), step.dtype)
-            first = memory.spread(hidden(self.c.b, start) if isinstance(start, int) else start)
+            first = memory.spread(hidden(self.c, start) if isinstance(start, int) else start)
             return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
         args = [self.operand(arg, point) for arg in step.args]
         if position in self.divisions:
@@ -393,7 +393,7 @@ class KernelWriter:
             return gathered()
         # Only the vector in which the index wraps round has to be gathered.
         position, size = (self.kernel.steps[step.args[0]].args[n] for n in (0, 1))
-        form, length = self.kernel.steps[position].detail, self.c.wrap(point.values[size].raw)
+        form, length = self.kernel.steps[position].detail, point.values[size].raw
         first = self.c.wrap(point.offsets[form.strides] + self.number(form.start))
         first = self.c.select(first < length, first, first - length)
         wraps = self.one.wrap(
@@ -407,7 +407,7 @@ class KernelWriter:
     def perform(self, write: Write, total: Accumulator | None, point: _Point) -> None:
         mask = None if write.mask is None else self.operand(write.mask, point)
         if mask is not None and write.value in self.guarded:
-            with self.c.when(self.c.wrap(point.lanes.any(mask))):
+            with self.c.when(point.lanes.any(mask)):
                 guarded = replace(point, values=dict(point.values))
                 self.evaluate(self.guarded_inputs(write.value), guarded, Flags.GUARDED)
                 self.deliver(write, total, guarded, mask if point.lanes.count > 1 else None)

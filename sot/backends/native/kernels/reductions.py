@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sot.backends.native.assembler import Register
 from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Lanes, register_type
-from sot.backends.native.support.code import Code, Expr
 from sot.ir.types import DType
 from sot.ops import scalar_math
 from sot.ops.scalar_math import Value
@@ -48,7 +48,7 @@ class Accumulator:
     """
 
     def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Any, dtype: DType, is_long: bool) -> None:
-        self.c, self.lanes, self.combine = Code(lanes.builder), lanes, combine
+        self.c, self.lanes, self.combine = lanes.builder, lanes, combine
         self.dtypes = (dtype, _INT64) if isinstance(combine, str) else (dtype,)
         self.slots = {count: [self.c.stack(register_type(d, count)) for d in self.dtypes] for count in counts}
         self.is_pairwise = is_long and combine is np.add and dtype.kind in "fc"
@@ -68,7 +68,7 @@ class Accumulator:
     def get(self, count: int) -> State:
         lanes = self.lanes.with_count(count)
         pairs = zip(self.slots[count], self.dtypes, strict=True)
-        return [lanes.wrap(lanes.builder.load(slot, typ=register_type(d, count)), d) for slot, d in pairs]
+        return [lanes.wrap(slot.load(register_type(d, count)), d) for slot, d in pairs]
 
     def set(self, count: int, state: State) -> None:
         for slot, value in zip(self.slots[count], state, strict=True):
@@ -108,11 +108,11 @@ class Accumulator:
         states = [self.halved(self.get(count), self.lanes.count) for count in self.slots]
         return states[0] if len(states) == 1 else self.combined(states[0], states[1])
 
-    def level(self, depth: Expr) -> Expr:
+    def level(self, depth: Register) -> Register:
         return self.levels + depth * (self.dtypes[0].itemsize * self.lanes.count)
 
-    def stacked(self, depth: Expr) -> State:
-        raw = self.lanes.builder.load(self.level(depth), typ=register_type(self.dtypes[0], self.lanes.count), align=1)
+    def stacked(self, depth: Register) -> State:
+        raw = self.level(depth).load(register_type(self.dtypes[0], self.lanes.count), align=1)
         return [self.lanes.wrap(raw, self.dtypes[0])]
 
     def push(self) -> None:
@@ -120,7 +120,7 @@ class Accumulator:
         self.set(count, self.current())
         depth = c.variable(0)
         with c.loop() as carrying:
-            carrying.leave_if(((pushes >> depth.get()) & 1).eq(0))
+            c.jump_if(((pushes >> depth.get()) & 1).eq(0), carrying)
             self.set(count, self.combined(self.stacked(depth.get()), self.get(count)))
             depth.set(depth.get() + 1)
         self.level(depth.get()).store(self.get(count)[0].raw, align=1)
@@ -135,8 +135,8 @@ class Accumulator:
             self.set(own, state)
             with c.loop() as merging:
                 left = self.pushes.get()
-                merging.leave_if(left.eq(0))
-                depth = c.wrap(c.b.cttz(left, self.lanes.with_count(1).constant(True, np.bool_).raw))
+                c.jump_if(left.eq(0), merging)
+                depth = left.count_bits("cttz")
                 self.set(own, self.combined(self.stacked(depth), self.get(own)))
                 self.pushes.set(left & (left - 1))
             state = self.get(own)

@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import I64, Code, Int, Register, integer
 from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.kernels.reductions import Accumulator, State
 from sot.backends.native.lanes import Lanes
-from sot.backends.native.support.code import Code, Expr, Operand
-from sot.backends.native.support.emit import I1, I64
 from sot.ir.types import DType
 from sot.ops.scalar_math import Value, cast
 from sot.ops.scalar_math.floats import is_nan
@@ -21,20 +19,20 @@ TRIPS_PER_STRETCH = 16
 _POSITION_BYTES = 8
 _STRETCH_BYTES = 4096  # Long enough to pay for folding the lanes, and short enough to search again.
 
-Visit: TypeAlias = Callable[[Operand, Value], None]
+Visit: TypeAlias = Callable[[Int, Value], None]
 """Takes the values from an index on. Lanes past the end repeat the first."""
-Walk: TypeAlias = Callable[[Operand, Operand, Visit], None]
+Walk: TypeAlias = Callable[[Int, Int, Visit], None]
 """Visits a range of the searched loop, a vector at a time."""
 
 
 def run_until_decided(
-    c: Code, size: Operand, width: int, is_decided: Callable[[], Expr], run: Callable[[Operand, Operand], None]
+    c: Code, size: Int, width: int, is_decided: Callable[[], Register], run: Callable[[Int, Int], None]
 ) -> None:
     """Run a stretch at a time. Stretches start at `width` points and double, so an early answer is cheap."""
     cursor = c.variable(0)
     with c.loop() as searching:
         start = cursor.get()
-        searching.leave_if((start >= size) | is_decided())
+        c.jump_if((start >= size) | is_decided(), searching)
         stop = start + c.min(start + width, width * TRIPS_PER_STRETCH)
         run(start, c.min(stop, size))
         cursor.set(stop)
@@ -69,60 +67,60 @@ class PositionSearch:
     """
 
     def __init__(self, lanes: Lanes, counts: Sequence[int], is_max: bool, walk: Walk) -> None:
-        self.c, self.lanes, self.counts, self.is_max, self.walk = Code(lanes.builder), lanes, counts, is_max, walk
-        self.position, self.done = self.c.variable(0), lanes.builder.append_basic_block()
+        self.c, self.lanes, self.counts, self.is_max, self.walk = lanes.builder, lanes, counts, is_max, walk
+        self.position, self.done = self.c.variable(0), lanes.builder.new_block()
 
-    def find(self, size: Operand, dtype: DType) -> Value:
+    def find(self, size: Int, dtype: DType) -> Value:
         if dtype.kind == "b":
             self.walk(0, size, lambda index, value: self._stop_at(index, value if self.is_max else ~value))
         elif dtype.itemsize == _POSITION_BYTES:
             self._find_with_positions(size, dtype)
         else:
             self._find_extreme(size, np.dtype(np.float32) if dtype == np.float16 else dtype)
-        self.c.b.branch(self.done)
-        self.c.b.position_at_end(self.done)
+        self.c.jump(self.done)
+        self.c.block = self.done
         return self.lanes.with_count(1).wrap(self.position.get(), np.int64)
 
-    def _stop_at(self, index: Operand, truths: Value) -> None:
+    def _stop_at(self, index: Int, truths: Value) -> None:
         c = self.c
-        bits = c.b.zext(c.b.bitcast(truths.raw, ir.IntType(truths.lanes.count)), I64)
+        bits = truths.raw.cast("bitcast", integer(truths.lanes.count)).to(I64)
         with c.when(c.wrap(bits).ne(0), likely=False):
-            self.position.set(c.wrap(c.b.cttz(bits, I1(True))) + index)
-            c.b.branch(self.done)
+            self.position.set(bits.count_bits("cttz") + index)
+            c.jump(self.done)
 
-    def _stop_at_nan(self, index: Operand, value: Value) -> None:
+    def _stop_at_nan(self, index: Int, value: Value) -> None:
         if value.dtype.kind == "f":
             self._stop_at(index, is_nan(value))
 
-    def _find_with_positions(self, size: Operand, dtype: DType) -> None:
+    def _find_with_positions(self, size: Int, dtype: DType) -> None:
         """One pass, for elements that are as wide as a position anyway."""
         best = _Position(self.lanes, self.counts, "argmax" if self.is_max else "argmin", dtype, is_long=False)
 
-        def add(index: Operand, value: Value) -> None:
+        def add(index: Int, value: Value) -> None:
             self._stop_at_nan(index, value)
             memory = Memory(self.lanes.with_count(value.lanes.count))
             best.add([value, memory.spread(index) + memory.real_lanes()], None)
 
         self.walk(0, size, add)
-        self.position.set(self.c.wrap(best.result(1).raw))
+        self.position.set(best.result(1).raw)
 
-    def _find_extreme(self, size: Operand, dtype: DType) -> None:
+    def _find_extreme(self, size: Int, dtype: DType) -> None:
         c, length, combine = self.c, _STRETCH_BYTES // dtype.itemsize, np.maximum if self.is_max else np.minimum
         best, best_start = _Extremum(self.lanes.with_count(1), [1], combine, dtype, is_long=False), c.variable(0)
         with c.range(0, size, length) as start:
             extreme = _Extremum(self.lanes, self.counts, combine, dtype, is_long=False)
 
-            def add(index: Operand, value: Value) -> None:
+            def add(index: Int, value: Value) -> None:
                 self._stop_at_nan(index, value)
                 extreme.add([cast(value, dtype)], None)
 
             self.walk(start, c.min(start + length, size), add)
             found = extreme.result(1)
-            best_start.set(c.select(c.wrap(best.beats(found, best.get(1)[0]).raw), start, best_start.get()))
+            best_start.set(c.select(best.beats(found, best.get(1)[0]).raw, start, best_start.get()))
             best.add([found], None)
         wanted = best.get(1)[0]
 
-        def match(index: Operand, value: Value) -> None:
+        def match(index: Int, value: Value) -> None:
             self._stop_at(index, cast(value, dtype).eq(self.lanes.with_count(value.lanes.count).splat(wanted)))
 
         self.walk(best_start.get(), size, match)

@@ -1,4 +1,4 @@
-"""Runs a kernel a tile at a time where some of its arrays lie across the others, as in `a + b.T`.
+"""Runs a kernel a tile at a time where some of its arrays lie across the others, as in `a + c.T`.
 
 Those are transposed into or out of small buffers, so that the kernel proper sees only contiguous rows.
 """
@@ -10,15 +10,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import I8, Int, Register, vector
 from sot.backends.native.kernels.loops import KernelWriter
-from sot.backends.native.kernels.memory import CACHE_LINE, prefetch
+from sot.backends.native.kernels.memory import CACHE_LINE
 from sot.backends.native.kernels.patterns import copied_step
 from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
-from sot.backends.native.support.code import Code, Expr, Operand
-from sot.backends.native.support.emit import I8
 from sot.ir.types import DType
 from sot.loopir.costs import TILE_SIDE, is_tileable
 from sot.loopir.kernels import Access, Affine, Kernel, Loop, Number, Parameter
@@ -66,19 +64,19 @@ def _lies_across(access: Access, across: int, sizes: tuple[int, int]) -> bool:
 
 class TiledWriter:
     def __init__(self, lanes: Lanes, kernel: Kernel, tiling: Tiling, arguments: Sequence[Any]) -> None:
-        self.c, self.lanes, self.kernel, self.tiling = Code(lanes.builder), lanes, kernel, tiling
+        self.c, self.lanes, self.kernel, self.tiling = lanes.builder, lanes, kernel, tiling
         self.given, self.arguments, self.parameters = arguments, list(arguments), list(kernel.parameters)
         self.width = min(_ROW_BYTES // max(dtype.itemsize for dtype in tiling.staged.values()), 2 * TILE_SIDE)
-        self.corner: list[Expr] = []
+        self.corner: list[Register] = []
         self.buffers = {access: self.buffer(dtype) for access, dtype in tiling.staged.items()}
 
-    def buffer(self, dtype: DType) -> Expr:
-        return self.c.stack(ir.VectorType(I8, 64), TILE_SIDE * self.width * dtype.itemsize // 64)
+    def buffer(self, dtype: DType) -> Register:
+        return self.c.stack(vector(I8, 64), TILE_SIDE * self.width * dtype.itemsize // 64)
 
-    def number(self, number: Number) -> Operand:
+    def number(self, number: Number) -> Int:
         return number if isinstance(number, int) else self.c.operand(self.given[number.position])
 
-    def parameter(self, dtype: DType | None, argument: Operand) -> Parameter:
+    def parameter(self, dtype: DType | None, argument: Int) -> Parameter:
         self.parameters.append(dtype)
         self.arguments.append(self.c.wrap(argument))
         return Parameter(len(self.parameters) - 1)
@@ -94,7 +92,7 @@ class TiledWriter:
             columns = c.min(sizes[last] - self.corner[last], self.width)
             self.tile(rows, columns)
 
-    def tile(self, rows: Expr, columns: Expr) -> None:
+    def tile(self, rows: Register, columns: Register) -> None:
         c, target, copied = self.c, self.kernel.writes[0].target, copied_step(self.kernel)
         if copied and list(self.buffers) == [copied.detail] and target.offset.strides[-1] == 1:
             itemsize, _, far = self.places(copied.detail)  # A plain copy needs no buffer.
@@ -111,28 +109,28 @@ class TiledWriter:
             itemsize, near, far = self.places(access)
             transpose(c, itemsize, *far, *near, rows, columns)
 
-    def prefetch_next_targets(self, rows: Expr) -> None:
+    def prefetch_next_targets(self, rows: Register) -> None:
         for write in self.kernel.writes:
             strides, itemsize = write.target.offset.strides, self.kernel.steps[write.value].dtype.itemsize
             if strides[-1] == 1:
                 first, length = self.address(write.target, itemsize), self.width * itemsize
                 with self.c.range(0, rows) as row:
                     for line in range(length, 2 * length, CACHE_LINE):
-                        prefetch(first + row * self.number(strides[self.tiling.across]) * itemsize + line)
+                        (first + row * self.number(strides[self.tiling.across]) * itemsize + line).prefetch()
 
-    def places(self, access: Access) -> tuple[int, tuple[Expr, Operand], tuple[Expr, Operand]]:
+    def places(self, access: Access) -> tuple[int, tuple[Register, Int], tuple[Register, Int]]:
         """The item's size, and the start and the bytes between rows of its buffer and of its tile."""
         itemsize = self.tiling.staged[access].itemsize
         far = self.address(access, itemsize), self.number(access.offset.strides[-1]) * itemsize
         return itemsize, (self.buffers[access], self.width * itemsize), far
 
-    def at_corner(self, form: Affine) -> Operand:
+    def at_corner(self, form: Affine) -> Int:
         total = self.number(form.start)
         for index, stride in zip(self.corner, form.strides, strict=True):
             total = index * self.number(stride) + total
         return total
 
-    def address(self, access: Access, itemsize: int) -> Expr:
+    def address(self, access: Access, itemsize: int) -> Register:
         return self.c.wrap(self.given[access.pointer.position]) + self.at_corner(access.offset) * itemsize
 
     def within_tile(self, form: Affine, start: Number) -> Affine:
@@ -144,7 +142,7 @@ class TiledWriter:
         pointer = self.parameter(None, self.address(access, dtype.itemsize))
         return access._replace(pointer=pointer, offset=self.within_tile(access.offset, 0))
 
-    def one_tile(self, rows: Expr, columns: Expr) -> Kernel:
+    def one_tile(self, rows: Register, columns: Register) -> Kernel:
         kernel, steps, index_type = self.kernel, [], np.dtype(np.int64)
         for step in kernel.steps:
             detail: Any = self.moved(step.detail, step.dtype) if step.op == "read" else step.detail

@@ -9,16 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
+from sot.backends.native.assembler import METADATA, Register, Type
 from sot.backends.native.lanes.registers import Registers
-from sot.backends.native.lanes.types import mangled, register_type
+from sot.backends.native.lanes.types import register_type
 from sot.ops.scalar_math import Flags, Value
 from sot.ops.scalar_math.value import DType, where
 
 FLOAT_OPCODES = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
-INTEGER_OPCODES = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl"}
+INTEGER_OPCODES = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor", "<<": "shl"}
 SIGNED_OPCODES = INTEGER_OPCODES | {"/": "sdiv", "%": "srem", ">>": "ashr"}
 UNSIGNED_OPCODES = INTEGER_OPCODES | {"/": "udiv", "%": "urem", ">>": "lshr"}
 PREDICATES = {"<": "olt", "<=": "ole", ">": "ogt", ">=": "oge", "==": "oeq", "!=": "une"}
@@ -29,15 +29,14 @@ class Instructions(Registers):
     """The second layer of `Lanes`."""
 
     def _constrained(
-        self, name: str, result: ir.Type, values: Sequence[Value], modes: Sequence[str], *attrs: str
-    ) -> ir.Value:
-        operands = [value.raw for value in values]
-        operands += [ir.MetaDataString(self.builder.module, mode) for mode in modes]
-        return self._call(f"llvm.experimental.constrained.{name}", result, operands, *attrs)
+        self, name: str, result: Type, values: Sequence[Value], modes: Sequence[str], attributes: str = ""
+    ) -> Register:
+        operands = [*(value.raw for value in values), *(Register(self.builder, METADATA, f'!"{m}"') for m in modes)]
+        return self.builder.call(f"llvm.experimental.constrained.{name}", result, *operands, attributes=attributes)
 
     def _strict(self, name: str, *values: Value) -> Value:
         type_ = values[0].raw.type
-        raw = self._constrained(f"{name}.{mangled(type_)}", type_, values, ROUNDED_STRICTLY)
+        raw = self._constrained(f"{name}.{type_.suffix}", type_, values, ROUNDED_STRICTLY)
         return self.wrap(raw, values[0].dtype)
 
     def _must_be_strict(self, value: Value) -> bool:
@@ -49,46 +48,42 @@ class Instructions(Registers):
         if a.dtype.kind == "f" and self._must_be_strict(a):
             return self._strict(FLOAT_OPCODES[symbol], a, b)
         opcodes = {"f": FLOAT_OPCODES, "i": SIGNED_OPCODES}.get(a.dtype.kind, UNSIGNED_OPCODES)
-        return self.wrap(getattr(self.builder, opcodes[symbol])(a.raw, b.raw), a.dtype)
+        return self.wrap(self.builder.binary(opcodes[symbol], a.raw, b.raw), a.dtype)
 
     def overflowing(self, symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
         name = ("s" if a.dtype.kind == "i" else "u") + INTEGER_OPCODES[symbol]
-        result = ir.LiteralStructType([a.raw.type, register_type(np.bool_, self.count)])
-        both = self._call(f"llvm.{name}.with.overflow.{mangled(a.raw.type)}", result, [a.raw, b.raw])
-        value, wrapped = (self.builder.extract_value(both, index) for index in (0, 1))
+        value, wrapped = self.builder.overflowing(name, a.raw, b.raw)
         return self.wrap(value, a.dtype), self.wrap(wrapped, np.bool_)
 
     def negate(self, value: Value) -> Value:
-        return self.wrap(self.builder.fneg(value.raw), value.dtype) if value.dtype.kind == "f" else 0 - value
+        return self.wrap(value.raw.negated(), value.dtype) if value.dtype.kind == "f" else 0 - value
 
     def intrinsic(self, name: str, *values: Value) -> Value:
         if name in ("sqrt", "fma") and self._must_be_strict(values[0]):
             return self._strict(name, *values)
         type_ = values[0].raw.type
-        raw = self._call(f"llvm.{name}.{mangled(type_)}", type_, [value.raw for value in values])
+        raw = self.builder.call(f"llvm.{name}.{type_.suffix}", type_, *[value.raw for value in values])
         return self.wrap(raw, values[0].dtype)
 
     def compare(self, symbol: str, a: Value, b: Value, *, quiet: bool = True) -> Value:
         if a.dtype.kind != "f":
-            compare = self.builder.icmp_signed if a.dtype.kind == "i" else self.builder.icmp_unsigned
-            return self.wrap(compare(symbol, a.raw, b.raw), np.bool_)
+            return self.wrap(self.builder.compare(symbol, a.raw, b.raw, "s" if a.dtype.kind == "i" else "u"), np.bool_)
         is_equality = symbol in ("==", "!=")
         if a is b:  # LLVM would test a square root for NaN by ordering its operand, which signals.
             a = b = self.opaque(a)
         # Vector equality and NaN tests are quiet as they are.
         if not quiet or self.flags is Flags.IGNORED or (is_equality and (self.count > 1 or a is b)):
-            compare = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
-            return self.wrap(compare(symbol, a.raw, b.raw), np.bool_)
+            return self.wrap(self.builder.compare(symbol, a.raw, b.raw, "f"), np.bool_)
         if self.count > 1 and not self.cpu.quiet_vector_compare:
             numbers = a.eq(self.opaque(a)) & b.eq(self.opaque(b))
             a, b = (self.opaque(where(numbers, side, 0)) for side in (a, b))
             return numbers & self.compare(symbol, a, b, quiet=False)
-        name, mask = f"fcmp.{mangled(a.raw.type)}", register_type(np.bool_, self.count)
+        name, mask = f"fcmp.{a.raw.type.suffix}", register_type(np.bool_, self.count)
         raw = self._constrained(name, mask, (a, b), (PREDICATES[symbol], "fpexcept.ignore"), "readnone")
         return self.wrap(raw, np.bool_)
 
     def view(self, value: Value, dtype: DTypeLike) -> Value:
-        return self.wrap(self.builder.bitcast(value.raw, register_type(dtype, self.count)), dtype)
+        return self.wrap(value.raw.cast("bitcast", register_type(np.dtype(dtype), self.count)), dtype)
 
     def convert(self, value: Value, dtype: DTypeLike) -> Value:
         source, target = value.dtype, np.dtype(dtype)
@@ -102,20 +97,20 @@ class Instructions(Registers):
             opcode = "sext" if source.kind == "i" else "zext"
         else:
             opcode = "trunc"
-        return self.wrap(getattr(self.builder, opcode)(value.raw, register_type(target, self.count)), target)
+        return self.wrap(value.raw.cast(opcode, register_type(target, self.count)), target)
 
     def _resized(self, value: Value, target: DType) -> Value:
         type_ = register_type(target, self.count)
         # The fences keep LLVM from merging two conversions of float16 into one that the CPU lacks.
         if target.itemsize > value.dtype.itemsize:
-            wide = self.wrap(self.builder.fpext(value.raw, type_), target)
+            wide = self.wrap(value.raw.cast("fpext", type_), target)
             return self.intrinsic("arithmetic.fence", wide) if value.dtype == np.float16 else wide
         if self._must_be_strict(value):
-            name = f"fptrunc.{mangled(type_)}.{mangled(value.raw.type)}"
+            name = f"fptrunc.{type_.suffix}.{value.raw.type.suffix}"
             return self.wrap(self._constrained(name, type_, [value], ROUNDED_STRICTLY), target)
         if target == np.float16:
             value = self.intrinsic("arithmetic.fence", value)
-        return self.wrap(self.builder.fptrunc(value.raw, type_), target)
+        return self.wrap(value.raw.cast("fptrunc", type_), target)
 
     def _truncated(self, value: Value, target: DType) -> Value:
         """Out of range, NumPy gives whatever the CPU's instruction does, so use the same one."""
@@ -126,8 +121,8 @@ class Instructions(Registers):
             low = self._truncated(value - where(high, float(top), value.like(0)), np.dtype(f"i{size}"))
             return where(high, low ^ top, low).view(target)
         is_signed = target.kind == "i" or self.cpu.x86
-        type_ = register_type(f"i{size}", self.count)
-        name = f"{'fptosi' if is_signed else 'fptoui'}.{mangled(type_)}.{mangled(value.raw.type)}"
+        type_ = register_type(np.dtype(f"i{size}"), self.count)
+        name = f"{'fptosi' if is_signed else 'fptoui'}.{type_.suffix}.{value.raw.type.suffix}"
         mode = "fpexcept.ignore" if self.flags is Flags.IGNORED else "fpexcept.strict"
         raw = self._constrained(name, type_, [self.intrinsic("arithmetic.fence", value)], [mode])
         return self.convert(self.wrap(raw, f"i{size}"), target)

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from llvmlite import ir
-
 from sot import preemption
 from sot import primitives as p
 from sot.analysis.flags import can_flag
+from sot.backends.native.assembler import PTR, Block, Phi, Register, Type
 from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
-from sot.backends.native.lowering.frames import UNWATCHED
 from sot.backends.native.lowering.function import Function, lowering_of, lowers
 from sot.backends.native.lowering.metering import Watch
 from sot.backends.native.support import buffers, fpflags, gil
-from sot.backends.native.support.code import Expr
-from sot.backends.native.support.emit import I64, PTR
+from sot.backends.native.support.frames import UNWATCHED
 from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value
 from sot.ir.operands import is_view, values_of, viewed
 from sot.ir.types import ArrayType, ScalarType
@@ -26,7 +23,7 @@ from sot.loopir.costs import CYCLE
 _WORK_PER_POLL = 500_000 * CYCLE
 _WORK_PER_TRIP = 30 * CYCLE
 
-Edge = tuple[ir.Block, list[Any]]
+Edge = tuple[Block, list[Register]]
 
 
 def _with_bases(values: Iterable[Value]) -> Iterator[Value]:
@@ -46,7 +43,7 @@ def _used_inside(node: Node) -> Iterator[Value]:
 def _release(f: Function, values: Iterable[Value]) -> None:
     for value in values:
         if value in f.owners and value not in f.objects:
-            buffers.release(f.c.b, f.arena, f.owners[value])
+            buffers.release(f.c, f.arena, f.owners[value])
 
 
 def _last_uses(region: Region, inherited: Sequence[Value]) -> dict[int, list[Value]]:
@@ -95,14 +92,14 @@ def write_region(
             dead = _write_branch(f, node, dead)
         else:
             lowering_of(type(node.op))(f, node)
-        if f.c.b.block.is_terminated:
+        if f.c.block.is_terminated:
             return None
         _release(f, dead)
     if region.results is None:
-        f.c.b.unreachable()
+        f.c.terminate()
         return None
     outcome = end()
-    if not f.c.b.block.is_terminated:
+    if not f.c.block.is_terminated:
         _release(f, dying.get(len(region.nodes), ()))
     return outcome
 
@@ -114,13 +111,13 @@ def _name_site(f: Function, node: Node) -> None:
         return  # Entering would collect the flags that a recheck may yet take back.
     is_scalar = isinstance(node.op, p.Elementwise)
     if not (is_scalar and f.site and isinstance(f.site.op, p.Elementwise) and f.site.location == node.location):
-        f.frame.enter(f.program.constants.numbers[node])
+        f.frame.enter(f.program.constants.site(node))
         f.site = node
 
 
-def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value]) -> list[Any]:
+def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value]) -> list[Register]:
     """The registers that carry the operands to a join. Each owner has one more reference."""
-    registers: list[Any] = []
+    registers: list[Register] = []
     for operand, value in zip(operands, declared, strict=True):
         if isinstance(value.type, ScalarType):
             registers.append(f.scalar(operand).raw)
@@ -130,65 +127,64 @@ def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value])
         if operand is UNDEFINED:
             owner = f.c.null
         elif isinstance(operand, Value):
-            buffers.retain(f.c.b, owner := f.owners[operand])
+            buffers.retain(f.c, owner := f.owners[operand])
         else:
             f.fail_if((owner := f.frame.hold_first(table_of(f, [operand]))).is_null)
         registers.append(owner)
     return registers
 
 
-def _join(f: Function, values: Sequence[Value]) -> list[ir.PhiInstr]:
-    phis: list[ir.PhiInstr] = []
+def _join(f: Function, values: Sequence[Value]) -> list[Phi]:
+    phis: list[Phi] = []
 
-    def phi(type_: ir.Type) -> ir.PhiInstr:
-        phis.append(f.c.b.phi(type_))
-        return phis[-1]
+    def phi(type_: Type) -> Register:
+        phis.append(Phi(f.c, type_))
+        return phis[-1].value
 
     for value in values:
         if isinstance(value.type, ScalarType):
             f.scalars[value] = f.lanes.wrap(phi(register_type(value.type.dtype)), value.type.dtype)
             continue
         if isinstance(value.type, ArrayType):
-            f.data[value] = f.c.wrap(phi(PTR))
-        f.owners[value] = f.c.wrap(phi(PTR))
+            f.data[value] = phi(PTR)
+        f.owners[value] = phi(PTR)
     return phis
 
 
-def _connect(phis: Sequence[ir.PhiInstr], edges: Iterable[Edge]) -> None:
+def _connect(phis: Sequence[Phi], edges: Iterable[Edge]) -> None:
     for block, registers in edges:
         for phi, register in zip(phis, registers, strict=True):
-            phi.add_incoming(register, block)
+            phi.edges.append((register, block))
 
 
 def _write_branch(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     """Each arm releases the dying values when it is done with them. Gives those that are still to be released."""
     inherited = [value for value in dead if value not in node.results]
-    b, edges = f.c.b, []
-    *starts, join = (b.append_basic_block() for _ in range(3))
-    branch = b.cbranch(f.truth(node.operands[0]), *starts)
-    if any(arm.results is None for arm in node.regions):
-        branch.set_weights([1 if arm.results is None else 99 for arm in node.regions])
-    for start, arm in zip(starts, node.regions, strict=True):
-        b.position_at_end(start)
+    c, edges = f.c, []
+    then, otherwise, join = (c.new_block() for _ in range(3))
+    odds = (1, 99) if node.then.results is None else (99, 1) if node.otherwise.results is None else None
+    c.branch(f.truth(node.operands[0]), then, otherwise, odds)
+    for start, arm in zip((then, otherwise), node.regions, strict=True):
+        c.block = start
         f.site = None
         with f.scope():
             registers = write_region(f, arm, lambda arm=arm: _passed(f, arm.results, node.results), inherited=inherited)  # type: ignore[misc]
         if registers is not None:
-            edges.append((b.block, registers))
-            b.branch(join)
-    b.position_at_end(join)
+            edges.append((c.block, registers))
+            c.jump(join)
+    c.block = join
     f.site = None
     if edges:
         _connect(_join(f, node.results), edges)
         f.scalars.update({value: settled(f.scalars[value]) for value in node.results if value in f.scalars})
     else:
-        b.unreachable()
+        c.terminate()
     return [value for value in dead if value in node.results]
 
 
 def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     """Gives those of the dying values that are still to be released."""
-    c, b, (body,) = f.c, f.c.b, node.regions
+    c, body = f.c, node.body
     trip, *carried = body.params
     initial = _passed(f, node.initial, carried)
     held = {*_used_inside(node), *node.results}
@@ -199,18 +195,18 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     count = c.wrap(f.size(node.operands[0])) if isinstance(node.op, p.For) else None
     assert isinstance(node.op, p.Loop)
     trip_time = f.size(node.op.plain_time)
-    head, done = b.append_basic_block(), b.append_basic_block()
-    before, exits = b.block, []
+    head, done = c.new_block(), c.new_block()
+    before, exits = c.block, []
     if count is None:
-        b.branch(head)
+        c.jump(head)
     else:
-        b.cbranch(count > 0, head, done)
+        c.branch(count > 0, head, done)
         exits.append((before, initial))
-    b.position_at_end(head)
+    c.block = head
     phis = _join(f, body.params)
-    _connect(phis, [(before, [I64(0), *initial])])
+    _connect(phis, [(before, [c.wrap(0), *initial])])
 
-    def end() -> tuple[Expr, list[Any]]:
+    def end() -> tuple[Register, list[Register]]:
         assert body.results is not None
         return f.truth(body.results[0]), _passed(f, body.results[1:], carried)
 
@@ -219,14 +215,14 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     if ending is not None:
         again, registers = ending
         f.count_plain_time(trip_time)
-        following = c.wrap(b.add(f.scalars[trip].raw, I64(1), flags=["nuw", "nsw"]))
-        _connect(phis, [(b.block, [following, *registers])])
-        exits.append((b.block, registers))
-        b.cbranch(again if count is None else again & (following < count), head, done)
+        following = c.binary("add nuw nsw", f.scalars[trip].raw, 1)
+        _connect(phis, [(c.block, [following, *registers])])
+        exits.append((c.block, registers))
+        c.branch(again if count is None else again & (following < count), head, done)
     f.in_loop, f.budget, f.lanes = outer
-    b.position_at_end(done)
+    c.block = done
     if not exits:
-        b.unreachable()
+        c.terminate()
         return []
     _connect(_join(f, node.results), exits)
     if not f.in_loop and not f.is_worker:
@@ -251,7 +247,7 @@ def _pin_floats(f: Function, values: Sequence[Value]) -> None:
     """Keep LLVM from finishing a loop's arithmetic after its flags have been read."""
     for value in values:
         if isinstance(value.type, ScalarType) and value.type.dtype.char in "fd":
-            f.scalars[value] = f.lanes.wrap(fpflags.pin(f.c.b, f.scalars[value].raw), value.type.dtype)
+            f.scalars[value] = f.lanes.wrap(fpflags.pin(f.c, f.scalars[value].raw), value.type.dtype)
 
 
 @lowers(p.Check)
@@ -271,8 +267,8 @@ def _poll(f: Function, node: Node) -> None:
     f.spend(_WORK_PER_TRIP)
     budget = f.budget.get()
     # An overflow in the estimates must not put the next poll off.
-    with f.c.when(f.c.wrap(f.c.b.icmp_unsigned(">", budget, I64(_WORK_PER_POLL))), likely=False):
+    with f.c.when(f.c.compare(">", budget, _WORK_PER_POLL, "u"), likely=False):
         f.budget.set(_WORK_PER_POLL)
-        leave_if(f, f.c.wrap(gil.poll_signals(f.c.b, f.arena)), node)
+        leave_if(f, gil.poll_signals(f.c, f.arena), node)
         if not f.needs_gil:
-            gil.release_gil(f.c.b, f.arena)
+            gil.release_gil(f.c, f.arena)

@@ -2,43 +2,62 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from llvmlite import ir
-
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, exposed_by
-from sot.backends.native import jit, kernels, sites
+from sot.backends.native import jit, kernels
+from sot.backends.native.assembler import I64, PTR, Code, Module, Register, define
+from sot.backends.native.client import Variant
+from sot.backends.native.constants import Constants
+from sot.backends.native.lanes import is_native
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.exits import table_of
-from sot.backends.native.lowering.frames import Frame
 from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import borrow
 from sot.backends.native.lowering.metering import flush_plain_time
-from sot.backends.native.support import buffers, emit, gil, objects
-from sot.backends.native.support.code import Code, Expr, define
-from sot.backends.native.support.emit import I64, NULL, PTR
+from sot.backends.native.support import buffers, frames, gil, inspection, objects
+from sot.backends.native.support.frames import Frame
 from sot.ir.graph import Graph, Node, Value
 from sot.ir.operands import arrays_of, base_of, dtype_of
 from sot.ir.types import ArrayType, ScalarType
 from sot.loopir.kernels import RunKernel
-from sot.passes.short_axes import LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS, MODEST_SIZES, SHORT_SIZES, InnerAxis
+from sot.passes.pipeline import Goals, optimise
+from sot.passes.short_axes import (
+    LEAST_ELEMENTS,
+    LEAST_MODEST_ELEMENTS,
+    MODEST_SIZES,
+    SHORT_SIZES,
+    InnerAxis,
+    inner_axes,
+)
 from sot.primitives import lowered
 
 _MANY_NODES = 100
 
 
-def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, inner_axes: list[InnerAxis]) -> jit.Unit:
-    module, aliases, opt = jit.new_module("graph"), Aliases(graph, inputs_overlap), _effort(graph)
+def optimised(graph: Graph, variant: Variant) -> Graph:
+    return optimise(graph, Goals(is_native, variant.inputs_overlap, variant.may_abandon, variant.is_frugal))
+
+
+def kernel_units(graph: Graph) -> list[jit.Unit]:
+    distinct = {node.op.kernel.key: node.op.kernel for node in graph.body.walk() if isinstance(node.op, RunKernel)}
+    return [kernels.kernel_unit(each) for each in distinct.values() if not kernels.is_tiny(each)]
+
+
+def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
+    module, aliases, opt = Module(), Aliases(graph, variant.inputs_overlap), _effort(graph)
+    ops = [node.op for node in graph.body.walk()]
+    may_specialise = variant.may_specialise and any(isinstance(op, RunKernel | lowered.MatMulInto) for op in ops)
+    axes = [axis for axis in inner_axes(graph) if axis.is_of_matrix] if may_specialise else []
+    constants, has_calls = Constants(has_short_axes=bool(axes)), any(isinstance(op, p.CallOut) for op in ops)
     kept = {array for node in graph.body.walk() for array in exposed_by(node)}
-    tags = _alias_tags(module, graph, aliases) if opt is jit.Opt.FULL else {}
+    tags = _alias_tags(graph, aliases) if opt is jit.Opt.FULL else {}
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
-        f = Function(Program(module, constants, aliases, kept, tags), c)
+        f = Function(Program(module, constants, aliases, kept, tags, has_calls), c)
         _read_inputs(f, graph, builtin_self, args, count)
-        for axis in inner_axes:
+        for axis in axes:
             _divert_if_short(f, graph, axis, builtin_self, args, count)
-        if not inputs_overlap:
+        if not variant.inputs_overlap:
             _divert_overlapping(f, graph, builtin_self, args, count)
         for node in graph.body.nodes:
             if isinstance(node.op, lowered.Assume):
@@ -52,15 +71,15 @@ def entry_unit(graph: Graph, constants: sites.Constants, inputs_overlap: bool, i
             c.ret(results)
 
         write_region(f, graph.body, finish)
-        c.b.position_at_end(f.out_of_memory)
-        gil.acquire_gil(c.b, f.arena)
-        objects.raise_memory_error(c.b)
-        c.b.branch(f.failure)
-        c.b.position_at_end(f.failure)
+        c.block = f.out_of_memory
+        gil.acquire_gil(c, f.arena)
+        c.call("PyErr_NoMemory", PTR)
+        c.jump(f.failure)
+        c.block = f.failure
         flush_plain_time(f)
-        buffers.close_arena(c.b, f.arena)
+        buffers.close_arena(c, f.arena)
         c.ret(c.null)
-    return jit.Unit(module, opt)
+    return jit.Unit(module, opt), constants
 
 
 def _is_slow(node: Node) -> bool:
@@ -82,60 +101,54 @@ def _effort(graph: Graph) -> jit.Opt:
     return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE
 
 
-def _read_inputs(f: Function, graph: Graph, builtin_self: Expr, args: Expr, count: Expr) -> None:
+def _read_inputs(f: Function, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:
     c, params = f.c, graph.body.params
-    mismatch, resume = c.b.append_basic_block("mismatch"), c.b.block
-    c.b.position_at_end(mismatch)
-    c.ret(objects.incref(c.b, emit.symbol(c.b, "_Py_NotImplementedStruct")))
-    c.b.position_at_end(resume)
-
-    def require(condition: Expr) -> None:
-        rest = c.b.append_basic_block()
-        c.b.cbranch(condition, rest, mismatch)
-        c.b.position_at_end(rest)
-
-    require(count.eq(len(params)))
-    given = {param: c.wrap(objects.argument(c.b, args, position)) for position, param in enumerate(params)}
+    with c.aside() as mismatch:
+        c.ret(objects.incref(c, c.symbol("_Py_NotImplementedStruct")))
+    c.require(count.eq(len(params)), mismatch)
+    given = {param: (args + 8 * position).load(PTR) for position, param in enumerate(params)}
     for param, obj in given.items():
         if isinstance(param.type, ScalarType):
-            f.scalars[param] = checks.scalar(f.lanes, obj, param, require)
-    memmap = c.wrap(objects.constant(c.b, builtin_self, sites.MEMMAP))
+            f.scalars[param] = checks.scalar(f.lanes, obj, param, mismatch)
+    memmap = objects.tuple_item(builtin_self, frames.MEMMAP)
     for param, obj in given.items():
         if isinstance(param.type, ArrayType):
-            require(checks.has_layout(c, obj, f.words(checks.array_words(param.type, f.size)), memmap))
+            c.require(inspection.has_layout(c, obj, f.words(checks.array_words(param.type, f.size)), memmap), mismatch)
         if not isinstance(param.type, ScalarType):
             borrow(f, param, obj)
 
 
-def _divert_if_short(f: Function, graph: Graph, axis: InnerAxis, builtin_self: Expr, args: Expr, count: Expr) -> None:
+def _divert_if_short(
+    f: Function, graph: Graph, axis: InnerAxis, builtin_self: Register, args: Register, count: Register
+) -> None:
     c = f.c
-    size = c.wrap(f.scalars[graph.body.params[axis.position]].raw)
+    size = f.scalars[graph.body.params[axis.position]].raw
     is_short = (size >= SHORT_SIZES.start) & (size < MODEST_SIZES.stop)
     least = c.select(size < SHORT_SIZES.stop, LEAST_ELEMENTS, LEAST_MODEST_ELEMENTS)
     with c.when(is_short & (c.wrap(f.size(axis.elements)) >= least)):
-        versions = objects.constant(c.b, builtin_self, sites.SHORT_AXES)
-        c.ret(c.call("PyObject_Vectorcall", PTR, versions, args, count, NULL))
+        versions = objects.tuple_item(builtin_self, frames.SHORT_AXES)
+        c.ret(c.call("PyObject_Vectorcall", PTR, versions, args, count, c.null))
 
 
-def _divert_overlapping(f: Function, graph: Graph, builtin_self: Expr, args: Expr, count: Expr) -> None:
+def _divert_overlapping(f: Function, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:
     """The graph was optimised for inputs that do not overlap. Others go to code that was not."""
     c: Code = f.c
-    written: list[tuple[Expr, int]] = []
-    others: list[tuple[Expr, int]] = []
+    written: list[tuple[Register, int]] = []
+    others: list[tuple[Register, int]] = []
     for array in arrays_of(graph.body.params):
         (written if array in f.program.aliases.written else others).append((f.objects[array], dtype_of(array).itemsize))
     if written and len(written) + len(others) > 1:
-        with c.when(checks.any_overlap(c, written, others), likely=False):
-            careful = objects.constant(c.b, builtin_self, sites.OVERLAPPING)
-            c.ret(c.call("PyObject_Vectorcall", PTR, careful, args, count, NULL))
+        with c.when(inspection.any_overlap(c, written, others), likely=False):
+            careful = objects.tuple_item(builtin_self, frames.OVERLAPPING)
+            c.ret(c.call("PyObject_Vectorcall", PTR, careful, args, count, c.null))
 
 
-def _divert_if_large(f: Function, assume: Node, builtin_self: Expr, args: Expr, count: Expr) -> None:
+def _divert_if_large(f: Function, assume: Node, builtin_self: Register, args: Register, count: Register) -> None:
     """The graph spends memory to save time. Inputs that would make that too much go to code that does not."""
     for condition in assume.operands:
         with f.scope(), f.c.when(~f.truth(condition), likely=False):
-            frugal = objects.constant(f.c.b, builtin_self, sites.FRUGAL)
-            f.c.ret(f.c.call("PyObject_Vectorcall", PTR, frugal, args, count, NULL))
+            frugal = objects.tuple_item(builtin_self, frames.FRUGAL)
+            f.c.ret(f.c.call("PyObject_Vectorcall", PTR, frugal, args, count, f.c.null))
 
 
 @lowers(lowered.Assume)
@@ -143,7 +156,7 @@ def _assume(f: Function, node: Node) -> None:
     """The entry has tested it already."""
 
 
-def _alias_tags(module: ir.Module, graph: Graph, aliases: Aliases) -> dict[Value, Any]:
+def _alias_tags(graph: Graph, aliases: Aliases) -> dict[Value, str]:
     """A type for LLVM's alias analysis, for each set of arrays that may share memory."""
     accessed = [
         array
@@ -158,9 +171,9 @@ def _alias_tags(module: ir.Module, graph: Graph, aliases: Aliases) -> dict[Value
     for found in origins.values():
         joined = found.union(*(each for each in classes if each & found))
         classes = [*(each for each in classes if not each & found), joined]
-    root, tags = module.add_metadata(["arrays"]), {}
+    tags: dict[Value, str] = {}
     for number, members in enumerate(classes):
-        kind = module.add_metadata([f"array{number}", root, I64(0)])
-        tag = module.add_metadata([kind, kind, I64(0)])
+        kind = f'!{{!"array{number}", !{{!"arrays"}}, i64 0}}'
+        tag = f", !tbaa !{{{kind}, {kind}, i64 0}}"
         tags.update({base: tag for base, found in origins.items() if found & members})
     return tags

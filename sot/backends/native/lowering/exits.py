@@ -5,44 +5,41 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sot.backends.native.lowering import tables
+from sot.backends.native.assembler import Register
+from sot.backends.native.constants import has_run, is_object
 from sot.backends.native.lowering.function import Function
-from sot.backends.native.lowering.tables import HIDDEN, Entry
-from sot.backends.native.sites import is_object
-from sot.backends.native.support import arrays, objects, process
-from sot.backends.native.support.code import Expr
+from sot.backends.native.support import arrays, objects, process, tables
+from sot.backends.native.support.tables import HIDDEN, Entry
 from sot.ir.graph import UNDEFINED, Node, Operand, Value, type_of
 from sot.ir.types import ArrayType, ScalarType
 
 _PYTHON_NUMBERS = {bool: Entry.BOOL, int: Entry.INT, float: Entry.FLOAT, complex: Entry.COMPLEX}
 
 
-def table_of(f: Function, operands: Sequence[Operand]) -> Expr:
+def table_of(f: Function, operands: Sequence[Operand]) -> Register:
     table = _Table(f)
     for position, operand in enumerate(operands):
         table.add(operand, position)
     return f.words([len(operands), 8 * len(table.words), *table.words[tables.HEADER_WORDS :]], is_written=True)
 
 
-def leave(f: Function, node: Node, returned: Expr | None = None) -> None:
+def leave(f: Function, node: Node, returned: Register | None = None) -> None:
     """Ends the block. With no snapshot, an exception must be set."""
     if node.snapshot:
         with f.scope():
             table = table_of(f, node.snapshot.values)
-        f.frame.leave(f.program.constants.exits[node], table, f.c.null if returned is None else returned)
-    f.c.b.branch(f.failure)
+        f.frame.leave(f.program.constants.exit(node), table, f.c.null if returned is None else returned)
+    f.c.jump(f.failure)
 
 
-def leave_if(f: Function, condition: Expr, node: Node) -> None:
+def leave_if(f: Function, condition: Register, node: Node) -> None:
     """Checks that share a snapshot share the code that leaves by it."""
-    b = f.c.b
-    key = node.snapshot and (node.snapshot.state, node.snapshot.values, f.program.constants.has_run(node))
-    with f.c.when(condition, likely=False):
-        if key not in f.exit_blocks:
-            f.exit_blocks[key] = block = b.append_basic_block()
-            with b.goto_block(block):
-                leave(f, node)
-        b.branch(f.exit_blocks[key])
+    key = node.snapshot and (node.snapshot.state, node.snapshot.values, has_run(node))
+    if key not in f.exit_blocks:
+        with f.c.aside() as block:
+            leave(f, node)
+        f.exit_blocks[key] = block
+    f.c.jump_if(condition, f.exit_blocks[key], likely=False)
 
 
 class _Table:
@@ -64,9 +61,9 @@ class _Table:
     def entry(self, operand: Any) -> Sequence[Any]:
         f, declared = self.f, type_of(operand)
         if operand is UNDEFINED:
-            return Entry.OBJECT, f.c.wrap(objects.none(f.c.b))
+            return Entry.OBJECT, objects.none(f.c)
         if is_object(operand):
-            return Entry.OBJECT, f.frame.constant(f.program.constants.held(operand))
+            return Entry.OBJECT, f.held(operand)
         if isinstance(declared, ScalarType):
             return self.number(operand, declared)
         if operand in f.objects:
@@ -80,7 +77,7 @@ class _Table:
         else:
             base, extent = f.located(operand)
             kind, payload = Entry.VIEW, self.starts.get(base) or self.add(base, HIDDEN)  # type: ignore[assignment]
-        dtype = f.c.wrap(process.dtype_object(f.c.b, declared.dtype))
+        dtype = process.dtype_object(f.c, declared.dtype)
         geometry = map(f.size, (*declared.shape, *(stride * itemsize for stride in declared.strides)))
         return kind, payload, dtype, declared.ndim, f.size(extent), arrays.WRITEABLE * declared.writeable, *geometry
 
@@ -91,4 +88,4 @@ class _Table:
             return _PYTHON_NUMBERS[declared.python], value, *([0] * (declared.python is complex))
         if declared.dtype.kind == "b":
             return Entry.NUMPY_BOOL, value
-        return Entry.NUMPY, value, 0, f.c.wrap(process.type_object(f.c.b, declared.cls)), declared.dtype.itemsize
+        return Entry.NUMPY, value, 0, process.type_object(f.c, declared.cls), declared.dtype.itemsize

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import struct
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
@@ -11,19 +10,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot import primitives as p
 from sot.analysis.aliases import Aliases
+from sot.backends.native.assembler import I64, VOID, Block, Code, Int, Local, Module, Register, Slot
+from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
-from sot.backends.native.lowering.frames import Frame
-from sot.backends.native.sites import Constants
-from sot.backends.native.support import emit
-from sot.backends.native.support.code import Code, Expr, Operand, Variable
-from sot.backends.native.support.emit import I1, I64, VOID
+from sot.backends.native.support.frames import Frame
 from sot.ir import sizes
-from sot.ir.graph import Node, Value
-from sot.ir.graph import Operand as GraphOperand
+from sot.ir.graph import Node, Operand, Value
 from sot.ir.operands import array_type, dtype_of, index_map, is_view, viewed
 from sot.ir.primitive import Primitive
 from sot.ir.sizes import Condition, Derived, Size
@@ -55,11 +50,12 @@ def lowers(*ops: type[Primitive]) -> Callable[[Lowering], Lowering]:
 class Program:
     """What all functions of one graph share. `kept` are the arrays that have to be Python objects or owners."""
 
-    module: ir.Module
+    module: Module
     constants: Constants
     aliases: Aliases
     kept: set[Value]
-    alias_tags: dict[Value, Any]
+    alias_tags: dict[Value, str]
+    has_calls: bool
 
 
 def offset_in_base(view: Node) -> Size:
@@ -74,26 +70,26 @@ def offset_in_base(view: Node) -> Size:
 class Function:
     """An array has `data`, unless it is a view, which takes no code at all. It may have an owner, and an object."""
 
-    def __init__(self, program: Program, c: Code, arena: Expr | None = None) -> None:
+    def __init__(self, program: Program, c: Code, arena: Register | None = None) -> None:
         self.program, self.c, self._arena = program, c, arena
         self._frame: Frame | None = None
-        self.lanes = Lanes(c.b, flags=Flags.GUARDED)
+        self.lanes = Lanes(c, flags=Flags.GUARDED)
         self.scalars: dict[Value, scalar_math.Value] = {}
-        self.data: dict[Value, Expr] = {}
-        self.owners: dict[Value, Expr] = {}
-        self.objects: dict[Value, Expr] = {}
-        self.failure = c.b.append_basic_block("failure")  # An exception is set.
-        self.out_of_memory = c.b.append_basic_block("out_of_memory")
-        self.budget: Variable | None = None  # The work until the next poll, inside a loop that has polls.
+        self.data: dict[Value, Register] = {}
+        self.owners: dict[Value, Register] = {}
+        self.objects: dict[Value, Register] = {}
+        self.failure = c.new_block()  # An exception is set.
+        self.out_of_memory = c.new_block()
+        self.budget: Local | None = None  # The work until the next poll, inside a loop that has polls.
         self.plain_time = c.variable(0)  # The least that the loops so far would have taken in plain Python.
         self.call_outs = c.variable(0)  # Those of the outermost loop, since the client last watched it.
         self.in_loop = False
         self.needs_gil = False  # Whether the outermost loop calls Python.
         self.site: Node | None = None
         self.stack_bytes = 0
-        self.exit_blocks: dict[object, ir.Block] = {}
-        self._sizes: ChainMap[object, Operand] = ChainMap()
-        self._scratch: Any = None
+        self.exit_blocks: dict[object, Block] = {}
+        self._sizes: ChainMap[object, Int] = ChainMap()
+        self._scratch = Slot(c, I64)
 
     def open(self, frame: Frame) -> None:
         self._frame, self._arena = frame, frame.arena
@@ -108,9 +104,12 @@ class Function:
         return self._frame is None
 
     @property
-    def arena(self) -> Expr:
+    def arena(self) -> Register:
         assert self._arena is not None
         return self._arena
+
+    def held(self, constant: object) -> Register:
+        return self.frame.constant(self.program.constants.add(constant))
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -120,20 +119,20 @@ class Function:
         yield
         self._sizes, self.exit_blocks = known
 
-    def size(self, size: Any) -> Operand:
+    def size(self, size: Any) -> Int:
         if isinstance(size, int):
             return size
         if size not in self._sizes:
-            total: Operand = 0
+            total: Int = 0
             for monomial, factor in sizes.terms_of(size).items():
-                term: Operand = factor
+                term: Int = factor
                 for atom in monomial:
                     term = self._atom(atom) if isinstance(term, int) and term == 1 else self._atom(atom) * term
                 total = term + total
             self._sizes[size] = total
         return self._sizes[size]
 
-    def _atom(self, atom: sizes.Atom) -> Expr:
+    def _atom(self, atom: sizes.Atom) -> Register:
         if isinstance(atom, Value):
             return self.c.wrap(self.scalars[atom].raw)
         assert isinstance(atom, Derived)
@@ -141,7 +140,7 @@ class Function:
             self._sizes[atom] = _derived(self.c, atom.kind, self.c.wrap(self.size(atom.left)), self.size(atom.right))
         return self.c.wrap(self._sizes[atom])
 
-    def scalar(self, operand: GraphOperand, dtype: DType | None = None) -> scalar_math.Value:
+    def scalar(self, operand: Operand, dtype: DType | None = None) -> scalar_math.Value:
         lanes = self.lanes
         if isinstance(operand, Value):
             value = replace(self.scalars[operand], lanes=lanes, uniform=True)
@@ -149,13 +148,13 @@ class Function:
             value = replace(lanes.wrap(self.c.wrap(self.size(operand)), np.int64), uniform=True)
         elif isinstance(operand, Condition):
             size = self.c.wrap(self.size(operand.expr))
-            value = lanes.wrap(self.c.b.icmp_signed(operand.relation, size, I64(0)), np.bool_)
+            value = lanes.wrap(self.c.compare(operand.relation, size, 0), np.bool_)
         else:
             number: Any = operand if dtype is None else converted(operand, dtype)
             value = lanes.constant(number, dtype_of(number))
         return value if dtype is None else scalar_math.cast(value, dtype)
 
-    def truth(self, operand: GraphOperand) -> Expr:
+    def truth(self, operand: Operand) -> Register:
         return self.c.wrap(self.scalar(operand).raw)
 
     def located(self, array: Any) -> tuple[Value, Size]:
@@ -166,22 +165,20 @@ class Function:
             array, offset = viewed(array.node), offset + offset_in_base(array.node)
         return array, offset
 
-    def address(self, array: Any, elements: Any = 0) -> Expr:
+    def address(self, array: Any, elements: Any = 0) -> Register:
         base, offset = self.located(array)
         return self.data[base] + self.size(offset + elements * dtype_of(array).itemsize)
 
-    def words(self, words: Sequence[Operand | scalar_math.Value], is_written: bool = False) -> Expr:
+    def words(self, words: Sequence[Int | scalar_math.Value], is_written: bool = False) -> Register:
         """A C array, which holds until the next one is made. A complex number spills into the following word."""
-        b, fixed = self.c.b, [word if isinstance(word, int) else 0 for word in words]
+        c, fixed = self.c, [word if isinstance(word, int) else 0 for word in words]
         variable: list[tuple[int, Any]] = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
         if len(words) - len(variable) > _FEW_CONSTANT_WORDS or not variable:
             content = struct.pack(f"{len(fixed)}q", *fixed)
-            name = f"words.{hashlib.sha256(content).hexdigest()[:24]}"
-            template = emit.private_global(b.module, name, emit.byte_array(content), constant=True)
-            template.align = 8
+            template = c.data(content)
             if not variable and not is_written:
-                return self.c.wrap(template)
-            emit.call(b, "llvm.memcpy.p0.p0.i64", VOID, self._room(len(words)), template, len(content), I1(False))
+                return template
+            c.call("llvm.memcpy.p0.p0.i64", VOID, self._room(len(words)), template, len(content), False)
         else:
             variable = list(enumerate(words))[::-1]
         for position, word in variable:
@@ -189,18 +186,14 @@ class Function:
             self.lanes.store(word, place) if isinstance(word, scalar_math.Value) else place.store(word)
         return self._room(len(words))
 
-    def _room(self, count: int) -> Expr:
-        if self._scratch is None:
-            self._scratch = emit.stack(self.c.b, I64)
-            self._scratch.operands = [I64(count)]
-        self._scratch.operands = [I64(max(count, self._scratch.operands[0].constant))]
-        return self.c.wrap(self._scratch)
+    def _room(self, count: int) -> Register:
+        self._scratch.count = max(count, self._scratch.count)
+        return self._scratch.address
 
-    def fail_if(self, condition: Expr) -> None:
-        with self.c.when(condition, likely=False):
-            self.c.b.branch(self.failure)
+    def fail_if(self, condition: Register) -> None:
+        self.c.jump_if(condition, self.failure, likely=False)
 
-    def count_plain_time(self, nanoseconds: Operand) -> None:
+    def count_plain_time(self, nanoseconds: Int) -> None:
         self.plain_time.set(self.plain_time.get() + nanoseconds)
 
     def spend(self, work: Size) -> None:
@@ -208,20 +201,19 @@ class Function:
             self.budget.set(self.budget.get() - self.size(work))
 
 
-def _derived(c: Code, kind: str, left: Expr, right: Operand) -> Expr:
+def _derived(c: Code, kind: str, left: Register, right: Int) -> Register:
     if kind in ("min", "max"):
         return (c.min if kind == "min" else c.max)(left, right)
     if kind == "wrap":
         return c.select(left < 0, left + right, left)
-    b = c.b
     if isinstance(right, int) and right > 0 and right & (right - 1) == 0:
-        return left & (right - 1) if kind == "mod" else c.wrap(b.ashr(left, I64(right.bit_length() - 1)))
+        return left & (right - 1) if kind == "mod" else c.binary("ashr", left, right.bit_length() - 1)
     # The CPU traps on a divisor of 0, and may on one of -1.
     divisor = c.wrap(right)
     is_awkward = divisor.eq(0) | divisor.eq(-1)
     safe = c.select(is_awkward, 1, divisor)
-    remainder = c.wrap(b.srem(left, safe))
-    is_rounded_up = remainder.ne(0) & (c.wrap(b.xor(remainder, safe)) < 0)
+    remainder = c.binary("srem", left, safe)
+    is_rounded_up = remainder.ne(0) & ((remainder ^ safe) < 0)
     if kind == "mod":
         return c.select(is_rounded_up, remainder + safe, remainder)
-    return c.select(is_awkward, left * divisor, c.wrap(b.sdiv(left, safe)) - is_rounded_up.to(I64))
+    return c.select(is_awkward, left * divisor, c.binary("sdiv", left, safe) - is_rounded_up.to(I64))

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from sot import primitives as p
+from sot.backends.native.assembler import I32, PTR, Register
+from sot.backends.native.constants import is_object, list_operation
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.exits import leave, leave_if
 from sot.backends.native.lowering.function import Function
-from sot.backends.native.sites import is_object, list_operation
 from sot.backends.native.support import blocks, buffers, gil, objects, scalars
-from sot.backends.native.support.code import Expr
-from sot.backends.native.support.emit import I32, PTR
 from sot.ir.graph import Node, Value, type_of
 from sot.ir.types import ScalarType
 from sot.loopir.costs import CYCLE
@@ -19,23 +18,23 @@ from sot.loopir.costs import CYCLE
 _ITEM_WORK = 50 * CYCLE
 
 
-def _list_of(f: Function, node: Node) -> Expr:
+def _list_of(f: Function, node: Node) -> Register:
     with f.c.when(~f.arena[blocks.ARENA_THREAD_STATE].is_null, likely=False):
-        gil.acquire_gil(f.c.b, f.arena)
+        gil.acquire_gil(f.c, f.arena)
     f.spend(_ITEM_WORK)
     owner: Any = node.operands[0]
     return f.objects[owner] if owner in f.objects else f.owners[owner][blocks.OBJECT]
 
 
-def _item(f: Function, node: Node) -> Expr:
+def _item(f: Function, node: Node) -> Register:
     return f.c.call("PySequence_GetItem", PTR, _list_of(f, node), f.size(node.operands[1]))
 
 
-def held_item(f: Function, node: Node) -> Expr | None:
+def held_item(f: Function, node: Node) -> Register | None:
     """The owner of the item that the node reads, or NULL with an exception set. None for any other node."""
     if list_operation(node) != "getitem":
         return None
-    return f.c.wrap(buffers.hold(f.c.b, f.arena, _item(f, node)))
+    return buffers.hold(f.c, f.arena, _item(f, node))
 
 
 def lower_with_a_number(f: Function, node: Node) -> bool:
@@ -51,32 +50,21 @@ def lower_with_a_number(f: Function, node: Node) -> bool:
     if not isinstance(declared, ScalarType) or declared.dtype.char == "e":
         return False
     c, owner, raw = f.c, _list_of(f, node), f.scalar(node.operands[-1]).raw
-    made = (
-        scalars.box_python(c.b, raw, declared.python)
-        if declared.python
-        else scalars.box_numpy(c.b, raw, declared.dtype)
-    )
+    made = scalars.box_python(c, raw, declared.python) if declared.python else scalars.box_numpy(c, raw, declared.dtype)
     f.fail_if(c.wrap(made).is_null)
     if operation == "append":
         status = c.call("PyList_Append", I32, owner, made)
     else:
         status = c.call("PySequence_SetItem", I32, owner, f.size(node.operands[1]), made)
-    objects.decref(c.b, made)
+    objects.decref(c, made)
     leave_if(f, status.ne(0), node)
     return True
 
 
 def _read_number(f: Function, node: Node, result: Value) -> None:
     c, item = f.c, _item(f, node)
-    failure, resume = c.b.append_basic_block(), c.b.block
-    c.b.position_at_end(failure)
-    leave(f, node, c.wrap(buffers.hold(c.b, f.arena, item)))
-    c.b.position_at_end(resume)
-
-    def require(condition: Expr) -> None:
-        with c.when(~condition, likely=False):
-            c.b.branch(failure)
-
-    require(~item.is_null)
-    f.scalars[result] = checks.scalar(f.lanes, item, result, require)
-    objects.decref(c.b, item)
+    with c.aside() as failure:
+        leave(f, node, buffers.hold(c, f.arena, item))
+    c.require(~item.is_null, failure)
+    f.scalars[result] = checks.scalar(f.lanes, item, result, failure)
+    objects.decref(c, item)

@@ -6,14 +6,12 @@ import contextlib
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from sot.backends.native import jit, products
+from sot.backends.native import jit
+from sot.backends.native.assembler import I1, I32, I64, PTR, Module, define
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.lowering.memory import before_long_work, keeping_flags_if_quiet
 from sot.backends.native.support import fpflags, ufuncs
-from sot.backends.native.support.code import define
-from sot.backends.native.support.emit import I1, I32, I64, PTR
 from sot.ir.graph import Node
 from sot.ir.operands import array_type, dtype_of
 from sot.ir.sizes import Size
@@ -39,16 +37,17 @@ def _product(f: Function, node: Node) -> None:
     symbolic = list(dict.fromkeys(size for row in rows for size in row if not isinstance(size, int)))
     form = tuple(tuple(x if isinstance(x, int) else Parameter(symbolic.index(x)) for x in row) for row in rows)
     library = jit.load(f"product {out.dtype} {form}", lambda: _unit(out.dtype, form, len(symbolic)))
-    function = library.declare(f.c.b.module, "product", ir.FunctionType(I1, [PTR] * 3 + [I64] * len(symbolic)))
+    function = library.symbol(f.c.module, "product")
     before_long_work(f, node_work(node))
     with keeping_flags_if_quiet(f, node):
         succeeded = f.c.call(function, I1, *map(f.address, node.operands), *map(f.size, symbolic))
-    with f.c.when(~succeeded, likely=False):
-        f.c.b.branch(f.out_of_memory)
+    f.c.jump_if(~succeeded, f.out_of_memory, likely=False)
 
 
 def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
-    module = jit.new_module("product")
+    from sot.backends.native import products  # Large, and most graphs have no product.
+
+    module = Module()
     with define(module, "product", I1, *[PTR] * 3, *[I64] * count) as (c, arguments):
         rows: list[Any] = [[x if isinstance(x, int) else arguments[3 + x.position] for x in row] for row in form]
         (m, n, k, *batch), *strides = rows
@@ -56,7 +55,7 @@ def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
             products.Matrix(data, row, column, rest)
             for data, (row, column, *rest) in zip(arguments, strides, strict=False)
         )
-        c.ret(products.matmul(c.b, dtype, out, left, right, m, n, k, batch))
+        c.ret(products.matmul(c, dtype, out, left, right, m, n, k, batch))
     return jit.Unit(module, jit.Opt.LIGHT)
 
 
@@ -73,8 +72,8 @@ def _numpy_product(f: Function, node: Node) -> None:
             index = loops.enter_context(f.c.range(0, size))
             pointers = [pointer + index * step[axis] for pointer, step in zip(pointers, steps, strict=True)]
         ufuncs.call_loop(
-            f.c.b,
-            ufuncs.numpy_loop(f.c.b, np.matmul, [dtype] * 3),
+            f.c,
+            ufuncs.numpy_loop(f.c, np.matmul, [dtype] * 3),
             pointers=[*pointers[1:], pointers[0]],
             sizes=[1, m, k, n],
             steps=[0, 0, 0, left[-3], left[-1], right[-1], right[-2], out[-3], out[-2]],
@@ -86,10 +85,10 @@ def _save_flags(f: Function, node: Node) -> None:
     for value in map(f.scalar, node.operands):  # Or LLVM might compute it after the flags have been read.
         for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
             if part.dtype.char in "fd":
-                fpflags.pin(f.c.b, part.raw)
-    f.scalars[node.result] = f.lanes.wrap(fpflags.save(f.c.b).to(I64), np.int64)
+                fpflags.pin(f.c, part.raw)
+    f.scalars[node.result] = f.lanes.wrap(fpflags.save(f.c).to(I64), np.int64)
 
 
 @lowers(lowered.RestoreFlags)
 def _restore_flags(f: Function, node: Node) -> None:
-    fpflags.restore(f.c.b, f.c.wrap(f.scalar(node.operands[0]).raw).to(I32))
+    fpflags.restore(f.c, f.scalar(node.operands[0]).raw.to(I32))

@@ -7,16 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot import primitives as p
 from sot.backends.native import kernels
+from sot.backends.native.assembler import I8, I64, VOID, Register
 from sot.backends.native.lowering.exits import leave, table_of
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.support import arrays, blocks, buffers, emit, fpflags, gil
-from sot.backends.native.support.code import Expr
-from sot.backends.native.support.emit import I1, I8, I64, VOID
-from sot.ir.graph import Node, Value
+from sot.backends.native.support import blocks, buffers, fpflags, gil, layout
+from sot.ir.graph import Node, Operand, Value
 from sot.ir.operands import array_type, dtype_of, is_array
 from sot.ir.sizes import Size
 from sot.loopir.costs import CYCLE, node_work
@@ -29,11 +27,11 @@ _LARGE_BYTES = 8 << 20
 _IMMORTAL = 1 << 60
 
 
-def borrow(f: Function, value: Value, obj: Expr) -> None:
+def borrow(f: Function, value: Value, obj: Register) -> None:
     """Bind an object that outlives the call. Where it needs an owner, that is a stand-in which never dies."""
     f.objects[value] = obj
     if is_array(value):
-        f.data[value] = f.c.wrap(arrays.data(f.c.b, obj))
+        f.data[value] = obj[layout.ARRAY_DATA]
     if value in f.program.kept or not is_array(value):
         f.owners[value] = owner = f.c.stack(I64, 2)
         owner[blocks.COUNT], owner[blocks.OBJECT] = _IMMORTAL, obj
@@ -43,7 +41,7 @@ def before_long_work(f: Function, work: Size) -> None:
     f.spend(work)
     if not f.is_worker and (is_long := f.size(work) >= _WORK_WITHOUT_GIL) is not False:
         with f.c.when(is_long):
-            gil.release_gil(f.c.b, f.arena)
+            gil.release_gil(f.c, f.arena)
 
 
 @contextlib.contextmanager
@@ -52,18 +50,19 @@ def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
     if not node.op.quiet:
         yield
         return
-    c, before = f.c, fpflags.read(f.c.b)
+    c, before = f.c, fpflags.read(f.c)
     yield
-    has_flagged = (c.wrap(c.b.xor(fpflags.read(c.b), before)) & fpflags.WARNED).ne(0)
+    has_flagged = ((fpflags.read(c) ^ before) & fpflags.WARNED).ne(0)
     with c.when(has_flagged, likely=False):
-        fpflags.clear(c.b)
-        fpflags.raise_flags(c.b, before)
+        fpflags.clear(c)
+        fpflags.raise_flags(c, before)
     f.scalars.update(dict.fromkeys(node.results, f.lanes.wrap(has_flagged, np.bool_)))
 
 
 @lowers(lowered.Constant)
 def _constant(f: Function, node: Node) -> None:
-    borrow(f, node.result, f.frame.constant(f.program.constants.of_node[node]))
+    assert isinstance(node.op, lowered.Constant)
+    borrow(f, node.result, f.held(node.op.data))
 
 
 @lowers(p.Empty, p.Zeros)
@@ -73,21 +72,20 @@ def _allocate(f: Function, node: Node) -> None:
     is_small = isinstance(nbytes, int) and 0 <= nbytes <= min(_STACK_ARRAY_BYTES, _STACK_BYTES - f.stack_bytes)
     if is_small and array not in f.program.aliases.escaping:
         assert isinstance(nbytes, int)
-        slot = emit.stack(c.b, ir.ArrayType(I8, max(nbytes, 1)))
-        slot.align = 64 if nbytes >= 64 else 16
+        slot = c.stack(I8, max(nbytes, 1), align=64 if nbytes >= 64 else 16)
         f.data[array], f.stack_bytes = c.wrap(slot), f.stack_bytes + nbytes
         if isinstance(node.op, p.Zeros):
-            c.call("llvm.memset.p0.i64", VOID, slot, I8(0), nbytes, I1(False))
+            c.call("llvm.memset.p0.i64", VOID, slot, c.constant(I8, 0), nbytes, False)
         return
-    if not f.is_worker and f.program.constants.has_calls and not (isinstance(nbytes, int) and nbytes < _LARGE_BYTES):
+    if not f.is_worker and f.program.has_calls and not (isinstance(nbytes, int) and nbytes < _LARGE_BYTES):
         # What a call returned can be freed only with the GIL, and it must not wait beside the new array.
         with c.when(~f.arena[blocks.ARENA_DEFERRED].is_null & (c.wrap(f.size(nbytes)) >= _LARGE_BYTES), likely=False):
-            gil.acquire_gil(c.b, f.arena)
-    count = buffers.byte_count(c.b, declared.dtype.itemsize, [f.size(size) for size in declared.shape])
-    f.owners[array] = owner = c.wrap(buffers.allocate(c.b, f.arena, count, zeroed=isinstance(node.op, p.Zeros)))
+            gil.acquire_gil(c, f.arena)
+    count = buffers.byte_count(c, declared.dtype.itemsize, [f.size(size) for size in declared.shape])
+    f.owners[array] = owner = buffers.allocate(c, f.arena, count, zeroed=isinstance(node.op, p.Zeros))
     with c.when(owner.is_null, likely=False):
-        leave(f, node) if node.snapshot else c.b.branch(f.out_of_memory)
-    f.data[array] = c.wrap(buffers.memory(c.b, owner))
+        leave(f, node) if node.snapshot else c.jump(f.out_of_memory)
+    f.data[array] = buffers.memory(c, owner)
     f.spend(node_work(node))
 
 
@@ -101,34 +99,33 @@ def _view(f: Function, node: Node) -> None:
         f.owners[node.result] = owner
 
 
-def _element(f: Function, array: Any, index: Sequence[Any]) -> Expr:
+def _element(f: Function, array: Any, index: Sequence[Any]) -> Register:
     offset: Size = sum(at * stride for at, stride in zip(index, array_type(array).strides, strict=True))
     return f.address(array, offset)
 
 
-def _tag(f: Function, array: Any, first: int) -> None:
-    """Tell LLVM which memory the loads and stores from this position of the block on may touch."""
-    if (tag := f.program.alias_tags.get(f.located(array)[0])) is not None:
-        for instruction in f.c.b.block.instructions[first:]:
-            if isinstance(instruction, ir.LoadInstr | ir.StoreInstr):
-                instruction.set_metadata("tbaa", tag)
+@contextlib.contextmanager
+def _tagged(f: Function, array: Operand) -> Iterator[None]:
+    """Tells LLVM which memory the loads and stores within may touch."""
+    f.c.access_tag = f.program.alias_tags.get(f.located(array)[0], "")
+    yield
+    f.c.access_tag = ""
 
 
 @lowers(p.Load)
 def _load(f: Function, node: Node) -> None:
     array, *index = node.operands
-    address, first = _element(f, array, index), len(f.c.b.block.instructions)
-    f.scalars[node.result] = f.lanes.load(address, dtype_of(array))
-    _tag(f, array, first)
+    address = _element(f, array, index)
+    with _tagged(f, array):
+        f.scalars[node.result] = f.lanes.load(address, dtype_of(array))
 
 
 @lowers(p.Store)
 def _store(f: Function, node: Node) -> None:
     array, operand, *index = node.operands
     value, address = f.scalar(operand, dtype_of(array)), _element(f, array, index)
-    first = len(f.c.b.block.instructions)
-    f.lanes.store(value, address)
-    _tag(f, array, first)
+    with _tagged(f, array):
+        f.lanes.store(value, address)
 
 
 @lowers(RunKernel)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from sot import primitives as p
-from sot.backends.native import client, sites
+from sot.backends.native import client
+from sot.backends.native.assembler import Field, Register
 from sot.backends.native.lowering.exits import leave_if, table_of
 from sot.backends.native.lowering.function import Function
-from sot.backends.native.support import arrays, buffers
-from sot.backends.native.support.code import Expr, Field
+from sot.backends.native.support import buffers, frames, layout
 from sot.ir.graph import Node
 
 _CALL_OUTS_PER_WATCH = 50_000
 _PLAIN_TIME, _TRIPS, _CALL_OUTS = (Field(8 * word) for word in (client.PLAIN_TIME, client.TRIPS, client.CALL_OUTS))
 
 
-def _meter(f: Function) -> Expr:
-    return f.c.wrap(arrays.data(f.c.b, f.frame.constant(sites.METER)))
+def _meter(f: Function) -> Register:
+    return f.frame.constant(frames.METER)[layout.ARRAY_DATA]
 
 
 def flush_plain_time(f: Function) -> None:
@@ -37,11 +37,11 @@ class Watch:
         if not isinstance(node.op, p.Poll) or node.snapshot is None:
             return
         with f.c.when(f.call_outs.get() >= _CALL_OUTS_PER_WATCH, likely=False), f.scope():
-            trip, last, meter = f.c.wrap(f.scalars[self._body.params[0]].raw), self._last_trip.get(), _meter(f)
+            trip, last, meter = f.scalars[self._body.params[0]].raw, self._last_trip.get(), _meter(f)
             meter[_TRIPS], meter[_CALL_OUTS] = f.c.select(last.eq(0), 0, trip - last), f.call_outs.get()
             self._last_trip.set(trip)
             f.call_outs.set(0)
             flush_plain_time(f)
-            owner = f.frame.call(f.program.constants.of_node[node], table_of(f, ()), False)
+            owner = f.frame.call(f.program.constants.watcher(node), table_of(f, ()), False)
             leave_if(f, owner.is_null, node)
-            buffers.release(f.c.b, f.arena, owner)
+            buffers.release(f.c, f.arena, owner)

@@ -6,12 +6,12 @@ import numpy as np
 
 from sot import primitives as p
 from sot.analysis.flags import can_flag
+from sot.backends.native.assembler import Register
+from sot.backends.native.constants import is_object
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.sites import is_object
 from sot.backends.native.support import blocks, objects
-from sot.backends.native.support.code import Expr
 from sot.ir.graph import UNDEFINED, Node, Operand, Value
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX, INT_MIN
@@ -29,7 +29,7 @@ def _python_number(f: Function, node: Node) -> None:
             outside = (value < max(result.low, INT_MIN)) | (value > min(result.high, INT_MAX))
             failed = outside if failed is None else failed | outside
         if failed is not None:
-            leave_if(f, f.c.wrap(failed.raw), node)
+            leave_if(f, failed.raw, node)
     f.scalars[result] = settled(value) if node.op.function in (min, max, float) else value
 
 
@@ -37,15 +37,15 @@ def _python_number(f: Function, node: Node) -> None:
 def _unwrap(f: Function, node: Node) -> None:
     f.scalars[node.result] = value = f.scalar(node.operands[0], dtype_of(node.result))
     if node.snapshot and dtype_of(node.operands[0]) == np.uint64:
-        leave_if(f, f.c.wrap((value < 0).raw), node)
+        leave_if(f, (value < 0).raw, node)
 
 
-def _identity(f: Function, operand: Operand) -> Expr:
+def _identity(f: Function, operand: Operand) -> Register:
     """Its object, or its owner while it has none: a later object would belong to that owner alone."""
     c = f.c
     if is_object(operand):
-        return f.frame.constant(f.program.constants.held(operand))
-    identity = c.variable(c.wrap(objects.none(c.b)))
+        return f.held(operand)
+    identity = c.variable(objects.none(c))
     if operand is not UNDEFINED:
         assert isinstance(operand, Value)
         owner = f.owners[operand]

@@ -5,19 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from llvmlite import ir
 
 from sot import primitives as p
 from sot.analysis.uses import free_values
 from sot.backends.native import jit
-from sot.backends.native.keys import region_key
+from sot.backends.native.assembler import I64, PTR, VOID, Field, Module, Register, define
 from sot.backends.native.lanes import Flags
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.function import Function, Program, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support import buffers, pool, time_slices
-from sot.backends.native.support.code import Field, define
-from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.operands import dtype_of, is_array
 from sot.primitives import lowered
@@ -42,40 +39,36 @@ def _parallel(f: Function, node: Node) -> None:
     before_long_work(f, node.op.work)
     count, chunk = map(f.size, node.operands)
     if node.results:
-        ran = c.wrap(time_slices.run_a_slice(c.b, trips, shared, count, chunk))
+        ran = time_slices.run_a_slice(c, trips, shared, count, chunk)
         f.scalars[node.result] = f.lanes.wrap(ran, np.int64)
         if f.budget is not None:  # If the time ran out, the next poll is due whatever the estimates say.
             f.budget.set(c.select(ran < count, -1, f.budget.get()))
     else:
-        pool.parallel_for(c.b, trips, shared, count, chunk)
-    with c.when(shared[_OUT_OF_MEMORY].ne(0), likely=False):
-        c.b.branch(f.out_of_memory)
+        pool.parallel_for(c, trips, shared, count, chunk)
+    c.jump_if(shared[_OUT_OF_MEMORY].ne(0), f.out_of_memory, likely=False)
     if node.op.plain_time is not None:
         f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.count * node.op.plain_time))
 
 
-def _trips(f: Function, node: Node, captured: list[Value]) -> ir.Function:
+def _trips(f: Function, node: Node, captured: list[Value]) -> Register:
     """A user's loop is optimised with the entry. Blocks of kernels recur, so they are libraries of their own."""
     program, flags = f.program, f.lanes.flags
     if isinstance(node.op, lowered.Parallel) and node.op.is_users:
-        name = f"_trips{program.constants.numbers[node]}"
+        name = f"_trips{len(program.module.functions)}"
         _write_trips(program, flags, node, name, captured)
-        return program.module.get_global(name)
+        return f.c.symbol(name)
 
-    def unit() -> jit.Unit:
-        module = jit.new_module("blocks")
-        _write_trips(replace(program, module=module, alias_tags={}), flags, node, "trips", captured)
-        return jit.Unit(module, jit.Opt.LIGHT)
-
-    library = jit.load(f"blocks {flags} {region_key(node.regions[0], program.constants, captured)}", unit)
-    return library.declare(program.module, "trips", pool.KERNEL_TYPE)
+    module = Module()
+    _write_trips(replace(program, module=module, alias_tags={}), flags, node, "trips", captured)
+    library = jit.compile_unit(jit.Unit(module, jit.Opt.LIGHT))
+    return f.c.symbol(library.symbol(program.module, "trips"))
 
 
 def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured: list[Value]) -> None:
     body = node.body
     with define(program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
         allocates = any(isinstance(inner.op, p.Empty | p.Zeros) for inner in body.walk())
-        arena = c.wrap(buffers.open_arena(c.b)) if allocates else None
+        arena = buffers.open_arena(c) if allocates else None
         f = Function(program, c, arena)
         f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
         for position, value in enumerate(captured, 1):
@@ -89,10 +82,10 @@ def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured
             write_region(f, body, lambda: None, is_loop_body=True)
         if isinstance(node.op, lowered.Parallel) and node.op.is_users:
             shared.atomic_update("add", _PLAIN_TIME, f.plain_time.get())
-        c.b.branch(f.failure)
-        c.b.position_at_end(f.out_of_memory)
+        c.jump(f.failure)
+        c.block = f.out_of_memory
         shared.atomic_store(_OUT_OF_MEMORY, 1)
-        c.b.branch(f.failure)
-        c.b.position_at_end(f.failure)
+        c.jump(f.failure)
+        c.block = f.failure
         if arena is not None:
-            buffers.close_arena(c.b, arena)
+            buffers.close_arena(c, arena)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from llvmlite import ir
-
+from sot.backends.native.assembler import I64, PTR, VOID, Field, Module, define
 from sot.backends.native.lowering.function import Function, lowers
-from sot.backends.native.support import arrays, system
-from sot.backends.native.support.code import Field, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support import layout, system
+from sot.backends.native.support.routines import Routines
 from sot.ir.graph import Node
 from sot.primitives import lowered
 
@@ -16,13 +14,13 @@ _LAST, _RUNNING = Field(0), Field(8)
 
 @lowers(lowered.Tick)
 def _tick(f: Function, node: Node) -> None:
-    cells = f.frame.constant(f.program.constants.held(node.operands[0]))
-    Routines(_write_tick).call(f.c.b, "tick", VOID, cells, f.size(node.operands[1]))
+    cells = f.held(node.operands[0])
+    Routines(_write_tick).call(f.c, "tick", VOID, cells, f.size(node.operands[1]))
 
 
-def _write_tick(module: ir.Module) -> None:
+def _write_tick(module: Module) -> None:
     with define(module, "tick", VOID, PTR, I64) as (c, (array, meter)):
-        cells, now = c.wrap(arrays.data(c.b, array)), system.nanoseconds(c)
+        cells, now = array[layout.ARRAY_DATA], system.nanoseconds(c)
         reading = cells + cells[_RUNNING] * 8
         reading.store(reading.load() + now - cells[_LAST])
         cells[_LAST], cells[_RUNNING] = now, meter

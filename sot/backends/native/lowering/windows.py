@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from sot.backends.native import windows
 from sot.backends.native.lowering.function import Function, lowers
 from sot.backends.native.lowering.memory import before_long_work
+from sot.backends.native.support.arrays import Images
 from sot.ir.graph import Node, Operand
 from sot.ir.operands import array_type, dtype_of, is_array, shape_of
 from sot.primitives.windows.lowered import Convolve, Pool, Staging
 
 
-def _images(f: Function, array: Operand) -> windows.Images:
-    return windows.Images(f.address(array), *map(f.size, shape_of(array)))
+def _images(f: Function, array: Operand) -> Images:
+    return Images(f.address(array), *map(f.size, shape_of(array)))
 
 
 def _channel_bytes(f: Function, array: Operand) -> Any:
@@ -24,6 +24,8 @@ def _channel_bytes(f: Function, array: Operand) -> Any:
 
 @lowers(Convolve)
 def _convolve(f: Function, node: Node) -> None:
+    from sot.backends.native import windows  # Large, and few graphs need it.
+
     assert isinstance(node.op, Convolve)
     out, images, filters, staged, offsets, *operands = node.operands
     dtype, groups = dtype_of(out), node.op.groups
@@ -48,6 +50,8 @@ def _convolve(f: Function, node: Node) -> None:
 
 @lowers(Pool)
 def _pool(f: Function, node: Node) -> None:
+    from sot.backends.native import windows
+
     assert isinstance(node.op, Pool)
     out, images = node.operands
     before_long_work(f, node.op.work)

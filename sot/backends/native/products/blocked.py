@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
+from sot.backends.native.assembler import VOID, Code, Int, Module, Register, integer, vector
 from sot.backends.native.products import job, packing, tiles
 from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, any_of, equal, negate
 from sot.backends.native.products.problem import Problem
 from sot.backends.native.products.tiles import Tiling
 from sot.backends.native.support import buffers
-from sot.backends.native.support.code import Code, Expr, Operand, Routines
-from sot.backends.native.support.emit import VOID
+from sot.backends.native.support.routines import Routines
 
 # Sums are rounded into the result after this many terms, so it fixes the bits. Nothing else here does.
 SLAB_DEPTH = 256
@@ -26,7 +25,7 @@ def slab_columns(dtype: np.dtype[Any]) -> int:
     return row_bytes // Tiling(dtype).panel_bytes * Tiling(dtype).panel_columns
 
 
-def prepare(c: Code, product: Expr, problem: Problem) -> Expr:
+def prepare(c: Code, product: Register, problem: Problem) -> Register:
     """Put the parts that this problem may need in its job, and give the block function."""
     dtype, tiling, right = problem.dtype, Tiling(problem.dtype), problem.right
 
@@ -53,7 +52,7 @@ def prepare(c: Code, product: Expr, problem: Problem) -> Expr:
     return job.block_function(c, Routines(_write, dtype))
 
 
-def _write(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def _write(module: Module, dtype: np.dtype[Any]) -> None:
     tiling, widest = Tiling(dtype), slab_columns(dtype)
     with job.define_block(module) as (c, block):
         in_place = _reads_in_place(block, dtype)
@@ -61,24 +60,24 @@ def _write(module: ir.Module, dtype: np.dtype[Any]) -> None:
         panel_step = c.min(block.depth, SLAB_DEPTH) * tiling.panel_bytes + tiles.CACHE_LINE
         panel_count = c.min(block.columns, widest) // tiling.panel_columns + 1
         needed = c.select(in_place, 1, panel_count) * panel_step
-        line = ir.VectorType(ir.IntType(8), tiles.CACHE_LINE)
+        line = vector(integer(8), tiles.CACHE_LINE)
         scratch, arena = c.variable(c.stack(line, _STACK_BYTES // tiles.CACHE_LINE)), c.variable(c.null)
         with c.when(needed > _STACK_BYTES):
-            arena.set(buffers.open_arena(c.b))
-            owner = c.wrap(buffers.allocate(c.b, arena.get(), needed))
+            arena.set(buffers.open_arena(c))
+            owner = buffers.allocate(c, arena.get(), needed)
             with c.when(owner.is_null):
                 block.job.atomic_store(job.OUT_OF_MEMORY, 1)
-                buffers.close_arena(c.b, arena.get())
+                buffers.close_arena(c, arena.get())
                 c.ret()
-            scratch.set(buffers.memory(c.b, owner))
+            scratch.set(buffers.memory(c, owner))
         # With no depth there is still one slab, which writes the zeros.
         with c.range(0, block.columns, widest) as column, c.range(0, c.max(block.depth, 1), SLAB_DEPTH) as start:
             _Slab(c, tiling, block, column, start).multiply(in_place, scratch.get(), panel_step)
         with c.when(~arena.get().is_null):
-            buffers.close_arena(c.b, arena.get())
+            buffers.close_arena(c, arena.get())
 
 
-def _reads_in_place(block: job.Block, dtype: np.dtype[Any]) -> Expr:
+def _reads_in_place(block: job.Block, dtype: np.dtype[Any]) -> Register:
     """Packing does not pay for a right operand that is small, or that only a few strips will read."""
     host, size = jit.host(), block.depth * block.columns * dtype.itemsize
     few_strips = (block.rows <= 4 * Tiling(dtype).tall_rows) & (size <= host.l2_bytes // 4)
@@ -88,7 +87,7 @@ def _reads_in_place(block: job.Block, dtype: np.dtype[Any]) -> Expr:
 class _Slab:
     """The part of a block's product that one slab of the right operand contributes."""
 
-    def __init__(self, c: Code, tiling: Tiling, block: job.Block, column: Expr, start: Expr) -> None:
+    def __init__(self, c: Code, tiling: Tiling, block: job.Block, column: Register, start: Register) -> None:
         self.c, self.tiling, self.block, self.start = c, tiling, block, start
         self.lanes = lanes_of(tiling.dtype)
         self.steps = block.job[job.RIGHT_ROW], block.job[job.RIGHT_COLUMN]
@@ -98,9 +97,9 @@ class _Slab:
         self.right = self.top + start * self.steps[0]
         self.left = block.left + start * block.job[job.LEFT_COLUMN]
         self.out = block.out + column * block.job[job.OUT_COLUMN]
-        self.panels = c.stack(ir.IntType(64), tiles.PANELS_WORDS)
+        self.panels = c.stack(integer(64), tiles.PANELS_WORDS)
 
-    def multiply(self, in_place: Expr, scratch: Expr, packed_step: Expr) -> None:
+    def multiply(self, in_place: Register, scratch: Register, packed_step: Register) -> None:
         c, tiling, panels, product = self.c, self.tiling, self.panels, self.block.job
         vectors = self.columns // self.lanes
         panels[tiles.AHEAD_RUNS] = 0
@@ -135,13 +134,13 @@ class _Slab:
         with c.loop() as strips:
             row = cursor.get()
             rest = self.block.rows - row
-            strips.leave_if(rest <= 0)
+            c.jump_if(rest <= 0, strips)
             is_short = (rest <= tiling.short_rows) | ((rest > tiling.tall_rows) & (rest <= 2 * tiling.short_rows))
             height = c.select(is_short, tiling.short_rows, tiling.tall_rows)
             self._run_strip(c.select(is_short, product[job.SHORT_STRIP], product[job.TALL_STRIP]), row, 0, height)
             cursor.set(row + height)
 
-    def _run_strip(self, strip: Expr, row: Expr, column: Operand, height: Operand) -> None:
+    def _run_strip(self, strip: Register, row: Register, column: Int, height: Int) -> None:
         product = self.block.job
         out = self.out + row * product[job.OUT_ROW] + product[job.OUT_COLUMN] * column
         left, rows = self.left + row * product[job.LEFT_ROW], self.c.min(self.block.rows - row, height)

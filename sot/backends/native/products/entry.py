@@ -6,19 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import VOID, Code, Int, Module, Register
 from sot.backends.native.products import blas, blocked, job, policy, schedule, streaming, unrolled, vectors
 from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, equal, equal_now, negate, pick
 from sot.backends.native.products.problem import Epilogue, Matrix, Problem, Strided
 from sot.backends.native.products.schedule import Cut
 from sot.backends.native.products.tiles import Tiling
-from sot.backends.native.support import emit
-from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID, Int
-
-_THREADED_DOT_BYTES = 512 << 10
+from sot.backends.native.support.routines import Routines
 
 
 def supports(dtype: np.dtype[Any]) -> bool:
@@ -26,7 +22,7 @@ def supports(dtype: np.dtype[Any]) -> bool:
 
 
 def matmul(
-    b: ir.IRBuilder,
+    c: Code,
     dtype: np.dtype[Any],
     out: Matrix,
     left: Matrix,
@@ -36,7 +32,7 @@ def matmul(
     k: Int,
     batch: Sequence[Int] = (),
     epilogue: Epilogue | None = None,
-) -> ir.Value:
+) -> Register:
     """out[m, n] = left[m, k] @ right[k, n] over a batch. The i1 that it gives is false if memory ran out.
 
     Operands are aligned, and `out` overlaps neither. Sizes and strides that are Python ints limit which
@@ -45,7 +41,6 @@ def matmul(
     _check(dtype)
     if any(len(matrix.batch_strides) != len(batch) for matrix in (out, left, right)):
         raise ValueError(f"each operand needs {len(batch)} batch strides")
-    c = Code(b)
     operands = Strided.of(c, out), Strided.of(c, left), Strided.of(c, right)
     sizes = c.operand(m), c.operand(n), c.operand(k)
     problem = Problem(dtype, *operands, *sizes, tuple(c.operand(size) for size in batch)).folded()
@@ -61,33 +56,7 @@ def matmul(
         run, problem = _run_matrix, problem.transposed(is_column_major)
     product = _Product(c, problem, job.new_job(c, problem), epilogue)
     run(product)
-    return b.icmp_unsigned("==", product.job[job.OUT_OF_MEMORY], emit.i64(0))
-
-
-def dot(
-    b: ir.IRBuilder,
-    dtype: np.dtype[Any],
-    x: ir.Value,
-    x_stride: Int,
-    y: ir.Value,
-    y_stride: Int,
-    n: Int,
-    threaded: bool = True,
-) -> ir.Value:
-    """The sum of x * y, in the dtype's storage type. Unless `threaded`, the pool is not even compiled."""
-    _check(dtype)
-    c = Code(b)
-    result, length, size = c.stack(I64, 2), c.operand(n), dtype.itemsize
-    steps = c.operand(x_stride) * size, c.operand(y_stride) * size
-    long_dot = Routines(_write_long_dot, dtype)
-    c.choose(
-        (
-            all_of(threaded, length >= _THREADED_DOT_BYTES // size),
-            lambda: long_dot.call(b, "long_dot", VOID, result, x, x_stride, y, y_stride, n),
-        ),
-        (True, lambda: vectors.call_dot(c, dtype, result, c.wrap(x), steps[0], c.wrap(y), steps[1], length)),
-    )
-    return emit.load(b, emit.storage_type(dtype), result)
+    return c.compare("==", product.job[job.OUT_OF_MEMORY], c.wrap(0))
 
 
 def _check(dtype: np.dtype[Any]) -> None:
@@ -95,33 +64,28 @@ def _check(dtype: np.dtype[Any]) -> None:
         raise TypeError(f"there is no native product for {dtype}")
 
 
-def _write_long_dot(module: ir.Module, dtype: np.dtype[Any]) -> None:
-    with define(module, "long_dot", VOID, PTR, PTR, I64, PTR, I64, I64) as (c, (out, x, x_stride, y, y_stride, n)):
-        matmul(c.b, dtype, Matrix(out, 0, 0), Matrix(x, 0, x_stride), Matrix(y, y_stride, 0), 1, 1, n)
-
-
 @dataclass(frozen=True)
 class _Product:
     c: Code
     problem: Problem
-    job: Expr
+    job: Register
     epilogue: Epilogue | None
 
-    def block(self, write: Any, *variant: object) -> Expr:
+    def block(self, write: Any, *variant: object) -> Register:
         return job.block_function(self.c, Routines(write, self.problem.dtype, *variant))
 
-    def run(self, block: Operand, cycles: Operand, rows: Cut, columns: Cut) -> None:
+    def run(self, block: Register, cycles: Int, rows: Cut, columns: Cut) -> None:
         if (cycles * self.problem.matrices < 2 * schedule.TASK_CYCLES) is True:
             self.run_here(block, self.epilogue)
         else:
             self.describe(block)
             schedule.run_blocks(self.c, self.job, cycles, rows, columns)
 
-    def describe(self, block: Operand) -> None:
+    def describe(self, block: Register) -> None:
         job.describe(self.c, self.job, self.problem, self.epilogue)
         self.job[job.BLOCK] = block
 
-    def run_here(self, block: Operand, epilogue: Epilogue | None) -> None:
+    def run_here(self, block: Register, epilogue: Epilogue | None) -> None:
         """One whole matrix after another, on this thread."""
         c, problem = self.c, self.problem
         with contextlib.ExitStack() as loops:
@@ -197,7 +161,7 @@ def _run_matrix(product: _Product) -> None:
     )
 
 
-def _write_nothing(module: ir.Module, _: np.dtype[Any]) -> None:
+def _write_nothing(module: Module, _: np.dtype[Any]) -> None:
     """A block function for a product that is already done, and only has its epilogue left."""
     with job.define_block(module) as (c, _block):
         c.ret()

@@ -9,17 +9,14 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from llvmlite import ir
-
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Int, Module, Register, Type, define
 from sot.backends.native.products.problem import Epilogue, Problem
-from sot.backends.native.support import emit
-from sot.backends.native.support.code import Code, Expr, Field, Operand, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 
 _offsets = itertools.count(0, 8)
 
 
-def _field(field_type: ir.Type = I64) -> Field:
+def _field(field_type: Type = I64) -> Field:
     return Field(next(_offsets), field_type)
 
 
@@ -36,33 +33,33 @@ ROW_UNIT, COLUMN_UNIT, ROW_BLOCKS, COLUMN_BLOCKS = (_field() for _ in range(4))
 BYTES = next(_offsets)
 
 BATCH_AXIS_BYTES = 32
-_BLOCK_TYPE = ir.FunctionType(VOID, [PTR, PTR, PTR, PTR, I64, I64, I64])
+_BLOCK_PARAMETERS = PTR, PTR, PTR, PTR, I64, I64, I64
 
 
 @dataclass(frozen=True)
 class Block:
     """The parameters of a block function."""
 
-    job: Expr
-    out: Expr
-    left: Expr
-    right: Expr
-    rows: Expr
-    columns: Expr
-    depth: Expr
+    job: Register
+    out: Register
+    left: Register
+    right: Register
+    rows: Register
+    columns: Register
+    depth: Register
 
 
 @contextlib.contextmanager
-def define_block(module: ir.Module) -> Iterator[tuple[Code, Block]]:
-    with define(module, "block", VOID, *_BLOCK_TYPE.args) as (c, parameters):
+def define_block(module: Module) -> Iterator[tuple[Code, Block]]:
+    with define(module, "block", VOID, *_BLOCK_PARAMETERS) as (c, parameters):
         yield c, Block(*parameters)
 
 
-def block_function(c: Code, routines: Routines) -> Expr:
-    return c.wrap(routines.function(c.b.module, "block", _BLOCK_TYPE))
+def block_function(c: Code, routines: Routines) -> Register:
+    return routines.function(c, "block")
 
 
-def new_job(c: Code, problem: Problem) -> Expr:
+def new_job(c: Code, problem: Problem) -> Register:
     """A job with what block functions read."""
     job = c.stack(I64, BYTES // 8)
     fields = (OUT_ROW, OUT_COLUMN), (LEFT_ROW, LEFT_COLUMN), (RIGHT_ROW, RIGHT_COLUMN)
@@ -72,15 +69,15 @@ def new_job(c: Code, problem: Problem) -> Expr:
     return job
 
 
-def describe(c: Code, job: Expr, problem: Problem, epilogue: Epilogue | None) -> None:
+def describe(c: Code, job: Register, problem: Problem, epilogue: Epilogue | None) -> None:
     """Add what the scheduler reads."""
     job[OUT], job[LEFT], job[RIGHT] = (operand.data for operand in problem.operands)
     job[M], job[N], job[K] = problem.m, problem.n, problem.k
     job[IS_TRANSPOSED] = c.select(problem.is_transposed, 1, 0)
     job[EPILOGUE] = epilogue.function if epilogue else c.null
     job[EPILOGUE_ARGS] = epilogue.args if epilogue else c.null
-    axes: list[Operand] = []
+    axes: list[Int] = []
     for axis in reversed(range(len(problem.batch))):
         axes += [problem.batch[axis], *(each.batch[axis] * problem.dtype.itemsize for each in problem.operands)]
     job[MATRICES], job[BATCH_RANK] = problem.matrices, max(len(problem.batch), 1)
-    job[BATCH_AXES] = emit.stack_array(c.b, axes or [1, 0, 0, 0])
+    job[BATCH_AXES] = c.stack_array(axes or [1, 0, 0, 0])

@@ -8,21 +8,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Lanes, copy_element, lanes_of, shuffle
+from sot.backends.native.assembler import F32, F64, I64, PTR, VOID, Code, Int, Module, Register, define, vector
+from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Lanes, copy_element, lanes_of
 from sot.backends.native.products.tiles import Tiling
-from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
-from sot.backends.native.support.emit import F32, F64, I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 
-_PACK_TYPE = ir.FunctionType(VOID, [PTR, I64, PTR, I64, I64, I64, I64])
-
-
-def pack_function(c: Code, write: Callable[[ir.Module, np.dtype[Any]], None], dtype: np.dtype[Any]) -> Expr:
-    return c.wrap(Routines(write, dtype).function(c.b.module, "pack", _PACK_TYPE))
+_PACK_PARAMETERS = PTR, I64, PTR, I64, I64, I64, I64
 
 
-def vector_address(tiling: Tiling, panels: Expr, panel_step: Expr, vector: Expr) -> Expr:
+def pack_function(c: Code, write: Callable[[Module, np.dtype[Any]], None], dtype: np.dtype[Any]) -> Register:
+    return Routines(write, dtype).function(c, "pack")
+
+
+def vector_address(tiling: Tiling, panels: Register, panel_step: Register, vector: Register) -> Register:
     within = vector % tiling.vectors * (tiling.panel_bytes // tiling.vectors)
     return panels + vector // tiling.vectors * panel_step + within
 
@@ -30,12 +29,12 @@ def vector_address(tiling: Tiling, panels: Expr, panel_step: Expr, vector: Expr)
 def gather_vector(
     c: Code,
     dtype: np.dtype[Any],
-    target: Expr,
+    target: Register,
     pitch: int,
-    source: Expr,
-    steps: tuple[Expr, Expr],
-    depth: Expr,
-    columns: Operand,
+    source: Register,
+    steps: tuple[Register, Register],
+    depth: Register,
+    columns: Int,
 ) -> None:
     """Copy one vector of columns, an element at a time. Lanes past the last column repeat it."""
     row_step, column_step = steps
@@ -45,18 +44,18 @@ def gather_vector(
             copy_element(dtype, slot + row * pitch, column + row * row_step)
 
 
-def write_any_strides(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_any_strides(module: Module, dtype: np.dtype[Any]) -> None:
     tiling, lanes = Tiling(dtype), lanes_of(dtype)
-    with define(module, "pack", VOID, *_PACK_TYPE.args) as (c, parameters):
+    with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, column_step, depth, vectors = parameters
         with c.range(0, vectors) as vector:
             target, columns = vector_address(tiling, panels, panel_step, vector), source + vector * lanes * column_step
             gather_vector(c, dtype, target, tiling.panel_bytes, columns, (row_step, column_step), depth, lanes)
 
 
-def write_contiguous_rows(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_contiguous_rows(module: Module, dtype: np.dtype[Any]) -> None:
     tiling = Tiling(dtype)
-    with define(module, "pack", VOID, *_PACK_TYPE.args) as (c, parameters):
+    with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, _, depth, vectors = parameters
         lanes, whole_panels = Lanes(c, dtype, lanes_of(dtype)), vectors // tiling.vectors
         with c.range(0, depth) as row:
@@ -70,10 +69,10 @@ def write_contiguous_rows(module: ir.Module, dtype: np.dtype[Any]) -> None:
                 lanes.store(value, vector_address(tiling, targets, panel_step, vector))
 
 
-def write_contiguous_columns(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_contiguous_columns(module: Module, dtype: np.dtype[Any]) -> None:
     """For elements of four bytes or more."""
     tiling, lanes, side = Tiling(dtype), lanes_of(dtype), SMALLEST_VECTOR_BYTES // dtype.itemsize
-    with define(module, "pack", VOID, *_PACK_TYPE.args) as (c, parameters):
+    with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, column_step, depth, vectors = parameters
         whole = depth & -side
         with c.range(0, vectors) as vector:
@@ -88,16 +87,16 @@ def write_contiguous_columns(module: ir.Module, dtype: np.dtype[Any]) -> None:
                 gather_vector(c, dtype, slots, tiling.panel_bytes, rest, (row_step, column_step), depth - whole, lanes)
 
 
-def _transpose(c: Code, dtype: np.dtype[Any], columns: list[Expr]) -> list[ir.Value]:
+def _transpose(c: Code, dtype: np.dtype[Any], columns: list[Register]) -> list[Register]:
     """Rows from 16 bytes of each column. No shuffle crosses a 16-byte boundary: those that do are slow."""
     side = SMALLEST_VECTOR_BYTES // dtype.itemsize
-    piece = ir.VectorType(F32, 4) if side == 4 else ir.VectorType(F64, 2)
+    piece = vector(F32, 4) if side == 4 else vector(F64, 2)
     rows = []
     for start in range(side):
         pieces = [column.load(piece, dtype.alignment) for column in columns[start::side]]
         while len(pieces) > 1:
             pairs = zip(pieces[::2], pieces[1::2], strict=True)
-            pieces = [shuffle(c, low, high, range(2 * low.type.count)) for low, high in pairs]
+            pieces = [low.shuffled(range(2 * low.type.count), high) for low, high in pairs]
         rows += pieces
     width, half = len(columns), side // 2
     zips = [
@@ -105,5 +104,5 @@ def _transpose(c: Code, dtype: np.dtype[Any], columns: list[Expr]) -> list[ir.Va
         for start in (0, half)
     ]
     for _ in range(side.bit_length() - 1):
-        rows = [shuffle(c, rows[index], rows[index + half], order) for index in range(half) for order in zips]
+        rows = [rows[index].shuffled(order, rows[index + half]) for index in range(half) for order in zips]
     return rows

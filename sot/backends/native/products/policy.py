@@ -1,11 +1,11 @@
 """The choices that only measurement can settle: which kernel runs a product, and what it will cost."""
 
 from sot.backends.native import jit
+from sot.backends.native.assembler import Bool, Int
 from sot.backends.native.products import blas, streaming
 from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, any_of, equal, negate
 from sot.backends.native.products.problem import Problem
-from sot.backends.native.support.code import Condition, Operand
 
 _SMALL_CYCLES = 200_000
 _MODEST_SIZE = 512
@@ -13,7 +13,7 @@ _DEEP, _SMALL_BLAS_PRODUCT = 256, 1_000_000
 _VECTOR_BYTES_PER_CYCLE = 16
 
 
-def prefers_blas(problem: Problem) -> Condition:
+def prefers_blas(problem: Problem) -> Bool:
     """BLAS has no epilogue, and its idle workers spin beside ours, so it has to win clearly.
 
     Our kernel is known to keep up with OpenBLAS on AVX2 where the left operand has contiguous rows, and few,
@@ -37,7 +37,7 @@ def prefers_blas(problem: Problem) -> Condition:
     return any_of(is_vector, is_small_and_narrow, all_of(blocked_cycles(problem) > _SMALL_CYCLES, negate(we_keep_up)))
 
 
-def prefers_streaming(problem: Problem) -> Condition:
+def prefers_streaming(problem: Problem) -> Bool:
     """With few rows, packing a large right operand takes longer than multiplying by it."""
     right_bytes = _row_bytes(problem)
     is_dense = all_of(equal(problem.out.column, 1), equal(problem.right.column, 1))
@@ -46,24 +46,24 @@ def prefers_streaming(problem: Problem) -> Condition:
     return all_of(problem.dtype.kind == "f", is_dense, is_few, is_wide, right_bytes > jit.host().l2_bytes)
 
 
-def is_tiny(columns: Operand, depth: Operand) -> bool:
+def is_tiny(columns: Int, depth: Int) -> bool:
     """Whether a right operand is worth a kernel of its own."""
     return isinstance(columns, int) and isinstance(depth, int) and 0 < columns * depth <= 64 and depth <= 16
 
 
-def unrolled_cycles(problem: Problem) -> Operand:
+def unrolled_cycles(problem: Problem) -> Int:
     return problem.m * (_row_bytes(problem) // _VECTOR_BYTES_PER_CYCLE + problem.k + 2) + 10
 
 
-def vector_cycles(problem: Problem) -> Operand:
+def vector_cycles(problem: Problem) -> Int:
     return problem.m * problem.n * (problem.k + 8) * problem.dtype.itemsize // _VECTOR_BYTES_PER_CYCLE + 20
 
 
-def blocked_cycles(problem: Problem) -> Operand:
+def blocked_cycles(problem: Problem) -> Int:
     vector_bytes = jit.host().vector_bytes
     steps = {"f": 1, "c": 2}.get(problem.dtype.kind, 4) * (problem.m + 4) * (problem.k + 8)
     return steps * (problem.n * problem.dtype.itemsize + vector_bytes) // (2 * vector_bytes)
 
 
-def _row_bytes(problem: Problem) -> Operand:
+def _row_bytes(problem: Problem) -> Int:
     return problem.n * problem.k * problem.dtype.itemsize

@@ -8,18 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import Bool, Code, Int, Register
 from sot.backends.native.products.partial import all_of, any_of, equal, equal_now, pick
-from sot.backends.native.support.code import Code, Condition, Operand
-from sot.backends.native.support.emit import Int
 
 
 @dataclass(frozen=True)
 class Matrix:
     """An operand. Strides count elements, and are 0 along an axis that is broadcast."""
 
-    data: ir.Value
+    data: Register
     row_stride: Int
     column_stride: Int
     batch_strides: Sequence[Int] = ()
@@ -32,23 +30,23 @@ class Epilogue:
     The blocks cover the result once, and may be on different threads. Rows count on through the batch.
     """
 
-    function: ir.Value
-    args: ir.Value
+    function: Register
+    args: Register
 
 
 @dataclass(frozen=True)
 class Strided:
-    data: Operand
-    row: Operand
-    column: Operand
-    batch: tuple[Operand, ...]
+    data: Int
+    row: Int
+    column: Int
+    batch: tuple[Int, ...]
 
     @classmethod
     def of(cls, c: Code, matrix: Matrix) -> Strided:
         strides = tuple(c.operand(stride) for stride in matrix.batch_strides)
-        return cls(c.wrap(matrix.data), c.operand(matrix.row_stride), c.operand(matrix.column_stride), strides)
+        return cls(matrix.data, c.operand(matrix.row_stride), c.operand(matrix.column_stride), strides)
 
-    def or_transpose_of(self, other: Strided, condition: Condition) -> Strided:
+    def or_transpose_of(self, other: Strided, condition: Bool) -> Strided:
         return Strided(
             pick(condition, other.data, self.data),
             pick(condition, other.column, self.row),
@@ -65,24 +63,24 @@ class Problem:
     out: Strided
     left: Strided
     right: Strided
-    m: Operand
-    n: Operand
-    k: Operand
-    batch: tuple[Operand, ...]
-    is_transposed: Condition = False  # Relative to what the caller and its epilogue see.
+    m: Int
+    n: Int
+    k: Int
+    batch: tuple[Int, ...]
+    is_transposed: Bool = False  # Relative to what the caller and its epilogue see.
 
     @property
     def operands(self) -> tuple[Strided, Strided, Strided]:
         return self.out, self.left, self.right
 
     @property
-    def matrices(self) -> Operand:
-        count: Operand = 1
+    def matrices(self) -> Int:
+        count: Int = 1
         for size in self.batch:
             count = count * size
         return count
 
-    def transposed(self, condition: Condition = True) -> Problem:
+    def transposed(self, condition: Bool = True) -> Problem:
         """The same product as out.T = right.T @ left.T, if the condition holds."""
         return dataclasses.replace(
             self,

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.products import job
 from sot.backends.native.products.arithmetic import Lanes, copy_element
 from sot.backends.native.support import pool
-from sot.backends.native.support.code import Code, Expr, Field, Operand, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 
 TASK_CYCLES = 20_000  # Less work than this does not pay for waking a thread.
 UNLIMITED = 1 << 40
@@ -29,33 +28,33 @@ class Cut:
     most: int = UNLIMITED
 
 
-def run_blocks(c: Code, product: Expr, cycles: Operand, rows: Cut, columns: Cut) -> None:
+def run_blocks(c: Code, product: Register, cycles: Int, rows: Cut, columns: Cut) -> None:
     """Call the job's block function, then its epilogue, on every block. `cycles` is one matrix's cost."""
     product[job.ROW_UNIT], product[job.COLUMN_UNIT] = rows.unit, columns.unit
     limits = rows.least, rows.most, columns.least, columns.most
-    Routines(_write_run_blocks).call(c.b, "run_blocks", VOID, product, cycles, *limits)
+    Routines(_write_run_blocks).call(c, "run_blocks", VOID, product, cycles, *limits)
 
 
-def run_segments(c: Code, dtype: np.dtype[Any], product: Expr, cycles: Operand) -> None:
+def run_segments(c: Code, dtype: np.dtype[Any], product: Register, cycles: Int) -> None:
     """Divide the depth instead, for one short row. The segments depend on the sizes, not on the threads."""
-    Routines(_write_run_segments, dtype).call(c.b, "run_segments", VOID, product, cycles)
+    Routines(_write_run_segments, dtype).call(c, "run_segments", VOID, product, cycles)
 
 
-def _divide_up(total: Expr, size: Operand) -> Expr:
+def _divide_up(total: Register, size: Int) -> Register:
     return (total + (size - 1)) // size
 
 
-def _write_run_blocks(module: ir.Module) -> None:
+def _write_run_blocks(module: Module) -> None:
     _write_tasks(module)
     with define(module, "run_blocks", VOID, PTR, I64, I64, I64, I64, I64) as (c, parameters):
         product, cycles, least_rows, most_rows, least_columns, most_columns = parameters
         m, n, matrices = product[job.M], product[job.N], product[job.MATRICES]
         c.return_if(m.eq(0) | n.eq(0) | matrices.eq(0))
-        threads = c.wrap(pool.thread_count(c.b))
+        threads = pool.thread_count(c)
         pieces = c.min(_divide_up(threads * _TASKS_PER_THREAD, matrices), cycles // TASK_CYCLES)
         pieces = c.select(threads > 1, c.max(pieces, 1), 1)
 
-        def blocks(size: Expr, wanted: Expr, least: Expr, most: Expr) -> Expr:
+        def blocks(size: Register, wanted: Register, least: Register, most: Register) -> Register:
             count = c.max(_divide_up(size, most), wanted)
             evenly = c.select(count > threads, _divide_up(count, threads) * threads, count)
             return c.max(c.min(evenly, size // least), 1)
@@ -64,16 +63,16 @@ def _write_run_blocks(module: ir.Module) -> None:
         product[job.ROW_BLOCKS] = down = blocks(m, _divide_up(pieces, across), least_rows, most_rows)
         tasks, chunk = matrices * across * down, _divide_up(c.wrap(TASK_CYCLES), cycles // (across * down) + 1)
         is_small = cycles * matrices < 2 * TASK_CYCLES
-        pool.parallel_for(c.b, module.get_global("_tasks"), product, tasks, c.select(is_small, tasks, chunk))
+        pool.parallel_for(c, c.symbol("_tasks"), product, tasks, c.select(is_small, tasks, chunk))
 
 
-def _write_tasks(module: ir.Module) -> None:
+def _write_tasks(module: Module) -> None:
     with define(module, "_tasks", VOID, PTR, I64, I64) as (c, (product, begin, end)):
         across, down = product[job.COLUMN_BLOCKS], product[job.ROW_BLOCKS]
         last_axis, cursor = product[job.BATCH_AXES], c.variable(begin)
         with c.loop() as tasks:
             task = cursor.get()
-            tasks.leave_if(task >= end)
+            c.jump_if(task >= end, tasks)
             matrix = task // across // down
             rows = _bounds(c, product, job.M, job.ROW_UNIT, down, task // across % down)
             columns = _bounds(c, product, job.N, job.COLUMN_UNIT, across, task % across)
@@ -94,17 +93,19 @@ def _write_tasks(module: ir.Module) -> None:
             cursor.set(task + run)
 
 
-def _bounds(c: Code, product: Expr, size: Field, unit: Field, blocks: Expr, index: Expr) -> tuple[Expr, Expr]:
+def _bounds(
+    c: Code, product: Register, size: Field, unit: Field, blocks: Register, index: Register
+) -> tuple[Register, Register]:
     units = _divide_up(product[size], product[unit])
     begin, end = (units * each // blocks * product[unit] for each in (index, index + 1))
     return begin, c.min(end, product[size])
 
 
-def _axis_stride(axis: Expr, operand: int) -> Expr:
+def _axis_stride(axis: Register, operand: int) -> Register:
     return (axis + 8 * (operand + 1)).load()
 
 
-def _locate(c: Code, product: Expr, matrix: Expr) -> list[Expr]:
+def _locate(c: Code, product: Register, matrix: Register) -> list[Register]:
     """Where one matrix of the batch starts in out, left and right."""
     pointers, rest = [c.variable(product[field]) for field in (job.OUT, job.LEFT, job.RIGHT)], c.variable(matrix)
     with c.range(0, product[job.BATCH_RANK]) as position:
@@ -116,9 +117,7 @@ def _locate(c: Code, product: Expr, matrix: Expr) -> list[Expr]:
     return [pointer.get() for pointer in pointers]
 
 
-def _finish(
-    c: Code, product: Expr, matrix: Operand, rows: tuple[Operand, Operand], columns: tuple[Operand, Operand]
-) -> None:
+def _finish(c: Code, product: Register, matrix: Int, rows: tuple[Int, Int], columns: tuple[Int, Int]) -> None:
     """Call the epilogue, in the caller's own orientation."""
     with c.when(~product[job.EPILOGUE].is_null):
         is_transposed = product[job.IS_TRANSPOSED].ne(0)
@@ -128,7 +127,7 @@ def _finish(
         c.call(product[job.EPILOGUE], VOID, product[job.EPILOGUE_ARGS], *bounds)
 
 
-def _write_run_segments(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def _write_run_segments(module: Module, dtype: np.dtype[Any]) -> None:
     # The segments' job has a row of partial sums for each, and counts them in ROW_BLOCKS.
     with define(module, "_segment", VOID, PTR, I64, I64) as (c, (product, index, _)):
         begin, end = _bounds(c, product, job.K, job.ROW_UNIT, product[job.ROW_BLOCKS], index)
@@ -146,12 +145,12 @@ def _write_run_segments(module: ir.Module, dtype: np.dtype[Any]) -> None:
         c.call("memcpy", PTR, parts, product, job.BYTES)
         parts[job.OUT], parts[job.OUT_ROW], parts[job.OUT_COLUMN] = sums, row_bytes, dtype.itemsize
         parts[job.ROW_BLOCKS], parts[job.ROW_UNIT] = count, 64
-        pool.parallel_for(c.b, module.get_global("_segment"), parts, count, 1)
+        pool.parallel_for(c, c.symbol("_segment"), parts, count, 1)
 
         remaining = c.variable(count)
         with c.loop() as rounds:  # Pairwise: add the last half of the rows to the first.
             half = remaining.get() >> 1
-            rounds.leave_if(half.eq(0))
+            c.jump_if(half.eq(0), rounds)
             remaining.set(remaining.get() - half)
             with c.range(0, half * row_bytes, dtype.itemsize) as offset:
                 later = sums + offset + remaining.get() * row_bytes

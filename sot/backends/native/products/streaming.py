@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
+from sot.backends.native.assembler import PTR, Int, Module, Register
 from sot.backends.native.products import job
 from sot.backends.native.products.arithmetic import Lanes, lanes_of
-from sot.backends.native.support.code import Expr, Operand
-from sot.backends.native.support.emit import I32, PTR, VOID
 
 MOST_ROWS = 20
 _DEPTH = 8  # Rows of the matrix that are in registers at once.
@@ -19,12 +17,18 @@ def panel_columns(dtype: np.dtype[Any]) -> int:
     return lanes_of(dtype) * (jit.host().vector_registers // 16)
 
 
-def write(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write(module: Module, dtype: np.dtype[Any]) -> None:
     """The result and the right operand have contiguous rows."""
     with job.define_block(module) as (c, block):
         one, wide, panel = Lanes(c, dtype, 1), Lanes(c, dtype, lanes_of(dtype)), panel_columns(dtype)
         with c.range(0, block.rows) as row:
-            c.call("memset", PTR, block.out + row * block.job[job.OUT_ROW], I32(0), block.columns * dtype.itemsize)
+            c.call(
+                "memset",
+                PTR,
+                block.out + row * block.job[job.OUT_ROW],
+                c.i32(0),
+                block.columns * dtype.itemsize,
+            )
         grouped, whole = block.depth & -_DEPTH, block.columns & -panel
         for first, stop, depth in ((0, grouped, _DEPTH), (grouped, block.depth, 1)):
             with c.range(first, stop, depth) as start:
@@ -33,7 +37,7 @@ def write(module: ir.Module, dtype: np.dtype[Any]) -> None:
 
 
 def _add_rows(
-    lanes: Lanes, block: job.Block, start: Expr, depth: int, first: Operand, stop: Expr, vectors: int
+    lanes: Lanes, block: job.Block, start: Register, depth: int, first: Int, stop: Register, vectors: int
 ) -> None:
     c, size = lanes.c, lanes.dtype.itemsize
     out_row, left_row, left_step, right_row = (
@@ -46,9 +50,7 @@ def _add_rows(
         ]
         values = [[lanes.load(place) for place in row] for row in places]
         for place in (place for row in places for place in row if lanes.count > 1):
-            c.call(
-                "llvm.prefetch.p0", VOID, place + right_row * depth, I32(0), I32(2), I32(1)
-            )  # To read, into level 2.
+            (place + right_row * depth).prefetch(level=2)
         with c.range(0, block.rows) as row:
             sums = [lanes.zeros() for _ in range(vectors)]
             for step in range(depth):

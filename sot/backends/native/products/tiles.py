@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Module, Register, define
 from sot.backends.native.products import job
 from sot.backends.native.products.arithmetic import Lanes, Parts, fold, lanes_of
-from sot.backends.native.support.code import Code, Expr, Field, Routines, define
-from sot.backends.native.support.emit import I32, I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 
 CACHE_LINE = 64
 
@@ -25,7 +24,7 @@ PANELS_ACCUMULATE = Field(40)
 AHEAD_DATA, AHEAD_STEP, AHEAD_RUNS, AHEAD_BYTES = Field(48, PTR), Field(56), Field(64), Field(72)
 PANELS_WORDS = 10
 
-_STRIP_TYPE = ir.FunctionType(VOID, [PTR, PTR, PTR, PTR, I64])
+_STRIP_PARAMETERS = PTR, PTR, PTR, PTR, I64
 
 
 @dataclass(frozen=True)
@@ -55,17 +54,23 @@ class Tiling:
         return self.panel_columns * self.dtype.itemsize
 
 
-def strip_function(c: Code, dtype: np.dtype[Any], rows: int, vectors: int) -> Expr:
+def strip_function(c: Code, dtype: np.dtype[Any], rows: int, vectors: int) -> Register:
     """A strip takes up to `rows` rows. Wider than one vector, it needs whole panels and contiguous output."""
-    return c.wrap(Routines(_write_strip, dtype, rows, vectors).function(c.b.module, "strip", _STRIP_TYPE))
+    return Routines(_write_strip, dtype, rows, vectors).function(c, "strip")
 
 
 def multiply_tile(
-    lanes: Lanes, lefts: list[Expr], left_step: Expr, panel: Expr, panel_step: Expr, vectors: int, depth: Expr
-) -> list[ir.Value]:
+    lanes: Lanes,
+    lefts: list[Register],
+    left_step: Register,
+    panel: Register,
+    panel_step: Register,
+    vectors: int,
+    depth: Register,
+) -> list[Register]:
     """The sums of a tile, row by row. Each row has its own pointer, so the rows may lie anywhere."""
 
-    def add_terms(step: Expr, carried: Parts) -> Parts:
+    def add_terms(step: Register, carried: Parts) -> Parts:
         sums, updated = iter(lanes.split(carried)), []
         panel_row, left_offset = panel + step * panel_step, step * left_step
         values = [lanes.load(panel_row + vector * lanes.bytes) for vector in range(vectors)]
@@ -79,8 +84,8 @@ def multiply_tile(
     return [lanes.finish(sums) for sums in lanes.split(carried)]
 
 
-def _write_strip(module: ir.Module, dtype: np.dtype[Any], tile_rows: int, vectors: int) -> None:
-    with define(module, "strip", VOID, *_STRIP_TYPE.args) as (c, (product, panels, out, left, rows)):
+def _write_strip(module: Module, dtype: np.dtype[Any], tile_rows: int, vectors: int) -> None:
+    with define(module, "strip", VOID, *_STRIP_PARAMETERS) as (c, (product, panels, out, left, rows)):
         lanes = Lanes(c, dtype, lanes_of(dtype))
         # Past the end, the last row is computed again.
         indices = [c.min(row, rows - 1) for row in range(tile_rows)]
@@ -102,7 +107,9 @@ def _write_strip(module: ir.Module, dtype: np.dtype[Any], tile_rows: int, vector
             lanes.store_sums(sums, addresses, panels[PANELS_ACCUMULATE].ne(0))
 
 
-def _scatter(lanes: Lanes, sums: list[ir.Value], product: Expr, panels: Expr, out: Expr, rows: Expr) -> None:
+def _scatter(
+    lanes: Lanes, sums: list[Register], product: Register, panels: Register, out: Register, rows: Register
+) -> None:
     c, one = lanes.c, Lanes(lanes.c, lanes.dtype, 1)
     tile = c.stack(lanes.type, len(sums))
     for index, value in enumerate(sums):
@@ -114,10 +121,10 @@ def _scatter(lanes: Lanes, sums: list[ir.Value], product: Expr, panels: Expr, ou
         one.store_sums([value], [out + row * row_step + column * column_step], accumulate)
 
 
-def _prefetch_run(c: Code, panels: Expr) -> None:
+def _prefetch_run(c: Code, panels: Register) -> None:
     with c.when(panels[AHEAD_RUNS] > 0):
         run = panels[AHEAD_DATA]
         with c.range(0, panels[AHEAD_BYTES], CACHE_LINE) as offset:
-            c.call("llvm.prefetch.p0", VOID, run + offset, I32(0), I32(2), I32(1))  # To read, into level 2.
+            (run + offset).prefetch(level=2)
         panels[AHEAD_DATA] = run + panels[AHEAD_STEP]
         panels[AHEAD_RUNS] -= 1

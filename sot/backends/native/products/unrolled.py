@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import Code, Module
 from sot.backends.native.products import job
 from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Lanes, lanes_of
-from sot.backends.native.support.code import Code
 
 
-def write(module: ir.Module, dtype: np.dtype[Any], columns: int, depth: int, rows_are_contiguous: bool) -> None:
+def write(module: Module, dtype: np.dtype[Any], columns: int, depth: int, rows_are_contiguous: bool) -> None:
     with job.define_block(module) as (c, block):
         out_row, out_column = block.job[job.OUT_ROW], block.job[job.OUT_COLUMN]
         left_row, left_column = block.job[job.LEFT_ROW], block.job[job.LEFT_COLUMN]

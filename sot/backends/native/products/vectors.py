@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import F32, F64, I64, PTR, VOID, Code, Int, Module, Register, define
 from sot.backends.native.products import job
 from sot.backends.native.products.arithmetic import Lanes, Parts, copy_element, fold, lanes_of
-from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
-from sot.backends.native.support.emit import F32, F64, I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 
 BUFFER_BYTES = 16 << 10  # On the stack, and half of a usual first-level cache.
 COLUMNS_AT_ONCE = 4
@@ -17,13 +16,13 @@ _DOT_SUMS = 4
 
 
 def call_dot(
-    c: Code, dtype: np.dtype[Any], out: Expr, x: Expr, x_step: Operand, y: Expr, y_step: Operand, length: Operand
+    c: Code, dtype: np.dtype[Any], out: Register, x: Register, x_step: Int, y: Register, y_step: Int, length: Int
 ) -> None:
     """Steps are in bytes."""
-    Routines(_write_dot, dtype).call(c.b, "dot", VOID, out, x, x_step, y, y_step, length)
+    Routines(_write_dot, dtype).call(c, "dot", VOID, out, x, x_step, y, y_step, length)
 
 
-def _write_dot(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def _write_dot(module: Module, dtype: np.dtype[Any]) -> None:
     with define(module, "_halve", VOID, PTR, PTR, I64, PTR, I64, I64) as (c, (out, x, x_step, y, y_step, length)):
         one, second = Lanes(c, dtype, 1), c.stack(I64, 2)
         half = ((length >> 1) + (_DOT_LEAF - 1)) & -_DOT_LEAF
@@ -49,28 +48,28 @@ class _WideFloat32(Lanes):
     """Adds single float32 products in float64, as the BLAS in NumPy's wheels does."""
 
     def zeros(self, sums: int = 1) -> Parts:
-        return [F64(0)] * sums
+        return [self.c.constant(F64, 0)] * sums
 
-    def multiply_add(self, sums: Parts, factors: Parts, value: ir.Value) -> Parts:
-        b = self.c.b
-        return [b.fadd(sums[0], b.fpext(b.fmul(factors[0], value), F64))]
+    def multiply_add(self, sums: Parts, factors: Parts, value: Register) -> Parts:
+        c = self.c
+        return [c.binary("fadd", sums[0], c.binary("fmul", factors[0], value).cast("fpext", F64))]
 
 
 def _scalar_dot(
-    one: Lanes, x: Expr, x_step: Operand, y: Expr, y_step: Operand, start: Operand, stop: Expr, ways: int
-) -> ir.Value:
+    one: Lanes, x: Register, x_step: Int, y: Register, y_step: Int, start: Int, stop: Register, ways: int
+) -> Register:
     if one.dtype != np.float32:
         return _sum_products(one, x, x_step, [y], y_step, start, stop, ways)[0]
     (total,) = _sum_products(_WideFloat32(one.c, one.dtype, 1), x, x_step, [y], y_step, start, stop, ways)
-    return one.c.b.fptrunc(total, F32)
+    return total.cast("fptrunc", F32)
 
 
 def _sum_products(
-    lanes: Lanes, x: Expr, x_step: Operand, ys: list[Expr], y_step: Operand, start: Operand, stop: Expr, ways: int
-) -> list[ir.Value]:
+    lanes: Lanes, x: Register, x_step: Int, ys: list[Register], y_step: Int, start: Int, stop: Register, ways: int
+) -> list[Register]:
     """For each y, the lanewise sum of x * y over whole vectors, kept as `ways` independent sums on the way."""
 
-    def add_terms(index: Expr, carried: Parts) -> Parts:
+    def add_terms(index: Register, carried: Parts) -> Parts:
         sums, updated = lanes.split(carried), []
         for way in range(len(sums) // len(ys)):
             position = index + way * lanes.count
@@ -88,7 +87,7 @@ def _sum_products(
     return [lanes.finish(each) for each in lanes.split(fold(lanes.c, start, stop, lanes.count, sums, add_terms))]
 
 
-def write_separate_dots(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_separate_dots(module: Module, dtype: np.dtype[Any]) -> None:
     """For one column, or any strides."""
     with job.define_block(module) as (c, block), c.range(0, block.columns) as column:
         out = block.out + column * block.job[job.OUT_COLUMN]
@@ -96,7 +95,7 @@ def write_separate_dots(module: ir.Module, dtype: np.dtype[Any]) -> None:
         call_dot(c, dtype, out, block.left, block.job[job.LEFT_COLUMN], right, block.job[job.RIGHT_ROW], block.depth)
 
 
-def write_shared_dots(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_shared_dots(module: Module, dtype: np.dtype[Any]) -> None:
     """For a matrix with contiguous columns. Several of them share each load of the vector."""
     size, segment = dtype.itemsize, BUFFER_BYTES // dtype.itemsize
     with job.define_block(module) as (c, block):
@@ -120,7 +119,7 @@ def write_shared_dots(module: ir.Module, dtype: np.dtype[Any]) -> None:
                 one.store_sums([one.add(*pair) for pair in zip(totals, rests, strict=True)], outs, start > 0)
 
 
-def write_scaled_rows(module: ir.Module, dtype: np.dtype[Any]) -> None:
+def write_scaled_rows(module: Module, dtype: np.dtype[Any]) -> None:
     """For a matrix with contiguous rows. Several at a time are scaled and added to a buffer."""
     size, segment = dtype.itemsize, BUFFER_BYTES // dtype.itemsize
     with job.define_block(module) as (c, block):
@@ -145,7 +144,9 @@ def write_scaled_rows(module: ir.Module, dtype: np.dtype[Any]) -> None:
                 copy_element(dtype, block.out + (start + column) * out_step, buffer + column * size)
 
 
-def _add_scaled_rows(lanes: Lanes, out: Expr, scales: list[Expr], rows: list[Expr], start: Operand, stop: Expr) -> None:
+def _add_scaled_rows(
+    lanes: Lanes, out: Register, scales: list[Register], rows: list[Register], start: Int, stop: Register
+) -> None:
     factors = [lanes.broadcast(scale) for scale in scales]
     with lanes.c.range(start * lanes.dtype.itemsize, stop * lanes.dtype.itemsize, lanes.bytes) as offset:
         sums = lanes.zeros()

@@ -9,12 +9,9 @@ import mmap
 import os
 import sys
 
-from llvmlite import ir
-
 from sot.backends.native import jit
+from sot.backends.native.assembler import I1, I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.support import process
-from sot.backends.native.support.code import Code, Expr, Field, Operand, define
-from sot.backends.native.support.emit import I1, I32, I64, PTR, VOID
 
 HEADER_BYTES = 64
 COUNT = Field(0)  # References to a live block. In a small block's waiting list: the bytes from here on.
@@ -56,7 +53,7 @@ _state = process.permanent_memory(_STATE_BYTES)
 _state_symbol = jit.provide_symbols("blocks", lambda _: _state)
 
 
-def shared_state(c: Code) -> Expr:
+def shared_state(c: Code) -> Register:
     return c.symbol(_state_symbol("state"))
 
 
@@ -74,7 +71,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_recover_from_fork)
 
 
-def write_blocks(module: ir.Module) -> None:
+def write_blocks(module: Module) -> None:
     """Define the functions behind `take`, `give` and `trim`, which only this module's code may then call."""
     _write_take(module)
     _write_take_uncached(module)
@@ -82,20 +79,20 @@ def write_blocks(module: ir.Module) -> None:
     _write_trim(module)
 
 
-def _small_list(arena: Expr, size_class: Expr) -> Expr:
+def _small_list(arena: Register, size_class: Register) -> Register:
     return arena + _ARENA_LISTS + size_class * 8
 
 
-def _zero(c: Code, block: Expr, nbytes: Expr, wanted: Expr) -> None:
+def _zero(c: Code, block: Register, nbytes: Register, wanted: Register) -> None:
     with c.when(wanted):
-        c.call("memset", PTR, block + HEADER_BYTES, I32(0), nbytes)
+        c.call("memset", PTR, block + HEADER_BYTES, c.i32(0), nbytes)
 
 
-def _write_take(module: ir.Module) -> None:
-    with define(module, "_take_block", PTR, PTR, I64, I1, inline=True) as (c, (arena, nbytes, zeroed)):
+def _write_take(module: Module) -> None:
+    with define(module, "_take_block", PTR, PTR, I64, I1, attributes="alwaysinline") as (c, (arena, nbytes, zeroed)):
         # Four classes for each doubling of the size, counted in cache lines.
         last_line = (c.max(nbytes, 1) - 1) >> 6
-        shift = 61 - c.call("llvm.ctlz.i64", I64, last_line | 4, I1(True))
+        shift = 61 - c.call("llvm.ctlz.i64", I64, last_line | 4, True)
         steps = (last_line >> shift) + 1
         size_class = shift * 4 + steps
         with c.when((nbytes >= 0) & (nbytes <= _SMALL_BYTES), likely=True):
@@ -108,7 +105,7 @@ def _write_take(module: ir.Module) -> None:
         c.ret(c.call("_take_uncached", PTR, nbytes, zeroed, size_class, steps << (shift + 6)))
 
 
-def _write_take_uncached(module: ir.Module) -> None:
+def _write_take_uncached(module: Module) -> None:
     with define(module, "_take_uncached", PTR, I64, I1, I64, I64) as (c, (nbytes, zeroed, size_class, rounded)):
         c.return_if((nbytes < 0) | (nbytes > _IMPOSSIBLE_BYTES), c.null)
         capacity = c.select(nbytes > _ROUNDED_BYTES, nbytes, rounded)
@@ -128,49 +125,49 @@ def _write_take_uncached(module: ir.Module) -> None:
                 (zeroed, lambda: memory.set(c.call("calloc", PTR, total, 1))),
                 (True, lambda: memory.set(c.call("malloc", PTR, total))),
             )
-            attempts.leave_if(~memory.get().is_null)
+            c.jump_if(~memory.get().is_null, attempts)
             c.return_if(state.atomic_load(LARGE_KEPT).eq(0), c.null)
             trim(c, 0)
         block = _align(memory.get(), HEADER_BYTES)
         if sys.platform == "linux":
             with c.when(capacity >= _HUGE_PAGE_BYTES):  # As NumPy does.
                 pages = _align(block, mmap.PAGESIZE)
-                c.call("madvise", I32, pages, capacity - mmap.PAGESIZE, I32(mmap.MADV_HUGEPAGE))
+                c.call("madvise", I32, pages, capacity - mmap.PAGESIZE, c.i32(mmap.MADV_HUGEPAGE))
         block[_MALLOC_ADDRESS] = memory.get()
         block[CAPACITY] = capacity
         block[_SIZE_CLASS] = size_class
         c.ret(block)
 
 
-def _align(pointer: Expr, alignment: int) -> Expr:
+def _align(pointer: Register, alignment: int) -> Register:
     return pointer + ((0 - pointer.to(I64)) & (alignment - 1))
 
 
-def _lock_large(c: Code) -> Expr:
+def _lock_large(c: Code) -> Register:
     state = shared_state(c)
     with c.loop() as waiting:
-        waiting.leave_if(state.atomic_update("xchg", _LARGE_LOCK, 1).eq(0))
+        c.jump_if(state.atomic_update("xchg", _LARGE_LOCK, 1).eq(0), waiting)
         c.call("sched_yield", I32)
     return state
 
 
-def _take_large(c: Code, capacity: Expr) -> Expr:
+def _take_large(c: Code, capacity: Register) -> Register:
     state = _lock_large(c)
     link = c.variable(state + _LARGE_FIRST.offset)
     with c.loop() as search:
         block = link.get().load(PTR)
-        search.leave_if(block.is_null)
+        c.jump_if(block.is_null, search)
         fits = block[CAPACITY].eq(capacity)
         with c.when(fits):
             link.get().store(block[NEXT])
             state.atomic_update("sub", LARGE_KEPT, capacity)
-        search.leave_if(fits)
+        c.jump_if(fits, search)
         link.set(block + NEXT.offset)
     state.atomic_store(_LARGE_LOCK, 0)
     return block
 
 
-def _write_give(module: ir.Module) -> None:
+def _write_give(module: Module) -> None:
     with define(module, "_give_block", VOID, PTR, PTR) as (c, (arena, block)):
         capacity = block[CAPACITY]
         with c.when(capacity <= _SMALL_BYTES, likely=True):
@@ -192,29 +189,29 @@ def _write_give(module: ir.Module) -> None:
         state.atomic_store(_LARGE_LOCK, 0)
 
 
-def _write_trim(module: ir.Module) -> None:
+def _write_trim(module: Module) -> None:
     with define(module, "_trim_blocks", VOID, I64) as (c, (limit,)):
         state = _lock_large(c)
         link, doomed = c.variable(state + _LARGE_FIRST.offset), c.variable(c.null)
         kept, count = c.variable(0), c.variable(0)
         with c.loop() as walk:
             block = link.get().load(PTR)
-            walk.leave_if(block.is_null)
+            c.jump_if(block.is_null, walk)
             total = kept.get() + block[CAPACITY]
-            with c.b.if_else((total <= limit) & (count.get() < _MAX_LARGE_BLOCKS)) as (keep, drop):
-                with keep:
-                    kept.set(total)
-                    count.set(count.get() + 1)
-                    link.set(block + NEXT.offset)
-                with drop:
-                    link.get().store(block[NEXT])
-                    block[NEXT] = doomed.get()
-                    doomed.set(block)
+            stays = (total <= limit) & (count.get() < _MAX_LARGE_BLOCKS)
+            with c.when(stays):
+                kept.set(total)
+                count.set(count.get() + 1)
+                link.set(block + NEXT.offset)
+            with c.when(~stays):
+                link.get().store(block[NEXT])
+                block[NEXT] = doomed.get()
+                doomed.set(block)
         state.atomic_store(LARGE_KEPT, kept.get())
         state.atomic_store(_LARGE_LOCK, 0)
         with c.loop() as walk:  # Unmapping is slow, so the lock is not held for it.
             block = doomed.get()
-            walk.leave_if(block.is_null)
+            c.jump_if(block.is_null, walk)
             doomed.set(block[NEXT])
             c.call("free", VOID, block[_MALLOC_ADDRESS])
 
@@ -223,14 +220,14 @@ def _write_trim(module: ir.Module) -> None:
             trim(c, IDLE_BYTES)
 
 
-def take(c: Code, arena: Expr, nbytes: Operand, zeroed: ir.Value) -> Expr:
+def take(c: Code, arena: Register, nbytes: Int, zeroed: Register) -> Register:
     return c.call("_take_block", PTR, arena, nbytes, zeroed)
 
 
-def give(c: Code, arena: Expr, block: Expr) -> None:
+def give(c: Code, arena: Register, block: Register) -> None:
     c.call("_give_block", VOID, arena, block)
 
 
-def trim(c: Code, limit: Operand) -> None:
+def trim(c: Code, limit: Int) -> None:
     """Free large blocks, the oldest first, until at most `limit` bytes wait."""
     c.call("_trim_blocks", VOID, limit)

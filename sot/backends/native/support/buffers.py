@@ -8,9 +8,8 @@ still live, so an exit needs no clean-up of its own.
 import ctypes
 from collections.abc import Sequence
 
-from llvmlite import ir
-
-from sot.backends.native.support import blocks, emit, objects
+from sot.backends.native.assembler import I1, I64, PTR, VOID, Code, Int, Module, Register, define
+from sot.backends.native.support import blocks, objects
 from sot.backends.native.support.blocks import (
     ARENA_BUSY,
     ARENA_DEFERRED,
@@ -23,72 +22,63 @@ from sot.backends.native.support.blocks import (
     OBJECT,
     PREVIOUS,
 )
-from sot.backends.native.support.code import Code, Expr, Routines, define
-from sot.backends.native.support.emit import I1, I32, I64, PTR, VOID, Int
+from sot.backends.native.support.routines import Routines
 
 _MAX_BYTES = (1 << 63) - 1
 
 
-def open_arena(b: ir.IRBuilder) -> ir.Value:
-    return ROUTINES.call(b, "open_arena", PTR)
+def open_arena(c: Code) -> Register:
+    return ROUTINES.call(c, "open_arena", PTR)
 
 
-def close_arena(b: ir.IRBuilder, arena: ir.Value) -> None:
+def close_arena(c: Code, arena: Register) -> None:
     """Retakes the GIL if it was released through this arena."""
-    ROUTINES.call(b, "close_arena", VOID, arena)
+    ROUTINES.call(c, "close_arena", VOID, arena)
 
 
-def allocate(b: ir.IRBuilder, arena: ir.Value, nbytes: Int, zeroed: bool = False) -> ir.Value:
+def allocate(c: Code, arena: Register, nbytes: Int, zeroed: bool = False) -> Register:
     """An owner with one reference, or NULL. No exception is set, since the GIL may not be held."""
-    return ROUTINES.call(b, "allocate", PTR, arena, nbytes, I1(zeroed))
+    return ROUTINES.call(c, "allocate", PTR, arena, nbytes, zeroed)
 
 
-def byte_count(b: ir.IRBuilder, itemsize: int, shape: Sequence[Int]) -> ir.Value:
+def byte_count(c: Code, itemsize: int, shape: Sequence[Int]) -> Register:
     """An array's size in bytes, or -1 if it overflows or a size is negative."""
-    c = Code(b)
     sizes = [c.operand(size) for size in shape]
     known = itemsize
     for size in sizes:
         if isinstance(size, int):
             known *= size
             if size < 0 or known > _MAX_BYTES:
-                return emit.i64(-1)
-    total, invalid = emit.i64(known), None
+                return c.wrap(-1)
+    total, invalid = c.wrap(known), None
     for size in sizes:
-        if isinstance(size, Expr):
-            product = b.smul_with_overflow(total, size)
-            total = b.extract_value(product, 0)
-            invalid = (size < 0) | b.extract_value(product, 1) | (False if invalid is None else invalid)
-    return total if invalid is None else b.select(invalid, emit.i64(-1), total)
+        if isinstance(size, Register):
+            total, wrapped = c.overflowing("smul", total, size)
+            invalid = (size < 0) | wrapped | (False if invalid is None else invalid)
+    return total if invalid is None else invalid.select(-1, total)
 
 
-def memory(b: ir.IRBuilder, owner: ir.Value) -> ir.Value:
-    return emit.offset(b, owner, HEADER_BYTES)
+def memory(c: Code, owner: Register) -> Register:
+    return owner + HEADER_BYTES
 
 
-def hold(b: ir.IRBuilder, arena: ir.Value, obj: ir.Value) -> ir.Value:
-    """An owner that takes over a new reference. NULL, with an exception set, if `obj` is or memory is out."""
-    return ROUTINES.call(b, "hold", PTR, arena, obj)
+def hold(c: Code, arena: Register, obj: Register) -> Register:
+    """An owner that takes over a new reference. c.null, with an exception set, if `obj` is or memory is out."""
+    return ROUTINES.call(c, "hold", PTR, arena, obj)
 
 
-def held_object(b: ir.IRBuilder, owner: ir.Value) -> ir.Value:
-    return emit.load(b, PTR, owner, OBJECT.offset)
+def held_object(c: Code, owner: Register) -> Register:
+    return owner[OBJECT]
 
 
-def retain(b: ir.IRBuilder, owner: ir.Value) -> None:
-    header = Expr(b, owner)
-    with Code(b).when(~header.is_null):
+def retain(c: Code, owner: Register) -> None:
+    header = owner
+    with c.when(~header.is_null):
         header[COUNT] += 1
 
 
-def release(b: ir.IRBuilder, arena: ir.Value, owner: ir.Value) -> None:
-    ROUTINES.call(b, "release", VOID, arena, owner)
-
-
-def is_unique(b: ir.IRBuilder, owner: ir.Value) -> ir.Value:
-    """Whether nothing else can see the owner's memory. The owner must not be NULL."""
-    header = Expr(b, owner)
-    return b.and_(header[COUNT].eq(1), header[OBJECT].is_null)
+def release(c: Code, arena: Register, owner: Register) -> None:
+    ROUTINES.call(c, "release", VOID, arena, owner)
 
 
 def free_idle_blocks() -> None:
@@ -97,14 +87,14 @@ def free_idle_blocks() -> None:
         ctypes.CFUNCTYPE(None)(ROUTINES.library().address("free_idle_blocks"))()
 
 
-def _write(module: ir.Module) -> None:
+def _write(module: Module) -> None:
     blocks.write_blocks(module)
     _write_arenas(module)
     _write_owners(module)
     _write_detached_blocks(module)
 
 
-def _write_arenas(module: ir.Module) -> None:
+def _write_arenas(module: Module) -> None:
     with define(module, "open_arena", PTR) as (c, _):
         cursor = c.variable(blocks.shared_state(c))
         with c.loop():
@@ -131,7 +121,7 @@ def _write_arenas(module: ir.Module) -> None:
         arena[ARENA_THREAD_STATE] = c.null
         with c.loop() as deferred:
             owner = arena[ARENA_DEFERRED]
-            deferred.leave_if(owner.is_null)
+            c.jump_if(owner.is_null, deferred)
             arena[ARENA_DEFERRED] = owner[NEXT]
             c.call("_drop_object", VOID, arena, owner)
 
@@ -140,9 +130,9 @@ def _write_arenas(module: ir.Module) -> None:
             c.call("acquire_gil", VOID, arena)
         with c.loop() as live:
             owner = arena[NEXT]
-            live.leave_if(owner.eq(arena))
+            c.jump_if(owner.eq(arena), live)
             owner[COUNT] = 1
-            release(c.b, arena, owner)
+            release(c, arena, owner)
         arena.atomic_store(ARENA_BUSY, 0)
         # While the first arena is out, a call is running that may want the blocks. It trims when it ends.
         state = blocks.shared_state(c)
@@ -154,7 +144,7 @@ def _write_arenas(module: ir.Module) -> None:
         blocks.trim(c, 0)
 
 
-def _write_owners(module: ir.Module) -> None:
+def _write_owners(module: Module) -> None:
     with define(module, "allocate", PTR, PTR, I64, I1) as (c, (arena, nbytes, zeroed)):
         owner = blocks.take(c, arena, nbytes, zeroed)
         c.return_if(owner.is_null, c.null)
@@ -166,10 +156,10 @@ def _write_owners(module: ir.Module) -> None:
 
     with define(module, "hold", PTR, PTR, PTR) as (c, (arena, obj)):
         c.return_if(obj.is_null, c.null)
-        owner = c.wrap(allocate(c.b, arena, 0))
+        owner = allocate(c, arena, 0)
         with c.when(owner.is_null):
-            objects.decref(c.b, obj)
-            objects.raise_memory_error(c.b)
+            objects.decref(c, obj)
+            c.call("PyErr_NoMemory", PTR)
             c.ret(c.null)
         owner[OBJECT] = obj
         c.ret(owner)
@@ -178,7 +168,7 @@ def _write_owners(module: ir.Module) -> None:
         obj = owner[OBJECT]
         with c.when(owner[IS_EXPORTED].eq(0)):
             blocks.give(c, arena, owner)
-        objects.decref(c.b, obj)
+        objects.decref(c, obj)
 
     with define(module, "release", VOID, PTR, PTR) as (c, (arena, owner)):
         c.return_if(owner.is_null)
@@ -196,32 +186,32 @@ def _write_owners(module: ir.Module) -> None:
         arena[ARENA_DEFERRED] = owner
 
 
-def _write_detached_blocks(module: ir.Module) -> None:
+def _write_detached_blocks(module: Module) -> None:
     """The C allocator's four functions, as NumPy's memory handlers spell them. The context is unused."""
     with define(module, "_detached", PTR, I64, I1) as (c, (nbytes, zeroed)):
-        arena = c.wrap(open_arena(c.b))
-        block = c.wrap(allocate(c.b, arena, nbytes))
+        arena = open_arena(c)
+        block = allocate(c, arena, nbytes)
         arena[NEXT] = arena[PREVIOUS] = arena
-        close_arena(c.b, arena)
+        close_arena(c, arena)
         c.return_if(block.is_null, c.null)
         with c.when(zeroed):
-            c.call("memset", PTR, block + HEADER_BYTES, I32(0), nbytes)
+            c.call("memset", PTR, block + HEADER_BYTES, c.i32(0), nbytes)
         c.ret(block + HEADER_BYTES)
 
     with define(module, "handler_malloc", PTR, PTR, I64) as (c, (_, nbytes)):
-        c.ret(c.call("_detached", PTR, nbytes, I1(False)))
+        c.ret(c.call("_detached", PTR, nbytes, False))
 
     with define(module, "handler_calloc", PTR, PTR, I64, I64) as (c, (_, count, itemsize)):
-        c.ret(c.call("_detached", PTR, byte_count(c.b, 1, [count, itemsize]), I1(True)))
+        c.ret(c.call("_detached", PTR, byte_count(c, 1, [count, itemsize]), True))
 
     with define(module, "handler_free", VOID, PTR, PTR, I64) as (c, (_, data, _)):
         c.return_if(data.is_null)
-        arena = c.wrap(open_arena(c.b))
+        arena = open_arena(c)
         blocks.give(c, arena, data + -HEADER_BYTES)
-        close_arena(c.b, arena)
+        close_arena(c, arena)
 
     with define(module, "handler_realloc", PTR, PTR, PTR, I64) as (c, (context, data, nbytes)):
-        moved = c.call("_detached", PTR, nbytes, I1(False))
+        moved = c.call("_detached", PTR, nbytes, False)
         with c.when(~moved.is_null & ~data.is_null):
             c.call("memcpy", PTR, moved, data, c.min(nbytes, (data + -HEADER_BYTES)[blocks.CAPACITY]))
             c.call("handler_free", VOID, context, data, 0)

@@ -4,12 +4,8 @@ Each helper is a barrier for loads, stores and calls. LLVM may still move arithm
 one, unless the value passes through `pin`.
 """
 
-from llvmlite import ir
-
 from sot.backends.native import jit
-from sot.backends.native.support import emit, process
-from sot.backends.native.support.code import Code, Expr
-from sot.backends.native.support.emit import I16, I32, I64, VOID, Int
+from sot.backends.native.assembler import I16, I32, I64, VOID, Code, Int, Register
 
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 WARNED = DIVIDE | OVERFLOW | INVALID  # What NumPy's default `errstate` warns about.
@@ -17,64 +13,57 @@ WARNED = DIVIDE | OVERFLOW | INVALID  # What NumPy's default `errstate` warns ab
 _CONTROL_FLAGS = 0x3F  # The part of x86's control register that holds flags.
 
 
-def read(b: ir.IRBuilder) -> ir.Value:
-    status = _status(b)
+def read(c: Code) -> Register:
+    status = _status(c)
     if jit.host().is_x86:
-        status |= _x87_status(b)
-    return b.or_((status >> _divide_bit()) & (DIVIDE | OVERFLOW | UNDERFLOW), (status & 1) << 3)
+        status |= _x87_status(c)
+    return ((status >> _divide_bit()) & (DIVIDE | OVERFLOW | UNDERFLOW)) | ((status & 1) << 3)
 
 
-def clear(b: ir.IRBuilder) -> None:
+def clear(c: Code) -> None:
     """Writing the register is slow, and is needed only when a flag is set."""
-    c, mask = Code(b), 1 | 7 << _divide_bit()
-    status = _status(b)
+    mask = 1 | 7 << _divide_bit()
+    status = _status(c)
     with c.when((status & mask).ne(0), likely=False):
-        _set_status(b, status & ~mask)
+        _set_status(c, status & ~mask)
     if jit.host().is_x86:
-        with c.when((_x87_status(b) & mask).ne(0), likely=False):
-            emit.inline_assembly(b, "fnclex", "~{memory}", VOID)
+        with c.when((_x87_status(c) & mask).ne(0), likely=False):
+            c.assembly("fnclex", "~{memory}", VOID)
 
 
-def raise_flags(b: ir.IRBuilder, bits: Int) -> None:
-    wanted = Expr(b, I32(bits) if isinstance(bits, int) else bits)
-    with Code(b).when(wanted.ne(0)):
-        _set_status(b, _status(b) | ((wanted & 7) << _divide_bit()) | ((wanted >> 3) & 1))
+def raise_flags(c: Code, bits: Int) -> None:
+    wanted = c.i32(bits)
+    with c.when(wanted.ne(0)):
+        _set_status(c, _status(c) | ((wanted & 7) << _divide_bit()) | ((wanted >> 3) & 1))
 
 
-def save(b: ir.IRBuilder) -> Expr:
+def save(c: Code) -> Register:
     """The flags that arithmetic sets, as an i32 for `restore`."""
-    return _status(b)
+    return _status(c)
 
 
-def restore(b: ir.IRBuilder, saved: Expr) -> None:
-    _set_status(b, saved)
+def restore(c: Code, saved: Register) -> None:
+    _set_status(c, saved)
 
 
-def pin(b: ir.IRBuilder, value: ir.Value) -> ir.Value:
+def pin(c: Code, value: Register) -> Register:
     """The same float or vector. What makes it stays before this point, and what uses it stays after."""
-    return emit.inline_assembly(b, "", "=x,0" if jit.host().is_x86 else "=w,0", value.type, value)
+    return c.assembly("", "=x,0" if jit.host().is_x86 else "=w,0", value.type, value)
 
 
-def report(b: ir.IRBuilder, operation: str, bits: Int) -> ir.Value:
-    """Warn as NumPy does for a ufunc of this name, under the current `errstate`. True if that raised."""
-    give_errors = process.numpy_api("PyUFunc_GiveFloatingpointErrors")
-    status = emit.call(b, give_errors, I32, emit.c_string(b, operation), I32(bits) if isinstance(bits, int) else bits)
-    return b.icmp_signed("<", status, I32(0))
-
-
-def read_modes(b: ir.IRBuilder) -> ir.Value:
+def read_modes(c: Code) -> Register:
     """This thread's rounding and denormal modes, as an i32 for `set_modes`."""
     if jit.host().is_x86:
-        return _status(b) & ~_CONTROL_FLAGS
-    return _read_register(b, "fpcr")
+        return _status(c) & ~_CONTROL_FLAGS
+    return _read_register(c, "fpcr")
 
 
-def set_modes(b: ir.IRBuilder, modes: ir.Value) -> None:
+def set_modes(c: Code, modes: Register) -> None:
     """The flags are undefined afterwards."""
     if jit.host().is_x86:
-        _set_status(b, Expr(b, modes))
+        _set_status(c, modes)
     else:
-        _write_register(b, "fpcr", Expr(b, modes))
+        _write_register(c, "fpcr", modes)
 
 
 def _divide_bit() -> int:
@@ -82,31 +71,31 @@ def _divide_bit() -> int:
     return 2 if jit.host().is_x86 else 1
 
 
-def _status(b: ir.IRBuilder) -> Expr:
+def _status(c: Code) -> Register:
     if not jit.host().is_x86:
-        return _read_register(b, "fpsr")
-    slot = Code(b).stack(I32)
-    emit.inline_assembly(b, "stmxcsr ($0)", "r,~{memory}", VOID, slot)
+        return _read_register(c, "fpsr")
+    slot = c.stack(I32)
+    c.assembly("stmxcsr ($0)", "r,~{memory}", VOID, slot)
     return slot.load(I32)
 
 
-def _set_status(b: ir.IRBuilder, status: Expr) -> None:
+def _set_status(c: Code, status: Register) -> None:
     if not jit.host().is_x86:
-        _write_register(b, "fpsr", status)
+        _write_register(c, "fpsr", status)
         return
-    slot = Code(b).stack(I32)
+    slot = c.stack(I32)
     slot.store(status)
-    emit.inline_assembly(b, "ldmxcsr ($0)", "r,~{memory}", VOID, slot)
+    c.assembly("ldmxcsr ($0)", "r,~{memory}", VOID, slot)
 
 
-def _x87_status(b: ir.IRBuilder) -> Expr:
+def _x87_status(c: Code) -> Register:
     """The C library raises overflow and underflow here when asked to, and NumPy's loops ask it."""
-    return Expr(b, emit.inline_assembly(b, "fnstsw $0", "={ax},~{memory}", I16)).to(I32)
+    return c.assembly("fnstsw $0", "={ax},~{memory}", I16).to(I32)
 
 
-def _read_register(b: ir.IRBuilder, name: str) -> Expr:
-    return Expr(b, emit.inline_assembly(b, f"mrs $0, {name}", "=r,~{memory}", I64)).to(I32)
+def _read_register(c: Code, name: str) -> Register:
+    return c.assembly(f"mrs $0, {name}", "=r,~{memory}", I64).to(I32)
 
 
-def _write_register(b: ir.IRBuilder, name: str, value: Expr) -> None:
-    emit.inline_assembly(b, f"msr {name}, $0", "r,~{memory}", VOID, value.to(I64))
+def _write_register(c: Code, name: str, value: Register) -> None:
+    c.assembly(f"msr {name}, $0", "r,~{memory}", VOID, value.to(I64))

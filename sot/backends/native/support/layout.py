@@ -1,7 +1,6 @@
 """The C structs of CPython and NumPy that generated code reads. `selftest` checks each of them."""
 
-from sot.backends.native.support.code import Field
-from sot.backends.native.support.emit import I8, I32, PTR
+from sot.backends.native.assembler import I8, I32, PTR, Field
 
 OBJECT_TYPE = Field(8, PTR)
 OBJECT_LENGTH = Field(16)

@@ -12,15 +12,11 @@ import ctypes
 import os
 import signal
 
-from llvmlite import ir
-
 from sot import settings
 from sot.backends.native import jit
-from sot.backends.native.support import emit, fpflags, process, system
-from sot.backends.native.support.code import Code, Expr, Field, Operand, Routines, define
-from sot.backends.native.support.emit import I32, I64, NULL, PTR, VOID, Int
-
-KERNEL_TYPE = ir.FunctionType(VOID, [PTR, I64, I64])
+from sot.backends.native.assembler import I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
+from sot.backends.native.support import fpflags, process, system
+from sot.backends.native.support.routines import Routines
 
 # Fields that different threads write have cache lines of their own.
 _IN_USE = Field(0)
@@ -50,19 +46,19 @@ _OPAQUE_STRUCT_WORDS = 32  # Room for a pthread_attr_t or a sigset_t.
 _state = process.permanent_memory(_STATE_BYTES)
 
 
-def parallel_for(b: ir.IRBuilder, kernel: ir.Value, args: ir.Value, count: Int, chunk: Int) -> None:
+def parallel_for(c: Code, kernel: Register, args: Register, count: Int, chunk: Int) -> None:
     """Call `kernel(args, begin, end)` once for each chunk of `range(count)`, whatever the thread count.
 
     The workers' floating-point flags are raised in the caller. While the pool is in use, others run serially.
     """
     if isinstance(count, int) and isinstance(chunk, int) and 0 < count <= chunk:
-        emit.call(b, kernel, VOID, args, 0, count)
+        c.call(kernel, VOID, args, 0, count)
     else:
-        _ROUTINES.call(b, "parallel_for", VOID, kernel, args, count, chunk)
+        _ROUTINES.call(c, "parallel_for", VOID, kernel, args, count, chunk)
 
 
-def thread_count(b: ir.IRBuilder) -> ir.Value:
-    return emit.load(b, I64, _shared_state(Code(b)), _THREADS.offset)
+def thread_count(c: Code) -> Register:
+    return _shared_state(c)[_THREADS]
 
 
 def refresh_thread_count() -> None:
@@ -93,27 +89,27 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_stop_workers, after_in_child=_forget_workers)
 
 
-def _shared_state(c: Code) -> Expr:
+def _shared_state(c: Code) -> Register:
     return c.symbol(_state_symbol("state"))
 
 
-def _share(state: Expr, thread: Operand) -> Expr:
+def _share(state: Register, thread: Int) -> Register:
     return state + _SHARES + thread * _SHARE_BYTES
 
 
-def _run_chunk(c: Code, kernel: Expr, args: Expr, count: Expr, chunk: Expr, index: Expr) -> None:
+def _run_chunk(c: Code, kernel: Register, args: Register, count: Register, chunk: Register, index: Register) -> None:
     begin = index * chunk
     c.call(kernel, VOID, args, begin, begin + c.min(chunk, count - begin))
 
 
-def _write(module: ir.Module) -> None:
+def _write(module: Module) -> None:
     _write_work(module)
     _write_worker(module)
     _write_start_and_stop(module)
     _write_parallel_for(module)
 
 
-def _write_work(module: ir.Module) -> None:
+def _write_work(module: Module) -> None:
     """_work(thread, threads) runs chunks until none is left, and gives their number."""
     with define(module, "_work", I64, I64, I64) as (c, (thread, threads)):
         state, done = _shared_state(c), c.variable(0)
@@ -122,19 +118,19 @@ def _write_work(module: ir.Module) -> None:
             share = _share(state, c.select(position < threads, position, position - threads))
             chunks = share.atomic_load(_SHARE_RANGE)
             first, end = chunks & 0xFFFFFFFF, chunks >> 32
-            claims.leave_if(first >= end)
+            c.jump_if(first >= end, claims)
             is_own = distance.eq(0)
             with c.when(share.compare_exchange(_SHARE_RANGE, chunks, chunks + c.select(is_own, 1, -1 << 32))):
                 with c.when(thread.ne(0) & done.get().eq(0)):
-                    fpflags.set_modes(c.b, state[_MODES])
-                    fpflags.clear(c.b)
+                    fpflags.set_modes(c, state[_MODES])
+                    fpflags.clear(c)
                 index = c.select(is_own, first, end - 1)
                 _run_chunk(c, state[_KERNEL], state[_ARGS], state[_COUNT], state[_CHUNK], index)
                 done.set(done.get() + 1)
         c.ret(done.get())
 
 
-def _spin_once(c: Code, spins: Expr) -> Expr:
+def _spin_once(c: Code, spins: Register) -> Register:
     """Yield now and then: the core may be wanted by BLAS's workers, or by the thread that we wait for."""
     system.pause(c)
     yields = (spins % _SPINS_PER_YIELD).eq(_SPINS_PER_YIELD - 1)
@@ -143,7 +139,7 @@ def _spin_once(c: Code, spins: Expr) -> Expr:
     return yields
 
 
-def _write_worker(module: ir.Module) -> None:
+def _write_worker(module: Module) -> None:
     with define(module, "_await_signal", VOID, I32) as (c, (seen,)):
         state, start, spins = _shared_state(c), system.nanoseconds(c), c.variable(0)
         with c.loop():
@@ -162,12 +158,12 @@ def _write_worker(module: ir.Module) -> None:
             with c.when(thread < threads):
                 done = c.call("_work", I64, thread, threads)
                 with c.when(done.ne(0)):
-                    state.atomic_update("or", _FLAGS, fpflags.read(c.b))
+                    state.atomic_update("or", _FLAGS, fpflags.read(c))
                     state.atomic_update("sub", _UNFINISHED, done)
             c.call("_await_signal", VOID, seen)
 
 
-def _write_start_and_stop(module: ir.Module) -> None:
+def _write_start_and_stop(module: Module) -> None:
     with define(module, "_signal_workers", VOID) as (c, _):
         state = _shared_state(c)
         before = state.atomic_update("xchg", _SIGNAL, (state.atomic_load(_SIGNAL) & -2) + 2)
@@ -180,35 +176,35 @@ def _write_start_and_stop(module: ir.Module) -> None:
         state.atomic_store(_STOPPING, 1)
         c.call("_signal_workers", VOID)
         with c.range(1, state[_WORKERS] + 1) as thread:
-            c.call("pthread_join", I32, _share(state, thread)[_SHARE_THREAD], NULL)
+            c.call("pthread_join", I32, _share(state, thread)[_SHARE_THREAD], c.null)
         state[_WORKERS] = state[_STOPPING] = 0
         state.atomic_store(_IN_USE, 0)
 
     with define(module, "_start", VOID, I64) as (c, (threads,)):
         state = _shared_state(c)
-        state[_STOP_FUNCTION] = module.get_global("_stop")
+        state[_STOP_FUNCTION] = c.symbol("_stop")
         attributes, blocked, unblocked = (c.stack(I64, _OPAQUE_STRUCT_WORDS) for _ in range(3))
         c.call("pthread_attr_init", I32, attributes)
         c.call("pthread_attr_setstacksize", I32, attributes, _STACK_BYTES)
         # Workers inherit this mask, so signals go to Python's threads. Faults must still be delivered.
         c.call("sigfillset", I32, blocked)
         for fault in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE):
-            c.call("sigdelset", I32, blocked, I32(int(fault)))
-        c.call("pthread_sigmask", I32, I32(int(signal.SIG_SETMASK)), blocked, unblocked)
+            c.call("sigdelset", I32, blocked, c.i32(int(fault)))
+        c.call("pthread_sigmask", I32, c.i32(int(signal.SIG_SETMASK)), blocked, unblocked)
         with c.loop() as starting:
             thread = state[_WORKERS] + 1
-            starting.leave_if(thread >= threads)
+            c.jump_if(thread >= threads, starting)
             handle = _share(state, thread) + _SHARE_THREAD.offset
-            error = c.call("pthread_create", I32, handle, attributes, module.get_global("_worker"), thread.to(PTR))
+            error = c.call("pthread_create", I32, handle, attributes, c.symbol("_worker"), thread.to(PTR))
             with c.when(error.ne(0)):
                 state.atomic_store(_THREADS, thread)  # Make do with those that we have.
-            starting.leave_if(error.ne(0))
+            c.jump_if(error.ne(0), starting)
             state[_WORKERS] = thread
-        c.call("pthread_sigmask", I32, I32(int(signal.SIG_SETMASK)), unblocked, NULL)
+        c.call("pthread_sigmask", I32, c.i32(int(signal.SIG_SETMASK)), unblocked, c.null)
         c.call("pthread_attr_destroy", I32, attributes)
 
 
-def _write_parallel_for(module: ir.Module) -> None:
+def _write_parallel_for(module: Module) -> None:
     with define(module, "parallel_for", VOID, PTR, PTR, I64, I64) as (c, (kernel, args, count, wanted_chunk)):
         c.return_if(count <= 0)
         with c.when(count <= wanted_chunk):
@@ -221,7 +217,7 @@ def _write_parallel_for(module: ir.Module) -> None:
             with c.when(state[_WORKERS] + 1 < threads, likely=False):
                 c.call("_start", VOID, threads)
             state[_KERNEL], state[_ARGS], state[_COUNT], state[_CHUNK] = kernel, args, count, chunk
-            state[_MODES], state[_FLAGS], state[_UNFINISHED] = fpflags.read_modes(c.b), 0, chunks
+            state[_MODES], state[_FLAGS], state[_UNFINISHED] = fpflags.read_modes(c), 0, chunks
             with c.range(0, threads) as thread:
                 first, end = ((chunks * each + threads - 1) // threads for each in (thread, thread + 1))
                 _share(state, thread).atomic_store(_SHARE_RANGE, first | (end << 32))
@@ -230,10 +226,10 @@ def _write_parallel_for(module: ir.Module) -> None:
             state.atomic_update("sub", _UNFINISHED, c.call("_work", I64, 0, threads))
             spins = c.variable(0)
             with c.loop() as waiting:
-                waiting.leave_if(state.atomic_load(_UNFINISHED).eq(0))
+                c.jump_if(state.atomic_load(_UNFINISHED).eq(0), waiting)
                 _spin_once(c, spins.get())
                 spins.set(spins.get() + 1)
-            fpflags.raise_flags(c.b, state[_FLAGS])
+            fpflags.raise_flags(c, state[_FLAGS])
             state.atomic_store(_IN_USE, 0)
             c.ret()
         with c.range(0, chunks) as index:

@@ -6,11 +6,9 @@ import importlib
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
-from sot.backends.native.support import emit
-from sot.backends.native.support.code import Field
+from sot.backends.native.assembler import Code, Field, Register
 
 # Positions in NumPy's API tables, which its ABI fixes.
 _NUMPY_API = {
@@ -60,17 +58,17 @@ _type_symbol = jit.provide_symbols("type", lambda name: id(_TYPES[name]))
 _bool_symbol = jit.provide_symbols("bool", lambda name: id(np.bool_(name == "True")))
 
 
-def dtype_object(b: ir.IRBuilder, dtype: np.dtype[Any]) -> ir.Value:
+def dtype_object(c: Code, dtype: np.dtype[Any]) -> Register:
     if str(dtype.num) not in _DTYPES or not dtype.isnative:
         raise TypeError(f"native code cannot name the dtype {dtype!r}")
-    return emit.symbol(b, _dtype_symbol(dtype.num))
+    return c.symbol(_dtype_symbol(dtype.num))
 
 
-def type_object(b: ir.IRBuilder, cls: type) -> ir.Value:
+def type_object(c: Code, cls: type) -> Register:
     if cls not in _TYPE_NAMES:
         raise TypeError(f"native code cannot name {cls!r}: pass it as a constant")
-    return emit.symbol(b, _type_symbol(_TYPE_NAMES[cls]))
+    return c.symbol(_type_symbol(_TYPE_NAMES[cls]))
 
 
-def numpy_bool(b: ir.IRBuilder, value: bool) -> ir.Value:
-    return emit.symbol(b, _bool_symbol(value))
+def numpy_bool(c: Code, value: bool) -> Register:
+    return c.symbol(_bool_symbol(value))

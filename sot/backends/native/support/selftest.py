@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sot.backends.native.assembler import Field
 from sot.backends.native.support import arrays, layout, process
-from sot.backends.native.support.code import Field
 from sot.backends.native.support.process import peek
 
 _WORD = Field(0)

@@ -4,11 +4,9 @@ Threads claim trips in order from one counter, and finish what they claim. So wh
 run are exactly those before some point, as in the plain loop.
 """
 
-from llvmlite import ir
-
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.support import pool, system
-from sot.backends.native.support.code import Field, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID, Int
+from sot.backends.native.support.routines import Routines
 
 _KERNEL, _ARGS, _COUNT, _DEADLINE = Field(0, PTR), Field(8, PTR), Field(16), Field(24)
 _NEXT = Field(128)  # Threads write it, so it has a cache line of its own.
@@ -19,12 +17,12 @@ _CLAIM_NANOSECONDS = 10_000  # A claim grows until it takes this long, so that c
 _MOST_CLAIMED = 64  # The next trips may be far longer than the last.
 
 
-def run_a_slice(b: ir.IRBuilder, kernel: ir.Value, args: ir.Value, count: Int, chunk: Int) -> ir.Value:
+def run_a_slice(c: Code, kernel: Register, args: Register, count: Int, chunk: Int) -> Register:
     """As `pool.parallel_for`, but it may stop early. Gives the number of trips that ran: at least one, if any can."""
-    return Routines(_write).call(b, "run_a_slice", I64, kernel, args, count, chunk)
+    return Routines(_write).call(c, "run_a_slice", I64, kernel, args, count, chunk)
 
 
-def _write(module: ir.Module) -> None:
+def _write(module: Module) -> None:
     with define(module, "_claim_trips", VOID, PTR, I64, I64) as (c, (job, _, _)):
         claimed, clock = c.variable(1), c.variable(system.nanoseconds(c))
         with c.loop():
@@ -42,6 +40,6 @@ def _write(module: ir.Module) -> None:
         job = c.stack(I64, _JOB_WORDS)
         job[_KERNEL], job[_ARGS], job[_COUNT], job[_NEXT] = kernel, args, count, 0
         job[_DEADLINE] = system.nanoseconds(c) + _SLICE_NANOSECONDS
-        threads = c.min(c.wrap(pool.thread_count(c.b)), (count - 1) // c.max(chunk, 1) + 1)
-        pool.parallel_for(c.b, module.get_global("_claim_trips"), job, threads, 1)
+        threads = c.min(pool.thread_count(c), (count - 1) // c.max(chunk, 1) + 1)
+        pool.parallel_for(c, c.symbol("_claim_trips"), job, threads, 1)
         c.ret(c.min(job[_NEXT], count))

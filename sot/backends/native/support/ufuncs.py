@@ -6,22 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from sot.backends.native import jit
-from sot.backends.native.support import emit, layout, process
-from sot.backends.native.support.code import Field
-from sot.backends.native.support.emit import PTR, VOID, Int
+from sot.backends.native.assembler import PTR, VOID, Code, Field, Int, Register
+from sot.backends.native.support import layout, process
 
 # Loops that the linker gave out. Code points into these objects.
 _linked_loops: dict[str, bytes | None] = {}
 
 
 def find_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> bytes | None:
-    """The function and data pointers of the loop for exactly these inputs and outputs, if it has one.
-
-    They are addresses: give them to the builtin as a constant, with the ufunc, and never put them in metadata.
-    """
+    """The function and data pointers of the loop for exactly these inputs and outputs, if it has one."""
     if type(ufunc) is not np.ufunc or len(dtypes) != ufunc.nargs:
         return None
     if not all(dtype.kind in "biufc" and dtype.isnative for dtype in dtypes):
@@ -41,19 +36,19 @@ def find_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> bytes | None:
     return None
 
 
-def numpy_loop(b: ir.IRBuilder, ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> ir.Value:
+def numpy_loop(c: Code, ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> Register:
     """A loop of one of NumPy's own ufuncs, for `call_loop`. The linker finds it, so it needs no constant."""
     if getattr(np, ufunc.__name__, None) is not ufunc:
-        raise TypeError(f"{ufunc.__name__} is not NumPy's own: use find_loop")
-    return emit.symbol(b, _loop_symbol(f"{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"))
+        raise TypeError(f"{ufunc.__name__} is not NumPy's own")
+    return c.symbol(_loop_symbol(f"{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"))
 
 
 def call_loop(
-    b: ir.IRBuilder, loop: ir.Value, pointers: Sequence[ir.Value], sizes: Sequence[Int], steps: Sequence[Int]
+    c: Code, loop: Register, pointers: Sequence[Register], sizes: Sequence[Int], steps: Sequence[Int]
 ) -> None:
     """`sizes` is the count and then any core sizes. `steps` are in bytes, and in NumPy's order."""
-    arrays = [emit.stack_array(b, values) for values in (pointers, sizes, steps)]
-    emit.call(b, emit.load(b, PTR, loop), VOID, *arrays, emit.load(b, PTR, loop, 8))
+    arrays = [c.stack_array(values) for values in (pointers, sizes, steps)]
+    c.call(loop.load(PTR), VOID, *arrays, (loop + 8).load(PTR))
 
 
 def _link_loop(member: str) -> int:

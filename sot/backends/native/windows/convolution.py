@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from llvmlite import ir
-
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Int, Module, Register, define
 from sot.backends.native.products.arithmetic import lanes_of
-from sot.backends.native.support.code import Code, Expr, Operand, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support.arrays import Images
+from sot.backends.native.support.routines import Routines
 from sot.backends.native.windows import job, tiles
 from sot.backends.native.windows.epilogue import epilogue_function
-from sot.backends.native.windows.job import Images, divide_up
+from sot.backends.native.windows.job import divide_up
 from sot.backends.native.windows.staging import write_staging
 from sot.ir.types import DType
 from sot.primitives.windows.lowered import EpilogueStep, Staging
@@ -27,12 +26,12 @@ class Convolution:
     groups: int
     group_channels: int
     group_filters: int
-    filters: Expr
-    staged: Expr
-    images_at_once: Operand
-    offsets: Expr
+    filters: Register
+    staged: Register
+    images_at_once: Int
+    offsets: Register
     epilogue: tuple[EpilogueStep, ...]
-    epilogue_args: Expr
+    epilogue_args: Register
 
 
 def convolve(c: Code, plan: Convolution, out: Images, source: Images) -> None:
@@ -53,7 +52,7 @@ def convolve(c: Code, plan: Convolution, out: Images, source: Images) -> None:
     shared[job.LAST_POSITIONS] = _choose_tiles(c, shared, dtype, rows, positions)
 
     stage, multiply = Routines(write_staging, dtype, staging), Routines(_write_blocks, dtype, rows)
-    stage.call(c.b, "offsets", VOID, shared)
+    stage.call(c, "offsets", VOID, shared)
     across = _position_blocks(c, positions, block_positions, whole)
     blocks = across * (plan.groups * divide_up(plan.group_filters, block_filters))
     cycles = positions * (plan.groups * plan.group_filters * depth) // (blocks * lanes_of(dtype))
@@ -65,7 +64,7 @@ def convolve(c: Code, plan: Convolution, out: Images, source: Images) -> None:
         job.run_tasks(c, multiply, shared, images * blocks, cycles)
 
 
-def _choose_tiles(c: Code, shared: Expr, dtype: DType, rows: int, positions: Operand) -> Operand:
+def _choose_tiles(c: Code, shared: Register, dtype: DType, rows: int, positions: Int) -> Int:
     """Compile those that may be needed. Gives how many positions the last tile covers."""
     lanes, whole = lanes_of(dtype), tiles.whole_positions(dtype)
     if (positions >= whole) is not False:
@@ -79,12 +78,12 @@ def _choose_tiles(c: Code, shared: Expr, dtype: DType, rows: int, positions: Ope
     return c.select(positions >= lanes, lanes, 1)
 
 
-def _position_blocks(c: Code, positions: Operand, block_positions: Operand, whole: int) -> Expr:
+def _position_blocks(c: Code, positions: Int, block_positions: Int, whole: int) -> Register:
     """The last tile may write over the end of the one before it, so the two are never in different blocks."""
     return c.max(divide_up(positions - positions % whole, block_positions), 1)
 
 
-def _write_blocks(module: ir.Module, dtype: DType, rows: int) -> None:
+def _write_blocks(module: Module, dtype: DType, rows: int) -> None:
     size, whole = dtype.itemsize, tiles.whole_positions(dtype)
     with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
         positions, groups = shared[job.OUT_HEIGHT] * shared[job.OUT_WIDTH], shared[job.GROUPS]

@@ -4,45 +4,46 @@ A step's operand takes two words of the arguments: a scalar, or a pointer and th
 """
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.products.arithmetic import lanes_of
-from sot.backends.native.support.code import Code, Expr, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support.routines import Routines
 from sot.backends.native.windows import job
 from sot.ir.types import DType
 from sot.ops import scalar_math
 from sot.primitives.windows.lowered import EpilogueStep, Varies
 
-_EPILOGUE_TYPE = ir.FunctionType(VOID, [PTR, I64, I64, I64, I64])
+_EPILOGUE_PARAMETERS = PTR, I64, I64, I64, I64
 
 
-def epilogue_function(c: Code, dtype: DType, steps: tuple[EpilogueStep, ...]) -> Expr:
+def epilogue_function(c: Code, dtype: DType, steps: tuple[EpilogueStep, ...]) -> Register:
     """`epilogue(job, channel, channels, begin, end)`, where the last two count the output's elements."""
     if not steps:
         return c.null
-    return c.wrap(Routines(_write_epilogue, dtype, steps).function(c.b.module, "epilogue", _EPILOGUE_TYPE))
+    return Routines(_write_epilogue, dtype, steps).function(c, "epilogue")
 
 
-def _write_epilogue(module: ir.Module, dtype: DType, steps: tuple[EpilogueStep, ...]) -> None:
-    with define(module, "epilogue", VOID, *_EPILOGUE_TYPE.args) as (c, (shared, first, channels, begin, end)):
-        one, size, out = Lanes(c.b), dtype.itemsize, shared[job.OUT]
+def _write_epilogue(module: Module, dtype: DType, steps: tuple[EpilogueStep, ...]) -> None:
+    with define(module, "epilogue", VOID, *_EPILOGUE_PARAMETERS) as (c, (shared, first, channels, begin, end)):
+        one, size, out = Lanes(c), dtype.itemsize, shared[job.OUT]
         words = [shared[job.EPILOGUE_ARGS] + 16 * n for n in range(len(steps))]
         with c.range(0, channels) as row:
-            operands: list[Expr | scalar_math.Value] = []
+            operands: list[Register | scalar_math.Value] = []
             for step, word in zip(steps, words, strict=True):
                 if step.operand is Varies.BY_CHANNEL:
                     word = word.load(PTR) + (first + row) * (word + 8).load()
                 operands.append(word.load(PTR) if step.operand is Varies.BY_ELEMENT else one.load(word, dtype))
 
             def finish(
-                lanes: Lanes, start: Expr, stop: Expr, operands: list[Expr | scalar_math.Value] = operands
+                lanes: Lanes, start: Register, stop: Register, operands: list[Register | scalar_math.Value] = operands
             ) -> None:
                 with c.range(start * size, stop * size, lanes.count * size) as at:
                     value = lanes.load(out + at, dtype)
                     for step, operand in zip(steps, operands, strict=True):
-                        other = lanes.load(operand + at, dtype) if isinstance(operand, Expr) else lanes.splat(operand)
+                        other = (
+                            lanes.load(operand + at, dtype) if isinstance(operand, Register) else lanes.splat(operand)
+                        )
                         value = scalar_math.apply(
                             getattr(np, step.ufunc), [other, value] if step.is_swapped else [value, other]
                         )

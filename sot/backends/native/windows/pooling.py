@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from llvmlite import ir
 
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.products.arithmetic import fold, lanes_of
-from sot.backends.native.support.code import Code, Expr, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.support.arrays import Images
+from sot.backends.native.support.routines import Routines
 from sot.backends.native.windows import job
-from sot.backends.native.windows.job import Images
 from sot.backends.native.windows.rows import counting, read_row, spread, write_row
 from sot.ir.types import DType
 from sot.ops import scalar_math
@@ -32,20 +31,18 @@ def pool_images(
     job.run_tasks(c, routines, job.new_job(c, out, source), out.count * out.channels, cycles)
 
 
-def _write_pooling(
-    module: ir.Module, dtype: DType, count: int, down: Window, along: Window, margins: Pair | None
-) -> None:
+def _write_pooling(module: Module, dtype: DType, count: int, down: Window, along: Window, margins: Pair | None) -> None:
     with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
-        lanes, size = Lanes(c.b, count), dtype.itemsize
+        lanes, size = Lanes(c, count), dtype.itemsize
         combine, fill = (np.add, 0) if margins else (np.maximum, -math.inf)
         height, width, out_height, out_width = (
             shared[x] for x in (job.HEIGHT, job.WIDTH, job.OUT_HEIGHT, job.OUT_WIDTH)
         )
         blank = lanes.constant(fill, dtype)
 
-        def pooled(source: Expr, top: Expr, left: Expr, used: Expr) -> Value:
-            def over_columns(column: Expr, carried: list[ir.Value]) -> list[ir.Value]:
-                def over_rows(row: Expr, carried: list[ir.Value]) -> list[ir.Value]:
+        def pooled(source: Register, top: Register, left: Register, used: Register) -> Value:
+            def over_columns(column: Register, carried: list[Register]) -> list[Register]:
+                def over_rows(row: Register, carried: list[Register]) -> list[Register]:
                     readable = c.select((row >= 0) & (row < height), width, 0)
                     value = read_row(c, source + row * width * size, readable, column, along.stride, blank)
                     value = lanes.select(lanes.wrap(used, np.bool_), value, blank) if margins else value
@@ -62,7 +59,7 @@ def _write_pooling(
             target = shared[job.OUT] + (channel * out_height + row) * out_width * size
             with c.range(0, out_width, lanes.count) as column:
                 left = column * along.stride - along.padding
-                used = c.b.icmp_signed("<", counting(lanes, column).raw, spread(lanes, out_width).raw)
+                used = c.compare("<", counting(lanes, column).raw, spread(lanes, out_width).raw)
                 value = pooled(source, top, left, used)  # Spare lanes add only zeros, and so raise no flag.
                 if margins:
                     rows = _covered(lanes, spread(lanes, top), down, height, margins[0])
@@ -71,7 +68,7 @@ def _write_pooling(
                 write_row(c, value, target, out_width, column)
 
 
-def _covered(lanes: Lanes, start: Value, window: Window, size: Expr, margin: int) -> Value:
+def _covered(lanes: Lanes, start: Value, window: Window, size: Register, margin: int) -> Value:
     """How many taps count towards the mean. It is 1 in a spare lane."""
     stop = scalar_math.apply(np.minimum, [start + window.taps, spread(lanes, size + margin)])
     taps = stop - scalar_math.apply(np.maximum, [start, lanes.constant(-margin, np.int64)])

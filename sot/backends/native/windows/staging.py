@@ -1,22 +1,19 @@
 """Copies each channel into the layout that `Staging` describes."""
 
-from llvmlite import ir
-
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.products.arithmetic import lanes_of
-from sot.backends.native.support.code import Code, Expr, define
-from sot.backends.native.support.emit import I64, PTR, VOID
 from sot.backends.native.windows import job
 from sot.backends.native.windows.rows import read_row
 from sot.ir.types import DType
 from sot.primitives.windows.lowered import STAGING_SLACK, Staging
 
 
-def write_staging(module: ir.Module, dtype: DType, staging: Staging) -> None:
+def write_staging(module: Module, dtype: DType, staging: Staging) -> None:
     """One task is one channel. `offsets(job)` notes where each tap of a filter finds its run, in bytes."""
     down, along, size = staging.down, staging.along, dtype.itemsize
     with define(module, "tasks", VOID, PTR, I64, I64) as (c, (shared, begin, end)):
-        lanes = Lanes(c.b, min(lanes_of(dtype), STAGING_SLACK))
+        lanes = Lanes(c, min(lanes_of(dtype), STAGING_SLACK))
         height, width, out_width = shared[job.HEIGHT], shared[job.WIDTH], shared[job.OUT_WIDTH]
         rows, zero = shared[job.OUT_HEIGHT] + staging.extra_rows, lanes.constant(0, dtype)
         with c.range(begin, end) as channel:
@@ -35,7 +32,7 @@ def write_staging(module: ir.Module, dtype: DType, staging: Staging) -> None:
         _write_offsets(c, shared, staging, size)
 
 
-def _write_offsets(c: Code, shared: Expr, staging: Staging, size: int) -> None:
+def _write_offsets(c: Code, shared: Register, staging: Staging, size: int) -> None:
     down, width, cursor = staging.down, shared[job.OUT_WIDTH], c.variable(shared[job.OFFSETS])
     plane = staging.plane(shared[job.OUT_HEIGHT], width)
     with c.range(0, shared[job.GROUP_CHANNELS]) as channel, c.range(0, down.reach + 1, down.dilation) as line:

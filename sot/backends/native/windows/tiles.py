@@ -3,18 +3,16 @@
 No lane holds padding. A vector that would pass the last position is moved back, and computes some again.
 """
 
-from llvmlite import ir
-
 from sot.backends.native import jit
-from sot.backends.native.products.arithmetic import Lanes, Parts, fold, lanes_of, shuffle
-from sot.backends.native.support.code import Code, Expr, Routines, define
-from sot.backends.native.support.emit import I64, PTR, VOID
+from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
+from sot.backends.native.products.arithmetic import Lanes, Parts, fold, lanes_of
+from sot.backends.native.support.routines import Routines
 from sot.backends.native.windows import job
 from sot.ir.types import DType
 
 VECTORS = 3
 _SUMMED_AT_ONCE = 256  # Longer sums are made in parts, as BLAS makes them, to bound the rounding error.
-_TILE_TYPE = ir.FunctionType(VOID, [PTR, PTR, PTR, PTR, I64, I64])
+_TILE_PARAMETERS = PTR, PTR, PTR, PTR, I64, I64
 
 Widths = tuple[int, ...]
 
@@ -35,13 +33,13 @@ def last_widths(dtype: DType, positions: int) -> Widths:
     return (widest,) * whole + ((1 << (rest - 1).bit_length(),) if rest else ())
 
 
-def tile_function(c: Code, dtype: DType, filters: int, widths: Widths) -> Expr:
+def tile_function(c: Code, dtype: DType, filters: int, widths: Widths) -> Register:
     """`tile(job, out, filters, staged, filter count, position)`, with pointers to position 0."""
-    return c.wrap(Routines(_write_tile, dtype, filters, widths).function(c.b.module, "tile", _TILE_TYPE))
+    return Routines(_write_tile, dtype, filters, widths).function(c, "tile")
 
 
-def _write_tile(module: ir.Module, dtype: DType, rows: int, widths: Widths) -> None:
-    with define(module, "tile", VOID, *_TILE_TYPE.args) as (c, (shared, out, filters, staged, count, position)):
+def _write_tile(module: Module, dtype: DType, rows: int, widths: Widths) -> None:
+    with define(module, "tile", VOID, *_TILE_PARAMETERS) as (c, (shared, out, filters, staged, count, position)):
         size, depth, offsets = dtype.itemsize, shared[job.DEPTH], shared[job.OFFSETS]
         positions, vectors = shared[job.OUT_HEIGHT] * shared[job.OUT_WIDTH], [Lanes(c, dtype, n) for n in widths]
         starts = [position + sum(widths[:n]) for n in range(len(widths))]
@@ -50,7 +48,7 @@ def _write_tile(module: ir.Module, dtype: DType, rows: int, widths: Widths) -> N
         weights = [filters + index * depth * size for index in indices]
         sources = [staged + start * size for start in starts]
 
-        def add_terms(tap: Expr, carried: Parts) -> Parts:
+        def add_terms(tap: Register, carried: Parts) -> Parts:
             offset, sums, updated = (offsets + tap * 8).load(), iter(carried), []
             values = [lanes.load(source + offset) for lanes, source in zip(vectors, sources, strict=True)]
             for weight in weights:
@@ -72,7 +70,7 @@ def _write_tile(module: ir.Module, dtype: DType, rows: int, widths: Widths) -> N
             lanes.store(total.load(lanes.type), target)
 
 
-def _narrowed(c: Code, factor: ir.Value, width: int, wanted: int) -> ir.Value:
+def _narrowed(c: Code, factor: Register, width: int, wanted: int) -> Register:
     if wanted == width:
         return factor
-    return c.b.extract_element(factor, I64(0)) if wanted == 1 else shuffle(c, factor, factor, range(wanted))
+    return factor.lane(0) if wanted == 1 else factor.shuffled(range(wanted))

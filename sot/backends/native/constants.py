@@ -6,7 +6,7 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,13 @@ from sot import primitives as p
 from sot.analysis.flags import can_flag, is_quiet
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.client import Client, Pause
-from sot.backends.native.support import fpflags, process
+from sot.backends.native.support import fpflags, frames, process
 from sot.ir.graph import Graph, Held, Location, Node, Operand, Outcome, SideExit, Value, type_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT
 from sot.ops.frames import call_from
 from sot.primitives import lowered
 from sot.primitives.lowered import Replay
-
-WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL, METER = range(6)
 
 _LIST_OPERATIONS: dict[Any, Any] = {
     "list.getitem": operator.getitem,
@@ -53,6 +51,11 @@ def list_operation(node: Node) -> str | None:
     return str(function.__name__) if has_index else None
 
 
+def has_run(node: Node) -> bool:
+    """Whether a side exit at the node comes after its work."""
+    return isinstance(node.op, p.Poll) or node.op.effects.escapes
+
+
 class _Replayed:
     """A graph that NumPy runs. Many never do, so it is compiled when first called."""
 
@@ -67,7 +70,7 @@ class _Replayed:
         return self.run(*inputs)
 
 
-class Exit:
+class _Leaving:
     """Gives the exception with which a graph leaves at a node."""
 
     def __init__(self, node: Node) -> None:
@@ -75,7 +78,7 @@ class Exit:
         state = node.snapshot.state
         self.replay = _Replayed(state.graph) if isinstance(state, Replay) else None
         self.state = state.state if isinstance(state, Replay) else state
-        self.has_run = isinstance(node.op, p.Poll) or node.op.effects.escapes
+        self.has_run = has_run(node)
 
     def __call__(self, values: tuple[Any, ...], error: BaseException | None, returned: object) -> BaseException:
         if self.replay:
@@ -100,87 +103,83 @@ def _name_in_warnings(node: Node) -> str:
     return op.ufunc.__name__ if isinstance(op, p.Scatter) and op.ufunc else "cast"
 
 
-def _warn(nodes: list[Node], known: dict[int, Callable[[], object]], code: int) -> None:
+class _Source(NamedTuple):
+    """An operation that may have raised a flag, and what NumPy's warnings call it."""
+
+    name: str
+    shown: str
+    location: Location | None
+
+
+def _warn(sites: list[list[_Source]], known: dict[int, Callable[[], object]], code: int) -> None:
+    """A kernel does not say which of its operations raised the flag, so the warning names the likeliest."""
     if code not in known:
         site, flag = divmod(code, 16)
-        known[code] = _warning(nodes[site], flag)
+        source = min(sites[site], key=lambda each: [*_LIKELY_SOURCES[flag], each.name].index(each.name))
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+        give = prototype(process.numpy_api_address("PyUFunc_GiveFloatingpointErrors"))
+        known[code] = functools.partial(call_from(source.location), give, source.shown.encode(), flag)
     known[code]()
 
 
-def _warning(site: Node, flag: int) -> Callable[[], object]:
-    """A kernel does not say which of its operations raised the flag, so the warning names the likeliest."""
-    sources = [source for node in site.walk() for source in node.origins]
-    loud = [node for node in sources if can_flag(node) and not is_quiet(node)]
-    likely = _LIKELY_SOURCES[flag]
-    node = min(loud or sources, key=lambda node: [*likely, node.op.name].index(node.op.name))
-    give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
-    address = process.numpy_api_address("PyUFunc_GiveFloatingpointErrors")
-    return functools.partial(call_from(node.location), give(address), _name_in_warnings(node).encode(), flag)
+class _Watching(NamedTuple):
+    state: object
+
+
+class _Calling(NamedTuple):
+    function: Callable[..., object]
+    where: Location | None  # If it needs a frame at the user's line.
+
+    def from_its_line(self) -> Callable[..., object]:
+        where, code = self.where, getattr(self.function, "__code__", None)
+        own = code and Location(code.co_filename, code.co_firstlineno, code.co_name)
+        return self.function if where is None or where == own else functools.partial(call_from(where), self.function)
 
 
 class Constants:
-    """The objects that a graph's code names by position. Graphs with equal keys number them alike."""
+    """The objects that a graph's code names by position. It is pickled with the code, so it holds no closure."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        overlapping: Callable[..., Any] | None,
-        short_axes: Callable[..., Any] | None,
-        frugal: Callable[..., Any],
-        client: Client,
-    ) -> None:
-        nodes = list(graph.body.walk())
-        self.numbers = {node: number for number, node in enumerate(nodes)}
-        self.objects: list[object] = [
-            functools.partial(_warn, nodes, {}),
-            overlapping,
-            np.memmap,
-            short_axes,
-            frugal,
-            client.meter,
-        ]
-        self.has_calls = any(isinstance(node.op, p.CallOut) for node in nodes)
-        self.exits: dict[Node, int] = {}
-        self.of_node: dict[Node, int] = {}
-        self._held: dict[int, int] = {}
-        for node in nodes:
-            if node.snapshot:
-                self.exits[node] = self._add(exit := Exit(node))
-                if isinstance(node.op, p.Poll):
-                    self.of_node[node] = self._add(functools.partial(client.watch, exit.state))
-            if isinstance(node.op, p.Call):
-                self.of_node[node] = self._add(_from_its_line(node.op, node.location))
-            elif isinstance(node.op, lowered.Fallback):
-                self.of_node[node] = self._add(_Replayed(node.op.graph))
-            elif isinstance(node.op, lowered.Constant):
-                self.of_node[node] = self._add(node.op.data)
+    def __init__(self, *, has_short_axes: bool) -> None:
+        self.has_short_axes = has_short_axes
+        self._entries: list[object] = []
+        self._sites: list[list[_Source]] = []
 
-    def has_run(self, node: Node) -> bool:
-        """Whether a side exit at the node comes after its work."""
-        exit = self.objects[self.exits[node]]
-        return isinstance(exit, Exit) and exit.has_run
+    def objects(self, client: Client, overlapping: object, short_axes: object, frugal: object) -> list[object]:
+        """They start with those that `frames` has names for."""
 
-    def _add(self, obj: object) -> int:
-        self.objects.append(obj)
-        return len(self.objects) - 1
+        def made(entry: object) -> object:
+            if isinstance(entry, _Watching):
+                return functools.partial(client.watch, entry.state)
+            if isinstance(entry, _Calling):
+                return entry.from_its_line()
+            return entry.value if isinstance(entry, Held) else entry
 
-    def held(self, operand: Operand) -> int:
-        """Writing a graph's key asks for each of these, in order."""
-        obj = operand.value if isinstance(operand, Held) else operand
-        if id(obj) not in self._held:
-            self._held[id(obj)] = self._add(obj)
-        return self._held[id(obj)]
+        warn = functools.partial(_warn, self._sites, {})
+        return [warn, overlapping, np.memmap, short_axes, frugal, client.meter, *map(made, self._entries)]
 
+    def add(self, entry: object) -> int:
+        """A `Held` operand stands for its value."""
+        self._entries.append(entry)
+        return frames.FIXED_CONSTANTS + len(self._entries) - 1
 
-def _from_its_line(op: p.Call, where: Location | None) -> Callable[..., Any]:
-    """The call's function, made from a frame at the user's line unless it has one there already."""
-    function, code = op.function, getattr(op.function, "__code__", None)
-    if where is None or not op.needs_frame:
-        return function
-    if code is not None and (code.co_filename, code.co_firstlineno, code.co_name) == (
-        where.filename,
-        where.line,
-        where.function,
-    ):
-        return function
-    return functools.partial(call_from(where), function)
+    def exit(self, node: Node) -> int:
+        return self.add(_Leaving(node))
+
+    def watcher(self, poll: Node) -> int:
+        return self.add(_Watching(_Leaving(poll).state))
+
+    def callee(self, node: Node) -> int:
+        op = node.op
+        if isinstance(op, lowered.Fallback):
+            return self.add(_Replayed(op.graph))
+        assert isinstance(op, p.Call)
+        return self.add(_Calling(op.function, node.location if op.needs_frame else None))
+
+    def site(self, site: Node) -> int:
+        """The number under which the flags of the node, and of those inside it, are collected."""
+        sources = [source for node in site.walk() for source in node.origins]
+        first: dict[str, Node] = {}
+        for node in [node for node in sources if can_flag(node) and not is_quiet(node)] or sources:
+            first.setdefault(node.op.name, node)
+        self._sites.append([_Source(name, _name_in_warnings(node), node.location) for name, node in first.items()])
+        return len(self._sites) - 1

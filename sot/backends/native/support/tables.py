@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import enum
 
-from llvmlite import ir
-
-from sot.backends.native.support import arrays, blocks, buffers, emit, layout, objects, process
-from sot.backends.native.support.code import Code, Expr, Field, Routines, define
-from sot.backends.native.support.emit import F64, I8, I32, I64, PTR
+from sot.backends.native.assembler import F64, I8, I32, I64, PTR, VOID, Code, Field, Module, Register, define
+from sot.backends.native.support import arrays, blocks, buffers, layout, objects, process
+from sot.backends.native.support.routines import Routines
 
 
 class Entry(enum.IntEnum):
@@ -42,29 +40,29 @@ _DTYPE, _RANK, _EXTENT, _FLAGS = Field(32, PTR), Field(40), Field(48), Field(56)
 _GEOMETRY = 64
 
 
-def box(b: ir.IRBuilder, arena: ir.Value, table: ir.Value) -> Expr:
+def box(c: Code, arena: Register, table: Register) -> Register:
     """A new tuple, or NULL. It takes the GIL."""
-    return Expr(b, _ROUTINES.call(b, "box", PTR, arena, table))
+    return _ROUTINES.call(c, "box", PTR, arena, table)
 
 
-def _geometry(entry: Expr) -> tuple[Expr, Expr, Expr]:
+def _geometry(entry: Register) -> tuple[Register, Register, Register]:
     return entry[_DTYPE], entry[_RANK].to(I32), entry + _GEOMETRY
 
 
-def _write_one(module: ir.Module) -> None:
-    with define(module, "_object", PTR, PTR, PTR, PTR, inline=True) as (c, (arena, table, entry)):
-        b, kind, payload, pointer = c.b, entry[_KIND], entry[_PAYLOAD], entry[_OBJECT]
+def _write_one(module: Module) -> None:
+    with define(module, "_object", PTR, PTR, PTR, PTR, attributes="alwaysinline") as (c, (arena, table, entry)):
+        c, kind, payload, pointer = c, entry[_KIND], entry[_PAYLOAD], entry[_OBJECT]
         number = entry + _PAYLOAD.offset
 
-        def give(obj: ir.Value) -> None:
-            c.ret(objects.incref(b, obj))
+        def give(obj: Register) -> None:
+            c.ret(objects.incref(c, obj))
 
-        def whole(owner: Expr) -> Expr:
-            return c.wrap(arrays.ROUTINES.call(b, "owning_array", PTR, owner, *_geometry(entry), entry[_EXTENT]))
+        def whole(owner: Register) -> Register:
+            return arrays.ROUTINES.call(c, "owning_array", PTR, owner, *_geometry(entry), entry[_EXTENT])
 
         with c.when(kind.eq(Entry.HELD) | kind.eq(Entry.WHOLE)):
             with c.when(pointer.is_null):
-                give(objects.none(b))
+                give(objects.none(c))
             with c.when(kind.eq(Entry.WHOLE)):
                 c.ret(whole(pointer))
             give(pointer[blocks.OBJECT])
@@ -75,20 +73,20 @@ def _write_one(module: ir.Module) -> None:
         with c.when(kind.eq(Entry.VIEW)):
             base = (table + payload)[_OBJECT]
             data, flags = base[layout.ARRAY_DATA] + entry[_EXTENT], entry[_FLAGS].to(I32)
-            c.ret(arrays.ROUTINES.call(b, "view_array", PTR, base, *_geometry(entry), data, flags))
+            c.ret(arrays.ROUTINES.call(c, "view_array", PTR, base, *_geometry(entry), data, flags))
         with c.when(kind.eq(Entry.COPY)):
-            owner = c.wrap(buffers.allocate(b, arena, entry[_EXTENT]))
+            owner = buffers.allocate(c, arena, entry[_EXTENT])
             with c.when(owner.is_null):
                 c.ret(c.call("PyErr_NoMemory", PTR))
-            c.call("memcpy", PTR, buffers.memory(b, owner), pointer, entry[_EXTENT])
+            c.call("memcpy", PTR, buffers.memory(c, owner), pointer, entry[_EXTENT])
             array = whole(owner)
-            buffers.release(b, arena, owner)
+            buffers.release(c, arena, owner)
             c.ret(array)
         _write_numbers(c, kind, entry, number)
 
 
-def _write_numbers(c: Code, kind: Expr, entry: Expr, number: Expr) -> None:
-    b, is_true = c.b, number.load(I8).ne(0)
+def _write_numbers(c: Code, kind: Register, entry: Register, number: Register) -> None:
+    c, is_true = c, number.load(I8).ne(0)
     with c.when(kind.eq(Entry.INT)):
         c.ret(c.call("PyLong_FromLongLong", PTR, number.load(I64)))
     with c.when(kind.eq(Entry.FLOAT)):
@@ -98,40 +96,40 @@ def _write_numbers(c: Code, kind: Expr, entry: Expr, number: Expr) -> None:
     with c.when(kind.eq(Entry.COMPLEX)):
         c.ret(c.call("PyComplex_FromDoubles", PTR, number.load(F64), (number + 8).load(F64)))
     with c.when(kind.eq(Entry.NUMPY_BOOL)):
-        c.ret(objects.incref(b, b.select(is_true, process.numpy_bool(b, True), process.numpy_bool(b, False))))
+        c.ret(objects.incref(c, c.select(is_true, process.numpy_bool(c, True), process.numpy_bool(c, False))))
     scalar = c.call("PyType_GenericAlloc", PTR, entry[_CLASS], 0)
     with c.when(~scalar.is_null):
         c.call("memcpy", PTR, scalar + layout.SCALAR_VALUE, number, entry[_ITEMSIZE])
     c.ret(scalar)
 
 
-def _write(module: ir.Module) -> None:
+def _write(module: Module) -> None:
     _write_one(module)
     with define(module, "box", PTR, PTR, PTR) as (c, (arena, table)):
         with c.when(~arena[blocks.ARENA_THREAD_STATE].is_null):
-            buffers.ROUTINES.call(c.b, "acquire_gil", emit.VOID, arena)
+            buffers.ROUTINES.call(c, "acquire_gil", VOID, arena)
         packed = c.variable(c.call("PyTuple_New", PTR, table[_COUNT]))
         items, end = packed.get(), c.variable(8 * HEADER_WORDS)
         c.return_if(items.is_null, c.null)
         with c.loop() as making:
-            making.leave_if(end.get() >= table[_END])
+            c.jump_if(end.get() >= table[_END], making)
             entry = table + end.get()
             entry[_OBJECT] = made = c.call("_object", PTR, arena, table, entry)
             with c.when(made.is_null, likely=False):
                 packed.set(c.null)
-            making.leave_if(made.is_null)
+            c.jump_if(made.is_null, making)
             with c.when(entry[_POSITION].ne(HIDDEN)):
                 (items + layout.TUPLE_ITEMS + entry[_POSITION] * 8).store(made)
             end.set(end.get() + entry[_BYTES])
         cursor = c.variable(8 * HEADER_WORDS)
         with c.loop() as dropping:
-            dropping.leave_if(cursor.get() >= end.get())
+            c.jump_if(cursor.get() >= end.get(), dropping)
             entry = table + cursor.get()
             with c.when(entry[_POSITION].eq(HIDDEN)):
-                objects.decref(c.b, entry[_OBJECT])
+                objects.decref(c, entry[_OBJECT])
             cursor.set(cursor.get() + entry[_BYTES])
         with c.when(packed.get().is_null, likely=False):
-            objects.decref(c.b, items)
+            objects.decref(c, items)
         c.ret(packed.get())
 
 

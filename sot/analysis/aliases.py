@@ -45,7 +45,7 @@ class Aliases:
         self._merges: dict[Value, tuple[object, tuple[Operand, ...]]] = {}
         self._answers: dict[tuple[Value, Value], bool] = {}
         self._number(graph.body)
-        nodes = list(graph.body.walk())
+        nodes = graph.body.walk()
         self.exposed = {array for node in nodes for array in exposed_by(node)}
         self.exposed.update(arrays_of(graph.body.results or ()))
         self.escaping = set(map(base_of, self.exposed))

@@ -20,7 +20,6 @@ from sot.ir.graph import (
     Value,
     as_operand,
     replace_in,
-    replace_in_size,
     values_in,
 )
 from sot.ir.operands import numeric_type, shape_of
@@ -39,6 +38,7 @@ from sot.ir.sizes import (
     equal,
     evaluate,
     negation,
+    substitute,
     terms_of,
     weight_of,
 )
@@ -152,7 +152,7 @@ class Builder:
         return replace(declared, shape=shape, strides=strides)
 
     def simplify(self, size: Size) -> Size:
-        return replace_in_size(size, self.renamed) if self.renamed else size
+        return substitute(size, self.renamed) if self.renamed else size
 
     def shape_of(self, operand: Operand) -> tuple[Size, ...]:
         return tuple(map(self.simplify, shape_of(operand)))
@@ -289,7 +289,7 @@ class Builder:
                 involved = [symbol, *values_in(rest)]
                 is_light = weight_of(rest) <= _HEAVIEST_SIZE
                 if is_light and involved.count(symbol) == 1 and all(value.node is None for value in involved):
-                    earlier = {old: replace_in_size(new, {symbol: rest}) for old, new in self.renamed.items()}
+                    earlier = {old: substitute(new, {symbol: rest}) for old, new in self.renamed.items()}
                     self.renamed = earlier | {symbol: rest}
                     for known in self.facts.known:
                         self._restate(known, {symbol: rest})

@@ -14,10 +14,9 @@ from sot.ir.graph import (
     Value,
     as_operand,
     replace_in,
-    replace_in_size,
     values_in,
 )
-from sot.ir.sizes import Condition
+from sot.ir.sizes import Condition, substitute
 from sot.ir.types import ArrayType
 
 
@@ -34,7 +33,7 @@ def _clone_values(values: Sequence[Value], mapping: dict[Value, Operand]) -> tup
     mapping.update(zip(values, map(as_operand, clones), strict=True))
     for clone in clones:
         if isinstance(clone.type, ArrayType):
-            clone.type = clone.type.map_sizes(lambda size: replace_in_size(size, mapping))
+            clone.type = clone.type.map_sizes(lambda size: substitute(size, mapping))
     return clones
 
 

@@ -9,7 +9,7 @@ array, a call-out's result), that int stands in the same list of parameters or r
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from sot.ir.control import For, Loop
 from sot.ir.primitive import Primitive
-from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Symbol, relate, substitute, symbols_in
+from sot.ir.sizes import INT_MAX, INT_MIN, Condition, Expr, Size, Symbol, relate, substitute
 from sot.ir.types import BOOL, INT, OBJECT, ArrayType, Type, scalar_type_of
 
 
@@ -72,19 +72,17 @@ def type_of(operand: Operand) -> Type:
     return scalar_type_of(operand) or OBJECT
 
 
-def values_in(operand: Operand) -> Iterator[Value]:
+def values_in(operand: Operand) -> tuple[Value, ...]:
     if isinstance(operand, Value):
-        yield operand
-    elif isinstance(operand, Expr | Condition):
-        for symbol in symbols_in(operand if isinstance(operand, Expr) else operand.expr):
-            assert isinstance(symbol, Value)
-            yield symbol
+        return (operand,)
+    if isinstance(operand, Condition):
+        operand = operand.expr
+    return operand.symbols if isinstance(operand, Expr) else ()  # type: ignore[return-value]
 
 
-def values_in_type(type: Type) -> Iterator[Value]:
-    if isinstance(type, ArrayType):
-        for size in type.shape + type.strides:
-            yield from values_in(size)
+def values_in_type(type: Type) -> list[Value]:
+    sizes = type.shape + type.strides if isinstance(type, ArrayType) else ()
+    return [value for size in sizes if not isinstance(size, int) for value in values_in(size)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,23 +223,24 @@ class Node:
         self.results += (result,)
         result.node = self
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> list[Node]:
         """The node and all that are nested in it."""
-        yield self
+        found = [self]
         for region in self.regions:
-            yield from region.walk()
+            found += region.walk()
+        return found
 
-    def uses(self) -> Iterator[Value]:
+    def uses(self) -> list[Value]:
         """What the node, its snapshot, its types and its regions' results name. Nested nodes answer for themselves."""
-        operands = [*self.operands, *(self.snapshot.values if self.snapshot else ())]
-        declared = list(self.results)
+        operands, declared = self.operands + self.snapshot.values if self.snapshot else self.operands, self.results
         for region in self.regions:
             operands += region.results or ()
             declared += region.params
-        for operand in operands:
-            yield from values_in(operand)
+        found = [value for operand in operands for value in values_in(operand)]
         for value in declared:
-            yield from (used for used in values_in_type(value.type) if used not in declared)
+            if isinstance(value.type, ArrayType):
+                found += [used for used in values_in_type(value.type) if used not in declared]
+        return found
 
 
 @dataclass(eq=False, slots=True)
@@ -252,11 +251,13 @@ class Region:
     nodes: list[Node] = field(default_factory=list)
     results: tuple[Operand, ...] | None = None
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> list[Node]:
+        found = []
         for node in self.nodes:
-            yield node
+            found.append(node)
             for region in node.regions:
-                yield from region.walk()
+                found += region.walk()
+        return found
 
 
 @dataclass(eq=False, slots=True)
@@ -276,17 +277,13 @@ class Graph:
         return [self.body, *(region for node in self.body.walk() for region in node.regions)]
 
 
-def replace_in_size(size: Size, mapping: Mapping[Any, Any]) -> Size:
-    return substitute(size, mapping)
-
-
 def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:
     """Apply a mapping from values to operands."""
     if isinstance(operand, Value):
         replaced: Operand = mapping.get(operand, operand)
         return replaced
     if isinstance(operand, Expr):
-        return replace_in_size(operand, mapping)
+        return substitute(operand, mapping)
     if isinstance(operand, Condition):
         size = substitute(operand.expr, mapping)
         return operand if size is operand.expr else relate(size, operand.relation)
@@ -302,7 +299,7 @@ def replace_uses(region: Region, mapping: Mapping[Any, Any]) -> None:
     def retype(values: Iterable[Value]) -> None:
         for value in values:
             if isinstance(value.type, ArrayType):
-                value.type = value.type.map_sizes(lambda size: replace_in_size(size, mapping))
+                value.type = value.type.map_sizes(lambda size: substitute(size, mapping))
 
     retype(region.params)
     for node in region.nodes:

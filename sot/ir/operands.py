@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeGuard, cast
 
 import numpy as np
@@ -51,9 +51,8 @@ def sizes_in(operands: Sequence[Operand]) -> tuple[Size, ...]:
     return cast("tuple[Size, ...]", tuple(operands))
 
 
-def values_of(operands: Iterable[Operand]) -> Iterator[Value]:
-    for operand in operands:
-        yield from values_in(operand)
+def values_of(operands: Iterable[Operand]) -> list[Value]:
+    return [value for operand in operands for value in values_in(operand)]
 
 
 def arrays_of(operands: Iterable[Operand]) -> list[Value]:

@@ -13,11 +13,11 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn, TypeAlias, TypeVar, cast
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 SIZE_MAX = 2**48
-_serials = itertools.count()
+serials = itertools.count()
 
 SortKey: TypeAlias = tuple["int | str | SortKey", ...]
 """Orders forms by the order in which their symbols were made, and by nothing else."""
@@ -30,7 +30,7 @@ class Symbol:
     weight = 1
 
     def __init__(self, low: int = INT_MIN, high: int = INT_MAX) -> None:
-        self.serial = next(_serials)
+        self.serial = next(serials)
         self.low, self.high = low, high
         self.key: SortKey = (0, self.serial)
         # The forms whose newest symbol this is. A global table would keep every graph alive.
@@ -45,6 +45,7 @@ class Symbol:
         return self
 
 
+SymbolT = TypeVar("SymbolT", bound=Symbol)
 DerivedKind: TypeAlias = Literal["min", "max", "floordiv", "mod", "wrap"]
 Relation: TypeAlias = Literal["==", "!=", ">="]
 
@@ -273,14 +274,15 @@ def symbols_in(size: Size) -> tuple[Symbol, ...]:
     return size.symbols if isinstance(size, Expr) else ()
 
 
-def substitute(size: Size, replacements: Mapping[Symbol, Size]) -> Size:
+def substitute(size: Size, replacements: Mapping[SymbolT, object]) -> Size:
+    """What replaces a symbol of this size has to be a size too."""
     if isinstance(size, int) or replacements.keys().isdisjoint(size.symbols):
         return size
 
     def replaced(atom: Atom) -> Size:
         if isinstance(atom, Derived):
             return derive(atom.kind, substitute(atom.left, replacements), substitute(atom.right, replacements))
-        return replacements[atom] if atom in replacements else Expr.of(atom)
+        return cast(Size, replacements[cast(SymbolT, atom)]) if atom in replacements else Expr.of(atom)
 
     if size.atom is not None:
         return replaced(size.atom)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -74,7 +74,7 @@ class ArrayType:
         return tuple(order)
 
     def map_sizes(self, change: Callable[[Size], Size]) -> ArrayType:
-        return replace(self, shape=tuple(map(change, self.shape)), strides=tuple(map(change, self.strides)))
+        return ArrayType(self.dtype, tuple(map(change, self.shape)), tuple(map(change, self.strides)), self.writeable)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from sot.analysis.aliases import Aliases
 from sot.ir.facts import Facts
-from sot.ir.graph import Value, new_index, replace_in_size
+from sot.ir.graph import Value, new_index
 from sot.ir.operands import array_type
-from sot.ir.sizes import Expr, Size, at_least, symbols_in
+from sot.ir.sizes import Expr, Size, at_least, substitute, symbols_in
 from sot.loopir.nests import Axis, Ref, coefficient
 
 
@@ -55,7 +55,7 @@ def _ranging(index: Size, axes: Sequence[Axis], facts: Facts) -> tuple[Size, Fac
         if axis.symbol in symbols_in(index):
             symbol, renamed[axis.symbol] = new_index()
             facts = facts.in_loop(symbol, axis.size)
-    return replace_in_size(index, renamed), facts
+    return substitute(index, renamed), facts
 
 
 def meet_only_at_equal(symbol: Value, varying: set[Value], first: Ref, second: Ref) -> bool:

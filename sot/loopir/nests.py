@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sot import primitives as p
-from sot.ir.graph import Node, Operand, Value, as_operand, replace_in_size, values_in
+from sot.ir.graph import Node, Operand, Value, as_operand, values_in
 from sot.ir.operands import array_type
 from sot.ir.primitive import WRITES_FIRST, Effects, Inferred
-from sot.ir.sizes import Expr, Size, from_terms, terms_of
+from sot.ir.sizes import Expr, Size, from_terms, substitute, terms_of
 from sot.ir.types import BOOL, DType, NumericType
 from sot.ops import scalar_math
 from sot.primitives.reductions import depends_on_order
@@ -219,11 +219,11 @@ class Nest:
 
         def element(ref: Ref) -> Ref:
             ref = move(ref) if move else ref
-            return Ref(ref.array, tuple(replace_in_size(index, mapping) for index in ref.index), ref.indirect)
+            return Ref(ref.array, tuple(substitute(index, mapping) for index in ref.index), ref.indirect)
 
         def rewritten(step: Step) -> Step:
             if step.op == "index":
-                return step._replace(detail=replace_in_size(step.detail, mapping))
+                return step._replace(detail=substitute(step.detail, mapping))
             return step._replace(detail=element(step.detail)) if step.op == "read" else step
 
         steps = list(map(rewritten, self.steps))

@@ -20,6 +20,16 @@ class Declined(Unsupported):
     """This form of the call is not built from primitives, so NumPy itself is called. Nothing was written yet."""
 
 
+@functools.lru_cache(4096)
+def accepts(function: Callable[..., object], count: int, keywords: tuple[str, ...]) -> bool:
+    """Whether it can be called with so many positional arguments and these keywords."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Spelling:
     """`rule(builder, ...)` takes those of the real parameters that it handles, by the same names and positions."""
@@ -27,15 +37,9 @@ class Spelling:
     name: str
     rule: Callable[..., Any]
 
-    @functools.cached_property
-    def signature(self) -> inspect.Signature:
-        return inspect.signature(self.rule)
-
     def build(self, b: Builder, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        try:
-            self.signature.bind(b, *args, **kwargs)
-        except TypeError:
-            raise Declined(f"`{self.name}` is not captured with these arguments") from None
+        if not accepts(self.rule, 1 + len(args), tuple(kwargs)):
+            raise Declined(f"`{self.name}` is not captured with these arguments")
         return self.rule(b, *args, **kwargs)
 
 

@@ -24,12 +24,11 @@ from sot.ir.graph import (
     Value,
     as_operand,
     replace_in,
-    replace_in_size,
     replace_uses,
     type_of,
 )
 from sot.ir.operands import arrays_of, base_of, is_array, is_view, operand_key
-from sot.ir.sizes import Size
+from sot.ir.sizes import Size, substitute
 from sot.ir.types import OBJECT, ArrayType
 from sot.primitives import lowered
 
@@ -84,7 +83,7 @@ class _Sharing:
             return False
         types = [result.type for result in node.results]
         if self.scalars and types and isinstance(types[0], ArrayType):
-            types = [types[0].map_sizes(lambda size: replace_in_size(size, self.scalars))]
+            types = [types[0].map_sizes(lambda size: substitute(size, self.scalars))]
         key = node.op, tuple(map(operand_key, operands)), tuple(types)
         earlier, since = known.get(key, (None, 0))
         reads_memory = node.op.effects.reads

@@ -34,7 +34,7 @@ class _Liveness:
         self.parents: dict[Node, Node] = {}
         self.slots: dict[Value, tuple[Node, int]] = {}
         self.waiting = list(values_of(graph.body.results or ()))
-        nodes = list(graph.body.walk())
+        nodes = graph.body.walk()
         for node in nodes:
             for region in node.regions:
                 self.parents.update(dict.fromkeys(region.nodes, node))

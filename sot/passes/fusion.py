@@ -31,14 +31,14 @@ _MAX_COPIES = 8
 
 
 def fuse(graph: Graph, analyses: Analyses) -> bool:
-    before = list(graph.body.walk())
+    before = graph.body.walk()
     readers = Counter(base_of(array) for node in graph.body.walk() for array in _read_by(node))
     absent: dict[Value, Node] = {}
     _fuse_region(graph.body, entry_facts(graph), analyses.aliases, readers, absent)
     for node in graph.body.walk():
         if node.snapshot and any(base_of(array) in absent for array in arrays_of(node.snapshot.values)):
             node.snapshot = _replaying(node.snapshot, absent)
-    return before != list(graph.body.walk())
+    return before != graph.body.walk()
 
 
 def _read_by(node: Node) -> set[Value]:

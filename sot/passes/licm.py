@@ -17,17 +17,17 @@ from sot.analysis.liveness import arrays_made, arrays_used
 from sot.analysis.ranges import entry_facts, facts_after, facts_inside
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
-from sot.ir.graph import UNDEFINED, Graph, Node, Region, Value, as_operand, replace_in_size, type_of, values_in_type
+from sot.ir.graph import UNDEFINED, Graph, Node, Region, Value, as_operand, type_of, values_in_type
 from sot.ir.operands import arrays_of, base_of, is_array, is_view, shape_of, values_of
-from sot.ir.sizes import Expr, Size, at_least, equal
+from sot.ir.sizes import Expr, Size, at_least, equal, substitute
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.lower_to_loops import is_indexable
 
 
 def hoist_invariants(graph: Graph, analyses: Analyses) -> bool:
-    before = list(graph.body.walk())
+    before = graph.body.walk()
     _hoist_in(graph.body, entry_facts(graph), analyses.aliases, analyses.headroom)
-    return before != list(graph.body.walk())
+    return before != graph.body.walk()
 
 
 def _hoist_in(region: Region, facts: Facts, aliases: Aliases, headroom: Headroom) -> set[Value]:
@@ -89,7 +89,7 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
     for result in loop.results:
         result.node = loop
         if isinstance(result.type, ArrayType):
-            result.type = result.type.map_sizes(lambda size: replace_in_size(size, renamed))
+            result.type = result.type.map_sizes(lambda size: substitute(size, renamed))
     arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.initial)
     return [Node(p.If(), (runs,), results, regions=arms, location=loop.location)]
 

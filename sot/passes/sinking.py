@@ -11,9 +11,9 @@ from sot.ir.operands import is_view, values_of
 
 
 def sink_allocations(graph: Graph, analyses: Analyses) -> bool:
-    before = list(graph.body.walk())
+    before = graph.body.walk()
     _sink(graph.body)
-    return before != list(graph.body.walk())
+    return before != graph.body.walk()
 
 
 def _sink(region: Region) -> None:

@@ -18,14 +18,14 @@ from sot.loopir.lower_to_loops import converted
 
 
 def merge_tagged_arms(graph: Graph, analyses: Analyses) -> bool:
-    nodes = list(graph.body.walk())
+    nodes = graph.body.walk()
     homes = {node: region for region in graph.regions() for node in region.nodes}
     joins = {value: node for node in nodes for arm in node.regions for value in (*node.results, *arm.params[1:])}
     for node in nodes:
         if isinstance(node.op, p.If) and (merged := _merged(node, joins, homes)):
             homes[node].nodes[homes[node].nodes.index(node)] = merged
             del joins[node.result]
-    return nodes != list(graph.body.walk())
+    return nodes != graph.body.walk()
 
 
 def _sole_operation(arm: Region) -> Node | None:

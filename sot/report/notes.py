@@ -27,7 +27,7 @@ def notes_on(captured: Captured) -> Iterator[str]:
 
 def _promotions(graph: Graph) -> Iterator[str]:
     """Where single precision first becomes double. What that then drags along with it is only counted."""
-    nodes = list(graph.body.walk())
+    nodes = graph.body.walk()
     kept = {value for node in nodes if not isinstance(node.op, p.Assign) for value in node.uses()}
     kept.update(x for x in graph.body.results or () if isinstance(x, Value))
     kept.update(x for node in nodes for region in node.regions for x in region.results or () if isinstance(x, Value))

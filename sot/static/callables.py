@@ -10,9 +10,9 @@ from typing import Any
 from sot import primitives as p
 from sot.executor import Exit
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Value, as_operand, replace_in_size
+from sot.ir.graph import Value, as_operand
 from sot.ir.operands import dtype_of, is_array, ndim_of, numeric_type, scalar_type, shape_of
-from sot.ir.sizes import Expr, Size
+from sot.ir.sizes import Expr, Size, substitute
 from sot.ir.types import ArrayType
 from sot.ops.arguments import leaves, map_leaves
 from sot.runtime.declarations import NO_DEFAULT, Argument, Declaration, leaves_of
@@ -88,7 +88,7 @@ def _result(step: Step, outline: Outline, given: list[Any]) -> Any:
     def renamed(x: Any) -> Any:
         if not is_array(x):
             return as_operand(Value(numeric_type(x))) if is_symbolic(x) else x
-        shape = [open_size() if is_doubtful else replace_in_size(size, sizes) for size in shape_of(x)]
+        shape = [open_size() if is_doubtful else substitute(size, sizes) for size in shape_of(x)]
         return Value(ArrayType.dense(dtype_of(x), shape))
 
     return map_leaves(outline.result, renamed)

@@ -17,9 +17,9 @@ from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.errors import WouldRaise
 from sot.ir.footprint import allowance, total_bytes
-from sot.ir.graph import Node, Value, replace_in_size
+from sot.ir.graph import Node, Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
-from sot.ir.sizes import Size, at_least, derive, equal, product
+from sot.ir.sizes import Size, at_least, derive, equal, product, substitute
 from sot.ir.types import ArrayType, DType
 from sot.ops.layout import MOST_MINIATURE_AXES, Order, dense, miniature, order_of, require_room
 from sot.ops.numpy.conversion import as_array, cast, sole_element
@@ -237,7 +237,7 @@ def _intermediate_bytes(nodes: list[Node], *, but_last: bool = False) -> Size:
     total = total_bytes(x.result for x in made if not isinstance(x.op, p.Elementwise) or x.result not in summed)
     for node in reversed(nodes):
         if isinstance(node.op, p.Unwrap):  # The name means nothing outside these nodes.
-            total = replace_in_size(total, {node.result: node.operands[0]})
+            total = substitute(total, {node.result: node.operands[0]})
     return total
 
 

@@ -1,5 +1,6 @@
 """Which body serves which ufunc loop."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +67,8 @@ def _is_plain_number(dtype: DType) -> bool:
     return dtype.char in "?bBhHiIlLqQefdFD" and dtype.isnative
 
 
-def _find(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> Entry | None:
+@functools.lru_cache(1024)
+def _find(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool = False) -> Entry | None:
     if len(dtypes) != ufunc.nin or not all(map(_is_plain_number, dtypes)):
         return None
     first = dtypes[0]
@@ -79,14 +81,14 @@ def _find(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> E
 
 
 def _require(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> Entry:
-    if entry := _find(ufunc, dtypes, operator):
+    if entry := _find(ufunc, tuple(dtypes), operator):
         return entry
     raise TypeError(f"{ufunc.__name__} has no native body for ({', '.join(map(str, dtypes))})")
 
 
 def has_body(ufunc: np.ufunc, dtypes: Sequence[DType]) -> bool:
     """Whether the ufunc's loop with these input dtypes can be emitted."""
-    return _find(ufunc, dtypes) is not None
+    return _find(ufunc, tuple(dtypes)) is not None
 
 
 def cost(ufunc: np.ufunc, dtypes: Sequence[DType]) -> float:
@@ -110,7 +112,7 @@ def apply_all(ufunc: np.ufunc, values: Sequence[Value], operator: bool = False) 
     results = emitted if isinstance(emitted, tuple) else (emitted,)
     if values[0].dtype == np.float16:
         results = tuple(cast(r, np.float16) if r.dtype.kind == "f" else r for r in results)
-    return tuple(replace(result, constant=None, uniform=False) for result in results)
+    return tuple(Value(result.lanes, result.raw, result.dtype) for result in results)
 
 
 def apply(ufunc: np.ufunc, values: Sequence[Value]) -> Value:

@@ -98,9 +98,9 @@ class Emitter(Protocol):
         """NumPy's own loop for a function of one float, on all lanes in one call. It must clear no flag."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Value:
-    """One element per lane. Its operators are machine operations on real dtypes, not NumPy's."""
+    """One element per lane. It is never changed. Its operators are machine operations on real dtypes, not NumPy's."""
 
     lanes: Emitter
     raw: Any
@@ -123,6 +123,10 @@ class Value:
     def like(self, operand: Operand) -> Value:
         """A value as it is, or a Python number as a constant of this dtype."""
         return operand if isinstance(operand, Value) else self.lanes.constant(operand, self.dtype)
+
+    def under(self, lanes: Emitter, *, uniform: bool = False) -> Value:
+        """The same value, for another emitter of as many lanes."""
+        return Value(lanes, self.raw, self.dtype, self.constant, self.uniform or uniform)
 
     def to(self, dtype: DTypeLike) -> Value:
         return self.lanes.convert(self, dtype)

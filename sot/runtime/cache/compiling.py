@@ -44,7 +44,7 @@ def _is_work(node: Node) -> bool:
 
 def _is_trivial(graph: Graph) -> bool:
     """Whether CPython would do the same work in about the time that it takes to call the graph."""
-    nodes = list(graph.body.walk())
+    nodes = graph.body.walk()
     return len(nodes) < _SCALAR_NODES and not any(map(_is_work, nodes))
 
 

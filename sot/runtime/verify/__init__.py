@@ -79,7 +79,7 @@ class _Check:
 
     def __init__(self, graph: Graph, build: Callable[[Graph], Run]) -> None:
         self.graph, self.oracle, self.candidate = graph, numpy_backend.compile_graph(graph), build(graph)
-        nodes = list(graph.body.walk())
+        nodes = graph.body.walk()
         self._has_effects = any(node.has_effect for node in nodes)
         self._is_exact = not any(map(rounding.is_inexact, nodes))
         self.last_line = next((node.location for node in reversed(nodes) if node.location), None)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
-import inspect
 import types
 import warnings
 from collections.abc import Callable
@@ -12,6 +10,7 @@ from typing import Any, TypeVar
 
 from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
+from sot.ops.registry import accepts
 from sot.variables.base import Arguments, Keywords, Result
 from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
 from sot.variables.semantics import folding, refusals
@@ -22,7 +21,6 @@ Handler = TypeVar("Handler", bound=Callable[..., Result | None])
 _METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _FRAME_READERS = ("locals", "vars", "dir", "eval", "exec", "globals", "_getframe", "exc_info", "breakpoint")
 _FOR_PRINT = "in a hot loop, print less often, or use sot.psdb.print, which stays in the graph"
-_signature = functools.cache(inspect.signature)
 
 
 class Dispatcher:
@@ -61,7 +59,7 @@ class Dispatcher:
             args = [trace.resolve(args[0]), *args[1:]]
         for _, handler, receiver in self._handlers.get(id(function), ()):
             fits = receiver is object or (bool(args) and isinstance(trace.resolve(args[0]), receiver))
-            if fits and _accepts(handler, args, kwargs):
+            if fits and accepts(handler, 1 + len(args), tuple(kwargs)) and "trace" not in kwargs:
                 given = args if receiver is object else [trace.resolve(args[0]), *args[1:]]
                 if (result := handler(trace, *given, **kwargs)) is not None:
                     return result
@@ -85,17 +83,6 @@ class Dispatcher:
         if is_operator or self.handles(function) or folding.is_pure(function):
             return refusals.unsupported_call(name, args)
         return refusals.opaque_call(function, name, None, args)
-
-
-def _accepts(handler: Callable[..., Any], args: Arguments, kwargs: Keywords) -> bool:
-    code = handler.__code__
-    if not kwargs and len(args) + 1 == code.co_argcount:
-        return True
-    try:
-        _signature(handler).bind(None, *args, **kwargs)
-    except TypeError:
-        return False
-    return "trace" not in kwargs
 
 
 DISPATCHER = Dispatcher()

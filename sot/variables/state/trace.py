@@ -10,7 +10,7 @@ from opcodes import UNBOUND
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Value
-from sot.ir.sizes import Symbol, equal, negation
+from sot.ir.sizes import equal, negation, serials
 from sot.variables.base import (
     MISSING,
     Arguments,
@@ -110,7 +110,7 @@ class Trace(abc.ABC):
             self.knowledge(),
             len(effects.ages),
             len(effects.rewinds),
-            Symbol().serial,
+            next(serials),
             now(),
         )
 

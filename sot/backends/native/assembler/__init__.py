@@ -3,7 +3,7 @@
 `llvmlite.ir` makes an object of every instruction and prints it afterwards, which takes five times as long.
 """
 
-from sot.backends.native.assembler.code import Code, Local, bytes_literal, define
+from sot.backends.native.assembler.code import COLD, Code, Local, bytes_literal, define
 from sot.backends.native.assembler.instructions import Bool, Field, Int, Phi, Register, Slot
 from sot.backends.native.assembler.module import Block, Module
 from sot.backends.native.assembler.types import (
@@ -18,40 +18,14 @@ from sot.backends.native.assembler.types import (
     PTR,
     VOID,
     Type,
-    array,
     floating,
     integer,
     struct,
     vector,
-)  # fmt: skip
+)
 
 __all__ = [
-    "F32",
-    "F64",
-    "I1",
-    "I8",
-    "I16",
-    "I32",
-    "I64",
-    "METADATA",
-    "PTR",
-    "VOID",
-    "Block",
-    "Bool",
-    "Code",
-    "Field",
-    "Int",
-    "Local",
-    "Module",
-    "Phi",
-    "Register",
-    "Slot",
-    "Type",
-    "array",
-    "bytes_literal",
-    "define",
-    "floating",
-    "integer",
-    "struct",
-    "vector",
+    "COLD", "F32", "F64", "I1", "I8", "I16", "I32", "I64", "METADATA", "PTR", "VOID", "Block", "Bool", "Code", "Field",
+    "Int", "Local", "Module", "Phi", "Register", "Slot", "Type", "bytes_literal", "define", "floating", "integer",
+    "struct", "vector",
 ]  # fmt: skip

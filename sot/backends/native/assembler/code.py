@@ -9,6 +9,8 @@ from sot.backends.native.assembler.instructions import Bool, Builder, Int, Phi, 
 from sot.backends.native.assembler.module import Block, Function, Module
 from sot.backends.native.assembler.types import I64, PTR, VOID, Type
 
+COLD = "noinline optnone"
+"""The attributes of a function that seldom runs. LLVM then takes a fifth of the time over it."""
 _ODDS = {None: None, True: (99, 1), False: (1, 99)}
 
 

@@ -41,11 +41,6 @@ def vector(element: Type, count: int) -> Type:
 
 
 @functools.cache
-def array(element: Type, count: int) -> Type:
-    return Type(f"[{count} x {element.text}]")
-
-
-@functools.cache
 def struct(first: Type, second: Type) -> Type:
     return Type(f"{{{first.text}, {second.text}}}", f"c{first.suffix}", element=first, count=2)
 

@@ -104,8 +104,8 @@ def _optimised(unit: Unit, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleR
 def _few_passes(opt: Opt) -> llvm.ModulePassManager:
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
     if opt is Opt.LIGHT:
-        passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.add_global_dead_code_eliminate_pass()

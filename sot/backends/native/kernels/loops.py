@@ -332,13 +332,14 @@ class KernelWriter:
             memory = point.memory if self.schedule.vector in self.used[position] else Memory(self.one)
             if flags is not None and memory.lanes.flags is not Flags.IGNORED:
                 memory = replace(memory, lanes=memory.lanes.with_flags(flags))
-            point.values[position] = self.step(position, self.kernel.steps[position], replace(point, memory=memory))
+            inner = point if memory is point.memory else replace(point, memory=memory)
+            point.values[position] = self.step(position, self.kernel.steps[position], inner)
             if position in self.divisions.values():
                 self.divisors[position] = Divisor(self.one, point.values[position])
 
     def operand(self, position: int, point: _Point) -> Value:
         value, lanes = point.values[position], point.lanes
-        return replace(value, lanes=lanes) if value.lanes.count == lanes.count else lanes.splat(value)
+        return value.under(lanes) if value.lanes.count == lanes.count else lanes.splat(value)
 
     def step(self, position: int, step: Step, point: _Point) -> Value:
         lanes, memory = point.lanes, point.memory

@@ -24,7 +24,9 @@ class _Pair(Register):
 
 def settled(value: Value) -> Value:
     """The value, as LLVM must take it. It would compute on both arms of a choice, or skip lanes that are not chosen."""
-    return value if value.constant is not None else replace(value.lanes.opaque(value), uniform=value.uniform)
+    if value.constant is not None:
+        return value
+    return Value(value.lanes, value.lanes.opaque(value).raw, value.dtype, uniform=value.uniform)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Registers:
         if dtype.kind in "iu":
             lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
             held = (int(held) - lowest) % (1 << 8 * dtype.itemsize) + lowest
-        else:
+        elif dtype.char != "d" or type(held) is not float:
             with np.errstate(all="ignore"):
                 held = dtype.type(held).item()
         return Value(typing.cast(Emitter, self), self._literal(held, dtype), dtype, held, uniform=True)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, exposed_by
+from sot.analysis.flags import can_flag
 from sot.backends.native import jit, kernels
 from sot.backends.native.assembler import I64, PTR, Code, Module, Register, define
 from sot.backends.native.client import Variant
 from sot.backends.native.constants import Constants
-from sot.backends.native.lanes import is_native
+from sot.backends.native.lanes import Flags, is_native
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.exits import table_of
@@ -53,7 +54,9 @@ def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
     kept = {array for node in graph.body.walk() for array in exposed_by(node)}
     tags = _alias_tags(graph, aliases) if opt is jit.Opt.FULL else {}
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
-        f = Function(Program(module, constants, aliases, kept, tags, has_calls), c)
+        f = Function(Program(module, constants, aliases, kept, tags, has_calls, opt), c)
+        if not any(map(can_flag, graph.body.walk())):
+            f.lanes = f.lanes.with_flags(Flags.IGNORED)
         _read_inputs(f, graph, builtin_self, args, count)
         for axis in axes:
             _divert_if_short(f, graph, axis, builtin_self, args, count)
@@ -90,7 +93,7 @@ def _is_slow(node: Node) -> bool:
 
 
 def _effort(graph: Graph) -> jit.Opt:
-    nodes = list(graph.body.walk())
+    nodes = graph.body.walk()
     loops = [
         node
         for node in nodes

@@ -16,18 +16,20 @@ from sot.ir.types import ArrayType, ScalarType
 _PYTHON_NUMBERS = {bool: Entry.BOOL, int: Entry.INT, float: Entry.FLOAT, complex: Entry.COMPLEX}
 
 
-def table_of(f: Function, operands: Sequence[Operand]) -> Register:
+def table_of(f: Function, operands: Sequence[Operand], *, is_cold: bool = False) -> Register:
     table = _Table(f)
     for position, operand in enumerate(operands):
         table.add(operand, position)
-    return f.words([len(operands), 8 * len(table.words), *table.words[tables.HEADER_WORDS :]], is_written=True)
+    return f.words(
+        [len(operands), 8 * len(table.words), *table.words[tables.HEADER_WORDS :]], is_written=True, is_cold=is_cold
+    )
 
 
 def leave(f: Function, node: Node, returned: Register | None = None) -> None:
     """Ends the block. With no snapshot, an exception must be set."""
     if node.snapshot:
         with f.scope():
-            table = table_of(f, node.snapshot.values)
+            table = table_of(f, node.snapshot.values, is_cold=True)
         f.frame.leave(f.program.constants.exit(node), table, f.c.null if returned is None else returned)
     f.c.jump(f.failure)
 

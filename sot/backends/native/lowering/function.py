@@ -5,15 +5,31 @@ from __future__ import annotations
 import contextlib
 import struct
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
 from sot.analysis.aliases import Aliases
-from sot.backends.native.assembler import I64, VOID, Block, Code, Int, Local, Module, Register, Slot
+from sot.backends.native import jit
+from sot.backends.native.assembler import (
+    COLD,
+    I1,
+    I8,
+    I64,
+    PTR,
+    VOID,
+    Block,
+    Code,
+    Int,
+    Local,
+    Module,
+    Register,
+    Slot,
+    define,
+)
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.support.frames import Frame
@@ -26,7 +42,7 @@ from sot.ir.types import DType
 from sot.loopir.lower_to_loops import converted
 from sot.ops import scalar_math
 
-_FEW_CONSTANT_WORDS = 6
+_MANY_STORES = 6
 
 Lowering = Callable[["Function", Node], None]
 LOWERINGS: dict[type, Lowering] = {}
@@ -56,6 +72,7 @@ class Program:
     kept: set[Value]
     alias_tags: dict[Value, str]
     has_calls: bool
+    opt: jit.Opt
 
 
 def offset_in_base(view: Node) -> Size:
@@ -143,9 +160,9 @@ class Function:
     def scalar(self, operand: Operand, dtype: DType | None = None) -> scalar_math.Value:
         lanes = self.lanes
         if isinstance(operand, Value):
-            value = replace(self.scalars[operand], lanes=lanes, uniform=True)
+            value = self.scalars[operand].under(lanes, uniform=True)
         elif isinstance(operand, sizes.Expr):
-            value = replace(lanes.wrap(self.c.wrap(self.size(operand)), np.int64), uniform=True)
+            value = lanes.wrap(self.c.wrap(self.size(operand)), np.int64).under(lanes, uniform=True)
         elif isinstance(operand, Condition):
             size = self.c.wrap(self.size(operand.expr))
             value = lanes.wrap(self.c.compare(operand.relation, size, 0), np.bool_)
@@ -169,26 +186,29 @@ class Function:
         base, offset = self.located(array)
         return self.data[base] + self.size(offset + elements * dtype_of(array).itemsize)
 
-    def words(self, words: Sequence[Int | scalar_math.Value], is_written: bool = False) -> Register:
+    def words(
+        self, words: Sequence[Int | scalar_math.Value], *, is_written: bool = False, is_cold: bool = False
+    ) -> Register:
         """A C array, which holds until the next one is made. A complex number spills into the following word."""
-        c, fixed = self.c, [word if isinstance(word, int) else 0 for word in words]
-        variable: list[tuple[int, Any]] = [(n, word) for n, word in enumerate(words) if not isinstance(word, int)]
-        if len(words) - len(variable) > _FEW_CONSTANT_WORDS or not variable:
-            content = struct.pack(f"{len(fixed)}q", *fixed)
-            template = c.data(content)
-            if not variable and not is_written:
-                return template
-            c.call("llvm.memcpy.p0.p0.i64", VOID, self._room(len(words)), template, len(content), False)
-        else:
-            variable = list(enumerate(words))[::-1]
-        for position, word in variable:
-            place = self._room(len(words)) + 8 * position
-            self.lanes.store(word, place) if isinstance(word, scalar_math.Value) else place.store(word)
-        return self._room(len(words))
-
-    def _room(self, count: int) -> Register:
-        self._scratch.count = max(count, self._scratch.count)
-        return self._scratch.address
+        registers = (word.raw if isinstance(word, scalar_math.Value) else word for word in words)
+        variable = {position: word for position, word in enumerate(registers) if not isinstance(word, int)}
+        content = struct.pack(f"{len(words)}q", *[word if isinstance(word, int) else 0 for word in words])
+        if not variable and not is_written:
+            return self.c.data(content)
+        self._scratch.count = max(len(words), self._scratch.count)
+        room = self._scratch.address
+        if not is_cold or self.program.opt is not jit.Opt.FULL or len(variable) < _MANY_STORES:
+            _fill(self.c, room, content, variable)
+            return room
+        # LLVM would spend as long on the stores of rare exits as on all the loops, so it is told to leave them alone.
+        given = {str(word): word for word in variable.values()}
+        module, types = self.c.module, [raw.type for raw in given.values()]
+        name = f"_fill{len(module.functions)}"
+        with define(module, name, VOID, PTR, *types, attributes=COLD) as (c, (into, *parameters)):
+            passed = dict(zip(given, parameters, strict=True))
+            _fill(c, into, content, {position: passed[str(word)] for position, word in variable.items()})
+        self.c.call(name, VOID, room, *given.values(), attributes="cold")
+        return room
 
     def fail_if(self, condition: Register) -> None:
         self.c.jump_if(condition, self.failure, likely=False)
@@ -199,6 +219,12 @@ class Function:
     def spend(self, work: Size) -> None:
         if self.budget is not None:
             self.budget.set(self.budget.get() - self.size(work))
+
+
+def _fill(c: Code, room: Register, content: bytes, variable: Mapping[int, Register]) -> None:
+    c.call("llvm.memcpy.p0.p0.i64", VOID, room, c.data(content), len(content), False)
+    for position, word in variable.items():
+        (room + 8 * position).store(word.to(I8) if word.type is I1 else word)
 
 
 def _derived(c: Code, kind: str, left: Register, right: Int) -> Register:

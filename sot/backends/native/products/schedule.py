@@ -32,7 +32,7 @@ def run_blocks(c: Code, product: Register, cycles: Int, rows: Cut, columns: Cut)
     """Call the job's block function, then its epilogue, on every block. `cycles` is one matrix's cost."""
     product[job.ROW_UNIT], product[job.COLUMN_UNIT] = rows.unit, columns.unit
     limits = rows.least, rows.most, columns.least, columns.most
-    Routines(_write_run_blocks).call(c, "run_blocks", VOID, product, cycles, *limits)
+    Routines(_write_run_blocks, is_hot=False).call(c, "run_blocks", VOID, product, cycles, *limits)
 
 
 def run_segments(c: Code, dtype: np.dtype[Any], product: Register, cycles: Int) -> None:

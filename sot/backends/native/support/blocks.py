@@ -10,7 +10,7 @@ import os
 import sys
 
 from sot.backends.native import jit
-from sot.backends.native.assembler import I1, I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
+from sot.backends.native.assembler import COLD, I1, I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.support import process
 
 HEADER_BYTES = 64
@@ -190,7 +190,7 @@ def _write_give(module: Module) -> None:
 
 
 def _write_trim(module: Module) -> None:
-    with define(module, "_trim_blocks", VOID, I64) as (c, (limit,)):
+    with define(module, "_trim_blocks", VOID, I64, attributes=COLD) as (c, (limit,)):
         state = _lock_large(c)
         link, doomed = c.variable(state + _LARGE_FIRST.offset), c.variable(c.null)
         kept, count = c.variable(0), c.variable(0)

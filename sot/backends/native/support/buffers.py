@@ -8,7 +8,7 @@ still live, so an exit needs no clean-up of its own.
 import ctypes
 from collections.abc import Sequence
 
-from sot.backends.native.assembler import I1, I64, PTR, VOID, Code, Int, Module, Register, define
+from sot.backends.native.assembler import COLD, I1, I64, PTR, VOID, Code, Int, Module, Register, define
 from sot.backends.native.support import blocks, objects
 from sot.backends.native.support.blocks import (
     ARENA_BUSY,
@@ -140,7 +140,7 @@ def _write_arenas(module: Module) -> None:
         with c.when(too_much & state.atomic_load(ARENA_BUSY).eq(0), likely=False):
             blocks.trim(c, blocks.IDLE_BYTES)
 
-    with define(module, "free_idle_blocks", VOID) as (c, _):
+    with define(module, "free_idle_blocks", VOID, attributes=COLD) as (c, _):
         blocks.trim(c, 0)
 
 
@@ -188,7 +188,7 @@ def _write_owners(module: Module) -> None:
 
 def _write_detached_blocks(module: Module) -> None:
     """The C allocator's four functions, as NumPy's memory handlers spell them. The context is unused."""
-    with define(module, "_detached", PTR, I64, I1) as (c, (nbytes, zeroed)):
+    with define(module, "_detached", PTR, I64, I1, attributes=COLD) as (c, (nbytes, zeroed)):
         arena = open_arena(c)
         block = allocate(c, arena, nbytes)
         arena[NEXT] = arena[PREVIOUS] = arena
@@ -198,10 +198,10 @@ def _write_detached_blocks(module: Module) -> None:
             c.call("memset", PTR, block + HEADER_BYTES, c.i32(0), nbytes)
         c.ret(block + HEADER_BYTES)
 
-    with define(module, "handler_malloc", PTR, PTR, I64) as (c, (_, nbytes)):
+    with define(module, "handler_malloc", PTR, PTR, I64, attributes=COLD) as (c, (_, nbytes)):
         c.ret(c.call("_detached", PTR, nbytes, False))
 
-    with define(module, "handler_calloc", PTR, PTR, I64, I64) as (c, (_, count, itemsize)):
+    with define(module, "handler_calloc", PTR, PTR, I64, I64, attributes=COLD) as (c, (_, count, itemsize)):
         c.ret(c.call("_detached", PTR, byte_count(c, 1, [count, itemsize]), True))
 
     with define(module, "handler_free", VOID, PTR, PTR, I64) as (c, (_, data, _)):
@@ -210,7 +210,7 @@ def _write_detached_blocks(module: Module) -> None:
         blocks.give(c, arena, data + -HEADER_BYTES)
         close_arena(c, arena)
 
-    with define(module, "handler_realloc", PTR, PTR, PTR, I64) as (c, (context, data, nbytes)):
+    with define(module, "handler_realloc", PTR, PTR, PTR, I64, attributes=COLD) as (c, (context, data, nbytes)):
         moved = c.call("_detached", PTR, nbytes, False)
         with c.when(~moved.is_null & ~data.is_null):
             c.call("memcpy", PTR, moved, data, c.min(nbytes, (data + -HEADER_BYTES)[blocks.CAPACITY]))

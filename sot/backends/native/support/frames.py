@@ -6,7 +6,21 @@ effectful call and at the end. Those raised while the site is `UNWATCHED` are dr
 
 from __future__ import annotations
 
-from sot.backends.native.assembler import I1, I32, I64, PTR, VOID, Code, Field, Int, Module, Register, Type, define
+from sot.backends.native.assembler import (
+    COLD,
+    I1,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Code,
+    Field,
+    Int,
+    Module,
+    Register,
+    Type,
+    define,
+)
 from sot.backends.native.support import buffers, fpflags, gil, layout, objects, tables
 from sot.backends.native.support.routines import Routines
 
@@ -119,7 +133,7 @@ def _write(module: Module) -> None:
         objects.decref(c, made)
         c.ret(buffers.hold(c, frame[_ARENA], first))
 
-    with define(module, "leave", VOID, PTR, I64, PTR, PTR) as (c, (frame, constant, table, returned)):
+    with define(module, "leave", VOID, PTR, I64, PTR, PTR, attributes=COLD) as (c, (frame, constant, table, returned)):
         gil.acquire_gil(c, frame[_ARENA])
         c.call("enter", VOID, frame, frame[_SITE])
         error = _take_exception(c)

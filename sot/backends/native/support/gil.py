@@ -19,7 +19,7 @@ def acquire_gil(c: Code, arena: Register) -> None:
 
 def poll_signals(c: Code, arena: Register) -> Register:
     """Let other threads and signal handlers run. True if a handler raised; the GIL is then held."""
-    return Routines(_write_poll).call(c, "poll_signals", I1, arena)
+    return Routines(_write_poll, is_hot=False).call(c, "poll_signals", I1, arena)
 
 
 def _write_poll(module: Module) -> None:

@@ -236,4 +236,4 @@ def _write_parallel_for(module: Module) -> None:
             _run_chunk(c, kernel, args, count, chunk, index)
 
 
-_ROUTINES = Routines(_write)
+_ROUTINES = Routines(_write, is_hot=False)

@@ -12,16 +12,17 @@ class Routines:
     """It is compiled when code first refers to it, and never freed.
 
     `write(module, *variant)` defines the functions. Each variant (a dtype, say) is a library of its own.
+    One that only divides long work or waits is not `is_hot`, and takes LLVM a sixth of the time.
     """
 
-    def __init__(self, write: Callable[..., None], *variant: Hashable) -> None:
-        self._write, self._variant = write, variant
+    def __init__(self, write: Callable[..., None], *variant: Hashable, is_hot: bool = True) -> None:
+        self._write, self._variant, self._opt = write, variant, jit.Opt.LIGHT if is_hot else jit.Opt.NONE
         self._key = f"{write.__module__}.{write.__qualname__}{variant!r}"
 
     def unit(self) -> jit.Unit:
         module = Module(self._key)
         self._write(module, *self._variant)
-        return jit.Unit(module, jit.Opt.LIGHT, permanent=True)
+        return jit.Unit(module, self._opt, permanent=True)
 
     def library(self) -> jit.Library:
         return jit.load(self._key, self.unit)

@@ -19,7 +19,7 @@ _MOST_CLAIMED = 64  # The next trips may be far longer than the last.
 
 def run_a_slice(c: Code, kernel: Register, args: Register, count: Int, chunk: Int) -> Register:
     """As `pool.parallel_for`, but it may stop early. Gives the number of trips that ran: at least one, if any can."""
-    return Routines(_write).call(c, "run_a_slice", I64, kernel, args, count, chunk)
+    return Routines(_write, is_hot=False).call(c, "run_a_slice", I64, kernel, args, count, chunk)
 
 
 def _write(module: Module) -> None:

@@ -16,7 +16,7 @@ from sot.ir.sizes import Expr, at_least, derive
 from sot.ir.types import INT
 from sot.ops.arguments import leaves
 from sot.ops.callouts.fake_inputs import StandIns
-from sot.passes.pipeline import Options, optimise
+from sot.passes.pipeline import Goals, optimise
 from tests.ops.harness import assert_same
 
 MOST_WORK = 300_000
@@ -82,7 +82,7 @@ def work(function, args):
             pytest.fail("the compiler does not finish")
 
     def backend(graph):
-        optimise(graph, Options(lambda dtype: True))
+        optimise(graph, Goals(lambda dtype: True))
         return compile_graph(graph)
 
     compile_graph = sot.backends.numpy.compile_graph
@@ -154,5 +154,5 @@ def test_each_long_stage_can_be_stopped(monkeypatch):
     stages = set()
     monkeypatch.setattr(preemption, "check", lambda: stages.add(sys._getframe(1).f_globals["__name__"]))
     sot.symbolic_translate(relax, fullgraph=True, dynamic=True)(np.ones(50), 4)
-    wanted = "tracer builder facts fake_inputs trials manager rewriter dce cse nest_runs fusion horizontal_fusion keys"
+    wanted = "tracer builder facts fake_inputs trials manager rewriter dce cse nest_runs fusion horizontal_fusion serialiser"
     assert {name.rpartition(".")[2] for name in stages} >= set(wanted.split())

@@ -1,6 +1,6 @@
 """Simulates bytecode over Variables, and gives a graph, its guards and the ways out of it."""
 
 from sot.executor.capture import Capture, capture
-from sot.executor.exits import Exit, ExitKind
+from sot.executor.exits import ExitKind, ExitState
 
-__all__ = ["Capture", "Exit", "ExitKind", "capture"]
+__all__ = ["Capture", "ExitKind", "ExitState", "capture"]

@@ -14,7 +14,7 @@ from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot import primitives as p
 from sot.executor import exits
 from sot.executor.executor import OpcodeExecutor
-from sot.executor.exits import Exit
+from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
 from sot.executor.interpreter import FrameInterpreter
 from sot.executor.stepping import Stop, everywhere
@@ -50,7 +50,7 @@ class Capture:
     graph: Graph
     inputs: tuple[Tracker, ...]
     guards: tuple[Guard, ...]
-    ending: Recipe | Exit | None
+    ending: Recipe | ExitState | None
     is_precise: bool
     has_handlers: bool = True  # Whether a `try` or a `with` of the user's covers any of the graph.
     unrollable: dict[object, set[LoopKey]] = field(default_factory=dict)  # By exit: the loops that make it possible.

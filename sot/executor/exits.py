@@ -39,7 +39,7 @@ class ExitKind(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Exit:
+class ExitState:
     """`frames` lists (program, pc), outermost first. The recipe gives each one's function and then its state.
 
     The last frame is just before its instruction. The others are in the middle of theirs, waiting for its result.
@@ -61,7 +61,7 @@ def is_worth_sharing(made: Snapshot) -> bool:
 
 
 def shared(made: Snapshot) -> Snapshot:
-    assert isinstance(made.state, Exit)
+    assert isinstance(made.state, ExitState)
     return Snapshot(made.values, replace(made.state, is_exact=False, is_shared=True))
 
 
@@ -126,7 +126,7 @@ def snapshot_at(trace: Trace, frames: Sequence[Frame], point: Point, cause: Grap
     is_exact = frames[-1] is frames[-1].frames[-1] and point is frames[-1].current
     kind = ExitKind.SIDE if cause is None else ExitKind.FALLBACK if cause.ends_tracing and is_exact else ExitKind.BREAK
     positions = tuple((frame.program, each.pc) for frame, each in zip(frames, points, strict=True) if each)
-    return Snapshot(recipe.operands, Exit(kind, positions, recipe, cause and cause.detached(), is_exact))
+    return Snapshot(recipe.operands, ExitState(kind, positions, recipe, cause and cause.detached(), is_exact))
 
 
 def _recipe(

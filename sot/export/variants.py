@@ -8,7 +8,7 @@ from typing import Any
 from guards import GuardKind, StringifyExpression
 from sot import primitives as p
 from sot.annotations.sources import underlying
-from sot.executor import Exit, ExitKind
+from sot.executor import ExitKind, ExitState
 from sot.export.errors import ExportError
 from sot.export.sharing import check_writes
 from sot.ir.graph import Location, Node, Region, values_in
@@ -83,7 +83,7 @@ def _makes_only_objects(node: Node) -> bool:
 
 
 def _check_exit(exit: object) -> None:
-    if isinstance(exit, Exit) and exit.kind is not ExitKind.SIDE:
+    if isinstance(exit, ExitState) and exit.kind is not ExitKind.SIDE:
         reason = f"graph break: {exit.cause.reason}" if exit.cause else "graph break"
         raise ExportError(reason, location_of(exit))
 

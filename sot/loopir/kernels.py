@@ -33,7 +33,7 @@ class Parameter:
 Number: TypeAlias = int | Parameter
 
 
-class Loop(NamedTuple):
+class KernelLoop(NamedTuple):
     size: Number
     role: Role
     likely: int
@@ -46,7 +46,7 @@ class Affine(NamedTuple):
     strides: tuple[Number, ...]
 
 
-class Access(NamedTuple):
+class Stream(NamedTuple):
     """Elements from a pointer. `is_rewritten`: an earlier point of the same kernel may have written it."""
 
     pointer: Parameter
@@ -58,12 +58,12 @@ class Access(NamedTuple):
 class Kernel(NamedTuple):
     """As a `Nest`, with the reduced loops last. A parameter with no dtype is a pointer.
 
-    A read's detail and a write's target are an `Access`, an index's detail is `Affine`, and a scalar's is a
+    A read's detail and a write's target are an `Stream`, an index's detail is `Affine`, and a scalar's is a
     `Parameter` or a constant.
     """
 
     parameters: tuple[DType | None, ...]
-    loops: tuple[Loop, ...]
+    loops: tuple[KernelLoop, ...]
     steps: tuple[Step, ...]
     writes: tuple[Write, ...]
     keeps_order: bool
@@ -154,7 +154,7 @@ class _Outliner:
     def strides(self, form: Size) -> tuple[Number, ...]:
         return tuple(self.scalar(coefficient(form, axis.symbol)) for axis in self.axes)
 
-    def access(self, ref: Ref) -> Access:
+    def access(self, ref: Ref) -> Stream:
         start = without(self.offsets[ref], self.symbols)
         fixed = terms_of(start).get((), 0)
         key = ref.array, start - fixed
@@ -164,7 +164,7 @@ class _Outliner:
         indirect = tuple(self.scalar(array_type(ref.array).strides[dimension]) for dimension in ref.indirect)
         is_rewritten = self.nest.has_role(Role.ORDERED) and any(ref.array is each.array for each in self.nest.targets)
         offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
-        return Access(pointer, offset, indirect, is_rewritten)
+        return Stream(pointer, offset, indirect, is_rewritten)
 
     def step(self, position: int, step: Step) -> Step:
         if step.op == "scalar" and step.dtype.char in "fd" and position not in self.specialised:
@@ -176,9 +176,9 @@ class _Outliner:
             return step._replace(detail=Affine(start, self.strides(step.detail)))
         return step._replace(detail=self.scalar(step.detail.operand)) if step.op == "scalar" else step
 
-    def loop(self, size: Size, role: Role) -> Loop:
+    def loop(self, size: Size, role: Role) -> KernelLoop:
         likely = likely_size(size, self.facts)
-        return Loop(
+        return KernelLoop(
             self.scalar(size), role, likely if isinstance(size, int) else min(1 << likely.bit_length() - 1, 256)
         )
 

@@ -18,7 +18,7 @@ from sot.ir.sizes import Size
 from sot.ir.types import ArrayType, DType
 from sot.loopir.dependence import Dependence, has_distinct_elements, is_same_element
 from sot.loopir.indices import Index, broadcast_index, through_views
-from sot.loopir.nests import Axis, Nest, Ref, Role, Scalar, Step, Write, coefficient, guarded_steps
+from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Uniform, Write, coefficient, guarded_steps
 from sot.primitives import lowered
 from sot.primitives.memory import indexed_shape
 
@@ -130,7 +130,7 @@ class _Stage:
     def scalar(self, operand: Any, dtype: DType) -> int:
         if isinstance(operand, int | float | complex | np.generic) and dtype_of(operand) != dtype:
             operand = converted(operand, dtype)
-        return self.cast(self.add("scalar", dtype_of(operand), detail=Scalar(operand_key(operand), operand)), dtype)
+        return self.cast(self.add("scalar", dtype_of(operand), detail=Uniform(operand_key(operand), operand)), dtype)
 
     def value(self, operand: Any, index: Index | None, dtype: DType) -> int:
         if not is_array(operand):

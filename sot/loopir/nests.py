@@ -59,7 +59,7 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Scalar:
+class Uniform:
     """A number that is the same at every point. `key` tells apart those that merely compare equal."""
 
     key: Hashable
@@ -70,7 +70,7 @@ class Step(NamedTuple):
     """One value at each point. `args` are the positions of earlier steps.
 
     read     (*indirect indices), detail: the element
-    scalar   detail: a `Scalar`
+    scalar   detail: a `Uniform`
     index    detail: an int that is affine in the axes
     apply    (*inputs), detail: the ufunc
     cast     (value)

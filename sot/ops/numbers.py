@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot.ops.scalar_math import Value, cast
+from sot.ops.scalar_math import Vec, cast
 from sot.ops.scalar_math.python.rules import Function, Rule, conjugate, find, imag, real
 from sot.ops.scalar_math.value import DType
 
@@ -61,7 +61,7 @@ def can_flag(function: Function, operand_types: Sequence[type]) -> bool:
     return not {float, complex}.isdisjoint((*found.operands, found.result))
 
 
-def apply(function: Function, values: Sequence[Value]) -> tuple[Value, Value | None]:
+def apply(function: Function, values: Sequence[Vec]) -> tuple[Vec, Vec | None]:
     """Emit the operation on one lane: its result, and whether it failed if it can. It raises no flag."""
     found = _require(function, [_TYPES[value.dtype] for value in values])
     emitted = found.emit(*(cast(v, DTYPES[t]) for v, t in zip(values, found.operands, strict=True)))

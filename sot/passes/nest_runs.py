@@ -44,7 +44,8 @@ def _rewrite_runs(graph: Graph, analyses: Analyses, transform: Callable[[Run], l
     users = Counter(value for node in graph.body.walk() for value in set(node.uses()))
     users.update(values_of(graph.body.results or ()))
 
-    def rewrite_region(region: Region, facts: Facts, in_loop: bool) -> None:
+    def rewrite_region(region: Region, facts: Facts, in_loop: bool) -> bool:
+        changed = False
         nodes: list[Node] = []
         run: list[Node] = []
         # An array that is made outside a loop may hand values from one trip to the next.
@@ -77,16 +78,17 @@ def _rewrite_runs(graph: Graph, analyses: Analyses, transform: Callable[[Run], l
             if not _is_movable(node):
                 end_run()
             for inner in node.regions:
-                rewrite_region(
+                changed |= rewrite_region(
                     inner, facts_inside(facts, node, inner), in_loop or isinstance(node.op, p.Loop | lowered.Parallel)
                 )
             nodes.append(node)
             facts = facts_after(facts, node)
         end_run()
+        changed |= nodes != region.nodes
         region.nodes = nodes
+        return changed
 
-    rewrite_region(graph.body, entry_facts(graph), False)
-    return True
+    return rewrite_region(graph.body, entry_facts(graph), False)
 
 
 def _is_movable(node: Node) -> bool:

@@ -7,7 +7,7 @@ from html import escape
 
 from sot.ir.types import ArrayType
 from sot.report.events import printable
-from sot.report.steps import Step, StepKind, spell_lines
+from sot.report.steps import ReportedStep, StepKind, spell_lines
 
 _MOST_BOXES = 400
 _WIDTH, _GUTTER, _INSET = 760, 110, 12
@@ -23,7 +23,7 @@ class _Box:
     order: int
 
 
-def as_svg(steps: list[Step], label: str) -> str:
+def as_svg(steps: list[ReportedStep], label: str) -> str:
     drawing = _Drawing()
     drawing.steps(steps, 0)
     if left_out := sum(not step.inner for outer in steps for step in outer.walk()) - len(drawing.boxes):
@@ -50,16 +50,16 @@ def _spell_type(declared: ArrayType | None) -> str:
 class _Drawing:
     def __init__(self) -> None:
         self.shapes: list[str] = []
-        self.boxes: dict[Step, _Box] = {}
+        self.boxes: dict[ReportedStep, _Box] = {}
         self.y = 2
 
-    def steps(self, steps: list[Step], depth: int) -> None:
+    def steps(self, steps: list[ReportedStep], depth: int) -> None:
         for step in steps:
             if len(self.boxes) < _MOST_BOXES:
                 (self.frame if step.inner else self.box)(step, min(depth, 12))
                 self.y += _GAP
 
-    def frame(self, step: Step, depth: int) -> None:
+    def frame(self, step: ReportedStep, depth: int) -> None:
         left, top, position = _GUTTER + depth * _INSET, self.y, len(self.shapes)
         self.y += _TITLE
         self.steps(step.inner, depth + 1)
@@ -67,7 +67,7 @@ class _Drawing:
         title = _text(left + _INSET, top + 16, str(step.kind), "small")
         self.shapes.insert(position, f'<g class="frame"><rect {outline}/>{title}</g>')
 
-    def box(self, step: Step, depth: int) -> None:
+    def box(self, step: ReportedStep, depth: int) -> None:
         left, top, is_end = _GUTTER + depth * _INSET, self.y, step.kind in (StepKind.INPUT, StepKind.RESULT)
         width, height = _WIDTH - 2 - left - depth * _INSET, _END if is_end else _BOX
         is_fused = step.kind is StepKind.KERNEL and len(step.operations) > 1

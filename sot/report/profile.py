@@ -44,14 +44,14 @@ class _Trace:
 _trace = _Trace(is_forked=False)
 
 
-class Timer(Protocol):
+class CallTimer(Protocol):
     """What times a call for `sot.explain`."""
 
     def compiling(self) -> contextlib.AbstractContextManager[None]: ...
     def stop(self) -> Times: ...
 
 
-timer: ContextVar[Timer | None] = ContextVar("sot_timer", default=None)
+timer: ContextVar[CallTimer | None] = ContextVar("sot_timer", default=None)
 
 
 def is_on() -> bool:

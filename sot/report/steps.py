@@ -34,16 +34,16 @@ class StepKind(enum.StrEnum):
 
 
 @dataclass(eq=False)
-class Step:
+class ReportedStep:
     """`operations` are those of the user's that it performs, and `needs` the steps whose arrays it reads."""
 
     kind: StepKind
     operations: list[tuple[str, Location | None]] = field(default_factory=list)
-    inner: list[Step] = field(default_factory=list)
-    needs: dict[Step, None] = field(default_factory=dict)
+    inner: list[ReportedStep] = field(default_factory=list)
+    needs: dict[ReportedStep, None] = field(default_factory=dict)
     gives: ArrayType | None = None
 
-    def walk(self) -> Iterator[Step]:
+    def walk(self) -> Iterator[ReportedStep]:
         yield self
         for step in self.inner:
             yield from step.walk()
@@ -62,16 +62,16 @@ class Step:
         return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def steps_of(graph: Graph) -> list[Step]:
+def steps_of(graph: Graph) -> list[ReportedStep]:
     """For a graph as it was captured, or as the passes left it."""
-    reader, start, end = _Reader(), Step(StepKind.INPUT), Step(StepKind.RESULT)
+    reader, start, end = _Reader(), ReportedStep(StepKind.INPUT), ReportedStep(StepKind.RESULT)
     reader.makers = {param: {start: None} for param in graph.body.params}
     body = reader.region(graph.body)
     end.needs = reader.makers_of(graph.body.results or ())
     return [start, *body, end]
 
 
-def step_of(node: Node) -> Step | None:
+def step_of(node: Node) -> ReportedStep | None:
     """One node on its own. None if it does no work."""
     return next(iter(_Reader().region(Region((), [node]))), None)
 
@@ -112,14 +112,14 @@ def _kind(node: Node) -> StepKind | None:
 
 class _Reader:
     def __init__(self) -> None:
-        self.makers: dict[Value, dict[Step, None]] = {}
+        self.makers: dict[Value, dict[ReportedStep, None]] = {}
 
-    def makers_of(self, operands: Iterable[Operand]) -> dict[Step, None]:
+    def makers_of(self, operands: Iterable[Operand]) -> dict[ReportedStep, None]:
         data = (x for x in operands if isinstance(x, Value))  # Sizes and indices would tie everything together.
         return {step: None for value in data for step in self.makers.get(base_of(value), ())}
 
-    def region(self, region: Region) -> list[Step]:
-        steps: list[Step] = []
+    def region(self, region: Region) -> list[ReportedStep]:
+        steps: list[ReportedStep] = []
         for node in region.nodes:
             kind = _kind(node)
             if kind is None:
@@ -137,15 +137,15 @@ class _Reader:
                 self.makers.update((base_of(value), {step: None}) for value in (*node.results, *node.written))
         return steps
 
-    def _single(self, node: Node, kind: StepKind) -> Step:
+    def _single(self, node: Node, kind: StepKind) -> ReportedStep:
         operations = [(_name(source), source.location) for source in node.origins]
         made = (value.type for value in (*node.results, *node.written) if not isinstance(value.type, ObjectType))
         gives = next((each for each in made if isinstance(each, ArrayType)), None)
-        return Step(kind, operations, needs=self.makers_of(node.operands), gives=gives)
+        return ReportedStep(kind, operations, needs=self.makers_of(node.operands), gives=gives)
 
-    def _enclosing(self, node: Node, kind: StepKind) -> Step | None:
-        step, passed = Step(kind), self.makers_of(node.operands if kind is StepKind.LOOP else ())
-        given: list[dict[Step, None]] = [{} for _ in node.results]
+    def _enclosing(self, node: Node, kind: StepKind) -> ReportedStep | None:
+        step, passed = ReportedStep(kind), self.makers_of(node.operands if kind is StepKind.LOOP else ())
+        given: list[dict[ReportedStep, None]] = [{} for _ in node.results]
         for region in node.regions:
             self.makers.update((param, passed) for param in region.params[1:])
             step.inner += self.region(region)

@@ -8,7 +8,7 @@ import operator
 from typing import Any
 
 from sot import primitives as p
-from sot.executor import Exit
+from sot.executor import ExitState
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Value, as_operand
 from sot.ir.operands import dtype_of, is_array, ndim_of, numeric_type, scalar_type, shape_of
@@ -20,12 +20,12 @@ from sot.runtime.dispatch.ahead import MOST_VARIANTS, always_raises
 from sot.runtime.outlines import Other, Outline, outlines
 from sot.specs import InputSpec, ScalarSpec
 from sot.static.inference import is_symbolic, open_size, writes_to
-from sot.static.steps import Step
+from sot.static.steps import Statement
 from sot.variables.exceptions import Abandon
 from sot.variables.state.inputs import shape_tracker
 
 
-def infer_traced(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def infer_traced(step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Raises `Unsupported` unless it is captured whole, with results of one rank and dtype, for every size."""
     places = [*((n, None) for n in range(len(args))), *((None, key) for key in kwargs)]
     given = [*args, *kwargs.values()]
@@ -63,10 +63,10 @@ def _common(first: Any, second: Any) -> Any:
     return Value(ArrayType.dense(dtype_of(first), [a if a == b else open_size() for a, b in sizes]))
 
 
-def _result(step: Step, outline: Outline, given: list[Any]) -> Any:
+def _result(step: Statement, outline: Outline, given: list[Any]) -> Any:
     """In terms of the program's own sizes."""
     captured, body = outline.captured, outline.captured.graph.body
-    if isinstance(captured.ending, Exit) or any(isinstance(x, Other) for x in leaves(outline.result)):
+    if isinstance(captured.ending, ExitState) or any(isinstance(x, Other) for x in leaves(outline.result)):
         raise Unsupported("it is not one graph")
     params = dict(zip(captured.inputs, body.params, strict=True))
     sizes: dict[Value, Size] = {}

@@ -15,7 +15,7 @@ from guards import Source
 from sot.ir.graph import Location
 from sot.ir.operands import is_array
 from sot.ops.frames import call_from, relocate
-from sot.static.steps import Form, Step
+from sot.static.steps import Form, Statement
 from sot.static.variable import Variable
 
 
@@ -54,7 +54,7 @@ class _Writer:
         is_method = type(getattr(target, "__self__", None)) is np.ufunc
         return f"{self.spell(target.__self__)}.{target.__name__}" if is_method else self.spell(target)
 
-    def statement(self, step: Step, home: str) -> str:
+    def statement(self, step: Statement, home: str) -> str:
         arguments = [self.spell(x, copies=step.copies) for x in step.args]
         arguments += [f"**{self.spell(step.kwargs, copies=step.copies)}"] if step.kwargs else []
         if step.form is Form.ATTRIBUTE:
@@ -76,7 +76,9 @@ def _is_nest(x: Any) -> bool:
     return isinstance(x, tuple | list)
 
 
-def as_function(placeholders: Sequence[Variable], steps: Sequence[Step], fetched: Sequence[Variable]) -> FunctionType:
+def as_function(
+    placeholders: Sequence[Variable], steps: Sequence[Statement], fetched: Sequence[Variable]
+) -> FunctionType:
     """It takes the placeholders' arrays and gives a list of arrays. Each step keeps the user's file and line."""
     writer = _Writer()
     parameters = ", ".join(map(writer.name, placeholders))

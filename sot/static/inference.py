@@ -21,7 +21,7 @@ from sot.ops import api
 from sot.ops.arguments import leaves, map_leaves
 from sot.ops.numpy.views import copied
 from sot.ops.operands import python_class
-from sot.static.steps import Form, Step
+from sot.static.steps import Form, Statement
 
 _SAMPLE_SIZE = 6
 _ON_SIZES: dict[Any, Any] = {
@@ -75,7 +75,7 @@ def _as_operand(x: Any) -> Any:
     return new_array(x.shape, x.dtype)
 
 
-def infer(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def infer(step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The arguments hold operands in place of variables, and so does the answer."""
     if step.form is Form.CALL and step.target in vars(operator).values() and all(map(python_class, args)):
         return _on_numbers(step.target, args)
@@ -95,7 +95,7 @@ def infer(step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return result
 
 
-def _without_doubtful_sizes(result: Any, step: Step, arguments: tuple[Any, Any]) -> Any:
+def _without_doubtful_sizes(result: Any, step: Statement, arguments: tuple[Any, Any]) -> Any:
     """A call-out's sizes are predicted for large inputs, and `min(n, 6)` then looks like 6. So try small ones too."""
     if not any(type(size) is Expr for x in leaves(arguments) if is_array(x) for size in shape_of(x)):
         return result
@@ -131,7 +131,7 @@ def in_place_error(label: str) -> TypeError:
     )
 
 
-def _build(b: Builder, step: Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _build(b: Builder, step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if step.form is Form.ATTRIBUTE:
         return api.attribute(b, args[0], step.target)
     if step.form is Form.METHOD:

@@ -19,7 +19,7 @@ from sot.ops.arguments import leaves, map_leaves
 from sot.specs import InputSpec
 from sot.static.callables import infer_traced
 from sot.static.inference import infer, is_symbolic, new_array
-from sot.static.steps import Form, Step
+from sot.static.steps import Form, Statement
 from sot.static.variable import Variable, variable_class
 
 
@@ -29,7 +29,7 @@ class Program:
     def __init__(self) -> None:
         self.variables: dict[str, Variable] = {}
         self.placeholders: dict[str, InputSpec] = {}
-        self.steps: list[Step] = []
+        self.steps: list[Statement] = []
         self.plans: dict[Any, Any] = {}  # What executors have compiled.
         self._serials: dict[str, Iterator[int]] = {}
 
@@ -62,17 +62,17 @@ class Program:
             variable._name = name
             self.plans.clear()
 
-    def record(self, step: Step) -> Any:
+    def record(self, step: Statement) -> Any:
         return self._add(step, infer(step, *self._operands(step)))
 
-    def record_whole(self, step: Step, direct: Callable[..., Any]) -> Any:
+    def record_whole(self, step: Statement, direct: Callable[..., Any]) -> Any:
         try:
             results = infer_traced(step, *self._operands(step))
         except Unsupported:
             results = _UNTRACED
         return direct(*step.args, **step.kwargs) if results is _UNTRACED else self._add(step, results)
 
-    def _operands(self, step: Step) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _operands(self, step: Statement) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def operand(x: Any) -> Any:
             if isinstance(x, Variable) and x.program is not self:
                 raise ValueError(f"`{step.label}` mixes two programs: {x.name!r} belongs to another one")
@@ -82,7 +82,7 @@ class Program:
         operands: tuple[tuple[Any, ...], dict[str, Any]] = map_leaves((step.args, step.kwargs), operand)
         return operands
 
-    def _add(self, step: Step, results: Any) -> Any:
+    def _add(self, step: Statement, results: Any) -> Any:
         def variable(operand: Any) -> Any:
             if not is_symbolic(operand):
                 return operand
@@ -97,7 +97,7 @@ class Program:
             self.steps.append(step)
         return map_leaves(step.results, lambda x: x)
 
-    def needed_for(self, wanted: Iterable[Variable]) -> tuple[list[Variable], list[Step]]:
+    def needed_for(self, wanted: Iterable[Variable]) -> tuple[list[Variable], list[Statement]]:
         """The placeholders and the steps that some variables depend on, in the program's order."""
         seen, pending = set[int](), list(wanted)
         while pending:
@@ -174,7 +174,7 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
 
 def constant(array: Any) -> Variable:
     """An array as a variable of the default program, so that variables can index it. It is held, not copied."""
-    made: Variable = default_main_program().record(Step(Form.CALL, np.asarray, (np.asanyarray(array),)))
+    made: Variable = default_main_program().record(Statement(Form.CALL, np.asarray, (np.asanyarray(array),)))
     return made
 
 
@@ -184,7 +184,7 @@ def setitem(x: Any, index: Any, value: Any) -> Any:
     if not (is_array(x.operand) if isinstance(x, Variable) else isinstance(x, np.ndarray)):
         raise TypeError(f"setitem needs an array or a variable that is one, not a {type(x).__name__}")
     if variables:
-        return variables[0].program.record(Step(Form.UPDATE, operator.setitem, (x, index, value)))
+        return variables[0].program.record(Statement(Form.UPDATE, operator.setitem, (x, index, value)))
     changed = copy.copy(x)
     changed[index] = value
     return changed

@@ -19,7 +19,7 @@ class Form(enum.Enum):
 
 
 @dataclass(eq=False)
-class Step:
+class Statement:
     """`args`, `kwargs` and `results` are nests of variables and constants.
 
     `copies`: the target may write to its arguments, so it is given copies of them.

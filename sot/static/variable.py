@@ -16,7 +16,7 @@ from sot.ops import api
 from sot.ops.operands import python_class
 from sot.specs import ANY_SIZE
 from sot.static.inference import in_place_error
-from sot.static.steps import Form, Step
+from sot.static.steps import Form, Statement
 from sot.variables.builtins.operators import ARITHMETIC
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Variable(Deferred):
 
     __slots__ = ("_name", "_shape", "operand", "program", "step")
 
-    def __init__(self, program: Program, name: str, operand: Any, step: Step | None) -> None:
+    def __init__(self, program: Program, name: str, operand: Any, step: Statement | None) -> None:
         self.program, self._name, self.operand, self.step = program, name, operand, step
         self._shape: tuple[Any, ...] | None = None
 
@@ -75,7 +75,9 @@ class Variable(Deferred):
         """An open size shows as -1 and equals it, but in arithmetic it is the size at run time."""
         if self._shape is None:
             is_open = ANY_SIZE in self.declared_shape
-            self._shape = self.program.record(Step(Form.ATTRIBUTE, "shape", (self,))) if is_open else self._type.shape
+            self._shape = (
+                self.program.record(Statement(Form.ATTRIBUTE, "shape", (self,))) if is_open else self._type.shape
+            )
         return self._shape
 
     @property
@@ -88,10 +90,10 @@ class Variable(Deferred):
         return f"Variable(name={self.name!r}, shape={self.declared_shape}, dtype={self.dtype})"
 
     def _call(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        return self.program.record(Step(Form.CALL, function, args, kwargs))
+        return self.program.record(Statement(Form.CALL, function, args, kwargs))
 
     def defer(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], direct: Callable[..., Any]) -> Any:
-        return self.program.record_whole(Step(Form.CALL, callee, args, kwargs), direct)
+        return self.program.record_whole(Statement(Form.CALL, callee, args, kwargs), direct)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         if "out" in kwargs or method == "at":
@@ -101,16 +103,16 @@ class Variable(Deferred):
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if function is np.shape and args:
             return self.shape
-        return self.program.record(Step(Form.CALL, function, tuple(args), dict(kwargs)))
+        return self.program.record(Statement(Form.CALL, function, tuple(args), dict(kwargs)))
 
     def __getattr__(self, name: str) -> Any:
         if name in _ATTRIBUTES:
-            return self.program.record(Step(Form.ATTRIBUTE, name, (self,)))
+            return self.program.record(Statement(Form.ATTRIBUTE, name, (self,)))
         if name.startswith("_") or name in Variable.__slots__ or not api.has_method(self.operand, name):
             raise AttributeError(f"a program's variable has no attribute {name!r}")
         if name in ("item", "tolist", "tobytes"):
             return lambda *_, **__: self._no_value(f"`{name}`")
-        return lambda *args, **kwargs: self.program.record(Step(Form.METHOD, name, (self, *args), kwargs))
+        return lambda *args, **kwargs: self.program.record(Statement(Form.METHOD, name, (self, *args), kwargs))
 
     def __getitem__(self, index: Any) -> Any:
         return self._call(operator.getitem, self, index)
@@ -187,7 +189,7 @@ class OpenSize(Variable):
         return False if type(other) is int and other == ANY_SIZE else super().__ne__(other)
 
 
-def variable_class(step: Step, operand: Any) -> type[Variable]:
+def variable_class(step: Statement, operand: Any) -> type[Variable]:
     return OpenSize if step.form is Form.ATTRIBUTE and step.target == "shape" and type(operand) is Expr else Variable
 
 
@@ -205,7 +207,7 @@ def _augmented(function: Any) -> Callable[..., Any]:
 
     def method(self: Variable, other: Any) -> Any:
         return (
-            self.program.record(Step(Form.UPDATE, function, (self, other)))
+            self.program.record(Statement(Form.UPDATE, function, (self, other)))
             if is_array(self.operand)
             else NotImplemented
         )

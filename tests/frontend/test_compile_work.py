@@ -154,5 +154,7 @@ def test_each_long_stage_can_be_stopped(monkeypatch):
     stages = set()
     monkeypatch.setattr(preemption, "check", lambda: stages.add(sys._getframe(1).f_globals["__name__"]))
     sot.symbolic_translate(relax, fullgraph=True, dynamic=True)(np.ones(50), 4)
-    wanted = "tracer builder facts fake_inputs trials manager rewriter dce cse nest_runs fusion horizontal_fusion serialiser"
+    wanted = (
+        "tracer builder facts fake_inputs trials manager rewriter dce cse nest_runs fusion horizontal_fusion serialiser"
+    )
     assert {name.rpartition(".")[2] for name in stages} >= set(wanted.split())

@@ -107,3 +107,35 @@ def test_a_folder_that_others_can_write_is_neither_read_nor_written(cache):
     out, err = run(cache.parent, PROGRAM, SOT_CACHE_DIR=cache, SOT_LOG=1)
     assert int(out) == len(before) and err.count("other users can write to it") == 1
     assert {entry: entry.stat().st_mtime_ns for entry in cache.iterdir()} == before
+
+
+USES_OF_CONSTANTS = """
+import warnings
+
+def plain(x, k, log):
+    y = np.sqrt(x) * 2  # It is fused away, so an exit has to compute it.
+    for i in range(len(x)):
+        log.append(np.interp(y[i], x, x))
+    return (y + x[k]).sum(), 1 / x, log
+
+f = sot.symbolic_translate(plain)
+for x, k in ((np.arange(1.0, 9), 3), (np.arange(8.0), 2), (np.arange(1.0, 9), 4), (np.arange(1.0, 9), 99)):
+    outcomes = []
+    for each in (plain, f):
+        log = []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                each(x, k, log)
+            except IndexError as error:
+                log.append(str(error))
+        outcomes.append((log, [(warning.category, warning.lineno) for warning in caught]))
+    assert outcomes[0] == outcomes[1], outcomes
+assert sot.stats(f).translations
+print("sot.passes.pipeline" in sys.modules)
+"""
+
+
+def test_a_hit_runs_no_pass_and_still_calls_warns_and_exits(tmp_path):
+    runs = [run(tmp_path, "import sys" + USES_OF_CONSTANTS, SOT_CACHE_DIR=tmp_path / "cache") for _ in range(2)]
+    assert [(out.strip(), err) for out, err in runs] == [("True", ""), ("False", "")]

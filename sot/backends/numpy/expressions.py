@@ -10,7 +10,7 @@ import numpy as np
 
 from sot import primitives as p
 from sot.backends.numpy import support
-from sot.backends.numpy.source import Source
+from sot.backends.numpy.source import Listing
 from sot.ir.graph import Node
 from sot.ir.operands import array_type, arrays_of, dtype_of, fills_result, ndim_of, numeric_type, shape_of, sizes_in
 from sot.ir.primitive import Primitive
@@ -42,7 +42,7 @@ _INFIX = {
 
 
 @functools.singledispatch
-def spell(op: Primitive, source: Source, node: Node) -> str:
+def spell(op: Primitive, source: Listing, node: Node) -> str:
     """An expression for the node's result, or a statement if it has none. The node has no regions."""
     arguments = list(map(source.operand, node.operands))
     if not node.results:
@@ -54,7 +54,7 @@ def spell(op: Primitive, source: Source, node: Node) -> str:
     return text if is_declared_layout else _conformed(source, node, text)
 
 
-def _evaluated(source: Source, node: Node) -> str:
+def _evaluated(source: Listing, node: Node) -> str:
     return spell.dispatch(Primitive)(node.op, source, node)
 
 
@@ -64,7 +64,7 @@ def _is_c_order(declared: NumericType) -> bool:
     )
 
 
-def laid_out(source: Source, result: ArrayType, text: str, is_sure: bool = False) -> str:
+def laid_out(source: Listing, result: ArrayType, text: str, is_sure: bool = False) -> str:
     """Makes a fresh array's memory order the declared one."""
     if result.ndim < 2 or is_sure:
         return text
@@ -74,7 +74,7 @@ def laid_out(source: Source, result: ArrayType, text: str, is_sure: bool = False
     return source.call(support.arrange, text, source.constant(order))
 
 
-def _conformed(source: Source, node: Node, text: str) -> str:
+def _conformed(source: Listing, node: Node, text: str) -> str:
     """Makes what NumPy computed into exactly the declared scalar or array."""
     result = node.result.type
     if not isinstance(result, ArrayType):
@@ -87,7 +87,7 @@ def _conformed(source: Source, node: Node, text: str) -> str:
     return laid_out(source, result, text, not isinstance(node.op, p.Gather) and all(map(_is_c_order, layouts)))
 
 
-def _applied(source: Source, node: Node, function: Callable[..., object]) -> str:
+def _applied(source: Listing, node: Node, function: Callable[..., object]) -> str:
     operands = list(map(source.operand, node.operands))
     if function in _INFIX and source.is_home(node):
         return f" {_INFIX[function]} ".join(operands)
@@ -95,12 +95,12 @@ def _applied(source: Source, node: Node, function: Callable[..., object]) -> str
 
 
 @spell.register
-def _number(op: p.Number, source: Source, node: Node) -> str:
+def _number(op: p.Number, source: Listing, node: Node) -> str:
     return _applied(source, node, op.function)
 
 
 @spell.register
-def _unwrap(op: p.Unwrap, source: Source, node: Node) -> str:
+def _unwrap(op: p.Unwrap, source: Listing, node: Node) -> str:
     return source.call(python_class(node.result), source.operand(node.operands[0]))
 
 
@@ -115,7 +115,7 @@ def _promotes_to_loop(op: p.Ufunc, node: Node) -> bool:
         return False
 
 
-def ufunc_call(op: p.Ufunc, source: Source, node: Node, out: str | None = None) -> str:
+def ufunc_call(op: p.Ufunc, source: Listing, node: Node, out: str | None = None) -> str:
     if op.operator:
         return _applied(source, node, op.operator)
     arguments = list(map(source.operand, node.operands))
@@ -127,12 +127,12 @@ def ufunc_call(op: p.Ufunc, source: Source, node: Node, out: str | None = None) 
 
 
 @spell.register
-def _ufunc(op: p.Ufunc, source: Source, node: Node) -> str:
+def _ufunc(op: p.Ufunc, source: Listing, node: Node) -> str:
     return _conformed(source, node, ufunc_call(op, source, node))
 
 
 @spell.register
-def _cast(op: p.Cast, source: Source, node: Node) -> str:
+def _cast(op: p.Cast, source: Listing, node: Node) -> str:
     result, given, value = node.result.type, numeric_type(node.operands[0]), source.operand(node.operands[0])
     if isinstance(given, ArrayType) and isinstance(result, ArrayType) and fills_result(node):
         if (is_c := _is_c_order(result)) or result.dense_order() == given.dense_order():
@@ -153,14 +153,14 @@ def _converts_alike(given: DType, wanted: DType) -> bool:
 
 
 @spell.register
-def _where(op: p.Where, source: Source, node: Node) -> str:
+def _where(op: p.Where, source: Listing, node: Node) -> str:
     if any(dtype_of(x) != dtype_of(node.result) or python_class(x) for x in node.operands[1:]):
         return _evaluated(source, node)
     return _conformed(source, node, source.call(np.where, *map(source.operand, node.operands)))
 
 
 @spell.register
-def _slice(op: p.Slice, source: Source, node: Node) -> str:
+def _slice(op: p.Slice, source: Listing, node: Node) -> str:
     array, numbers = node.operands[0], iter(sizes_in(node.operands[1:]))
     sizes, extents, entries = iter(shape_of(node.result)), iter(shape_of(array)), []
     for letter in op.pattern:
@@ -182,17 +182,17 @@ def _slice(op: p.Slice, source: Source, node: Node) -> str:
 
 
 @spell.register
-def _transpose(op: p.Transpose, source: Source, node: Node) -> str:
+def _transpose(op: p.Transpose, source: Listing, node: Node) -> str:
     return f"{source.operand(node.operands[0])}.transpose({source.constant(op.axes)})"
 
 
 @spell.register
-def _reshape(op: p.Reshape, source: Source, node: Node) -> str:
+def _reshape(op: p.Reshape, source: Listing, node: Node) -> str:
     return f"{source.operand(node.operands[0])}.reshape({source.operands(shape_of(node.result))})"
 
 
 @spell.register
-def _allocate(op: p.Empty | p.Zeros, source: Source, node: Node) -> str:
+def _allocate(op: p.Empty | p.Zeros, source: Listing, node: Node) -> str:
     result, make = array_type(node.result), np.empty if isinstance(op, p.Empty) else np.zeros
     if not _is_c_order(result):
         return _evaluated(source, node)
@@ -200,48 +200,48 @@ def _allocate(op: p.Empty | p.Zeros, source: Source, node: Node) -> str:
 
 
 @spell.register
-def _reduce(op: p.Reduce, source: Source, node: Node) -> str:
+def _reduce(op: p.Reduce, source: Listing, node: Node) -> str:
     options = source.constant(op.axes), source.constant(dtype_of(node.result)), "None", source.operand(op.keepdims)
     return _conformed(source, node, source.call_at(node, op.ufunc.reduce, source.operand(node.operands[0]), *options))
 
 
 @spell.register
-def _accumulate(op: p.Accumulate, source: Source, node: Node) -> str:
+def _accumulate(op: p.Accumulate, source: Listing, node: Node) -> str:
     arguments = source.operand(node.operands[0]), source.operand(op.axis), source.constant(dtype_of(node.result))
     return _conformed(source, node, source.call_at(node, op.ufunc.accumulate, *arguments))
 
 
 @spell.register
-def _matmul(op: p.MatMul, source: Source, node: Node) -> str:
+def _matmul(op: p.MatMul, source: Listing, node: Node) -> str:
     return _conformed(source, node, source.call_at(node, np.matmul, *map(source.operand, node.operands)))
 
 
 @spell.register
-def _load(op: p.Load, source: Source, node: Node) -> str:
+def _load(op: p.Load, source: Listing, node: Node) -> str:
     array, *index = map(source.operand, node.operands)
     return f"{array}[{', '.join(index) or '()'}]"
 
 
 @spell.register
-def _store(op: p.Store, source: Source, node: Node) -> str:
+def _store(op: p.Store, source: Listing, node: Node) -> str:
     array, value, *index = map(source.operand, node.operands)
     return f"{array}[{', '.join(index) or '()'}] = {value}"
 
 
 @spell.register
-def _scatter(op: p.Scatter, source: Source, node: Node) -> str:
+def _scatter(op: p.Scatter, source: Listing, node: Node) -> str:
     (array, values), index = map(source.operand, node.operands[:2]), source.operands(node.operands[2:])
     return source.call_at(node, op.ufunc.at, array, index, values) if op.ufunc else f"{array}[{index}] = {values}"
 
 
 @spell.register
-def _masked(op: lowered.Masked, source: Source, node: Node) -> str:
+def _masked(op: lowered.Masked, source: Listing, node: Node) -> str:
     out, mask, *inputs = map(source.operand, node.operands)
     return source.call_at(node, op.ufunc, *inputs, f"out={out}", f"where={mask}")
 
 
 @spell.register
-def _assign(op: p.Assign | p.Place, source: Source, node: Node) -> str:
+def _assign(op: p.Assign | p.Place, source: Listing, node: Node) -> str:
     array, value, *masks = map(source.operand, node.operands)
     wanted, given = map(dtype_of, node.operands[:2])
     if given != wanted:

@@ -14,7 +14,7 @@ from sot import preemption
 from sot import primitives as p
 from sot.backends.numpy import support
 from sot.backends.numpy.expressions import spell, ufunc_call
-from sot.backends.numpy.source import Source
+from sot.backends.numpy.source import Listing
 from sot.backends.numpy.temporaries import Temporaries
 from sot.ir.graph import Graph, Location, Node, Operand, Outcome, Region, SideExit, Value
 from sot.ir.operands import values_of
@@ -71,7 +71,7 @@ class _Writer:
     """Generated functions return a `SideExit` and never raise it, so that it has no `__context__`."""
 
     def __init__(self, graph: Graph) -> None:
-        self.source = Source(_home(graph))
+        self.source = Listing(_home(graph))
         self.outlined: list[tuple[str, Sequence[Value], Region]] = []
         self.temporaries = Temporaries(graph, self.source)
 

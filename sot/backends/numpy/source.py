@@ -14,7 +14,7 @@ from sot.ir.types import ArrayType
 from sot.ops.frames import call_from, globals_at, relocate
 
 
-class Source:
+class Listing:
     """The code claims to be in the file of `home`, so that its nodes there warn from the right line at no cost."""
 
     def __init__(self, home: Location | None) -> None:

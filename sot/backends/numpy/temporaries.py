@@ -8,7 +8,7 @@ import numpy as np
 
 from sot import primitives as p
 from sot.backends.numpy.expressions import laid_out, ufunc_call
-from sot.backends.numpy.source import Source
+from sot.backends.numpy.source import Listing
 from sot.ir.graph import Graph, Node, Value, type_of, values_in
 from sot.ir.operands import array_type, fills_result, ndim_of
 from sot.ir.types import ArrayType
@@ -18,7 +18,7 @@ _MOST_EINSUM_AXES = 32
 
 
 class Temporaries:
-    def __init__(self, graph: Graph, source: Source) -> None:
+    def __init__(self, graph: Graph, source: Listing) -> None:
         self.source = source
         self.use_counts = Counter(value for node in graph.body.walk() for value in node.uses())
         self.use_counts.update(value for operand in graph.body.results or () for value in values_in(operand))

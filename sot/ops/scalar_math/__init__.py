@@ -1,7 +1,7 @@
 """What each ufunc and cast does to one element, or to one vector of elements, in native code.
 
 A body gives the same bits for any lane count, and raises the divide, overflow and invalid flags
-exactly when NumPy would warn. To add one, write a function of `Value`s under `@body` in the
+exactly when NumPy would warn. To add one, write a function of `Vec`s under `@body` in the
 module of its topic.
 """
 
@@ -18,7 +18,7 @@ from sot.ops.scalar_math import (
 )
 from sot.ops.scalar_math.casts import cast, cast_can_flag
 from sot.ops.scalar_math.registry import apply, apply_all, apply_operator, can_flag, cost, has_body
-from sot.ops.scalar_math.value import Emitter, Flags, Value
+from sot.ops.scalar_math.value import Emitter, Flags, Vec
 
 # Importing a topic registers its bodies.
 TOPICS = arithmetic, comparisons, complexes, exponentials, integers, logarithms, modulo, powers, trigonometry
@@ -26,7 +26,7 @@ TOPICS = arithmetic, comparisons, complexes, exponentials, integers, logarithms,
 __all__ = [
     "Emitter",
     "Flags",
-    "Value",
+    "Vec",
     "apply",
     "apply_all",
     "apply_operator",

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sot.ops.scalar_math.floats import bits
-from sot.ops.scalar_math.value import DType, Value, where
+from sot.ops.scalar_math.value import DType, Vec, where
 
 
-def cast(value: Value, dtype: DTypeLike) -> Value:
+def cast(value: Vec, dtype: DTypeLike) -> Vec:
     """A complex value loses its imaginary part silently: that warning belongs to the dtypes."""
     target = np.dtype(dtype)
     if value.dtype == target:
@@ -26,7 +26,7 @@ def cast_can_flag(source: DTypeLike, target: DTypeLike) -> bool:
     return source.kind in "fc" or target == np.float16
 
 
-def truth(value: Value) -> Value:
+def truth(value: Vec) -> Vec:
     if value.dtype.kind == "c":
         return value.real.ne(0) | value.imag.ne(0)
     return value if value.dtype.kind == "b" else value.ne(0)
@@ -40,7 +40,7 @@ def _kept(constant: complex | None, target: DType) -> complex | None:
     return narrowed if narrowed == constant else None
 
 
-def _converted(value: Value, target: DType) -> Value:
+def _converted(value: Vec, target: DType) -> Vec:
     if value.dtype == np.float16:
         return cast(value.to(np.float32), target)
     if target.kind == "b":
@@ -55,7 +55,7 @@ def _converted(value: Value, target: DType) -> Value:
     return value.to(target)
 
 
-def _rounded_to_odd(x: Value) -> Value:
+def _rounded_to_odd(x: Vec) -> Vec:
     """Cut to float32's precision but remember a lost bit, so that rounding twice is like rounding once."""
     last_kept = 1 << 29
     kept = bits(x) & -last_kept

@@ -26,52 +26,52 @@ from sot.ops.scalar_math.floats import (
     special_or_libm_where,
 )
 from sot.ops.scalar_math.registry import LIBM_COST, body
-from sot.ops.scalar_math.value import Value, where
+from sot.ops.scalar_math.value import Vec, where
 
 LOG2_E = 1 / math.log(2)
 
 
-def nearest_power_of_two(x: Value, factor: float = 1) -> tuple[Value, Value]:
+def nearest_power_of_two(x: Vec, factor: float = 1) -> tuple[Vec, Vec]:
     """n, the whole number nearest to x * factor, and 2**n."""
     shift = rounding_shift(x) + exponent_bias(x)
     shifted = x + shift if factor == 1 else fma(x, factor, shift)
     return shifted - shift, (bits(shifted) << fraction_bits(x)).view(x.dtype)
 
 
-def reduced(x: Value) -> tuple[Value, Value]:
+def reduced(x: Vec) -> tuple[Vec, Vec]:
     """r and 2**n."""
     n, scale = nearest_power_of_two(x, LOG2_E)
     high, low = LN2[x.width]
     return fma(n, -low, fma(n, -high, x)), scale
 
 
-def small_expm1(r: Value) -> Value:
+def small_expm1(r: Vec) -> Vec:
     return fma(r * r, series(r, EXPM1), r)
 
 
-def normal_limit(x: Value) -> float:
+def normal_limit(x: Vec) -> float:
     """exp gives a normal number for anything up to this size."""
     return by_width(x, 87.3, 708.3)
 
 
-def overflow_limit(x: Value) -> float:
+def overflow_limit(x: Vec) -> float:
     """Even half of exp overflows for anything larger."""
     return by_width(x, 89.5, 710.5)
 
 
-def bounded_exp(x: Value) -> Value:
+def bounded_exp(x: Vec) -> Vec:
     r, scale = reduced(x)
     return fma(series(r, EXP), r, 1) * scale
 
 
-def bounded_expm1(x: Value) -> Value:
+def bounded_expm1(x: Vec) -> Vec:
     r, scale = reduced(x)
     return fma(small_expm1(r), scale, scale - 1)
 
 
 @body(np.exp, "f", cost=20, flags=True)
 @outlined
-def exp(x: Value) -> Value:
+def exp(x: Vec) -> Vec:
     far = abs(x) > normal_limit(x)
     vanishes = x < by_width(x, -104, -745.2)  # Common, as masked scores: they stay on the fast path.
     usual, special = where(far, 0, bounded_exp(replaced(x, far))), partial(overflowed, x, overflow_limit(x))
@@ -80,7 +80,7 @@ def exp(x: Value) -> Value:
 
 @body(np.exp2, "f", cost=18, flags=True)
 @outlined
-def exp2(x: Value) -> Value:
+def exp2(x: Vec) -> Vec:
     far, vanishes = abs(x) > by_width(x, 126, 1022), x < by_width(x, -150, -1075)
     safe = replaced(x, far)
     n, scale = nearest_power_of_two(safe)
@@ -90,7 +90,7 @@ def exp2(x: Value) -> Value:
 
 @body(np.expm1, "f", cost=24, flags=True)
 @outlined
-def expm1(x: Value) -> Value:
+def expm1(x: Vec) -> Vec:
     rare = x > normal_limit(x)
     usual = bounded_expm1(replaced(x, rare | (x < -40), -40))
     return libm_where(rare, "expm1", usual.call("copysign", x), x)
@@ -98,7 +98,7 @@ def expm1(x: Value) -> Value:
 
 @body(np.tanh, "f", cost=24)
 @outlined
-def tanh(x: Value) -> Value:
+def tanh(x: Vec) -> Vec:
     """h / (h + 1), where h is half of expm1(2 |x|). The large n that magnify an inexact log(2) give 1."""
     limit = by_width(x, 10, 20)
     size = replaced(abs(x), abs(x) > limit, limit)
@@ -111,7 +111,7 @@ def tanh(x: Value) -> Value:
 
 @body(np.sinh, "f", cost=32, flags=True)
 @outlined
-def sinh(x: Value) -> Value:
+def sinh(x: Vec) -> Vec:
     rare = abs(x) > normal_limit(x)
     grown = bounded_expm1(replaced(abs(x), rare))
     usual, special = (grown + grown / (grown + 1)) * 0.5, partial(overflowed, abs(x), overflow_limit(x))
@@ -120,7 +120,7 @@ def sinh(x: Value) -> Value:
 
 @body(np.cosh, "f", cost=26, flags=True)
 @outlined
-def cosh(x: Value) -> Value:
+def cosh(x: Vec) -> Vec:
     rare = abs(x) > normal_limit(x)
     grown = bounded_exp(replaced(abs(x), rare))
     return libm_where(rare, "cosh", fma(grown, 0.5, 0.5 / grown), x)
@@ -128,7 +128,7 @@ def cosh(x: Value) -> Value:
 
 @body("expit", "f", cost=28, half=False)
 @outlined
-def expit(x: Value) -> Value:
+def expit(x: Vec) -> Vec:
     far = x < -normal_limit(x)
     vanishes = x < -math.log(np.finfo(x.dtype).max)  # SciPy gives 0 once exp(-x) overflows.
     r, scale = reduced(-replaced(x, far | (x > 40), 40))
@@ -137,13 +137,13 @@ def expit(x: Value) -> Value:
 
 @body("erf", "f", cost=32, half=False)
 @outlined
-def erf(x: Value) -> Value:
+def erf(x: Vec) -> Vec:
     limit = by_width(x, 4, 6)
     size = replaced(abs(x), abs(x) > limit, limit)
     return bounded_expm1(fma(-size, series(size, ERF), -size)).call("copysign", x)
 
 
 @body("erfc", "f", cost=LIBM_COST, half=False)
-def erfc(x: Value) -> Value:
+def erfc(x: Vec) -> Vec:
     vanishes = x > math.sqrt(math.log(np.finfo(np.float64).max))  # SciPy gives 0 once exp(x * x) overflows.
     return where(vanishes, 0, x.lanes.libm("erfc", x))

@@ -6,10 +6,10 @@ import numpy as np
 
 from sot.ops.scalar_math.floats import bits, fma, fraction_bits, libm_where, outlined, outside, replaced
 from sot.ops.scalar_math.registry import body
-from sot.ops.scalar_math.value import Value, where
+from sot.ops.scalar_math.value import Vec, where
 
 
-def is_awkward(a: Value, b: Value) -> Value:
+def is_awkward(a: Vec, b: Vec) -> Vec:
     """The lanes whose quotient may not be finite, or whose whole part is too long to be exact."""
     too_long = bits(abs(a)) - bits(abs(b)) > (fraction_bits(a) - 2) << fraction_bits(a)
     info = np.finfo(a.dtype)
@@ -18,7 +18,7 @@ def is_awkward(a: Value, b: Value) -> Value:
 
 @body(np.fmod, "f", cost=20, flags=True)
 @outlined
-def fmod(a: Value, b: Value) -> Value:
+def fmod(a: Vec, b: Vec) -> Vec:
     if not a.lanes.has_fma:
         return a.lanes.libm("fmod", a, b)
     rare = is_awkward(a, b)
@@ -27,19 +27,19 @@ def fmod(a: Value, b: Value) -> Value:
     return libm_where(rare, "fmod", (rest + where(rest < 0, step, 0)).call("copysign", a), a, b)
 
 
-def floored(rest: Value, b: Value) -> tuple[Value, Value]:
+def floored(rest: Vec, b: Vec) -> tuple[Vec, Vec]:
     """Give C's remainder the sign of the divisor. The mask has the lanes that moved."""
     moved = (abs(rest) > 0) & (bits(rest) ^ bits(b) < 0)
     return (rest + replaced(b, ~moved)).call("copysign", b), moved
 
 
 @body(np.remainder, "f", cost=28, flags=True)
-def remainder(a: Value, b: Value) -> Value:
+def remainder(a: Vec, b: Vec) -> Vec:
     return floored(fmod(a, b), b)[0]
 
 
 @body(np.floor_divide, "f", cost=45, flags=True)
-def floor_divide(a: Value, b: Value) -> Value:
+def floor_divide(a: Vec, b: Vec) -> Vec:
     by_zero = b.eq(0)
     rest = fmod(replaced(a, by_zero), replaced(b, by_zero, 1))
     quotient = (a - rest) / b - floored(rest, b)[1].to(a.dtype)
@@ -50,5 +50,5 @@ def floor_divide(a: Value, b: Value) -> Value:
 
 
 @body(np.divmod, "f", cost=50, flags=True)
-def divmod_(a: Value, b: Value) -> tuple[Value, Value]:
+def divmod_(a: Vec, b: Vec) -> tuple[Vec, Vec]:
     return floor_divide(a, b), remainder(a, b)

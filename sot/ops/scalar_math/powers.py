@@ -24,12 +24,12 @@ from sot.ops.scalar_math.floats import (
 from sot.ops.scalar_math.integers import repeated_product
 from sot.ops.scalar_math.logarithms import decomposed, is_abnormal
 from sot.ops.scalar_math.registry import body
-from sot.ops.scalar_math.value import Body, Value, where
+from sot.ops.scalar_math.value import Body, Vec, where
 
-Pair = tuple[Value, Value]  # A float and a much smaller correction to it.
+Pair = tuple[Vec, Vec]  # A float and a much smaller correction to it.
 
 # What NumPy's loop does for a scalar exponent.
-EXACT_POWERS: dict[float, Callable[[Value], Value]] = {
+EXACT_POWERS: dict[float, Callable[[Vec], Vec]] = {
     2: lambda x: x * x,
     0.5: lambda x: x.call("sqrt"),
     -1: lambda x: 1 / x,
@@ -48,7 +48,7 @@ def roundings(exponent: float) -> int:
     return int(abs(exponent)) - 1 + 2 * (exponent % 1 != 0) + (exponent < 0)
 
 
-def plain_product(x: Value, exponent: float) -> Value:
+def plain_product(x: Vec, exponent: float) -> Vec:
     whole = int(abs(exponent))
     result = repeated_product(x, whole, operator.mul) if whole else None
     if exponent % 1:
@@ -66,7 +66,7 @@ def multiply_pairs(a: Pair, b: Pair) -> Pair:
     return high, low
 
 
-def exact_product(x: Value, exponent: float) -> Pair:
+def exact_product(x: Vec, exponent: float) -> Pair:
     """x ** exponent to twice the precision, for a moderate x that is not zero."""
     whole = int(abs(exponent))
     high, low = repeated_product((x, x.like(0)), whole, multiply_pairs) if whole else (x, x)
@@ -80,13 +80,13 @@ def exact_product(x: Value, exponent: float) -> Pair:
     return inverse, fma(-inverse, low, fma(-inverse, high, 1)) * inverse
 
 
-def is_immoderate(x: Value, exponent: float, doublings: float) -> Value:
+def is_immoderate(x: Vec, exponent: float, doublings: float) -> Vec:
     """The lanes where the power is not a real number within `doublings` factors of two from 1."""
     limit = 2.0 ** int(doublings / max(abs(exponent), 1))
     return outside(x if exponent % 1 else abs(x), 1 / limit, limit)
 
 
-def product_power(x: Value, y: Value) -> Value:
+def product_power(x: Vec, y: Vec) -> Vec:
     """A constant exponent that is a small multiple of a half."""
     exponent = y.constant
     is_short = roundings(exponent) <= MOST_ROUNDINGS
@@ -102,7 +102,7 @@ def product_power(x: Value, y: Value) -> Value:
     return libm_where(awkward, "pow", usual, x, y)
 
 
-def power_of_parts(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
+def power_of_parts(n: Vec, f: Vec, y: Vec) -> tuple[Vec, Vec]:
     """(2**n * (1 + f)) ** y, and the lanes where that is out of range.
 
     The logarithm and the last step are held as pairs, so that exact powers come out exact.
@@ -128,14 +128,14 @@ def power_of_parts(n: Value, f: Value, y: Value) -> tuple[Value, Value]:
 
 
 @outlined
-def general_power(x: Value, y: Value) -> Value:
+def general_power(x: Vec, y: Vec) -> Vec:
     if not x.lanes.has_fma:
         return x.lanes.libm("pow", x, y)
     wild = ~(abs(y) < by_width(y, 2.0**22, 2.0**51))
     tame = replaced(y, wild)
     size, far = power_of_parts(*decomposed(abs(x)), tame)
 
-    def of_any_base() -> Value:
+    def of_any_base() -> Vec:
         """Negative bases and zeros are too common to be left to the C library."""
         shifted = tame + rounding_shift(y)
         base = where((shifted - rounding_shift(y)).eq(tame), abs(x), x)
@@ -147,21 +147,21 @@ def general_power(x: Value, y: Value) -> Value:
 
 
 @body(np.float_power, "f", cost=70, flags=True)
-def inexact_power(x: Value, y: Value) -> Value:
+def inexact_power(x: Vec, y: Vec) -> Vec:
     return product_power(x, y) if is_small_multiple_of_half(y.constant) else general_power(x, y)
 
 
 @body(np.power, "f", cost=70, flags=True)
-def power(x: Value, y: Value) -> Value:
+def power(x: Vec, y: Vec) -> Vec:
     if not y.uniform:
         return inexact_power(x, y)
     if y.constant is not None:
         return EXACT_POWERS[y.constant](x) if y.constant in EXACT_POWERS else inexact_power(x, y)
     *others, (_, last) = EXACT_POWERS.items()
-    result: Callable[[], Value] = partial(last, x)
+    result: Callable[[], Vec] = partial(last, x)
     for exponent, exact in reversed(others):
         # Each arm sees only its own operand, so that hoisting it out of the branch raises no flag.
-        def matched(exponent: float = exponent, exact: Body = exact) -> Value:
+        def matched(exponent: float = exponent, exact: Body = exact) -> Vec:
             return exact(replaced(x, y.ne(exponent), 1))
 
         result = partial(x.lanes.branch, y.ne(exponent), result, matched)
@@ -169,7 +169,7 @@ def power(x: Value, y: Value) -> Value:
     return x.lanes.branch(~is_exact, partial(general_power, x, y), result)
 
 
-def c_power(x: Value, y: Value, otherwise: Body) -> Value:
+def c_power(x: Vec, y: Vec, otherwise: Body) -> Vec:
     """The C library's pow to the bit, mostly without calling it. `otherwise` makes the call.
 
     pow errs by little more than half an ULP, so it gives the nearest float unless the true value
@@ -186,7 +186,7 @@ def c_power(x: Value, y: Value, otherwise: Body) -> Value:
 
 
 @body(np.power, "f", flags=True, operator=True)
-def scalar_power(x: Value, y: Value) -> Value:
+def scalar_power(x: Vec, y: Vec) -> Vec:
     """NumPy's scalars have no special cases: they call pow, which is not always x * x for a square."""
     if is_small_multiple_of_half(y.constant) and y.constant not in EXACT_POWERS:
         return product_power(x, y)

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from sot.ops.scalar_math.casts import cast
-from sot.ops.scalar_math.value import DType, Value
+from sot.ops.scalar_math.value import DType, Vec
 
-AnyBody = Callable[..., Value | tuple[Value, ...]]
+AnyBody = Callable[..., Vec | tuple[Vec, ...]]
 BodyT = TypeVar("BodyT", bound=AnyBody)
 UfuncKey = np.ufunc | str  # A string names a ufunc of scipy.special.
 
@@ -19,15 +19,15 @@ LIBM_COST = 150  # A body that costs this much is taken to run one lane at a tim
 
 
 @dataclass(frozen=True)
-class Entry:
+class Definition:
     emit: AnyBody
     cost: float
     flags: bool
     half: bool
 
 
-UFUNC_BODIES: dict[tuple[UfuncKey, str], Entry] = {}
-OPERATOR_BODIES: dict[tuple[UfuncKey, str], Entry] = {}
+UFUNC_BODIES: dict[tuple[UfuncKey, str], Definition] = {}
+OPERATOR_BODIES: dict[tuple[UfuncKey, str], Definition] = {}
 
 
 def body(
@@ -51,7 +51,7 @@ def body(
         for kind in kinds.split():
             table = OPERATOR_BODIES if operator else UFUNC_BODIES
             assert (ufunc, kind) not in table, f"{ufunc} has two bodies for {kind}"
-            table[ufunc, kind] = Entry(emit, cost, flags, half)
+            table[ufunc, kind] = Definition(emit, cost, flags, half)
         return emit
 
     return register
@@ -68,7 +68,7 @@ def _is_plain_number(dtype: DType) -> bool:
 
 
 @functools.lru_cache(1024)
-def _find(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool = False) -> Entry | None:
+def _find(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool = False) -> Definition | None:
     if len(dtypes) != ufunc.nin or not all(map(_is_plain_number, dtypes)):
         return None
     first = dtypes[0]
@@ -80,7 +80,7 @@ def _find(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool = False) ->
     return None if entry is None or (first == np.float16 and not entry.half) else entry
 
 
-def _require(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> Entry:
+def _require(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -> Definition:
     if entry := _find(ufunc, tuple(dtypes), operator):
         return entry
     raise TypeError(f"{ufunc.__name__} has no native body for ({', '.join(map(str, dtypes))})")
@@ -100,27 +100,27 @@ def can_flag(ufunc: np.ufunc, dtypes: Sequence[DType], operator: bool = False) -
     return _require(ufunc, dtypes, operator).flags
 
 
-def _widened(value: Value) -> Value:
+def _widened(value: Vec) -> Vec:
     # NumPy's float16 loops have no short cuts for a scalar operand.
     return replace(cast(value, np.float32), uniform=False) if value.dtype == np.float16 else value
 
 
-def apply_all(ufunc: np.ufunc, values: Sequence[Value], operator: bool = False) -> tuple[Value, ...]:
+def apply_all(ufunc: np.ufunc, values: Sequence[Vec], operator: bool = False) -> tuple[Vec, ...]:
     """Emit the ufunc on operands that already have its loop's dtypes, and return each output."""
     entry = _require(ufunc, [value.dtype for value in values], operator)
     emitted = entry.emit(*map(_widened, values))
     results = emitted if isinstance(emitted, tuple) else (emitted,)
     if values[0].dtype == np.float16:
         results = tuple(cast(r, np.float16) if r.dtype.kind == "f" else r for r in results)
-    return tuple(Value(result.lanes, result.raw, result.dtype) for result in results)
+    return tuple(Vec(result.lanes, result.raw, result.dtype) for result in results)
 
 
-def apply(ufunc: np.ufunc, values: Sequence[Value]) -> Value:
+def apply(ufunc: np.ufunc, values: Sequence[Vec]) -> Vec:
     (result,) = apply_all(ufunc, values)
     return result
 
 
-def apply_operator(ufunc: np.ufunc, values: Sequence[Value]) -> Value:
+def apply_operator(ufunc: np.ufunc, values: Sequence[Vec]) -> Vec:
     """Emit the Python operator on NumPy scalars that corresponds to the ufunc."""
     (result,) = apply_all(ufunc, values, operator=True)
     return result

@@ -17,7 +17,7 @@ from sot.variables.binding import binder, parameter_count
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-class Code:
+class CodeCache:
     def __init__(self, code: CodeType, options: Options, policy: Policy, on_call: Callable[[Any], Any]) -> None:
         self.program: DecodedProgram = decode(code)
         self.options, self.policy, self.account, self.on_call = options, policy, policy.account, on_call

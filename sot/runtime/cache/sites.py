@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from guards import FunctionTracker, GetAttrTracker, Guard, GuardKind, is_interruption, predicates
 from opcodes import DecodedProgram, Instruction
 from sot import preemption, settings
-from sot.executor import Capture, Exit, ExitKind, capture
+from sot.executor import Capture, ExitKind, ExitState, capture
 from sot.executor.frame import Frame
 from sot.ir.graph import Location
 from sot.ir.verifier import verify
@@ -135,7 +135,12 @@ class Site:
         traced: Traced | None = None if journal.captured is None else {}
         with profile.span("trace", self.location, reason=why or "first call"):
             captured = capture(function, self.program, self.pc, state, self.profile, _observer(traced))
-        if is_strict and isinstance(ending := captured.ending, Exit) and ending.cause and not ending.cause.is_quiet:
+        if (
+            is_strict
+            and isinstance(ending := captured.ending, ExitState)
+            and ending.cause
+            and not ending.cause.is_quiet
+        ):
             event = self.event(ending.cause, is_fallback=ending.kind is ExitKind.FALLBACK)
             raise UsersError(BreakGraphError(str(event)))
         return captured, why, traced or {}
@@ -198,7 +203,7 @@ class Site:
             where,
             why,
             traced,
-            ending.frames[-1] if isinstance(ending, Exit) and ending.kind is ExitKind.FALLBACK else None,
+            ending.frames[-1] if isinstance(ending, ExitState) and ending.kind is ExitKind.FALLBACK else None,
         )
 
     def _add(self, translation: Translation, record: Captured, journal: Journal) -> None:

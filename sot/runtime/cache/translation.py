@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from guards import Guard, GuardKind, Source, Tracker, failed_guard, is_interruption
 from guards.expression import tuple_of
-from sot.executor import Capture, Exit
+from sot.executor import Capture, ExitState
 from sot.ir.graph import Operand, Outcome, SideExit, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, spell
 from sot.report import log
@@ -29,8 +29,8 @@ class Translation:
         self.captured, self.compiled = captured, compiled
         self.was_reused = False
         self._exits = _SideExits(captured)
-        self.last = Departure(captured.ending) if isinstance(captured.ending, Exit) else None
-        self._recipe = captured.ending.recipe if isinstance(captured.ending, Exit) else captured.ending
+        self.last = Departure(captured.ending) if isinstance(captured.ending, ExitState) else None
+        self._recipe = captured.ending.recipe if isinstance(captured.ending, ExitState) else captured.ending
         source = Source()
         self._write(source, on_result="return None, {}", on_exit="return {}")
         self._weak_references = source.weak_references
@@ -139,7 +139,7 @@ class _SideExits:
         for exit in exits:
             for tracker in exit.recipe.trackers:
                 self.trackers.setdefault(tracker, len(self.trackers))
-        self._ready: dict[tuple[Exit, Outcome], tuple[Departure, Callable[..., Any], list[int]]] = {}
+        self._ready: dict[tuple[ExitState, Outcome], tuple[Departure, Callable[..., Any], list[int]]] = {}
 
     def leave(self, error: SideExit, tracked: tuple[Any, ...]) -> Outcomes:
         exit: Any = error.state

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from opcodes import DecodedProgram, Opcode, resume
-from sot.executor import Exit, ExitKind
+from sot.executor import ExitKind, ExitState
 from sot.ir.graph import Outcome
 from sot.runtime import clock
 
@@ -65,7 +65,7 @@ def after_handlers(program: DecodedProgram, pc: int) -> frozenset[int]:
 class Departure:
     """An exit that has been taken, or will be, with what it takes to go on from there."""
 
-    def __init__(self, exit: Exit, outcome: Outcome = Outcome.NOT_RUN) -> None:
+    def __init__(self, exit: ExitState, outcome: Outcome = Outcome.NOT_RUN) -> None:
         self.exit, self.outcome = exit, outcome
         self.is_side_exit = exit.kind is ExitKind.SIDE and outcome is not Outcome.PAUSED
         self.is_reported = False

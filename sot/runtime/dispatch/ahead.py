@@ -12,11 +12,11 @@ from typing import Any
 
 from guards import GetItemTracker, LocalTracker, Tracker
 from guards.compiler import compile_guards
-from sot.executor import Capture, Exit, ExitKind
+from sot.executor import Capture, ExitKind, ExitState
 from sot.ir.graph import Location
 from sot.report.events import BreakGraphError
 from sot.runtime.background import translating
-from sot.runtime.cache.codes import Code
+from sot.runtime.cache.codes import CodeCache
 from sot.runtime.declarations import Argument, Declaration, Path, stand_in
 from sot.runtime.dispatch.driver import Driver
 from sot.specs import InputSpec
@@ -78,7 +78,7 @@ class Subject:
                     profile.optimistic = False
 
     def states(
-        self, code: Code, args: Sequence[Any], kwargs: dict[str, Any], traced: list[Capture]
+        self, code: CodeCache, args: Sequence[Any], kwargs: dict[str, Any], traced: list[Capture]
     ) -> Iterator[list[Any]]:
         """The function's frame for a spread of sizes. The caller adds to `traced` what it makes of them."""
         leaves = [leaf for _, _, leaf in self.declaration.leaves()]
@@ -131,10 +131,10 @@ def coverage(captured: Capture, function: FunctionType) -> Callable[[list[Any]],
 
 
 def always_raises(captured: Capture) -> bool:
-    return isinstance(captured.ending, Exit) and captured.ending.kind is ExitKind.SIDE
+    return isinstance(captured.ending, ExitState) and captured.ending.kind is ExitKind.SIDE
 
 
-def location_of(exit: Exit) -> Location:
+def location_of(exit: ExitState) -> Location:
     """The innermost line of the user's own."""
     if exit.cause and exit.cause.where:
         return exit.cause.where
@@ -166,7 +166,7 @@ def compile_ahead(driver: Driver, subject: Subject, args: Sequence[Any], kwargs:
             raise BreakGraphError(str(site.refusal))
         driver.journal.add_break(site.refusal)
     if used and all(map(always_raises, used)):
-        assert isinstance(used[0].ending, Exit)
+        assert isinstance(used[0].ending, ExitState)
         where = location_of(used[0].ending)
         message = f"`{subject.declaration.name}` raises or warns here for arguments that fit its specs"
         warnings.warn_explicit(message, RuntimeWarning, where.filename, where.line)

@@ -18,7 +18,7 @@ from sot.ir.graph import Location, Outcome
 from sot.report.events import Break, BreakGraphError
 from sot.report.journal import Journal
 from sot.runtime import switches
-from sot.runtime.cache.codes import Code
+from sot.runtime.cache.codes import CodeCache
 from sot.runtime.cache.sites import Obtained, Site, break_at
 from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.deopt.resuming import Departure, State, Stop
@@ -64,7 +64,7 @@ class Driver:
 
     def __init__(self, options: Options, journal: Journal) -> None:
         self.options, self.journal = options, journal
-        self.codes: dict[int, Code] = {}
+        self.codes: dict[int, CodeCache] = {}
         self.on_call = Interceptor(self, functools.partial(_heir, options))
         self.plain: Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any] = call_plain
         self.policy = Policy(options)
@@ -92,9 +92,9 @@ class Driver:
         self.policy, self.codes, self.latest, self._too_big = Policy(self.options), {}, None, {}
         self.on_call[:] = [None]
 
-    def code(self, code: CodeType) -> Code:
+    def code(self, code: CodeType) -> CodeCache:
         known = self.codes.get(id(code))
-        return known or self.codes.setdefault(id(code), Code(code, self.options, self.policy, self.on_call))
+        return known or self.codes.setdefault(id(code), CodeCache(code, self.options, self.policy, self.on_call))
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -128,7 +128,7 @@ class Driver:
             saved = judge.record(contest, None if has_waited else is_plain, start, end, self.journal)
             code.policy.interception.saved += saved
 
-    def _first_sight(self, code: CodeType) -> Code | None:
+    def _first_sight(self, code: CodeType) -> CodeCache | None:
         """None for a function that is too big to trace."""
         if self._too_big.get(id(code)) is code:
             return None
@@ -211,13 +211,13 @@ class Driver:
         else:
             self.journal.add_break(event)
 
-    def _announce(self, code: Code, departure: Departure, is_lenient: bool) -> None:
+    def _announce(self, code: CodeCache, departure: Departure, is_lenient: bool) -> None:
         cause = departure.exit.cause
         if cause is not None and not cause.is_quiet:
             self._report(code.start.event(cause, is_fallback=departure.exit.kind is ExitKind.FALLBACK), is_lenient)
         departure.is_reported = cause is None or not is_lenient
 
-    def go_on(self, code: Code, outcome: Outcomes) -> Any:
+    def go_on(self, code: CodeCache, outcome: Outcomes) -> Any:
         """From a frame's first exit to its end."""
         (departure, frames), depth = outcome, _thread.depth
         assert departure is not None
@@ -230,7 +230,7 @@ class Driver:
         finally:
             depth[0] -= 1
 
-    def _depart(self, code: Code, departure: Departure, frames: tuple[Any, ...], is_lenient: bool) -> Stop:
+    def _depart(self, code: CodeCache, departure: Departure, frames: tuple[Any, ...], is_lenient: bool) -> Stop:
         """Has CPython do what the graph left for it."""
         if not departure.is_reported:
             self._announce(code, departure, is_lenient)
@@ -240,7 +240,7 @@ class Driver:
             return departure.step.within(frames[0].__globals__)(frames[1])
         return self._perform(departure, frames, 0, is_lenient or departure.is_side_exit)
 
-    def _finish(self, code: Code, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Any:
+    def _finish(self, code: CodeCache, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Any:
         """From anywhere in a frame to its end."""
         account, judge = code.account, None
         try:
@@ -284,7 +284,7 @@ class Driver:
         ticker = ticker_while(lambda: journal.translations == made and not account.allowance(site.price))
         return site.plain.run_while(ticker, function, state, self.on_call)
 
-    def _wait_then_finish(self, code: Code, function: FunctionType, state: State) -> Any:
+    def _wait_then_finish(self, code: CodeCache, function: FunctionType, state: State) -> Any:
         depth = _thread.depth
         depth[0] += 1
         try:

@@ -14,7 +14,7 @@ from sot import settings
 from sot.deferred import Deferred
 from sot.report.journal import Journal
 from sot.runtime import switches
-from sot.runtime.cache.codes import Code
+from sot.runtime.cache.codes import CodeCache
 from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.checks import check_call
 from sot.runtime.declarations import Declaration
@@ -94,7 +94,7 @@ class Runner:
             if (code := driver.codes.get(id(function.__code__))) is not None:
                 self._renew(code, args, kwargs)
 
-    def _renew(self, code: Code, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _renew(self, code: CodeCache, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Let the next such calls skip the driver, for as long as the policy allows."""
         owner, driver, latest = self.owner(), self.driver, self.driver.latest
         if owner is None:

@@ -6,7 +6,7 @@ import operator
 import threading
 
 from sot.backends.native.client import CALL_OUTS, TRIPS, Pause
-from sot.executor import Exit
+from sot.executor import ExitState
 from sot.runtime.policy.account import CompileAccount, Reading
 from sot.runtime.policy.contest import PATIENCE, Contest, Sample
 
@@ -25,7 +25,7 @@ class LoopWatch:
     def __call__(self, exit: object) -> None:
         """Raises `Pause(sample)` when it is time to try the loop plain."""
         account = self._account
-        if not (self._may_pause and account.is_adaptive and isinstance(exit, Exit)):
+        if not (self._may_pause and account.is_adaptive and isinstance(exit, ExitState)):
             return
         trips, call_outs = account.meter.item(TRIPS), account.meter.item(CALL_OUTS)
         loop, reading = (threading.get_ident(), id(exit)), account.read()

@@ -40,7 +40,7 @@ _COMPILER = _files(
 )
 
 
-class Frame(NamedTuple):
+class SampledFrame(NamedTuple):
     """A copy of a real frame's place. It keeps none of the frame's variables alive."""
 
     code: CodeType
@@ -49,7 +49,7 @@ class Frame(NamedTuple):
     namespace: dict[str, object]
 
 
-class Sample(NamedTuple):
+class StackSample(NamedTuple):
     """What a thread was doing. `activity` is None while it compiles, and `code` is None away from the user's lines."""
 
     activity: Activity | None
@@ -57,37 +57,37 @@ class Sample(NamedTuple):
     line: int = 0
 
 
-def classify(stack: Sequence[Frame]) -> Sample:
+def classify(stack: Sequence[SampledFrame]) -> StackSample:
     """The stack starts with its innermost frame."""
     if any(frame.code.co_filename.startswith(_COMPILER) or _is_own_import(frame) for frame in stack):
-        return Sample(None)
+        return StackSample(None)
     if len(stack) > 1 and stack[0].code.co_code[stack[0].offset] == _RESUME:
         stack = stack[1:]  # The function has only just begun, so the time until now was its caller's.
     innermost = stack[0].code.co_filename
     is_translation = innermost in _TRANSLATIONS
     if innermost.startswith(_RUNTIME) and not is_translation:
-        return Sample(Activity.CROSSING)
+        return StackSample(Activity.CROSSING)
     activity = Activity.NATIVE if is_translation else Activity.CPYTHON
     for frame in stack:
         if frame.code.co_filename.startswith(_RUNTIME):
             if not is_translation:
                 break
         elif frame.line and _is_users(frame):
-            return Sample(activity, frame.code, frame.line)
-    return Sample(activity)
+            return StackSample(activity, frame.code, frame.line)
+    return StackSample(activity)
 
 
-def _is_own_import(frame: Frame) -> bool:
+def _is_own_import(frame: SampledFrame) -> bool:
     """The compiler is imported when it is first needed."""
     return frame.code.co_name == "<module>" and frame.code.co_filename.startswith(_RUNTIME)
 
 
-def _is_users(frame: Frame) -> bool:
+def _is_users(frame: SampledFrame) -> bool:
     module = dict.get(frame.namespace, "__name__")
     return type(module) is not str or not is_library_module(module)
 
 
-def stack_of(thread: int) -> list[Frame]:
+def stack_of(thread: int) -> list[SampledFrame]:
     """The thread's frames, innermost first.
 
     They are read by one call that runs no bytecode, and so keeps the GIL. If the thread could go on meanwhile, a frame
@@ -105,7 +105,7 @@ def stack_of(thread: int) -> list[Frame]:
     finally:
         if must_pause:
             gc.enable()
-    return list(itertools.starmap(Frame, found))
+    return list(itertools.starmap(SampledFrame, found))
 
 
 def _wake_promptly() -> None:

@@ -22,7 +22,7 @@ from sot.ir.graph import Location
 from sot.report import profile
 from sot.report.times import Activity, Position, Times
 from sot.runtime.timing import sampling
-from sot.runtime.timing.sampling import Sample
+from sot.runtime.timing.sampling import StackSample
 
 _LAST, _RUNNING, _IDLE = range(3)  # As `sot.primitives.lowered.Tick` describes. The idle meter runs outside the call.
 _MOST_METERS = 1 << 18
@@ -40,15 +40,17 @@ class _Meter:
     activity: Activity | None
     places: Sequence[Location]
     is_sampled: bool
-    samples: defaultdict[Sample, float] = field(default_factory=lambda: defaultdict(float))
+    samples: defaultdict[StackSample, float] = field(default_factory=lambda: defaultdict(float))
 
-    def portions(self) -> dict[Sample, float]:
+    def portions(self) -> dict[StackSample, float]:
         """Fractions of its time. Any meter may have been running while something was compiled on first use."""
-        portions: defaultdict[Sample, float] = defaultdict(float)
-        samples = dict(self.samples) or {Sample(self.activity): 1.0}
+        portions: defaultdict[StackSample, float] = defaultdict(float)
+        samples = dict(self.samples) or {StackSample(self.activity): 1.0}
         total = sum(samples.values())
         for sample, seconds in samples.items():
-            portions[sample if self.is_sampled or sample.activity is None else Sample(self.activity)] += seconds / total
+            portions[sample if self.is_sampled or sample.activity is None else StackSample(self.activity)] += (
+                seconds / total
+            )
         return portions
 
 

@@ -9,7 +9,7 @@ from sot.variables.state.checkpoint import Checkpoint
 _ANY_OBJECT = -1  # The age of an effect on something that may have existed before the trace.
 
 
-class Effects:
+class EffectLog:
     """CPython redoes whatever follows the checkpoint that an exit goes back to, so no effect may lie in between."""
 
     def __init__(self) -> None:

@@ -27,7 +27,7 @@ from sot.variables.base import (
 from sot.variables.exceptions import NeedsSplit
 from sot.variables.immutables import is_immutable
 from sot.variables.state.checkpoint import Checkpoint, Knowledge
-from sot.variables.state.effects import Effects
+from sot.variables.state.effects import EffectLog
 from sot.variables.state.guards import Guards
 from sot.variables.state.heap import Heap
 from sot.variables.state.inputs import Inputs
@@ -56,7 +56,7 @@ class Trace(abc.ABC):
 
     def __init__(self, interpreter: Interpreter, profile: Profile, speculation: SpeculationLog) -> None:
         self.interpreter, self.speculation = interpreter, speculation
-        self.guards, self.heap, self.effects = Guards(), Heap(), Effects()
+        self.guards, self.heap, self.effects = Guards(), Heap(), EffectLog()
         self.inputs = Inputs(self.guards, profile)
         host = _BuilderHost(interpreter, self.inputs)
         self.builder = Builder(host, optimistic=profile.optimistic, precise=speculation.precise)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from sot.backends.native.assembler.instructions import Bool, Builder, Int, Phi, Register, Slot
+from sot.backends.native.assembler.instructions import Bool, InstructionBuilder, Int, Phi, Register, Slot
 from sot.backends.native.assembler.module import Block, Function, Module
 from sot.backends.native.assembler.types import I64, PTR, VOID, Type
 
@@ -29,7 +29,7 @@ class Local:
         self._slot.store(self._slot.c.wrap(value, self._type))
 
 
-class Code(Builder):
+class Code(InstructionBuilder):
     """Writes the statements of one function."""
 
     def operand(self, value: Int) -> Int:

@@ -43,7 +43,7 @@ class Register:
 
     __slots__ = ("c", "constant", "name", "type")
 
-    def __init__(self, c: Builder, type: Type, name: str, constant: int | None = None) -> None:
+    def __init__(self, c: InstructionBuilder, type: Type, name: str, constant: int | None = None) -> None:
         self.c, self.type, self.name, self.constant = c, type, name, constant
 
     def __str__(self) -> str:
@@ -158,7 +158,7 @@ class Register:
 class Phi:
     """The value that each block before passes on. The edges are added as they become known."""
 
-    def __init__(self, c: Builder, type: Type, *edges: tuple[Register, Block]) -> None:
+    def __init__(self, c: InstructionBuilder, type: Type, *edges: tuple[Register, Block]) -> None:
         self.value, self.edges = c.fresh(type), list(edges)
         c.block.lines.append(self)
 
@@ -170,7 +170,7 @@ class Phi:
 class Slot:
     """Room in the function's frame, whose `count` may still grow."""
 
-    def __init__(self, c: Builder, type: Type, count: int = 1, align: int | None = None) -> None:
+    def __init__(self, c: InstructionBuilder, type: Type, count: int = 1, align: int | None = None) -> None:
         self.address, self.type, self.count, self.align = c.fresh(PTR), type, count, align
         c.function.slots.append(self)
 
@@ -179,7 +179,7 @@ class Slot:
         return f"{self.address.name} = alloca {type}{f', align {self.align}' if self.align else ''}"
 
 
-class Builder:
+class InstructionBuilder:
     """Appends instructions to `block`. Loads and stores end with the metadata in `access_tag`."""
 
     def __init__(self, module: Module, function: Function) -> None:

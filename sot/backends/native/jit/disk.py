@@ -140,11 +140,12 @@ def _environment() -> bytes:
     """A hash of everything but the key that decides what code we generate."""
     versions = (sys.version, sys.abiflags, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
     hasher = hashlib.sha256(repr((versions, host())).encode())
-    package = Path(settings.__file__).parent
-    sources = sorted(package.rglob("*.py"))
+    package = os.path.dirname(settings.__file__)  # `pathlib` would take three times as long over these files.
+    sources = sorted(f"{at}/{name}" for at, _, names in os.walk(package) for name in names if name.endswith(".py"))
     if not sources:
         raise FileNotFoundError("without sot's source, stale entries cannot be told from fresh ones")
     for source in sources:
-        content = source.read_bytes()
-        hasher.update(f"{source.relative_to(package)} {len(content)}\n".encode() + content)
+        with open(source, "rb", buffering=0) as file:
+            content = file.read()
+        hasher.update(f"{source.removeprefix(package)} {len(content)}\n".encode() + content)
     return hasher.digest()

@@ -11,7 +11,7 @@ _USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
 
 
 @dataclass(frozen=True)
-class Host:
+class Target:
     triple: str
     cpu: str
     feature_string: str  # As LLVM spells it, with the absent features too.
@@ -40,7 +40,7 @@ class Host:
 
 
 @functools.cache
-def host() -> Host:
+def host() -> Target:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()  # For inline assembly.
@@ -49,7 +49,7 @@ def host() -> Host:
     except RuntimeError:  # Some systems do not say. The CPU's name then implies them.
         features = ""
     caches = _USUAL_CACHE_BYTES | _data_cache_bytes()
-    return Host(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2])
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2])
 
 
 def _data_cache_bytes() -> dict[int, int]:

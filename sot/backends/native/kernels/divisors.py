@@ -10,7 +10,7 @@ import numpy as np
 from sot.backends.native.assembler import I64, Code, Register
 from sot.backends.native.lanes import Lanes
 from sot.ops import scalar_math
-from sot.ops.scalar_math import Value
+from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.floats import unsigned
 
 _HALF = 32
@@ -20,7 +20,7 @@ _LOW_HALF = (1 << _HALF) - 1
 class Divisor:
     """What is worked out once for a divisor, at the builder's position. One that is not positive divides as usual."""
 
-    def __init__(self, lanes: Lanes, divisor: Value) -> None:
+    def __init__(self, lanes: Lanes, divisor: Vec) -> None:
         c, self.divisor, word = lanes.builder, divisor, unsigned(divisor).dtype
         self.is_usual = divisor < 1
         positive = lanes.select(self.is_usual, divisor.like(1), divisor).view(word).to(np.uint64).raw
@@ -29,11 +29,11 @@ class Divisor:
         numbers = _fraction(c, excess, positive, divisor.width) + 1, c.min(bits, 1), c.max(bits - 1, 0)
         self.factor, self.first_shift, self.last_shift = (lanes.wrap(n, np.uint64).to(word) for n in numbers)
 
-    def apply(self, ufunc: np.ufunc, lanes: Lanes, dividend: Value) -> Value:
+    def apply(self, ufunc: np.ufunc, lanes: Lanes, dividend: Vec) -> Vec:
         """`floor_divide` or `remainder`."""
         divisor = lanes.splat(self.divisor)
 
-        def by_multiplying() -> Value:
+        def by_multiplying() -> Vec:
             quotient = self._quotient(lanes, dividend)
             return quotient if ufunc is np.floor_divide else dividend - quotient * divisor
 
@@ -43,7 +43,7 @@ class Divisor:
         chosen = one.branch(self.is_usual, lambda: scalar_math.apply(ufunc, [dividend, divisor]), by_multiplying)
         return lanes.wrap(chosen.raw, chosen.dtype)
 
-    def _quotient(self, lanes: Lanes, dividend: Value) -> Value:
+    def _quotient(self, lanes: Lanes, dividend: Vec) -> Vec:
         # The floor of a negative quotient is the complement of the complement's.
         sign = unsigned(dividend >> dividend.width - 1 if dividend.dtype.kind == "i" else dividend.like(0))
         number = unsigned(dividend) ^ sign
@@ -74,7 +74,7 @@ def _fraction(c: Code, numerator: Register, denominator: Register, bits: int) ->
     return ratio.get()
 
 
-def _high_product(a: Value, b: Value) -> Value:
+def _high_product(a: Vec, b: Vec) -> Vec:
     """The high half of an unsigned product. Vector units multiply at most 32 bits by 32."""
     if a.width <= _HALF:
         wide = np.dtype(f"u{2 * a.dtype.itemsize}")

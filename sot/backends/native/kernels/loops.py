@@ -28,10 +28,10 @@ from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.ir.types import DType
-from sot.loopir.kernels import Access, Affine, Kernel, Number, Parameter
+from sot.loopir.kernels import Affine, Kernel, Number, Parameter, Stream
 from sot.loopir.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
 from sot.ops import scalar_math
-from sot.ops.scalar_math import Value
+from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.comparisons import ZEROS_ARE_ORDERED
 
 _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
@@ -43,7 +43,7 @@ class _Point:
     """What is known inside some of the loops. `offsets` has the sum so far for each tuple of strides."""
 
     memory: Memory
-    values: dict[int, Value]
+    values: dict[int, Vec]
     offsets: dict[tuple[Number, ...], Int]
     totals: dict[int, Accumulator] = field(default_factory=dict)
     trips: Local | None = None  # Since the pairwise sums were last pushed.
@@ -316,7 +316,7 @@ class KernelWriter:
         vector = self.schedule.vector
         return 0 if vector is None or point.lanes.count == 1 else self.number(form.strides[vector])
 
-    def address(self, access: Access, dtype: DType, point: _Point, indices: Sequence[Value] = ()) -> Register:
+    def address(self, access: Stream, dtype: DType, point: _Point, indices: Sequence[Vec] = ()) -> Register:
         """Of the first lane, leaving out indirect indices that differ from lane to lane."""
         offset = point.offsets[access.offset.strides]
         for index, stride in zip(indices, access.indirect, strict=False):
@@ -337,11 +337,11 @@ class KernelWriter:
             if position in self.divisions.values():
                 self.divisors[position] = Divisor(self.one, point.values[position])
 
-    def operand(self, position: int, point: _Point) -> Value:
+    def operand(self, position: int, point: _Point) -> Vec:
         value, lanes = point.values[position], point.lanes
         return value.under(lanes) if value.lanes.count == lanes.count else lanes.splat(value)
 
-    def step(self, position: int, step: Step, point: _Point) -> Value:
+    def step(self, position: int, step: Step, point: _Point) -> Vec:
         lanes, memory = point.lanes, point.memory
         if step.op == "read":
             return self.read(step, point)
@@ -374,7 +374,7 @@ class KernelWriter:
         self.cursors[position].set(count + memory.count_chosen(args[0]))
         return self.one.wrap(count, step.dtype)
 
-    def read(self, step: Step, point: _Point) -> Value:
+    def read(self, step: Step, point: _Point) -> Vec:
         memory, access, indices = point.memory, step.detail, [point.values[arg] for arg in step.args]
         address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
         varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
@@ -384,7 +384,7 @@ class KernelWriter:
                 memory.prefetch_along_row(address, step.dtype)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
 
-        def gathered() -> Value:
+        def gathered() -> Vec:
             offsets = memory.real_lanes() * memory.spread(stride)
             for index, each in varying:
                 offsets = offsets + index * memory.spread(self.number(each))
@@ -422,7 +422,7 @@ class KernelWriter:
                 needed.update(self.guarded.intersection(self.kernel.steps[position].args))
         return sorted(needed)
 
-    def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Value | None) -> None:
+    def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Vec | None) -> None:
         tallied = tallied_step(self.kernel, write, self.schedule.vector)
         value, memory = self.operand(write.value if tallied is None else tallied, point), point.memory
         if total is None:

@@ -11,18 +11,18 @@ from sot.backends.native.kernels.schedule import SHUFFLED_STRIDES
 from sot.backends.native.lanes import Lanes
 from sot.backends.native.lanes.types import part_dtype
 from sot.ir.types import DType
-from sot.ops.scalar_math import Value, cast
+from sot.ops.scalar_math import Vec, cast
 
 LONG_COPY_BYTES = 16384  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)
 CACHE_LINE, _PREFETCH_BYTES = 64, 512
 
 
-def lane_numbers(lanes: Lanes) -> Value:
+def lane_numbers(lanes: Lanes) -> Vec:
     return lanes.wrap(lanes.builder.constant(vector(I64, lanes.count), range(lanes.count)), np.int64)
 
 
-def _doubled(mask: Value, lanes: Lanes) -> Value:
+def _doubled(mask: Vec, lanes: Lanes) -> Vec:
     return lanes.shuffle(mask, mask, [lane // 2 for lane in range(2 * lanes.count)])
 
 
@@ -39,7 +39,7 @@ def copy_bytes(target: Register, source: Register, count: Int) -> None:
     target.c.call("llvm.memmove.p0.p0.i64", VOID, target, source, count, False)
 
 
-def fill_bytes(target: Register, byte: Value, count: Int) -> None:
+def fill_bytes(target: Register, byte: Vec, count: Int) -> None:
     target.c.call("llvm.memset.p0.i64", VOID, target, cast(byte, _BYTES).raw, count, False)
 
 
@@ -52,9 +52,9 @@ class Memory:
 
     lanes: Lanes
     active: Int | None = None
-    mask: Value | None = None
+    mask: Vec | None = None
 
-    def load(self, pointer: Register, dtype: DType, stride: Int) -> Value:
+    def load(self, pointer: Register, dtype: DType, stride: Int) -> Vec:
         lanes, count = self.lanes, self.lanes.count
         if dtype.kind == "b":
             return self.load(pointer, _BYTES, stride).ne(0)
@@ -84,18 +84,18 @@ class Memory:
             for line in range(0, self.lanes.count * dtype.itemsize, CACHE_LINE):
                 (pointer + (_PREFETCH_BYTES + line)).prefetch()
 
-    def spread(self, number: Int) -> Value:
+    def spread(self, number: Int) -> Vec:
         one = self.lanes.with_count(1)
         return self.lanes.splat(
             one.constant(number, np.int64) if isinstance(number, int) else one.wrap(number, np.int64)
         )
 
-    def real_lanes(self) -> Value:
+    def real_lanes(self) -> Vec:
         """Each lane's number, or 0 where it is not real."""
         numbers = lane_numbers(self.lanes)
         return numbers if self.mask is None else self.lanes.select(self.mask, numbers, numbers.like(0))
 
-    def _load_first(self, pointer: Register, dtype: DType, mask: Value) -> Value:
+    def _load_first(self, pointer: Register, dtype: DType, mask: Vec) -> Vec:
         lanes = self.lanes
         if dtype.kind == "c":
             both = self._masked_load(
@@ -106,20 +106,20 @@ class Memory:
             return lanes.opaque(lanes.select(mask, lanes.pair(*parts), first))
         return lanes.opaque(self._masked_load(pointer, lanes.splat(lanes.with_count(1).load(pointer, dtype)), mask))
 
-    def _masked_load(self, pointer: Register, others: Value, mask: Value) -> Value:
+    def _masked_load(self, pointer: Register, others: Vec, mask: Vec) -> Vec:
         type_ = others.raw.type
         name = f"llvm.masked.load.{type_.suffix}.p0"
         return others.lanes.wrap(
             self.lanes.builder.call(name, type_, pointer, pointer.c.i32(1), mask.raw, others.raw), others.dtype
         )
 
-    def gather(self, pointer: Register, dtype: DType, offsets: Value) -> Value:
+    def gather(self, pointer: Register, dtype: DType, offsets: Vec) -> Vec:
         """Every lane's offset, in elements, must be that of a real element."""
         lanes, one = self.lanes, self.lanes.with_count(1)
         places = [lanes.extract(offsets, lane).raw for lane in range(lanes.count)]
         return lanes.pack([one.load(pointer + place * dtype.itemsize, dtype) for place in places])
 
-    def store(self, value: Value, pointer: Register, stride: Int, mask: Value | None = None) -> None:
+    def store(self, value: Vec, pointer: Register, stride: Int, mask: Vec | None = None) -> None:
         lanes, count, c = self.lanes, self.lanes.count, self.lanes.builder
         if value.dtype.kind == "b":
             value = cast(value, _BYTES)
@@ -136,7 +136,7 @@ class Memory:
             one.store(lanes.extract(value, lane), place)
         return None
 
-    def _masked_store(self, value: Value, pointer: Register, mask: Value) -> None:
+    def _masked_store(self, value: Vec, pointer: Register, mask: Vec) -> None:
         lanes, count = self.lanes, self.lanes.count
         if value.dtype.kind == "c":
             interleaved = [lane + part for lane in range(count) for part in (0, count)]
@@ -144,17 +144,17 @@ class Memory:
         name = f"llvm.masked.store.{value.raw.type.suffix}.p0"
         lanes.builder.call(name, VOID, value.raw, pointer, pointer.c.i32(1), mask.raw)
 
-    def count_chosen(self, mask: Value) -> Register:
+    def count_chosen(self, mask: Vec) -> Register:
         count = self.lanes.count
         mask = mask if self.mask is None else mask & self.mask
         bits: Register = mask.raw if count == 1 else mask.raw.cast("bitcast", integer(count)).count_bits("ctpop")
         return bits.to(I64)
 
-    def store_chosen(self, value: Value, pointer: Register, mask: Value) -> None:
+    def store_chosen(self, value: Vec, pointer: Register, mask: Vec) -> None:
         """Store the lanes where the mask is true next to one another."""
         lanes = self.lanes
 
-        def packed(part: Value) -> Value:
+        def packed(part: Vec) -> Vec:
             type_ = part.raw.type
             name = f"llvm.experimental.vector.compress.{type_.suffix}"
             return lanes.wrap(lanes.builder.call(name, type_, part.raw, mask.raw, part.raw), part.dtype)
@@ -173,7 +173,7 @@ class Memory:
         )
         return Memory(lanes, active, cast(lane_numbers(lanes), small) < lanes.splat(cast(number, small)))
 
-    def first_chosen(self, value: Value, mask: Value) -> Value:
+    def first_chosen(self, value: Vec, mask: Vec) -> Vec:
         """The value, with a lane where the mask is true standing in for those where it is not. There must be one."""
         lanes = self.lanes
         if lanes.count == 1:

@@ -12,10 +12,10 @@ from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Lanes, register_type
 from sot.ir.types import DType
 from sot.ops import scalar_math
-from sot.ops.scalar_math import Value
+from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.floats import fma, is_nan
 
-State = Sequence[Value]
+State = Sequence[Vec]
 _INT64 = np.dtype(np.int64)
 _LEVELS = 48
 
@@ -32,7 +32,7 @@ def _identity(combine: Any, dtype: DType) -> complex:
     return not is_max if dtype.kind == "b" else complex(extreme, extreme) if dtype.kind == "c" else extreme
 
 
-def prefix_totals(lanes: Lanes, combine: np.ufunc, terms: Value) -> Value:
+def prefix_totals(lanes: Lanes, combine: np.ufunc, terms: Vec) -> Vec:
     """Each lane combined with all that come before it, in steps that double their reach."""
     neutral, count = lanes.constant(_identity(combine, terms.dtype), terms.dtype), lanes.count
     for step in range(count.bit_length() - 1):
@@ -89,7 +89,7 @@ class Accumulator:
             wins = wins | (ties & (at < best_at))
         return [value.lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
 
-    def add(self, state: State, mask: Value | None) -> None:
+    def add(self, state: State, mask: Vec | None) -> None:
         lanes = state[0].lanes
         if mask is not None:
             pairs = zip(state, self.identity(lanes.count), strict=True)
@@ -127,7 +127,7 @@ class Accumulator:
         self.pushes.set(pushes + 1)
         self.reset()
 
-    def result(self, count: int) -> Value:
+    def result(self, count: int) -> Vec:
         """The total for each of `count` lanes: one where the reduced loop ran in vectors, and else all of them."""
         state = self.current()
         if self.is_pairwise:
@@ -149,7 +149,7 @@ class Tally(Accumulator):
     def __init__(self, lanes: Lanes) -> None:
         super().__init__(lanes.with_count(1), [1], np.add, _INT64, is_long=False)
 
-    def add(self, state: State, mask: Value | None) -> None:
+    def add(self, state: State, mask: Vec | None) -> None:
         count = Memory(self.lanes.with_count(state[0].lanes.count), mask=mask).count_chosen(state[0])
         super().add([self.lanes.wrap(count, _INT64)], None)
 
@@ -164,7 +164,7 @@ class DotProduct(Accumulator):
         super().__init__(lanes, counts, np.add, dtype, is_long)
         self.is_across_lanes = is_across_lanes
 
-    def add(self, state: State, mask: Value | None) -> None:
+    def add(self, state: State, mask: Vec | None) -> None:
         (left, right), lanes = state, state[0].lanes
         (total,) = self.get(lanes.count)
         if self.is_across_lanes and lanes.count == self.lanes.count:
@@ -182,7 +182,7 @@ class FloatExtremum(Accumulator):
         super().__init__(lanes, counts, combine, dtype, is_long=True)
         self.nans = Accumulator(lanes, counts, combine, dtype, is_long=True)
 
-    def add(self, state: State, mask: Value | None) -> None:
+    def add(self, state: State, mask: Vec | None) -> None:
         (value,), lanes = state, state[0].lanes
         (best,), (nans,), (neutral,) = self.get(lanes.count), self.nans.get(lanes.count), self.identity(lanes.count)
         if mask is not None:

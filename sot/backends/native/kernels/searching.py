@@ -12,14 +12,14 @@ from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.kernels.reductions import Accumulator, State
 from sot.backends.native.lanes import Lanes
 from sot.ir.types import DType
-from sot.ops.scalar_math import Value, cast
+from sot.ops.scalar_math import Vec, cast
 from sot.ops.scalar_math.floats import is_nan
 
 TRIPS_PER_STRETCH = 16
 _POSITION_BYTES = 8
 _STRETCH_BYTES = 4096  # Long enough to pay for folding the lanes, and short enough to search again.
 
-Visit: TypeAlias = Callable[[Int, Value], None]
+Visit: TypeAlias = Callable[[Int, Vec], None]
 """Takes the values from an index on. Lanes past the end repeat the first."""
 Walk: TypeAlias = Callable[[Int, Int, Visit], None]
 """Visits a range of the searched loop, a vector at a time."""
@@ -45,7 +45,7 @@ class _Extremum(Accumulator):
         (best,), (value,) = first, second
         return [value.lanes.select(self.beats(value, best), value, best)]
 
-    def beats(self, value: Value, best: Value) -> Value:
+    def beats(self, value: Vec, best: Vec) -> Vec:
         return value > best if self.combine is np.maximum else value < best
 
 
@@ -70,7 +70,7 @@ class PositionSearch:
         self.c, self.lanes, self.counts, self.is_max, self.walk = lanes.builder, lanes, counts, is_max, walk
         self.position, self.done = self.c.variable(0), lanes.builder.new_block()
 
-    def find(self, size: Int, dtype: DType) -> Value:
+    def find(self, size: Int, dtype: DType) -> Vec:
         if dtype.kind == "b":
             self.walk(0, size, lambda index, value: self._stop_at(index, value if self.is_max else ~value))
         elif dtype.itemsize == _POSITION_BYTES:
@@ -81,14 +81,14 @@ class PositionSearch:
         self.c.block = self.done
         return self.lanes.with_count(1).wrap(self.position.get(), np.int64)
 
-    def _stop_at(self, index: Int, truths: Value) -> None:
+    def _stop_at(self, index: Int, truths: Vec) -> None:
         c = self.c
         bits = truths.raw.cast("bitcast", integer(truths.lanes.count)).to(I64)
         with c.when(c.wrap(bits).ne(0), likely=False):
             self.position.set(bits.count_bits("cttz") + index)
             c.jump(self.done)
 
-    def _stop_at_nan(self, index: Int, value: Value) -> None:
+    def _stop_at_nan(self, index: Int, value: Vec) -> None:
         if value.dtype.kind == "f":
             self._stop_at(index, is_nan(value))
 
@@ -96,7 +96,7 @@ class PositionSearch:
         """One pass, for elements that are as wide as a position anyway."""
         best = _Position(self.lanes, self.counts, "argmax" if self.is_max else "argmin", dtype, is_long=False)
 
-        def add(index: Int, value: Value) -> None:
+        def add(index: Int, value: Vec) -> None:
             self._stop_at_nan(index, value)
             memory = Memory(self.lanes.with_count(value.lanes.count))
             best.add([value, memory.spread(index) + memory.real_lanes()], None)
@@ -110,7 +110,7 @@ class PositionSearch:
         with c.range(0, size, length) as start:
             extreme = _Extremum(self.lanes, self.counts, combine, dtype, is_long=False)
 
-            def add(index: Int, value: Value) -> None:
+            def add(index: Int, value: Vec) -> None:
                 self._stop_at_nan(index, value)
                 extreme.add([cast(value, dtype)], None)
 
@@ -120,7 +120,7 @@ class PositionSearch:
             best.add([found], None)
         wanted = best.get(1)[0]
 
-        def match(index: Int, value: Value) -> None:
+        def match(index: Int, value: Vec) -> None:
             self._stop_at(index, cast(value, dtype).eq(self.lanes.with_count(value.lanes.count).splat(wanted)))
 
         self.walk(best_start.get(), size, match)

@@ -19,7 +19,7 @@ from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
 from sot.ir.types import DType
 from sot.loopir.costs import TILE_SIDE, is_tileable
-from sot.loopir.kernels import Access, Affine, Kernel, Loop, Number, Parameter
+from sot.loopir.kernels import Affine, Kernel, KernelLoop, Number, Parameter, Stream
 from sot.loopir.nests import Role
 
 _ROW_BYTES = 256
@@ -30,7 +30,7 @@ class Tiling(NamedTuple):
     """Along loop `across`, the `staged` elements are contiguous. Along the last loop they are far apart."""
 
     across: int
-    staged: dict[Access, DType]
+    staged: dict[Stream, DType]
 
 
 def find_tiling(kernel: Kernel) -> Tiling | None:
@@ -57,7 +57,7 @@ def find_tiling(kernel: Kernel) -> Tiling | None:
     return None
 
 
-def _lies_across(access: Access, across: int, sizes: tuple[int, int]) -> bool:
+def _lies_across(access: Stream, across: int, sizes: tuple[int, int]) -> bool:
     strides = access.offset.strides
     return strides[across] == 1 and is_tileable(*sizes, strides[-1])
 
@@ -118,7 +118,7 @@ class TiledWriter:
                     for line in range(length, 2 * length, CACHE_LINE):
                         (first + row * self.number(strides[self.tiling.across]) * itemsize + line).prefetch()
 
-    def places(self, access: Access) -> tuple[int, tuple[Register, Int], tuple[Register, Int]]:
+    def places(self, access: Stream) -> tuple[int, tuple[Register, Int], tuple[Register, Int]]:
         """The item's size, and the start and the bytes between rows of its buffer and of its tile."""
         itemsize = self.tiling.staged[access].itemsize
         far = self.address(access, itemsize), self.number(access.offset.strides[-1]) * itemsize
@@ -130,15 +130,15 @@ class TiledWriter:
             total = index * self.number(stride) + total
         return total
 
-    def address(self, access: Access, itemsize: int) -> Register:
+    def address(self, access: Stream, itemsize: int) -> Register:
         return self.c.wrap(self.given[access.pointer.position]) + self.at_corner(access.offset) * itemsize
 
     def within_tile(self, form: Affine, start: Number) -> Affine:
         return Affine(start, (form.strides[self.tiling.across], form.strides[-1]))
 
-    def moved(self, access: Access, dtype: DType) -> Access:
+    def moved(self, access: Stream, dtype: DType) -> Stream:
         if access in self.buffers:
-            return Access(self.parameter(None, self.buffers[access]), Affine(0, (self.width, 1)), (), False)
+            return Stream(self.parameter(None, self.buffers[access]), Affine(0, (self.width, 1)), (), False)
         pointer = self.parameter(None, self.address(access, dtype.itemsize))
         return access._replace(pointer=pointer, offset=self.within_tile(access.offset, 0))
 
@@ -151,5 +151,5 @@ class TiledWriter:
             steps.append(step._replace(detail=detail))
         writes = tuple(w._replace(target=self.moved(w.target, steps[w.value].dtype)) for w in kernel.writes)
         sizes = (rows, TILE_SIDE), (columns, self.width)
-        loops = tuple(Loop(self.parameter(index_type, size), Role.FREE, likely) for size, likely in sizes)
+        loops = tuple(KernelLoop(self.parameter(index_type, size), Role.FREE, likely) for size, likely in sizes)
         return kernel._replace(parameters=tuple(self.parameters), loops=loops, steps=tuple(steps), writes=writes)

@@ -12,7 +12,7 @@ from sot.backends.native.assembler import I32, VOID, Phi, Register, Type, define
 from sot.backends.native.lanes.instructions import Instructions
 from sot.backends.native.lanes.types import register_type
 from sot.backends.native.support import ufuncs
-from sot.ops.scalar_math import Flags, Value
+from sot.ops.scalar_math import Flags, Vec
 from sot.ops.scalar_math.value import Body, DType, Flag
 
 RARELY = 1, 2000
@@ -25,7 +25,7 @@ _result_dtypes: dict[str, DType] = {}  # Of the helper functions, whose names sa
 class Lanes(Instructions):
     """The `Emitter` for one builder and one lane count."""
 
-    def signal(self, flag: Flag, mask: Value) -> None:
+    def signal(self, flag: Flag, mask: Vec) -> None:
         if self.flags is Flags.IGNORED or mask.constant is False:
             return
         with self.builder.when(self.any(mask), likely=False):
@@ -33,10 +33,10 @@ class Lanes(Instructions):
             symbol, *operands = RAISING_OPERATIONS[flag]
             strict.binary(symbol, *(strict.constant(number, np.float64) for number in operands))
 
-    def branch(self, mask: Value, rare: Callable[[], Value], usual: Callable[[], Value]) -> Value:
+    def branch(self, mask: Vec, rare: Callable[[], Vec], usual: Callable[[], Vec]) -> Vec:
         return self._choose(self.any(mask), rare, usual)
 
-    def _choose(self, condition: Register, rare: Callable[[], Value], usual: Callable[[], Value]) -> Value:
+    def _choose(self, condition: Register, rare: Callable[[], Vec], usual: Callable[[], Vec]) -> Vec:
         c, edges = self.builder, []
         first, second, join = (c.new_block() for _ in range(3))
         c.branch(condition, first, second, RARELY)
@@ -47,12 +47,12 @@ class Lanes(Instructions):
         c.block = join
         return self.wrap(Phi(c, value.raw.type, *edges).value, value.dtype)
 
-    def repeat(self, state: Sequence[Value], proceed: Body, step: Callable[..., Sequence[Value]]) -> Sequence[Value]:
+    def repeat(self, state: Sequence[Vec], proceed: Body, step: Callable[..., Sequence[Vec]]) -> Sequence[Vec]:
         return self._loop(state, lambda *carried: self.any(proceed(*carried)), step)
 
     def _loop(
-        self, state: Sequence[Value], proceed: Callable[..., Register], step: Callable[..., Sequence[Value]]
-    ) -> Sequence[Value]:
+        self, state: Sequence[Vec], proceed: Callable[..., Register], step: Callable[..., Sequence[Vec]]
+    ) -> Sequence[Vec]:
         c, entry = self.builder, self.builder.block
         with c.loop() as done:
             phis = [Phi(c, value.raw.type, (value.raw, entry)) for value in state]
@@ -62,7 +62,7 @@ class Lanes(Instructions):
                 phi.edges.append((following.raw, c.block))
         return carried
 
-    def _helper(self, name: str, body: Body, values: Sequence[Value], flags: Flags, attributes: str = "") -> Value:
+    def _helper(self, name: str, body: Body, values: Sequence[Vec], flags: Flags, attributes: str = "") -> Vec:
         """Call `body` as an internal function, which is defined on its first use in the module."""
         module, types = self.builder.module, [value.raw.type for value in values]
         kinds = [f"{value.dtype.char}{value.lanes.count}" for value in values]
@@ -79,10 +79,10 @@ class Lanes(Instructions):
     def _unless_ignored(self, flags: Flags) -> Flags:
         return Flags.IGNORED if self.flags is Flags.IGNORED else flags
 
-    def outline(self, name: str, body: Body, values: Sequence[Value]) -> Value:
+    def outline(self, name: str, body: Body, values: Sequence[Vec]) -> Vec:
         return self._helper(name, body, values, self._unless_ignored(Flags.WATCHED), "inlinehint")
 
-    def patch(self, name: str, mask: Value, usual: Value, body: Body, values: Sequence[Value]) -> Value:
+    def patch(self, name: str, mask: Vec, usual: Vec, body: Body, values: Sequence[Vec]) -> Vec:
         flags = self._unless_ignored(Flags.GUARDED)
         if self.count == 1:
             return self.branch(mask, lambda: self._helper(f"patch.{name}", body, values, flags), lambda: usual)
@@ -90,18 +90,18 @@ class Lanes(Instructions):
         word = integer(max(self.count, 64))
         todo = self.with_count(1).wrap(self._mask_bits(mask).to(word), np.uint64)
 
-        def each_lane(todo: Value, result: Value, *operands: Value) -> Value:
+        def each_lane(todo: Vec, result: Vec, *operands: Vec) -> Vec:
             lanes = result.lanes
             assert isinstance(lanes, Lanes)
 
-            def step(todo: Value, result: Value) -> Sequence[Value]:
+            def step(todo: Vec, result: Vec) -> Sequence[Vec]:
                 index = todo.raw.count_bits("cttz")
                 fixed = body(*(lanes.extract(operand, index) for operand in operands))
                 return todo & todo - 1, lanes.insert(result, fixed, index)
 
             return lanes._loop((todo, result), lambda todo, _: todo.ne(0).raw, step)[1]
 
-        def cold() -> Value:
+        def cold() -> Vec:
             return self._helper(f"patch.{name}", each_lane, (todo, usual, *values), flags, "noinline")
 
         return self._choose(todo.ne(0).raw, cold, lambda: usual)
@@ -110,10 +110,10 @@ class Lanes(Instructions):
         """LLVM must neither rewrite the call nor take it for a write to an array."""
         return self.builder.call(name, result, *operands, attributes="nobuiltin memory(inaccessiblemem: readwrite)")
 
-    def libm(self, name: str, *values: Value) -> Value:
+    def libm(self, name: str, *values: Vec) -> Vec:
         if self.count > 1:
 
-            def each_lane(*vectors: Value) -> Value:
+            def each_lane(*vectors: Vec) -> Vec:
                 lanes = vectors[0].lanes
                 assert isinstance(lanes, Lanes)
                 rows = ([lanes.extract(vector, i) for vector in vectors] for i in range(lanes.count))
@@ -125,8 +125,8 @@ class Lanes(Instructions):
         symbol = name + "f" * (dtype == np.float32)
         return self.wrap(self._c_call(symbol, register_type(dtype), [part.raw for part in parts]), dtype)
 
-    def numpy_loop(self, ufunc: np.ufunc, value: Value) -> Value:
-        def in_place(operand: Value) -> Value:
+    def numpy_loop(self, ufunc: np.ufunc, value: Vec) -> Vec:
+        def in_place(operand: Vec) -> Vec:
             lanes, dtype = operand.lanes, operand.dtype
             assert isinstance(lanes, Lanes)
             buffer = lanes.builder.stack(operand.raw.type)
@@ -137,11 +137,11 @@ class Lanes(Instructions):
 
         return self._helper(f"numpy.{ufunc.__name__}", in_place, [value], Flags.WATCHED, "noinline")
 
-    def quietly(self, name: str, body: Body, values: Sequence[Value]) -> Value:
+    def quietly(self, name: str, body: Body, values: Sequence[Vec]) -> Vec:
         if self.flags is Flags.IGNORED:
             return body(*values)
 
-        def restoring(*operands: Value) -> Value:
+        def restoring(*operands: Vec) -> Vec:
             lanes = operands[0].lanes
             assert isinstance(lanes, Lanes)
             builder = lanes.builder

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from sot.backends.native.assembler import METADATA, Register, Type
 from sot.backends.native.lanes.registers import Registers
 from sot.backends.native.lanes.types import register_type
-from sot.ops.scalar_math import Flags, Value
+from sot.ops.scalar_math import Flags, Vec
 from sot.ops.scalar_math.value import DType, where
 
 FLOAT_OPCODES = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -29,43 +29,43 @@ class Instructions(Registers):
     """The second layer of `Lanes`."""
 
     def _constrained(
-        self, name: str, result: Type, values: Sequence[Value], modes: Sequence[str], attributes: str = ""
+        self, name: str, result: Type, values: Sequence[Vec], modes: Sequence[str], attributes: str = ""
     ) -> Register:
         operands = [*(value.raw for value in values), *(Register(self.builder, METADATA, f'!"{m}"') for m in modes)]
         return self.builder.call(f"llvm.experimental.constrained.{name}", result, *operands, attributes=attributes)
 
-    def _strict(self, name: str, *values: Value) -> Value:
+    def _strict(self, name: str, *values: Vec) -> Vec:
         type_ = values[0].raw.type
         raw = self._constrained(f"{name}.{type_.suffix}", type_, values, ROUNDED_STRICTLY)
         return self.wrap(raw, values[0].dtype)
 
-    def _must_be_strict(self, value: Value) -> bool:
+    def _must_be_strict(self, value: Vec) -> bool:
         """x86 pads a vector of two float32s with whatever the register held, and that can raise a flag."""
         is_padded = self.cpu.x86 and self.count == 2 and value.dtype == np.float32
         return self.flags is Flags.GUARDED or (is_padded and self.flags is Flags.WATCHED)
 
-    def binary(self, symbol: str, a: Value, b: Value) -> Value:
+    def binary(self, symbol: str, a: Vec, b: Vec) -> Vec:
         if a.dtype.kind == "f" and self._must_be_strict(a):
             return self._strict(FLOAT_OPCODES[symbol], a, b)
         opcodes = {"f": FLOAT_OPCODES, "i": SIGNED_OPCODES}.get(a.dtype.kind, UNSIGNED_OPCODES)
         return self.wrap(self.builder.binary(opcodes[symbol], a.raw, b.raw), a.dtype)
 
-    def overflowing(self, symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
+    def overflowing(self, symbol: str, a: Vec, b: Vec) -> tuple[Vec, Vec]:
         name = ("s" if a.dtype.kind == "i" else "u") + INTEGER_OPCODES[symbol]
         value, wrapped = self.builder.overflowing(name, a.raw, b.raw)
         return self.wrap(value, a.dtype), self.wrap(wrapped, np.bool_)
 
-    def negate(self, value: Value) -> Value:
+    def negate(self, value: Vec) -> Vec:
         return self.wrap(value.raw.negated(), value.dtype) if value.dtype.kind == "f" else 0 - value
 
-    def intrinsic(self, name: str, *values: Value) -> Value:
+    def intrinsic(self, name: str, *values: Vec) -> Vec:
         if name in ("sqrt", "fma") and self._must_be_strict(values[0]):
             return self._strict(name, *values)
         type_ = values[0].raw.type
         raw = self.builder.call(f"llvm.{name}.{type_.suffix}", type_, *[value.raw for value in values])
         return self.wrap(raw, values[0].dtype)
 
-    def compare(self, symbol: str, a: Value, b: Value, *, quiet: bool = True) -> Value:
+    def compare(self, symbol: str, a: Vec, b: Vec, *, quiet: bool = True) -> Vec:
         if a.dtype.kind != "f":
             return self.wrap(self.builder.compare(symbol, a.raw, b.raw, "s" if a.dtype.kind == "i" else "u"), np.bool_)
         is_equality = symbol in ("==", "!=")
@@ -82,10 +82,10 @@ class Instructions(Registers):
         raw = self._constrained(name, mask, (a, b), (PREDICATES[symbol], "fpexcept.ignore"), "readnone")
         return self.wrap(raw, np.bool_)
 
-    def view(self, value: Value, dtype: DTypeLike) -> Value:
+    def view(self, value: Vec, dtype: DTypeLike) -> Vec:
         return self.wrap(value.raw.cast("bitcast", register_type(np.dtype(dtype), self.count)), dtype)
 
-    def convert(self, value: Value, dtype: DTypeLike) -> Value:
+    def convert(self, value: Vec, dtype: DTypeLike) -> Vec:
         source, target = value.dtype, np.dtype(dtype)
         if source == target:
             return value
@@ -99,7 +99,7 @@ class Instructions(Registers):
             opcode = "trunc"
         return self.wrap(value.raw.cast(opcode, register_type(target, self.count)), target)
 
-    def _resized(self, value: Value, target: DType) -> Value:
+    def _resized(self, value: Vec, target: DType) -> Vec:
         type_ = register_type(target, self.count)
         # The fences keep LLVM from merging two conversions of float16 into one that the CPU lacks.
         if target.itemsize > value.dtype.itemsize:
@@ -112,7 +112,7 @@ class Instructions(Registers):
             value = self.intrinsic("arithmetic.fence", value)
         return self.wrap(value.raw.cast("fptrunc", type_), target)
 
-    def _truncated(self, value: Value, target: DType) -> Value:
+    def _truncated(self, value: Vec, target: DType) -> Vec:
         """Out of range, NumPy gives whatever the CPU's instruction does, so use the same one."""
         size = max(target.itemsize, 4)
         if target.kind == "u" and target.itemsize == size and self.cpu.x86:

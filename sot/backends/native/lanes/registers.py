@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from sot.backends.native.assembler import Code, Register, integer, struct, vector
 from sot.backends.native.lanes.types import Cpu, host_cpu, part_dtype, register_type
 from sot.backends.native.support import fpflags
-from sot.ops.scalar_math import Emitter, Flags, Value
+from sot.ops.scalar_math import Emitter, Flags, Vec
 
 
 class _Pair(Register):
@@ -22,11 +22,11 @@ class _Pair(Register):
     parts: tuple[Register, Register]
 
 
-def settled(value: Value) -> Value:
+def settled(value: Vec) -> Vec:
     """The value, as LLVM must take it. It would compute on both arms of a choice, or skip lanes that are not chosen."""
     if value.constant is not None:
         return value
-    return Value(value.lanes, value.lanes.opaque(value).raw, value.dtype, uniform=value.uniform)
+    return Vec(value.lanes, value.lanes.opaque(value).raw, value.dtype, uniform=value.uniform)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ class Registers:
     def with_count(self, count: int) -> Self:
         return self if count == self.count else type(self)(self.builder, count, self.flags, self.cpu)
 
-    def wrap(self, raw: Register, dtype: DTypeLike) -> Value:
-        return Value(typing.cast(Emitter, self), raw, np.dtype(dtype))
+    def wrap(self, raw: Register, dtype: DTypeLike) -> Vec:
+        return Vec(typing.cast(Emitter, self), raw, np.dtype(dtype))
 
-    def constant(self, number: complex, dtype: DTypeLike) -> Value:
+    def constant(self, number: complex, dtype: DTypeLike) -> Vec:
         """The number in every lane. An integer wraps into the dtype, and a float rounds to it."""
         dtype = np.dtype(dtype)
         held: Any = number
@@ -61,7 +61,7 @@ class Registers:
         elif dtype.char != "d" or type(held) is not float:
             with np.errstate(all="ignore"):
                 held = dtype.type(held).item()
-        return Value(typing.cast(Emitter, self), self._literal(held, dtype), dtype, held, uniform=True)
+        return Vec(typing.cast(Emitter, self), self._literal(held, dtype), dtype, held, uniform=True)
 
     def _literal(self, number: complex, dtype: np.dtype[Any]) -> Register:
         type = register_type(dtype, self.count)
@@ -70,42 +70,42 @@ class Registers:
         real, imag = (self.builder.constant(type.element, part) for part in (number.real, number.imag))
         return Register(self.builder, type, f"{{{real}, {imag}}}")
 
-    def opaque(self, value: Value) -> Value:
+    def opaque(self, value: Vec) -> Vec:
         if self.flags is Flags.IGNORED or value.dtype.char not in "fdFD":
             return value
         return self._by_parts(lambda x: self.builder.call(f"llvm.arithmetic.fence.{x.type.suffix}", x.type, x), value)
 
-    def anchored(self, value: Value) -> Value:
+    def anchored(self, value: Vec) -> Vec:
         if self.flags is Flags.IGNORED or value.constant is not None:
             return value
         return self.wrap(fpflags.pin(self.builder, value.raw), value.dtype)
 
-    def pair(self, real: Value, imag: Value) -> Value:
+    def pair(self, real: Vec, imag: Vec) -> Vec:
         c, type = self.builder, struct(real.raw.type, imag.raw.type)
         half = c.assign(type, f"insertvalue {c.undefined(type)}, {real.raw}, 0")
         whole = _Pair(c, type, c.assign(type, f"insertvalue {half}, {imag.raw}, 1").name)
         whole.parts = real.raw, imag.raw
         return self.wrap(whole, f"c{2 * real.dtype.itemsize}")
 
-    def part(self, value: Value, index: int) -> Value:
+    def part(self, value: Vec, index: int) -> Vec:
         dtype, raw = part_dtype(value.dtype), value.raw
         if value.constant is not None:
             return self.constant(value.constant.imag if index else value.constant.real, dtype)
         return self.wrap(raw.parts[index] if isinstance(raw, _Pair) else raw.member(index), dtype)
 
-    def _by_parts(self, move: Callable[..., Register], *values: Value) -> Value:
+    def _by_parts(self, move: Callable[..., Register], *values: Vec) -> Vec:
         """Apply an instruction that only moves data, to each part if the values are complex."""
         if values[0].dtype.kind != "c":
             return self.wrap(move(*(value.raw for value in values)), values[0].dtype)
         real = self._by_parts(move, *(value.real for value in values))
         return self.pair(real, self._by_parts(move, *(value.imag for value in values)))
 
-    def select(self, mask: Value, a: Value, b: Value) -> Value:
+    def select(self, mask: Vec, a: Vec, b: Vec) -> Vec:
         if mask.constant is not None:
             return self.wrap((a if mask.constant else b).raw, a.dtype)
         return self._by_parts(lambda x, y: self.builder.select(mask.raw, x, y), a, b)
 
-    def splat(self, scalar: Value) -> Value:
+    def splat(self, scalar: Vec) -> Vec:
         if scalar.constant is not None:
             return self.constant(scalar.constant, scalar.dtype)
 
@@ -117,7 +117,7 @@ class Registers:
 
         return replace(self._by_parts(spread, scalar), uniform=True)
 
-    def pack(self, scalars: Sequence[Value]) -> Value:
+    def pack(self, scalars: Sequence[Vec]) -> Vec:
         def gather(*raws: Register) -> Register:
             if self.count == 1:
                 return raws[0]
@@ -128,16 +128,16 @@ class Registers:
 
         return self._by_parts(gather, *scalars)
 
-    def extract(self, value: Value, index: int | Register) -> Value:
+    def extract(self, value: Vec, index: int | Register) -> Vec:
         if value.lanes.count == 1:
             return value
         lanes = self.with_count(1)
         return lanes.opaque(lanes._by_parts(lambda raw: raw.lane(index), value))
 
-    def insert(self, value: Value, scalar: Value, index: Register) -> Value:
+    def insert(self, value: Vec, scalar: Vec, index: Register) -> Vec:
         return self._by_parts(lambda x, y: x.with_lane(index, y), value, scalar)
 
-    def shuffle(self, a: Value, b: Value, indices: Sequence[int]) -> Value:
+    def shuffle(self, a: Vec, b: Vec, indices: Sequence[int]) -> Vec:
         """Pick from the lanes of `a` followed by those of `b`."""
         lanes = self.with_count(len(indices))
         # LLVM would otherwise compute first and pick afterwards, raising the flags of the other lanes.
@@ -150,7 +150,7 @@ class Registers:
         picked = a.shuffled(indices, b)
         return picked.lane(0) if len(indices) == 1 else picked
 
-    def load(self, pointer: Register, dtype: DTypeLike) -> Value:
+    def load(self, pointer: Register, dtype: DTypeLike) -> Vec:
         """`count` contiguous elements."""
         dtype = np.dtype(dtype)
         if dtype.kind == "b":
@@ -161,7 +161,7 @@ class Registers:
         raw = pointer.load(register_type(dtype, self.count), align=dtype.alignment)
         return self.wrap(raw, dtype)
 
-    def store(self, value: Value, pointer: Register) -> None:
+    def store(self, value: Vec, pointer: Register) -> None:
         raw = value.raw
         if value.dtype.kind == "b":
             raw = raw.to(register_type(np.uint8, self.count))
@@ -170,13 +170,13 @@ class Registers:
             raw = self._shuffled(value.real.raw, value.imag.raw, interleaved)
         pointer.store(raw, align=value.dtype.alignment)
 
-    def _mask_bits(self, mask: Value) -> Register:
+    def _mask_bits(self, mask: Vec) -> Register:
         return self.builder.wrap(mask.raw).cast("bitcast", integer(self.count))
 
-    def any(self, mask: Value) -> Register:
+    def any(self, mask: Vec) -> Register:
         if self.count == 1:
             return self.builder.wrap(mask.raw)
         return self._mask_bits(mask).ne(0)
 
-    def all(self, mask: Value) -> Register:
+    def all(self, mask: Vec) -> Register:
         return ~self.any(~mask)

@@ -8,7 +8,7 @@ from sot import primitives as p
 from sot.backends.native.assembler import PTR, VOID, Register
 from sot.backends.native.lowering import checks, lists
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import buffers, inspection, layout, objects
 from sot.ir import sizes
 from sot.ir.footprint import bytes_of
@@ -23,7 +23,7 @@ _LARGE_BYTES = 1 << 20
 
 
 @lowers(p.CallOut)
-def _call(f: Function, node: Node) -> None:
+def _call(f: FunctionLowering, node: Node) -> None:
     assert isinstance(node.op, p.CallOut)
     c = f.c
     if lists.lower_with_a_number(f, node):
@@ -77,7 +77,7 @@ def _may_be_large(array: Value) -> bool:
     return not isinstance(size, int) or size >= _LARGE_BYTES
 
 
-def _keep(f: Function, owner: Register, results: dict[Value, Register], op: p.CallOut) -> None:
+def _keep(f: FunctionLowering, owner: Register, results: dict[Value, Register], op: p.CallOut) -> None:
     if results and not isinstance(op.nesting, tuple):
         f.owners.update(dict.fromkeys(results, owner))
         return

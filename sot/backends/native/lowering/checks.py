@@ -18,7 +18,7 @@ from sot.ops import scalar_math
 _TWINS = {"l": "q", "q": "l", "L": "Q", "Q": "L"}
 
 
-def scalar(lanes: Lanes, obj: Register, value: Value, mismatch: Block) -> scalar_math.Value:
+def scalar(lanes: Lanes, obj: Register, value: Value, mismatch: Block) -> scalar_math.Vec:
     declared, c = scalar_type(value), lanes.builder
     c.require(objects.has_type(c, obj, declared.cls), mismatch)
     if declared.python is bool:

@@ -11,7 +11,7 @@ from sot.analysis.flags import can_flag
 from sot.backends.native.assembler import PTR, Block, Phi, Register, Type
 from sot.backends.native.lanes import Flags, register_type, settled
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
-from sot.backends.native.lowering.function import Function, lowering_of, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowering_of, lowers
 from sot.backends.native.lowering.metering import Watch
 from sot.backends.native.support import buffers, fpflags, gil
 from sot.backends.native.support.frames import UNWATCHED
@@ -40,7 +40,7 @@ def _used_inside(node: Node) -> Iterator[Value]:
         yield from _with_bases(value for inner in region.walk() for value in inner.uses())
 
 
-def _release(f: Function, values: Iterable[Value]) -> None:
+def _release(f: FunctionLowering, values: Iterable[Value]) -> None:
     for value in values:
         if value in f.owners and value not in f.objects:
             buffers.release(f.c, f.arena, f.owners[value])
@@ -60,7 +60,7 @@ def _last_uses(region: Region, inherited: Sequence[Value]) -> dict[int, list[Val
 
 
 def write_region(
-    f: Function,
+    f: FunctionLowering,
     region: Region,
     end: Callable[[], Any],
     is_loop_body: bool = False,
@@ -104,7 +104,7 @@ def write_region(
     return outcome
 
 
-def _name_site(f: Function, node: Node) -> None:
+def _name_site(f: FunctionLowering, node: Node) -> None:
     if isinstance(node.op, p.If) or not any(map(can_flag, node.walk())):
         return
     if f.site and node.sources and f.site.sources == node.sources:
@@ -115,7 +115,7 @@ def _name_site(f: Function, node: Node) -> None:
         f.site = node
 
 
-def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value]) -> list[Register]:
+def _passed(f: FunctionLowering, operands: Sequence[Operand], declared: Sequence[Value]) -> list[Register]:
     """The registers that carry the operands to a join. Each owner has one more reference."""
     registers: list[Register] = []
     for operand, value in zip(operands, declared, strict=True):
@@ -134,7 +134,7 @@ def _passed(f: Function, operands: Sequence[Operand], declared: Sequence[Value])
     return registers
 
 
-def _join(f: Function, values: Sequence[Value]) -> list[Phi]:
+def _join(f: FunctionLowering, values: Sequence[Value]) -> list[Phi]:
     phis: list[Phi] = []
 
     def phi(type_: Type) -> Register:
@@ -157,7 +157,7 @@ def _connect(phis: Sequence[Phi], edges: Iterable[Edge]) -> None:
             phi.edges.append((register, block))
 
 
-def _write_branch(f: Function, node: Node, dead: list[Value]) -> list[Value]:
+def _write_branch(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Value]:
     """Each arm releases the dying values when it is done with them. Gives those that are still to be released."""
     inherited = [value for value in dead if value not in node.results]
     c, edges = f.c, []
@@ -182,7 +182,7 @@ def _write_branch(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     return [value for value in dead if value in node.results]
 
 
-def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
+def _write_loop(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Value]:
     """Gives those of the dying values that are still to be released."""
     c, body = f.c, node.body
     trip, *carried = body.params
@@ -230,7 +230,7 @@ def _write_loop(f: Function, node: Node, dead: list[Value]) -> list[Value]:
     return [value for value in dead if value in held]
 
 
-def _enter_loop(f: Function, node: Node) -> None:
+def _enter_loop(f: FunctionLowering, node: Node) -> None:
     if not f.in_loop and not f.is_worker and not any(map(can_flag, node.walk())):
         f.frame.enter(UNWATCHED)
         f.site, f.lanes = None, f.lanes.with_flags(Flags.IGNORED)
@@ -243,7 +243,7 @@ def _enter_loop(f: Function, node: Node) -> None:
         f.needs_gil = any(isinstance(inner.op, p.CallOut) for inner in node.walk())
 
 
-def _pin_floats(f: Function, values: Sequence[Value]) -> None:
+def _pin_floats(f: FunctionLowering, values: Sequence[Value]) -> None:
     """Keep LLVM from finishing a loop's arithmetic after its flags have been read."""
     for value in values:
         if isinstance(value.type, ScalarType) and value.type.dtype.char in "fd":
@@ -251,17 +251,17 @@ def _pin_floats(f: Function, values: Sequence[Value]) -> None:
 
 
 @lowers(p.Check)
-def _check(f: Function, node: Node) -> None:
+def _check(f: FunctionLowering, node: Node) -> None:
     leave_if(f, ~f.truth(node.operands[0]), node)
 
 
 @lowers(p.Exit)
-def _exit(f: Function, node: Node) -> None:
+def _exit(f: FunctionLowering, node: Node) -> None:
     leave(f, node)
 
 
 @lowers(p.Poll)
-def _poll(f: Function, node: Node) -> None:
+def _poll(f: FunctionLowering, node: Node) -> None:
     if f.budget is None:
         return
     f.spend(_WORK_PER_TRIP)

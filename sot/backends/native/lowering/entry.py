@@ -13,11 +13,11 @@ from sot.backends.native.lanes import Flags, is_native
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.exits import table_of
-from sot.backends.native.lowering.function import Function, Program, lowers
+from sot.backends.native.lowering.function import FunctionLowering, GraphLowering, lowers
 from sot.backends.native.lowering.memory import borrow
 from sot.backends.native.lowering.metering import flush_plain_time
 from sot.backends.native.support import buffers, frames, gil, inspection, objects
-from sot.backends.native.support.frames import Frame
+from sot.backends.native.support.frames import NativeFrame
 from sot.ir.graph import Graph, Node, Value
 from sot.ir.operands import arrays_of, base_of, dtype_of
 from sot.ir.types import ArrayType, ScalarType
@@ -54,7 +54,7 @@ def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
     kept = {array for node in graph.body.walk() for array in exposed_by(node)}
     tags = _alias_tags(graph, aliases) if opt is jit.Opt.FULL else {}
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
-        f = Function(Program(module, constants, aliases, kept, tags, has_calls, opt), c)
+        f = FunctionLowering(GraphLowering(module, constants, aliases, kept, tags, has_calls, opt), c)
         if not any(map(can_flag, graph.body.walk())):
             f.lanes = f.lanes.with_flags(Flags.IGNORED)
         _read_inputs(f, graph, builtin_self, args, count)
@@ -65,7 +65,7 @@ def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
         for node in graph.body.nodes:
             if isinstance(node.op, lowered.Assume):
                 _divert_if_large(f, node, builtin_self, args, count)
-        f.open(Frame(c, builtin_self))
+        f.open(NativeFrame(c, builtin_self))
 
         def finish() -> None:
             results = f.frame.finish(table_of(f, graph.body.results or ()))
@@ -104,7 +104,7 @@ def _effort(graph: Graph) -> jit.Opt:
     return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE
 
 
-def _read_inputs(f: Function, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:
+def _read_inputs(f: FunctionLowering, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:
     c, params = f.c, graph.body.params
     with c.aside() as mismatch:
         c.ret(objects.incref(c, c.symbol("_Py_NotImplementedStruct")))
@@ -122,7 +122,7 @@ def _read_inputs(f: Function, graph: Graph, builtin_self: Register, args: Regist
 
 
 def _divert_if_short(
-    f: Function, graph: Graph, axis: InnerAxis, builtin_self: Register, args: Register, count: Register
+    f: FunctionLowering, graph: Graph, axis: InnerAxis, builtin_self: Register, args: Register, count: Register
 ) -> None:
     c = f.c
     size = f.scalars[graph.body.params[axis.position]].raw
@@ -133,7 +133,9 @@ def _divert_if_short(
         c.ret(c.call("PyObject_Vectorcall", PTR, versions, args, count, c.null))
 
 
-def _divert_overlapping(f: Function, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:
+def _divert_overlapping(
+    f: FunctionLowering, graph: Graph, builtin_self: Register, args: Register, count: Register
+) -> None:
     """The graph was optimised for inputs that do not overlap. Others go to code that was not."""
     c: Code = f.c
     written: list[tuple[Register, int]] = []
@@ -146,7 +148,9 @@ def _divert_overlapping(f: Function, graph: Graph, builtin_self: Register, args:
             c.ret(c.call("PyObject_Vectorcall", PTR, careful, args, count, c.null))
 
 
-def _divert_if_large(f: Function, assume: Node, builtin_self: Register, args: Register, count: Register) -> None:
+def _divert_if_large(
+    f: FunctionLowering, assume: Node, builtin_self: Register, args: Register, count: Register
+) -> None:
     """The graph spends memory to save time. Inputs that would make that too much go to code that does not."""
     for condition in assume.operands:
         with f.scope(), f.c.when(~f.truth(condition), likely=False):
@@ -155,7 +159,7 @@ def _divert_if_large(f: Function, assume: Node, builtin_self: Register, args: Re
 
 
 @lowers(lowered.Assume)
-def _assume(f: Function, node: Node) -> None:
+def _assume(f: FunctionLowering, node: Node) -> None:
     """The entry has tested it already."""
 
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from sot.backends.native.assembler import Register
 from sot.backends.native.constants import has_run, is_object
-from sot.backends.native.lowering.function import Function
+from sot.backends.native.lowering.function import FunctionLowering
 from sot.backends.native.support import arrays, objects, process, tables
-from sot.backends.native.support.tables import HIDDEN, Entry
+from sot.backends.native.support.tables import HIDDEN, PayloadKind
 from sot.ir.graph import UNDEFINED, Node, Operand, Value, type_of
 from sot.ir.types import ArrayType, ScalarType
 
-_PYTHON_NUMBERS = {bool: Entry.BOOL, int: Entry.INT, float: Entry.FLOAT, complex: Entry.COMPLEX}
+_PYTHON_NUMBERS = {bool: PayloadKind.BOOL, int: PayloadKind.INT, float: PayloadKind.FLOAT, complex: PayloadKind.COMPLEX}
 
 
-def table_of(f: Function, operands: Sequence[Operand], *, is_cold: bool = False) -> Register:
+def table_of(f: FunctionLowering, operands: Sequence[Operand], *, is_cold: bool = False) -> Register:
     table = _Table(f)
     for position, operand in enumerate(operands):
         table.add(operand, position)
@@ -25,7 +25,7 @@ def table_of(f: Function, operands: Sequence[Operand], *, is_cold: bool = False)
     )
 
 
-def leave(f: Function, node: Node, returned: Register | None = None) -> None:
+def leave(f: FunctionLowering, node: Node, returned: Register | None = None) -> None:
     """Ends the block. With no snapshot, an exception must be set."""
     if node.snapshot:
         with f.scope():
@@ -34,7 +34,7 @@ def leave(f: Function, node: Node, returned: Register | None = None) -> None:
     f.c.jump(f.failure)
 
 
-def leave_if(f: Function, condition: Register, node: Node) -> None:
+def leave_if(f: FunctionLowering, condition: Register, node: Node) -> None:
     """Checks that share a snapshot share the code that leaves by it."""
     key = node.snapshot and (node.snapshot.state, node.snapshot.values, has_run(node))
     if key not in f.exit_blocks:
@@ -45,7 +45,7 @@ def leave_if(f: Function, condition: Register, node: Node) -> None:
 
 
 class _Table:
-    def __init__(self, f: Function) -> None:
+    def __init__(self, f: FunctionLowering) -> None:
         self.f = f
         self.words: list[Any] = [0] * tables.HEADER_WORDS
         self.starts: dict[Value, int] = {}
@@ -53,7 +53,7 @@ class _Table:
     def add(self, operand: Operand, position: int) -> int:
         """Gives where the entry starts, in bytes."""
         is_known = isinstance(operand, Value) and operand in self.starts
-        kind, *rest = (Entry.AGAIN, self.starts[operand]) if is_known else self.entry(operand)  # type: ignore[index]
+        kind, *rest = (PayloadKind.AGAIN, self.starts[operand]) if is_known else self.entry(operand)  # type: ignore[index]
         start = 8 * len(self.words)
         self.words += [int(kind), 8 * (tables.PAYLOAD_WORD + len(rest)), position, *rest]
         if isinstance(operand, Value):
@@ -63,22 +63,24 @@ class _Table:
     def entry(self, operand: Any) -> Sequence[Any]:
         f, declared = self.f, type_of(operand)
         if operand is UNDEFINED:
-            return Entry.OBJECT, objects.none(f.c)
+            return PayloadKind.OBJECT, objects.none(f.c)
         if is_object(operand):
-            return Entry.OBJECT, f.held(operand)
+            return PayloadKind.OBJECT, f.held(operand)
         if isinstance(declared, ScalarType):
             return self.number(operand, declared)
         if operand in f.objects:
-            return Entry.OBJECT, f.objects[operand]
+            return PayloadKind.OBJECT, f.objects[operand]
         if not isinstance(declared, ArrayType) or (operand in f.owners and operand not in f.data):
-            return Entry.HELD, f.owners[operand]
+            return PayloadKind.HELD, f.owners[operand]
         itemsize = declared.dtype.itemsize
         if operand in f.data:
-            kind, payload = (Entry.WHOLE, f.owners[operand]) if operand in f.owners else (Entry.COPY, f.data[operand])
+            kind, payload = (
+                (PayloadKind.WHOLE, f.owners[operand]) if operand in f.owners else (PayloadKind.COPY, f.data[operand])
+            )
             extent = declared.size * itemsize
         else:
             base, extent = f.located(operand)
-            kind, payload = Entry.VIEW, self.starts.get(base) or self.add(base, HIDDEN)  # type: ignore[assignment]
+            kind, payload = PayloadKind.VIEW, self.starts.get(base) or self.add(base, HIDDEN)  # type: ignore[assignment]
         dtype = process.dtype_object(f.c, declared.dtype)
         geometry = map(f.size, (*declared.shape, *(stride * itemsize for stride in declared.strides)))
         return kind, payload, dtype, declared.ndim, f.size(extent), arrays.WRITEABLE * declared.writeable, *geometry
@@ -89,5 +91,5 @@ class _Table:
         if declared.python:
             return _PYTHON_NUMBERS[declared.python], value, *([0] * (declared.python is complex))
         if declared.dtype.kind == "b":
-            return Entry.NUMPY_BOOL, value
-        return Entry.NUMPY, value, 0, process.type_object(f.c, declared.cls), declared.dtype.itemsize
+            return PayloadKind.NUMPY_BOOL, value
+        return PayloadKind.NUMPY, value, 0, process.type_object(f.c, declared.cls), declared.dtype.itemsize

@@ -32,7 +32,7 @@ from sot.backends.native.assembler import (
 )
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
-from sot.backends.native.support.frames import Frame
+from sot.backends.native.support.frames import NativeFrame
 from sot.ir import sizes
 from sot.ir.graph import Node, Operand, Value
 from sot.ir.operands import array_type, dtype_of, index_map, is_view, viewed
@@ -44,7 +44,7 @@ from sot.ops import scalar_math
 
 _MANY_STORES = 6
 
-Lowering = Callable[["Function", Node], None]
+Lowering = Callable[["FunctionLowering", Node], None]
 LOWERINGS: dict[type, Lowering] = {}
 
 
@@ -63,7 +63,7 @@ def lowers(*ops: type[Primitive]) -> Callable[[Lowering], Lowering]:
 
 
 @dataclass(frozen=True)
-class Program:
+class GraphLowering:
     """What all functions of one graph share. `kept` are the arrays that have to be Python objects or owners."""
 
     module: Module
@@ -84,14 +84,14 @@ def offset_in_base(view: Node) -> Size:
     return sum(starts) * base.dtype.itemsize
 
 
-class Function:
+class FunctionLowering:
     """An array has `data`, unless it is a view, which takes no code at all. It may have an owner, and an object."""
 
-    def __init__(self, program: Program, c: Code, arena: Register | None = None) -> None:
+    def __init__(self, program: GraphLowering, c: Code, arena: Register | None = None) -> None:
         self.program, self.c, self._arena = program, c, arena
-        self._frame: Frame | None = None
+        self._frame: NativeFrame | None = None
         self.lanes = Lanes(c, flags=Flags.GUARDED)
-        self.scalars: dict[Value, scalar_math.Value] = {}
+        self.scalars: dict[Value, scalar_math.Vec] = {}
         self.data: dict[Value, Register] = {}
         self.owners: dict[Value, Register] = {}
         self.objects: dict[Value, Register] = {}
@@ -108,11 +108,11 @@ class Function:
         self._sizes: ChainMap[object, Int] = ChainMap()
         self._scratch = Slot(c, I64)
 
-    def open(self, frame: Frame) -> None:
+    def open(self, frame: NativeFrame) -> None:
         self._frame, self._arena = frame, frame.arena
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> NativeFrame:
         assert self._frame is not None, "a worker cannot reach Python"
         return self._frame
 
@@ -157,7 +157,7 @@ class Function:
             self._sizes[atom] = _derived(self.c, atom.kind, self.c.wrap(self.size(atom.left)), self.size(atom.right))
         return self.c.wrap(self._sizes[atom])
 
-    def scalar(self, operand: Operand, dtype: DType | None = None) -> scalar_math.Value:
+    def scalar(self, operand: Operand, dtype: DType | None = None) -> scalar_math.Vec:
         lanes = self.lanes
         if isinstance(operand, Value):
             value = self.scalars[operand].under(lanes, uniform=True)
@@ -187,10 +187,10 @@ class Function:
         return self.data[base] + self.size(offset + elements * dtype_of(array).itemsize)
 
     def words(
-        self, words: Sequence[Int | scalar_math.Value], *, is_written: bool = False, is_cold: bool = False
+        self, words: Sequence[Int | scalar_math.Vec], *, is_written: bool = False, is_cold: bool = False
     ) -> Register:
         """A C array, which holds until the next one is made. A complex number spills into the following word."""
-        registers = (word.raw if isinstance(word, scalar_math.Value) else word for word in words)
+        registers = (word.raw if isinstance(word, scalar_math.Vec) else word for word in words)
         variable = {position: word for position, word in enumerate(registers) if not isinstance(word, int)}
         content = struct.pack(f"{len(words)}q", *[word if isinstance(word, int) else 0 for word in words])
         if not variable and not is_written:

@@ -9,7 +9,7 @@ from sot.backends.native.assembler import I32, PTR, Register
 from sot.backends.native.constants import is_object, list_operation
 from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.exits import leave, leave_if
-from sot.backends.native.lowering.function import Function
+from sot.backends.native.lowering.function import FunctionLowering
 from sot.backends.native.support import blocks, buffers, gil, objects, scalars
 from sot.ir.graph import Node, Value, type_of
 from sot.ir.types import ScalarType
@@ -18,7 +18,7 @@ from sot.loopir.costs import CYCLE
 _ITEM_WORK = 50 * CYCLE
 
 
-def _list_of(f: Function, node: Node) -> Register:
+def _list_of(f: FunctionLowering, node: Node) -> Register:
     with f.c.when(~f.arena[blocks.ARENA_THREAD_STATE].is_null, likely=False):
         gil.acquire_gil(f.c, f.arena)
     f.spend(_ITEM_WORK)
@@ -26,18 +26,18 @@ def _list_of(f: Function, node: Node) -> Register:
     return f.objects[owner] if owner in f.objects else f.owners[owner][blocks.OBJECT]
 
 
-def _item(f: Function, node: Node) -> Register:
+def _item(f: FunctionLowering, node: Node) -> Register:
     return f.c.call("PySequence_GetItem", PTR, _list_of(f, node), f.size(node.operands[1]))
 
 
-def held_item(f: Function, node: Node) -> Register | None:
+def held_item(f: FunctionLowering, node: Node) -> Register | None:
     """The owner of the item that the node reads, or NULL with an exception set. None for any other node."""
     if list_operation(node) != "getitem":
         return None
     return buffers.hold(f.c, f.arena, _item(f, node))
 
 
-def lower_with_a_number(f: Function, node: Node) -> bool:
+def lower_with_a_number(f: FunctionLowering, node: Node) -> bool:
     """False, with no code written, unless the item is a number."""
     assert isinstance(node.op, p.CallOut)
     operation, nesting = list_operation(node), node.op.nesting
@@ -61,7 +61,7 @@ def lower_with_a_number(f: Function, node: Node) -> bool:
     return True
 
 
-def _read_number(f: Function, node: Node, result: Value) -> None:
+def _read_number(f: FunctionLowering, node: Node, result: Value) -> None:
     c, item = f.c, _item(f, node)
     with c.aside() as failure:
         leave(f, node, buffers.hold(c, f.arena, item))

@@ -9,7 +9,7 @@ import numpy as np
 
 from sot.backends.native import jit
 from sot.backends.native.assembler import I1, I32, I64, PTR, Module, define
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work, keeping_flags_if_quiet
 from sot.backends.native.support import fpflags, ufuncs
 from sot.ir.graph import Node
@@ -30,7 +30,7 @@ def _strides(declared: ArrayType, batch_rank: int) -> list[Size]:
 
 
 @lowers(lowered.MatMulInto)
-def _product(f: Function, node: Node) -> None:
+def _product(f: FunctionLowering, node: Node) -> None:
     out, left, right = map(array_type, node.operands)
     batch = out.shape[:-2]
     rows = [[*out.shape[-2:], left.shape[-1], *batch], *(_strides(each, len(batch)) for each in (out, left, right))]
@@ -60,7 +60,7 @@ def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
 
 
 @lowers(lowered.NumpyMatMul)
-def _numpy_product(f: Function, node: Node) -> None:
+def _numpy_product(f: FunctionLowering, node: Node) -> None:
     arrays, numbers, dtype = node.operands[:3], node.operands[3:], dtype_of(node.operands[0])
     rank = len(numbers) // 4
     *batch, m, n, k = map(f.size, numbers[:rank])
@@ -81,7 +81,7 @@ def _numpy_product(f: Function, node: Node) -> None:
 
 
 @lowers(lowered.SaveFlags)
-def _save_flags(f: Function, node: Node) -> None:
+def _save_flags(f: FunctionLowering, node: Node) -> None:
     for value in map(f.scalar, node.operands):  # Or LLVM might compute it after the flags have been read.
         for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
             if part.dtype.char in "fd":
@@ -90,5 +90,5 @@ def _save_flags(f: Function, node: Node) -> None:
 
 
 @lowers(lowered.RestoreFlags)
-def _restore_flags(f: Function, node: Node) -> None:
+def _restore_flags(f: FunctionLowering, node: Node) -> None:
     fpflags.restore(f.c, f.scalar(node.operands[0]).raw.to(I32))

@@ -12,7 +12,7 @@ from sot import primitives as p
 from sot.backends.native import kernels
 from sot.backends.native.assembler import I8, I64, VOID, Register
 from sot.backends.native.lowering.exits import leave, table_of
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import blocks, buffers, fpflags, gil, layout
 from sot.ir.graph import Node, Operand, Value
 from sot.ir.operands import array_type, dtype_of, is_array
@@ -27,7 +27,7 @@ _LARGE_BYTES = 8 << 20
 _IMMORTAL = 1 << 60
 
 
-def borrow(f: Function, value: Value, obj: Register) -> None:
+def borrow(f: FunctionLowering, value: Value, obj: Register) -> None:
     """Bind an object that outlives the call. Where it needs an owner, that is a stand-in which never dies."""
     f.objects[value] = obj
     if is_array(value):
@@ -37,7 +37,7 @@ def borrow(f: Function, value: Value, obj: Register) -> None:
         owner[blocks.COUNT], owner[blocks.OBJECT] = _IMMORTAL, obj
 
 
-def before_long_work(f: Function, work: Size) -> None:
+def before_long_work(f: FunctionLowering, work: Size) -> None:
     f.spend(work)
     if not f.is_worker and (is_long := f.size(work) >= _WORK_WITHOUT_GIL) is not False:
         with f.c.when(is_long):
@@ -45,7 +45,7 @@ def before_long_work(f: Function, work: Size) -> None:
 
 
 @contextlib.contextmanager
-def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
+def keeping_flags_if_quiet(f: FunctionLowering, node: Node) -> Iterator[None]:
     """For a call. LLVM could move inline arithmetic out from between the two readings of the flags."""
     if not node.op.quiet:
         yield
@@ -60,13 +60,13 @@ def keeping_flags_if_quiet(f: Function, node: Node) -> Iterator[None]:
 
 
 @lowers(lowered.Constant)
-def _constant(f: Function, node: Node) -> None:
+def _constant(f: FunctionLowering, node: Node) -> None:
     assert isinstance(node.op, lowered.Constant)
     borrow(f, node.result, f.held(node.op.data))
 
 
 @lowers(p.Empty, p.Zeros)
-def _allocate(f: Function, node: Node) -> None:
+def _allocate(f: FunctionLowering, node: Node) -> None:
     c, array, declared = f.c, node.result, array_type(node.result)
     nbytes = declared.size * declared.dtype.itemsize
     is_small = isinstance(nbytes, int) and 0 <= nbytes <= min(_STACK_ARRAY_BYTES, _STACK_BYTES - f.stack_bytes)
@@ -90,7 +90,7 @@ def _allocate(f: Function, node: Node) -> None:
 
 
 @lowers(p.View)
-def _view(f: Function, node: Node) -> None:
+def _view(f: FunctionLowering, node: Node) -> None:
     if isinstance(node.op, p.Part) and not is_array(node.result):
         f.scalars[node.result] = getattr(f.scalar(node.operands[0]), node.op.part)
     elif node.result in f.program.kept:
@@ -99,13 +99,13 @@ def _view(f: Function, node: Node) -> None:
         f.owners[node.result] = owner
 
 
-def _element(f: Function, array: Any, index: Sequence[Any]) -> Register:
+def _element(f: FunctionLowering, array: Any, index: Sequence[Any]) -> Register:
     offset: Size = sum(at * stride for at, stride in zip(index, array_type(array).strides, strict=True))
     return f.address(array, offset)
 
 
 @contextlib.contextmanager
-def _tagged(f: Function, array: Operand) -> Iterator[None]:
+def _tagged(f: FunctionLowering, array: Operand) -> Iterator[None]:
     """Tells LLVM which memory the loads and stores within may touch."""
     f.c.access_tag = f.program.alias_tags.get(f.located(array)[0], "")
     yield
@@ -113,7 +113,7 @@ def _tagged(f: Function, array: Operand) -> Iterator[None]:
 
 
 @lowers(p.Load)
-def _load(f: Function, node: Node) -> None:
+def _load(f: FunctionLowering, node: Node) -> None:
     array, *index = node.operands
     address = _element(f, array, index)
     with _tagged(f, array):
@@ -121,7 +121,7 @@ def _load(f: Function, node: Node) -> None:
 
 
 @lowers(p.Store)
-def _store(f: Function, node: Node) -> None:
+def _store(f: FunctionLowering, node: Node) -> None:
     array, operand, *index = node.operands
     value, address = f.scalar(operand, dtype_of(array)), _element(f, array, index)
     with _tagged(f, array):
@@ -129,7 +129,7 @@ def _store(f: Function, node: Node) -> None:
 
 
 @lowers(RunKernel)
-def _kernel(f: Function, node: Node) -> None:
+def _kernel(f: FunctionLowering, node: Node) -> None:
     assert isinstance(node.op, RunKernel)
     kernel, operands = node.op.kernel, iter(node.operands)
     arguments = [

@@ -6,7 +6,7 @@ from sot import primitives as p
 from sot.backends.native import client
 from sot.backends.native.assembler import Field, Register
 from sot.backends.native.lowering.exits import leave_if, table_of
-from sot.backends.native.lowering.function import Function
+from sot.backends.native.lowering.function import FunctionLowering
 from sot.backends.native.support import buffers, frames, layout
 from sot.ir.graph import Node
 
@@ -14,11 +14,11 @@ _CALL_OUTS_PER_WATCH = 50_000
 _PLAIN_TIME, _TRIPS, _CALL_OUTS = (Field(8 * word) for word in (client.PLAIN_TIME, client.TRIPS, client.CALL_OUTS))
 
 
-def _meter(f: Function) -> Register:
+def _meter(f: FunctionLowering) -> Register:
     return f.frame.constant(frames.METER)[layout.ARRAY_DATA]
 
 
-def flush_plain_time(f: Function) -> None:
+def flush_plain_time(f: FunctionLowering) -> None:
     meter = _meter(f)
     meter[_PLAIN_TIME] += f.plain_time.get()
     f.plain_time.set(0)
@@ -27,7 +27,7 @@ def flush_plain_time(f: Function) -> None:
 class Watch:
     """For an outermost loop. Make it before the loop."""
 
-    def __init__(self, f: Function, loop: Node) -> None:
+    def __init__(self, f: FunctionLowering, loop: Node) -> None:
         (self._body,), self._f = loop.regions, f
         self._last_trip = f.c.variable(0)  # A loop is never watched on trip 0.
         f.call_outs.set(0)

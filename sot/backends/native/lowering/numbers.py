@@ -10,7 +10,7 @@ from sot.backends.native.assembler import Register
 from sot.backends.native.constants import is_object
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import blocks, objects
 from sot.ir.graph import UNDEFINED, Node, Operand, Value
 from sot.ir.operands import dtype_of
@@ -20,7 +20,7 @@ from sot.ops import numbers, scalar_math
 
 
 @lowers(p.Number)
-def _python_number(f: Function, node: Node) -> None:
+def _python_number(f: FunctionLowering, node: Node) -> None:
     assert isinstance(node.op, p.Number)
     value, failed = numbers.apply(node.op.function, [f.scalar(operand) for operand in node.operands])
     result = node.result
@@ -34,13 +34,13 @@ def _python_number(f: Function, node: Node) -> None:
 
 
 @lowers(p.Unwrap)
-def _unwrap(f: Function, node: Node) -> None:
+def _unwrap(f: FunctionLowering, node: Node) -> None:
     f.scalars[node.result] = value = f.scalar(node.operands[0], dtype_of(node.result))
     if node.snapshot and dtype_of(node.operands[0]) == np.uint64:
         leave_if(f, (value < 0).raw, node)
 
 
-def _identity(f: Function, operand: Operand) -> Register:
+def _identity(f: FunctionLowering, operand: Operand) -> Register:
     """Its object, or its owner while it has none: a later object would belong to that owner alone."""
     c = f.c
     if is_object(operand):
@@ -55,13 +55,13 @@ def _identity(f: Function, operand: Operand) -> Register:
 
 
 @lowers(p.Same)
-def _same(f: Function, node: Node) -> None:
+def _same(f: FunctionLowering, node: Node) -> None:
     first, second = (_identity(f, operand) for operand in node.operands)
     f.scalars[node.result] = f.lanes.wrap(first.eq(second), np.bool_)
 
 
 @lowers(p.Elementwise)
-def _numpy_scalar(f: Function, node: Node) -> None:
+def _numpy_scalar(f: FunctionLowering, node: Node) -> None:
     dtype = dtype_of(node.result)
     if isinstance(node.op, p.Cast):
         value = f.scalar(node.operands[0], dtype)

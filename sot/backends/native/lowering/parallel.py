@@ -12,7 +12,7 @@ from sot.backends.native import jit
 from sot.backends.native.assembler import I64, PTR, VOID, Field, Module, Register, define
 from sot.backends.native.lanes import Flags
 from sot.backends.native.lowering.control import write_region
-from sot.backends.native.lowering.function import Function, Program, lowers
+from sot.backends.native.lowering.function import FunctionLowering, GraphLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support import buffers, pool, time_slices
 from sot.ir.graph import Node, Value, values_in
@@ -24,7 +24,7 @@ _SLOT_BYTES = 16
 
 
 @lowers(lowered.Parallel)
-def _parallel(f: Function, node: Node) -> None:
+def _parallel(f: FunctionLowering, node: Node) -> None:
     c, (body,) = f.c, node.regions
     assert isinstance(node.op, lowered.Parallel)
     loops = (inner.op for inner in body.walk() if isinstance(inner.op, p.Loop | lowered.Parallel))
@@ -50,7 +50,7 @@ def _parallel(f: Function, node: Node) -> None:
         f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.count * node.op.plain_time))
 
 
-def _trips(f: Function, node: Node, captured: list[Value]) -> Register:
+def _trips(f: FunctionLowering, node: Node, captured: list[Value]) -> Register:
     """A user's loop is optimised with the entry. Blocks of kernels recur, so they are libraries of their own."""
     program, flags = f.program, f.lanes.flags
     if isinstance(node.op, lowered.Parallel) and node.op.is_users:
@@ -64,12 +64,12 @@ def _trips(f: Function, node: Node, captured: list[Value]) -> Register:
     return f.c.symbol(library.symbol(program.module, "trips"))
 
 
-def _write_trips(program: Program, flags: Flags, node: Node, name: str, captured: list[Value]) -> None:
+def _write_trips(program: GraphLowering, flags: Flags, node: Node, name: str, captured: list[Value]) -> None:
     body = node.body
     with define(program.module, name, VOID, PTR, I64, I64) as (c, (shared, begin, end)):
         allocates = any(isinstance(inner.op, p.Empty | p.Zeros) for inner in body.walk())
         arena = buffers.open_arena(c) if allocates else None
-        f = Function(program, c, arena)
+        f = FunctionLowering(program, c, arena)
         f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
         for position, value in enumerate(captured, 1):
             slot = shared + position * _SLOT_BYTES

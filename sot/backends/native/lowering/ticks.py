@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sot.backends.native.assembler import I64, PTR, VOID, Field, Module, define
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import layout, system
 from sot.backends.native.support.routines import Routines
 from sot.ir.graph import Node
@@ -13,7 +13,7 @@ _LAST, _RUNNING = Field(0), Field(8)
 
 
 @lowers(lowered.Tick)
-def _tick(f: Function, node: Node) -> None:
+def _tick(f: FunctionLowering, node: Node) -> None:
     cells = f.held(node.operands[0])
     Routines(_write_tick).call(f.c, "tick", VOID, cells, f.size(node.operands[1]))
 

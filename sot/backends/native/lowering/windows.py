@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sot.backends.native.lowering.function import Function, lowers
+from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support.arrays import Images
 from sot.ir.graph import Node, Operand
@@ -12,18 +12,18 @@ from sot.ir.operands import array_type, dtype_of, is_array, shape_of
 from sot.primitives.windows.lowered import Convolve, Pool, Staging
 
 
-def _images(f: Function, array: Operand) -> Images:
+def _images(f: FunctionLowering, array: Operand) -> Images:
     return Images(f.address(array), *map(f.size, shape_of(array)))
 
 
-def _channel_bytes(f: Function, array: Operand) -> Any:
+def _channel_bytes(f: FunctionLowering, array: Operand) -> Any:
     declared = array_type(array)
     is_shared = declared.ndim < 3 or declared.shape[-3] == 1
     return 0 if is_shared else f.size(declared.strides[-3] * declared.dtype.itemsize)
 
 
 @lowers(Convolve)
-def _convolve(f: Function, node: Node) -> None:
+def _convolve(f: FunctionLowering, node: Node) -> None:
     from sot.backends.native import windows  # Large, and few graphs need it.
 
     assert isinstance(node.op, Convolve)
@@ -49,7 +49,7 @@ def _convolve(f: Function, node: Node) -> None:
 
 
 @lowers(Pool)
-def _pool(f: Function, node: Node) -> None:
+def _pool(f: FunctionLowering, node: Node) -> None:
     from sot.backends.native import windows
 
     assert isinstance(node.op, Pool)

@@ -44,7 +44,7 @@ def fold(c: Code, start: Int, stop: Int, step: int, initial: Parts, body: Callab
     ]
 
 
-class Lanes:
+class Packet:
     """`count` adjacent elements: one, or enough to fill a vector register of some width."""
 
     def __init__(self, c: Code, dtype: np.dtype[Any], count: int) -> None:

@@ -10,7 +10,7 @@ from sot.backends.native.products import job, packing, tiles
 from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, any_of, equal, negate
 from sot.backends.native.products.problem import Problem
-from sot.backends.native.products.tiles import Tiling
+from sot.backends.native.products.tiles import TileShapes
 from sot.backends.native.support import buffers
 from sot.backends.native.support.routines import Routines
 
@@ -22,12 +22,12 @@ _STACK_BYTES = 36 << 10
 def slab_columns(dtype: np.dtype[Any]) -> int:
     """A slab takes half of the second-level cache."""
     row_bytes = min(max(jit.host().l2_bytes // 2 // SLAB_DEPTH, 512), 2048)
-    return row_bytes // Tiling(dtype).panel_bytes * Tiling(dtype).panel_columns
+    return row_bytes // TileShapes(dtype).panel_bytes * TileShapes(dtype).panel_columns
 
 
 def prepare(c: Code, product: Register, problem: Problem) -> Register:
     """Put the parts that this problem may need in its job, and give the block function."""
-    dtype, tiling, right = problem.dtype, Tiling(problem.dtype), problem.right
+    dtype, tiling, right = problem.dtype, TileShapes(problem.dtype), problem.right
 
     def use_packer(write: Any) -> None:
         product[job.PACK] = packing.pack_function(c, write, dtype)
@@ -53,7 +53,7 @@ def prepare(c: Code, product: Register, problem: Problem) -> Register:
 
 
 def _write(module: Module, dtype: np.dtype[Any]) -> None:
-    tiling, widest = Tiling(dtype), slab_columns(dtype)
+    tiling, widest = TileShapes(dtype), slab_columns(dtype)
     with job.define_block(module) as (c, block):
         in_place = _reads_in_place(block, dtype)
         # The extra line keeps the panels from competing for one set of the cache.
@@ -77,17 +77,19 @@ def _write(module: Module, dtype: np.dtype[Any]) -> None:
             buffers.close_arena(c, arena.get())
 
 
-def _reads_in_place(block: job.Block, dtype: np.dtype[Any]) -> Register:
+def _reads_in_place(block: job.BlockParameters, dtype: np.dtype[Any]) -> Register:
     """Packing does not pay for a right operand that is small, or that only a few strips will read."""
     host, size = jit.host(), block.depth * block.columns * dtype.itemsize
-    few_strips = (block.rows <= 4 * Tiling(dtype).tall_rows) & (size <= host.l2_bytes // 4)
+    few_strips = (block.rows <= 4 * TileShapes(dtype).tall_rows) & (size <= host.l2_bytes // 4)
     return block.job[job.RIGHT_COLUMN].eq(dtype.itemsize) & ((size <= host.l1_bytes // 2) | few_strips)
 
 
 class _Slab:
     """The part of a block's product that one slab of the right operand contributes."""
 
-    def __init__(self, c: Code, tiling: Tiling, block: job.Block, column: Register, start: Register) -> None:
+    def __init__(
+        self, c: Code, tiling: TileShapes, block: job.BlockParameters, column: Register, start: Register
+    ) -> None:
         self.c, self.tiling, self.block, self.start = c, tiling, block, start
         self.lanes = lanes_of(tiling.dtype)
         self.steps = block.job[job.RIGHT_ROW], block.job[job.RIGHT_COLUMN]

@@ -13,7 +13,7 @@ from sot.backends.native.products.arithmetic import lanes_of
 from sot.backends.native.products.partial import all_of, equal, equal_now, negate, pick
 from sot.backends.native.products.problem import Epilogue, Matrix, Problem, Strided
 from sot.backends.native.products.schedule import Cut
-from sot.backends.native.products.tiles import Tiling
+from sot.backends.native.products.tiles import TileShapes
 from sot.backends.native.support.routines import Routines
 
 
@@ -137,7 +137,7 @@ def _run_vector(product: _Product) -> None:
 
 
 def _run_matrix(product: _Product) -> None:
-    c, problem, tiling = product.c, product.problem, Tiling(product.problem.dtype)
+    c, problem, tiling = product.c, product.problem, TileShapes(product.problem.dtype)
 
     def run_blas() -> None:
         product.run_here(product.block(blas.write), None)

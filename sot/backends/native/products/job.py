@@ -37,7 +37,7 @@ _BLOCK_PARAMETERS = PTR, PTR, PTR, PTR, I64, I64, I64
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockParameters:
     """The parameters of a block function."""
 
     job: Register
@@ -50,9 +50,9 @@ class Block:
 
 
 @contextlib.contextmanager
-def define_block(module: Module) -> Iterator[tuple[Code, Block]]:
+def define_block(module: Module) -> Iterator[tuple[Code, BlockParameters]]:
     with define(module, "block", VOID, *_BLOCK_PARAMETERS) as (c, parameters):
-        yield c, Block(*parameters)
+        yield c, BlockParameters(*parameters)
 
 
 def block_function(c: Code, routines: Routines) -> Register:

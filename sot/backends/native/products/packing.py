@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sot.backends.native.assembler import F32, F64, I64, PTR, VOID, Code, Int, Module, Register, define, vector
-from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Lanes, copy_element, lanes_of
-from sot.backends.native.products.tiles import Tiling
+from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Packet, copy_element, lanes_of
+from sot.backends.native.products.tiles import TileShapes
 from sot.backends.native.support.routines import Routines
 
 _PACK_PARAMETERS = PTR, I64, PTR, I64, I64, I64, I64
@@ -21,7 +21,7 @@ def pack_function(c: Code, write: Callable[[Module, np.dtype[Any]], None], dtype
     return Routines(write, dtype).function(c, "pack")
 
 
-def vector_address(tiling: Tiling, panels: Register, panel_step: Register, vector: Register) -> Register:
+def vector_address(tiling: TileShapes, panels: Register, panel_step: Register, vector: Register) -> Register:
     within = vector % tiling.vectors * (tiling.panel_bytes // tiling.vectors)
     return panels + vector // tiling.vectors * panel_step + within
 
@@ -45,7 +45,7 @@ def gather_vector(
 
 
 def write_any_strides(module: Module, dtype: np.dtype[Any]) -> None:
-    tiling, lanes = Tiling(dtype), lanes_of(dtype)
+    tiling, lanes = TileShapes(dtype), lanes_of(dtype)
     with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, column_step, depth, vectors = parameters
         with c.range(0, vectors) as vector:
@@ -54,10 +54,10 @@ def write_any_strides(module: Module, dtype: np.dtype[Any]) -> None:
 
 
 def write_contiguous_rows(module: Module, dtype: np.dtype[Any]) -> None:
-    tiling = Tiling(dtype)
+    tiling = TileShapes(dtype)
     with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, _, depth, vectors = parameters
-        lanes, whole_panels = Lanes(c, dtype, lanes_of(dtype)), vectors // tiling.vectors
+        lanes, whole_panels = Packet(c, dtype, lanes_of(dtype)), vectors // tiling.vectors
         with c.range(0, depth) as row:
             start, targets = source + row * row_step, panels + row * tiling.panel_bytes
             with c.range(0, whole_panels) as panel:
@@ -71,7 +71,7 @@ def write_contiguous_rows(module: Module, dtype: np.dtype[Any]) -> None:
 
 def write_contiguous_columns(module: Module, dtype: np.dtype[Any]) -> None:
     """For elements of four bytes or more."""
-    tiling, lanes, side = Tiling(dtype), lanes_of(dtype), SMALLEST_VECTOR_BYTES // dtype.itemsize
+    tiling, lanes, side = TileShapes(dtype), lanes_of(dtype), SMALLEST_VECTOR_BYTES // dtype.itemsize
     with define(module, "pack", VOID, *_PACK_PARAMETERS) as (c, parameters):
         panels, panel_step, source, row_step, column_step, depth, vectors = parameters
         whole = depth & -side

@@ -7,7 +7,7 @@ import numpy as np
 
 from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.products import job
-from sot.backends.native.products.arithmetic import Lanes, copy_element
+from sot.backends.native.products.arithmetic import Packet, copy_element
 from sot.backends.native.support import pool
 from sot.backends.native.support.routines import Routines
 
@@ -137,7 +137,7 @@ def _write_run_segments(module: Module, dtype: np.dtype[Any]) -> None:
         c.call(product[job.BLOCK], VOID, product, out, left, right, 1, product[job.N], end - begin)
 
     with define(module, "run_segments", VOID, PTR, I64) as (c, (product, cycles)):
-        one, n = Lanes(c, dtype, 1), product[job.N]
+        one, n = Packet(c, dtype, 1), product[job.N]
         c.return_if(n.eq(0))
         row_bytes = n * dtype.itemsize
         count = c.max(c.min(c.min(cycles // TASK_CYCLES, _SEGMENTS_BYTES // row_bytes), _MAX_SEGMENTS), 1)

@@ -7,7 +7,7 @@ import numpy as np
 from sot.backends.native import jit
 from sot.backends.native.assembler import PTR, Int, Module, Register
 from sot.backends.native.products import job
-from sot.backends.native.products.arithmetic import Lanes, lanes_of
+from sot.backends.native.products.arithmetic import Packet, lanes_of
 
 MOST_ROWS = 20
 _DEPTH = 8  # Rows of the matrix that are in registers at once.
@@ -20,7 +20,7 @@ def panel_columns(dtype: np.dtype[Any]) -> int:
 def write(module: Module, dtype: np.dtype[Any]) -> None:
     """The result and the right operand have contiguous rows."""
     with job.define_block(module) as (c, block):
-        one, wide, panel = Lanes(c, dtype, 1), Lanes(c, dtype, lanes_of(dtype)), panel_columns(dtype)
+        one, wide, panel = Packet(c, dtype, 1), Packet(c, dtype, lanes_of(dtype)), panel_columns(dtype)
         with c.range(0, block.rows) as row:
             c.call(
                 "memset",
@@ -37,7 +37,7 @@ def write(module: Module, dtype: np.dtype[Any]) -> None:
 
 
 def _add_rows(
-    lanes: Lanes, block: job.Block, start: Register, depth: int, first: Int, stop: Register, vectors: int
+    lanes: Packet, block: job.BlockParameters, start: Register, depth: int, first: Int, stop: Register, vectors: int
 ) -> None:
     c, size = lanes.c, lanes.dtype.itemsize
     out_row, left_row, left_step, right_row = (

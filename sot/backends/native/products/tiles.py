@@ -11,7 +11,7 @@ import numpy as np
 from sot.backends.native import jit
 from sot.backends.native.assembler import I64, PTR, VOID, Code, Field, Module, Register, define
 from sot.backends.native.products import job
-from sot.backends.native.products.arithmetic import Lanes, Parts, fold, lanes_of
+from sot.backends.native.products.arithmetic import Packet, Parts, fold, lanes_of
 from sot.backends.native.support.routines import Routines
 
 CACHE_LINE = 64
@@ -28,7 +28,7 @@ _STRIP_PARAMETERS = PTR, PTR, PTR, PTR, I64
 
 
 @dataclass(frozen=True)
-class Tiling:
+class TileShapes:
     """The tile shapes whose sums, with the operands of one step, fill the vector registers."""
 
     dtype: np.dtype[Any]
@@ -60,7 +60,7 @@ def strip_function(c: Code, dtype: np.dtype[Any], rows: int, vectors: int) -> Re
 
 
 def multiply_tile(
-    lanes: Lanes,
+    lanes: Packet,
     lefts: list[Register],
     left_step: Register,
     panel: Register,
@@ -86,7 +86,7 @@ def multiply_tile(
 
 def _write_strip(module: Module, dtype: np.dtype[Any], tile_rows: int, vectors: int) -> None:
     with define(module, "strip", VOID, *_STRIP_PARAMETERS) as (c, (product, panels, out, left, rows)):
-        lanes = Lanes(c, dtype, lanes_of(dtype))
+        lanes = Packet(c, dtype, lanes_of(dtype))
         # Past the end, the last row is computed again.
         indices = [c.min(row, rows - 1) for row in range(tile_rows)]
         lefts = [left + index * product[job.LEFT_ROW] for index in indices]
@@ -108,9 +108,9 @@ def _write_strip(module: Module, dtype: np.dtype[Any], tile_rows: int, vectors: 
 
 
 def _scatter(
-    lanes: Lanes, sums: list[Register], product: Register, panels: Register, out: Register, rows: Register
+    lanes: Packet, sums: list[Register], product: Register, panels: Register, out: Register, rows: Register
 ) -> None:
-    c, one = lanes.c, Lanes(lanes.c, lanes.dtype, 1)
+    c, one = lanes.c, Packet(lanes.c, lanes.dtype, 1)
     tile = c.stack(lanes.type, len(sums))
     for index, value in enumerate(sums):
         lanes.store(value, tile + index * lanes.bytes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sot.backends.native.assembler import Code, Module
 from sot.backends.native.products import job
-from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Lanes, lanes_of
+from sot.backends.native.products.arithmetic import SMALLEST_VECTOR_BYTES, Packet, lanes_of
 
 
 def write(module: Module, dtype: np.dtype[Any], columns: int, depth: int, rows_are_contiguous: bool) -> None:
@@ -30,12 +30,12 @@ def write(module: Module, dtype: np.dtype[Any], columns: int, depth: int, rows_a
                 lanes.store(lanes.finish(sums[column]), out + out_column * column)
 
 
-def _column_groups(c: Code, dtype: np.dtype[Any], columns: int, widest: int) -> dict[int, Lanes]:
+def _column_groups(c: Code, dtype: np.dtype[Any], columns: int, widest: int) -> dict[int, Packet]:
     """Cover the columns exactly, with the widest vectors that fit."""
     groups, column, count = {}, 0, widest
     while column < columns:
         while count > 1 and (column + count > columns or count * dtype.itemsize < SMALLEST_VECTOR_BYTES):
             count //= 2
-        groups[column] = Lanes(c, dtype, count)
+        groups[column] = Packet(c, dtype, count)
         column += count
     return groups

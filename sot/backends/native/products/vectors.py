@@ -6,7 +6,7 @@ import numpy as np
 
 from sot.backends.native.assembler import F32, F64, I64, PTR, VOID, Code, Int, Module, Register, define
 from sot.backends.native.products import job
-from sot.backends.native.products.arithmetic import Lanes, Parts, copy_element, fold, lanes_of
+from sot.backends.native.products.arithmetic import Packet, Parts, copy_element, fold, lanes_of
 from sot.backends.native.support.routines import Routines
 
 BUFFER_BYTES = 16 << 10  # On the stack, and half of a usual first-level cache.
@@ -24,7 +24,7 @@ def call_dot(
 
 def _write_dot(module: Module, dtype: np.dtype[Any]) -> None:
     with define(module, "_halve", VOID, PTR, PTR, I64, PTR, I64, I64) as (c, (out, x, x_step, y, y_step, length)):
-        one, second = Lanes(c, dtype, 1), c.stack(I64, 2)
+        one, second = Packet(c, dtype, 1), c.stack(I64, 2)
         half = ((length >> 1) + (_DOT_LEAF - 1)) & -_DOT_LEAF
         call_dot(c, dtype, out, x, x_step, y, y_step, half)
         call_dot(c, dtype, second, x + half * x_step, x_step, y + half * y_step, y_step, length - half)
@@ -34,7 +34,7 @@ def _write_dot(module: Module, dtype: np.dtype[Any]) -> None:
         with c.when(length > _DOT_LEAF, likely=False):
             c.call("_halve", VOID, out, x, x_step, y, y_step, length)
             c.ret()
-        one, wide = Lanes(c, dtype, 1), Lanes(c, dtype, lanes_of(dtype))
+        one, wide = Packet(c, dtype, 1), Packet(c, dtype, lanes_of(dtype))
         with c.when(x_step.eq(dtype.itemsize) & y_step.eq(dtype.itemsize) & (length >= wide.count)):
             whole = length & -wide.count
             (total,) = _sum_products(wide, x, dtype.itemsize, [y], dtype.itemsize, 0, whole, _DOT_SUMS)
@@ -44,7 +44,7 @@ def _write_dot(module: Module, dtype: np.dtype[Any]) -> None:
         one.store(_scalar_dot(one, x, x_step, y, y_step, 0, length, _DOT_SUMS), out)
 
 
-class _WideFloat32(Lanes):
+class _WideFloat32(Packet):
     """Adds single float32 products in float64, as the BLAS in NumPy's wheels does."""
 
     def zeros(self, sums: int = 1) -> Parts:
@@ -56,7 +56,7 @@ class _WideFloat32(Lanes):
 
 
 def _scalar_dot(
-    one: Lanes, x: Register, x_step: Int, y: Register, y_step: Int, start: Int, stop: Register, ways: int
+    one: Packet, x: Register, x_step: Int, y: Register, y_step: Int, start: Int, stop: Register, ways: int
 ) -> Register:
     if one.dtype != np.float32:
         return _sum_products(one, x, x_step, [y], y_step, start, stop, ways)[0]
@@ -65,7 +65,7 @@ def _scalar_dot(
 
 
 def _sum_products(
-    lanes: Lanes, x: Register, x_step: Int, ys: list[Register], y_step: Int, start: Int, stop: Register, ways: int
+    lanes: Packet, x: Register, x_step: Int, ys: list[Register], y_step: Int, start: Int, stop: Register, ways: int
 ) -> list[Register]:
     """For each y, the lanewise sum of x * y over whole vectors, kept as `ways` independent sums on the way."""
 
@@ -99,7 +99,7 @@ def write_shared_dots(module: Module, dtype: np.dtype[Any]) -> None:
     """For a matrix with contiguous columns. Several of them share each load of the vector."""
     size, segment = dtype.itemsize, BUFFER_BYTES // dtype.itemsize
     with job.define_block(module) as (c, block):
-        one, wide = Lanes(c, dtype, 1), Lanes(c, dtype, lanes_of(dtype))
+        one, wide = Packet(c, dtype, 1), Packet(c, dtype, lanes_of(dtype))
         left_step, out_step, right_step = (
             block.job[field] for field in (job.LEFT_COLUMN, job.OUT_COLUMN, job.RIGHT_COLUMN)
         )
@@ -123,7 +123,7 @@ def write_scaled_rows(module: Module, dtype: np.dtype[Any]) -> None:
     """For a matrix with contiguous rows. Several at a time are scaled and added to a buffer."""
     size, segment = dtype.itemsize, BUFFER_BYTES // dtype.itemsize
     with job.define_block(module) as (c, block):
-        one, wide = Lanes(c, dtype, 1), Lanes(c, dtype, lanes_of(dtype))
+        one, wide = Packet(c, dtype, 1), Packet(c, dtype, lanes_of(dtype))
         left_step, out_step, right_step = (
             block.job[field] for field in (job.LEFT_COLUMN, job.OUT_COLUMN, job.RIGHT_ROW)
         )
@@ -145,7 +145,7 @@ def write_scaled_rows(module: Module, dtype: np.dtype[Any]) -> None:
 
 
 def _add_scaled_rows(
-    lanes: Lanes, out: Register, scales: list[Register], rows: list[Register], start: Int, stop: Register
+    lanes: Packet, out: Register, scales: list[Register], rows: list[Register], start: Int, stop: Register
 ) -> None:
     factors = [lanes.broadcast(scale) for scale in scales]
     with lanes.c.range(start * lanes.dtype.itemsize, stop * lanes.dtype.itemsize, lanes.bytes) as offset:

@@ -32,7 +32,7 @@ _FIRST_SITES = {fpflags.DIVIDE: Field(32), fpflags.OVERFLOW: Field(40), fpflags.
 _WORDS = 7
 
 
-class Frame:
+class NativeFrame:
     def __init__(self, c: Code, builtin_self: Register) -> None:
         self.c, self.self = c, builtin_self
         self.pointer, self.arena = c.stack(I64, _WORDS), buffers.open_arena(c)

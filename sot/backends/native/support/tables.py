@@ -12,7 +12,7 @@ from sot.backends.native.support import arrays, blocks, buffers, layout, objects
 from sot.backends.native.support.routines import Routines
 
 
-class Entry(enum.IntEnum):
+class PayloadKind(enum.IntEnum):
     """What an entry's payload is."""
 
     OBJECT = enum.auto()  # A borrowed object.
@@ -60,21 +60,21 @@ def _write_one(module: Module) -> None:
         def whole(owner: Register) -> Register:
             return arrays.ROUTINES.call(c, "owning_array", PTR, owner, *_geometry(entry), entry[_EXTENT])
 
-        with c.when(kind.eq(Entry.HELD) | kind.eq(Entry.WHOLE)):
+        with c.when(kind.eq(PayloadKind.HELD) | kind.eq(PayloadKind.WHOLE)):
             with c.when(pointer.is_null):
                 give(objects.none(c))
-            with c.when(kind.eq(Entry.WHOLE)):
+            with c.when(kind.eq(PayloadKind.WHOLE)):
                 c.ret(whole(pointer))
             give(pointer[blocks.OBJECT])
-        with c.when(kind.eq(Entry.OBJECT)):
+        with c.when(kind.eq(PayloadKind.OBJECT)):
             give(pointer)
-        with c.when(kind.eq(Entry.AGAIN)):
+        with c.when(kind.eq(PayloadKind.AGAIN)):
             give((table + payload)[_OBJECT])
-        with c.when(kind.eq(Entry.VIEW)):
+        with c.when(kind.eq(PayloadKind.VIEW)):
             base = (table + payload)[_OBJECT]
             data, flags = base[layout.ARRAY_DATA] + entry[_EXTENT], entry[_FLAGS].to(I32)
             c.ret(arrays.ROUTINES.call(c, "view_array", PTR, base, *_geometry(entry), data, flags))
-        with c.when(kind.eq(Entry.COPY)):
+        with c.when(kind.eq(PayloadKind.COPY)):
             owner = buffers.allocate(c, arena, entry[_EXTENT])
             with c.when(owner.is_null):
                 c.ret(c.call("PyErr_NoMemory", PTR))
@@ -87,15 +87,15 @@ def _write_one(module: Module) -> None:
 
 def _write_numbers(c: Code, kind: Register, entry: Register, number: Register) -> None:
     c, is_true = c, number.load(I8).ne(0)
-    with c.when(kind.eq(Entry.INT)):
+    with c.when(kind.eq(PayloadKind.INT)):
         c.ret(c.call("PyLong_FromLongLong", PTR, number.load(I64)))
-    with c.when(kind.eq(Entry.FLOAT)):
+    with c.when(kind.eq(PayloadKind.FLOAT)):
         c.ret(c.call("PyFloat_FromDouble", PTR, number.load(F64)))
-    with c.when(kind.eq(Entry.BOOL)):
+    with c.when(kind.eq(PayloadKind.BOOL)):
         c.ret(c.call("PyBool_FromLong", PTR, is_true.to(I64)))
-    with c.when(kind.eq(Entry.COMPLEX)):
+    with c.when(kind.eq(PayloadKind.COMPLEX)):
         c.ret(c.call("PyComplex_FromDoubles", PTR, number.load(F64), (number + 8).load(F64)))
-    with c.when(kind.eq(Entry.NUMPY_BOOL)):
+    with c.when(kind.eq(PayloadKind.NUMPY_BOOL)):
         c.ret(objects.incref(c, c.select(is_true, process.numpy_bool(c, True), process.numpy_bool(c, False))))
     scalar = c.call("PyType_GenericAlloc", PTR, entry[_CLASS], 0)
     with c.when(~scalar.is_null):

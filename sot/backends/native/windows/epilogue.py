@@ -29,14 +29,14 @@ def _write_epilogue(module: Module, dtype: DType, steps: tuple[EpilogueStep, ...
         one, size, out = Lanes(c), dtype.itemsize, shared[job.OUT]
         words = [shared[job.EPILOGUE_ARGS] + 16 * n for n in range(len(steps))]
         with c.range(0, channels) as row:
-            operands: list[Register | scalar_math.Value] = []
+            operands: list[Register | scalar_math.Vec] = []
             for step, word in zip(steps, words, strict=True):
                 if step.operand is Varies.BY_CHANNEL:
                     word = word.load(PTR) + (first + row) * (word + 8).load()
                 operands.append(word.load(PTR) if step.operand is Varies.BY_ELEMENT else one.load(word, dtype))
 
             def finish(
-                lanes: Lanes, start: Register, stop: Register, operands: list[Register | scalar_math.Value] = operands
+                lanes: Lanes, start: Register, stop: Register, operands: list[Register | scalar_math.Vec] = operands
             ) -> None:
                 with c.range(start * size, stop * size, lanes.count * size) as at:
                     value = lanes.load(out + at, dtype)

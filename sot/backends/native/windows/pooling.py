@@ -13,7 +13,7 @@ from sot.backends.native.windows import job
 from sot.backends.native.windows.rows import counting, read_row, spread, write_row
 from sot.ir.types import DType
 from sot.ops import scalar_math
-from sot.ops.scalar_math import Value
+from sot.ops.scalar_math import Vec
 from sot.primitives.windows.geometry import Pair, Window
 
 _FEW_LANES = 4
@@ -40,7 +40,7 @@ def _write_pooling(module: Module, dtype: DType, count: int, down: Window, along
         )
         blank = lanes.constant(fill, dtype)
 
-        def pooled(source: Register, top: Register, left: Register, used: Register) -> Value:
+        def pooled(source: Register, top: Register, left: Register, used: Register) -> Vec:
             def over_columns(column: Register, carried: list[Register]) -> list[Register]:
                 def over_rows(row: Register, carried: list[Register]) -> list[Register]:
                     readable = c.select((row >= 0) & (row < height), width, 0)
@@ -68,7 +68,7 @@ def _write_pooling(module: Module, dtype: DType, count: int, down: Window, along
                 write_row(c, value, target, out_width, column)
 
 
-def _covered(lanes: Lanes, start: Value, window: Window, size: Register, margin: int) -> Value:
+def _covered(lanes: Lanes, start: Vec, window: Window, size: Register, margin: int) -> Vec:
     """How many taps count towards the mean. It is 1 in a spare lane."""
     stop = scalar_math.apply(np.minimum, [start + window.taps, spread(lanes, size + margin)])
     taps = stop - scalar_math.apply(np.maximum, [start, lanes.constant(-margin, np.int64)])

@@ -6,16 +6,16 @@ import numpy as np
 
 from sot.backends.native.assembler import I1, I64, VOID, Code, Int, Register, integer, vector
 from sot.backends.native.lanes import Lanes
-from sot.ops.scalar_math import Value
+from sot.ops.scalar_math import Vec
 
 
-def counting(lanes: Lanes, first: Register, step: int = 1) -> Value:
+def counting(lanes: Lanes, first: Register, step: int = 1) -> Vec:
     """`first + lane * step`."""
     steps = first.c.constant(vector(I64, lanes.count), [lane * step for lane in range(lanes.count)])
     return lanes.wrap((spread(lanes, first).raw + steps), np.int64)
 
 
-def spread(lanes: Lanes, number: Int) -> Value:
+def spread(lanes: Lanes, number: Int) -> Vec:
     return lanes.splat(lanes.with_count(1).wrap(lanes.builder.wrap(number), np.int64))
 
 
@@ -25,7 +25,7 @@ def _inside(c: Code, count: int, first: Register, width: Register) -> Register:
     return (end - begin).to(integer(count)).cast("bitcast", vector(I1, count))
 
 
-def read_row(c: Code, row: Register, width: Register, first: Register, step: int, fill: Value) -> Value:
+def read_row(c: Code, row: Register, width: Register, first: Register, step: int, fill: Vec) -> Vec:
     """Elements `first + lane * step`. Memory outside `range(width)` is not touched."""
     lanes: Any = fill.lanes
     size, kind = fill.dtype.itemsize, fill.raw.type
@@ -46,11 +46,11 @@ def read_row(c: Code, row: Register, width: Register, first: Register, step: int
             column = first + lane * step
             address = ((column >= 0) & (column < width)).select(row + column * size, padding)
             raw = raw.with_lane(lane, address.load(kind.element))
-    value: Value = lanes.wrap(raw, fill.dtype)
+    value: Vec = lanes.wrap(raw, fill.dtype)
     return value
 
 
-def write_row(c: Code, value: Value, row: Register, width: Register, first: Register) -> None:
+def write_row(c: Code, value: Vec, row: Register, width: Register, first: Register) -> None:
     """Those lanes that fall inside the row."""
     lanes: Any = value.lanes
     size, name = value.dtype.itemsize, f"llvm.masked.store.{value.raw.type.suffix}.p0"

@@ -5,7 +5,7 @@ No lane holds padding. A vector that would pass the last position is moved back,
 
 from sot.backends.native import jit
 from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
-from sot.backends.native.products.arithmetic import Lanes, Parts, fold, lanes_of
+from sot.backends.native.products.arithmetic import Packet, Parts, fold, lanes_of
 from sot.backends.native.support.routines import Routines
 from sot.backends.native.windows import job
 from sot.ir.types import DType
@@ -41,7 +41,7 @@ def tile_function(c: Code, dtype: DType, filters: int, widths: Widths) -> Regist
 def _write_tile(module: Module, dtype: DType, rows: int, widths: Widths) -> None:
     with define(module, "tile", VOID, *_TILE_PARAMETERS) as (c, (shared, out, filters, staged, count, position)):
         size, depth, offsets = dtype.itemsize, shared[job.DEPTH], shared[job.OFFSETS]
-        positions, vectors = shared[job.OUT_HEIGHT] * shared[job.OUT_WIDTH], [Lanes(c, dtype, n) for n in widths]
+        positions, vectors = shared[job.OUT_HEIGHT] * shared[job.OUT_WIDTH], [Packet(c, dtype, n) for n in widths]
         starts = [position + sum(widths[:n]) for n in range(len(widths))]
         starts[-1] = c.min(starts[-1], positions - widths[-1])
         indices = [c.min(row, count - 1) for row in range(rows)]  # Past the end, the last filter is used again.

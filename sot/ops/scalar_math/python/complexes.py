@@ -12,7 +12,7 @@ from sot.ops.scalar_math.python.floats import MODERATE
 from sot.ops.scalar_math.python.maths import c_hypot
 from sot.ops.scalar_math.python.rules import Checked, conjugate, imag, real, rule, same, smaller_than, without_flags
 from sot.ops.scalar_math.trigonometry import larger_size
-from sot.ops.scalar_math.value import Body, Value, where
+from sot.ops.scalar_math.value import Body, Vec, where
 
 LARGEST_MULTIPLIED_POWER = 100
 # Older Pythons first make the real operand complex, which can change the sign of a zero.
@@ -29,7 +29,7 @@ rule(operator.neg, complex, result=complex)(complexes.negative)
 rule(abs, complex, result=float, fails=True)(lambda z: c_hypot(z.real, z.imag))
 
 
-def equal_to_int(a: Value, b: Value) -> Value:
+def equal_to_int(a: Vec, b: Vec) -> Vec:
     z, whole = (a, b) if a.dtype.kind == "c" else (b, a)
     return floats.compare_with_int("==", z.real, whole) & z.imag.eq(0)
 
@@ -41,7 +41,7 @@ for _types in ((complex, int), (int, complex)):
     rule(operator.ne, *_types, result=bool)(lambda a, b: ~equal_to_int(a, b))
 
 
-def by_parts(operation: Body, a: Value, b: Value) -> Value:
+def by_parts(operation: Body, a: Vec, b: Vec) -> Vec:
     return pair(operation(a.real, b.real), operation(a.imag, b.imag))
 
 
@@ -50,15 +50,15 @@ rule(operator.sub, complex, complex, result=complex)(partial(by_parts, floats.su
 
 
 @rule(operator.mul, complex, complex, result=complex, fails=True)
-def multiply(a: Value, b: Value) -> Checked:
-    def is_tame(a: Value, b: Value) -> Value:
+def multiply(a: Vec, b: Vec) -> Checked:
+    def is_tame(a: Vec, b: Vec) -> Vec:
         return smaller_than(MODERATE, a.real, a.imag, b.real, b.imag)
 
     product = without_flags("mul", complexes.unfused_multiply, (a, b), is_tame)
     return product, complexes.isnan(product)
 
 
-def quotient(a: Value, b: Value) -> Value:
+def quotient(a: Vec, b: Vec) -> Vec:
     wide, large, small = complexes.ordered_parts(b)
     ratio = small / large
     if a.dtype.kind == "c":
@@ -71,10 +71,10 @@ def quotient(a: Value, b: Value) -> Value:
 
 
 @rule(operator.truediv, complex, complex, result=complex, fails=True)
-def divide(a: Value, b: Value) -> Checked:
+def divide(a: Vec, b: Vec) -> Checked:
     """Dividing by zero gives NaN, so it fails too."""
 
-    def is_tame(a: Value, b: Value) -> Value:
+    def is_tame(a: Vec, b: Vec) -> Vec:
         moderate_divisor = ~outside(larger_size(b.real, b.imag), 1 / MODERATE, MODERATE)
         return smaller_than(MODERATE, a.real, a.imag) & moderate_divisor
 
@@ -83,23 +83,23 @@ def divide(a: Value, b: Value) -> Checked:
 
 
 @rule(operator.pow, complex, int, result=complex, fails=True)
-def power(z: Value, count: Value) -> Checked:
+def power(z: Vec, count: Vec) -> Checked:
     """It fails for the exponents that CPython does not simply multiply out."""
     is_unusual = (count < 0) | (count > LARGEST_MULTIPLIED_POWER)
     most = count.constant if count.constant in range(1, LARGEST_MULTIPLIED_POWER) else LARGEST_MULTIPLIED_POWER
 
-    def is_tame(z: Value, _: Value) -> Value:
+    def is_tame(z: Vec, _: Vec) -> Vec:
         return smaller_than(2.0 ** (1000 // most - 1), z.real, z.imag)
 
     result = without_flags("pow", complexes.multiplied_power, (z, where(is_unusual, 0, count)), is_tame)
     return result, is_unusual | ~complexes.isfinite(result)
 
 
-def scaled(z: Value, x: Value) -> Value:
+def scaled(z: Vec, x: Vec) -> Vec:
     return pair(floats.multiply(z.real, x), floats.multiply(z.imag, x))
 
 
-def divide_by_real(z: Value, x: Value) -> Checked:
+def divide_by_real(z: Vec, x: Vec) -> Checked:
     (first, by_zero), (second, _) = floats.divide(z.real, x), floats.divide(z.imag, x)
     return pair(first, second), by_zero
 

@@ -23,7 +23,7 @@ from sot.ops.scalar_math.python.rules import (
     unspeculated,
     without_flags,
 )
-from sot.ops.scalar_math.value import Body, Flags, Value, everywhere
+from sot.ops.scalar_math.value import Body, Flags, Vec, everywhere
 
 NEGLIGIBLE = 2.0**969  # Added to the largest float, anything smaller rounds away.
 MODERATE = 2.0**500  # Products and quotients of smaller numbers, and their sums, are finite.
@@ -45,12 +45,12 @@ rule(min, float, float, result=float, promotes=False)(lambda a, b: first_if("<",
 rule(max, float, float, result=float, promotes=False)(lambda a, b: first_if(">", b, a))
 
 
-def known_size(x: Value) -> float:
+def known_size(x: Vec) -> float:
     """NaN, which passes no test, unless `x` is a constant."""
     return math.nan if x.constant is None else float(abs(x.constant))
 
 
-def sum_of(operation: Body, a: Value, b: Value) -> Value:
+def sum_of(operation: Body, a: Vec, b: Vec) -> Vec:
     """It takes two huge operands to raise a flag, so the usual path tests only one."""
     if a.lanes.flags is Flags.IGNORED or known_size(a) < NEGLIGIBLE or known_size(b) < NEGLIGIBLE:
         return operation(a, b)
@@ -66,24 +66,24 @@ subtract = rule(operator.sub, float, float, result=float)(partial(sum_of, operat
 
 
 @rule(operator.mul, float, float, result=float)
-def multiply(a: Value, b: Value) -> Value:
+def multiply(a: Vec, b: Vec) -> Vec:
     if 0 < known_size(a) <= 1 or 0 < known_size(b) <= 1:
         return a * b
     return without_flags("mul", operator.mul, (a, b), partial(smaller_than, MODERATE))
 
 
 @rule(operator.truediv, float, float, result=float, fails=True)
-def divide(a: Value, b: Value) -> Checked:
+def divide(a: Vec, b: Vec) -> Checked:
     if 1 <= known_size(b) < math.inf:
         return a / b, everywhere(a, False)
 
-    def is_tame(a: Value, b: Value) -> Value:
+    def is_tame(a: Vec, b: Vec) -> Vec:
         return smaller_than(MODERATE, a) & ~smaller_than(1 / MODERATE, b)
 
     return without_flags("div", operator.truediv, (a, b), is_tame), b.eq(0)
 
 
-def floored(operation: Body, a: Value, b: Value) -> Checked:
+def floored(operation: Body, a: Vec, b: Vec) -> Checked:
     return without_flags(operation.__name__, operation, (a, b), lambda a, b: ~modulo.is_awkward(a, b)), b.eq(0)
 
 
@@ -91,10 +91,10 @@ rule(operator.floordiv, float, float, result=float, fails=True)(partial(floored,
 rule(operator.mod, float, float, result=float, fails=True)(partial(floored, modulo.remainder))
 
 
-def range_checked(result: Value, *operands: Value) -> Checked:
+def range_checked(result: Vec, *operands: Vec) -> Checked:
     """CPython raises on a NaN that is new, and on an infinity that came from finite numbers."""
 
-    def is_new() -> Value:
+    def is_new() -> Vec:
         was_nan, was_finite = everywhere(result, False), everywhere(result, True)
         for operand in operands:
             was_nan, was_finite = was_nan | is_nan(operand), was_finite & is_finite(operand)
@@ -105,25 +105,25 @@ def range_checked(result: Value, *operands: Value) -> Checked:
 
 @rule(operator.pow, float, float, result=float, fails=True)
 @rule(math.pow, float, float, result=float, fails=True)
-def power(x: Value, y: Value) -> Checked:
+def power(x: Vec, y: Vec) -> Checked:
     """It fails where the result is complex."""
     is_whole = y.constant is not None and y.constant % 1 == 0
 
-    def is_tame(x: Value, y: Value) -> Value:
+    def is_tame(x: Vec, y: Vec) -> Vec:
         return ~outside(abs(x) if is_whole else x, 2.0**-50, 2.0**50) & smaller_than(20, y)
 
     return range_checked(c_power(x, y, lambda *values: without_flags("pow", libm("pow"), values, is_tame)), x, y)
 
 
-def compare_with_int(symbol: str, a: Value, b: Value) -> Value:
+def compare_with_int(symbol: str, a: Vec, b: Vec) -> Vec:
     """Exactly: where rounding the int makes the two equal, what it lost decides."""
     whole = a if a.dtype.kind == "i" else b
     rounded, other = whole.to(np.float64), b if whole is a else a
 
-    def ordered(left: Value, right: Value) -> Value:
+    def ordered(left: Vec, right: Vec) -> Vec:
         return compare(symbol, left, right) if whole is a else compare(symbol, right, left)
 
-    def by_loss() -> Value:
+    def by_loss() -> Vec:
         loss = (whole & -2048).to(np.float64) - rounded + (whole & 2047).to(np.float64)
         return a.lanes.select(rounded.eq(other), ordered(loss, loss.like(0)), ordered(rounded, other))
 
@@ -138,10 +138,10 @@ for _function, _symbol in COMPARISONS.items():
     rule(_function, float, int, result=bool)(partial(compare_with_int, _symbol))
 
 
-def to_int(rounding: str, x: Value) -> Checked:
+def to_int(rounding: str, x: Vec) -> Checked:
     failed = ~(abs(x) < 2.0**63)
 
-    def converted() -> Value:
+    def converted() -> Vec:
         return (x if rounding == "trunc" else x.call(rounding)).to(np.int64)
 
     return x.lanes.branch(failed, lambda: x.lanes.constant(0, np.int64), converted), failed

@@ -13,7 +13,7 @@ from sot.ops.scalar_math.casts import cast, truth
 from sot.ops.scalar_math.comparisons import compare, integer_maximum, integer_minimum
 from sot.ops.scalar_math.floats import replaced, unsigned
 from sot.ops.scalar_math.python.rules import TOWER, Checked, Function, conjugate, imag, real, rule, same
-from sot.ops.scalar_math.value import Value, everywhere, where
+from sot.ops.scalar_math.value import Vec, everywhere, where
 
 COMPARISONS: dict[Function, str] = {
     operator.lt: "<",
@@ -51,7 +51,7 @@ rule(max, int, int, result=int, promotes=False)(integer_maximum)
 rule(imag, int, result=int)(lambda x: x.like(0))
 
 
-def checked(symbol: str, a: Value, b: Value) -> Checked:
+def checked(symbol: str, a: Vec, b: Vec) -> Checked:
     return a.lanes.overflowing(symbol, a, b)
 
 
@@ -60,45 +60,45 @@ for _function, _symbol in ((operator.add, "+"), (operator.sub, "-"), (operator.m
 
 
 @rule(operator.neg, int, result=int, fails=True)
-def negative(x: Value) -> Checked:
+def negative(x: Vec) -> Checked:
     return -x, integers.is_smallest(x)
 
 
 @rule(abs, int, result=int, fails=True)
-def absolute(x: Value) -> Checked:
+def absolute(x: Vec) -> Checked:
     return abs(x), integers.is_smallest(x)
 
 
 @rule(operator.floordiv, int, int, result=int, fails=True)
-def floor_divide(a: Value, b: Value) -> Checked:
+def floor_divide(a: Vec, b: Vec) -> Checked:
     quotient, _ = integers.floored_divmod(a, integers.safe_divisor(a, b))
     return quotient, b.eq(0) | integers.quotient_overflows(a, b)
 
 
 @rule(operator.mod, int, int, result=int, fails=True)
-def modulo(a: Value, b: Value) -> Checked:
+def modulo(a: Vec, b: Vec) -> Checked:
     return integers.floored_divmod(a, integers.safe_divisor(a, b))[1], b.eq(0)
 
 
-def is_long(x: Value) -> Value:
+def is_long(x: Vec) -> Vec:
     """Whether converting it to a float might round."""
     return unsigned(x + EXACT_IN_FLOAT) > 2 * EXACT_IN_FLOAT
 
 
 @rule(operator.truediv, int, int, result=float, fails=True)
-def divide(a: Value, b: Value) -> Checked:
+def divide(a: Vec, b: Vec) -> Checked:
     divisor = cast(b, np.float64) if b.constant else replaced(cast(b, np.float64), b.eq(0), 1)
     return cast(a, np.float64) / divisor, b.eq(0) | is_long(a) | is_long(b)
 
 
 @rule(operator.lshift, int, int, result=int, fails=True)
-def left_shift(x: Value, count: Value) -> Checked:
+def left_shift(x: Vec, count: Vec) -> Checked:
     shifted = x << (count & 63)
     return shifted, (unsigned(count) > 63) | (shifted >> (count & 63)).ne(x)
 
 
 @rule(operator.rshift, int, int, result=int, fails=True)
-def right_shift(x: Value, count: Value) -> Checked:
+def right_shift(x: Vec, count: Vec) -> Checked:
     return integers.right_shift(x, count), count < 0
 
 
@@ -108,12 +108,12 @@ def checked_product(a: Checked, b: Checked) -> Checked:
 
 
 @rule(operator.pow, int, int, result=int, fails=True)
-def power(x: Value, exponent: Value) -> Checked:
+def power(x: Vec, exponent: Vec) -> Checked:
     """A negative exponent fails, because its result is a float."""
     if exponent.constant is not None and exponent.constant > 0:
         return integers.repeated_product((x, everywhere(x, False)), exponent.constant, checked_product)
 
-    def step(result: Value, failed: Value, base: Value, rest: Value) -> Sequence[Value]:
+    def step(result: Vec, failed: Vec, base: Vec, rest: Vec) -> Sequence[Vec]:
         result, wrapped = checked("*", result, where((rest & 1).ne(0), base, 1))
         base, too_large = checked("*", base, base)
         return result, failed | wrapped | (too_large & (rest > 1)), base, rest >> 1
@@ -123,13 +123,13 @@ def power(x: Value, exponent: Value) -> Checked:
 
 
 @rule(math.gcd, int, int, result=int, fails=True)
-def gcd(a: Value, b: Value) -> Checked:
+def gcd(a: Vec, b: Vec) -> Checked:
     divisor = integers.gcd(a, b)
     return divisor, divisor < 0
 
 
 @rule(math.isqrt, int, result=int, fails=True)
-def isqrt(x: Value) -> Checked:
+def isqrt(x: Vec) -> Checked:
     """The float's root is never too small, and at most one too large."""
     size = integer_maximum(x, x.like(0))
     root = size.to(np.float64).call("sqrt").to(np.int64)
@@ -137,5 +137,5 @@ def isqrt(x: Value) -> Checked:
 
 
 @rule(int.bit_count, int, result=int)
-def bit_count(x: Value) -> Value:
+def bit_count(x: Vec) -> Vec:
     return abs(x).call("ctpop")

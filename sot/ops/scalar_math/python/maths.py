@@ -9,7 +9,7 @@ from sot.ops.scalar_math.floats import bits, fma, is_finite, is_infinite, is_nan
 from sot.ops.scalar_math.python.floats import MODERATE, divide, multiply, range_checked
 from sot.ops.scalar_math.python.rules import Checked, Function, rule, smaller_than, unspeculated, without_flags
 from sot.ops.scalar_math.trigonometry import larger_size
-from sot.ops.scalar_math.value import Body, Value
+from sot.ops.scalar_math.value import Body, Vec
 
 TOTAL: tuple[Function, ...] = (math.atan, math.tanh, math.asinh, math.cbrt, math.erf, math.erfc)
 # Where each of the others raises no flag.
@@ -33,7 +33,7 @@ DOMAINS: dict[Function, Body] = {
 }
 
 
-def in_domain(function: Function, x: Value) -> Checked:
+def in_domain(function: Function, x: Vec) -> Checked:
     name = function.__name__
     return range_checked(without_flags(name, libm(name), (x,), DOMAINS[function]), x)
 
@@ -54,29 +54,29 @@ rule(math.radians, float, result=float)(lambda x: multiply(x, x.like(math.pi / 1
 
 
 @rule(math.sqrt, float, result=float, fails=True)
-def sqrt(x: Value) -> Checked:
+def sqrt(x: Vec) -> Checked:
     failed = x < 0
     return x.lanes.branch(failed, lambda: x, lambda: unspeculated(arithmetic.sqrt, x)), failed
 
 
 @rule(math.log, float, float, result=float, fails=True)
-def log_in_base(x: Value, base: Value) -> Checked:
+def log_in_base(x: Vec, base: Vec) -> Checked:
     (top, top_failed), (bottom, bottom_failed) = in_domain(math.log, x), in_domain(math.log, base)
     quotient, by_zero = divide(top, bottom)
     return quotient, top_failed | bottom_failed | by_zero
 
 
 @rule(math.fmod, float, float, result=float, fails=True)
-def fmod(a: Value, b: Value) -> Checked:
+def fmod(a: Vec, b: Vec) -> Checked:
     return range_checked(without_flags("fmod", modulo.fmod, (a, b), lambda *v: ~modulo.is_awkward(*v)), a, b)
 
 
-def c_hypot(a: Value, b: Value) -> Checked:
+def c_hypot(a: Vec, b: Vec) -> Checked:
     return range_checked(without_flags("hypot", libm("hypot"), (a, b), partial(smaller_than, MODERATE)), a, b)
 
 
 @rule(math.hypot, float, float, result=float, fails=True)
-def hypot(a: Value, b: Value) -> Checked:
+def hypot(a: Vec, b: Vec) -> Checked:
     """CPython has its own, which rounds correctly where the C library's may not."""
     if not a.lanes.has_fma:
         return c_hypot(a, b)
@@ -85,7 +85,7 @@ def hypot(a: Value, b: Value) -> Checked:
     return a.lanes.branch(failed | size.eq(0), lambda: size, lambda: unspeculated(rounded_hypot, a, b)), failed
 
 
-def rounded_hypot(a: Value, b: Value) -> Value:
+def rounded_hypot(a: Vec, b: Vec) -> Vec:
     """One Newton step, on the exact amount by which the rough root's square is off."""
     large, small = larger_size(a, b), smaller_size(a, b)
     root = fma(large, large, small * small).call("sqrt")
@@ -94,5 +94,5 @@ def rounded_hypot(a: Value, b: Value) -> Value:
     return root + (first - total + second + (first_low + second_low - total_low)) / (root + root)
 
 
-def smaller_size(a: Value, b: Value) -> Value:
+def smaller_size(a: Vec, b: Vec) -> Vec:
     return bits(abs(a)).call("smin", bits(abs(b))).view(a.dtype)

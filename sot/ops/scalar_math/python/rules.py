@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sot.ops.scalar_math.value import Body, Flags, Value, everywhere
+from sot.ops.scalar_math.value import Body, Flags, Vec, everywhere
 
-Checked = tuple[Value, Value]  # A result, and whether CPython must redo the operation.
+Checked = tuple[Vec, Vec]  # A result, and whether CPython must redo the operation.
 Function = Callable[..., Any]
-BodyT = TypeVar("BodyT", bound=Callable[..., Value | Checked])
+BodyT = TypeVar("BodyT", bound=Callable[..., Vec | Checked])
 
 TOWER: tuple[type, ...] = (bool, int, float, complex)
 
@@ -50,7 +50,7 @@ def find(function: Function, operands: tuple[type, ...]) -> Rule | None:
     return None
 
 
-def same(x: Value) -> Value:
+def same(x: Vec) -> Vec:
     return x
 
 
@@ -66,7 +66,7 @@ def conjugate(number: complex) -> complex:
     return number.conjugate()
 
 
-def smaller_than(limit: float, *values: Value) -> Value:
+def smaller_than(limit: float, *values: Vec) -> Vec:
     """Whether every value's magnitude is below the limit. NaN's is not."""
     holds = everywhere(values[0], all(v.constant is None or abs(v.constant) < limit for v in values))
     for value in values:
@@ -75,7 +75,7 @@ def smaller_than(limit: float, *values: Value) -> Value:
     return holds
 
 
-def unspeculated(operation: Body, *values: Value) -> Value:
+def unspeculated(operation: Body, *values: Vec) -> Vec:
     """Emit an operation that must not run before the branch that it is under."""
     lanes = values[0].lanes
     if lanes.flags is Flags.IGNORED:
@@ -85,7 +85,7 @@ def unspeculated(operation: Body, *values: Value) -> Value:
     return lanes.wrap(result.raw, result.dtype)
 
 
-def without_flags(name: str, operation: Body, values: Sequence[Value], is_tame: Body) -> Value:
+def without_flags(name: str, operation: Body, values: Sequence[Vec], is_tame: Body) -> Vec:
     """Python's floats never warn. Where `is_tame` cannot rule out a flag, take a path that clears it."""
     lanes = values[0].lanes
     if lanes.flags is Flags.IGNORED:

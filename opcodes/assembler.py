@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, groupby
 from types import CodeType
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from bytecode import CompilerFlags, ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
@@ -105,7 +105,7 @@ class Assembler:
             self.add("PRECALL", count)
         self.add("CALL", count)
 
-    def finish(self, *, stack_size: int, flags: int, **signature: Any) -> CodeType:
+    def finish(self, *, stack_size: int, flags: int, **signature: object) -> CodeType:
         """`signature` replaces the original's `varnames` and argument counts."""
         original = self._original
         offsets = self._resolve_jumps()

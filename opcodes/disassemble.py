@@ -72,7 +72,7 @@ class CPythonOp(NamedTuple):
     target: int | None
     handler: ExceptionHandler | None
 
-    def becomes(self, name: str, arg: Any = None) -> CPythonOp:
+    def becomes(self, name: str, arg: object = None) -> CPythonOp:
         return CPythonOp(name, arg, self.position, self.target, self.handler)
 
 

@@ -11,6 +11,8 @@ class Deferred:
 
     __slots__ = ()
 
-    def defer(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], direct: Callable[..., Any]) -> Any:
+    def defer(
+        self, callee: object, args: tuple[object, ...], kwargs: dict[str, Any], direct: Callable[..., Any]
+    ) -> Any:
         """Record `callee(*args, **kwargs)` as one step. Where that cannot be done, give `direct(*args, **kwargs)`."""
         raise NotImplementedError

@@ -15,7 +15,7 @@ class InputSpec:
     """An array's shape, where `None` or -1 is any size, and its dtype. `stop_gradient` is only kept."""
 
     def __init__(
-        self, shape: Sequence[Any], dtype: Any = "float32", name: str | None = None, stop_gradient: bool = False
+        self, shape: Sequence[Any], dtype: object = "float32", name: str | None = None, stop_gradient: bool = False
     ) -> None:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be a str or None, not {name!r}")
@@ -25,7 +25,7 @@ class InputSpec:
         self.stop_gradient = stop_gradient
 
     @classmethod
-    def from_numpy(cls, ndarray: Any, name: str | None = None) -> Self:
+    def from_numpy(cls, ndarray: object, name: str | None = None) -> Self:
         if not isinstance(ndarray, np.ndarray | np.generic):
             raise TypeError(f"from_numpy needs a NumPy array, not a {type(ndarray).__name__}")
         return cls(ndarray.shape, ndarray.dtype, name)
@@ -90,7 +90,7 @@ def declared_shape(tensor: Any) -> tuple[int, ...]:
     return tuple(tensor.declared_shape if hasattr(type(tensor), "declared_shape") else tensor.shape)
 
 
-def parse_shape(shape: Any) -> tuple[int, ...]:
+def parse_shape(shape: object) -> tuple[int, ...]:
     if not isinstance(shape, list | tuple):
         raise TypeError(f"shape must be a list or a tuple of sizes, not {shape!r}")
     return tuple(_parse_size(size, f"shape[{axis}]") for axis, size in enumerate(shape))

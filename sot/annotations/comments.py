@@ -9,7 +9,7 @@ import re
 import tokenize
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 from sot.annotations.conversion import Context, convert
 from sot.annotations.expressions import Reader, parse_text
@@ -83,7 +83,7 @@ def split_type_line(type_line: str) -> tuple[str, str]:
 
 
 def parse_type_line(
-    type_line: str, names: Mapping[str, Any] | None = None, loc: Place | None = None
+    type_line: str, names: Mapping[str, object] | None = None, loc: Place | None = None
 ) -> tuple[list[Type], Type]:
     """The arguments' types and the result's. `(...)` lists no arguments."""
     place = loc or getattr(type_line, "place", None)

@@ -50,12 +50,14 @@ class Context:
         return replace(self, names=names, within=(*self.within, owner))
 
 
-def ann_to_type(ann: Any, loc: t.Place | None = None, names: Mapping[str, Any] | None = None) -> t.Type:
+def ann_to_type(ann: object, loc: t.Place | None = None, names: Mapping[str, object] | None = None) -> t.Type:
     """The type that an annotation declares. Text is resolved in `names`. Raises `AnnotationError` if there is none."""
     return convert(ann, Context(loc if isinstance(loc, t.Place) else None, names or {}))
 
 
-def try_ann_to_type(ann: Any, loc: t.Place | None = None, names: Mapping[str, Any] | None = None) -> t.Type | None:
+def try_ann_to_type(
+    ann: object, loc: t.Place | None = None, names: Mapping[str, object] | None = None
+) -> t.Type | None:
     """As `ann_to_type`, but None in place of an error."""
     try:
         return ann_to_type(ann, loc, names)
@@ -87,7 +89,7 @@ def convert(ann: Any, context: Context) -> t.Type:
     raise context.unknown(f"unknown type annotation {ann!r}")
 
 
-def _generic(ann: Any, origin: Any, args: tuple[Any, ...], context: Context) -> t.Type:
+def _generic(ann: object, origin: Any, args: tuple[object, ...], context: Context) -> t.Type:
     def each(count: int) -> list[t.Type]:
         if args and len(args) != count:
             raise context.unknown(f"{ann!r} has {len(args)} type arguments, but takes {count}")
@@ -120,7 +122,7 @@ def _generic(ann: Any, origin: Any, args: tuple[Any, ...], context: Context) -> 
     raise context.unknown(f"unknown type annotation {ann!r}")
 
 
-def _annotated(declared: t.Type, extras: tuple[Any, ...], context: Context) -> t.Type:
+def _annotated(declared: t.Type, extras: tuple[object, ...], context: Context) -> t.Type:
     spec = next((extra for extra in reversed(extras) if isinstance(extra, InputSpec)), None)
     if spec is None:
         return declared
@@ -131,7 +133,7 @@ def _annotated(declared: t.Type, extras: tuple[Any, ...], context: Context) -> t
     return convert(spec, context)
 
 
-def _element_dtype(declared: Any, context: Context) -> np.dtype[Any] | None:
+def _element_dtype(declared: object, context: Context) -> np.dtype[Any] | None:
     """From `np.dtype[np.float32]`. None for a family of dtypes, such as `np.floating`."""
     scalar = next(iter(typing.get_args(declared)), None)
     scalar = scalar.__forward_arg__ if isinstance(scalar, typing.ForwardRef) else scalar

@@ -32,7 +32,7 @@ def parse_text(text: str, place: Place | None) -> ast.expr:
         raise error_at(place, f"cannot parse {text.strip()!r} as a type") from None
 
 
-def evaluate_text(text: str, names: Mapping[str, Any], place: Place | None, *, allows_specs: bool = False) -> Any:
+def evaluate_text(text: str, names: Mapping[str, object], place: Place | None, *, allows_specs: bool = False) -> Any:
     return Reader(names, place, allows_specs=allows_specs).read(parse_text(text, place))
 
 
@@ -96,7 +96,7 @@ class Reader:
             raise self.refuse(f"{ast.unparse(node.value)!r} takes no type arguments")
         return self._applied(node, generic, arguments)
 
-    def _applied(self, node: ast.expr, generic: Any, arguments: Any) -> Any:
+    def _applied(self, node: ast.expr, generic: Any, arguments: object) -> Any:
         try:
             return generic[arguments]
         except (TypeError, SyntaxError) as error:
@@ -118,9 +118,9 @@ class Reader:
             raise self.refuse(str(error)) from None
 
 
-def _is_library(module: Any) -> bool:
+def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in ("builtins", "collections", "numpy", "sot", "typing")
 
 
-def _is_library_module(value: Any) -> bool:
+def _is_library_module(value: object) -> bool:
     return type(value) is types.ModuleType and _is_library(value.__name__)

@@ -26,7 +26,7 @@ class Signature(NamedTuple):
 
 
 def get_signature(
-    fn: Any, names: Mapping[str, Any] | None = None, loc: t.Place | None = None, is_method: bool = False
+    fn: object, names: Mapping[str, object] | None = None, loc: t.Place | None = None, is_method: bool = False
 ) -> Signature | None:
     """From annotations, or else from type comments. None where nothing is declared.
 
@@ -40,7 +40,7 @@ def get_signature(
     return _from_annotations(function, skipped, seen, loc) or _from_comments(function, skipped, seen)
 
 
-def try_real_annotations(fn: Any, loc: t.Place | None = None) -> Signature | None:
+def try_real_annotations(fn: object, loc: t.Place | None = None) -> Signature | None:
     """As `get_signature`, without reading comments."""
     function, is_bound = sources.underlying(fn)
     if function is None:
@@ -54,7 +54,7 @@ def _place_of(function: FunctionType) -> t.Place:
 
 
 def _from_annotations(
-    function: FunctionType, skipped: int, names: Mapping[str, Any], loc: t.Place | None
+    function: FunctionType, skipped: int, names: Mapping[str, object], loc: t.Place | None
 ) -> Signature | None:
     declared = sources.raw_annotations(function)
     if not declared:
@@ -67,7 +67,7 @@ def _from_annotations(
     )
 
 
-def _from_comments(function: FunctionType, skipped: int, names: Mapping[str, Any]) -> Signature | None:
+def _from_comments(function: FunctionType, skipped: int, names: Mapping[str, object]) -> Signature | None:
     source = None if function.__name__ == "<lambda>" else sources.source_of(function)
     line = get_type_line(*source) if source else None
     if line is None:
@@ -109,7 +109,7 @@ def spec_of(declared: t.Type) -> Any:
 def mentions_spec(function: FunctionType) -> bool:
     """Whether a parameter's annotation holds an `InputSpec`. It never raises."""
 
-    def mentions(ann: Any, depth: int = 0) -> bool:
+    def mentions(ann: object, depth: int = 0) -> bool:
         if isinstance(ann, str):
             words = re.findall(r"\w+", ann) if not depth else []
             return "InputSpec" in ann or any(mentions(function.__globals__.get(word), 1) for word in words)

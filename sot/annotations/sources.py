@@ -15,7 +15,7 @@ from typing import Any
 from sot.annotations.types import Place, error_at
 
 
-def is_function_or_method(the_callable: Any) -> bool:
+def is_function_or_method(the_callable: object) -> bool:
     """Whether it is written in Python. A decorated function counts as the one that it wraps."""
     unwrapped = _unwrapped(the_callable)
     return inspect.isfunction(unwrapped) or inspect.ismethod(unwrapped)
@@ -25,7 +25,7 @@ def _unwrapped(callee: Any) -> Any:
     return callee if inspect.ismethod(callee) else inspect.unwrap(callee, stop=inspect.ismethod)
 
 
-def underlying(callee: Any) -> tuple[FunctionType | None, bool]:
+def underlying(callee: object) -> tuple[FunctionType | None, bool]:
     """The Python function whose parameters a call fills, and whether its first one is already bound."""
     callee = _unwrapped(callee)
     if not is_function_or_method(callee) and callable(callee) and not isinstance(callee, type | functools.partial):
@@ -50,13 +50,13 @@ def takes_receiver(function: FunctionType) -> bool:
     return is_in_class and code.co_argcount > 0 and code.co_varnames[0] in ("self", "cls")
 
 
-def is_vararg(the_callable: Any) -> bool:
+def is_vararg(the_callable: object) -> bool:
     """Whether it takes `*args`. False for compiled code."""
     function, _ = underlying(the_callable)
     return function is not None and bool(function.__code__.co_flags & inspect.CO_VARARGS)
 
 
-def get_param_names(fn: Any, n_args: int) -> list[str]:
+def get_param_names(fn: object, n_args: int) -> list[str]:
     """The positional parameters' names, without a bound `self`. Where there are none: '0', '1'... for `n_args`."""
     function, is_bound = underlying(fn)
     names = function.__code__.co_varnames[is_bound : function.__code__.co_argcount] if function else ()
@@ -71,7 +71,7 @@ def source_of(fn: Any) -> tuple[str, Place] | None:
         return None
 
 
-def check_fn(fn: Any, loc: Place | None = None) -> None:
+def check_fn(fn: object, loc: Place | None = None) -> None:
     """Raise unless the source is one function definition. Passes where there is no source."""
     found = source_of(_unwrapped(fn))
     if found is None:

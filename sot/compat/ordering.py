@@ -27,7 +27,7 @@ def _select(name: str, input: Any, dim: int, keepdim: bool, choose: Callable[[An
     return Selection(values, indices) if keepdim else Selection(np.squeeze(values, axis), np.squeeze(indices, axis))
 
 
-def _is_operand(value: Any) -> bool:
+def _is_operand(value: object) -> bool:
     return hasattr(value, "ndim") and not isinstance(value, np.integer)
 
 
@@ -79,7 +79,7 @@ def _middle_number(input: Any, axis: int) -> Any:
     return np.take_along_axis(np.argsort(input, axis, kind="stable"), rank, axis)
 
 
-def _middle_or_nan(input: Any, axis: int) -> Any:
+def _middle_or_nan(input: object, axis: int) -> Any:
     is_nan = input != input
     return np.where(np.any(is_nan, axis, keepdims=True), _highest(is_nan, axis), _middle_number(input, axis))
 
@@ -95,11 +95,11 @@ def _median(name: str, input: Any, dim: int | None, keepdim: bool, choose: Calla
     return _select(name, np.ravel(input), 0, True, choose).values[0]
 
 
-def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+def median(input: object, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of two middle values, or NaN if there is one. Along `dim` it gives `(values, indices)`."""
     return _median("median", input, dim, keepdim, _middle_or_nan)
 
 
-def nanmedian(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+def nanmedian(input: object, dim: int | None = None, keepdim: bool = False) -> Any:
     """As `median`, of the values that are not NaN."""
     return _median("nanmedian", input, dim, keepdim, _middle_number)

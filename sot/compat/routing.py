@@ -55,7 +55,7 @@ def _routes() -> Iterator[tuple[object, str, object]]:
 
 def _routed_function(native: Callable[..., Any], foreign: Callable[..., Any], module: str) -> Any:
     @functools.wraps(foreign)
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
+    def dispatch(*args: object, **kwargs: object) -> Any:
         return (native if called_by_sot() else foreign)(*args, **kwargs)
 
     dispatch.__module__ = module  # Where `pickle` finds it.
@@ -68,7 +68,7 @@ class _Router(type):
     _forms: tuple[type, type]
     _routed: type
 
-    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls, /, *args: Any, **kwargs: object) -> Any:
         if cls is not cls._routed:
             return super().__call__(*args, **kwargs)
         native, foreign = cls._forms

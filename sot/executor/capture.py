@@ -146,7 +146,7 @@ def _learn_certain_break(trace: Trace, pc: int, cause: GraphBreak | None) -> Non
         raise Restart
 
 
-def _initial(trace: Trace, program: DecodedProgram, pc: int, index: int, value: Any) -> Variable:
+def _initial(trace: Trace, program: DecodedProgram, pc: int, index: int, value: object) -> Variable:
     names, code, loops = program.slot_names, program.code, program.flow.loops_around(pc) if pc else ()
     if pc == 0 and parameter_count(code) <= index < len(names) - len(code.co_freevars) and value is UNBOUND:
         return MISSING

@@ -15,7 +15,9 @@ from sot.export.variants import variants_of
 __all__ = ["ExportError", "export_onnx"]
 
 
-def export_onnx(fn: Callable[..., Any], path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None) -> None:
+def export_onnx(
+    fn: Callable[..., Any], path: str | os.PathLike[str], input_spec: Sequence[object] | None = None
+) -> None:
     """Write a function or a layer as an ONNX model, without running it.
 
     Each spec becomes an input, and every other array that it reads an initialiser. Without `input_spec`, the

@@ -193,7 +193,7 @@ _FORMULAS: dict[str, Formula] = {
 }
 
 
-def apply_ufunc(s: Scope, name: str, operands: Sequence[Tensor], dtype: Any) -> Tensor:
+def apply_ufunc(s: Scope, name: str, operands: Sequence[Tensor], dtype: object) -> Tensor:
     """The operands have the dtypes of the ufunc's loop, and `dtype` is that of its result."""
     if name in _LOGICAL:
         return s.op(_LOGICAL[name], *(s.cast(x, BOOL) for x in operands))

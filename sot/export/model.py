@@ -42,7 +42,7 @@ def serialised(variants: list[Outline]) -> bytes:
     return content
 
 
-def _results(nest: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def _results(nest: object, name: str = "") -> Iterator[tuple[str, Any]]:
     """The arrays and numbers in a result, each with a name for its place. None is left out."""
     if isinstance(nest, tuple | list | dict):
         for key, item in items_of(nest):

@@ -104,7 +104,7 @@ class Scope:
         return tensor
 
     def node(
-        self, kind: str, inputs: Sequence[Tensor | None], dtypes: Sequence[Any], check: str = "", **attrs: Any
+        self, kind: str, inputs: Sequence[Tensor | None], dtypes: Sequence[Any], check: str = "", **attrs: object
     ) -> list[Tensor]:
         subgraphs = {key: value for key, value in attrs.items() if isinstance(value, Subgraph)}
         described = tuple((key, subgraphs[key].form if key in subgraphs else repr(x)) for key, x in attrs.items())
@@ -119,7 +119,7 @@ class Scope:
             self._steps.append(_Step(proto, uses, form, bool(check) or any(g.has_checks for g in subgraphs.values())))
         return self._made[form]
 
-    def op(self, kind: str, *inputs: Any, gives: Any = None, **attrs: Any) -> Tensor:
+    def op(self, kind: str, *inputs: object, gives: object = None, **attrs: Any) -> Tensor:
         """A plain number takes the dtype of the last tensor, and a list is of int64. `gives` is the result's dtype."""
         tensors = [x for x in inputs if isinstance(x, Tensor)]
         given = [
@@ -128,10 +128,10 @@ class Scope:
         ]
         return self.node(kind, given, [given[0].dtype if gives is None else gives], **attrs)[0]
 
-    def test(self, kind: str, *inputs: Any, **attrs: Any) -> Tensor:
+    def test(self, kind: str, *inputs: object, **attrs: object) -> Tensor:
         return self.op(kind, *inputs, gives=BOOL, **attrs)
 
-    def constant(self, value: Any, dtype: Any) -> Tensor:
+    def constant(self, value: object, dtype: Any) -> Tensor:
         with np.errstate(all="ignore"):
             return self.names.constant(np.asarray(value).astype(dtype))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from sot import primitives as p
 from sot.export.errors import ExportError
@@ -35,7 +34,7 @@ class _State:
         self.pairs = {pair for pair in self.pairs if pair[0] not in names and pair[1] not in names}
         self.stale = {name: node for name, node in self.stale.items() if name not in names}
 
-    def bind(self, names: Sequence[Value], sources: Sequence[Any]) -> None:
+    def bind(self, names: Sequence[Value], sources: Sequence[object]) -> None:
         roots = {name: base_of(source) for name, source in zip(names, sources, strict=True) if is_array(source)}
         pairs = set()
         for name, root in roots.items():
@@ -47,7 +46,7 @@ class _State:
         self.pairs |= pairs
         self.stale |= stale
 
-    def read(self, operands: Sequence[Any]) -> None:
+    def read(self, operands: Sequence[object]) -> None:
         for root in map(base_of, filter(is_array, operands)):
             if root in self.stale:
                 reason = "this writes to an array that a loop or a branch has given two names, and both are used"

@@ -29,7 +29,7 @@ class Values:
     def __init__(self, scope: Scope, known: dict[Value, Tensor]) -> None:
         self.s, self.known = scope, known
 
-    def read(self, operand: Any, dtype: Any = None) -> Tensor:
+    def read(self, operand: object, dtype: object = None) -> Tensor:
         s = self.s
         if isinstance(operand, Value):
             found = self._value(operand)
@@ -42,7 +42,7 @@ class Values:
             return s.constant(operand, typed(operand).dtype if dtype is None else dtype)
         return found if dtype is None else s.cast(found, dtype)
 
-    def passed(self, operand: Any, declared: Any) -> Tensor:
+    def passed(self, operand: object, declared: Any) -> Tensor:
         """What enters or leaves a region. A path that has no value passes zeros, which are never read."""
         if operand is UNDEFINED:
             return self.s.constant(np.zeros([0] * declared.ndim), declared.dtype)
@@ -109,7 +109,7 @@ class Values:
             return self.expanded(base, shape)
         return s.op("Gather", self._flat(base, node.operands[0]), self._places(node))
 
-    def _flat(self, x: Tensor, array: Any) -> Tensor:
+    def _flat(self, x: Tensor, array: object) -> Tensor:
         return self.reshaped(x, [typed(array).size])
 
     def _slice(self, node: Node, pattern: str, x: Tensor) -> Tensor:
@@ -157,7 +157,7 @@ class Values:
         else:
             self.write_at(node.operands[0], self._places(node), content)
 
-    def write_at(self, array: Any, places: Tensor, values: Tensor, reduction: str = "none") -> None:
+    def write_at(self, array: object, places: Tensor, values: Tensor, reduction: str = "none") -> None:
         """`places` are positions in C order, and `values` has their shape."""
         s, flat = self.s, self._flat(self.read(array), array)
         places, values = (s.op("Reshape", x, [-1]) for x in (places, values))

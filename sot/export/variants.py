@@ -21,12 +21,12 @@ from sot.runtime.outlines import Outline, outlines
 from sot.variables.exceptions import Abandon
 
 
-def home_of(target: Any) -> Location | None:
+def home_of(target: object) -> Location | None:
     function, _ = underlying(target)
     return function and Location(function.__code__.co_filename, function.__code__.co_firstlineno, function.__name__)
 
 
-def variants_of(fn: Callable[..., Any], input_spec: Sequence[Any] | None) -> list[Outline]:
+def variants_of(fn: Callable[..., Any], input_spec: Sequence[object] | None) -> list[Outline]:
     target, options = undecorated(fn)
     if options.input_spec is None and isinstance(target, Layer):
         options = undecorated(target.forward)[1]

@@ -123,7 +123,7 @@ class SideExit(Exception):
     """Raised by a compiled graph to leave at a snapshot. `payload` is what was raised or returned."""
 
     def __init__(
-        self, state: object, values: tuple[Any, ...], outcome: Outcome = Outcome.NOT_RUN, payload: Any = None
+        self, state: object, values: tuple[Any, ...], outcome: Outcome = Outcome.NOT_RUN, payload: object = None
     ) -> None:
         self.state, self.values, self.outcome = state, values, outcome
         self.payload = payload.value if type(payload) is Unforeseen else payload
@@ -290,7 +290,7 @@ def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:
     return operand
 
 
-def replace_uses(region: Region, mapping: Mapping[Any, Any]) -> None:
+def replace_uses(region: Region, mapping: Mapping[Any, object]) -> None:
     """Apply a mapping from values to operands, in place, to every use and type in the region."""
 
     def replace_all(operands: Iterable[Operand]) -> tuple[Operand, ...]:

@@ -201,7 +201,7 @@ class _Stage:
         return self.nest
 
 
-def converted(number: Any, dtype: DType) -> Any:
+def converted(number: object, dtype: DType) -> Any:
     """The constant in the dtype, unless converting it warns."""
     try:
         with np.errstate(all="raise", under="ignore"):

@@ -15,7 +15,7 @@ def setting(value: int) -> int:
     return value
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = setting(int(value))
@@ -24,7 +24,7 @@ def count(name: str, value: Any, least: int = 1) -> int:
     return number
 
 
-def both(name: str, value: Any) -> tuple[Any, Any]:
+def both(name: str, value: object) -> tuple[Any, Any]:
     """For the height and the width."""
     if not isinstance(value, (tuple, list)):
         return value, value

@@ -84,7 +84,7 @@ class MultiheadAttention(Layer):
             weights = np.mean(weights, axis=1)
         return output, weights if query.ndim == 3 else weights[0]
 
-    def _heads(self, input: Any, weight: Any, part: int) -> Any:
+    def _heads(self, input: Any, weight: object, part: int) -> Any:
         """The projected input, as `(batch, head, length, features)`."""
         rows = slice(part * self.embed_dim, (part + 1) * self.embed_dim)
         if self.in_proj_weight is not None:

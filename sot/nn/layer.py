@@ -60,13 +60,13 @@ class Layer:
     def forward(self, *inputs: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
-    def __call__(self, /, *inputs: Any, **options: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **options: object) -> Any:
         for value in (*inputs, *options.values()):
             if isinstance(value, Deferred):
                 return value.defer(self, inputs, options, self._run)
         return self._run(*inputs, **options)
 
-    def _run(self, /, *inputs: Any, **options: Any) -> Any:
+    def _run(self, /, *inputs: object, **options: object) -> Any:
         for handle in self._pre_hooks:
             replaced = handle.hook(self, inputs)
             if replaced is not None:
@@ -90,7 +90,7 @@ class Layer:
         self._post_hooks = (*self._post_hooks, handle)
         return handle
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if isinstance(value, Buffer):
             object.__setattr__(self, "_buffers", {**self._buffers, name: value.persistent})
             value = value.array
@@ -143,7 +143,7 @@ class Layer:
         """The parameters and the saved buffers themselves, not copies, by their dotted names."""
         return {key: array for key, layer, name, array in self._arrays() if layer._buffers.get(name, True)}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> checkpoints.Unmatched:
+    def load_state_dict(self, state_dict: Mapping[str, object], strict: bool = True) -> checkpoints.Unmatched:
         """Copy a checkpoint into the weights, which keep their dtypes. If it does not fit, nothing changes.
 
         Unless `strict`, missing and unexpected keys are returned and not refused.

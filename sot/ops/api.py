@@ -96,7 +96,7 @@ def is_opaque_class(cls: type) -> bool:
     return is_generator_class(cls) or is_sparse_class(cls)
 
 
-def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call(b: Builder, function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     if op := custom.find(function):
         return custom.call(b, op, args, kwargs)
     if (method_name := catalogue.array_method(function)) and args and is_array(args[0]):
@@ -122,12 +122,12 @@ def call(b: Builder, function: Any, args: Sequence[Any], kwargs: Mapping[str, An
 
 def _build_or_call(
     b: Builder,
-    function: Any,
+    function: object,
     name: str,
     spelling: str,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    leading: Sequence[Any] = (),
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    leading: Sequence[object] = (),
 ) -> Any:
     if spelling in SPELLINGS:
         with contextlib.suppress(Declined):
@@ -135,7 +135,7 @@ def _build_or_call(
     return call_library(b, function, name, args, kwargs)
 
 
-def attribute(b: Builder, receiver: Any, name: str) -> Any:
+def attribute(b: Builder, receiver: object, name: str) -> Any:
     if isinstance(receiver, Opaque):
         return objects.attribute(b, receiver, name)
     if name not in ATTRIBUTES or not hasattr(_class_of(receiver), name):
@@ -149,14 +149,14 @@ def _class_of(receiver: Any) -> type:
     return np.ndarray if is_array(receiver) else scalar_type(receiver).cls
 
 
-def has_method(receiver: Any, name: str) -> bool:
+def has_method(receiver: object, name: str) -> bool:
     if isinstance(receiver, Opaque):
         return objects.has_method(receiver, name)
     is_named = not name.startswith("_") or f"ndarray.{name}" in SPELLINGS
     return is_named and callable(getattr(_class_of(receiver), name, None))
 
 
-def call_method(b: Builder, receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_method(b: Builder, receiver: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     if isinstance(receiver, Opaque):
         return objects.call_method(b, receiver, name, args, kwargs)
     if not has_method(receiver, name):

@@ -56,7 +56,7 @@ def like(sequence: Any, items: list[Any]) -> Any:
     return getattr(type(sequence), "_make", type(sequence))(items)
 
 
-def map_leaves(nest: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(nest: object, change: Callable[[Any], Any]) -> Any:
     if isinstance(nest, tuple | list):
         return like(nest, [map_leaves(item, change) for item in nest])
     if isinstance(nest, dict):
@@ -66,7 +66,7 @@ def map_leaves(nest: Any, change: Callable[[Any], Any]) -> Any:
     return change(nest)
 
 
-def leaves(nest: Any) -> Iterator[Any]:
+def leaves(nest: object) -> Iterator[Any]:
     found: list[Any] = []
     map_leaves(nest, found.append)
     return iter(found)

@@ -108,7 +108,7 @@ def index_helper(receiver: object) -> str | None:
     return _index_helpers.get(id(receiver.value if isinstance(receiver, Held) else receiver))
 
 
-def is_ufunc(function: Any) -> bool:
+def is_ufunc(function: object) -> bool:
     """Those that only take objects, as from `np.frompyfunc`, run Python code."""
     return type(function) is np.ufunc and not (function.types and all("O" in loop for loop in function.types))
 
@@ -121,7 +121,7 @@ def ufunc_method(function: Any) -> tuple[np.ufunc, str] | None:
     return None
 
 
-def is_scalar_class(function: Any) -> bool:
+def is_scalar_class(function: object) -> bool:
     return type(function) is type and issubclass(function, np.number | np.bool_) and function.__module__ == "numpy"
 
 

@@ -49,7 +49,7 @@ def globals_at(location: Location | None) -> dict[str, Any]:
     return namespace
 
 
-def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     return function(*args, **kwargs)
 
 

@@ -79,7 +79,7 @@ def _likely_strides(b: Builder, x: Any) -> list[int]:
     return [b.hint(b.simplify(stride)) for stride in strides]
 
 
-def _steps(b: Builder, x: Any) -> list[int]:
+def _steps(b: Builder, x: object) -> list[int]:
     """Likely distances between neighbours along each axis, or 0 where there are none."""
     return [abs(stride) for stride in _likely_strides(b, x)]
 
@@ -95,7 +95,7 @@ def kept_order(b: Builder, x: Any) -> Order:
     return tuple(sorted(range(declared.ndim), key=lambda axis: -steps[axis]))
 
 
-def iteration_order(b: Builder, operands: Sequence[Any], ndim: int) -> Order:
+def iteration_order(b: Builder, operands: Sequence[object], ndim: int) -> Order:
     """The order of a ufunc's result: that on which its operands agree, and C order where they do not."""
     if ndim < 2:
         return tuple(range(ndim))
@@ -144,7 +144,7 @@ def native_order(b: Builder, x: Any) -> Order:
     return axes[::-1] if is_fortran else axes
 
 
-def chosen_order(b: Builder, x: Any, order: Any) -> Order:
+def chosen_order(b: Builder, x: Any, order: object) -> Order:
     """What an `order=` argument means for a copy of this array."""
     letter = as_choice(order, "C", "F", "A", "K")
     if letter == "K":

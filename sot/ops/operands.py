@@ -32,12 +32,12 @@ def is_fresh(x: Value) -> bool:
     return x.node is not None and isinstance(x.node.op, p.Elementwise | p.Reduction | p.Product)
 
 
-def is_constant(x: Any) -> bool:
+def is_constant(x: object) -> bool:
     """Whether it is a number that is known now."""
     return scalar_type_of(x) is not None
 
 
-def is_scalar(x: Any) -> bool:
+def is_scalar(x: object) -> bool:
     if isinstance(x, Value):
         return isinstance(x.type, ScalarType)
     return isinstance(x, Expr | Condition) or is_constant(x)
@@ -117,7 +117,7 @@ def is_integer(x: Any) -> bool:
     return (is_scalar(x) or is_array(x)) and ndim_of(x) == 0 and dtype_of(x).kind in "iu"
 
 
-def as_size(b: Builder, x: Any) -> Size:
+def as_size(b: Builder, x: object) -> Size:
     """Any integer, as a Python int."""
     decline_unless(is_integer(x), "a size or index that is not an integer")
     size: Size = unwrap(b, x)
@@ -125,14 +125,14 @@ def as_size(b: Builder, x: Any) -> Size:
     return b.simplify(size)
 
 
-def as_count(b: Builder, x: Any) -> Size:
+def as_count(b: Builder, x: object) -> Size:
     size = as_size(b, x)
     b.require(at_least(size, 0))
     b.require(at_least(SIZE_MAX, size))
     return size
 
 
-def as_offset(b: Builder, x: Any) -> Size:
+def as_offset(b: Builder, x: object) -> Size:
     """An integer that is added to sizes, such as the number of a diagonal. NumPy deals with one past a C int."""
     offset = as_size(b, x)
     b.require(at_least(offset, -_LARGEST_OFFSET))
@@ -146,7 +146,7 @@ def as_constant(b: Builder, x: Any, purpose: str) -> Any:
     return b.constant(x, purpose) if is_scalar(x) else x
 
 
-def as_int(b: Builder, x: Any, purpose: str) -> int:
+def as_int(b: Builder, x: object, purpose: str) -> int:
     decline_unless(is_integer(x), f"{purpose} that is not an integer")
     return int(as_constant(b, x, purpose))
 
@@ -156,17 +156,17 @@ def as_flag(b: Builder, x: Any, purpose: str = "an option") -> bool:
     return bool(b.constant(x, purpose))
 
 
-def as_choice(x: Any, *choices: str) -> str:
+def as_choice(x: object, *choices: str) -> str:
     decline_unless(isinstance(x, str) and x in choices, "this option")
     return str(x)
 
 
-def as_sequence(x: Any) -> list[Any]:
+def as_sequence(x: object) -> list[Any]:
     """The items of a tuple, list or range, or else the one item."""
     return list(x) if isinstance(x, tuple | list | range) else [x]
 
 
-def as_items(b: Builder, x: Any) -> list[Any]:
+def as_items(b: Builder, x: object) -> list[Any]:
     """As `as_sequence`, which also reads the elements of a short vector."""
     if not is_array(x) or ndim_of(x) != 1:
         decline_unless(len(as_sequence(x)) <= MOST_AXES)
@@ -176,7 +176,7 @@ def as_items(b: Builder, x: Any) -> list[Any]:
     return [b.emit(p.Load(), [x, n], ScalarType(dtype_of(x))) for n in range(b.constant(b.shape_of(x)[0], "a length"))]
 
 
-def as_axis(b: Builder, x: Any, ndim: int) -> int:
+def as_axis(b: Builder, x: object, ndim: int) -> int:
     axis = as_int(b, x, "the axis")
     decline_unless(ndim > 0, "an axis of a scalar")
     if not -ndim <= axis < ndim:
@@ -184,7 +184,7 @@ def as_axis(b: Builder, x: Any, ndim: int) -> int:
     return axis % ndim
 
 
-def as_axes(b: Builder, x: Any, ndim: int) -> tuple[int, ...]:
+def as_axes(b: Builder, x: object, ndim: int) -> tuple[int, ...]:
     """Distinct axes in the order given. None is all of them."""
     axes = tuple(range(ndim)) if x is None else tuple(as_axis(b, entry, ndim) for entry in as_sequence(x))
     if len(set(axes)) != len(axes):
@@ -192,7 +192,7 @@ def as_axes(b: Builder, x: Any, ndim: int) -> tuple[int, ...]:
     return axes
 
 
-def as_shape(b: Builder, x: Any) -> tuple[Size, ...]:
+def as_shape(b: Builder, x: object) -> tuple[Size, ...]:
     return b.named_shape([as_count(b, size) for size in as_items(b, x)])
 
 

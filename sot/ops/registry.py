@@ -37,7 +37,7 @@ class Spelling:
     name: str
     rule: Callable[..., Any]
 
-    def build(self, b: Builder, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def build(self, b: Builder, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
         if not accepts(self.rule, 1 + len(args), tuple(kwargs)):
             raise Declined(f"`{self.name}` is not captured with these arguments")
         return self.rule(b, *args, **kwargs)

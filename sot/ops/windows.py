@@ -40,12 +40,14 @@ def _result(b: Builder, x: Any, channels: Size, axes: Sequence[Window], ceil_mod
     return ArrayType.dense(dtype_of(x), (images, channels, *counts))
 
 
-def _are_images(*arrays: Any) -> bool:
+def _are_images(*arrays: object) -> bool:
     return all(is_array(x) and ndim_of(x) == 4 for x in arrays)
 
 
 @declare("sot.conv2d")
-def conv2d(b: Builder, x: Any, weight: Any, /, *, stride: Any, padding: Any, dilation: Any, groups: Any) -> Value:
+def conv2d(
+    b: Builder, x: Any, weight: Any, /, *, stride: object, padding: object, dilation: object, groups: object
+) -> Value:
     decline_unless(_are_images(x, weight))
     filters, depth, *kernel = (as_int(b, size, "the filters' shape") for size in b.shape_of(weight))
     steps = (
@@ -70,12 +72,12 @@ def _pool(b: Builder, pool: type[p.Stencil], x: Any, pairs: dict[str, Any], **fl
 
 
 @declare("sot.max_pool2d")
-def max_pool2d(b: Builder, x: Any, /, *, ceil_mode: Any, **pairs: Any) -> Value:
+def max_pool2d(b: Builder, x: Any, /, *, ceil_mode: object, **pairs: object) -> Value:
     decline_unless(_are_images(x) and dtype_of(x).kind in "iuf")
     return _pool(b, p.MaxPool2d, x, pairs, ceil_mode=ceil_mode)
 
 
 @declare("sot.avg_pool2d")
-def avg_pool2d(b: Builder, x: Any, /, *, ceil_mode: Any, count_include_pad: Any, **pairs: Any) -> Value:
+def avg_pool2d(b: Builder, x: Any, /, *, ceil_mode: object, count_include_pad: object, **pairs: object) -> Value:
     decline_unless(_are_images(x) and dtype_of(x).kind == "f")
     return _pool(b, p.AvgPool2d, x, pairs, ceil_mode=ceil_mode, count_include_pad=count_include_pad)

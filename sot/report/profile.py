@@ -76,7 +76,7 @@ def details_of(where: Location) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def span(category: str, where: Location, **details: Any) -> Iterator[None]:
+def span(category: str, where: Location, **details: object) -> Iterator[None]:
     """For tracing and compiling."""
     start, timing = now(), timer.get()
     try:

@@ -34,7 +34,7 @@ def symbolic_translate(
     backend: str | Callable[..., Any] = ...,
     fullgraph: bool = ...,
     dynamic: bool | None = ...,
-    input_spec: Any = ...,
+    input_spec: object = ...,
     verify: bool = ...,
     background: bool = ...,
     budget: float = ...,
@@ -45,12 +45,12 @@ def symbolic_translate(
     backend: str | Callable[..., Any] = ...,
     fullgraph: bool = ...,
     dynamic: bool | None = ...,
-    input_spec: Any = ...,
+    input_spec: object = ...,
     verify: bool = ...,
     background: bool = ...,
     budget: float = ...,
 ) -> Callable[[F], F]: ...
-def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
+def symbolic_translate(function: object = _NO_FUNCTION, /, **given: object) -> Any:
     """Capture and compile a function, the methods of a class, or any other callable. It behaves as before, faster.
 
     backend: "native", "numpy", or a callable that takes a Graph and gives a callable.
@@ -79,13 +79,13 @@ def symbolic_translate(function: Any = _NO_FUNCTION, /, **given: Any) -> Any:
     return decorate if function is _NO_FUNCTION else decorate(function)
 
 
-def _translated(function: Any) -> Translated | None:
+def _translated(function: object) -> Translated | None:
     found = function.__func__ if isinstance(function, MethodType) else function
     found = found.translated if isinstance(found, OfInstance) else found
     return found if isinstance(found, Translated) else None
 
 
-def undecorated(function: Any) -> tuple[Any, Options]:
+def undecorated(function: object) -> tuple[Any, Options]:
     """The plain callable, and the options that it was decorated with."""
     if record := classes.record_of(function):
         return function, record.options
@@ -107,7 +107,7 @@ def stats(translated: Callable[..., Any], /) -> Stats:
     return found._runner.journal.stats()
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Report:
     """Call the function once, translating it afresh, and report what happened. It need not be decorated."""
     if not callable(function):
         raise TypeError(f"explain needs a callable, not a {type(function).__name__}")
@@ -150,7 +150,7 @@ def disable(function: Any = _NO_FUNCTION, /) -> Any:
         inner = inner.__wrapped__ if isinstance(inner, libraries.Decorated) else inner.__func__
     if type(inner) is not FunctionType:
 
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: Any, **kwargs: object) -> Any:
             return function(*args, **kwargs)
 
         return call

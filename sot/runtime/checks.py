@@ -34,11 +34,11 @@ def check_array(what: str, spec: InputSpec, value: Any) -> None:
         raise ValueError(found)
 
 
-def _kind_of(value: Any) -> str:
+def _kind_of(value: object) -> str:
     return "None" if value is None else f"of type {type(value).__name__}"
 
 
-def _check(function: str, argument: Argument, path: Path, entry: Any, value: Any) -> None:
+def _check(function: str, argument: Argument, path: Path, entry: Any, value: object) -> None:
     is_renamed = isinstance(entry, InputSpec) and entry.name not in (None, argument.label)
     what = f"argument `{argument.describe(path)}`{f' ({entry.name!r})' if is_renamed else ''} of `{function}`"
     if isinstance(entry, InputSpec):
@@ -60,13 +60,13 @@ def _check(function: str, argument: Argument, path: Path, entry: Any, value: Any
             _check(function, argument, (*path, key), item, value[key])
 
 
-def _check_argument(function: str, argument: Argument, value: Any) -> None:
+def _check_argument(function: str, argument: Argument, value: object) -> None:
     """One that is left out gets its default, or Python's own error."""
     if value is not _ABSENT and not (value is None and argument.default is None):
         _check(function, argument, (), argument.entry, value)
 
 
-def check_call(declaration: Declaration, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def check_call(declaration: Declaration, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
     for argument in declaration.arguments:
         if argument.position is not None and argument.position < len(args):
             _check_argument(declaration.name, argument, args[argument.position])
@@ -96,7 +96,7 @@ def _quick_tests(source: Source, name: str, entry: Any) -> list[str]:
     return tests
 
 
-def quick_test(entries: Sequence[Any]) -> Callable[..., bool]:
+def quick_test(entries: Sequence[object]) -> Callable[..., bool]:
     """A function of a value for each entry, which is true only if they all fit."""
     source, names = Source(), [f"a{n}" for n in range(len(entries))]
     tests = [test for name, entry in zip(names, entries, strict=True) for test in _quick_tests(source, name, entry)]
@@ -104,7 +104,7 @@ def quick_test(entries: Sequence[Any]) -> Callable[..., bool]:
     return source.define("fits", ", ".join(names))
 
 
-def checked(declaration: Declaration, route: Any) -> Callable[..., Any]:
+def checked(declaration: Declaration, route: object) -> Callable[..., Any]:
     """A function that checks a call, and passes it to `route.entry`. The tracer can follow it."""
     source = Source(__name__="sot.checks", route=route, absent=_ABSENT)
     for argument in declaration.arguments:

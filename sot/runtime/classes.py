@@ -37,7 +37,7 @@ class DecoratedClass:
         """The class's own translated methods, with those that had a decorator already."""
         return [method for _, method in own_methods(self.cls) if isinstance(method, Translated)]
 
-    def compile(self, /, *args: Any, **kwargs: Any) -> type:
+    def compile(self, /, *args: object, **kwargs: object) -> type:
         """Build `__init__` now, for a blank instance, where making one runs none of the user's code."""
         cls: Any = self.cls
         initialiser = vars(cls).get("__init__")

@@ -21,18 +21,18 @@ _STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 Path = tuple[Any, ...]
 
 
-def is_leaf(entry: Any) -> bool:
+def is_leaf(entry: object) -> bool:
     """Whether it declares one array, or one of Python's numbers."""
     return isinstance(entry, InputSpec) or any(entry is cls for cls in (bool, int, float, complex))
 
 
-def items_of(entry: Any) -> list[tuple[Any, Any]]:
+def items_of(entry: object) -> list[tuple[Any, Any]]:
     if isinstance(entry, dict):
         return list(entry.items())
     return list(enumerate(entry)) if isinstance(entry, list | tuple) else []
 
 
-def leaves_of(entry: Any, path: Path = (), within: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+def leaves_of(entry: object, path: Path = (), within: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
     if is_leaf(entry):
         yield path, entry
     elif id(entry) not in within:
@@ -40,12 +40,12 @@ def leaves_of(entry: Any, path: Path = (), within: tuple[int, ...] = ()) -> Iter
             yield from leaves_of(item, (*path, key), (*within, id(entry)))
 
 
-def declares(entry: Any) -> bool:
+def declares(entry: object) -> bool:
     """An entry that declares nothing is an example: `compile()` and export pass it as it is, and calls need not."""
     return next(leaves_of(entry), None) is not None
 
 
-def map_specs(entry: Any, change: Callable[[Any], Any]) -> Any:
+def map_specs(entry: object, change: Callable[[Any], Any]) -> Any:
     if is_leaf(entry):
         return change(entry)
     if not declares(entry):
@@ -54,7 +54,7 @@ def map_specs(entry: Any, change: Callable[[Any], Any]) -> Any:
     return items if isinstance(entry, dict) else like(entry, list(items.values()))
 
 
-def frozen(input_spec: Any) -> tuple[Any, ...]:
+def frozen(input_spec: object) -> tuple[Any, ...]:
     """A private copy, since `batch` changes a spec."""
     if not isinstance(input_spec, list | tuple):
         hint = "; put it in a list" if isinstance(input_spec, InputSpec | dict) else ""
@@ -92,7 +92,7 @@ class Argument:
     def describe(self, path: Path = ()) -> str:
         return self.label + "".join(f"[{key!r}]" for key in path)
 
-    def is_in(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    def is_in(self, args: Sequence[object], kwargs: dict[str, Any]) -> bool:
         return (self.position is not None and self.position < len(args)) or self.keyword in kwargs
 
 
@@ -104,7 +104,7 @@ class Declaration:
     arguments: tuple[Argument, ...]
 
     @staticmethod
-    def of_specs(target: Any, entries: Sequence[Any]) -> Declaration:
+    def of_specs(target: object, entries: Sequence[object]) -> Declaration:
         name, receiver, parameters = _parameters(target)
         named = [parameter for parameter in parameters if parameter.kind not in _STARRED]
         if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
@@ -118,7 +118,7 @@ class Declaration:
         return _declaration(name, receiver, named, padded)
 
     @staticmethod
-    def of_signature(target: Any) -> Declaration:
+    def of_signature(target: object) -> Declaration:
         name, receiver, parameters = _parameters(target)
         signature = get_signature(target)
         types = signature.parameters if signature else [None] * len(parameters)
@@ -130,7 +130,7 @@ class Declaration:
         return _declaration(name, receiver, named, entries)
 
     def completed(
-        self, args: Sequence[Any], kwargs: dict[str, Any], make: Callable[[Any], Any]
+        self, args: Sequence[object], kwargs: dict[str, Any], make: Callable[[Any], Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A whole call: what is given, then `make` of each spec. Whatever is left has to have a default."""
         filled, named = list(args), dict(kwargs)
@@ -156,7 +156,7 @@ class Declaration:
             yield from ((argument, path, leaf) for path, leaf in leaves_of(argument.entry))
 
 
-def _entry_for(declared: Any, default: Any) -> Any:
+def _entry_for(declared: Any, default: object) -> Any:
     """A default is a better example than a bare number's type is, and None is the usual case for an optional."""
     try:
         entry = spec_of(declared)

@@ -91,7 +91,7 @@ def _described(trace: Trace, variable: Variable, depth: int = 0) -> Any:
     return Other(f"a `{variable.type_name}`")
 
 
-def outlines(target: Any, declaration: Declaration) -> Iterator[Outline]:
+def outlines(target: object, declaration: Declaration) -> Iterator[Outline]:
     """One for each way in which the declared sizes lead the code. Raises `Abandon` where it cannot be traced."""
     subject = Subject(polyfills.call, (target,), declaration)  # type: ignore[arg-type]
     code = Driver(Options(dynamic=False), Journal()).code(subject.function.__code__)

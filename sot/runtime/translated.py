@@ -29,7 +29,7 @@ def _names_itself(function: FunctionType) -> bool:
 
 
 def _recurse_plain(
-    owner: Callable[[], Translated | None], function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+    owner: Callable[[], Translated | None], function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Once a call runs plain, so do the calls that it makes to itself, without going through the driver."""
     translated = owner()
@@ -77,7 +77,7 @@ class Translated(libraries.Decorated):
         self._enter_by(self._runner.call)
         _alive.add(weakref.ref(self, _alive.discard))
 
-    def compile(self, /, *args: Any, **kwargs: Any) -> Self:
+    def compile(self, /, *args: object, **kwargs: object) -> Self:
         """Build now, from `input_spec` or the annotations, and run nothing. Arguments stand in for missing specs."""
         self._runner.compile(args, kwargs)
         return self
@@ -134,7 +134,7 @@ class OfInstance(libraries.Decorated):
         self.translated, self._instance = translated, instance
         self.__call__, self.__wrapped__, self._inlined = translated, translated.__wrapped__, translated._inlined
 
-    def compile(self, /, *args: Any, **kwargs: Any) -> MethodType:
+    def compile(self, /, *args: object, **kwargs: object) -> MethodType:
         self.translated.compile(self._instance, *args, **kwargs)
         return MethodType(self, self._instance)
 

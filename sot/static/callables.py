@@ -25,7 +25,7 @@ from sot.variables.exceptions import Abandon
 from sot.variables.state.inputs import shape_tracker
 
 
-def infer_traced(step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def infer_traced(step: Statement, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
     """Raises `Unsupported` unless it is captured whole, with results of one rank and dtype, for every size."""
     places = [*((n, None) for n in range(len(args))), *((None, key) for key in kwargs)]
     given = [*args, *kwargs.values()]
@@ -56,7 +56,7 @@ def _kind(x: Any) -> Any:
     return (dtype_of(x), ndim_of(x)) if is_array(x) else numeric_type(x) if is_symbolic(x) else x
 
 
-def _common(first: Any, second: Any) -> Any:
+def _common(first: object, second: Any) -> Any:
     if not is_array(first):
         return first
     sizes = zip(shape_of(first), shape_of(second), strict=True)

@@ -42,7 +42,7 @@ class Executor:
     def run(
         self,
         program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
+        feed: Mapping[str, object] | None = None,
         fetch_list: Sequence[Variable | str] | None = None,
     ) -> list[Any]:
         """An array for each variable or name in `fetch_list`. Only the placeholders that those need have to be fed."""
@@ -65,7 +65,7 @@ class Executor:
         counts = [vars(plan.function._runner.journal.stats()) for plan in dict.fromkeys(plans)]
         return Stats(**{name: sum(each[name] for each in counts) for name in vars(Stats())})
 
-    def _plan(self, program: Program, fetch_list: Any) -> _Plan:
+    def _plan(self, program: Program, fetch_list: object) -> _Plan:
         if not isinstance(fetch_list, list | tuple):
             fetch_list = [] if fetch_list is None else [fetch_list]
         backend = self._options.backend
@@ -81,13 +81,13 @@ class Executor:
         return plan
 
 
-def _program(program: Any) -> Program:
+def _program(program: object) -> Program:
     if program is not None and not isinstance(program, Program):
         raise TypeError(f"an executor runs a Program, not a {type(program).__name__}")
     return program or default_main_program()
 
 
-def _fetched(program: Program, wanted: Any) -> Variable:
+def _fetched(program: Program, wanted: object) -> Variable:
     if isinstance(wanted, str):
         if wanted not in program.variables:
             raise ValueError(f"cannot fetch {wanted!r}: the program has {list(program.variables)!r:.300}")
@@ -99,7 +99,7 @@ def _fetched(program: Program, wanted: Any) -> Variable:
     return wanted
 
 
-def _fed(program: Program, plan: _Plan, feed: Mapping[str, Any]) -> list[Any]:
+def _fed(program: Program, plan: _Plan, feed: Mapping[str, object]) -> list[Any]:
     if unknown := [name for name in feed if name not in program.placeholders]:
         raise ValueError(f"unknown feed {unknown[0]!r}: the program's placeholders are {list(program.placeholders)}")
     if missing := [name for name in plan.names if name not in feed]:
@@ -108,7 +108,7 @@ def _fed(program: Program, plan: _Plan, feed: Mapping[str, Any]) -> list[Any]:
     return [arrays[name] for name in plan.names]
 
 
-def _as_array(name: str, spec: InputSpec, value: Any) -> Any:
+def _as_array(name: str, spec: InputSpec, value: object) -> Any:
     """Python's numbers and lists take the placeholder's dtype, if they are of its kind. An array has to have it."""
     what = f"the feed {name!r}"
     if isinstance(value, list | tuple | int | float | complex) and not isinstance(value, np.generic):

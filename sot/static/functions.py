@@ -29,7 +29,7 @@ class _Writer:
     def name(self, variable: Variable) -> str:
         return self.names.setdefault(id(variable), f"v{len(self.names)}")
 
-    def spell(self, x: Any, *, copies: bool = False) -> str:
+    def spell(self, x: object, *, copies: bool = False) -> str:
         if isinstance(x, Variable):
             return self.name(x) + ".copy('K')" * (copies and is_array(x.operand))
         if isinstance(x, tuple | list):
@@ -72,7 +72,7 @@ class _Writer:
         return "; ".join([f"r = {call}", *self.unpacking(step.results, "r")])
 
 
-def _is_nest(x: Any) -> bool:
+def _is_nest(x: object) -> bool:
     return isinstance(x, tuple | list)
 
 

@@ -59,15 +59,15 @@ def open_size() -> Expr:
     return Expr.of(Builder.new_size())
 
 
-def new_array(shape: tuple[int, ...], dtype: Any) -> Value:
+def new_array(shape: tuple[int, ...], dtype: object) -> Value:
     return Value(ArrayType.dense(dtype, [open_size() if size < 0 else size for size in shape]))
 
 
-def is_symbolic(x: Any) -> bool:
+def is_symbolic(x: object) -> bool:
     return isinstance(x, Value | Expr | Condition)
 
 
-def _as_operand(x: Any) -> Any:
+def _as_operand(x: object) -> Any:
     if not isinstance(x, np.ndarray):
         return x
     if type(x) not in (np.ndarray, np.memmap) or not is_numeric(x.dtype):
@@ -95,7 +95,7 @@ def infer(step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     return result
 
 
-def _without_doubtful_sizes(result: Any, step: Statement, arguments: tuple[Any, Any]) -> Any:
+def _without_doubtful_sizes(result: object, step: Statement, arguments: tuple[object, object]) -> Any:
     """A call-out's sizes are predicted for large inputs, and `min(n, 6)` then looks like 6. So try small ones too."""
     if not any(type(size) is Expr for x in leaves(arguments) if is_array(x) for size in shape_of(x)):
         return result
@@ -120,7 +120,7 @@ def _without_doubtful_sizes(result: Any, step: Statement, arguments: tuple[Any, 
     return map_leaves(result, opened)
 
 
-def _with_open_sizes(x: Any, size: int) -> Any:
+def _with_open_sizes(x: object, size: int) -> Any:
     return new_array(tuple(n if isinstance(n, int) else size for n in shape_of(x)), dtype_of(x)) if is_array(x) else x
 
 
@@ -131,7 +131,7 @@ def in_place_error(label: str) -> TypeError:
     )
 
 
-def _build(b: Builder, step: Statement, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _build(b: Builder, step: Statement, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
     if step.form is Form.ATTRIBUTE:
         return api.attribute(b, args[0], step.target)
     if step.form is Form.METHOD:
@@ -144,7 +144,7 @@ def _build(b: Builder, step: Statement, args: tuple[Any, ...], kwargs: dict[str,
     return api.call(b, step.target, args, kwargs)
 
 
-def _on_numbers(function: Any, args: tuple[Any, ...]) -> Any:
+def _on_numbers(function: Any, args: tuple[object, ...]) -> Any:
     if function in _ON_SIZES and all(python_class(x) is int for x in args):
         if function in (operator.floordiv, operator.mod) and args[1] == 0:
             raise ZeroDivisionError("integer division or modulo by zero")

@@ -36,7 +36,7 @@ class Program:
     def list_vars(self) -> list[Variable]:
         return list(self.variables.values())
 
-    def _claim(self, name: Any) -> None:
+    def _claim(self, name: object) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a variable's name must be a str, not {name!r}")
         if not name:
@@ -44,7 +44,7 @@ class Program:
         if name in self.variables:
             raise ValueError(f"this program already has a variable named {name!r}")
 
-    def add_placeholder(self, name: str, shape: Sequence[Any], dtype: Any) -> Variable:
+    def add_placeholder(self, name: str, shape: Sequence[object], dtype: object) -> Variable:
         self._claim(name)
         spec = InputSpec(shape, dtype, name)
         if not is_numeric(spec.dtype):
@@ -82,7 +82,7 @@ class Program:
         operands: tuple[tuple[Any, ...], dict[str, Any]] = map_leaves((step.args, step.kwargs), operand)
         return operands
 
-    def _add(self, step: Statement, results: Any) -> Any:
+    def _add(self, step: Statement, results: object) -> Any:
         def variable(operand: Any) -> Any:
             if not is_symbolic(operand):
                 return operand
@@ -123,7 +123,7 @@ class Program:
 _UNTRACED = object()
 
 
-def variables_in(nest: Any) -> list[Variable]:
+def variables_in(nest: object) -> list[Variable]:
     return [x for x in leaves(nest) if isinstance(x, Variable)]
 
 
@@ -131,7 +131,7 @@ def _declared(variable: Variable) -> str:
     return f"{_shown(variable)}: {variable.type_text}"
 
 
-def _shown(x: Any) -> str:
+def _shown(x: object) -> str:
     if isinstance(x, Variable):
         return x.name if x.name.isidentifier() else repr(x.name)
     if isinstance(x, np.ndarray):
@@ -165,7 +165,7 @@ def program_guard(main_program: Program) -> Iterator[Program]:
         _guarded.reset(token)
 
 
-def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0) -> Variable:
+def data(name: str, shape: Sequence[object], dtype: object = None, lod_level: int = 0) -> Variable:
     """A placeholder for an array that is fed at run time. `None` or -1 is any size, and the dtype is float32."""
     if type(lod_level) is not int or lod_level != 0:
         raise ValueError(f"lod_level must be 0, since every array is dense, not {lod_level!r}")
@@ -178,7 +178,7 @@ def constant(array: Any) -> Variable:
     return made
 
 
-def setitem(x: Any, index: Any, value: Any) -> Any:
+def setitem(x: Any, index: object, value: object) -> Any:
     """A copy of `x` in which `x[index] = value`. `x` is left as it was."""
     variables = variables_in((x, index, value))
     if not (is_array(x.operand) if isinstance(x, Variable) else isinstance(x, np.ndarray)):

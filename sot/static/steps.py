@@ -42,7 +42,7 @@ class Statement:
             return f"{owner.__name__}.{name}"  # type: ignore[union-attr]
         return name if isinstance(name, str) else type(self.target).__name__
 
-    def perform(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def perform(self, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         """With NumPy, on real arguments."""
         if self.form is Form.ATTRIBUTE:
             return getattr(args[0], self.target)

@@ -89,18 +89,22 @@ class Variable(Deferred):
     def __repr__(self) -> str:
         return f"Variable(name={self.name!r}, shape={self.declared_shape}, dtype={self.dtype})"
 
-    def _call(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, function: object, *args: object, **kwargs: object) -> Any:
         return self.program.record(Statement(Form.CALL, function, args, kwargs))
 
-    def defer(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], direct: Callable[..., Any]) -> Any:
+    def defer(
+        self, callee: object, args: tuple[object, ...], kwargs: dict[str, Any], direct: Callable[..., Any]
+    ) -> Any:
         return self.program.record_whole(Statement(Form.CALL, callee, args, kwargs), direct)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: object, **kwargs: object) -> Any:
         if "out" in kwargs or method == "at":
             raise in_place_error(ufunc.__name__)
         return self._call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def __array_function__(
+        self, function: object, types: object, args: tuple[object, ...], kwargs: dict[str, Any]
+    ) -> Any:
         if function is np.shape and args:
             return self.shape
         return self.program.record(Statement(Form.CALL, function, tuple(args), dict(kwargs)))
@@ -114,10 +118,10 @@ class Variable(Deferred):
             return lambda *_, **__: self._no_value(f"`{name}`")
         return lambda *args, **kwargs: self.program.record(Statement(Form.METHOD, name, (self, *args), kwargs))
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         return self._call(operator.getitem, self, index)
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+    def __setitem__(self, index: object, value: Any) -> NoReturn:
         raise TypeError(f"`{self.name}` cannot be changed: write y = sot.static.setitem(x, index, value)")
 
     def __len__(self) -> int:
@@ -136,7 +140,7 @@ class Variable(Deferred):
     def __bool__(self) -> NoReturn:
         self._no_value("bool()", "use np.where, or branch inside a function under sot.symbolic_translate")
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         self._no_value("np.asarray", "call such code through sot.symbolic_translate, or index as constant(array)[x]")
 
     def __index__(self) -> NoReturn:
@@ -157,19 +161,19 @@ class Variable(Deferred):
     def __copy__(self) -> Variable:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Variable:
+    def __deepcopy__(self, memo: object) -> Variable:
         return self
 
     if TYPE_CHECKING:
 
-        def __add__(self, other: Any) -> Variable: ...
-        def __radd__(self, other: Any) -> Variable: ...
-        def __sub__(self, other: Any) -> Variable: ...
-        def __rsub__(self, other: Any) -> Variable: ...
-        def __mul__(self, other: Any) -> Variable: ...
-        def __rmul__(self, other: Any) -> Variable: ...
-        def __truediv__(self, other: Any) -> Variable: ...
-        def __matmul__(self, other: Any) -> Variable: ...
+        def __add__(self, other: object) -> Variable: ...
+        def __radd__(self, other: object) -> Variable: ...
+        def __sub__(self, other: object) -> Variable: ...
+        def __rsub__(self, other: object) -> Variable: ...
+        def __mul__(self, other: object) -> Variable: ...
+        def __rmul__(self, other: object) -> Variable: ...
+        def __truediv__(self, other: object) -> Variable: ...
+        def __matmul__(self, other: object) -> Variable: ...
 
 
 class OpenSize(Variable):
@@ -189,12 +193,12 @@ class OpenSize(Variable):
         return False if type(other) is int and other == ANY_SIZE else super().__ne__(other)
 
 
-def variable_class(step: Statement, operand: Any) -> type[Variable]:
+def variable_class(step: Statement, operand: object) -> type[Variable]:
     return OpenSize if step.form is Form.ATTRIBUTE and step.target == "shape" and type(operand) is Expr else Variable
 
 
-def _operator(function: Any, *, is_reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Variable, *others: Any) -> Any:
+def _operator(function: object, *, is_reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Variable, *others: object) -> Any:
         if any(other is None or isinstance(other, str) for other in others):
             return NotImplemented
         return self._call(function, *others, self) if is_reflected else self._call(function, self, *others)
@@ -202,10 +206,10 @@ def _operator(function: Any, *, is_reflected: bool = False) -> Callable[..., Any
     return method
 
 
-def _augmented(function: Any) -> Callable[..., Any]:
+def _augmented(function: object) -> Callable[..., Any]:
     """`x += y` gives a new variable, with the dtype and shape that NumPy would keep."""
 
-    def method(self: Variable, other: Any) -> Any:
+    def method(self: Variable, other: object) -> Any:
         return (
             self.program.record(Statement(Form.UPDATE, function, (self, other)))
             if is_array(self.operand)

@@ -21,7 +21,7 @@ def _listing(count: int) -> CodeType:
     return code
 
 
-def binder(code: CodeType, defaults: tuple[Any, ...] | None, kwdefaults: Any) -> Callable[..., list[Any]]:
+def binder(code: CodeType, defaults: tuple[object, ...] | None, kwdefaults: Any) -> Callable[..., list[Any]]:
     """A function that takes what `code` takes, and lists its parameters in the order of their slots."""
     count = parameter_count(code)
     listing = _listing(count)

@@ -6,8 +6,6 @@ translation serves every model of the same structure. Its weights are the graph'
 
 from __future__ import annotations
 
-from typing import Any
-
 from guards import Guard, Tracker
 from sot.compat.callers import called_by_sot, is_own_name
 from sot.nn.arguments import setting
@@ -76,7 +74,7 @@ _CALL = Layer.__call__
 
 
 @factory.FACTORY.rule(before=factory.mutables)
-def layers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def layers(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     cls = type(value)
     if not type.__subclasscheck__(Layer, cls) or issubclass(cls, dict | list | set):
         return None

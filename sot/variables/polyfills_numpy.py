@@ -24,7 +24,7 @@ def vectorized(resume: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
     return mapped(function, np.asarray(first).dtype, arguments)
 
 
-def _vectorize(function: Any, *arguments: Any) -> Any:
+def _vectorize(function: Any, *arguments: object) -> Any:
     return np.vectorize(function)(*arguments)
 
 

@@ -33,7 +33,7 @@ def compile_graph(graph: Graph) -> Callable[..., tuple[Any, ...]]:
         writer.function(*writer.outlined.pop())
     replay = writer.source.build("run")
 
-    def run(*inputs: Any) -> tuple[Any, ...]:
+    def run(*inputs: object) -> tuple[Any, ...]:
         outcome: tuple[Any, ...] | SideExit = replay(*inputs)
         if isinstance(outcome, tuple):
             return outcome

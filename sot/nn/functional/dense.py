@@ -10,7 +10,7 @@ import numpy as np
 from sot.nn import arguments
 
 
-def linear(input: Any, weight: Any, bias: Any = None) -> Any:
+def linear(input: Any, weight: Any, bias: object = None) -> Any:
     if input.ndim == 0 or input.shape[-1] != weight.shape[1]:
         raise ValueError(f"linear needs {weight.shape[1]} features on the last axis, and got the shape {input.shape}")
     if input.ndim > 2:  # NumPy would make one product for each matrix of the batch.
@@ -40,7 +40,7 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
     return input.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
 
-def attention_weights(query: Any, key: Any, bias: Any = None) -> Any:
+def attention_weights(query: Any, key: Any, bias: object = None) -> Any:
     """The softmax of the scaled scores. A query that the bias shuts out from every key gets zeros."""
     scores = (query * (1 / math.sqrt(query.shape[-1]))) @ np.swapaxes(key, -1, -2)
     if bias is not None:

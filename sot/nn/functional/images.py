@@ -119,10 +119,10 @@ def _spans(size: int, count: int) -> list[slice]:
     return [slice(n * size // count, ((n + 1) * size + count - 1) // count) for n in range(count)]
 
 
-def adaptive_avg_pool2d(input: Any, output_size: int | Sequence[int | None] | None) -> Any:
+def adaptive_avg_pool2d(input: object, output_size: int | Sequence[int | None] | None) -> Any:
     """A size of None keeps the input's."""
     return _adaptive("adaptive_avg_pool2d", np.mean, avg_pool2d, input, output_size)
 
 
-def adaptive_max_pool2d(input: Any, output_size: int | Sequence[int | None] | None) -> Any:
+def adaptive_max_pool2d(input: object, output_size: int | Sequence[int | None] | None) -> Any:
     return _adaptive("adaptive_max_pool2d", np.max, max_pool2d, input, output_size)

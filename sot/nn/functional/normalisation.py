@@ -53,7 +53,7 @@ def _over_root_mean_square(values: Any, axes: tuple[int, ...], eps: float) -> An
 
 
 def layer_norm(
-    input: Any, normalized_shape: int | Sequence[int], weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: Any, normalized_shape: int | Sequence[int], weight: object = None, bias: object = None, eps: float = 1e-5
 ) -> Any:
     axes = _trailing_axes(input, normalized_shape)
     output = _over_root_mean_square(input - np.mean(input, axis=axes, keepdims=True), axes, eps)
@@ -62,7 +62,7 @@ def layer_norm(
     return output if bias is None else output + bias
 
 
-def rms_norm(input: Any, normalized_shape: int | Sequence[int], weight: Any = None, eps: float | None = None) -> Any:
+def rms_norm(input: Any, normalized_shape: int | Sequence[int], weight: object = None, eps: float | None = None) -> Any:
     if eps is None:
         eps = 2.0**-52 if input.dtype == np.float64 else 2.0**-23
     output = _over_root_mean_square(input, _trailing_axes(input, normalized_shape), eps)

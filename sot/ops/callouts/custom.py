@@ -41,7 +41,7 @@ class CustomOp:
 _registered: dict[object, CustomOp] = {}
 
 
-def _key(function: Any) -> object:
+def _key(function: object) -> object:
     """A bound method is a new object at each lookup."""
     if type(function) is MethodType:
         return id(function.__self__), id(function.__func__)
@@ -63,7 +63,7 @@ def name_if_impure(function: object) -> str | None:
 def register_op(fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> F: ...
 @overload
 def register_op(*, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> Callable[[F], F]: ...
-def register_op(fn: Any = ..., *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> Any:
+def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> Any:
     """Keep calls to `fn` in the graph, where they would break it. Gives `fn` back, and also works as a decorator.
 
     `infer` takes the same arguments as `fn`, with blank arrays in place of the real ones, and says what comes back:
@@ -106,14 +106,14 @@ def _parameter(fn: Callable[..., Any], name: str, entry: object) -> tuple[int | 
     raise ValueError(f"register_op: `writes` names {entry!r}, which is not a known parameter of `{name}`: {advice}")
 
 
-def _numeric_dtype(x: Any) -> Any:
+def _numeric_dtype(x: object) -> Any:
     if isinstance(x, type | str | np.dtype):
         with contextlib.suppress(TypeError, ValueError, SyntaxError):
             return np.dtype(x) if is_numeric(np.dtype(x)) else None
     return None
 
 
-def _is_size(x: Any) -> bool:
+def _is_size(x: object) -> bool:
     return x is None or (isinstance(x, int | np.integer) and int(x) >= 0)
 
 
@@ -134,7 +134,7 @@ def _describe(said: Any, op: CustomOp, written: dict[Value, Any]) -> Any:
     return describe_leaf(said, f"infer` of `{op.name}")
 
 
-def call(b: Builder, op: CustomOp, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call(b: Builder, op: CustomOp, args: Sequence[Any], kwargs: Mapping[str, object]) -> Any:
     targets = [args[n] if n is not None and n < len(args) else kwargs.get(name or "") for n, name in op.writes]
     if any(x is not None and not is_array(x) for x in leaves(targets)):
         raise Unsupported(f"`{op.name}` writes to an argument that is not an array, which is not captured")

@@ -105,7 +105,7 @@ class StandIns:
         self.sizes.shapes.append(tuple(keys))
         return lambda: tuple(self._numbers[key] for key in keys)
 
-    def _maker(self, x: Any) -> Callable[[], Any]:
+    def _maker(self, x: object) -> Callable[[], Any]:
         if is_array(x):
             shape = self._shape([self._note(size) for size in self.b.shape_of(x)])
             return lambda: self._array(x, shape())

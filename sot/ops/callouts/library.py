@@ -142,7 +142,7 @@ def _complexity(name: str) -> Complexity:
     return Complexity.EXPONENTIAL if name in _EXPONENTIAL else Complexity.PRODUCT
 
 
-def call_library(b: Builder, function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_library(b: Builder, function: Any, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """Add a call-out to a function that depends only on its arguments, or draws from a generator."""
     if reason := refusal(name):
         raise Unsupported(f"`{name}` {reason}", _REMEDIES.get(reason))

@@ -42,7 +42,7 @@ class _Text:
         self.constants.append(value)
         return f"c{len(self.constants) - 1}"
 
-    def spell(self, x: Any) -> str:
+    def spell(self, x: object) -> str:
         if isinstance(x, tuple | list):
             items = "".join(f"{self.spell(item)}, " for item in x)
             return f"({items})" if isinstance(x, tuple) else f"[{items}]"
@@ -59,7 +59,7 @@ class _Text:
             return self.operand(x.value if isinstance(x, Opaque) else x)
         return self.constant(x.value if isinstance(x, Held) else x)
 
-    def keyword(self, name: str, x: Any) -> str:
+    def keyword(self, name: str, x: object) -> str:
         is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name) and name != "__debug__"
         return f"{name}={self.spell(x)}" if is_plain else f"**{self.spell({name: x})}"
 
@@ -90,12 +90,12 @@ def _overlaps(result: Any, memory: Sequence[Any]) -> bool:
     return False
 
 
-def _fresh(returned: Any, *memory: Any) -> Any:
+def _fresh(returned: object, *memory: object) -> Any:
     """The array, unless it shares memory with an operand after all."""
     return Unforeseen(returned) if type(returned) is np.ndarray and _overlaps(returned, memory) else returned
 
 
-def _settled(expected: Any, returned: Any, *memory: Any) -> Any:
+def _settled(expected: object, returned: object, *memory: object) -> Any:
     """As `_fresh`, for any nest. An int in `expected` is the position in `memory` of an array that comes back."""
     try:
         return _settle(expected, returned, memory, list(memory))
@@ -103,7 +103,7 @@ def _settled(expected: Any, returned: Any, *memory: Any) -> Any:
         return Unforeseen(returned)
 
 
-def _settle(want: Any, have: Any, memory: Sequence[Any], others: list[Any]) -> Any:
+def _settle(want: Any, have: Any, memory: Sequence[object], others: list[Any]) -> Any:
     """`others` is `memory`, followed by the results so far."""
     if is_sequence(want):
         if type(have) is not type(want) or len(have) != len(want):
@@ -119,11 +119,11 @@ def _settle(want: Any, have: Any, memory: Sequence[Any], others: list[Any]) -> A
     return have
 
 
-def _nothing(settled: Any) -> Any:
+def _nothing(settled: object) -> Any:
     return settled if type(settled) is Unforeseen else ()
 
 
-def _are_interleaved(result: Any, earlier: Sequence[Any], memory: Sequence[Any]) -> bool:
+def _are_interleaved(result: object, earlier: Sequence[object], memory: Sequence[object]) -> bool:
     """Whether it merely lies between the elements of other results, as the columns of one array do."""
     return not _overlaps(result, memory) and not any(np.shares_memory(result, other) for other in earlier)
 
@@ -148,7 +148,7 @@ def _declare(b: Builder, expected: Any, results: list[Value]) -> tuple[Any, Any]
     return len(results) - 1, results[-1]
 
 
-def _is_operand(x: Any) -> bool:
+def _is_operand(x: object) -> bool:
     is_too_wide = type(x) is int and not INT_MIN <= x <= INT_MAX
     return isinstance(x, Value | Expr | Condition | Opaque) or (is_constant(x) and not is_too_wide)
 
@@ -158,8 +158,8 @@ def add_call(
     function: Callable[..., Any],
     name: str,
     args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    expected: Any,
+    kwargs: Mapping[str, object],
+    expected: object,
     *,
     effectful: bool = False,
     written: Collection[Value] = (),
@@ -206,5 +206,5 @@ def _with_positions(expected: Any, arrays: list[Operand]) -> Any:
     return arrays.index(expected) if isinstance(expected, Value) else expected and ...
 
 
-def arrays_in(arguments: Any) -> list[Value]:
+def arrays_in(arguments: object) -> list[Value]:
     return [x for x in leaves(arguments) if is_array(x)]

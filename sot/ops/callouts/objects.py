@@ -27,7 +27,7 @@ def has_method(receiver: Opaque, name: str) -> bool:
     return is_generator_class(cls) and not name.startswith("_") and callable(getattr(cls, name, None))
 
 
-def call_method(b: Builder, receiver: Opaque, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_method(b: Builder, receiver: Opaque, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     cls = type(receiver.example)
     if not has_method(receiver, name):
         raise Unsupported(f"the method `{name}` of a `{cls.__name__}` is not captured")
@@ -46,7 +46,7 @@ def attribute(b: Builder, receiver: Opaque, name: str) -> Any:
     return result
 
 
-def call(b: Builder, function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call(b: Builder, function: Any, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """A function that has one of these objects among its arguments."""
     is_python = name.startswith(("operator.", "builtins."))
     objects = [x.example for x in (*args, *kwargs.values()) if isinstance(x, Opaque)]

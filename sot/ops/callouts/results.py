@@ -43,7 +43,7 @@ def is_sequence(value: object) -> bool:
     return type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_make"))
 
 
-def describe_leaf(value: Any, name: str) -> Any:
+def describe_leaf(value: object, name: str) -> Any:
     if value is None:
         return None
     if type(value) is np.ndarray:

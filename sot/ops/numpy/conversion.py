@@ -53,7 +53,7 @@ def truncated(b: Builder, x: Any) -> Size:
     return int(number)
 
 
-def checked_cast(b: Builder, x: Any, dtype: DType) -> Any:
+def checked_cast(b: Builder, x: object, dtype: DType) -> Any:
     """As `np.array(x, dtype)` converts: one of Python's numbers has to fit an integer dtype."""
     if dtype.kind in "iu" and python_class(x) in (int, float):
         x = truncated(b, x)
@@ -68,7 +68,7 @@ def as_element(b: Builder, x: Any, dtype: DType) -> Any:
     return checked_cast(b, x, dtype)
 
 
-def sole_element(b: Builder, x: Any) -> Any:
+def sole_element(b: Builder, x: object) -> Any:
     """The scalar in an array of size 1."""
     if not is_array(x):
         return x
@@ -77,7 +77,7 @@ def sole_element(b: Builder, x: Any) -> Any:
     return b.emit(p.Load(), [x, *[0] * ndim_of(x)], ScalarType(dtype_of(x)))
 
 
-def truth(b: Builder, x: Any) -> Any:
+def truth(b: Builder, x: object) -> Any:
     """The Python bool of a scalar, or of an array of size 1."""
     return unwrap(b, cast(b, sole_element(b, x), BOOLS))
 
@@ -96,19 +96,19 @@ def progression(b: Builder, start: Size, step: Size, shape: Sequence[Size], axis
     return result
 
 
-def as_data(b: Builder, x: Any) -> Any:
+def as_data(b: Builder, x: object) -> Any:
     """An array or a scalar. Python's numbers stay weak, and a sequence becomes a fresh array."""
     return x if is_array(x) or is_scalar(x) else from_sequence(b, x)
 
 
-def as_strong(b: Builder, x: Any) -> Any:
+def as_strong(b: Builder, x: object) -> Any:
     """An array or one of NumPy's scalars."""
     x = as_data(b, x)
     decline_unless(type(x) is not int or INT_MIN <= x <= INT_MAX, "an integer past 64 bits")
     return cast(b, x, dtype_of(x))
 
 
-def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Value:
+def as_array(b: Builder, x: object, dtype: DType | None = None) -> Value:
     """As `np.asarray`."""
     if is_scalar(x):
         x = as_strong(b, x) if dtype is None else checked_cast(b, x, dtype)
@@ -127,7 +127,7 @@ def literal(b: Builder, data: Any) -> Value:
     return b.emit(p.Literal(np.array(data, order="C")), [], dense(data.dtype, data.shape))
 
 
-def from_sequence(b: Builder, x: Any, dtype: DType | None = None) -> Value:
+def from_sequence(b: Builder, x: object, dtype: DType | None = None) -> Value:
     """As `np.array` of a list, tuple or range."""
     if isinstance(x, Listed):
         return _from_real_list(b, x, dtype)
@@ -179,7 +179,7 @@ def _from_range(b: Builder, x: range | SymbolicRange, dtype: DType | None) -> Va
     return as_array(b, progression(b, x.start, x.step, [length]), dtype)
 
 
-def _array_of_list(items: Any, _length: int, dtype: DType | None = None) -> Any:
+def _array_of_list(items: object, _length: int, dtype: DType | None = None) -> Any:
     return np.array(items, dtype)
 
 

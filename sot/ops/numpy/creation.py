@@ -57,7 +57,7 @@ from sot.ops.registry import declare, decline_unless
 _SMALL_EYE = 1024
 
 
-def filled(b: Builder, value: Any, dtype: DType, shape: Sequence[Size], order: Sequence[int] | None = None) -> Value:
+def filled(b: Builder, value: object, dtype: DType, shape: Sequence[Size], order: Sequence[int] | None = None) -> Value:
     """A fresh array that holds a broadcast value."""
     if is_array(value) and dtype_of(value).kind == "c" and dtype.kind not in "cb":
         raise WouldRaise
@@ -65,19 +65,19 @@ def filled(b: Builder, value: Any, dtype: DType, shape: Sequence[Size], order: S
     return b.emit(p.Cast(), [value], dense(dtype, shape, order))
 
 
-def _new(b: Builder, content: Any, dtype: DType, shape: Sequence[Size], order: Sequence[int]) -> Value:
+def _new(b: Builder, content: object, dtype: DType, shape: Sequence[Size], order: Sequence[int]) -> Value:
     if isinstance(content, p.Creation):
         return b.emit(content, [], dense(dtype, shape, order))
     return filled(b, content, dtype, shape, order)
 
 
-def _new_of_shape(b: Builder, content: Any, shape: Any, dtype: DType, order: Any) -> Value:
+def _new_of_shape(b: Builder, content: object, shape: object, dtype: DType, order: object) -> Value:
     sizes = as_shape(b, shape)
     require_room(b, dtype, sizes)
     return _new(b, content, dtype, sizes, range(len(sizes))[:: 1 if as_choice(order, "C", "F") == "C" else -1])
 
 
-def _new_like(b: Builder, content: Any, model: Any, dtype: Any, order: Any, shape: Any) -> Value:
+def _new_like(b: Builder, content: object, model: object, dtype: object, order: object, shape: object) -> Value:
     model = as_strong(b, model)
     dtype, axes = as_dtype(dtype, dtype_of(model)), chosen_order(b, model, order)
     if shape is None:
@@ -86,13 +86,13 @@ def _new_like(b: Builder, content: Any, model: Any, dtype: Any, order: Any, shap
     return _new_of_shape(b, content, shape, dtype, "C")
 
 
-def _declare_constant(name: str, content: Any) -> None:
+def _declare_constant(name: str, content: object) -> None:
     @declare(f"numpy.{name}")
-    def of_shape(b: Builder, /, shape: Any, dtype: Any = None, order: Any = "C") -> Value:
+    def of_shape(b: Builder, /, shape: object, dtype: object = None, order: object = "C") -> Value:
         return _new_of_shape(b, content, shape, as_dtype(dtype), order)
 
     @declare(f"numpy.{name}_like")
-    def like(b: Builder, model: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Value:
+    def like(b: Builder, model: object, /, dtype: object = None, order: object = "K", *, shape: object = None) -> Value:
         return _new_like(b, content, model, dtype, order, shape)
 
 
@@ -102,24 +102,24 @@ _declare_constant("ones", 1)
 
 
 @declare("numpy.ndarray")
-def construct(b: Builder, /, shape: Any, dtype: Any = None, *, order: Any = "C") -> Value:
+def construct(b: Builder, /, shape: object, dtype: object = None, *, order: object = "C") -> Value:
     return _new_of_shape(b, p.Empty(), shape, as_dtype(dtype), order)
 
 
 @declare("numpy.full")
-def full(b: Builder, /, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Value:
+def full(b: Builder, /, shape: object, fill_value: object, dtype: object = None, order: object = "C") -> Value:
     value = as_strong(b, fill_value) if dtype is None else as_data(b, fill_value)
     return _new_of_shape(b, value, shape, as_dtype(dtype, dtype_of(value)), order)
 
 
 @declare("numpy.full_like")
 def full_like(
-    b: Builder, /, a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+    b: Builder, /, a: object, fill_value: object, dtype: object = None, order: object = "K", *, shape: object = None
 ) -> Value:
     return _new_like(b, as_data(b, fill_value), a, dtype, order, shape)
 
 
-def _converted(b: Builder, x: Value, dtype: DType, order: Any, copy: bool | None) -> Value:
+def _converted(b: Builder, x: Value, dtype: DType, order: object, copy: bool | None) -> Value:
     """The array itself if it will do and `copy` allows, and otherwise a copy."""
     letter = as_choice(order, "C", "F", "A", "K")
     if not copy and dtype == dtype_of(x):
@@ -132,7 +132,9 @@ def _converted(b: Builder, x: Value, dtype: DType, order: Any, copy: bool | None
 
 
 @declare("numpy.array")
-def array(b: Builder, /, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Any:
+def array(
+    b: Builder, /, object: object, dtype: object = None, *, copy: object = True, order: object = "K", ndmin: object = 0
+) -> Any:
     wanted = None if dtype is None else as_dtype(dtype)
     copy, order = None if copy is None else as_flag(b, copy), "K" if order is None else order
     if not is_array(object):
@@ -144,7 +146,7 @@ def array(b: Builder, /, object: Any, dtype: Any = None, *, copy: Any = True, or
 
 
 @declare("numpy.asarray", "numpy.asanyarray")
-def asarray(b: Builder, /, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+def asarray(b: Builder, /, a: object, dtype: object = None, order: object = None, *, copy: object = None) -> Any:
     return array(b, a, dtype, copy=copy, order=order)
 
 
@@ -154,13 +156,15 @@ declare("numpy.copy")(lambda b, /, a, order="K": array(b, a, order=order))
 
 
 @declare("ndarray.copy")
-def copy_method(b: Builder, x: Any, /, order: Any = "C") -> Any:
+def copy_method(b: Builder, x: object, /, order: object = "C") -> Any:
     axes = chosen_order(b, x, order)
     return copied(b, x, order=axes) if is_array(x) else x
 
 
 @declare("ndarray.astype")
-def astype(b: Builder, x: Any, /, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True) -> Any:
+def astype(
+    b: Builder, x: Any, /, dtype: Any, order: object = "K", casting: object = "unsafe", *, copy: object = True
+) -> Any:
     dtype = as_dtype(dtype)
     rule: Any = as_choice(casting, *CASTINGS)
     if not np.can_cast(dtype_of(x), dtype, rule):
@@ -169,13 +173,13 @@ def astype(b: Builder, x: Any, /, dtype: Any, order: Any = "K", casting: Any = "
 
 
 @declare("numpy.astype")
-def astype_function(b: Builder, x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
+def astype_function(b: Builder, x: object, dtype: object, /, *, copy: object = True) -> Any:
     decline_unless(is_array(x))
     return astype(b, x, dtype, copy=copy)
 
 
 @declare("generic.__new__")
-def construct_scalar(b: Builder, cls: type, value: Any = 0, /) -> Any:
+def construct_scalar(b: Builder, cls: type, value: object = 0, /) -> Any:
     dtype = as_dtype(cls)
     if is_scalar(value):
         return checked_cast(b, value, dtype)
@@ -184,19 +188,19 @@ def construct_scalar(b: Builder, cls: type, value: Any = 0, /) -> Any:
 
 
 @declare("ndarray.item")
-def item(b: Builder, x: Any, /) -> Any:
+def item(b: Builder, x: object, /) -> Any:
     return unwrap(b, sole_element(b, x))
 
 
 @declare("ndarray.fill")
-def fill(b: Builder, x: Any, value: Any, /) -> None:
+def fill(b: Builder, x: Any, value: object, /) -> None:
     decline_unless(is_array(x) and is_scalar(value))
     require_writable(x)
     write(b, x, as_element(b, value, dtype_of(x)))
 
 
 @declare("numpy.copyto")
-def copy_to(b: Builder, /, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copy_to(b: Builder, /, dst: Any, src: object, casting: object = "same_kind", where: object = True) -> None:
     require_writable(dst)
     value, dtype = as_data(b, src), dtype_of(dst)
     rule: Any = as_choice(casting, *CASTINGS)
@@ -245,7 +249,14 @@ def arange(b: Builder, first: Any, /, stop: Any = None, step: Any = None, dtype:
 
 @declare("numpy.linspace")
 def linspace(
-    b: Builder, /, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None
+    b: Builder,
+    /,
+    start: Any,
+    stop: Any,
+    num: object = 50,
+    endpoint: object = True,
+    retstep: object = False,
+    dtype: object = None,
 ) -> Any:
     decline_unless(all(is_scalar(x) and dtype_of(x).kind != "c" for x in (start, stop)))
     count, endpoint, retstep = as_count(b, num), as_flag(b, endpoint), as_flag(b, retstep)
@@ -273,7 +284,7 @@ def band(b: Builder, ufunc: np.ufunc, rows: Size, columns: Size, k: Size) -> Any
 
 
 @declare("numpy.eye")
-def eye(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+def eye(b: Builder, /, N: object, M: object = None, k: object = 0, dtype: object = None) -> Any:
     """A square or small one is a formula, to be fused. Any other is zeros and a diagonal: its rows may be short."""
     rows, offset, wanted = as_count(b, N), as_offset(b, k), as_dtype(dtype)
     columns = rows if M is None else as_count(b, M)
@@ -291,7 +302,7 @@ declare("numpy.identity")(lambda b, /, n, dtype=None: eye(b, n, dtype=dtype))
 
 
 @declare("numpy.tri")
-def tri(b: Builder, /, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+def tri(b: Builder, /, N: object, M: object = None, k: object = 0, dtype: object = None) -> Any:
     rows = as_count(b, N)
     below = band(b, np.greater_equal, rows, rows if M is None else as_count(b, M), as_offset(b, k))
     return cast(b, below, as_dtype(dtype))

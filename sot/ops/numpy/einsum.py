@@ -251,7 +251,7 @@ def _result_order(b: Builder, arrays: Sequence[Any], subscripts: str, optimize: 
 
 
 @declare("numpy.einsum")
-def einsum(b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+def einsum(b: Builder, subscripts: Any, /, *operands: object, out: object = None, optimize: object = False) -> Any:
     decline_unless(isinstance(subscripts, str) and len(operands) > 0)
     decline_unless(optimize is False or (optimize in (True, "greedy", "optimal") and len(operands) == 2))
     arrays = [as_array(b, x) for x in operands]

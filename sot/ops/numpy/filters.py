@@ -48,10 +48,10 @@ def _outer_edges(b: Builder, x: Value, bounds: Any) -> tuple[Any, Any]:
     return low, high
 
 
-def _bin_numbers(b: Builder, x: Value, low: Any, high: Any, step: Any, count: Size) -> Any:
+def _bin_numbers(b: Builder, x: Value, low: object, high: object, step: object, count: Size) -> Any:
     """Each element's bin: estimated by division, then corrected against that bin's own edges."""
 
-    def edge(number: Any) -> Any:
+    def edge(number: object) -> Any:
         return apply(b, np.add, apply(b, np.multiply, cast(b, number, dtype_of(x)), step), low)
 
     share = apply(b, np.divide, apply(b, np.subtract, x, low), apply(b, np.subtract, high, low))
@@ -62,7 +62,7 @@ def _bin_numbers(b: Builder, x: Value, low: Any, high: Any, step: Any, count: Si
 
 
 @declare("numpy.histogram")
-def histogram(b: Builder, /, a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+def histogram(b: Builder, /, a: object, bins: object = 10, range: object = None, *, weights: object = None) -> Any:
     data = as_array(b, a)
     decline_unless(is_integer(bins) and dtype_of(data) in (np.float32, FLOAT64))
     if weights is not None:
@@ -128,7 +128,7 @@ def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
     if any(widths := borders[as_choice(mode, *borders)]):
         require_all(b, apply(b, np.isfinite, kernel))  # It is multiplied by the padding's zeros.
 
-    def products(stretch: Any, margins: tuple[Size, Size] = (0, 0)) -> Any:
+    def products(stretch: object, margins: tuple[Size, Size] = (0, 0)) -> Any:
         stretches = windows(b, pad(b, stretch, margins) if any(margins) else stretch, width)
         with unwarned(b):
             return reduce(b, np.add, apply(b, np.multiply, stretches, kernel), [1], dtype)
@@ -152,10 +152,10 @@ def _slid(b: Builder, signal: Value, kernel: Value, mode: Any) -> Any:
 
 
 @declare("numpy.correlate")
-def correlate(b: Builder, /, a: Any, v: Any, mode: Any = "valid") -> Any:
+def correlate(b: Builder, /, a: object, v: object, mode: object = "valid") -> Any:
     return _slid(b, as_array(b, a), as_array(b, v), mode)
 
 
 @declare("numpy.convolve")
-def convolve(b: Builder, /, a: Any, v: Any, mode: Any = "full") -> Any:
+def convolve(b: Builder, /, a: object, v: object, mode: object = "full") -> Any:
     return _slid(b, as_array(b, a), flip(b, v), mode)

@@ -42,7 +42,7 @@ _HAS_STANDARD_CLIP = numpy_is_at_least("2.1")
 
 
 @declare("ndarray.clip")
-def clip(b: Builder, x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+def clip(b: Builder, x: object, /, min: object = None, max: object = None, out: object = None) -> Any:
     x = as_strong(b, x)
     decline_unless(min is not None or max is not None)
     if dtype_of(x).kind in "iu" and _HAS_STANDARD_CLIP:
@@ -54,7 +54,9 @@ def clip(b: Builder, x: Any, /, min: Any = None, max: Any = None, out: Any = Non
 
 
 @declare("numpy.clip")
-def clip_function(b: Builder, /, a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, **bounds: Any) -> Any:
+def clip_function(
+    b: Builder, /, a: object, a_min: object = ..., a_max: object = ..., out: object = None, **bounds: object
+) -> Any:
     if a_min is ... and a_max is ... and _HAS_STANDARD_CLIP:
         a_min, a_max = bounds.pop("min", None), bounds.pop("max", None)
     decline_unless(not bounds and a_min is not ... and a_max is not ...)
@@ -62,7 +64,7 @@ def clip_function(b: Builder, /, a: Any, a_min: Any = ..., a_max: Any = ..., out
 
 
 @declare("numpy.round", "numpy.around", "ndarray.round")
-def round_to(b: Builder, /, a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def round_to(b: Builder, /, a: object, decimals: object = 0, out: object = None) -> Any:
     x, places = as_strong(b, a), as_int(b, decimals, "the number of decimals")
     decline_unless(dtype_of(x).kind == "f" and abs(places) <= _EXACT_POWERS_OF_TEN)
     if places == 0:
@@ -74,7 +76,7 @@ def round_to(b: Builder, /, a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 @declare("builtins.round")
-def round_scalar(b: Builder, /, number: Any, ndigits: Any = None) -> Any:
+def round_scalar(b: Builder, /, number: Any, ndigits: object = None) -> Any:
     if is_array(number):
         raise WouldRaise
     decline_unless(is_scalar(number) and not python_class(number) and dtype_of(number).kind in "iuf")
@@ -90,7 +92,7 @@ def conjugate(b: Builder, x: Any, /) -> Any:
 
 
 @declare("numpy.angle")
-def angle(b: Builder, /, z: Any, deg: Any = False) -> Any:
+def angle(b: Builder, /, z: object, deg: object = False) -> Any:
     x = as_strong(b, z)
     radians = apply(b, np.arctan2, imaginary_part(b, x) if dtype_of(x).kind == "c" else 0, real_part(b, x))
     return apply(b, np.multiply, radians, 180 / np.pi) if as_flag(b, deg) else radians
@@ -98,7 +100,7 @@ def angle(b: Builder, /, z: Any, deg: Any = False) -> Any:
 
 def _declare_infinity(name: str, value: float) -> None:
     @declare(f"numpy.{name}")
-    def is_infinity(b: Builder, /, x: Any) -> Any:
+    def is_infinity(b: Builder, /, x: object) -> Any:
         decline_unless(dtype_of(x := as_strong(b, x)).kind == "f")
         return apply(b, np.equal, x, value)
 
@@ -108,7 +110,7 @@ _declare_infinity("isneginf", -np.inf)
 
 
 @declare("numpy.nan_to_num")
-def make_finite(b: Builder, /, x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def make_finite(b: Builder, /, x: object, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = as_strong(b, x)
     dtype = dtype_of(x)
     decline_unless(dtype.kind == "f")
@@ -123,11 +125,13 @@ def make_finite(b: Builder, /, x: Any, *, nan: Any = 0.0, posinf: Any = None, ne
 
 
 @declare("numpy.isclose")
-def is_close(builder: Builder, /, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def is_close(
+    builder: Builder, /, a: object, b: object, rtol: object = 1e-5, atol: object = 1e-8, equal_nan: object = False
+) -> Any:
     return _is_close(builder, as_data(builder, a), as_data(builder, b), rtol, atol, as_flag(builder, equal_nan))
 
 
-def _is_close(b: Builder, x: Any, y: Any, rtol: Any, atol: Any, equal_nan: bool) -> Any:
+def _is_close(b: Builder, x: object, y: Any, rtol: object, atol: object, equal_nan: bool) -> Any:
     decline_unless(all(python_class(tolerance) in (int, float) for tolerance in (rtol, atol)))
     for tolerance in (rtol, atol):
         require_all(b, apply(b, np.isfinite, tolerance))
@@ -151,12 +155,14 @@ def _is_close(b: Builder, x: Any, y: Any, rtol: Any, atol: Any, equal_nan: bool)
 
 
 @declare("numpy.allclose")
-def all_close(builder: Builder, /, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def all_close(
+    builder: Builder, /, a: object, b: object, rtol: object = 1e-5, atol: object = 1e-8, equal_nan: object = False
+) -> Any:
     return everywhere(builder, is_close(builder, a, b, rtol, atol, equal_nan))
 
 
 @declare("numpy.array_equal")
-def array_equal(b: Builder, /, a1: Any, a2: Any) -> Any:
+def array_equal(b: Builder, /, a1: object, a2: object) -> Any:
     x, y = as_strong(b, a1), as_strong(b, a2)
     if ndim_of(x) != ndim_of(y):
         return False
@@ -169,7 +175,9 @@ def _part(b: Builder, x: Value, axis: int, start: int | None, stop: int | None) 
 
 
 @declare("numpy.diff")
-def differences(b: Builder, /, a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = ...) -> Any:
+def differences(
+    b: Builder, /, a: object, n: object = 1, axis: object = -1, prepend: object = ..., append: object = ...
+) -> Any:
     x, rounds = as_array(b, a), as_int(b, n, "the order of the difference")
     decline_unless(0 < rounds <= _MOST_TERMS)
     axis = as_axis(b, axis, ndim_of(x))
@@ -183,7 +191,7 @@ def differences(b: Builder, /, a: Any, n: Any = 1, axis: Any = -1, prepend: Any 
     return x
 
 
-def _slopes(b: Builder, x: Value, axis: int, spacing: Any) -> Value:
+def _slopes(b: Builder, x: Value, axis: int, spacing: object) -> Value:
     b.require(at_least(b.shape_of(x)[axis], 2))
     is_weak = python_class(spacing) is not None
     doubled = apply(b, np.multiply, 2.0, spacing)
@@ -199,7 +207,7 @@ def _slopes(b: Builder, x: Value, axis: int, spacing: Any) -> Value:
 
 
 @declare("numpy.gradient")
-def gradient(b: Builder, f: Any, /, *spacings: Any, axis: Any = None) -> Any:
+def gradient(b: Builder, f: object, /, *spacings: Any, axis: object = None) -> Any:
     x = as_array(b, f)
     axes = as_axes(b, axis, ndim_of(x))
     decline_unless(len(axes) > 0 and len(spacings) in (0, 1, len(axes)) and dtype_of(x).kind != "b")
@@ -210,7 +218,7 @@ def gradient(b: Builder, f: Any, /, *spacings: Any, axis: Any = None) -> Any:
 
 
 @declare("numpy.trapezoid")
-def trapezoid(b: Builder, /, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def trapezoid(b: Builder, /, y: object, x: object = None, dx: object = 1.0, axis: object = -1) -> Any:
     heights = as_array(b, y)
     axis = as_axis(b, axis, ndim_of(heights))
     widths = as_data(b, dx if x is None else x)
@@ -223,7 +231,7 @@ def trapezoid(b: Builder, /, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -
 
 
 @declare("numpy.polyval")
-def polynomial_value(b: Builder, /, p: Any, x: Any) -> Any:
+def polynomial_value(b: Builder, /, p: object, x: object) -> Any:
     coefficients, x = as_array(b, p), as_array(b, x)
     count = b.hint(b.shape_of(coefficients)[0]) if ndim_of(coefficients) == 1 else None
     decline_unless(count is not None and 0 < count <= _MOST_TERMS)

@@ -52,14 +52,14 @@ def _stacked(b: Builder, vectors: Sequence[Value]) -> Value:
 
 
 @declare("numpy.indices")
-def indices(b: Builder, /, dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def indices(b: Builder, /, dimensions: object, dtype: object = int, sparse: object = False) -> Any:
     decline_unless(isinstance(dimensions, tuple | list) and len(dimensions) > 0 and as_dtype(dtype).kind in "iuf")
     vectors = [cast(b, progression(b, 0, 1, [size]), as_dtype(dtype)) for size in as_shape(b, dimensions)]
     return tuple(_crossed(b, vectors)) if as_flag(b, sparse) else _stacked(b, vectors)
 
 
 @declare("numpy.meshgrid")
-def meshgrid(b: Builder, /, *xi: Any, sparse: Any = False, indexing: Any = "xy") -> Any:
+def meshgrid(b: Builder, /, *xi: object, sparse: object = False, indexing: object = "xy") -> Any:
     decline_unless(len(xi) > 0)
     vectors, axes = [flattened(b, as_array(b, x)) for x in xi], list(range(len(xi)))
     if as_choice(indexing, "xy", "ij") == "xy":
@@ -73,7 +73,7 @@ def meshgrid(b: Builder, /, *xi: Any, sparse: Any = False, indexing: Any = "xy")
 
 
 @declare("numpy.ix_")
-def open_mesh(b: Builder, /, *sequences: Any) -> Any:
+def open_mesh(b: Builder, /, *sequences: object) -> Any:
     vectors = [as_array(b, x) for x in sequences]
     decline_unless(all(ndim_of(x) == 1 and dtype_of(x).kind in "iu" for x in vectors))
     return tuple(_crossed(b, vectors))
@@ -87,7 +87,7 @@ def _bounds(key: Any) -> tuple[Any, Any, Any]:
     return bounds
 
 
-def _point_count(b: Builder, step: Any) -> Size:
+def _point_count(b: Builder, step: object) -> Size:
     """What an imaginary step stands for."""
     count = truncated(b, apply(b, np.absolute, step))
     decline_unless(not isinstance(count, int) or count >= 2)
@@ -115,7 +115,7 @@ def _coordinates(b: Builder, start: Any, stop: Any, step: Any, dtype: DType) -> 
 
 def _declare_grid(name: str) -> None:
     @declare(f"numpy.{name}")
-    def grid(b: Builder, key: Any, /) -> Any:
+    def grid(b: Builder, key: object, /) -> Any:
         if not isinstance(key, tuple):
             start, stop, step = _bounds(key)
             is_counted = dtype_of(step).kind == "c"
@@ -131,7 +131,7 @@ _declare_grid("mgrid")
 _declare_grid("ogrid")
 
 
-def _pieces(b: Builder, key: Any) -> tuple[list[Any], DType]:
+def _pieces(b: Builder, key: object) -> tuple[list[Any], DType]:
     """The parts of an index to `np.r_` or `np.c_` as arrays, and their common dtype."""
     pieces = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -146,13 +146,13 @@ def _pieces(b: Builder, key: Any) -> tuple[list[Any], DType]:
 
 
 @declare("numpy.r_")
-def join_rows(b: Builder, key: Any, /) -> Value:
+def join_rows(b: Builder, key: object, /) -> Value:
     pieces, dtype = _pieces(b, key)
     return joined(b, [with_rank(b, piece, 1) for piece in pieces], 0, dtype)
 
 
 @declare("numpy.c_")
-def join_columns(b: Builder, key: Any, /) -> Value:
+def join_columns(b: Builder, key: object, /) -> Value:
     pieces, dtype = _pieces(b, key)
     columns = [as_columns(b, piece) for piece in pieces]
     return joined(b, columns, ndim_of(columns[0]) - 1, dtype)

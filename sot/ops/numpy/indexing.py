@@ -74,7 +74,7 @@ def position(b: Builder, index: Size, size: Size) -> Size:
     return index
 
 
-def _bound(b: Builder, given: Any, size: Size) -> tuple[Size, bool, bool]:
+def _bound(b: Builder, given: object, size: Size) -> tuple[Size, bool, bool]:
     """A slice's bound counted from the start, whether it may be below 0, and whether it may be past the last."""
     bound = as_size(b, max(-SIZE_MAX - 1, min(given, SIZE_MAX)) if type(given) is int else given)
     counted = _from_start(b, bound, size)
@@ -143,7 +143,7 @@ def _index_part(b: Builder, part: Any) -> Any:
     return array
 
 
-def _width(part: Any) -> int:
+def _width(part: object) -> int:
     """How many axes a part of an index uses up."""
     if part is None or part is Ellipsis:
         return 0
@@ -182,7 +182,7 @@ def _parse(b: Builder, x: Value, parts: list[Any]) -> _Index:
     return index
 
 
-def _parts(b: Builder, key: Any) -> list[Any]:
+def _parts(b: Builder, key: object) -> list[Any]:
     return [_index_part(b, part) for part in (key if isinstance(key, tuple) else (key,))]
 
 
@@ -234,7 +234,7 @@ def _result_order(b: Builder, x: Value, parts: list[Any], ndim: int) -> Sequence
 
 
 @declare("operator.getitem")
-def get_item(b: Builder, x: Any, key: Any, /) -> Any:
+def get_item(b: Builder, x: object, key: object, /) -> Any:
     decline_unless(is_array(x) or (is_scalar(x) and not isinstance(key, str)), "indexing this with an array")
     x, parts = as_array(b, x), _parts(b, key)
     index = _parse(b, x, parts)
@@ -253,7 +253,7 @@ def get_item(b: Builder, x: Any, key: Any, /) -> Any:
     return permuted(b, b.emit(p.Gather(), [chosen.view, *chosen.selectors], result, can_fail=True), chosen.axes)
 
 
-def _is_same_view(b: Builder, x: Value, entries: list[Entry], value: Any) -> bool:
+def _is_same_view(b: Builder, x: Value, entries: list[Entry], value: object) -> bool:
     """Whether the value is that very part of the array, as at the end of `x[1:] += y`."""
     if not is_array(value) or value.node is None or not isinstance(value.node.op, p.Slice):
         return False
@@ -262,7 +262,7 @@ def _is_same_view(b: Builder, x: Value, entries: list[Entry], value: Any) -> boo
     return (earlier, value.node.op.pattern, b.shape_of(value)) == (operands, pattern, result.shape)
 
 
-def _aligned(b: Builder, value: Any, chosen: _Selection) -> Any:
+def _aligned(b: Builder, value: object, chosen: _Selection) -> Any:
     """Values to write, with their axes in the selection's order."""
     value = fitted(b, value, [chosen.shape[axis] for axis in chosen.axes], drop_leading=True)
     if not ndim_of(value) or chosen.axes == sorted(chosen.axes):
@@ -270,7 +270,7 @@ def _aligned(b: Builder, value: Any, chosen: _Selection) -> Any:
     return permuted(b, with_rank(b, value, len(chosen.axes)), inverse(chosen.axes))
 
 
-def _holds_views(items: Any) -> bool:
+def _holds_views(items: object) -> bool:
     if isinstance(items, Listed):
         return bool(items.item_shape)
     if isinstance(items, tuple | list):
@@ -298,7 +298,7 @@ def _are_rows_of(b: Builder, view: Any, items: Any) -> bool:
 
 
 @declare("operator.setitem")
-def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
+def set_item(b: Builder, x: object, key: object, value: object, /) -> None:
     if not is_array(x):
         raise Unsupported("assigning to an item of this object by an array is not captured")
     require_writable(x)
@@ -341,7 +341,7 @@ def set_item(b: Builder, x: Any, key: Any, value: Any, /) -> None:
 
 
 @declare("ufunc.at")
-def combine_at(b: Builder, ufunc: np.ufunc, x: Any, key: Any, value: Any, /) -> None:
+def combine_at(b: Builder, ufunc: np.ufunc, x: Any, key: object, value: object, /) -> None:
     decline_unless(is_array(x) and ufunc.nin == 2 and ufunc.nout == 1 and ufunc.signature is None)
     decline_unless(ufunc is not np.power and x.type.writeable)
     value = as_data(b, value)

@@ -50,7 +50,7 @@ def _members(b: Builder, sequence: Any) -> list[Value]:
 
 
 @declare("numpy.concatenate")
-def concatenate(b: Builder, sequence: Any, /, axis: Any = 0, *, dtype: Any = None) -> Value:
+def concatenate(b: Builder, sequence: Any, /, axis: object = 0, *, dtype: object = None) -> Value:
     arrays = _members(b, sequence)
     if axis is None:
         decline_unless(all(map(is_array, sequence)))  # Python's numbers would count as weak.
@@ -61,7 +61,7 @@ def concatenate(b: Builder, sequence: Any, /, axis: Any = 0, *, dtype: Any = Non
 
 
 @declare("numpy.stack")
-def stack(b: Builder, /, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Value:
+def stack(b: Builder, /, arrays: object, axis: object = 0, *, dtype: object = None) -> Value:
     members = _members(b, arrays)
     if len(set(map(ndim_of, members))) > 1:
         raise WouldRaise
@@ -70,18 +70,18 @@ def stack(b: Builder, /, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Va
 
 
 @declare("numpy.hstack")
-def stack_horizontally(b: Builder, /, tup: Any, *, dtype: Any = None) -> Value:
+def stack_horizontally(b: Builder, /, tup: object, *, dtype: object = None) -> Value:
     arrays = [at_least_rank(b, x, 1) for x in _members(b, tup)]
     return concatenate(b, arrays, int(ndim_of(arrays[0]) > 1), dtype=dtype)
 
 
 @declare("numpy.vstack")
-def stack_vertically(b: Builder, /, tup: Any, *, dtype: Any = None) -> Value:
+def stack_vertically(b: Builder, /, tup: object, *, dtype: object = None) -> Value:
     return concatenate(b, [at_least_rank(b, x, 2) for x in _members(b, tup)], 0, dtype=dtype)
 
 
 @declare("numpy.dstack")
-def stack_in_depth(b: Builder, /, tup: Any) -> Value:
+def stack_in_depth(b: Builder, /, tup: object) -> Value:
     return joined(b, [at_least_rank(b, x, 3) for x in _members(b, tup)], 2)
 
 
@@ -90,17 +90,17 @@ def as_columns(b: Builder, x: Any) -> Any:
 
 
 @declare("numpy.column_stack")
-def stack_columns(b: Builder, /, tup: Any) -> Value:
+def stack_columns(b: Builder, /, tup: object) -> Value:
     return joined(b, [as_columns(b, x) for x in _members(b, tup)], 1)
 
 
 @declare("numpy.append")
-def append(b: Builder, /, arr: Any, values: Any, axis: Any = None) -> Value:
+def append(b: Builder, /, arr: object, values: object, axis: object = None) -> Value:
     return concatenate(b, [as_array(b, arr), as_array(b, values)], axis)
 
 
 @declare("numpy.delete")
-def delete(b: Builder, /, arr: Any, obj: Any, axis: Any = None) -> Value:
+def delete(b: Builder, /, arr: object, obj: object, axis: object = None) -> Value:
     decline_unless(is_integer(obj) and not is_array(obj))
     x = as_array(b, arr) if axis is not None else flattened(b, as_array(b, arr))
     axis = as_axis(b, 0 if axis is None else axis, ndim_of(x))
@@ -121,7 +121,7 @@ def _sections(b: Builder, size: Size, count: int, *, evenly: bool) -> list[Span]
     return [Span(start, stop - start) for start, stop in itertools.pairwise(ends)]
 
 
-def _split(b: Builder, x: Any, cuts: Any, axis: Any, *, evenly: bool) -> list[Value]:
+def _split(b: Builder, x: Any, cuts: object, axis: object, *, evenly: bool) -> list[Value]:
     decline_unless(is_array(x))
     axis = as_axis(b, axis, ndim_of(x))
     size = b.shape_of(x)[axis]
@@ -138,18 +138,18 @@ def _split(b: Builder, x: Any, cuts: Any, axis: Any, *, evenly: bool) -> list[Va
 
 
 @declare("numpy.split")
-def split(b: Builder, /, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
+def split(b: Builder, /, ary: object, indices_or_sections: object, axis: object = 0) -> list[Value]:
     return _split(b, ary, indices_or_sections, axis, evenly=True)
 
 
 @declare("numpy.array_split")
-def split_unevenly(b: Builder, /, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
+def split_unevenly(b: Builder, /, ary: object, indices_or_sections: object, axis: object = 0) -> list[Value]:
     return _split(b, ary, indices_or_sections, axis, evenly=False)
 
 
 def _declare_split(name: str, least_rank: int, axis: int) -> None:
     @declare(f"numpy.{name}")
-    def split_along(b: Builder, /, ary: Any, indices_or_sections: Any) -> list[Value]:
+    def split_along(b: Builder, /, ary: Any, indices_or_sections: object) -> list[Value]:
         decline_unless(is_array(ary) and ndim_of(ary) >= least_rank)
         return split(b, ary, indices_or_sections, min(axis, ndim_of(ary) - 1))
 
@@ -160,7 +160,7 @@ _declare_split("dsplit", 3, 2)
 
 
 @declare("numpy.unstack")
-def unstack(b: Builder, x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+def unstack(b: Builder, x: Any, /, *, axis: object = 0) -> tuple[Any, ...]:
     decline_unless(is_array(x) and ndim_of(x) > 1)
     axis = as_axis(b, axis, ndim_of(x))
     count = b.constant(b.shape_of(x)[axis], "the number of parts")

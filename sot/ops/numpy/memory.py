@@ -45,7 +45,7 @@ def byte_strides(b: Builder, x: Any) -> tuple[Size, ...]:
 
 
 @declare("numpy.lib.stride_tricks.as_strided")
-def as_strided(b: Builder, /, x: Any, shape: Any, strides: Any, *, writeable: Any = True) -> Any:
+def as_strided(b: Builder, /, x: Any, shape: object, strides: object, *, writeable: object = True) -> Any:
     """Each axis is a window that slides over the memory, so the view is checked to stay inside the array."""
     decline_unless(is_array(x) and len(as_sequence(shape)) == len(as_sequence(strides)) > 0 and is_contiguous(b, x))
     itemsize, is_writeable = dtype_of(x).itemsize, as_flag(b, writeable) and b.array_type(x).writeable
@@ -63,30 +63,30 @@ def as_strided(b: Builder, /, x: Any, shape: Any, strides: Any, *, writeable: An
 
 
 @declare_attribute("flat")
-def flat(b: Builder, x: Any) -> Any:
+def flat(b: Builder, x: object) -> Any:
     decline_unless(is_array(x), "`flat` of a scalar")
     return add_call(b, operator.attrgetter("flat"), _FLAT, [x], {}, NewObject(np.empty(0).flat), effectful=True)
 
 
-def flat_source(x: Any) -> Any:
+def flat_source(x: object) -> Any:
     """The array, if this is its `flat`."""
     node = x.value.node if isinstance(x, Opaque) else None
     return node.operands[0] if node and isinstance(node.op, p.Call) and node.op.callee == _FLAT else None
 
 
-def _flat_key(key: Any) -> Any:
+def _flat_key(key: object) -> Any:
     is_positions = is_array(key) and ndim_of(key) == 1 and dtype_of(key).kind == "i"
     if not (is_positions or isinstance(key, slice) or (is_scalar(key) and is_integer(key))):
         raise Unsupported("this index of `flat` is not captured")
     return key
 
 
-def get_flat(b: Builder, x: Any, key: Any) -> Any:
+def get_flat(b: Builder, x: object, key: object) -> Any:
     part = get_item(b, flattened(b, x), _flat_key(key))
     return copied(b, part) if isinstance(key, slice) else part
 
 
-def set_flat(b: Builder, x: Any, key: Any, value: Any) -> None:
+def set_flat(b: Builder, x: Any, key: object, value: object) -> None:
     decline_unless(is_contiguous(b, x), "writing through `flat` to an array that is not in C order")
     vector, value = reshaped(b, x, [b.array_type(x).size]), as_data(b, value)
     if is_scalar(value):

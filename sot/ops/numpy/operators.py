@@ -62,7 +62,7 @@ _LARGEST_PINNED_POWER = 8
 _OPERATORS_OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal)
 
 
-def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
+def _power(b: Builder, base: object, exponent: Any) -> tuple[np.ufunc, list[Any]]:
     """The ufunc that `array ** number` runs, and its inputs."""
     cls = python_class(exponent)
     if _QUICK_POWERS_KEEP_DTYPE and is_array(base) and not cls and not ndim_of(exponent):
@@ -83,13 +83,13 @@ def _power(b: Builder, base: Any, exponent: Any) -> tuple[np.ufunc, list[Any]]:
     return np.power, [base, exponent]
 
 
-def _as_python_would(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) -> Any:
+def _as_python_would(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: object) -> Any:
     """`np.float64` is a Python float, so a Python complex on its left takes the operation for itself."""
     result = BOOL if ufunc in COMPARISONS else COMPLEX
     return b.emit(p.Number(function), [left, unwrap(b, right)], result, can_fail=ufunc in (np.divide, np.power))
 
 
-def binary(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) -> Any:
+def binary(b: Builder, function: object, ufunc: np.ufunc, left: object, right: object) -> Any:
     if not is_array(left) and not is_array(right) and not (is_scalar(left) and is_scalar(right)):
         decline_unless(function is not operator.mul, "repeating a sequence")
     left, right = as_data(b, left), as_data(b, right)
@@ -99,7 +99,7 @@ def binary(b: Builder, function: Any, ufunc: np.ufunc, left: Any, right: Any) ->
     return apply(b, ufunc, *inputs, spelling=function)
 
 
-def in_place(b: Builder, function: Any, ufunc: np.ufunc, target: Any, value: Any) -> Any:
+def in_place(b: Builder, function: object, ufunc: np.ufunc, target: object, value: object) -> Any:
     if is_scalar(target):
         return binary(b, function, ufunc, target, value)
     if not is_array(target):
@@ -126,19 +126,19 @@ for _name, _ufunc in (_ARITHMETIC | _COMPARISON | _UNARY).items():
 
 
 @declare("builtins.divmod")
-def quotient_and_remainder(b: Builder, left: Any, right: Any, /) -> Any:
+def quotient_and_remainder(b: Builder, left: object, right: object, /) -> Any:
     quotient = binary(b, operator.floordiv, np.floor_divide, left, right)
     return quotient, binary(b, operator.mod, np.remainder, left, right)
 
 
 @declare("operator.truth", "builtins.bool")
-def to_bool(b: Builder, x: Any, /) -> Any:
+def to_bool(b: Builder, x: object, /) -> Any:
     decline_unless(is_array(x) or is_scalar(x))
     return truth(b, x)
 
 
 @declare("operator.not_")
-def logical_not(b: Builder, x: Any, /) -> Any:
+def logical_not(b: Builder, x: object, /) -> Any:
     decline_unless(is_array(x) or is_scalar(x))
     return truth(b, apply(b, np.logical_not, sole_element(b, x)))
 
@@ -151,19 +151,19 @@ def _number_in(b: Builder, x: Any, kinds: str) -> Any:
 
 
 @declare("operator.index")
-def to_index(b: Builder, x: Any, /) -> Any:
+def to_index(b: Builder, x: object, /) -> Any:
     if not is_integer(x):
         raise WouldRaise
     return unwrap(b, x) if is_constant(x) else as_size(b, x)
 
 
 @declare("builtins.int")
-def to_int(b: Builder, x: Any, /) -> Any:
+def to_int(b: Builder, x: object, /) -> Any:
     return truncated(b, _number_in(b, x, "biuf"))
 
 
 @declare("builtins.float")
-def to_float(b: Builder, x: Any, /) -> Any:
+def to_float(b: Builder, x: object, /) -> Any:
     number = _number_in(b, x, "biuf")
     return unwrap(b, number if dtype_of(number).kind == "f" else cast(b, number, FLOAT.dtype))
 

@@ -58,7 +58,7 @@ def _keys(b: Builder, x: Any, axes: Sequence[int], longest: int) -> list[tuple[A
     return [tuple(point.get(axis, slice(None)) for axis in range(ndim_of(x))) for point in chosen]
 
 
-def _in_order(b: Builder, x: Any, axis: Any) -> list[tuple[tuple[Any, ...], Any]]:
+def _in_order(b: Builder, x: Any, axis: object) -> list[tuple[tuple[Any, ...], Any]]:
     """Each place along the axis, with what belongs there."""
     decline_unless(is_array(x) and ndim_of(x) > 0 and axis is not None and not isinstance(axis, tuple | list))
     keys = _keys(b, x, as_axes(b, axis, ndim_of(x)), _LONGEST_SORT)
@@ -68,7 +68,7 @@ def _in_order(b: Builder, x: Any, axis: Any) -> list[tuple[tuple[Any, ...], Any]
     return list(zip(keys, items, strict=True))
 
 
-def _exchanged(b: Builder, first: Any, second: Any) -> tuple[Any, Any]:
+def _exchanged(b: Builder, first: Any, second: object) -> tuple[Any, Any]:
     dtype = dtype_of(first)
     if dtype.kind != "f":
         return apply(b, np.minimum, first, second), apply(b, np.maximum, first, second)
@@ -77,13 +77,13 @@ def _exchanged(b: Builder, first: Any, second: Any) -> tuple[Any, Any]:
     return _chosen(b, swaps, second, first), _chosen(b, swaps, first, second)
 
 
-def _chosen(b: Builder, condition: Any, yes: Any, no: Any) -> Any:
+def _chosen(b: Builder, condition: object, yes: Any, no: object) -> Any:
     chosen = select(b, condition, yes, no, dtype_of(yes))
     return chosen if ndim_of(chosen) else get_item(b, chosen, ())
 
 
 @declare("ndarray.sort")
-def sort_in_place(b: Builder, x: Any, /, axis: Any = -1) -> None:
+def sort_in_place(b: Builder, x: Any, /, axis: object = -1) -> None:
     decline_unless(is_array(x))
     require_writable(x)
     for key, item in _in_order(b, x, axis):
@@ -91,7 +91,7 @@ def sort_in_place(b: Builder, x: Any, /, axis: Any = -1) -> None:
 
 
 @declare("numpy.sort")
-def sort(b: Builder, /, a: Any, axis: Any = -1) -> Any:
+def sort(b: Builder, /, a: object, axis: object = -1) -> Any:
     x = as_array(b, a)
     ordered, result = _in_order(b, x, axis), copied(b, x)
     for key, item in ordered:
@@ -100,7 +100,7 @@ def sort(b: Builder, /, a: Any, axis: Any = -1) -> Any:
 
 
 @declare("numpy.median")
-def median(b: Builder, /, a: Any, axis: Any = None) -> Any:
+def median(b: Builder, /, a: object, axis: object = None) -> Any:
     x = as_array(b, a)
     axes = range(ndim_of(x)) if axis is None else as_axes(b, axis, ndim_of(x))
     items = [get_item(b, x, key) for key in _keys(b, x, axes, _LONGEST_MEDIAN)]

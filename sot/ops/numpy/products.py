@@ -28,7 +28,7 @@ _DOT_WARNS = numpy_is_at_least("2.3")
 
 
 @declare("operator.matmul", "numpy.linalg.matmul")
-def multiply_matrices(b: Builder, left: Any, right: Any, /) -> Any:
+def multiply_matrices(b: Builder, left: object, right: object, /) -> Any:
     left, right = as_array(b, left), as_array(b, right)
     if not ndim_of(left) or not ndim_of(right):
         raise WouldRaise
@@ -54,12 +54,12 @@ def _square_miniature(b: Builder, x: Any) -> Any:
 
 
 @declare("numpy.matmul")
-def matmul(b: Builder, left: Any, right: Any, /, out: Any = None) -> Any:
+def matmul(b: Builder, left: object, right: object, /, out: object = None) -> Any:
     return delivered(b, multiply_matrices(b, left, right), out)
 
 
 @declare("operator.imatmul")
-def matmul_in_place(b: Builder, left: Any, right: Any, /) -> Any:
+def matmul_in_place(b: Builder, left: object, right: object, /) -> Any:
     decline_unless(is_array(left) and is_array(right) and ndim_of(right) > 1)
     return matmul(b, left, right, left)
 
@@ -85,7 +85,7 @@ def _lone_product(b: Builder, left: Any, right: Any) -> Any:
     return copied(b, single) if shape else b.emit(p.Load(), [single], ScalarType(dtype_of(single)))
 
 
-def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
+def _product_over(b: Builder, left: object, right: object, right_axis: int) -> Any:
     """`dot` and `inner`: sum over the last axis of one and this axis of the other."""
     left, right = as_strong(b, left), as_strong(b, right)
     if not ndim_of(left) or not ndim_of(right):
@@ -105,12 +105,12 @@ def _product_over(b: Builder, left: Any, right: Any, right_axis: int) -> Any:
 
 
 @declare("numpy.dot", "ndarray.dot")
-def dot(b: Builder, left: Any, right: Any, /) -> Any:
+def dot(b: Builder, left: object, right: object, /) -> Any:
     return _product_over(b, left, right, -2)
 
 
 @declare("numpy.inner")
-def inner(b: Builder, left: Any, right: Any, /) -> Any:
+def inner(b: Builder, left: object, right: object, /) -> Any:
     return _product_over(b, left, right, -1)
 
 
@@ -119,19 +119,19 @@ def _conjugated(b: Builder, x: Any) -> Any:
 
 
 @declare("numpy.vdot")
-def vdot(b: Builder, left: Any, right: Any, /) -> Any:
+def vdot(b: Builder, left: object, right: object, /) -> Any:
     with unwarned(b):
         return multiply_matrices(b, _conjugated(b, flattened(b, as_array(b, left))), flattened(b, as_array(b, right)))
 
 
 @declare("numpy.outer")
-def outer(b: Builder, left: Any, right: Any, /, out: Any = None) -> Any:
+def outer(b: Builder, left: object, right: object, /, out: object = None) -> Any:
     column = with_new_axes(b, flattened(b, as_array(b, left)), [1])
     return call_ufunc(b, np.multiply, column, flattened(b, as_array(b, right)), out=out)
 
 
 @declare("numpy.tensordot")
-def tensordot(b: Builder, left: Any, right: Any, /, axes: Any = 2) -> Any:
+def tensordot(b: Builder, left: object, right: object, /, axes: Any = 2) -> Any:
     left, right = as_array(b, left), as_array(b, right)
     if is_integer(axes):
         count = as_int(b, axes, "the number of axes")
@@ -144,7 +144,7 @@ def tensordot(b: Builder, left: Any, right: Any, /, axes: Any = 2) -> Any:
 
 
 @declare("numpy.cross")
-def cross(b: Builder, left: Any, right: Any, /) -> Any:
+def cross(b: Builder, left: object, right: object, /) -> Any:
     pair = [as_array(b, left), as_array(b, right)]
     decline_unless(all(ndim_of(x) > 0 and b.prefers(equal(b.shape_of(x)[-1], 3)) for x in pair))
     dtype = np.result_type(*map(dtype_of, pair))
@@ -158,7 +158,9 @@ def cross(b: Builder, left: Any, right: Any, /) -> Any:
 
 
 @declare("numpy.trace", "ndarray.trace")
-def trace(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+def trace(
+    b: Builder, /, a: object, offset: object = 0, axis1: object = 0, axis2: object = 1, dtype: object = None
+) -> Any:
     return reduce_with(b, np.add, diagonal(b, a, offset, axis1, axis2), -1, dtype)
 
 
@@ -178,7 +180,7 @@ def _euclidean_length(b: Builder, x: Any) -> Any:
 
 
 @declare("numpy.linalg.norm")
-def norm(b: Builder, /, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def norm(b: Builder, /, x: object, ord: object = None, axis: object = None, keepdims: object = False) -> Any:
     x = as_array(b, x)
     x = x if dtype_of(x).kind in "fc" else cast(b, x, FLOAT64)
     decline_unless(ndim_of(x) > 0 and (ord is None or isinstance(ord, str) or is_scalar(ord)))

@@ -22,7 +22,7 @@ declare("numpy.isrealobj")(lambda b, /, x: dtype_of(as_data(b, x)).kind != "c")
 
 
 @declare("numpy.isscalar")
-def is_a_scalar(b: Builder, /, element: Any) -> bool:
+def is_a_scalar(b: Builder, /, element: object) -> bool:
     decline_unless(is_scalar(element) or is_array(element) or isinstance(element, tuple | list))
     return is_scalar(element)
 
@@ -36,7 +36,7 @@ def is_iterable(b: Builder, /, y: Any) -> bool:
 
 
 @declare("numpy.result_type")
-def result_type(b: Builder, first: Any, /, *rest: Any) -> Any:
+def result_type(b: Builder, first: object, /, *rest: object) -> Any:
     def stand_in(x: Any) -> Any:
         decline_unless(type(x) is not int or abs(x) < 2**63)
         return cls() if (cls := python_class(x)) else dtype_of(x) if is_scalar(x) or is_array(x) else as_dtype(x)

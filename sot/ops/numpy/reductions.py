@@ -43,7 +43,7 @@ _REORDERABLE = frozenset(
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def _reduced_dtype(method: Any, x: Any, dtype: Any) -> DType:
+def _reduced_dtype(method: Any, x: Any, dtype: object) -> DType:
     wanted = None if dtype is None else as_dtype(dtype)
     decline_unless(wanted is None or dtype_of(x).kind != "c" or wanted.kind in "cb", "a cast to real")
     try:
@@ -54,7 +54,7 @@ def _reduced_dtype(method: Any, x: Any, dtype: Any) -> DType:
     return result
 
 
-def reduced_axes(b: Builder, x: Any, axis: Any) -> tuple[int, ...]:
+def reduced_axes(b: Builder, x: Any, axis: object) -> tuple[int, ...]:
     decline_unless(not isinstance(axis, list | range))
     return tuple(sorted(as_axes(b, axis, ndim_of(x))))
 
@@ -69,7 +69,9 @@ def require_elements(b: Builder, x: Any, axes: Sequence[int]) -> None:
         b.require(at_least(b.shape_of(x)[axis], 1))
 
 
-def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any = None, keepdims: bool = False) -> Any:
+def reduce(
+    b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: object = None, keepdims: bool = False
+) -> Any:
     """Reduce an array or one of NumPy's scalars over sorted axes."""
     dtype = _reduced_dtype(ufunc.reduce, x, dtype)
     if ufunc.identity is None:
@@ -87,7 +89,7 @@ def reduce(b: Builder, ufunc: np.ufunc, x: Any, axes: Sequence[int], dtype: Any 
     return b.emit(p.Reduce(ufunc, tuple(axes), keepdims=keepdims), [x], result)
 
 
-def delivered(b: Builder, result: Any, out: Any) -> Any:
+def delivered(b: Builder, result: Any, out: object) -> Any:
     """Copy a result into an `out=` array that has exactly its dtype and shape."""
     if (out := as_out(out)) is None:
         return result
@@ -96,7 +98,7 @@ def delivered(b: Builder, result: Any, out: Any) -> Any:
     return write(b, out, result)
 
 
-def _over_sizes(b: Builder, ufunc: np.ufunc, items: Any) -> Size | None:
+def _over_sizes(b: Builder, ufunc: np.ufunc, items: object) -> Size | None:
     """A reduction of Python's ints as an expression, so that `np.prod(x.shape)` is a size that is known in advance."""
     combine = {
         np.add: operator.add,
@@ -123,13 +125,13 @@ def reduce_with(
     b: Builder,
     ufunc: np.ufunc,
     /,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = ...,
-    where: Any = True,
+    array: object,
+    axis: object = 0,
+    dtype: object = None,
+    out: object = None,
+    keepdims: object = False,
+    initial: object = ...,
+    where: object = True,
 ) -> Any:
     decline_unless(ufunc in _REORDERABLE, f"`{ufunc.__name__}.reduce`")
     is_plain = axis is None and dtype is None and out is None and keepdims is False and initial is ... and where is True
@@ -160,13 +162,13 @@ def _declare_total(name: str, ufunc: np.ufunc) -> None:
     def total(
         b: Builder,
         /,
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        initial: Any = ...,
-        where: Any = True,
+        a: object,
+        axis: object = None,
+        dtype: object = None,
+        out: object = None,
+        keepdims: object = False,
+        initial: object = ...,
+        where: object = True,
     ) -> Any:
         return reduce_with(b, ufunc, a, axis, dtype, out, keepdims, initial, where)
 
@@ -176,17 +178,17 @@ def _declare_extreme(name: str, ufunc: np.ufunc) -> None:
     def extreme(
         b: Builder,
         /,
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        initial: Any = ...,
-        where: Any = True,
+        a: object,
+        axis: object = None,
+        out: object = None,
+        keepdims: object = False,
+        initial: object = ...,
+        where: object = True,
     ) -> Any:
         return reduce_with(b, ufunc, a, axis, None, out, keepdims, initial, where)
 
     @declare(f"numpy.arg{name}", f"ndarray.arg{name}")
-    def position(b: Builder, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    def position(b: Builder, /, a: object, axis: object = None, out: object = None, *, keepdims: object = False) -> Any:
         x = as_array(b, a)
         decline_unless(dtype_of(x).kind != "c" and ndim_of(x) > 0)
         dropped = list(range(ndim_of(x))) if axis is None else [as_axis(b, axis, ndim_of(x))]
@@ -201,13 +203,22 @@ def _declare_extreme(name: str, ufunc: np.ufunc) -> None:
 def _declare_logical(name: str, ufunc: np.ufunc) -> None:
     @declare(f"numpy.{name}", f"ndarray.{name}")
     def logical(
-        b: Builder, /, a: Any, axis: Any = None, *, out: Any = None, keepdims: Any = False, where: Any = True
+        b: Builder,
+        /,
+        a: object,
+        axis: object = None,
+        *,
+        out: object = None,
+        keepdims: object = False,
+        where: object = True,
     ) -> Any:
         return reduce_with(b, ufunc, a, axis, BOOLS, out, keepdims, ..., where)
 
 
 @declare("ufunc.accumulate")
-def accumulate(b: Builder, ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+def accumulate(
+    b: Builder, ufunc: np.ufunc, /, array: object, axis: object = 0, dtype: object = None, out: object = None
+) -> Any:
     decline_unless(ufunc.nin == 2 and ufunc.nout == 1 and ufunc.signature is None and ufunc is not np.power)
     x = as_array(b, array)
     axis, dtype = as_axis(b, axis, ndim_of(x)), _reduced_dtype(ufunc.accumulate, x, dtype)
@@ -218,7 +229,7 @@ def accumulate(b: Builder, ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype:
 
 def _declare_running(name: str, ufunc: np.ufunc) -> None:
     @declare(f"numpy.{name}", f"ndarray.{name}")
-    def running(b: Builder, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    def running(b: Builder, /, a: object, axis: object = None, dtype: object = None, out: object = None) -> Any:
         x = as_array(b, a)
         return accumulate(b, ufunc, flattened(b, x) if axis is None else x, 0 if axis is None else axis, dtype, out)
 
@@ -233,20 +244,22 @@ _declare_running("cumsum", np.add)
 _declare_running("cumprod", np.multiply)
 
 
-def divided_by_count(b: Builder, total: Any, count: Any) -> Any:
+def divided_by_count(b: Builder, total: Any, count: object) -> Any:
     """NumPy divides by an `intp`, in double precision, and rounds back. For small counts float32 gives the same."""
     is_exact = dtype_of(total) == np.float32 and isinstance(count, int) and count <= _EXACT_IN_FLOAT32
     return cast(b, apply(b, np.divide, total, count if is_exact else cast(b, count, INTP)), dtype_of(total))
 
 
-def _averaging_dtype(x: Any, dtype: Any) -> DType:
+def _averaging_dtype(x: Any, dtype: object) -> DType:
     result = as_dtype(dtype, dtype_of(x) if dtype_of(x).kind in "fc" else FLOAT64)
     decline_unless(result.kind in "fc")
     return result
 
 
 @declare("numpy.mean", "ndarray.mean")
-def mean(b: Builder, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def mean(
+    b: Builder, /, a: Any, axis: object = None, dtype: object = None, out: object = None, keepdims: object = False
+) -> Any:
     x = as_strong(b, a)
     axes, wanted = reduced_axes(b, x, axis), _averaging_dtype(x, dtype)
     require_elements(b, x, axes)
@@ -263,7 +276,14 @@ def squared_modulus(b: Builder, x: Any) -> Any:
 
 @declare("numpy.var", "ndarray.var")
 def variance(
-    b: Builder, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
+    b: Builder,
+    /,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: object = 0,
+    keepdims: object = False,
 ) -> Any:
     x = as_strong(b, a)
     axes, wanted = reduced_axes(b, x, axis), _averaging_dtype(x, dtype)
@@ -279,31 +299,38 @@ def variance(
 
 @declare("numpy.std", "ndarray.std")
 def deviation(
-    b: Builder, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
+    b: Builder,
+    /,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: object = 0,
+    keepdims: object = False,
 ) -> Any:
     return delivered(b, apply(b, np.sqrt, variance(b, a, axis, dtype, None, ddof, keepdims)), out)
 
 
 @declare("numpy.ptp")
-def peak_to_peak(b: Builder, /, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def peak_to_peak(b: Builder, /, a: object, axis: object = None, out: object = None, keepdims: object = False) -> Any:
     x = as_strong(b, a)
     ends = [reduce_with(b, ufunc, x, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum)]
     return delivered(b, apply(b, np.subtract, *ends), out)
 
 
 @declare("numpy.count_nonzero")
-def count_nonzero(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def count_nonzero(b: Builder, /, a: object, axis: object = None, *, keepdims: object = False) -> Any:
     count = reduce_with(b, np.add, cast(b, as_strong(b, a), BOOLS), axis, INTP, keepdims=keepdims)
     gives_python_int = not numpy_is_at_least("2.3") and axis is None and not as_flag(b, keepdims)
     return as_size(b, count) if gives_python_int else count
 
 
-def everywhere(b: Builder, bools: Any) -> Any:
+def everywhere(b: Builder, bools: object) -> Any:
     """The Python bool that says whether all are true."""
     return truth(b, reduce_with(b, np.logical_and, bools, None))
 
 
 @declare("operator.contains")
-def contains(b: Builder, x: Any, item: Any, /) -> Any:
+def contains(b: Builder, x: object, item: object, /) -> Any:
     decline_unless(is_array(x))
     return truth(b, reduce_with(b, np.logical_or, apply(b, np.equal, x, as_data(b, item)), None))

@@ -24,7 +24,7 @@ from sot.ops.registry import declare, decline_unless
 _MOST_BLOCK_AXES = 3  # Each doubles the number of blocks.
 
 
-def _pairs(given: Any, ndim: int) -> list[tuple[Any, Any]]:
+def _pairs(given: object, ndim: int) -> list[tuple[Any, Any]]:
     """A scalar for before and for after each axis, from any of the nestings that `np.pad` takes."""
     rows = as_sequence(given)
     table = [rows] if all(map(is_scalar, rows)) else rows
@@ -46,7 +46,7 @@ def _border_sources(b: Builder, mode: str, before: Size, size: Size, after: Size
 
 
 @declare("numpy.pad")
-def pad(b: Builder, /, array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Value:
+def pad(b: Builder, /, array: object, pad_width: object, mode: object = "constant", **options: object) -> Value:
     x, mode = as_array(b, array), as_choice(mode, "constant", "edge", "wrap", "reflect", "symmetric")
     decline_unless(ndim_of(x) > 0 and set(options) <= ({"constant_values"} if mode == "constant" else set()))
     given = _pairs(pad_width, ndim_of(x))
@@ -101,7 +101,7 @@ def _rolled(b: Builder, x: Value, shifts: dict[int, Size]) -> Value:
 
 
 @declare("numpy.roll")
-def roll(b: Builder, /, a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(b: Builder, /, a: object, shift: object, axis: object = None) -> Any:
     x = as_array(b, a)
     if axis is None:
         return reshaped_for_reading(b, roll(b, flattened(b, x), shift, 0), b.shape_of(x))
@@ -118,7 +118,7 @@ def roll(b: Builder, /, a: Any, shift: Any, axis: Any = None) -> Any:
 
 def _declare_shift(name: str, sign: int) -> None:
     @declare(f"numpy.fft.{name}")
-    def shift_by_half(b: Builder, /, x: Any, axes: Any = None) -> Any:
+    def shift_by_half(b: Builder, /, x: object, axes: object = None) -> Any:
         x = as_array(b, x)
         decline_unless(ndim_of(x) > 0)
         moved = range(ndim_of(x)) if axes is None else [as_axis(b, axis, ndim_of(x)) for axis in as_sequence(axes)]
@@ -138,7 +138,7 @@ def _spread(b: Builder, x: Value, counts: dict[int, Size], shape: Sequence[Size]
 
 
 @declare("numpy.repeat", "ndarray.repeat")
-def repeat(b: Builder, /, a: Any, repeats: Any, axis: Any = None) -> Any:
+def repeat(b: Builder, /, a: object, repeats: Any, axis: object = None) -> Any:
     decline_unless(is_integer(repeats) and dtype_of(repeats) != np.uint64)
     x, count = as_array(b, a), as_count(b, repeats)
     if axis is None:
@@ -149,7 +149,7 @@ def repeat(b: Builder, /, a: Any, repeats: Any, axis: Any = None) -> Any:
 
 
 @declare("numpy.tile")
-def tile(b: Builder, /, A: Any, reps: Any) -> Any:
+def tile(b: Builder, /, A: object, reps: object) -> Any:
     counts = [as_count(b, count) for count in as_items(b, reps)]
     x = with_rank(b, as_array(b, A), len(counts))
     counts = [*[1] * (ndim_of(x) - len(counts)), *counts]

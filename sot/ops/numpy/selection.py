@@ -42,7 +42,7 @@ from sot.ops.registry import declare, decline_unless
 _INT32 = np.dtype(np.int32)
 
 
-def _as_bools(b: Builder, a: Any) -> Any:
+def _as_bools(b: Builder, a: object) -> Any:
     x = as_array(b, a)
     decline_unless(ndim_of(x) > 0)
     return cast(b, x, BOOLS)
@@ -63,13 +63,13 @@ def _coordinates(b: Builder, mask: Value) -> list[Value]:
 
 
 @declare("numpy.argwhere")
-def positions(b: Builder, /, a: Any) -> Any:
+def positions(b: Builder, /, a: object) -> Any:
     rows = [with_new_axes(b, indices, [0]) for indices in _coordinates(b, _as_bools(b, a))]
     return transpose(b, joined(b, rows, 0, order=(0, 1)))
 
 
 @declare("numpy.nonzero", "ndarray.nonzero")
-def nonzero(b: Builder, /, a: Any) -> tuple[Value, ...]:
+def nonzero(b: Builder, /, a: object) -> tuple[Value, ...]:
     vectors = _coordinates(b, _as_bools(b, a))
     if len(vectors) == 1:
         return tuple(vectors)
@@ -78,7 +78,7 @@ def nonzero(b: Builder, /, a: Any) -> tuple[Value, ...]:
 
 
 @declare("numpy.flatnonzero")
-def flat_nonzero(b: Builder, /, a: Any) -> Value:
+def flat_nonzero(b: Builder, /, a: object) -> Value:
     return nonzero_indices(b, flattened(b, _as_bools(b, a)))[0]
 
 
@@ -88,7 +88,7 @@ def _may_hold(b: Builder, truth: Truth) -> bool:
 
 
 @declare("numpy.where")
-def where(b: Builder, condition: Any, /, *choices: Any) -> Any:
+def where(b: Builder, condition: Any, /, *choices: object) -> Any:
     if not choices:
         return nonzero(b, condition)
     decline_unless(len(choices) == 2)
@@ -101,7 +101,7 @@ def where(b: Builder, condition: Any, /, *choices: Any) -> Any:
 
 
 @declare("numpy.select")
-def select_first(b: Builder, /, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def select_first(b: Builder, /, condlist: Any, choicelist: Any, default: object = 0) -> Any:
     decline_unless(all(isinstance(given, tuple | list) for given in (condlist, choicelist)))
     decline_unless(0 < len(condlist) == len(choicelist))
     masks, choices = [as_strong(b, x) for x in condlist], [as_data(b, x) for x in (*choicelist, default)]
@@ -115,7 +115,7 @@ def select_first(b: Builder, /, condlist: Any, choicelist: Any, default: Any = 0
 
 
 @declare("numpy.take", "ndarray.take")
-def take(b: Builder, /, a: Any, indices: Any, axis: Any = None) -> Any:
+def take(b: Builder, /, a: Any, indices: object, axis: object = None) -> Any:
     x = as_array(b, a) if axis is not None else flattened(b, as_array(b, a))
     axis = as_axis(b, 0 if axis is None else axis, ndim_of(x))
     if is_integer(indices):
@@ -131,7 +131,7 @@ def take(b: Builder, /, a: Any, indices: Any, axis: Any = None) -> Any:
     return permuted(b, b.emit(p.Gather(), [permuted(b, x, [axis, *others]), chosen], result, can_fail=True), order)
 
 
-def _index_along(b: Builder, x: Any, indices: Any, axis: Any) -> tuple[Any, ...]:
+def _index_along(b: Builder, x: Any, indices: Any, axis: object) -> tuple[Any, ...]:
     decline_unless(is_array(x) and is_array(indices) and axis is not None)
     decline_unless(dtype_of(indices).kind in "iu" and ndim_of(indices) == ndim_of(x))
     axis, ndim = as_axis(b, axis, ndim_of(x)), ndim_of(x)
@@ -142,24 +142,24 @@ def _index_along(b: Builder, x: Any, indices: Any, axis: Any) -> tuple[Any, ...]
 
 
 @declare("numpy.take_along_axis")
-def take_along_axis(b: Builder, /, arr: Any, indices: Any, axis: Any) -> Any:
+def take_along_axis(b: Builder, /, arr: object, indices: object, axis: object) -> Any:
     return get_item(b, arr, _index_along(b, arr, indices, axis))
 
 
 @declare("numpy.put_along_axis")
-def put_along_axis(b: Builder, /, arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def put_along_axis(b: Builder, /, arr: object, indices: object, values: object, axis: object) -> None:
     set_item(b, arr, _index_along(b, arr, indices, axis), values)
 
 
 @declare("numpy.extract")
-def extract(b: Builder, /, condition: Any, arr: Any) -> Any:
+def extract(b: Builder, /, condition: object, arr: object) -> Any:
     x, mask = flattened(b, as_array(b, arr)), flattened(b, _as_bools(b, condition))
     decline_unless(_may_hold(b, equal(*b.shape_of(x), *b.shape_of(mask))), "a condition of another size")
     return get_item(b, x, mask)
 
 
 @declare("numpy.putmask")
-def put_by_mask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
+def put_by_mask(b: Builder, a: Any, /, mask: object, values: object) -> None:
     decline_unless(is_array(a) and is_array(mask) and ndim_of(mask) == ndim_of(a) and is_scalar(values))
     decline_unless(promoted(a, values) == dtype_of(a))
     require_shape(b, mask, b.shape_of(a))
@@ -168,14 +168,14 @@ def put_by_mask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
 
 def _declare_triangle(name: str, keeps: np.ufunc) -> None:
     @declare(f"numpy.{name}")
-    def triangle(b: Builder, /, m: Any, k: Any = 0) -> Any:
+    def triangle(b: Builder, /, m: object, k: object = 0) -> Any:
         x = as_array(b, m)
         decline_unless(ndim_of(x) > 0)
         rows, columns = (b.shape_of(x) * 2)[-2:]
         return select(b, band(b, keeps, rows, columns, as_offset(b, k)), x, dtype_of(x).type(0), dtype_of(x))
 
     @declare(f"numpy.{name}_indices")
-    def indices(b: Builder, /, n: Any, k: Any = 0, m: Any = None) -> Any:
+    def indices(b: Builder, /, n: object, k: object = 0, m: object = None) -> Any:
         rows = as_count(b, n)
         return tuple(nonzero_indices(b, band(b, keeps, rows, rows if m is None else as_count(b, m), as_offset(b, k))))
 
@@ -185,7 +185,7 @@ _declare_triangle("triu", np.less_equal)
 
 
 @declare("numpy.diag")
-def diag(b: Builder, /, v: Any, k: Any = 0) -> Any:
+def diag(b: Builder, /, v: object, k: object = 0) -> Any:
     x, offset = as_array(b, v), as_offset(b, k)
     if ndim_of(x) == 2:
         return diagonal(b, x, offset)
@@ -200,7 +200,7 @@ def diag(b: Builder, /, v: Any, k: Any = 0) -> Any:
 
 
 @declare("numpy.diag_indices")
-def diagonal_indices(b: Builder, /, n: Any, ndim: Any = 2) -> Any:
+def diagonal_indices(b: Builder, /, n: object, ndim: object = 2) -> Any:
     return (arange(b, as_size(b, n)),) * as_int(b, ndim, "the rank")
 
 
@@ -212,7 +212,7 @@ def diagonal_indices_of(b: Builder, /, arr: Any) -> Any:
 
 
 @declare("numpy.fill_diagonal")
-def fill_diagonal(b: Builder, /, a: Any, val: Any) -> None:
+def fill_diagonal(b: Builder, /, a: Any, val: object) -> None:
     decline_unless(is_array(a) and ndim_of(a) == 2)
     require_writable(a)
     count, value = b.minimum(*b.shape_of(a)), as_data(b, val)

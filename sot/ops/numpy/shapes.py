@@ -59,19 +59,19 @@ declare_attribute("nbytes")(lambda b, x: b.array_type(x).size * dtype_of(x).item
 
 @declare("numpy.shape")
 @declare_attribute("shape")
-def shape_tuple(b: Builder, /, a: Any) -> tuple[Size, ...]:
+def shape_tuple(b: Builder, /, a: object) -> tuple[Size, ...]:
     return b.shape_of(as_data(b, a))
 
 
 @declare("numpy.ndim")
 @declare_attribute("ndim")
-def rank(b: Builder, /, a: Any) -> int:
+def rank(b: Builder, /, a: object) -> int:
     return ndim_of(as_data(b, a))
 
 
 @declare("numpy.size")
 @declare_attribute("size")
-def element_count(b: Builder, /, a: Any, axis: Any = None) -> Size:
+def element_count(b: Builder, /, a: object, axis: object = None) -> Size:
     shape = shape_tuple(b, a)
     return product(shape) if axis is None else shape[as_axis(b, axis, len(shape))]
 
@@ -86,7 +86,7 @@ def _part(b: Builder, x: Any, name: Literal["real", "imag"]) -> Any:
 
 @declare("numpy.real")
 @declare_attribute("real")
-def real_part(b: Builder, /, val: Any) -> Any:
+def real_part(b: Builder, /, val: object) -> Any:
     decline_unless(not python_class(val))
     x = as_data(b, val)
     return _part(b, x, "real") if dtype_of(x).kind == "c" else x
@@ -94,7 +94,7 @@ def real_part(b: Builder, /, val: Any) -> Any:
 
 @declare("numpy.imag")
 @declare_attribute("imag")
-def imaginary_part(b: Builder, /, val: Any) -> Any:
+def imaginary_part(b: Builder, /, val: object) -> Any:
     decline_unless(not python_class(val))
     x = as_data(b, val)
     if dtype_of(x).kind == "c":
@@ -107,7 +107,7 @@ def imaginary_part(b: Builder, /, val: Any) -> Any:
 
 @declare("numpy.transpose")
 @declare_attribute("T")
-def transpose(b: Builder, /, a: Any, axes: Any = None) -> Any:
+def transpose(b: Builder, /, a: object, axes: object = None) -> Any:
     if not is_array(a) and not python_class(a) and ndim_of(a := as_data(b, a)) == 0:
         decline_unless(axes is None)
         return a
@@ -119,12 +119,12 @@ def transpose(b: Builder, /, a: Any, axes: Any = None) -> Any:
 
 
 @declare("ndarray.transpose")
-def transpose_method(b: Builder, x: Any, /, *axes: Any) -> Any:
+def transpose_method(b: Builder, x: object, /, *axes: object) -> Any:
     return transpose(b, x, axes[0] if len(axes) == 1 else axes or None)
 
 
 @declare("numpy.swapaxes", "ndarray.swapaxes")
-def swap_axes(b: Builder, /, a: Any, axis1: Any, axis2: Any) -> Any:
+def swap_axes(b: Builder, /, a: object, axis1: object, axis2: object) -> Any:
     x = as_array(b, a)
     first, second = as_axis(b, axis1, ndim_of(x)), as_axis(b, axis2, ndim_of(x))
     return transposed(b, x, [{first: second, second: first}.get(axis, axis) for axis in range(ndim_of(x))])
@@ -132,14 +132,14 @@ def swap_axes(b: Builder, /, a: Any, axis1: Any, axis2: Any) -> Any:
 
 @declare("numpy.matrix_transpose", "numpy.linalg.matrix_transpose")
 @declare_attribute("mT")
-def matrix_transpose(b: Builder, x: Any, /) -> Any:
+def matrix_transpose(b: Builder, x: object, /) -> Any:
     if ndim_of(x := as_data(b, x)) < 2:
         raise WouldRaise
     return swap_axes(b, x, -1, -2)
 
 
 @declare("numpy.moveaxis")
-def move_axes(b: Builder, /, a: Any, source: Any, destination: Any) -> Any:
+def move_axes(b: Builder, /, a: Any, source: object, destination: object) -> Any:
     decline_unless(source is not None and destination is not None and is_array(a))
     sources, places = as_axes(b, source, ndim_of(a)), as_axes(b, destination, ndim_of(a))
     if len(sources) != len(places):
@@ -150,7 +150,7 @@ def move_axes(b: Builder, /, a: Any, source: Any, destination: Any) -> Any:
 
 
 @declare("numpy.rollaxis")
-def roll_axis(b: Builder, /, a: Any, axis: Any, start: Any = 0) -> Any:
+def roll_axis(b: Builder, /, a: Any, axis: object, start: object = 0) -> Any:
     decline_unless(is_array(a))
     axis, start = as_axis(b, axis, ndim_of(a)), as_int(b, start, "the axis")
     start += ndim_of(a) * (start < 0)
@@ -159,7 +159,7 @@ def roll_axis(b: Builder, /, a: Any, axis: Any, start: Any = 0) -> Any:
     return move_axes(b, a, axis, start - (axis < start))
 
 
-def resolved_shape(b: Builder, total: Size, shape: Any) -> list[Size]:
+def resolved_shape(b: Builder, total: Size, shape: object) -> list[Size]:
     """A new shape for this many elements, with its unknown size worked out."""
     sizes = [as_size(b, size) for size in as_items(b, shape)]
     unknown = [axis for axis, size in enumerate(sizes) if (b.hint(size) or 0) < 0 and ask(b, at_least(-1, size))]
@@ -187,7 +187,7 @@ def reshape(b: Builder, a: Any, /, shape: Any, order: Any = "C") -> Any:
     return transpose(b, reshaped(b, transpose(b, x), sizes[::-1]))
 
 
-def reshaped_in_place(b: Builder, array: Any, shape: Any) -> Any:
+def reshaped_in_place(b: Builder, array: Any, shape: object) -> Any:
     """The view that stands for the array after `array.shape = shape`."""
     base = b.array_type(array)
     sizes = resolved_shape(b, base.size, shape)
@@ -199,11 +199,11 @@ def reshaped_in_place(b: Builder, array: Any, shape: Any) -> Any:
 
 
 @declare("ndarray.reshape")
-def reshape_method(b: Builder, x: Any, first: Any, /, *rest: Any, order: Any = "C") -> Any:
+def reshape_method(b: Builder, x: object, first: object, /, *rest: object, order: object = "C") -> Any:
     return reshape(b, x, (first, *rest) if rest else first, order)
 
 
-def _in_order(b: Builder, x: Any, order: Any) -> Any:
+def _in_order(b: Builder, x: Any, order: object) -> Any:
     """The array transposed so that this order is C order."""
     letter = as_choice(order, "C", "F", "K")
     decline_unless(letter != "K" or b.array_type(x).dense_order() is not None)
@@ -211,18 +211,18 @@ def _in_order(b: Builder, x: Any, order: Any) -> Any:
 
 
 @declare("numpy.ravel", "ndarray.ravel")
-def ravel(b: Builder, /, a: Any, order: Any = "C") -> Any:
+def ravel(b: Builder, /, a: object, order: object = "C") -> Any:
     x = _in_order(b, as_array(b, a), order)
     return (reshaped if is_contiguous(b, x) else reshaped_copy)(b, x, [b.array_type(x).size])
 
 
 @declare("ndarray.flatten")
-def flatten(b: Builder, x: Any, /, order: Any = "C") -> Any:
+def flatten(b: Builder, x: Any, /, order: object = "C") -> Any:
     return reshaped_copy(b, _in_order(b, x, order), [b.array_type(x).size])
 
 
 @declare("numpy.squeeze", "ndarray.squeeze")
-def squeeze(b: Builder, /, a: Any, axis: Any = None) -> Any:
+def squeeze(b: Builder, /, a: object, axis: object = None) -> Any:
     decline_unless(not isinstance(axis, list | range))
     x = as_array(b, a) if python_class(a) else as_data(b, a)
     shape = b.shape_of(x)
@@ -235,13 +235,13 @@ def squeeze(b: Builder, /, a: Any, axis: Any = None) -> Any:
 
 
 @declare("numpy.expand_dims")
-def expand_dims(b: Builder, /, a: Any, axis: Any) -> Any:
+def expand_dims(b: Builder, /, a: object, axis: object) -> Any:
     decline_unless(axis is not None and bool(as_sequence(axis)))
     x = as_array(b, a)
     return with_new_axes(b, x, as_axes(b, axis, ndim_of(x) + len(as_sequence(axis))))
 
 
-def at_least_rank(b: Builder, a: Any, ndim: int) -> Any:
+def at_least_rank(b: Builder, a: object, ndim: int) -> Any:
     x = as_strong(b, a)
     missing = range(ndim - ndim_of(x))
     return with_new_axes(b, x, {1: [0, 2], 2: [2]}.get(ndim_of(x), missing) if ndim == 3 else missing)
@@ -249,7 +249,7 @@ def at_least_rank(b: Builder, a: Any, ndim: int) -> Any:
 
 def _declare_at_least(ndim: int) -> None:
     @declare(f"numpy.atleast_{ndim}d")
-    def each(b: Builder, /, *arrays: Any) -> Any:
+    def each(b: Builder, /, *arrays: object) -> Any:
         results = tuple(at_least_rank(b, x, ndim) for x in arrays)
         return results[0] if len(results) == 1 else results
 
@@ -259,14 +259,14 @@ for _ndim in (1, 2, 3):
 
 
 @declare("numpy.broadcast_to")
-def broadcast_to(b: Builder, /, array: Any, shape: Any) -> Any:
+def broadcast_to(b: Builder, /, array: object, shape: object) -> Any:
     sizes = as_shape(b, shape)
     require_countable(b, sizes)
     return stretched(b, fitted(b, as_array(b, array), sizes), sizes)
 
 
 @declare("numpy.broadcast_arrays")
-def broadcast_arrays(b: Builder, first: Any, /, *rest: Any) -> Any:
+def broadcast_arrays(b: Builder, first: object, /, *rest: object) -> Any:
     arrays = [as_array(b, x) for x in (first, *rest)]
     _, shape = broadcast(b, arrays)
     if any(b.shape_of(x) != shape for x in arrays):
@@ -275,7 +275,7 @@ def broadcast_arrays(b: Builder, first: Any, /, *rest: Any) -> Any:
 
 
 @declare("numpy.flip")
-def flip(b: Builder, /, m: Any, axis: Any = None) -> Any:
+def flip(b: Builder, /, m: object, axis: object = None) -> Any:
     x = as_array(b, m)
     decline_unless(ndim_of(x) > 0)
     axes = as_axes(b, axis, ndim_of(x))
@@ -287,7 +287,7 @@ declare("numpy.fliplr")(lambda b, /, m: flip(b, m, 1))
 
 
 @declare("numpy.rot90")
-def rotate(b: Builder, /, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+def rotate(b: Builder, /, m: object, k: object = 1, axes: object = (0, 1)) -> Any:
     x = as_array(b, m)
     decline_unless(isinstance(axes, tuple | list) and len(axes) == 2)
     first, second = as_axes(b, axes, ndim_of(x))
@@ -298,7 +298,7 @@ def rotate(b: Builder, /, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 
 @declare("numpy.diagonal", "ndarray.diagonal")
-def diagonal(b: Builder, /, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+def diagonal(b: Builder, /, a: object, offset: object = 0, axis1: object = 0, axis2: object = 1) -> Any:
     x, offset = as_array(b, a), as_offset(b, offset)
     pair = as_axes(b, (axis1, axis2), ndim_of(x))
     x = permuted(b, x, [*(axis for axis in range(ndim_of(x)) if axis not in pair), *pair])
@@ -312,7 +312,7 @@ declare("numpy.linalg.diagonal")(lambda b, x, /, *, offset=0: diagonal(b, x, off
 
 
 @declare("ndarray.view")
-def view(b: Builder, x: Any, /, dtype: Any = ...) -> Any:
+def view(b: Builder, x: Any, /, dtype: object = ...) -> Any:
     decline_unless(dtype is not None)
     if not is_array(x):
         wanted = as_dtype(dtype)
@@ -335,7 +335,7 @@ def view(b: Builder, x: Any, /, dtype: Any = ...) -> Any:
 
 
 @declare("numpy.lib.stride_tricks.sliding_window_view")
-def windows(b: Builder, /, x: Any, window_shape: Any, axis: Any = None) -> Any:
+def windows(b: Builder, /, x: object, window_shape: object, axis: object = None) -> Any:
     x = as_array(b, x)
     widths = [as_count(b, width) for width in as_sequence(window_shape)]
     axes = range(ndim_of(x)) if axis is None else [as_axis(b, entry, ndim_of(x)) for entry in as_sequence(axis)]

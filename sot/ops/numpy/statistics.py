@@ -24,7 +24,7 @@ from sot.ops.registry import declare, decline_unless
 
 
 @declare("numpy.average")
-def average(b: Builder, /, a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+def average(b: Builder, /, a: object, axis: object = None, weights: object = None, *, keepdims: object = False) -> Any:
     x = as_array(b, a)
     if weights is None:
         b.require(at_least(b.array_type(x).size, 1))
@@ -51,7 +51,7 @@ def _without_nan(b: Builder, x: Any, stand_in: int) -> Any:
 
 def _declare_total(name: str, ufunc: np.ufunc) -> None:
     @declare(f"numpy.nan{name}")
-    def total(b: Builder, /, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    def total(b: Builder, /, a: object, axis: object = None, dtype: object = None, *, keepdims: object = False) -> Any:
         return reduce_with(b, ufunc, _without_nan(b, as_array(b, a), ufunc.identity), axis, dtype, None, keepdims)
 
 
@@ -59,7 +59,7 @@ def _declare_extreme(name: str, skipping: np.ufunc, ordinary: np.ufunc) -> None:
     of_only_nan = functools.partial(getattr(np, f"nan{name}"), np.array([np.nan]))
 
     @declare(f"numpy.nan{name}")
-    def extreme(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def extreme(b: Builder, /, a: object, axis: object = None, *, keepdims: object = False) -> Any:
         result = reduce_with(b, skipping, as_array(b, a), axis, keepdims=keepdims)
         if dtype_of(result).kind in "fc":
             b.add(p.Check(warns=of_only_nan), [everywhere(b, apply(b, np.equal, result, result))], [], can_fail=True)
@@ -84,7 +84,7 @@ _declare_extreme("min", np.fmin, np.minimum)
 
 
 @declare("numpy.nanmean")
-def mean_without_nan(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def mean_without_nan(b: Builder, /, a: object, axis: object = None, *, keepdims: object = False) -> Any:
     x = as_array(b, a)
     if dtype_of(x).kind not in "fc":
         return mean(b, x, axis, keepdims=keepdims)
@@ -95,7 +95,7 @@ def mean_without_nan(b: Builder, /, a: Any, axis: Any = None, *, keepdims: Any =
 
 
 @declare("scipy.special.softmax")
-def softmax(b: Builder, /, x: Any, axis: Any = None) -> Any:
+def softmax(b: Builder, /, x: object, axis: object = None) -> Any:
     scores = as_array(b, x)
     decline_unless(dtype_of(scores).kind == "f")
     axes = reduced_axes(b, scores, axis)
@@ -103,7 +103,7 @@ def softmax(b: Builder, /, x: Any, axis: Any = None) -> Any:
     return apply(b, np.divide, powers, reduce(b, np.add, powers, axes, keepdims=True))
 
 
-def _require_vector(x: Any) -> None:
+def _require_vector(x: object) -> None:
     decline_unless(is_array(x) and ndim_of(x) == 1)
 
 
@@ -122,7 +122,7 @@ def sum_in_order(b: Builder, x: Any, /) -> Any:
 
 def _declare_logical(name: str, ufunc: np.ufunc) -> None:
     @declare(f"builtins.{name}")
-    def logical(b: Builder, x: Any, /) -> Any:
+    def logical(b: Builder, x: object, /) -> Any:
         _require_vector(x)
         return truth(b, reduce(b, ufunc, cast(b, x, BOOLS), [0]))
 

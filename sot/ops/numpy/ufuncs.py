@@ -66,7 +66,7 @@ def result_layout(b: Builder, dtype: DType, operands: Sequence[Any], shape: Sequ
     return dense_or_scalar(dtype, shape, iteration_order(b, operands, len(shape)))
 
 
-def require_all(b: Builder, bools: Any) -> None:
+def require_all(b: Builder, bools: object) -> None:
     if is_array(bools):
         axes = tuple(range(ndim_of(bools)))
         bools = b.emit(p.Reduce(np.logical_and, axes), [bools], ScalarType(BOOLS))
@@ -110,7 +110,7 @@ def _compare_with_int(b: Builder, ufunc: np.ufunc, inputs: list[Any], loop: tupl
     return b.emit(p.Ufunc(ufunc, tuple(wide)), inputs, result)
 
 
-def _folded(b: Builder, ufunc: np.ufunc, inputs: Sequence[Any], loop: tuple[DType, ...], spelling: Any) -> Any:
+def _folded(b: Builder, ufunc: np.ufunc, inputs: Sequence[object], loop: tuple[DType, ...], spelling: Any) -> Any:
     """The result for constant inputs, unless computing it warns."""
     with contextlib.suppress(ArithmeticError), np.errstate(all="raise"):
         return spelling(*inputs) if spelling else ufunc(*inputs, signature=loop, casting="unsafe")
@@ -118,7 +118,7 @@ def _folded(b: Builder, ufunc: np.ufunc, inputs: Sequence[Any], loop: tuple[DTyp
 
 
 def apply(
-    b: Builder, ufunc: np.ufunc, *inputs: Any, loop: tuple[DType, ...] | None = None, spelling: Any = None
+    b: Builder, ufunc: np.ufunc, *inputs: object, loop: tuple[DType, ...] | None = None, spelling: Any = None
 ) -> Any:
     """A ufunc with one output, on arrays and scalars. `spelling` is the operator, if that is how it was written."""
     loop = loop or resolve(ufunc, inputs)
@@ -145,7 +145,9 @@ def unwarned(b: Builder, applies: bool = True) -> Iterator[None]:
             node.op = replace(node.op, quiet=True)
 
 
-def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequence[int] | None = None) -> Value:
+def select(
+    b: Builder, mask: object, yes: object, no: object, dtype: DType, order: Sequence[int] | None = None
+) -> Value:
     """As `np.where`, with this dtype."""
     choices = [x if is_array(x) else checked_cast(b, x, dtype) for x in (yes, no)]
     operands, shape = broadcast(b, [mask, *choices])
@@ -153,7 +155,7 @@ def select(b: Builder, mask: Any, yes: Any, no: Any, dtype: DType, order: Sequen
     return b.emit(p.Where(), [cast(b, operands[0], BOOLS), *operands[1:]], result)
 
 
-def write(b: Builder, target: Value, value: Any, mask: Any = None) -> Value:
+def write(b: Builder, target: Value, value: Any, mask: object = None) -> Value:
     """Cast and broadcast a value into an array, where the mask is true."""
     require_writable(target)
     if dtype_of(value).kind == "c" and dtype_of(target).kind not in "cb":
@@ -164,7 +166,7 @@ def write(b: Builder, target: Value, value: Any, mask: Any = None) -> Value:
     return target
 
 
-def as_mask(b: Builder, where: Any) -> Any:
+def as_mask(b: Builder, where: object) -> Any:
     """A `where=` argument. None if it selects everything."""
     if where is True:
         return None
@@ -198,11 +200,11 @@ def call_ufunc(
     b: Builder,
     ufunc: np.ufunc,
     /,
-    *args: Any,
-    out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
-    casting: Any = "same_kind",
+    *args: object,
+    out: object = None,
+    where: object = True,
+    dtype: object = None,
+    casting: object = "same_kind",
 ) -> Any:
     decline_unless(ufunc.signature is None)
     if ufunc is np.divmod and len(args) == 2 and out is None and where is True and dtype is None:
@@ -230,7 +232,9 @@ def call_ufunc(
 
 
 @declare("ufunc.outer")
-def outer(b: Builder, ufunc: np.ufunc, first: Any, second: Any, /, *, out: Any = None, dtype: Any = None) -> Any:
+def outer(
+    b: Builder, ufunc: np.ufunc, first: object, second: object, /, *, out: object = None, dtype: object = None
+) -> Any:
     decline_unless(ufunc.nin == 2)
     first, second = as_strong(b, first), as_strong(b, second)
     if is_array(first):

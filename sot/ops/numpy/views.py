@@ -158,7 +158,7 @@ def flattened(b: Builder, x: Any) -> Any:
     return reshaped_for_reading(b, x, [b.array_type(x).size])
 
 
-def diagonal_of_dense(b: Builder, x: Value, top: Any, left: Any, count: Any) -> Value:
+def diagonal_of_dense(b: Builder, x: Value, top: Any, left: object, count: Any) -> Value:
     """A writable view of a diagonal of a matrix that is in C order."""
     columns = b.shape_of(x)[1]
     return along(b, flattened(b, x), 0, Span(top * columns + left, count, columns + 1))
@@ -187,7 +187,7 @@ def _with_literal_ones(b: Builder, x: Any, axes: set[int]) -> Any:
     return sliced(b, x, [Span(0, 1 if axis in axes else size) for axis, size in enumerate(shape, -len(shape))])
 
 
-def broadcast(b: Builder, operands: Sequence[Any], skipped: int = 0) -> tuple[list[Any], tuple[Size, ...]]:
+def broadcast(b: Builder, operands: Sequence[object], skipped: int = 0) -> tuple[list[Any], tuple[Size, ...]]:
     """The operands, fit to be broadcast by a primitive, and their common shape, leaving out the last axes."""
     shapes = [typed_shape[: len(typed_shape) - skipped] for typed_shape in (array_shape(x) for x in operands)]
     ones: list[set[int]] = [set() for _ in operands]
@@ -206,7 +206,7 @@ def broadcast(b: Builder, operands: Sequence[Any], skipped: int = 0) -> tuple[li
     return fitted, tuple(map(b.simplify, common))
 
 
-def array_shape(x: Any) -> tuple[Size, ...]:
+def array_shape(x: object) -> tuple[Size, ...]:
     """The shape as a back end will read it, before any renaming."""
     return shape_of(x) if is_array(x) else ()
 

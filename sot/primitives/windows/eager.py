@@ -16,7 +16,7 @@ def _overridable(function: Callable[..., Any]) -> Callable[..., Any]:
     """Hand the call to an argument's `__array_function__`, as NumPy's own functions do."""
 
     @functools.wraps(function)
-    def dispatch(*arrays: Any, **options: Any) -> Any:
+    def dispatch(*arrays: Any, **options: object) -> Any:
         owners = [x for x in arrays if not isinstance(x, np.ndarray) and hasattr(type(x), "__array_function__")]
         if not owners:
             return function(*arrays, **options)

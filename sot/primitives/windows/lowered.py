@@ -34,11 +34,11 @@ class Staging:
     def extra_rows(self) -> int:
         return self.down.reach // self.down.stride
 
-    def plane(self, height: Any, width: Any) -> Any:
+    def plane(self, height: Any, width: object) -> Any:
         """Its elements, for an output of that size."""
         return (height + self.extra_rows) * width
 
-    def channel(self, height: Any, width: Any) -> Any:
+    def channel(self, height: object, width: object) -> Any:
         return self.plane(height, width) * (self.phases * self.along.taps) + STAGING_SLACK
 
 

@@ -37,7 +37,7 @@ class CodeCache:
         made.profile.on_call = self.on_call
         return self.sites.setdefault(pc, made)
 
-    def state(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+    def state(self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> list[Any] | None:
         """None if the arguments do not fit."""
         if len(args) == self.arity and not kwargs:
             return [*args, *self.blanks, *(function.__closure__ or ())]

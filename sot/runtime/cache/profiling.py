@@ -36,7 +36,9 @@ class ProfiledTranslation(Translation):
     def is_dead(self) -> bool:
         return super().is_dead or (self._timer is not None and not self._timer.is_running)
 
-    def make_entry(self, function: FunctionType, padding: Sequence[Any], names: dict[str, Any]) -> Callable[..., Any]:
+    def make_entry(
+        self, function: FunctionType, padding: Sequence[object], names: dict[str, Any]
+    ) -> Callable[..., Any]:
         """Every call goes through `run`, where the clock is."""
         slow = names["slow"]
         return lambda *args, **kwargs: slow(args, kwargs, 1)
@@ -83,7 +85,7 @@ class _Meters:
     def graph(self, run: Callable[..., Any]) -> Callable[..., Any]:
         switch, crossing, graph = self._timer.switch, self._crossing, self._graph
 
-        def timed(*inputs: Any) -> Any:
+        def timed(*inputs: object) -> Any:
             if graph != crossing:
                 switch(graph)
             try:
@@ -118,7 +120,7 @@ class _Spans:
     def graph(self, run: Callable[..., Any]) -> Callable[..., Any]:
         details = self._details | {"backend": self._backend}
 
-        def timed(*inputs: Any) -> Any:
+        def timed(*inputs: object) -> Any:
             began, outer_step = _clock.guards_began, profile.running.step  # A call-out may have re-entered.
             profile.running.step, results, start = None, None, profile.now()
             try:

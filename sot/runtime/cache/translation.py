@@ -84,7 +84,9 @@ class Translation:
                 write_ending()
             source.write(on_exit.format("results"))  # Outside the handler, which the user's code must not see.
 
-    def make_entry(self, function: FunctionType, padding: Sequence[Any], names: dict[str, Any]) -> Callable[..., Any]:
+    def make_entry(
+        self, function: FunctionType, padding: Sequence[object], names: dict[str, Any]
+    ) -> Callable[..., Any]:
         """The whole of a warm call, in one function.
 
         `names` gives it `journal`, the `leading` arguments, `slow(args, kwargs, uncounted)`, `review(args, kwargs)`
@@ -141,7 +143,7 @@ class _SideExits:
                 self.trackers.setdefault(tracker, len(self.trackers))
         self._ready: dict[tuple[ExitState, Outcome], tuple[Departure, Callable[..., Any], list[int]]] = {}
 
-    def leave(self, error: SideExit, tracked: tuple[Any, ...]) -> Outcomes:
+    def leave(self, error: SideExit, tracked: tuple[object, ...]) -> Outcomes:
         exit: Any = error.state
         outcome, payload = error.outcome, cast(Any, error.payload)
         if exit.is_repeatable and not (outcome is Outcome.RAISED and is_interruption(payload)):

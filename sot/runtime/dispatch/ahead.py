@@ -78,7 +78,7 @@ class Subject:
                     profile.optimistic = False
 
     def states(
-        self, code: CodeCache, args: Sequence[Any], kwargs: dict[str, Any], traced: list[Capture]
+        self, code: CodeCache, args: Sequence[object], kwargs: dict[str, Any], traced: list[Capture]
     ) -> Iterator[list[Any]]:
         """The function's frame for a spread of sizes. The caller adds to `traced` what it makes of them."""
         leaves = [leaf for _, _, leaf in self.declaration.leaves()]
@@ -112,7 +112,7 @@ def _trial_sizes(axes: list[int], traced: list[Capture]) -> Iterator[dict[int, i
                     yield from (dict.fromkeys(axes, threshold + step) for step in (-1, 0, 1))
 
 
-def traced_form(target: Any) -> tuple[FunctionType, tuple[Any, ...]]:
+def traced_form(target: object) -> tuple[FunctionType, tuple[Any, ...]]:
     if type(target) is FunctionType:
         return target, ()
     if type(target) is MethodType and type(target.__func__) is FunctionType:
@@ -120,7 +120,7 @@ def traced_form(target: Any) -> tuple[FunctionType, tuple[Any, ...]]:
     return polyfills.call, (target,)  # type: ignore[return-value]
 
 
-def _open_axes(leaf: Any) -> list[int]:
+def _open_axes(leaf: object) -> list[int]:
     return [axis for axis, size in enumerate(leaf.shape) if size < 0] if isinstance(leaf, InputSpec) else []
 
 
@@ -143,7 +143,7 @@ def location_of(exit: ExitState) -> Location:
     return Location(program.code.co_filename, program.instructions[pc].line, program.code.co_name)
 
 
-def compile_ahead(driver: Driver, subject: Subject, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def compile_ahead(driver: Driver, subject: Subject, args: Sequence[object], kwargs: dict[str, Any]) -> None:
     function, is_strict = subject.function, driver.options.fullgraph
     with translating:
         code = driver.code(function.__code__)

@@ -48,7 +48,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def call_plain(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_plain(function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
 
 
@@ -96,7 +96,7 @@ class Driver:
         known = self.codes.get(id(code))
         return known or self.codes.setdefault(id(code), CodeCache(code, self.options, self.policy, self.on_call))
 
-    def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, function: FunctionType, /, *args: Any, **kwargs: object) -> Any:
         try:
             return self.judged(function, args, kwargs, None)
         except BaseException as error:
@@ -104,7 +104,7 @@ class Driver:
             raise
 
     def judged(
-        self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], entry: Callable[[], Any] | None
+        self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any], entry: Callable[[], Any] | None
     ) -> Any:
         """Make the call the way that the policy wants, and time it. `entry` makes it as a warm call would be made."""
         code = self.codes.get(id(function.__code__)) or self._first_sight(function.__code__)
@@ -141,7 +141,7 @@ class Driver:
         self._too_big[id(code)] = code
         return None
 
-    def run(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run(self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         """Make the call with translations, as far as there are any."""
         code = self.codes.get(id(function.__code__)) or self.code(function.__code__)
         state = code.state(function, args, kwargs) if _thread.depth[0] < _DEEPEST else None

@@ -49,7 +49,7 @@ class Runner:
         self._installed = self._plain_entry = self._lease = None
         self.journal.clear()
 
-    def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def compile(self, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
         declaration = self.declaration or Declaration.of_signature(self.target)
         if self.declaration:
             check_call(declaration, args, kwargs)
@@ -57,7 +57,7 @@ class Runner:
         if not is_plain and not self.function.__code__.co_flags & SUSPENDS:
             compile_ahead(self.driver, Subject(self.function, self.leading, declaration), args, kwargs)
 
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, /, *args: Any, **kwargs: object) -> Any:
         try:
             return self.slow(args, kwargs, 1)
         except BaseException as error:
@@ -94,7 +94,7 @@ class Runner:
             if (code := driver.codes.get(id(function.__code__))) is not None:
                 self._renew(code, args, kwargs)
 
-    def _renew(self, code: CodeCache, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _renew(self, code: CodeCache, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
         """Let the next such calls skip the driver, for as long as the policy allows."""
         owner, driver, latest = self.owner(), self.driver, self.driver.latest
         if owner is None:
@@ -119,7 +119,7 @@ class Runner:
             self._installed = None
             owner._enter_by(self.call)
 
-    def _enter_plain(self, owner: Owner, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _enter_plain(self, owner: Owner, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
         entry = self._plain_entry = self._plain_entry or PlainEntry(self._names() | {"plain": self._plain()})
         owner._enter_by(entry.admitting(args, kwargs))
 
@@ -131,7 +131,7 @@ class Runner:
         def slow(args: tuple[Any, ...], kwargs: dict[str, Any], uncounted: int) -> Any:
             return runner().slow(args, kwargs, uncounted)
 
-        def review(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def review(args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
             return runner().slow(args, kwargs, 1, is_review=True)
 
         def go_on(outcome: Outcomes) -> Any:
@@ -163,7 +163,9 @@ class Runner:
         translation.timed_entry = self._make_entry(translation, self._names() | {"journal": uncounted, "slow": slow})
         return translation.timed_entry
 
-    def _suspending(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+    def _suspending(
+        self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]
+    ) -> Callable[..., Any]:
         """A generator or coroutine runs in CPython, and what it calls runs translated, where that pays."""
         if settings.disabled():
             return function

@@ -86,11 +86,11 @@ class _Check:
         self._exits: dict[int, Node] = {id(node.snapshot.state): node for node in nodes if node.snapshot}
         self._writers = {base_of(target): node for node in nodes for target in node.written}
 
-    def private(self, inputs: Sequence[Any]) -> Sequence[Any]:
+    def private(self, inputs: Sequence[object]) -> Sequence[Any]:
         return copy_of(tuple(inputs)) if self._has_effects else inputs
 
     def compare(
-        self, inputs: Sequence[Any], expected: list[Sight], answers: list[Answer], seconds: float
+        self, inputs: Sequence[object], expected: list[Sight], answers: list[Answer], seconds: float
     ) -> Difference | None:
         def trials() -> Iterator[list[Sight]]:
             for signs in rounding.trials():
@@ -105,7 +105,7 @@ class _Check:
         return numpy_backend.compile_graph(rounding.shaken(self.graph))
 
     def rerun(
-        self, run: Run, inputs: Sequence[Any], tape: Tape, expected: list[Sight] | None = None
+        self, run: Run, inputs: Sequence[object], tape: Tape, expected: list[Sight] | None = None
     ) -> list[Sight] | None:
         """None if it hands CPython an instruction that NumPy's run did not, as it is always free to."""
         inputs = self.private(inputs)
@@ -131,7 +131,7 @@ class _Check:
                 return None
         return tape.sights
 
-    def see_ending(self, tape: Tape, inputs: Sequence[Any], ending: Any) -> None:
+    def see_ending(self, tape: Tape, inputs: Sequence[object], ending: Any) -> None:
         if isinstance(ending, SideExit):
             node = self._exits[id(ending.state)]
             tape.sights.append(Sight("the path taken", node.location, self._names_of_exits[id(ending.state)]))

@@ -27,7 +27,7 @@ def _is_named(value: object) -> bool:
     return "_fields" in vars(type(value))
 
 
-def copy_of(value: Any) -> Any:
+def copy_of(value: object) -> Any:
     """Arrays, lists and tuples are copied. A graph changes any other object only by a call-out, so it is shared."""
     if type(value) is Unforeseen:
         return Unforeseen(copy_of(value.value))

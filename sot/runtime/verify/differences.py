@@ -40,7 +40,7 @@ class Difference:
         return f"{self.expected.what} differs{at}: NumPy gives {expected!s}, and the compiled code gives {found!s}"
 
 
-def _described(value: Any) -> str:
+def _described(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"a {value.dtype} array of shape {value.shape}"
     return value if isinstance(value, str) else f"the {type(value).__name__} {value}"
@@ -52,7 +52,7 @@ def _form(sight: Sight) -> object:
     return sight.what, sight.where, type(value), detail
 
 
-def _gaps(expected: Any, found: Any) -> Any:
+def _gaps(expected: object, found: object) -> Any:
     """Each element's distance. NaN equals NaN, and is infinitely far from anything else."""
     expected, found = np.asarray(expected), np.asarray(found)
     is_same = (expected == found) | ((expected != expected) & (found != found))
@@ -71,7 +71,7 @@ def _distance(expected: Sight, found: Sight, ulps: int) -> float:
     return float(np.max(_gaps_beyond(expected.value, found.value, ulps)))
 
 
-def _gaps_beyond(expected: Any, found: Any, ulps: int) -> Any:
+def _gaps_beyond(expected: object, found: object, ulps: int) -> Any:
     gaps, array = _gaps(expected, found), np.asarray(expected)
     if array.dtype.kind not in "fc":
         return gaps

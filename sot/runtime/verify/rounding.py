@@ -71,7 +71,7 @@ def _shake_region(region: Region) -> None:
         region.nodes += [replace(node, results=(twin,)), Node(shake, (twin, *node.operands), node.results)]
 
 
-def _shake(node: Node, result: Any, *operands: Any) -> Any:
+def _shake(node: Node, result: Any, *operands: object) -> Any:
     tape = tapes.current.get()
     tape.check_time()
     assert tape.signs is not None

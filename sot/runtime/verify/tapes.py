@@ -164,7 +164,7 @@ def _add_probes(region: Region) -> None:
             region.nodes.append(Node(op, shown, location=node.location))
 
 
-def _probe(what: str, where: Location | None, *values: Any) -> None:
+def _probe(what: str, where: Location | None, *values: object) -> None:
     tape = current.get()
     for value in values:
         tape.see(what, where, value)

@@ -20,7 +20,7 @@ from sot.variables.semantics.iterables import unpack
 from sot.variables.state.trace import Trace
 
 
-def _resume(real: Any, first: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _resume(real: Any, first: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls `real(function, ...)`, whose first call of the function has been made already."""
     ready = [first]
     return real(lambda *a, **k: ready.pop() if ready else function(*a, **k), *args, **kwargs)

@@ -25,7 +25,7 @@ from sot.variables.state.trace import Trace
 DEFAULT_MODES = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
-def is_ordinary(modes: Mapping[str, Any]) -> bool:
+def is_ordinary(modes: Mapping[str, object]) -> bool:
     """Whether each kind of error has NumPy's default or is ignored."""
     return all(modes[kind] in ("ignore", default) for kind, default in DEFAULT_MODES.items())
 

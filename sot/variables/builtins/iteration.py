@@ -30,7 +30,7 @@ def sequence_iterator(trace: Trace, sequence: Variable, real_class: type) -> Ite
     return SequenceIterator.new(trace, real_class, sequence=sequence, position=ZERO)
 
 
-def _register_sequence(cls: Any, receiver: Any) -> None:
+def _register_sequence(cls: Any, receiver: object) -> None:
     @handles(cls.__iter__, receiver=receiver)
     def iterate_sequence(trace: Trace, sequence: Variable, /) -> Variable:
         example = sequence.value if isinstance(sequence, ConstantVariable) else cls()

@@ -188,7 +188,7 @@ def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variabl
     return item
 
 
-def _edit(trace: Trace, owner: ListVariable, method: str, *args: Any) -> Any:
+def _edit(trace: Trace, owner: ListVariable, method: str, *args: object) -> Any:
     """Let a real list or deque of Variables do the work."""
     items: Any = list(owner.items(trace))
     if isinstance(owner, DequeVariable):
@@ -363,7 +363,7 @@ def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
     return trace.apply(operator.eq, first, second)
 
 
-def _register_search(name: str, polyfill: Any) -> None:
+def _register_search(name: str, polyfill: object) -> None:
     @_of_all(name)
     def search(trace: Trace, sequence: AnySequence, wanted: Variable, /) -> Result:
         if is_long(trace, sequence):

@@ -103,7 +103,7 @@ def complex_from_parts(trace: Trace, real: Variable, imag: Variable) -> Result |
     return arithmetic.apply(trace, complex, parts) if all(map(arithmetic.is_number, parts)) else None
 
 
-def _register_unary(function: Any, name: str) -> None:
+def _register_unary(function: object, name: str) -> None:
     @handles(function)
     def unary(trace: Trace, variable: Variable, /) -> Result:
         variable = trace.resolve(variable)
@@ -141,7 +141,7 @@ def modular_power(trace: Trace, base: Variable, exp: Variable, mod: Variable) ->
 
 
 class _Operator:
-    def __init__(self, function: Any, name: str, in_place: Any = None) -> None:
+    def __init__(self, function: Any, name: str, in_place: object = None) -> None:
         self.function, self.name, self.in_place = function, name, in_place
         self.reflected = f"__{_MIRRORED[name]}__" if name in _MIRRORED else f"__r{name}__"
 
@@ -228,7 +228,7 @@ class _Operator:
         raise WouldRaise
 
 
-def _declines(definer: Any, name: str, other: type) -> bool:
+def _declines(definer: object, name: str, other: type) -> bool:
     """Whether a built-in class's method gives `NotImplemented` for an operand of that class."""
     if definer in (int, bool, float, complex):
         return not issubclass(other, int | float | complex)
@@ -238,7 +238,7 @@ def _declines(definer: Any, name: str, other: type) -> bool:
     return False
 
 
-def _register_binary(function: Any, rule: _Operator) -> None:
+def _register_binary(function: object, rule: _Operator) -> None:
     @handles(function)
     def binary(trace: Trace, left: Variable, right: Variable, /) -> Result:
         return rule.apply(trace, left, right)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import types
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def total(trace: Trace, iterable: Variable, /, start: Variable = ZERO) -> Result
     return trace.delegate(polyfills.SUM, iterable, start)
 
 
-def _register_extreme(function: Any) -> None:
+def _register_extreme(function: object) -> None:
     is_max = TRUE if function is max else FALSE
 
     @handles(function)
@@ -60,7 +59,7 @@ _register_extreme(min)
 _register_extreme(max)
 
 
-def _register_quantifier(function: Any, polyfill: Any) -> None:
+def _register_quantifier(function: object, polyfill: object) -> None:
     @handles(function)
     def quantifier(trace: Trace, iterable: Variable, /) -> Result:
         if trace.class_of(iterable) is np.ndarray:

@@ -192,7 +192,7 @@ def product(trace: Trace, /, *iterables: Variable, repeat: Variable = ONE) -> Va
     return _product(trace, itertools.product, pools * times)
 
 
-def _register_wrapper(cls: Any, polyfill: Any, arity: int, *extra: Variable) -> None:
+def _register_wrapper(cls: Any, polyfill: object, arity: int, *extra: Variable) -> None:
     @handles(cls)
     def wrap(trace: Trace, /, *args: Variable) -> Variable | None:
         if len(args) != arity:
@@ -293,7 +293,7 @@ def zip_longest(trace: Trace, /, *iterables: Variable, fillvalue: Variable = NON
     return stand_in(trace, itertools.zip_longest, polyfills.zip_longest, iterators, fillvalue)
 
 
-def _register_bisection(function: Any) -> None:
+def _register_bisection(function: object) -> None:
     @handles(function)
     def search(trace: Trace, /, a: Variable, x: Variable) -> Result:
         return trace.delegate(polyfills.bisect, ConstantVariable(function is bisect.bisect_left), a, x)

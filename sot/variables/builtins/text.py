@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,7 @@ def object_text(trace: Trace, variable: Variable, /) -> Result:
     return trace.delegate(repr, variable)
 
 
-def _register_exception(cls: type, show: Any) -> None:
+def _register_exception(cls: type, show: object) -> None:
     @DISPATCHER.methods(ExceptionVariable, cls)("__str__")
     def exception_text(trace: Trace, exception: Variable, /) -> Result:
         args = unpack(trace, trace.force(attributes.get(trace, exception, "args")))

@@ -36,7 +36,7 @@ class ExceptionVariable(ObjectVariable):
                 out.emit(object.__setattr__, name, out.constant(key), out.build(slots[key]))
 
 
-def _make_exception(base: Any, cls: type, arguments: tuple[Any, ...]) -> Any:
+def _make_exception(base: Any, cls: type, arguments: tuple[object, ...]) -> Any:
     exception = base.__new__(cls, *arguments)
     base.__init__(exception, *arguments)
     return exception

@@ -277,7 +277,7 @@ class KeysAtStart(Variable):
         self.keys, self.kind, self.order = keys, kind, order
 
 
-def _advanced(iterable: Iterable[Any], count: int) -> Iterator[Any]:
+def _advanced(iterable: Iterable[object], count: int) -> Iterator[Any]:
     iterator = iter(iterable)
     next(itertools.islice(iterator, count, count), None)
     return iterator

@@ -33,7 +33,7 @@ class Item:
     key: Any
 
 
-def is_plain_key(key: Any) -> bool:
+def is_plain_key(key: object) -> bool:
     """Whether hashing and comparing it runs no code that matters, and it cannot change."""
     if type(key) is tuple:
         return all(map(is_plain_key, key))
@@ -48,14 +48,14 @@ def is_plain_key(key: Any) -> bool:
 _IDENTITY_HASHES = (object.__hash__, types.BuiltinFunctionType.__hash__)
 
 
-def held(key: Any) -> Any:
+def held(key: object) -> Any:
     """A key as a guard's free variable."""
     if is_immutable(key):
         return key
     return tuple(map(held, key)) if type(key) is tuple else Weak(key)
 
 
-def same_keys(found: Iterable[Any], expected: tuple[Any, ...]) -> bool:
+def same_keys(found: Iterable[object], expected: tuple[object, ...]) -> bool:
     """Equal keys of equal types, in order. Types come first, so no user's `__eq__` runs."""
     keys = tuple(found)
     if len(keys) != len(expected):
@@ -85,7 +85,7 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     return keys
 
 
-def guard_membership(trace: Trace, owner: ObjectVariable, key: Any) -> bool:
+def guard_membership(trace: Trace, owner: ObjectVariable, key: object) -> bool:
     assert owner.tracker is not None
     if any(local_keys(key)):
         return False
@@ -121,7 +121,7 @@ class DictVariable(ObjectVariable):
     layout: Any = dict
 
     @staticmethod
-    def new(trace: Trace, items: Iterable[tuple[Any, Variable]] = (), cls: type = dict) -> DictVariable:
+    def new(trace: Trace, items: Iterable[tuple[object, Variable]] = (), cls: type = dict) -> DictVariable:
         made = (OrderedDictVariable if issubclass(cls, collections.OrderedDict) else DictVariable)(cls)
         entries = dict(items)
         check_length(len(entries), "dict")
@@ -136,7 +136,7 @@ class DictVariable(ObjectVariable):
             return super().initial(trace, key)
         return self.original(trace, key.key)
 
-    def original(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:
+    def original(self, trace: Trace, key: object, tracker_class: type[GetItemTracker] | None = None) -> Variable:
         if self.tracker is None:
             return MISSING
         if type(key) is not str:
@@ -169,7 +169,7 @@ class DictVariable(ObjectVariable):
         found = trace.heap.slots(self).get(Item(key)) or self.original(trace, key, tracker_class)
         return trace.resolve(found) if may_be_missing(found) else found
 
-    def has(self, trace: Trace, key: Any) -> Variable:
+    def has(self, trace: Trace, key: object) -> Variable:
         found = trace.narrow(trace.heap.slots(self).get(Item(key)) or self.original(trace, key))
         if isinstance(found, UnionVariable):
             for code, alternative in found.alternatives.items():
@@ -192,7 +192,7 @@ class DictVariable(ObjectVariable):
             trace.heap.write(self, self.ORDER, KeyOrder((), ((*added, key), removed)))
         trace.heap.write(self, Item(key), value)
 
-    def delete(self, trace: Trace, key: Any) -> None:
+    def delete(self, trace: Trace, key: object) -> None:
         """For a key that is present."""
         added, removed = self._order(trace)
         if key in added:
@@ -276,20 +276,20 @@ class SetVariable(ObjectVariable):
         assert isinstance(edits, SetEdits)
         return edits.form
 
-    def edit(self, trace: Trace, method: str, argument: Any) -> None:
+    def edit(self, trace: Trace, method: str, argument: object) -> None:
         edits = self.edits(trace)
         if method == "add" and self._edited_membership(trace, argument):
             return
         check_length(len(edits), "set")
         trace.heap.write(self, self.EDITS, SetEdits((), (*edits, (method, argument))))
 
-    def _edited_membership(self, trace: Trace, key: Any) -> bool | None:
+    def _edited_membership(self, trace: Trace, key: object) -> bool | None:
         for method, argument in reversed(self.edits(trace)):
             if key in (argument if method == "update" else {argument}):
                 return bool(method != "discard")
         return None
 
-    def contains(self, trace: Trace, key: Any) -> bool:
+    def contains(self, trace: Trace, key: object) -> bool:
         known = self._edited_membership(trace, key)
         return self.tracker is not None and guard_membership(trace, self, key) if known is None else known
 

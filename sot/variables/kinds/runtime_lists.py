@@ -70,7 +70,7 @@ def _sequence_form(parts: Sequence[ItemForm], is_tuple: bool) -> ItemForm:
     return ItemForm(parts=tuple(parts) if is_tuple else None, dtype=common.dtype, shape=(len(parts), *common.shape))
 
 
-def form_of_value(value: Any, depth: int = 0) -> ItemForm:
+def form_of_value(value: object, depth: int = 0) -> ItemForm:
     if type(type(value)) is type and (scalar := scalar_type_of(value)):
         fits = type(value) is not int or INT_MIN <= value <= INT_MAX
         return ItemForm(scalar, dtype=scalar.dtype) if fits else ItemForm()
@@ -179,15 +179,15 @@ def _with_operands(
     return recipe.compile(), [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers)]
 
 
-def _new(*items: Any) -> list[Any]:
+def _new(*items: object) -> list[Any]:
     return list(items)
 
 
-def _extend(owner: list[Any], *items: Any) -> None:
+def _extend(owner: list[Any], *items: object) -> None:
     owner.extend(items)
 
 
-def _replace(owner: list[Any], *items: Any) -> None:
+def _replace(owner: list[Any], *items: object) -> None:
     owner[:] = items
 
 

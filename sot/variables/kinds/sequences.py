@@ -28,7 +28,7 @@ def check_length(length: int, what: str) -> None:
         raise GraphBreak(BreakKind.LIMIT, reason, "if the items are numbers, keep them in an array")
 
 
-def item_tracker(owner: Tracker, cls: type, layout: Any, key: object) -> Tracker:
+def item_tracker(owner: Tracker, cls: type, layout: object, key: object) -> Tracker:
     """An item, read without any `__getitem__` of a subclass."""
     if cls is layout:
         return GetItemTracker(owner, key)
@@ -55,7 +55,7 @@ class TupleVariable(Composite):
         self.cls, self.tracker = cls, tracker
 
     @staticmethod
-    def read(trace: Trace, tracker: Tracker, value: tuple[Any, ...]) -> TupleVariable:
+    def read(trace: Trace, tracker: Tracker, value: tuple[object, ...]) -> TupleVariable:
         cls, length = type(value), tuple.__len__(value)
         check_length(length, "tuple")
         trace.guards.add(Guard(predicates.LENGTH_IS, length_tracker(tracker, cls, tuple), length=length))

@@ -81,7 +81,7 @@ def _likely(function: Any, hints: list[Any]) -> Any:
     return None if type(result) is int and not INT_MIN <= result <= INT_MAX else result
 
 
-def _tracker(trace: Trace, function: Any, operands: Sequence[Any]) -> DerivedTracker:
+def _tracker(trace: Trace, function: object, operands: Sequence[object]) -> DerivedTracker:
     inputs: list[Tracker] = []
     texts: list[str] = []
     free = {"function": function}
@@ -108,7 +108,7 @@ def _emit(trace: Trace, function: Any, operands: Sequence[Any], classes: Sequenc
     return result
 
 
-def _on_ints(trace: Trace, function: Any, operands: list[Any], is_hinted: bool) -> Size | Truth | None:
+def _on_ints(trace: Trace, function: object, operands: list[Any], is_hinted: bool) -> Size | Truth | None:
     b = trace.builder
     operands = [b.simplify(operand) for operand in operands]
     left, right = operands[0], operands[-1]
@@ -148,7 +148,7 @@ def _on_ints(trace: Trace, function: Any, operands: list[Any], is_hinted: bool) 
     return None
 
 
-def _check_fits(trace: Trace, function: Any, operands: list[Any], result: Size, is_hinted: bool) -> None:
+def _check_fits(trace: Trace, function: object, operands: list[Any], result: Size, is_hinted: bool) -> None:
     """By a guard where that can be had, so that a call with bigger numbers is translated for them."""
     if is_hinted and trace.builder.optimistic and all(value.node is None for value in values_in(result)):
         trace.guards.add(trace.inputs.fits_guard(result))

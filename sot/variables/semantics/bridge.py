@@ -108,7 +108,7 @@ class _Conversion:
         """Whether the program can see the container after the call, which gets a copy of it."""
         return container.tracker is not None or self.trace.interpreter.is_referenced(container)
 
-    def result(self, value: Any) -> Variable:
+    def result(self, value: object) -> Variable:
         if isinstance(value, Value) and value in self.arrays:
             return self.arrays[value]
         if isinstance(value, Value | Expr | Condition):

@@ -32,7 +32,7 @@ class Dispatcher:
     def __init__(self) -> None:
         self._handlers: dict[int, list[tuple[Any, Callable[..., Result | None], Any]]] = {}
 
-    def register(self, *functions: Any, receiver: Any = object) -> Callable[[Handler], Handler]:
+    def register(self, *functions: object, receiver: object = object) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
             for function in functions:
                 self._handlers.setdefault(id(function), []).append((function, handler, receiver))
@@ -40,7 +40,7 @@ class Dispatcher:
 
         return add
 
-    def methods(self, receiver: Any, *classes: type) -> Callable[..., Callable[[Handler], Handler]]:
+    def methods(self, receiver: object, *classes: type) -> Callable[..., Callable[[Handler], Handler]]:
         """`method(*names)` registers a handler for those methods of each class that defines them."""
 
         def method(*names: str) -> Callable[[Handler], Handler]:
@@ -71,7 +71,7 @@ class Dispatcher:
             raise self.refusal(function, [*args, *kwargs.values()])
         return result
 
-    def refusal(self, function: Any, args: Arguments) -> GraphBreak:
+    def refusal(self, function: object, args: Arguments) -> GraphBreak:
         name = getattr(function, "__qualname__", None) or describe_constant(function)
         if function is print or function is warnings.warn or name.endswith((".write", ".flush")):
             return GraphBreak(BreakKind.OUTPUT, f"`{name}` writes output", _FOR_PRINT if function is print else None)

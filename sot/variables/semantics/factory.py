@@ -63,7 +63,7 @@ class VariableFactory:
 
         return register
 
-    def read(self, trace: Trace, tracker: Tracker, value: Any) -> Variable:
+    def read(self, trace: Trace, tracker: Tracker, value: object) -> Variable:
         for rule in self._rules:
             if (variable := rule(trace, tracker, value)) is not None:
                 return variable
@@ -77,7 +77,7 @@ def read(trace: Trace, tracker: Tracker, value: object) -> Variable:
     return FACTORY.read(trace, tracker, value)
 
 
-def _by_identity(trace: Trace, tracker: Tracker, value: Any, make: Callable[[], Variable]) -> Variable:
+def _by_identity(trace: Trace, tracker: Tracker, value: object, make: Callable[[], Variable]) -> Variable:
     if not isinstance(tracker, ConstTracker):
         trace.guards.add(Guard.identity(tracker, value))
     if id(value) not in trace.heap.identified:
@@ -85,7 +85,7 @@ def _by_identity(trace: Trace, tracker: Tracker, value: Any, make: Callable[[], 
     return trace.heap.identified[id(value)]
 
 
-def _object(trace: Trace, tracker: Tracker, value: Any, kind: Callable[..., Mutable]) -> Mutable:
+def _object(trace: Trace, tracker: Tracker, value: object, kind: Callable[..., Mutable]) -> Mutable:
     """One object has one Variable, however it is reached."""
     if found := trace.heap.tracked.get(id(value)):
         assert found.tracker is not None
@@ -97,7 +97,7 @@ def _object(trace: Trace, tracker: Tracker, value: Any, kind: Callable[..., Muta
 
 
 @FACTORY.rule()
-def singletons(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def singletons(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if value is not UNBOUND and not (type(type(value)) is type and type(value) in SINGLETON_TYPES):
         return None
     trace.guards.add(Guard(predicates.IS, tracker, value=value))
@@ -112,7 +112,7 @@ def classes(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 
 
 @FACTORY.rule()
-def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def numbers(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     scalar = scalar_type_of(value) if type(type(value)) is type else None
     if scalar is None:
         return None
@@ -135,7 +135,7 @@ def numbers(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 
 
 @FACTORY.rule()
-def arrays(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def arrays(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if type(value) is not np.ndarray and type(value) is not np.memmap:
         return None
     trace.guards.pin_type(tracker, value)
@@ -146,7 +146,7 @@ def arrays(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 
 
 @FACTORY.rule()
-def text(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def text(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if type(value) is not str and type(value) is not bytes:
         return None
     trace.guards.pin_type(tracker, value)
@@ -164,7 +164,7 @@ def text(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 
 
 @FACTORY.rule()
-def ranges_and_slices(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def ranges_and_slices(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if type(value) is not range and type(value) is not slice:
         return None
     trace.guards.pin_type(tracker, value)
@@ -189,7 +189,7 @@ def tuples(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
 
 
 @FACTORY.rule()
-def other_constants(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def other_constants(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if not is_immutable(value):
         return None
     trace.guards.pin_type(tracker, value)
@@ -203,7 +203,7 @@ def other_constants(trace: Trace, tracker: Tracker, value: Any) -> Variable | No
 
 
 @FACTORY.rule()
-def modules_and_members(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def modules_and_members(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     cls = type(value)
     if not issubclass(cls, types.ModuleType | enum.Enum):
         return None
@@ -212,7 +212,7 @@ def modules_and_members(trace: Trace, tracker: Tracker, value: Any) -> Variable 
 
 
 @FACTORY.rule()
-def bound_methods(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def bound_methods(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if type(value) is types.MethodType:
         trace.guards.pin_type(tracker, value)
         parts = [trace.wrap(GetAttrTracker(tracker, name), getattr(value, name)) for name in ("__func__", "__self__")]
@@ -267,7 +267,7 @@ def builtin_functions(trace: Trace, tracker: Tracker, value: Any) -> Variable | 
 
 
 @FACTORY.rule()
-def call_out_objects(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def call_out_objects(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if not api.is_opaque_class(type(value)):
         return None
     trace.guards.pin_type(tracker, value)
@@ -290,7 +290,7 @@ _KINDS: tuple[tuple[type, type[Mutable]], ...] = (
 
 
 @FACTORY.rule()
-def mutables(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
+def mutables(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     kind = next((kind for cls, kind in _KINDS if type.__subclasscheck__(cls, type(value))), None)
     if kind is None:
         return None

@@ -129,7 +129,7 @@ def attempt(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> V
     return fold(trace, function, args, kwargs)
 
 
-def fold(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable:
+def fold(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Variable:
     try:
         return _fold_now(trace, function, args, kwargs)
     except NeedsConstant:
@@ -158,7 +158,7 @@ def _numbers_at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: K
     return TupleVariable([*map(from_operand, results)]) if type(trial) is tuple else from_operand(results[0])
 
 
-def _fold_now(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable:
+def _fold_now(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Variable:
     purpose = f"the result of `{getattr(function, '__name__', 'a call')}`"
     values = [as_constant(trace, arg, purpose) for arg in args]
     result = call_now(trace, function, values, {name: as_constant(trace, arg, purpose) for name, arg in kwargs.items()})
@@ -183,7 +183,7 @@ def _containers_in(value: Any) -> set[int]:
     return inner if type(value) is tuple else inner | {id(value)}
 
 
-def _shares_containers(result: Any, values: list[Any]) -> bool:
+def _shares_containers(result: object, values: list[Any]) -> bool:
     """The arguments were copies, so a result that holds part of one would lose its identity."""
     inside = _containers_in(result)
     return bool(inside) and not inside.isdisjoint(_containers_in(values))
@@ -223,7 +223,9 @@ def is_too_large(name: str, args: list[Any]) -> bool:
     return bool(counts) and counts[-1] > _LARGEST_RESULT // 64
 
 
-def packed_call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> tuple[Callable[..., Any], list[Any]]:
+def packed_call(
+    trace: Trace, function: object, args: Arguments, kwargs: Keywords
+) -> tuple[Callable[..., Any], list[Any]]:
     """A function of graph operands that rebuilds plain arguments and makes the call, and those operands."""
     out = Rebuilder(trace.heap.objects)
     positional = out.items(copied(trace, arg) for arg in args)

@@ -53,7 +53,7 @@ def is_not_implemented(trace: Trace, result: Variable) -> bool:
     return trace.class_of(result) is types.NotImplementedType
 
 
-def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result | None:
+def override(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Result | None:
     """The call as NumPy hands it to an argument's class, if any asks for it."""
     if type(function) is np.ufunc or (
         type(function) is types.BuiltinFunctionType and type(function.__self__) is np.ufunc
@@ -77,7 +77,7 @@ def override(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> 
     return None
 
 
-def _as_array(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result | None:
+def _as_array(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Result | None:
     """Through `__array__`, where the object offers none of the ways that NumPy prefers to it."""
     if not args or len(args) + len(kwargs) > 2 or kwargs.keys() - {"dtype"}:
         return None
@@ -157,7 +157,7 @@ class _Rehearsal:
     def stand_in_class(self, cls: type) -> type:
         """It derives from the stand-ins of the class's bases, since NumPy asks a subclass first."""
 
-        def decline(owner: object, /, *passed: Any, **options: Any) -> Any:
+        def decline(owner: object, /, *passed: object, **options: object) -> Any:
             self.asked.append((owner, passed, options))
             return NotImplemented
 

@@ -114,7 +114,7 @@ def _run_vector(product: _Product) -> None:
     c, problem, size = product.c, product.problem, product.problem.dtype.itemsize
     cycles, group = policy.vector_cycles(problem), vectors.COLUMNS_AT_ONCE
 
-    def run(write: Any, columns: Cut) -> None:
+    def run(write: object, columns: Cut) -> None:
         block = product.block(write)
 
         def run_segments() -> None:

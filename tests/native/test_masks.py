@@ -83,3 +83,8 @@ def test_narrow_elements_are_packed(dtype):
 def test_coordinates_that_come_from_one_vector(sizes, monkeypatch):
     monkeypatch.setattr("sot.ir.footprint.SLACK_BYTES", 0)
     assert_agrees("np.nonzero(t * m[..., None]), np.argwhere(m.T)", sizes)
+
+
+@pytest.mark.parametrize("source", ["(x > z)[m]", "x.astype('i1')[m]", "m[x > z]"])
+def test_bytes_are_packed_beside_wide_elements(source):
+    assert_agrees(source, Sizes.CONSTANT)

@@ -155,6 +155,8 @@ class Memory:
         lanes = self.lanes
 
         def packed(part: Vec) -> Vec:
+            if (lanes.count, part.dtype.itemsize) == (8, 1):  # LLVM aborts on this one vector, given AVX-512.
+                return cast(packed(cast(part, np.dtype(np.uint16))), part.dtype)
             type_ = part.raw.type
             name = f"llvm.experimental.vector.compress.{type_.suffix}"
             return lanes.wrap(lanes.builder.call(name, type_, part.raw, mask.raw, part.raw), part.dtype)

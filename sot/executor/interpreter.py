@@ -99,8 +99,11 @@ class FrameInterpreter:
             if repeatable:
                 node.snapshot = node.snapshot and Snapshot(node.snapshot.values, replace(state, is_repeatable=True))
                 continue
-            if state and isinstance(node.op, p.CallOut) and not (state.is_exact and self.trace.in_tail):
-                raise Unsupported(f"`{node.op.callee}` has an effect, and is called by a generator or an operator")
+            is_late = isinstance(node.op, p.CallOut) and not isinstance(node.op, p.Intrinsic)
+            if state and is_late and not (state.is_exact and self.trace.in_tail):
+                raise Unsupported(
+                    f"`{node.op.title.removeprefix('call ')}` has an effect, and is called by a generator or an operator"
+                )
             self.trace.effects.record(node)
 
     def _note_computation(self) -> None:

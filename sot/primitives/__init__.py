@@ -12,7 +12,7 @@ The passes add the operations in `sot.primitives.lowered`, which only the native
 
 from sot.ir.control import Check, Exit, For, If, Loop, Poll, Unwrap, While
 from sot.ir.primitive import Access, Control, Creation, Elementwise, Primitive, Product, Reduction, Scalar, View
-from sot.primitives.calls import Call, CallOut, ListCall, ListItem
+from sot.primitives.calls import Call, CallOut, Intrinsic, ListCall, ListItem
 from sot.primitives.creation import Concatenate, Empty, Literal, Zeros
 from sot.primitives.elementwise import Cast, Iota, Number, Same, Ufunc, Where
 from sot.primitives.memory import Assign, Compress, Count, Gather, Load, Place, Scatter, Store
@@ -23,7 +23,8 @@ from sot.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Stencil
 __all__ = [
     "Access", "Accumulate", "ArgMax", "ArgMin", "Assign", "AvgPool2d", "Broadcast", "Call", "CallOut", "Cast", "Check",
     "Compress", "Concatenate", "Control", "Conv2d", "Count", "Creation", "Diagonal", "Elementwise", "Empty", "Exit",
-    "For", "Gather", "If", "Iota", "ListCall", "ListItem", "Literal", "Load", "Loop", "MatMul", "MaxPool2d", "Number",
+    "For", "Gather", "If", "Intrinsic",
+    "Iota", "ListCall", "ListItem", "Literal", "Load", "Loop", "MatMul", "MaxPool2d", "Number",
     "Part", "Place", "Poll", "Primitive", "Product", "Reduce", "Reduction", "Reinterpret", "Reshape", "Same", "Scalar",
     "Scatter", "Search", "Slice", "Stencil", "Store", "Transpose", "Ufunc", "Unwrap", "View", "Where", "While",
     "Windows", "Zeros",

@@ -31,6 +31,10 @@ class CallOut(Primitive):
     name = "call"
 
     @property
+    def exits_after_running(self) -> bool:
+        return self.effects.escapes and not isinstance(self, Intrinsic)
+
+    @property
     def title(self) -> str:
         return f"call {self.callee}"
 
@@ -45,6 +49,16 @@ class Call(CallOut):
     function: Callable[..., object] = field(repr=False)
     is_fresh: bool = field(default=False, repr=False)  # Whether the function keeps no array that it returns.
     needs_frame: bool = field(default=True, repr=False)  # Whether it may warn, or look at its caller's frame.
+
+
+@dataclass(frozen=True)
+class Intrinsic(Call):
+    """A call that the native back end performs itself, holding the GIL. Any other back end calls the function.
+
+    If it fails, it has changed nothing, so its side exit is an ordinary one even where it has an effect.
+    """
+
+    needs_frame: bool = field(default=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def list_operation(node: Node) -> str | None:
 
 def has_run(node: Node) -> bool:
     """Whether a side exit at the node comes after its work."""
-    return isinstance(node.op, p.Poll) or node.op.effects.escapes
+    return isinstance(node.op, p.Poll) or (isinstance(node.op, p.CallOut) and node.op.exits_after_running)
 
 
 class _Replayed:

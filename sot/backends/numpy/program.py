@@ -138,7 +138,9 @@ class _Writer:
         source = self.source
         with source.block("try"):
             yield
-        has_run = isinstance(op := node.op, p.Poll) or op.effects.escapes or (isinstance(op, p.Scatter) and op.ufunc)
+        op = node.op
+        has_run = op.exits_after_running if isinstance(op, p.CallOut) else isinstance(op, p.Poll)
+        has_run |= isinstance(op, p.Scatter) and op.ufunc is not None
         if isinstance(op, p.Scatter) or not has_run:  # `ufunc.at` checks indices first, and floating-point flags last.
             with source.block(f"except {source.constant(IndexError if has_run else BaseException)} as error"):
                 with source.block(f"if {source.call(is_interruption, 'error')}"):
@@ -242,7 +244,8 @@ class _Writer:
         arguments = map(source.operand, node.operands)
         with self.catching(node):
             source.write(f"returned = {source.call_at(node, op.function, *arguments, own_frame=True)}")
-        failure = (node, Outcome.RETURNED, "returned") if node.has_effect else (node, Outcome.NOT_RUN, "None")
+        has_run = node.has_effect and not isinstance(op, p.Intrinsic)
+        failure = (node, Outcome.RETURNED, "returned") if has_run else (node, Outcome.NOT_RUN, "None")
         direct = [node.results[number] for number in _numbers_in(nesting)]
         if isinstance(nesting, tuple):
             source.write("parts = {}")

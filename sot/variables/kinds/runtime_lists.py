@@ -334,8 +334,8 @@ def from_array(trace: Trace, array: ArrayVariable) -> ListVariable | None:
     return made
 
 
-def as_listed(trace: Trace, owner: ListVariable) -> Listed | None:
-    if not is_data(trace, owner, as_array=True):
+def as_listed(trace: Trace, owner: Variable) -> Listed | None:
+    if not isinstance(owner, ListVariable) or owner.cls is not list or not is_data(trace, owner, as_array=True):
         return None
     real, length, form = _view(trace, owner)
     if form is not None and form.dtype is None:

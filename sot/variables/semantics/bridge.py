@@ -74,6 +74,8 @@ class _Conversion:
         if self.impure_callee and isinstance(variable, ListVariable | DictVariable) and self.is_shared(variable):
             reason = f"`{self.impure_callee}` may change the `{variable.type_name}` that it is given"
             raise GraphBreak(BreakKind.OPAQUE_CALL, reason, "pass a tuple or an array, if it changes nothing")
+        if listed := runtime_lists.as_listed(trace, variable):
+            return listed
         match variable:
             case ConstantVariable():
                 return variable.value
@@ -93,8 +95,6 @@ class _Conversion:
                 return slice(*(self.argument(part, depth + 1) for part in variable.children))
             case RangeVariable():
                 return SymbolicRange(*map(size_of, variable.children))
-            case ListVariable() if variable.cls is list and (listed := runtime_lists.as_listed(trace, variable)):
-                return listed
             case ListVariable() if is_builtin_class(variable.cls):
                 return [self.argument(item, depth + 1) for item in variable.items(trace)]
             case DictVariable() if variable.cls is dict:

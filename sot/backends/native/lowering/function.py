@@ -32,6 +32,7 @@ from sot.backends.native.assembler import (
 )
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
+from sot.backends.native.support import blocks, gil
 from sot.backends.native.support.frames import NativeFrame
 from sot.ir import sizes
 from sot.ir.graph import Node, Operand, Value
@@ -127,6 +128,14 @@ class FunctionLowering:
 
     def held(self, constant: object) -> Register:
         return self.frame.constant(self.program.constants.add(constant))
+
+    def object_of(self, operand: Operand) -> Register:
+        """A borrowed reference, for an operand of the type `OBJECT`. The GIL is held from here on."""
+        with self.c.when(~self.arena[blocks.ARENA_THREAD_STATE].is_null, likely=False):
+            gil.acquire_gil(self.c, self.arena)
+        if not isinstance(operand, Value):
+            return self.held(operand)
+        return self.objects[operand] if operand in self.objects else self.owners[operand][blocks.OBJECT]
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

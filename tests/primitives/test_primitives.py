@@ -104,6 +104,7 @@ SAMPLES = {
     p.AvgPool2d: lambda x, k: functional.avg_pool2d(x[None, None], 2),
 }
 FAMILIES = {
+    p.Intrinsic,
     *(p.Primitive, p.Control, p.Loop, p.Scalar, p.Elementwise, p.View, p.Creation, p.Access, p.Reduction, p.Search),
     *(p.Product, p.Stencil, p.CallOut),
 }

@@ -13,7 +13,7 @@ from sot.ir.types import OBJECT
 
 def exposed_by(node: Node) -> list[Value]:
     """The arrays whose identity the node keeps, tests or passes on, or that Python writes."""
-    if isinstance(node.op, p.Same) or (isinstance(node.op, p.CallOut) and node.has_effect):
+    if isinstance(node.op, p.Same | p.Invoke) or (isinstance(node.op, p.CallOut) and node.has_effect):
         return arrays_of(node.operands)
     if node.regions:
         return arrays_of([*node.operands, *(each for region in node.regions for each in region.results or ())])
@@ -51,7 +51,10 @@ class Aliases:
         self.escaping = set(map(base_of, self.exposed))
         self.written = self._closure(array for node in nodes for array in node.written)
         self._published = self._closure(
-            a for node in nodes if node.op.effects.escapes for a in arrays_of(node.operands)
+            a
+            for node in nodes
+            if node.op.effects.escapes or isinstance(node.op, p.Invoke)
+            for a in arrays_of(node.operands)
         )
 
     def _number(self, region: Region) -> None:
@@ -96,7 +99,7 @@ class Aliases:
         node = base.node
         if node is None or not isinstance(node.op, p.CallOut):
             return False
-        return isinstance(node.op, p.ListItem) or OBJECT in map(type_of, node.operands)
+        return OBJECT in map(type_of, node.operands)
 
     def is_private(self, base: Value) -> bool:
         """Whether a fresh array is only ever read, and only by this graph."""

@@ -9,12 +9,12 @@ from typing import TypeVar
 from sot import primitives as p
 from sot.executor.carriers import BranchCarrier
 from sot.executor.joining import Joiner
-from sot.executor.paths import Exited, Flow, Path
+from sot.executor.paths import Flow, Path
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Node, Region, Value
 from sot.ir.sizes import Condition, negation
 from sot.variables.base import now
-from sot.variables.exceptions import Raised
+from sot.variables.exceptions import Exited, Raised
 from sot.variables.state.checkpoint import Knowledge
 from sot.variables.state.heap import Objects
 from sot.variables.state.trace import Trace
@@ -50,6 +50,7 @@ def two_arms(trace: Trace, condition: Condition | Value, arms: tuple[Arm, Arm], 
     outer, before, location = builder.region, trace.knowledge(), trace.interpreter.location()
     carrier, young = BranchCarrier(trace, condition), now()
     regions, flows, ends = (Region(), Region()), [], []
+    trace.outer_regions.update(dict.fromkeys(regions, outer))
     trace.region_depth += 1
     try:
         for arm, region, holds in zip(arms, regions, (True, False), strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTracker, Tracker, predicates
 from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot import primitives as p
-from sot.executor import exits
+from sot.executor import escapes, exits, subroutines
 from sot.executor.executor import OpcodeExecutor
 from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
@@ -36,6 +36,7 @@ from sot.variables.kinds.values import FALSE, TRUE, scalar_operand, size_of
 from sot.variables.recipes import Recipe
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.iterables import unpack
+from sot.variables.state import sampling
 from sot.variables.state.speculation import LoopKey, Profile, SpeculationLog
 from sot.variables.state.trace import Trace
 
@@ -92,6 +93,7 @@ def capture(
     if excess := too_big(program.code):
         raise Abandon(excess)
     speculation, budget, profile.unfinished = profile.unfinished or SpeculationLog(), Budget(), None
+    profile.forms.learn_from_surprises()
     speculation.precise = not errstate_is_ordinary()
     speculation.unrolled |= profile.unrolled - speculation.never_unrolled
     while True:
@@ -206,6 +208,7 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     trace = tracer.trace
     builder, inputs = trace.builder, trace.inputs
     body = builder.region
+    escapes.settle_aliases(trace, [body, *(each.body for each in tracer.definitions)])
     ending: Any = recipe
     if recipe is not None:
         body.results = recipe.operands
@@ -225,8 +228,9 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
             and (loops := tracer.loops_behind(values_in(node.operands[0])))
         ):
             unrollable.setdefault(node.snapshot.state, set()).update(loops)
-    if builder.renamed:
-        replace_uses(body, builder.renamed)
+    for region in [body, *(each.body for each in tracer.definitions)] if builder.renamed else ():
+        replace_uses(region, builder.renamed)
+    subroutines.close(body, tracer.definitions)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
     return Capture(
         graph,
@@ -251,8 +255,16 @@ def _distinctness(trace: Trace) -> list[Guard]:
     for owner in trace.heap.tracked.values():
         if owner.tracker and id(family(owner)) in written:
             families.setdefault(id(family(owner)), []).append(owner.tracker)
+    groups = list(families.values())
+    for real in (
+        each for same in trace.objects.inputs.values() for each in same if sampling.is_container_class(each.cls)
+    ):
+        is_changed = id(real.cls) in trace.objects.changed
+        alike = (owner for owner in trace.heap.tracked.values() if owner.cls is real.cls)
+        others = [owner.tracker for owner in alike if owner.tracker and (is_changed or owner in trace.heap.written)]
+        groups += [[real.tracker, other] for other in others if real.tracker]
     return [
         Guard.distinct(trackers)
-        for trackers in families.values()
+        for trackers in groups
         if len(trackers) > 1 and not all(isinstance(tracker, ConstTracker) for tracker in trackers)
     ]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from opcodes import NaturalLoop
-from sot.executor.paths import Exited, Flow
+from sot.executor.paths import Flow
 from sot.executor.stepping import Action, Stepper, everywhere
 from sot.executor.unrolling import UnrollingPolicy
 from sot.variables.base import Variable
+from sot.variables.exceptions import Exited
 
 
 class OpcodeExecutor(Stepper):

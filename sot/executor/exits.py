@@ -10,8 +10,8 @@ from opcodes import UNBOUND, DecodedProgram, Opcode
 from sot.executor.frame import Frame, Point
 from sot.executor.paths import DEAD
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Snapshot, type_of
-from sot.ir.types import ArrayType
+from sot.ir.graph import Snapshot
+from sot.ir.operands import array_type, arrays_of, base_of
 from sot.variables import libraries
 from sot.variables.base import Variable
 from sot.variables.cursors import Cursor
@@ -54,10 +54,12 @@ class ExitState:
     is_shared: bool = False  # Whether later instructions leave by it too, so that CPython has more than one to redo.
 
 
-def is_worth_sharing(made: Snapshot) -> bool:
+def is_worth_sharing(made: Snapshot, *, has_many_checks: bool) -> bool:
     """Whether the state is large, and cheap to keep. A state for each of a long formula's terms is quadratic."""
-    sizes = (type.size for type in map(type_of, made.values) if isinstance(type, ArrayType))
-    return len(made.values) >= _LARGE_STATE and all(isinstance(size, int) and size <= _SMALL_ARRAY for size in sizes)
+    temporaries = (value for value in arrays_of(made.values) if base_of(value).node is not None)
+    sizes = (array_type(value).size for value in temporaries)
+    is_large = has_many_checks or len(made.values) >= _LARGE_STATE
+    return is_large and all(isinstance(size, int) and size <= _SMALL_ARRAY for size in sizes)
 
 
 def shared(made: Snapshot) -> Snapshot:
@@ -76,7 +78,7 @@ def kept_depth(program: DecodedProgram, pc: int) -> int:
 
 def snapshot(trace: Trace, frames: Sequence[Frame], cause: GraphBreak | None = None) -> Snapshot:
     """For the current instruction, or for an outer or earlier one if redoing that repeats no effect."""
-    depth = 1
+    depth, frames = 1, frames[trace.subroutine.depth if trace.subroutine else 0 :]
     while depth < len(frames) and frames[depth - 1].resumable is frames[depth - 1].current:
         if not frames[depth].is_transparent or frames[depth].resumable is None:
             break
@@ -138,7 +140,7 @@ def _recipe(
     is_rare: bool,
     all_locals: bool,
 ) -> Recipe:
-    out = Rebuilder(objects, is_rare=is_rare)
+    out = Rebuilder(objects, is_rare=is_rare, scope=trace.subroutine)
     states: list[list[Term]] = []
     iterators: list[tuple[list[Term], int, IteratorVariable]] = []  # Each with its place in a state.
     for frame, point in zip(frames, points, strict=True):
@@ -159,7 +161,9 @@ def _recipe(
                 state.append(out.build(value))
         states.append(state)
     functions = out.items(frame.function for frame in frames)
-    out.apply_effects(trace.heap.written)
+    for owner in trace.exports:
+        out.export(owner)
+    out.apply_effects(() if trace.subroutine else trace.heap.written)  # A subroutine's first caller applies them.
     out.complete()
     for state, index, iterator in iterators:  # Last, when it is known whether anything else refers to each.
         state[index] = _iterator(out, iterator)
@@ -185,8 +189,8 @@ def _iterator(out: Rebuilder, iterator: IteratorVariable) -> Term:
 
 
 def finish(trace: Trace, out: Rebuilder, result: Term) -> Recipe:
-    recipe = out.finish(result)
-    generators = [owner for owner in out.objects if type(owner) is UserDefinedGeneratorVariable]
+    recipe, since = out.finish(result), trace.subroutine.born if trace.subroutine else -1
+    generators = [owner for owner in out.objects if type(owner) is UserDefinedGeneratorVariable and owner.born > since]
     check_dropped(trace, out.objects, (owner for owner in generators if owner not in out.built))
     return recipe
 

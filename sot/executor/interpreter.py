@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from types import CodeType
 from typing import Any
@@ -17,14 +17,16 @@ from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.executor import OpcodeInlineExecutor
 from sot.executor.frame import Point
 from sot.executor.handlers.control import throw_into
-from sot.executor.paths import Exited, Flow, Path, older_than, reachable
+from sot.executor.paths import Flow, Path, older_than, reachable
+from sot.executor.subroutines import SubroutineTracer
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Location, Region, Snapshot, Value
 from sot.ir.sizes import Truth
 from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
-from sot.variables.exceptions import BreakKind, GraphBreak, Raised, Restart, unsupported
+from sot.variables.builtins import in_place  # noqa: F401
+from sot.variables.exceptions import BreakKind, Exited, GraphBreak, Raised, Restart, unsupported
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
 from sot.variables.kinds.instances import CellVariable
@@ -35,6 +37,7 @@ from sot.variables.state.speculation import Profile, SpeculationLog
 from sot.variables.state.trace import Trace
 
 _NESTED_RECURSIONS = 3
+_INLINED_RECURSIONS = 100
 
 
 def warnings_are_errors() -> bool:
@@ -48,13 +51,14 @@ class FrameInterpreter:
         self.trace: Trace = PythonTrace(self, profile, speculation)
         self.tracer = Tracer(self.trace, budget)
         self.frames = self.tracer.frames
-        self._rollbacks = 0  # The two cached snapshots hold only until the trace is next rolled back.
+        self._rollbacks = 0  # The cached snapshot holds only until the trace is next rolled back.
         self._snapshot: tuple[Point | None, int, Snapshot] | None = None
-        self._shared_snapshot: tuple[Region, Checkpoint, Snapshot] | None = None
+        self._shared: dict[Region, tuple[int, Checkpoint, Snapshot]] = {}  # With the position of its first node.
+        self._subroutines = SubroutineTracer(self.tracer)
 
     def release(self) -> None:
         """End the attempt, and let go of the user's objects without waiting for a collection."""
-        self.tracer.budget.nodes += self.trace.discarded_nodes
+        self.tracer.budget.nodes += self.trace.discarded_nodes + self.trace.builder.node_count
         self.trace.release()
         for frame in self.frames:
             vars(frame.function).clear()
@@ -71,24 +75,32 @@ class FrameInterpreter:
         return frame.location() if frame else None
 
     def snapshot(self, *, may_be_earlier: bool = False) -> Snapshot:
-        if self._rollbacks != self.trace.rollbacks:
-            self._rollbacks, self._snapshot, self._shared_snapshot = self.trace.rollbacks, None, None
-        if may_be_earlier and self._shared_snapshot is not None:
-            region, since, shared = self._shared_snapshot
-            if region is self.trace.builder.region and not self.trace.effects.any_since(since):
-                return shared
-        point = self.frames[-1].current
-        if (
-            self._snapshot is None
-            or self._snapshot[0] is not point
-            or self._snapshot[1] != len(self.trace.effects.ages)
-        ):
-            self._snapshot = point, len(self.trace.effects.ages), exits.snapshot(self.trace, self.frames)
-        made = self._snapshot[2]
-        if may_be_earlier and exits.is_worth_sharing(made):
+        trace = self.trace
+        if may_be_earlier and (shared := self._earlier_snapshot()):
+            return shared
+        point, cached = self.frames[-1].current, self._snapshot if self._rollbacks == trace.rollbacks else None
+        if cached is None or cached[0] is not point or cached[1] != len(trace.effects.ages):
+            cached = point, len(trace.effects.ages), exits.snapshot(trace, self.frames)
+            self._snapshot, self._rollbacks = cached, trace.rollbacks
+        made = cached[2]
+        if may_be_earlier and exits.is_worth_sharing(made, has_many_checks=trace.objects.is_used):
             made = exits.shared(made)
-            self._shared_snapshot = self.trace.builder.region, self.trace.effects.rewinds[-1], made
+            self._shared[trace.builder.region] = len(trace.builder.region.nodes), trace.effects.rewinds[-1], made
         return made
+
+    def _earlier_snapshot(self) -> Snapshot | None:
+        """The latest one that is shared in this region or in the branches around it, if there has been no effect since."""
+        region: Region | None = self.trace.builder.region
+        while region is not None:
+            position, since, made = self._shared.get(region, (0, None, None))
+            if since and any(node.snapshot is made for node in region.nodes[position : position + 1]):
+                return None if self.trace.effects.any_since(since) else made
+            region = self.trace.outer_regions.get(region)
+        return None
+
+    def origin(self) -> Hashable:
+        frames = self.frames[self.trace.subroutine.depth if self.trace.subroutine else 0 :]
+        return tuple([(id(frame.program.code), frame.instruction_pc) for frame in frames])
 
     def note_effects(self, first_node: int, *, repeatable: bool = False) -> None:
         nodes = self.trace.builder.region.nodes[first_node:]
@@ -139,6 +151,7 @@ class FrameInterpreter:
     def _new_frame(
         self, function: UserDefinedFunctionVariable, code: CodeType, slots: list[Variable]
     ) -> OpcodeInlineExecutor:
+        self._check_recursion(function, code)
         if len(self.frames) >= limits.INLINE_DEPTH:
             reason = f"calls are nested more than {limits.INLINE_DEPTH} deep"
             raise GraphBreak(
@@ -146,7 +159,6 @@ class FrameInterpreter:
             )
         if excess := too_big(code):
             raise excess
-        self._check_recursion(function, code)
         return OpcodeInlineExecutor(self.tracer, function, decode(code), slots)
 
     def _check_recursion(self, function: UserDefinedFunctionVariable, code: CodeType) -> None:
@@ -158,7 +170,15 @@ class FrameInterpreter:
         is_endless = (
             len(depths) >= (1 if caller is code else _NESTED_RECURSIONS) and self.trace.region_depth not in depths
         )
-        if not is_endless or not libraries.is_users(function.real_globals):
+        if not depths or not libraries.is_users(function.real_globals):
+            return
+        self.tracer.recursions[code] += 1
+        is_vast = self.tracer.recursions[code] > _INLINED_RECURSIONS or len(self.frames) >= limits.INLINE_DEPTH
+        if (is_endless or is_vast) and self._subroutines.may_serve(code):
+            self.trace.speculation.subroutines[code] = True
+            self.trace.speculation.endless.update([code] * is_endless)
+            raise Restart
+        if not is_endless:
             return
         if self.trace.speculation.recursive.get(code) is not False:
             self.trace.speculation.recursive[code] = code not in self.trace.speculation.recursive
@@ -168,7 +188,10 @@ class FrameInterpreter:
 
     def inline(self, function: Mutable, slots: list[Variable]) -> Variable:
         assert isinstance(function, UserDefinedFunctionVariable)
-        frame = self._new_frame(function, function.code(self.trace), slots)
+        code = function.code(self.trace)
+        if self.trace.speculation.subroutines.get(code):
+            return self._subroutines.call(function, code, slots)
+        frame = self._new_frame(function, code, slots)
         frame.is_transparent = self.trace.in_tail
         return frame.result()
 
@@ -227,7 +250,8 @@ class FrameInterpreter:
         roots += older_than(self.frames[-1].born, self.trace.heap.objects)
         return variable in reachable(roots, self.trace.heap.objects)
 
-    def learn_constant(self, values: Iterable[Value]) -> None:
-        if loops := self.tracer.loops_behind(values):
+    def learn_constant(self, values: Iterable[Value], *, if_short: bool = False) -> None:
+        loops = self.tracer.loops_behind(values)
+        if loops and (not if_short or loops <= self.tracer.short_loops):
             self.trace.speculation.unrolled |= loops
             raise Restart

@@ -8,15 +8,16 @@ from typing import Any, cast
 from sot.executor.carriers import SIZE_BOUNDS, STRIDE_BOUNDS, Carrier, key_of
 from sot.executor.paths import DEAD, Path, objects_in_keys, older_than, reachable
 from sot.ir.facts import Facts
-from sot.ir.graph import Held
+from sot.ir.graph import Held, Value
 from sot.ir.sizes import Size, derive, equal
 from sot.ir.types import OBJECT, ArrayType
 from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Unread, Variable
-from sot.variables.exceptions import CannotMerge
+from sot.variables.exceptions import CannotMerge, RealOnOnePath
 from sot.variables.kinds.errors import ExceptionVariable
 from sot.variables.kinds.generators import check_dropped
 from sot.variables.kinds.mappings import KeyOrder, same_keys
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import Items, ListVariable
 from sot.variables.kinds.values import (
     ArrayVariable,
@@ -26,7 +27,7 @@ from sot.variables.kinds.values import (
     from_operand,
     scalar_operand,
 )
-from sot.variables.state.heap import DROPPED, GIVEN_AWAY, NO_SLOTS, Objects
+from sot.variables.state.heap import DROPPED, GIVEN_AWAY, NO_SLOTS, REAL, Objects, forwarded
 from sot.variables.state.trace import Trace
 
 LEFT, RIGHT = 0, 1
@@ -133,6 +134,8 @@ class Joiner:
     def _join_slots(self, owner: Mutable, left: Slots | None, right: Slots | None) -> Slots:
         if left is GIVEN_AWAY or right is GIVEN_AWAY:
             return GIVEN_AWAY
+        if left is not None and right is not None and (REAL in left) != (REAL in right):
+            raise RealOnOnePath(f"a `{owner.type_name}` is needed as a real object on some paths only", owner)
         joined: dict[Hashable, Variable] = {}
         is_same = left is not None
         for key in {**(left or {}), **(right or {})}:
@@ -158,7 +161,7 @@ class Joiner:
         if not self._have_one_form(left, right):
             what = "keys" if isinstance(left, KeyOrder) else "items"
             remedy = f"give it the same {what} on every path and trip, or keep the data in an array"
-            raise CannotMerge(f"which {what} a `{owner.type_name}` has depends on data", owner, remedy)
+            raise CannotMerge(f"which {what} a `{owner.type_name}` has depends on data", owner, remedy=remedy)
         return self._join_composites(left, right)
 
     # Values.
@@ -173,6 +176,7 @@ class Joiner:
     def _join(self, left: Variable | None, right: Variable | None) -> Variable:
         original = left
         if left is not right:
+            left, right = self._forwarded(LEFT, left), self._forwarded(RIGHT, right)
             left = left if self.carrier.is_loop else self._narrowed(LEFT, left)
             right = self._narrowed(RIGHT, right)
         if left is None or right is None:
@@ -187,6 +191,9 @@ class Joiner:
                 joined = self._join_alike(looked_left, right)
                 return original if original is left and joined is looked_left else joined
         return self._join_unions(left, right)
+
+    def _forwarded(self, side: int, variable: Variable | None) -> Variable | None:
+        return variable and forwarded(self.heaps[side], variable)
 
     def _looked_at(self, variable: Variable) -> Variable:
         return self.trace.resolve(variable) if isinstance(variable, Unread) else variable
@@ -220,6 +227,8 @@ class Joiner:
                 return (a.dtype.char, a.ndim, a.writeable) == (b.dtype.char, b.ndim, b.writeable)
             case ConstantVariable(), ConstantVariable():
                 return same_keys([left.value], (right.value,))
+            case RealVariable(), RealVariable():
+                return left.typecode == right.typecode
             case RuntimeObjectVariable() | ConstantVariable(), RuntimeObjectVariable() | ConstantVariable():
                 return True
             case Composite(), Composite():
@@ -261,7 +270,16 @@ class Joiner:
         a, b = (Held(x.value) if isinstance(x, ConstantVariable) else x and x.operand for x in (left, right))
         operand = self.carrier.carry(a, b, OBJECT)
         is_same = one is real and operand is real.operand
+        if isinstance(real, RealVariable):
+            return self._join_real(real, operand, right if real is left else None)
         return one if is_same else RuntimeObjectVariable(operand, real.cls, example=real.example)
+
+    @staticmethod
+    def _join_real(one: RealVariable, operand: Value, other: RealVariable | None) -> Variable:
+        for mine, theirs in zip(one.parts, other.parts if other else (), strict=False):
+            mine.unite(theirs)
+        factory = one.factory if other is None or other.factory is one.factory else None
+        return one if operand is one.operand and factory is one.factory else RealVariable(operand, one.kind, factory)
 
     def _join_mapped(self, one: MappedViewVariable, left: Variable | None, right: Variable | None) -> Variable:
         arguments = [self.join(left and each, right and each) for each in one.arguments]
@@ -328,8 +346,8 @@ class Joiner:
         return self.carrier.carry(left, right, bounds=bounds)  # type: ignore[no-any-return]
 
     def _join_unions(self, left: Variable | None, right: Variable | None) -> Variable:
-        left_tag, ours = self._alternatives(left)
-        right_tag, theirs = self._alternatives(right)
+        left_tag, ours = self._alternatives(LEFT, left)
+        right_tag, theirs = self._alternatives(RIGHT, right)
         joined: dict[int, Variable] = {}
         renumbered: dict[int, int] = {}
         for code, other in theirs.items():
@@ -346,7 +364,8 @@ class Joiner:
         joined = {code: joined.get(code) or self.join(one, None) for code, one in ours.items()} | joined
         if len(joined) > limits.ALTERNATIVES:
             reason = f"a value may be any of more than {limits.ALTERNATIVES} kinds of thing"
-            raise CannotMerge(reason, remedy="choose among numbers, or among arrays of one dtype and rank")
+            owners = [each for each in joined.values() if isinstance(each, Mutable)]
+            raise CannotMerge(reason, *owners, remedy="choose among numbers, or among arrays of one dtype and rank")
         if len(joined) == 1:
             return next(iter(joined.values()))
         tag = self.carrier.carry(left_tag, right_tag if right_tag is None else _renumber(right_tag, renumbered))
@@ -362,9 +381,11 @@ class Joiner:
             self.changed_objects |= any(isinstance(each, Mutable | Composite) for each in joined.values())
         return UnionVariable(tag, joined)
 
-    def _alternatives(self, variable: Variable | None) -> tuple[Size | None, dict[int, Variable]]:
+    def _alternatives(self, side: int, variable: Variable | None) -> tuple[Size | None, dict[int, Variable]]:
         if isinstance(variable, UnionVariable):
-            return variable.tag, variable.alternatives
+            return variable.tag, {
+                code: forwarded(self.heaps[side], each) for code, each in variable.alternatives.items()
+            }
         return (None, {}) if variable is None else (0, {0: self._looked_at(variable)})
 
 

@@ -11,20 +11,20 @@ from sot import primitives as p
 from sot.executor import exits
 from sot.executor.carriers import ExitCarrier, LoopCarrier
 from sot.executor.joining import Joiner
-from sot.executor.paths import DEAD, Flow, Path
+from sot.executor.paths import DEAD, Flow, Path, reachable
 from sot.executor.stepping import Stepper
 from sot.executor.widening import Widening, signature
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
 from sot.ir.types import INT
-from sot.variables.base import Slots, UnionVariable, now
+from sot.variables.base import Mutable, Slots, UnionVariable, now
 from sot.variables.exceptions import CannotMerge, GraphBreak, NeedsSplit
 from sot.variables.kinds.iterators import IteratorVariable, SequenceIterator
 from sot.variables.kinds.sequences import ListVariable
 from sot.variables.state.checkpoint import Checkpoint
 
-_PASSES = 12
+_PASSES, _PASSES_FOR_OBJECTS = 12, 3
 _FOR_UNSETTLED_TYPES = "keep each variable's type, rank and nesting the same from trip to trip"
 _PEELED_NODES, _PEELED_FOR_OBJECTS = 48, 4000  # For a first trip that changes a number's type, or makes objects.
 
@@ -111,6 +111,9 @@ class LoopTracer:
             if may_peel and not passes and not earlier and self.body_nodes < worth_peeling:
                 self.tracer.peeled.add(situation)
                 raise WantsPeeling
+            if passes >= _PASSES_FOR_OBJECTS and joiner.changed_objects:
+                grown = (each for each in reachable(values, objects) if isinstance(each, Mutable) and each.born > born)
+                raise CannotMerge("the objects that this loop makes do not settle", *grown, remedy=_FOR_UNSETTLED_TYPES)
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)
         raise CannotMerge("the types in this loop do not settle", remedy=_FOR_UNSETTLED_TYPES)

@@ -43,10 +43,6 @@ class Flow:
         return Flow(rest, next(iter(rest)) if len(rest) == 1 else self.tag)
 
 
-class Exited(Exception):
-    """Every path through what was being traced has left the graph."""
-
-
 def objects_in_keys(structure: Composite) -> list[Mutable]:
     return [key.owner for key in local_keys(structure.form)]
 

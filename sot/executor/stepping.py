@@ -10,29 +10,30 @@ from typing import TypeAlias
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
 from sot import primitives as p
-from sot.executor import exits
+from sot.executor import escapes, exits
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
 from sot.executor.handlers import HANDLERS
-from sot.executor.paths import Exited, Flow
+from sot.executor.paths import Flow
 from sot.executor.tracer import Tracer
 from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.sizes import Condition, equal
-from sot.variables.base import UnionVariable, Variable
+from sot.variables.base import Mutable, UnionVariable, Variable
 from sot.variables.exceptions import (
     BreakKind,
     CannotMerge,
+    Exited,
     GraphBreak,
     NeedsReal,
     NeedsSplit,
     Raised,
+    RealOnOnePath,
     Restart,
     unsupported,
 )
-from sot.variables.kinds import runtime_lists
+from sot.variables.kinds import boxing
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
-from sot.variables.kinds.sequences import ListVariable
 from sot.variables.kinds.values import ConstantVariable
 
 Scope: TypeAlias = Callable[[int], bool]
@@ -88,8 +89,15 @@ class Stepper(Frame):
     def perform(self) -> Fork | None:
         instruction = self.program.instructions[self.pc]
         self.tracer.count(self, instruction)
+        if self.trace.speculation.real_origins and self.stack:
+            self._make_real_if_due(self.stack[-1])
         self.pc += 1
         return HANDLERS[instruction.opcode](self, instruction)
+
+    def _make_real_if_due(self, variable: Variable) -> None:
+        is_due = isinstance(variable, Mutable) and variable.origin in self.trace.speculation.real_origins
+        if is_due and isinstance(variable, Mutable) and boxing.can_be_real(self.trace, variable):
+            boxing.make_real(self.trace, variable)
 
     def step(self, scope: Scope, action: Action) -> Flow | None:
         point = self.mark()
@@ -135,7 +143,10 @@ class Stepper(Frame):
             self.roll_back(point)
             return self._split_and_settle(scope, action, point, split.union)
         except NeedsReal as needed:
-            return self._with_real_list(scope, action, point, needed.owner)
+            self.roll_back(point)
+            if not escapes.make_real(self.trace, [needed.owner], point.checkpoint.time):
+                raise unsupported(f"a `{needed.owner.type_name}` is needed as a real object") from None
+            return self.step(scope, action) or self.here()
         except CannotMerge as error:
             return self._repaired(scope, action, point, error, outcome)
 
@@ -146,23 +157,16 @@ class Stepper(Frame):
             return self._repaired(scope, action, point, error, None)
 
     def _repaired(self, scope: Scope, action: Action, point: Point, error: CannotMerge, fork: object) -> Flow | None:
-        """Try again, with a guard in place of the branch or with the list that differs made real."""
+        """Try again, with a guard in place of the branch or with the objects that differ made real."""
         self.roll_back(point)
-        if isinstance(fork, Fork) and self.tracer.guard_condition(fork.condition):
+        is_guarded = (
+            isinstance(fork, Fork)
+            and not isinstance(error, RealOnOnePath)
+            and self.tracer.guard_condition(fork.condition)
+        )
+        if is_guarded or escapes.make_real(self.trace, error.owners, point.checkpoint.time):
             return self.step(scope, action) or self.here()
-        if (
-            error.owner
-            and error.owner.born < point.checkpoint.time
-            and runtime_lists.can_be_real(self.trace, error.owner)
-        ):
-            return self._with_real_list(scope, action, point, error.owner)
         raise error
-
-    def _with_real_list(self, scope: Scope, action: Action, point: Point, owner: Variable) -> Flow | None:
-        assert isinstance(owner, ListVariable)
-        self.roll_back(point)
-        runtime_lists.make_real(self.trace, owner)
-        return self.step(scope, action) or self.here()
 
     def _decided(self, condition: bool | Condition | Value) -> bool | Condition | Value:
         """Sizes are guarded, as arms that differ by size seldom merge well. So is whatever ends a recursion."""
@@ -299,6 +303,8 @@ class Stepper(Frame):
         trace = self.trace
         if cause is not None and not cause.reads_locals and self._is_about_to_raise(point.pc):
             cause = None  # However the exception is made, raising it is no break.
+        if cause is not None:
+            self.tracer.regret_choices(cause)
         if cause is not None and cause.where is None:
             cause.where = trace.interpreter.location()
         self.roll_back(point)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -14,14 +16,14 @@ from opcodes import Instruction, decode, opcode_count
 from sot import preemption, settings
 from sot import primitives as p
 from sot.executor.frame import Frame
+from sot.executor.signatures import Definition
 from sot.executor.widening import Widening
 from sot.ir.graph import Value, values_in
 from sot.ir.sizes import Truth
 from sot.variables import limits
-from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Raised
+from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Raised, Restart
 from sot.variables.kinds.errors import TRACEBACK, ExceptionVariable
-from sot.variables.kinds.sequences import ListVariable, RealItems
-from sot.variables.kinds.values import RuntimeObjectVariable, is_none
+from sot.variables.kinds.values import is_none
 from sot.variables.state.speculation import LoopKey
 from sot.variables.state.trace import Trace
 
@@ -61,6 +63,10 @@ class Tracer:
         self.trace, self.budget = trace, budget
         self.frames: list[Frame] = []
         self.loop_of: dict[Value, LoopKey] = {}  # For values that unrolling a loop might make constant.
+        self.short_loops: set[LoopKey] = set()  # Those that are cheaper unrolled than with real objects.
+        self.choices: list[Callable[[], None]] = []  # Each undoes an optional use of real objects that is under way.
+        self.definitions: list[Definition] = []  # The subroutines that have been traced.
+        self.recursions: Counter[CodeType] = Counter()
         self.unrolling: list[LoopKey] = []
         self.widenings: dict[Hashable, Widening] = {}  # These two are by loop, and by the state it is entered in.
         self.peeled: set[Hashable] = set()
@@ -132,11 +138,21 @@ class Tracer:
             self._pinned_truths[self.trace.inputs.trackers[condition]] = answer
         return True
 
-    def note_real_list(self, owner: ListVariable, loop: LoopKey | None) -> None:
-        contents = owner.contents(self.trace)
-        assert isinstance(contents, RealItems) and isinstance(contents.children[0], RuntimeObjectVariable)
-        if loop is not None:
-            self.loop_of[contents.children[0].operand] = loop
+    @contextlib.contextmanager
+    def by_choice(self, undo: Callable[[], None] | None) -> Iterator[None]:
+        """For code that is traced with real objects or as a subroutine, and could be unrolled instead."""
+        count = len(self.choices)
+        self.choices += [undo] if undo else []
+        try:
+            yield
+        finally:
+            del self.choices[count:]
+
+    def regret_choices(self, cause: GraphBreak) -> None:
+        """Unrolling may avoid a break that comes from knowing too little."""
+        if self.choices and cause.kind in (BreakKind.DATA_DEPENDENT, BreakKind.UNSUPPORTED, BreakKind.CONTROL_FLOW):
+            self.choices[-1]()
+            raise Restart
 
     def loops_behind(self, values: Iterable[Value]) -> set[LoopKey]:
         """The loops that have yet to be unrolled for all these to be constants. None, if that would not do."""
@@ -152,7 +168,12 @@ class Tracer:
                 pending += values_in(node.operands[1])
             elif value in self.loop_of:
                 loops.add(self.loop_of[value])
-            elif node and (isinstance(node.op, p.Scalar | p.If | p.ListItem) or value in self.trace.folds):
+            elif node and isinstance(node.op, p.ObjectOp):
+                source = node.operands[0] if node.operands else None
+                if not isinstance(source, Value) or source in self.trace.inputs.params:
+                    return set()
+                pending.append(source)
+            elif node and (isinstance(node.op, p.Scalar | p.If) or value in self.trace.folds):
                 position = node.results.index(value)
                 given = [region.results[position] for region in node.regions if region.results]
                 pending += [used for operand in (*node.operands, *given) for used in values_in(operand)]

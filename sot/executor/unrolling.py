@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+from collections.abc import Sequence
 
 from opcodes import NaturalLoop, Opcode
+from sot.executor import escapes
+from sot.executor.frame import Point
 from sot.executor.loop_capture import CountChanges, LoopTracer, NeverRepeats, WantsPeeling
 from sot.executor.paths import Flow
 from sot.executor.stepping import Stepper
+from sot.ir.operands import arrays_of
 from sot.ir.sizes import Expr, Size, at_least
 from sot.variables import limits
-from sot.variables.base import now
-from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak, Restart
+from sot.variables.base import Mutable, now
+from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak, RealOnOnePath, Restart
 from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.sequences import ListVariable
@@ -23,6 +28,7 @@ _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real l
 _UNDECIDED_TRIPS = 32
 _SAMPLED_TRIPS = 2
 _TABLE_NODES = 400  # Past this, a loop over a table of numbers is captured, and picks its item at run time.
+_OBJECT_NODES = 800  # Past this, a loop over a short list of objects is captured too.
 _NODES_PER_LOOP = 60  # What a captured loop adds to the time that compiling takes.
 
 
@@ -42,6 +48,10 @@ class UnrollingPolicy:
             return self._unroll_container(count)
         if self.key in speculation.unrolled:
             return self._unroll_as_learnt(count)
+        if iterator and isinstance(count, int | Expr) and (containers := self._read_by_choice(iterator)):
+            is_few = (self.trace.builder.hint(count) or 0) <= limits.UNROLLED_TRIPS
+            with self.tracer.by_choice(functools.partial(self._simulate, containers) if is_few else None):
+                return self._capture_somehow(may_peel=True)
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
             return flow
         return self._capture_somehow(may_peel=True)
@@ -50,6 +60,37 @@ class UnrollingPolicy:
         speculation = self.trace.speculation
         is_rolled = self.key in speculation.rolled and self.key not in speculation.unrolled
         return iterator.yields_data(self.trace) or (is_rolled and iterator.is_over_table(self.trace))
+
+    def _read_by_choice(self, iterator: IteratorVariable) -> list[Mutable]:
+        """The lists of objects that the loop goes through, where it could also be unrolled over them."""
+        lists = [each for each in iterator.containers(self.trace) if isinstance(each, ListVariable)]
+        lists = [each for each in lists if not runtime_lists.is_data(self.trace, each)]
+        return [each for each in lists if runtime_lists.has_many_objects(self.trace, each)]
+
+    def _simulate(self, containers: list[Mutable]) -> None:
+        self.trace.speculation.simulated.update(each.tracker or each.origin for each in containers)
+        self.trace.forms.real.difference_update(each.tracker for each in containers)
+
+    def _roll_over_objects(self, iterator: IteratorVariable, point: Point) -> Flow | None:
+        """Scalar code gains nothing from a copy for each object."""
+        trace = self.trace
+        added = (
+            inner for node in point.checkpoint.region.nodes[point.checkpoint.region_length :] for inner in node.walk()
+        )
+        containers = iterator.containers(trace)
+        if not containers or any(arrays_of(node.results) for node in added):
+            return None
+        if not all(runtime_lists.may_choose_real(trace, each) for each in containers):
+            return None
+        if outside := {each.tracker for each in containers if each.tracker}:
+            if outside <= trace.speculation.read_in_place:
+                return None
+            trace.speculation.read_in_place |= outside
+            raise Restart
+        self.frame.roll_back(point)
+        escapes.make_real(trace, containers, now())
+        with self.tracer.by_choice(functools.partial(self._simulate, containers)):
+            return self._capture_somehow(may_peel=True)
 
     def _run_yielding(self) -> Flow:
         """Most trips end at a `yield`, so the loop is captured only if one can pass without."""
@@ -86,6 +127,10 @@ class UnrollingPolicy:
             self.frame.roll_back(point)
             self.frame.current, self.frame.resumable = point, resumable
             return self._capture_somehow(may_peel=True)
+        if iterator and whole > _OBJECT_NODES and count > _SAMPLED_TRIPS:
+            self.frame.current, self.frame.resumable = point, resumable
+            if rolled := self._roll_over_objects(iterator, point):
+                return rolled
         most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
         if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
             trace.speculation.stepped.add(self.key)
@@ -153,6 +198,8 @@ class UnrollingPolicy:
         if self.key in self.trace.speculation.never_unrolled:
             return False
         likely = 0 if count is None else self.trace.builder.hint(count)
+        if count is not None and likely is not None and likely <= _LIST_TRIPS:
+            self.tracer.short_loops.add(self.key)
         return likely is not None and likely <= limits.UNROLLED_TRIPS
 
     def _capture_somehow(self, *, may_peel: bool) -> Flow:
@@ -169,14 +216,21 @@ class UnrollingPolicy:
                 failure: Exception = error.with_traceback(None)  # Or a cycle would hold this frame.
             frame.roll_back(point)
             frame.current, frame.resumable = point, resumable
-            owner = failure.owner if isinstance(failure, CannotMerge) else None
+            owners = failure.owners if isinstance(failure, CannotMerge) else ()
+            is_growing = len(owners) == 1 and isinstance(owners[0], ListVariable) and owners[0].born < born
+            is_short = isinstance(count, int) and count <= _LIST_TRIPS
             if isinstance(failure, CountChanges):
                 is_counted = False
-            elif isinstance(owner, ListVariable) and owner.born < born and runtime_lists.can_be_real(trace, owner):
-                if isinstance(count, int) and count <= _LIST_TRIPS and count * self.traced.body_nodes <= _LIST_NODES:
-                    return self._unroll(count)
-                runtime_lists.make_real(trace, owner)
-                self.tracer.note_real_list(owner, self.key if self._is_unrollable(count) else None)
+            elif (
+                is_growing
+                and not isinstance(failure, RealOnOnePath)
+                and isinstance(count, int)
+                and is_short
+                and count * self.traced.body_nodes <= _LIST_NODES
+            ):
+                return self._unroll(count)
+            elif (is_growing or isinstance(failure, RealOnOnePath)) and self._make_real(owners, born, count):
+                is_counted = is_counted and iterator is not None and self._takes_at_run_time(iterator)
             elif may_peel:
                 if count is not None and self.key not in self.tracer.resumed_loops:
                     trace.builder.prefers(at_least(count, 1))  # Or the first trip's types would outlive the loop.
@@ -186,6 +240,8 @@ class UnrollingPolicy:
                 return frame.follow(flow, self.header, lambda: self._capture_somehow(may_peel=False))
             elif isinstance(failure, NeverRepeats) and (last := self._last_trip()):
                 return last
+            elif not (is_short and self._is_unrollable(count)) and self._make_real(owners, born, count):
+                is_counted = is_counted and iterator is not None and self._takes_at_run_time(iterator)
             elif self._is_unrollable(count):
                 trace.speculation.unrolled.add(self.key)
                 raise Restart
@@ -193,6 +249,12 @@ class UnrollingPolicy:
                 raise self.tracer.last_cause or CannotMerge("this loop can only be traced one trip at a time")
             else:
                 raise failure
+
+    def _make_real(self, owners: Sequence[Mutable], since: int, count: Size | None) -> bool:
+        made = escapes.make_real(self.trace, owners, since)
+        if self._is_unrollable(count):  # Unrolling may yet be needed, if a later use has to know the items.
+            self.tracer.loop_of.update(dict.fromkeys((each.operand for each in made), self.key))
+        return bool(made)
 
     def _last_trip(self) -> Flow | None:
         """One trip, if no path goes round again."""

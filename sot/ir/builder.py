@@ -87,13 +87,22 @@ class Builder:
         self._names: dict[Expr, tuple[Node, int]] = {}  # With the node's position in its region.
 
     def add(
-        self, op: Primitive, operands: Sequence[Operand], results: Sequence[Value], *, can_fail: bool = False
+        self,
+        op: Primitive,
+        operands: Sequence[Operand],
+        results: Sequence[Value],
+        *,
+        can_fail: bool = False,
+        is_check: bool = False,
     ) -> Node:
+        """`is_check`: failing only means that CPython has to go on, which it may do from an earlier state."""
         if len(results) == 1 and isinstance(declared := results[0].type, ArrayType):
             results[0].type = self._with_named_sizes(declared)
         node = Node(op, tuple(operands), tuple(results), location=self.host.location())
         if can_fail or self.precise:
-            node.snapshot = self.host.snapshot(may_be_earlier=isinstance(op, Scalar | Control) and not self.precise)
+            node.snapshot = self.host.snapshot(
+                may_be_earlier=(is_check or isinstance(op, Scalar | Control)) and not self.precise
+            )
         self.append(node)
         return node
 

@@ -9,7 +9,7 @@ array, a call-out's result), that int stands in the same list of parameters or r
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
@@ -275,6 +275,18 @@ class Graph:
 
     def regions(self) -> list[Region]:
         return [self.body, *(region for node in self.body.walk() for region in node.regions)]
+
+
+@dataclass(eq=False, slots=True)
+class Subroutine:
+    """A graph that others call, and that can call itself. What it uses of their values is among its parameters."""
+
+    graph: Graph
+    run: Callable[..., tuple[object, ...]] | None = None  # As a back end with no calls of its own has compiled it.
+
+    def __call__(self, *inputs: object) -> tuple[object, ...]:
+        assert self.run is not None
+        return self.run(*inputs)
 
 
 def replace_in(operand: Operand, mapping: Mapping[Any, Any]) -> Operand:

@@ -11,12 +11,12 @@ import io
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import NotImplementedType
+from types import MethodDescriptorType, NotImplementedType, WrapperDescriptorType
 
 import numpy as np
 
 from sot import preemption
-from sot.ir.graph import Graph, Held, Location, Node, Region, Value
+from sot.ir.graph import Graph, Held, Location, Node, Region, Subroutine, Value
 from sot.ir.primitive import Primitive
 from sot.ir.sizes import Condition, Derived, Expr, Symbol, from_terms, spell
 from sot.ir.types import ArrayType, ScalarType
@@ -29,7 +29,10 @@ class Serialised:
         self._ops: dict[int, str] = {}
         self._objects: list[object] = []
         self._positions: dict[int, int] = {}
-        self.text = "\n".join([*self._region(graph.body), self._all(graph.facts)])
+        self._graphs = [graph]  # It grows as subroutines are met.
+        self.text = "\n".join(
+            line for each in self._graphs for line in (*self._region(each.body), self._all(each.facts))
+        )
 
     def dumps(self, data: object) -> bytes:
         pickler = _Pickler(file := io.BytesIO())
@@ -67,6 +70,8 @@ class Serialised:
             array = np.asarray(x)
             content = hashlib.sha256(array.tobytes()).hexdigest()
             return f"{type(x).__name__}:{array.dtype.char}{array.shape}{array.strides}{content}"
+        if isinstance(x, Subroutine) and id(x) not in self._positions:
+            self._graphs.append(x.graph)
         if isinstance(x, Held) or callable(x):
             return f"#{self._position(x)}:{_public_name(x)}"
         return hex(x) if type(x) is int else repr(x)
@@ -107,7 +112,8 @@ def _public_name(function: object) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
     homes = ("numpy", "scipy.special") if isinstance(function, np.ufunc) else (getattr(function, "__module__", None),)
     found = [home for home in homes if getattr(sys.modules.get(str(home)), "__dict__", {}).get(name) is function]
-    return f"{found}{name}" if found or function is list.append else ""
+    is_method = type(function) in (MethodDescriptorType, WrapperDescriptorType)
+    return f"{found}{name}" if found or is_method else ""
 
 
 class _Pickler(pickle.Pickler):

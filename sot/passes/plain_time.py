@@ -11,10 +11,11 @@ from sot import primitives as p
 from sot.analysis.cache import Analyses
 from sot.ir.graph import Graph, Node, Region, Value, values_in
 from sot.ir.sizes import Size, derive
-from sot.ir.types import ArrayType
+from sot.ir.types import OBJECT, ArrayType
 
 # Nanoseconds, at most half of what a quick machine takes.
 _TRIP, _SCALAR_OPERATION, _VIEW, _ARRAY_OPERATION = 5, 8, 40, 200
+_OBJECT_OPERATION = 2
 _CACHED_BYTES = 2 << 20
 _BYTES_PER_NANOSECOND, _UNCACHED_BYTES_PER_NANOSECOND = 64, 16
 
@@ -43,6 +44,10 @@ def _of_region(region: Region, inputs: set[Value]) -> Size:
 
 def _of_node(node: Node, inputs: set[Value]) -> Size:
     op = node.op
+    if isinstance(op, p.ObjectOp):
+        return _OBJECT_OPERATION if node.has_effect or (node.results[:1] and node.result.type == OBJECT) else 0
+    if isinstance(op, p.Intrinsic | p.Invoke):
+        return _VIEW
     if isinstance(op, p.Control | p.CallOut):
         return 0
     if isinstance(op, p.View):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from sot.ir.graph import Graph, Subroutine
 from sot.ir.primitive import READS, Effects, Inferred, Primitive
 from sot.ir.types import Type
 
@@ -32,7 +33,7 @@ class CallOut(Primitive):
 
     @property
     def exits_after_running(self) -> bool:
-        return self.effects.escapes and not isinstance(self, Intrinsic)
+        return isinstance(self, Invoke) or (self.effects.escapes and not isinstance(self, Intrinsic))
 
     @property
     def title(self) -> str:
@@ -61,13 +62,30 @@ class Intrinsic(Call):
     needs_frame: bool = field(default=False, repr=False, kw_only=True)
 
 
-@dataclass(frozen=True)
-class ListCall(Call):
-    """A call that works on the run-time list which is its first operand, and changes nothing else."""
+class ObjectOp(Intrinsic):
+    """Reads, makes or changes Python's own objects. The function is from `primitives.objects`, or is built in.
 
-    effects: Effects = field(default=Effects(reads=True, escapes=True), repr=False)
-    needs_frame: bool = field(default=False, repr=False, kw_only=True)
+    An operand that is a number stands for its object. A result that is an array may be any that Python can see.
+    """
 
 
-class ListItem(ListCall):
-    """Takes an item out of a list, so its result may be any array that Python can see."""
+@dataclass(frozen=True, kw_only=True)
+class Invoke(Call):
+    """Runs a subroutine, whose results are numbers and objects.
+
+    The subroutine's side exit is what this node's has RAISED.
+    """
+
+    function: Subroutine = field(repr=False)
+
+
+def subroutines_of(graph: Graph) -> list[Subroutine]:
+    """All that it can reach."""
+    found: list[Subroutine] = []
+    graphs = [graph]
+    for each in graphs:
+        for node in each.body.walk():
+            if isinstance(node.op, Invoke) and node.op.function not in found:
+                found.append(node.op.function)
+                graphs.append(node.op.function.graph)
+    return found

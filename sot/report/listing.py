@@ -62,7 +62,12 @@ class Listing:
 def call_outs(captured: Captured) -> Iterator[tuple[str, Location]]:
     graph = captured.native.graph if captured.native else captured.graph
     for node in graph.body.walk():
-        if isinstance(node.op, p.CallOut) and node.location and node.op.callee not in _BOOKKEEPING:
+        if (
+            isinstance(node.op, p.CallOut)
+            and not isinstance(node.op, p.Intrinsic | p.Invoke)
+            and node.location
+            and node.op.callee not in _BOOKKEEPING
+        ):
             yield node.op.callee, node.location
 
 

@@ -89,6 +89,8 @@ _KINDS: dict[type | UnionType, StepKind | None] = {
     p.Loop: StepKind.LOOP,
     p.Control | p.View | p.Empty | lowered.Constant: None,
     RunKernel: StepKind.KERNEL,
+    p.Invoke: StepKind.LOOP,
+    p.Intrinsic: StepKind.SCALAR,
     p.CallOut: StepKind.CALL_OUT,
     p.Product: StepKind.PRODUCT,
 }

@@ -115,6 +115,7 @@ class Composite(Variable):
 class Mutable(Variable):
     """An object with an identity. Its state is a set of slots in the heap, laid over `value` if it is tracked."""
 
+    origin: Hashable = None  # Where in the code it was made, for one that the graph can make real.
     is_key = False  # Whether a dict or a set knows it by identity, so that no other object can stand in for it.
 
     def __init__(self, cls: type, tracker: Tracker | None = None, value: Any = None) -> None:

@@ -58,11 +58,19 @@ def unsupported(reason: str, remedy: str | None = None) -> GraphBreak:
 
 
 class CannotMerge(GraphBreak):
-    """Two paths leave `owner` with different structures."""
+    """Two paths leave states that no one state covers. It may help to make the `owners` real."""
 
-    def __init__(self, reason: str, owner: Mutable | None = None, remedy: str | None = None) -> None:
+    def __init__(self, reason: str, *owners: Mutable, remedy: str | None = None) -> None:
         super().__init__(BreakKind.CONTROL_FLOW, reason, remedy)
-        self.owner = owner
+        self.owners = owners
+
+
+class RealOnOnePath(CannotMerge):
+    """Nothing helps but to make the object real before the paths part."""
+
+
+class TooMany(GraphBreak):
+    """A container has more items than can be simulated one by one."""
 
 
 class Raised(Exception):
@@ -70,6 +78,10 @@ class Raised(Exception):
 
     def __init__(self, exception: Variable, *, again: bool = False) -> None:
         self.exception, self.again = exception, again
+
+
+class Exited(Exception):
+    """Every path through what was being traced has left the graph."""
 
 
 class NeedsSplit(Exception):
@@ -80,7 +92,7 @@ class NeedsSplit(Exception):
 
 
 class NeedsReal(Exception):
-    """The caller's list has to be brought up to date before the instruction, not in the middle of it."""
+    """A simulated object has to be made real before the instruction, which is then traced again."""
 
     def __init__(self, owner: Mutable) -> None:
         self.owner = owner

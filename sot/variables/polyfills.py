@@ -98,9 +98,26 @@ def all_of(iterable: Any) -> bool:
     return True
 
 
-def extend(target: list[Any], iterable: Any) -> None:
+def extend(add: Any, target: Any, iterable: Any) -> None:
     for item in iterable:
-        list.append(target, item)
+        add(target, item)
+
+
+def filled(target: Any, iterable: Any) -> Any:
+    target.extend(iterable)
+    return target
+
+
+def update(target: Any, pairs: Any) -> None:
+    for pair in pairs:
+        if type(pair) is not tuple or len(pair) != 2:
+            dict.update(target, [pair])
+        else:
+            dict.__setitem__(target, pair[0], pair[1])
+
+
+def with_keys(keys: Any, value: Any) -> dict[Any, Any]:
+    return {key: value for key in keys}  # noqa: C420
 
 
 def list_of(iterable: Any) -> list[Any]:
@@ -145,6 +162,12 @@ def compare_items(compare: Any, is_equality: bool, first: Any, second: Any) -> A
         if not same_or_equal(a, b):
             return compare(0, 1) if is_equality else compare(a, b)
     return compare(len(first), len(second))
+
+
+def compare_lists(compare: Any, is_equality: bool, first: Any, second: Any) -> Any:
+    if is_equality and len(first) != len(second):
+        return compare(0, 1)
+    return compare_items(compare, is_equality, first, second)
 
 
 def reduce(function: Any, iterable: Any, initial: Any) -> Any:

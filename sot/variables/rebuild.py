@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 
@@ -22,15 +23,16 @@ from sot.variables.recipes import (
     Term,
     UnpackedTerm,
 )
-from sot.variables.state.heap import NO_SLOTS, Objects, checked_slots
+from sot.variables.state.heap import NO_SLOTS, Objects, checked_slots, forwarded
 from sot.variables.state.keys import LocalKey
+from sot.variables.state.scope import EXPORTS, Scope
 
 
 class Rebuilder:
     """Objects are made empty and filled afterwards, so identity, sharing and cycles survive."""
 
-    def __init__(self, objects: Objects, *, is_rare: bool = False) -> None:
-        self.objects = objects
+    def __init__(self, objects: Objects, *, is_rare: bool = False, scope: Scope | None = None) -> None:
+        self.objects, self._scope = objects, scope
         self.is_rare = is_rare  # On a rare path, a generator may stand in for one of Python's built-in iterators.
         self.built: dict[Variable, Term] = {}
         self.in_alternative = False  # Whether what is being built may turn out not to exist, and hold placeholders.
@@ -87,10 +89,14 @@ class Rebuilder:
 
     def build(self, variable: Variable) -> Term:
         """The real value of a Variable, which is made once however often it is asked for."""
+        variable = forwarded(self.objects, variable)
         if (term := self.built.get(variable)) is not None:
             return term
         if variable.tracker is not None:
             return self._tracked(variable.tracker)
+        if self._scope and isinstance(variable, Mutable) and variable.born < self._scope.born:
+            self._scope.imports[variable] = None
+            return self.call(operator.getitem, self._tracked(EXPORTS), ConstantTerm(variable.born))
         if variable in self._started:
             raise unsupported(f"a {variable.type_name} that contains itself is needed as a real object")
         self._started.add(variable)
@@ -113,9 +119,13 @@ class Rebuilder:
     def build_whole(self, variable: Variable) -> Term:
         """As `build`, and a container is complete from the next step on."""
         term = self.build(variable)
-        if isinstance(variable, Mutable):
+        if isinstance(variable, Mutable) and (variable in self.built or (variable.tracker and not self._scope)):
             self._fill(variable, term)
         return term
+
+    def export(self, owner: Mutable) -> None:
+        """For the recipes of a subroutine that the frames are calling."""
+        self.emit(operator.setitem, self._tracked(EXPORTS), ConstantTerm(owner.born), self.build(owner))
 
     # Effects.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,19 +14,13 @@ from sot import primitives as p
 from sot.analysis.flags import can_flag, is_quiet
 from sot.backends import numpy as numpy_backend
 from sot.backends.native.client import Client, Pause
-from sot.backends.native.support import fpflags, frames, process
-from sot.ir.graph import Graph, Held, Location, Node, Operand, Outcome, SideExit, Value, type_of
+from sot.backends.native.support import fpflags, frames, instances, process
+from sot.ir.graph import Graph, Held, Location, Node, Operand, Outcome, SideExit
 from sot.ir.sizes import INT_MAX, INT_MIN
-from sot.ir.types import INT
 from sot.ops.frames import call_from
 from sot.primitives import lowered
 from sot.primitives.lowered import Replay
 
-_LIST_OPERATIONS: dict[Any, Any] = {
-    "list.getitem": operator.getitem,
-    "list.setitem": operator.setitem,
-    "list.append": list.append,
-}
 _LIKELY_SOURCES = {
     fpflags.DIVIDE: ("divide", "log", "log2", "log10", "log1p", "reciprocal", "floor_divide", "remainder", "power"),
     fpflags.OVERFLOW: ("exp", "exp2", "expm1", "power", "sinh", "cosh", "square", "multiply"),
@@ -38,17 +31,6 @@ _LIKELY_SOURCES = {
 def is_object(operand: Operand) -> bool:
     """Whether it is a constant that native code cannot hold as a number."""
     return isinstance(operand, Held) or (type(operand) is int and not INT_MIN <= operand <= INT_MAX)
-
-
-def list_operation(node: Node) -> str | None:
-    """The function's name, if the call merely reads, writes or appends one item of a list."""
-    if not isinstance(node.op, p.ListCall):
-        return None
-    function, operation = node.op.function, _LIST_OPERATIONS.get(node.op.callee)
-    if operation is None or function is not operation or not isinstance(node.operands[0], Value):
-        return None
-    has_index = function is list.append or (type_of(node.operands[1]) == INT and not is_object(node.operands[1]))
-    return str(function.__name__) if has_index else None
 
 
 def has_run(node: Node) -> bool:
@@ -126,6 +108,10 @@ class _Watching(NamedTuple):
     state: object
 
 
+class _Hints:
+    """Stands for the array of the hints with which attributes are found."""
+
+
 class _Calling(NamedTuple):
     function: Callable[..., object]
     where: Location | None  # If it needs a frame at the user's line.
@@ -143,6 +129,7 @@ class Constants:
         self.has_short_axes = has_short_axes
         self._entries: list[object] = []
         self._sites: list[list[_Source]] = []
+        self._hints = self._hint_count = 0
 
     def objects(self, client: Client, overlapping: object, short_axes: object, frugal: object) -> list[object]:
         """They start with those that `frames` has names for."""
@@ -150,6 +137,8 @@ class Constants:
         def made(entry: object) -> object:
             if isinstance(entry, _Watching):
                 return functools.partial(client.watch, entry.state)
+            if entry is _Hints:
+                return np.full(self._hint_count, instances.NO_HINT, np.int64)
             if isinstance(entry, _Calling):
                 return entry.from_its_line()
             return entry.value if isinstance(entry, Held) else entry
@@ -161,6 +150,15 @@ class Constants:
         """A `Held` operand stands for its value."""
         self._entries.append(entry)
         return frames.FIXED_CONSTANTS + len(self._entries) - 1
+
+    def hints(self) -> int:
+        """The position of the array in which `new_hint` gives positions."""
+        self._hints = self._hints or self.add(_Hints)
+        return self._hints
+
+    def new_hint(self) -> int:
+        self._hint_count += 1
+        return self._hint_count - 1
 
     def exit(self, node: Node) -> int:
         return self.add(_Leaving(node))

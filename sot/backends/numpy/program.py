@@ -20,13 +20,19 @@ from sot.ir.graph import Graph, Location, Node, Operand, Outcome, Region, SideEx
 from sot.ir.operands import values_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr
 from sot.ir.types import INT, ArrayType, ScalarType
-from sot.primitives.calls import Nesting
+from sot.primitives.calls import Nesting, subroutines_of
 
 _MAX_DEPTH = 14  # CPython compiles at most 20 nested blocks, so deeper regions become functions.
 
 
 def compile_graph(graph: Graph) -> Callable[..., tuple[Any, ...]]:
     """`run(*inputs)`, which gives the graph's results or raises `SideExit`."""
+    for subroutine in subroutines_of(graph):
+        subroutine.run = subroutine.run or _compile(subroutine.graph)
+    return _compile(graph)
+
+
+def _compile(graph: Graph) -> Callable[..., tuple[Any, ...]]:
     writer = _Writer(graph)
     writer.function("run", graph.body.params, graph.body)
     while writer.outlined:

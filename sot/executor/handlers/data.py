@@ -89,7 +89,7 @@ def build_list(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.BUILD_SET)
 def build_set(frame: Frame, instr: Instruction) -> None:
-    made = SetVariable(set)
+    made = SetVariable.new(frame.trace)
     for item in frame.pop_many(instr.arg):
         made.edit(frame.trace, "add", as_key(frame.trace, item))
     frame.push(made)

@@ -14,12 +14,15 @@ from sot.executor.frame import Frame
 from sot.executor.handlers.registry import handles
 from sot.executor.paths import older_than, reachable
 from sot.ir.errors import WouldRaise
+from sot.primitives import objects
 from sot.variables import libraries
 from sot.variables.base import MISSING, Unread, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.finalisers import is_noticed_when_freed
+from sot.variables.kinds import boxing, real
 from sot.variables.kinds.instances import CellVariable, ModuleVariable
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.values import TRUE, ArrayVariable, ConstantVariable
 from sot.variables.semantics import attributes, bridge
 from sot.variables.semantics.constants import as_constant
@@ -101,30 +104,41 @@ def take_local(frame: Frame, instr: Instruction) -> None:
 @handles(Opcode.MAKE_CELL)
 def make_cell(frame: Frame, instr: Instruction) -> None:
     content, cell = frame.slots[instr.arg], CellVariable(types.CellType)
+    cell.origin = frame.trace.interpreter.origin()
     is_empty = isinstance(content, Unread) and frame.trace.is_resumed and frame.trace.resolve(content) is MISSING
     frame.trace.heap.write(cell, cell.CONTENT, MISSING if is_empty else content)
     frame.slots[instr.arg] = cell
 
 
-def _cell(frame: Frame, slot: int) -> CellVariable:
+def _cell(frame: Frame, slot: int) -> CellVariable | RealVariable:
     cell = frame.trace.resolve(frame.slots[slot])
-    assert isinstance(cell, CellVariable)
+    assert isinstance(cell, CellVariable | RealVariable)
     return cell
 
 
 @handles(Opcode.LOAD_DEREF)
 def load_deref(frame: Frame, instr: Instruction) -> None:
-    frame.push(frame.trace.present(frame.trace.read(_cell(frame, instr.arg), CellVariable.CONTENT)))
+    trace, cell = frame.trace, _cell(frame, instr.arg)
+    if isinstance(cell, RealVariable):
+        frame.push(real.load(trace, real.compute(trace, objects.cell_content, cell.operand, can_fail=True), cell.items))
+    else:
+        frame.push(trace.present(trace.read(cell, cell.CONTENT)))
 
 
 @handles(Opcode.STORE_DEREF)
 def store_deref(frame: Frame, instr: Instruction) -> None:
-    frame.trace.heap.write(_cell(frame, instr.arg), CellVariable.CONTENT, frame.pop())
+    trace, cell = frame.trace, _cell(frame, instr.arg)
+    if isinstance(cell, RealVariable):
+        real.change(trace, objects.set_cell, cell, boxing.stored(trace, frame.pop(), cell.items))
+    else:
+        trace.heap.write(cell, cell.CONTENT, frame.pop())
 
 
 @handles(Opcode.DELETE_DEREF)
 def delete_deref(frame: Frame, instr: Instruction) -> None:
     cell = _cell(frame, instr.arg)
+    if isinstance(cell, RealVariable):
+        raise unsupported("a variable that a recursive function assigns is deleted")
     frame.trace.present(frame.trace.read(cell, cell.CONTENT))
     frame.trace.heap.write(cell, cell.CONTENT, MISSING)
 
@@ -196,7 +210,7 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
     if (
         node is None
         or node.regions
-        or isinstance(node.op, p.ListItem)
+        or isinstance(node.op, p.ObjectOp)
         or node not in nodes
         or is_kept
         or any(map(is_it, held))

@@ -11,9 +11,11 @@ from guards.expression import tuple_of
 from sot.executor import Capture, ExitState
 from sot.ir.graph import Operand, Outcome, SideExit, Value
 from sot.ir.sizes import DERIVED_MEANINGS, Condition, Expr, spell
+from sot.primitives.calls import subroutines_of
 from sot.report import log
 from sot.runtime import switches
 from sot.runtime.cache.compiling import Compiled
+from sot.runtime.deopt.callees import Activation, Callees, CallingDeparture
 from sot.runtime.deopt.resuming import Departure
 from sot.runtime.tracebacks import hiding_own_frames
 from sot.variables.binding import binder, parameter_count
@@ -135,23 +137,49 @@ class _SideExits:
     """The exits in the middle of a graph. A recipe is compiled when its exit is first taken."""
 
     def __init__(self, captured: Capture) -> None:
-        exits: list[Any] = [node.snapshot.state for node in captured.graph.body.walk() if node.snapshot]
+        graphs = [captured.graph, *(each.graph for each in subroutines_of(captured.graph))]
+        exits: list[Any] = [node.snapshot.state for graph in graphs for node in graph.body.walk() if node.snapshot]
         self.exist = bool(exits)
         self.trackers: dict[Tracker, int] = {}
         for exit in exits:
             for tracker in exit.recipe.trackers:
                 self.trackers.setdefault(tracker, len(self.trackers))
-        self._ready: dict[tuple[ExitState, Outcome], tuple[Departure, Callable[..., Any], list[int]]] = {}
+        self._recipes: dict[Recipe, tuple[Callable[..., tuple[Any, ...]], list[int]]] = {}
+        self._departures: dict[tuple[ExitState, Outcome | ExitState], Departure] = {}
 
     def leave(self, error: SideExit, tracked: tuple[object, ...]) -> Outcomes:
-        exit: Any = error.state
-        outcome, payload = error.outcome, cast(Any, error.payload)
-        if exit.is_repeatable and not (outcome is Outcome.RAISED and is_interruption(payload)):
-            outcome = Outcome.NOT_RUN
-        if (exit, outcome) not in self._ready:
-            recipe: Recipe = exit.recipe
-            positions = [self.trackers[tracker] for tracker in recipe.trackers]
-            self._ready[exit, outcome] = Departure(exit, outcome), recipe.compile(), positions
-        departure, rebuild, positions = self._ready[exit, outcome]
-        frames = rebuild(*error.values, *[tracked[position] for position in positions])
-        return departure, frames if outcome is Outcome.NOT_RUN else (*frames, [payload])
+        chain, outcome, payload = _unchained(error)
+        exit, innermost = cast(ExitState, error.state), cast(ExitState, chain[-1].state)
+        frames, *inner = (self._rebuilt(each, tracked) for each in chain)
+        key = exit, innermost if inner else outcome
+        if key not in self._departures:
+            self._departures[key] = CallingDeparture(exit, innermost) if inner else Departure(exit, outcome)
+        if inner:
+            places = (place for each in chain[1:] for place in cast(ExitState, each.state).frames)
+            parts = (part for each in inner for part in each)
+            frames[-1].append(
+                Callees(
+                    [Activation(*place, next(parts).__globals__, next(parts)) for place in places], outcome, [payload]
+                )
+            )
+        return self._departures[key], frames if inner or outcome is Outcome.NOT_RUN else (*frames, [payload])
+
+    def _rebuilt(self, error: SideExit, tracked: tuple[object, ...]) -> tuple[Any, ...]:
+        recipe = cast(ExitState, error.state).recipe
+        if recipe not in self._recipes:
+            self._recipes[recipe] = recipe.compile(), [self.trackers[tracker] for tracker in recipe.trackers]
+        rebuild, positions = self._recipes[recipe]
+        return rebuild(*error.values, *[tracked[position] for position in positions])
+
+
+def _unchained(error: SideExit) -> tuple[list[SideExit], Outcome, object]:
+    """The exit and those of the subroutines under it, down to the first that can be redone, and how that one ended."""
+    chain = [error]
+    while chain[-1].outcome is Outcome.RAISED and type(chain[-1].payload) is SideExit:
+        chain.append(chain[-1].payload)
+    outcome, payload = chain[-1].outcome, chain[-1].payload
+    for depth, each in enumerate(chain):
+        if cast(ExitState, each.state).is_repeatable:
+            is_interrupted = outcome is Outcome.RAISED and is_interruption(cast(BaseException, payload))
+            return chain[: depth + 1], outcome if is_interrupted else Outcome.NOT_RUN, payload
+    return chain, outcome, payload

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Iterator
 
 from sot import primitives as p
-from sot.backends.native.constants import list_operation
 from sot.backends.native.kernels import is_tiny
 from sot.ir.graph import Graph, Held, Location, Node, Region
 from sot.loopir.kernels import RunKernel
@@ -79,7 +78,7 @@ def _is_step(node: Node) -> bool:
     if isinstance(node.op, RunKernel):
         return not is_tiny(node.op.kernel)
     if isinstance(node.op, p.CallOut):
-        return list_operation(node) is None
+        return not isinstance(node.op, p.Intrinsic)
     return isinstance(node.op, lowered.Parallel | p.Product) or (_is_loop(node) and any(map(_is_loop, _inside(node))))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal
 from sot.variables import polyfills
-from sot.variables.base import EXHAUSTED, Slots, Variable
+from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.sequences import TupleVariable
@@ -58,6 +58,9 @@ class WrappingIterator(IteratorVariable):
 
     def parts(self, trace: Trace) -> list[IteratorVariable]:
         return [self, *(part for source in self._countable(trace) for part in source.parts(trace))]
+
+    def containers(self, trace: Trace) -> list[Mutable]:
+        return [each for source in self._countable(trace) for each in source.containers(trace)]
 
     def skip(self, trace: Trace, count: Size) -> None:
         for source in self._countable(trace):

@@ -14,8 +14,8 @@ from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.callables import BuiltinVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.errors import ExceptionVariable
-from sot.variables.kinds.instances import INSTANCE_DICT, Member, ObjectVariable
-from sot.variables.kinds.mappings import DictVariable, SetVariable
+from sot.variables.kinds.instances import INSTANCE_DICT, ObjectVariable
+from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, SetVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import NONE
 from sot.variables.semantics.descriptors import instance_dict
@@ -24,8 +24,6 @@ from sot.variables.semantics.instantiation import SIMPLE_EXCEPTIONS
 from sot.variables.semantics.iterables import unpack
 from sot.variables.semantics.mro import lookup
 from sot.variables.state.trace import Trace
-
-DEFAULT_FACTORY = Member(vars(collections.defaultdict)["default_factory"])
 
 
 def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
@@ -46,7 +44,9 @@ def _checked(trace: Trace, given: Variable, *bases: type) -> Any:
 
 def _with_dict(trace: Trace, instance: ObjectVariable) -> Variable:
     if instance.cls.__dictoffset__ and instance.cls is not collections.OrderedDict:
-        trace.heap.write(instance, INSTANCE_DICT, DictVariable.new(trace))
+        attributes = DictVariable.new(trace)
+        attributes.origin = INSTANCE_DICT
+        trace.heap.write(instance, INSTANCE_DICT, attributes)
     return instance
 
 
@@ -61,7 +61,9 @@ def new_object(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Vari
     cls = _checked(trace, given, object)
     if (args or kwargs) and (_is_objects_own(trace, cls, "__init__") or not _is_objects_own(trace, cls, "__new__")):
         raise WouldRaise
-    return _with_dict(trace, ObjectVariable(cls))
+    made = ObjectVariable(cls)
+    made.origin = trace.interpreter.origin()
+    return _with_dict(trace, made)
 
 
 @handles(object.__init__)
@@ -93,7 +95,7 @@ def new_list(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variab
 
 @handles(set.__new__)
 def new_set(trace: Trace, given: Variable, /, *args: Variable, **kwargs: Variable) -> Variable:
-    return _with_dict(trace, SetVariable(_checked(trace, given, set)))
+    return _with_dict(trace, SetVariable.new(trace, _checked(trace, given, set)))
 
 
 @handles(dict.__new__, collections.OrderedDict.__new__, collections.defaultdict.__new__)

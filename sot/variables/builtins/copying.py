@@ -18,6 +18,7 @@ from sot.variables.kinds.callables import BuiltinVariable, UserDefinedFunctionVa
 from sot.variables.kinds.classes import ClassVariable, known_class
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
 from sot.variables.semantics import arithmetic, bridge
@@ -78,6 +79,8 @@ class _Copier:
         if isinstance(variable, ArrayVariable) and variable.cls is np.ndarray:
             made = trace.force(bridge.call_method(trace, variable, "copy", [ConstantVariable("K")], {}))
             self.copies[variable] = made
+        elif isinstance(variable, RealVariable) and variable.cls in (list, dict, set) and not self.is_deep:
+            return trace.apply(vars(variable.cls)["copy"], variable)
         elif isinstance(variable, ListVariable) and variable.cls is list:
             if runtime_lists.is_data(trace, variable) and not self.is_deep:
                 return trace.apply(list.copy, variable)
@@ -86,7 +89,7 @@ class _Copier:
         elif isinstance(variable, DictVariable) and variable.cls is dict:
             made = self.copies[variable] = DictVariable.new(trace)
             self._fill(made, variable, depth)
-        elif _is_plain_instance(trace, variable):
+        elif not isinstance(variable, RealVariable) and _is_plain_instance(trace, variable):
             cls = trace.known(variable.cls)
             made = self.copies[variable] = trace.resolve(
                 trace.call(trace.apply(getattr, cls, ConstantVariable("__new__")), [cls])

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import operator
 from typing import Any
 
-from sot.ir.errors import WouldRaise
-from sot.variables import polyfills
+from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.variables import limits, polyfills
 from sot.variables.base import MISSING, Result, Variable
-from sot.variables.builtins.classes import DEFAULT_FACTORY
 from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
 from sot.variables.kinds.iterators import DictIterator, KeysAtStart
-from sot.variables.kinds.mappings import DictVariable, DictViewVariable
+from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, DictViewVariable
+from sot.variables.kinds.real import RealVariable
+from sot.variables.kinds.real_iterators import RealIterator
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, TRUE, ConstantVariable, from_operand, is_none
 from sot.variables.semantics import attributes
@@ -23,6 +26,7 @@ from sot.variables.semantics.descriptors import special_method
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.semantics.iterables import iterates_as, unpack
 from sot.variables.semantics.mro import definer_of
+from sot.variables.state import sampling
 from sot.variables.state.trace import Trace
 
 _KINDS = ("keys", "values", "items")
@@ -135,6 +139,8 @@ def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any
 def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /, **named: Variable) -> Variable | None:
     if not _is_direct(trace, owner):
         return None
+    if source and isinstance(trace.resolve(source), RealVariable):
+        raise NeedsConstant("which keys a dict has is known only at run time", ())
     for key, value in [*(entries_of(trace, source, pairs=True) if source else ()), *named.items()]:
         owner.set(trace, key, value)
     return NONE
@@ -162,7 +168,7 @@ def copy(trace: Trace, owner: DictVariable, /) -> DictVariable | None:
 
 @_of_dicts("__or__")
 def united(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable | None:
-    if not isinstance(trace.resolve(other), DictVariable):
+    if not issubclass(trace.class_of(other), dict):
         return NOT_IMPLEMENTED
     made = copy(trace, owner)
     return made and update_in_place(trace, made, other)
@@ -172,7 +178,7 @@ def united(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable | 
 def from_keys(trace: Trace, cls: Variable, keys: Variable, value: Variable = NONE, /) -> Variable | None:
     if getattr(trace.resolve(cls), "value", None) is not dict:
         return None
-    return DictVariable.new(trace, [(as_key(trace, key), value) for key in unpack(trace, keys)])
+    return trace.apply(polyfills.with_keys, keys, value)
 
 
 @_of_dicts("clear")
@@ -204,23 +210,37 @@ def move_to_end(trace: Trace, owner: DictVariable, /, key: Variable) -> Variable
 def _register_view(kind: str) -> None:
     @_of_dicts(kind)
     def view(trace: Trace, owner: DictVariable, /) -> Variable | None:
-        return DictViewVariable(owner, kind) if _is_direct(trace, owner) else None
+        return DictViewVariable(owner, owner.layout, kind) if _is_direct(trace, owner) else None
 
 
 for _kind in _KINDS:
     _register_view(_kind)
 
 
-def _owner(trace: Trace, view: DictViewVariable) -> DictVariable:
-    owner = trace.resolve(view.children[0])
+def _owner(trace: Trace, view: DictViewVariable) -> Variable:
+    return trace.resolve(view.children[0])
+
+
+def _iterator(trace: Trace, owner: Variable, kind: str) -> Variable:
+    if isinstance(owner, DictVariable) and _has_many_entries(trace, owner):
+        owner = boxing.in_place(trace, owner)
+    if isinstance(owner, RealVariable):
+        return RealIterator.over(trace, owner, kind)
     assert isinstance(owner, DictVariable)
-    return owner
-
-
-def _iterator(trace: Trace, owner: DictVariable, kind: str) -> Variable:
     keys = KeysAtStart(tuple(owner.keys(trace)), kind, trace.heap.slots(owner).get(owner.ORDER))
     cls = type(iter(getattr(owner.layout(), kind)()))
     return DictIterator.new(trace, cls, owner=owner, keys=keys, position=ConstantVariable(0))
+
+
+def _has_many_entries(trace: Trace, owner: DictVariable) -> bool:
+    if owner.tracker is None or not runtime_lists.may_choose_real(trace, owner):
+        return False
+    is_long = len(owner.value) > limits.SHORT_LIST or trace.inputs.profile.changes(
+        (owner.tracker, len), len(owner.value)
+    )
+    return bool(is_long) and all(
+        map(sampling.kind_of_value, itertools.islice(dict.values(owner.value), limits.SHORT_LIST))
+    )
 
 
 @_of_dicts("__iter__")
@@ -243,20 +263,20 @@ def backwards(trace: Trace, variable: Variable, /) -> Variable:
 
 @_of_views("__len__")
 def view_length(trace: Trace, view: DictViewVariable, /) -> Variable:
-    return length(trace, _owner(trace, view))
+    return trace.apply(dict.__len__, _owner(trace, view))
 
 
 @_of_views("__contains__")
 def view_contains(trace: Trace, view: DictViewVariable, key: Variable, /) -> Variable | None:
-    return contains(trace, _owner(trace, view), key) if view.form == "keys" else None
+    return trace.apply(dict.__contains__, _owner(trace, view), key) if view.form == "keys" else None
 
 
 def _register_equality(name: str) -> None:
     @DISPATCHER.methods(DictVariable, dict)(f"__{name}__")
-    def equality(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable:
+    def equality(trace: Trace, owner: DictVariable, other: Variable, /) -> Variable | None:
         other = trace.resolve(other)
         if not isinstance(other, DictVariable):
-            return NOT_IMPLEMENTED
+            return None if isinstance(other, RealVariable) else NOT_IMPLEMENTED
         keys = owner.keys(trace)
         if set(keys) != set(other.keys(trace)):
             return ConstantVariable(name == "ne")

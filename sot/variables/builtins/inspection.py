@@ -11,15 +11,17 @@ from guards import DerivedTracker, Guard, predicates
 from guards.guard import hold
 from sot import primitives as p
 from sot.ir.errors import WouldRaise
-from sot.ir.graph import Held, Value
+from sot.ir.graph import Held, Operand, Value
 from sot.ir.sizes import Truth, equal
 from sot.ir.types import BOOL
 from sot.variables.base import MISSING, Composite, Mutable, Result, UnionVariable, Unread, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class
+from sot.variables.kinds import real
 from sot.variables.kinds.callables import BuiltinVariable, MethodVariable, TensorFunctionVariable
 from sot.variables.kinds.classes import ClassVariable, known_class
 from sot.variables.kinds.instances import ObjectVariable, SuperVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import (
     FALSE,
@@ -30,6 +32,7 @@ from sot.variables.kinds.values import (
     IdentityVariable,
     RuntimeObjectVariable,
     SymbolicScalarVariable,
+    from_operand,
     is_none,
     scalar_operand,
 )
@@ -81,14 +84,32 @@ def identical(trace: Trace, left: Variable, right: Variable) -> Truth | Value:
     if isinstance(left, Unread) and isinstance(right, Unread):
         trace.guards.add(Guard.aliases(left.tracker, right.tracker, left.value is right.value))
         return left.value is right.value
+    if any(isinstance(each, RuntimeObjectVariable) and not each.has_known_class for each in (left, right)):
+        return _same_at_run_time(trace, trace.resolve(left), trace.resolve(right))
     if trace.class_of(left) is not trace.class_of(right):
         return False
     return _same_of_one_class(trace, trace.resolve(left), trace.resolve(right))
 
 
+def _same_at_run_time(trace: Trace, left: Variable, right: Variable) -> Truth | Value:
+    operands: list[Operand] = []
+    for each in (left, right):
+        if isinstance(each, RuntimeObjectVariable):
+            operands.append(each.operand)
+        elif not isinstance(each, Mutable | BuiltinVariable):
+            raise unsupported(f"whether a `{each.type_name}` is the same object as another is up to CPython")
+        elif each.tracker is None:
+            return False  # No real object can refer to one that is still simulated.
+        else:
+            operands.append(trace.inputs.object(each.tracker, each.value))
+    return True if operands[0] is operands[1] else trace.builder.emit(p.Same(), operands, BOOL)
+
+
 def _same_of_one_class(trace: Trace, left: Variable, right: Variable) -> Truth | Value:
     if left is right:
         return True
+    if isinstance(left, RealVariable) or isinstance(right, RealVariable):
+        return _same_at_run_time(trace, left, right)
     if isinstance(left, Mutable | BuiltinVariable) and isinstance(right, Mutable | BuiltinVariable):
         if left.tracker is None or right.tracker is None:
             return False
@@ -133,6 +154,8 @@ def identity_number(trace: Trace, variable: Variable, /) -> Variable | None:
     variable = trace.resolve(variable)
     if isinstance(variable, Mutable) and variable.tracker:
         return ConstantVariable(id(trace.guards.pin_identity(variable)))
+    if isinstance(variable, RealVariable):
+        return from_operand(real.count(trace, id, variable.operand, most=2**62))
     if isinstance(variable, ArrayVariable) and variable.tracker:
         array = trace.inputs.examples[variable.operand]
         trace.guards.add(Guard.identity(variable.tracker, array))
@@ -259,7 +282,9 @@ def delete_attribute(trace: Trace, owner: Variable, name: Variable, /) -> Variab
     return set_attribute(trace, owner, name, MISSING)
 
 
-_of_objects = DISPATCHER.methods(ObjectVariable, object, dict, list, types.SimpleNamespace, BaseException)
+_of_objects = DISPATCHER.methods(
+    ObjectVariable | RealVariable, object, dict, list, types.SimpleNamespace, BaseException
+)
 
 
 @_of_objects("__getattribute__")

@@ -12,11 +12,13 @@ from sot.variables.builtins.generator_methods import stop_iteration
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.iterators import IteratorVariable, ReversedIterator, SequenceIterator
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable, length_of
 from sot.variables.kinds.values import (
     ZERO,
     ArrayVariable,
     ConstantVariable,
+    RuntimeObjectVariable,
     from_operand,
 )
 from sot.variables.semantics.descriptors import call_special, special_method
@@ -41,7 +43,9 @@ _register_sequence(list, ListVariable)
 _register_sequence(collections.deque, ListVariable)
 _register_sequence(tuple, TupleVariable)
 _register_sequence(str, ConstantVariable)
-_register_sequence(bytes, ConstantVariable)
+_register_sequence(bytes, ConstantVariable | RuntimeObjectVariable)
+_register_sequence(list, RealVariable)
+_register_sequence(bytearray, RealVariable)
 
 
 @handles(iter)

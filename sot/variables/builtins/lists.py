@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from sot.ir.errors import NeedsConstant, WouldRaise
-from sot.ir.graph import values_in
-from sot.ir.sizes import Size, at_least, less
+from sot.ir.graph import Held, Operand, values_in
+from sot.ir.sizes import Expr
 from sot.variables import limits, polyfills
-from sot.variables.base import Mutable, Result, Variable
-from sot.variables.kinds import runtime_lists
+from sot.variables.base import Mutable, Result, Unread, Variable
+from sot.variables.kinds import boxing, real, runtime_lists
 from sot.variables.kinds.errors import python_error
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import (
     DequeVariable,
     Items,
     ListVariable,
-    RealItems,
     SliceVariable,
     TupleVariable,
     check_length,
@@ -33,9 +33,12 @@ from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import checked_index, index_of, truth
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.semantics.iterables import short_items, unpack
+from sot.variables.state import sampling
 from sot.variables.state.trace import Trace
 
 AnySequence = ListVariable | TupleVariable
+_LONGEST_SIMULATED_REPEAT = 128
+LAST = ConstantVariable(-1)
 _of_all = DISPATCHER.methods(AnySequence, tuple, list, collections.deque)
 _of_sliceable = DISPATCHER.methods(AnySequence, tuple, list)
 _of_mutable = DISPATCHER.methods(ListVariable, list, collections.deque)
@@ -55,12 +58,17 @@ def _like(trace: Trace, sequence: Variable, items: Sequence[Variable]) -> Variab
     return TupleVariable(items) if isinstance(sequence, TupleVariable) else ListVariable.new(trace, items)
 
 
-def _is_real(trace: Trace, sequence: Variable) -> bool:
-    return isinstance(sequence, ListVariable) and isinstance(sequence.contents(trace), RealItems)
-
-
 def is_long(trace: Trace, sequence: Variable) -> bool:
+    """Whether it is a list whose items are read at run time."""
+    if isinstance(sequence, RealVariable):
+        return sequence.cls is list
     return isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
+
+
+def _refuse_data(trace: Trace, *sequences: Variable) -> None:
+    """The dispatcher then turns to the method of a real list."""
+    if any(is_long(trace, sequence) for sequence in sequences):
+        raise NeedsConstant("this needs every item of a list that is read at run time", ())
 
 
 @handles(slice)
@@ -77,8 +85,8 @@ def make_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
 
 @handles(list)
 def make_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
-    if iterable is not None and is_long(trace, source := trace.resolve(iterable)) and source.cls is list:
-        return copy_list(trace, source)
+    if iterable is not None and is_long(trace, source := trace.resolve(iterable)):
+        return trace.delegate(list.copy, source)
     items = short_items(trace, iterable) if iterable else ()
     if items is not None:
         return ListVariable.new(trace, items)
@@ -93,13 +101,14 @@ def initialise_list(trace: Trace, owner: ListVariable, iterable: Variable | None
 
 
 @handles(collections.deque)
-def make_deque(trace: Trace, /, iterable: Variable | None = None, maxlen: Variable = NONE) -> Variable:
+def make_deque(trace: Trace, /, iterable: Variable | None = None, maxlen: Variable = NONE) -> Result:
     limit = as_constant(trace, maxlen, "`maxlen`")
     if limit is not None and (type(limit) is not int or limit < 0):
         raise WouldRaise
-    made = DequeVariable.new(trace, collections.deque(unpack(trace, iterable) if iterable else (), limit))
+    items = short_items(trace, iterable) if iterable else ()
+    made = DequeVariable.new(trace, collections.deque(items or (), limit))
     made.maxlen = limit
-    return made
+    return made if items is not None or iterable is None else trace.delegate(polyfills.filled, made, iterable)
 
 
 @_of_all("__len__")
@@ -117,57 +126,68 @@ def _constant_slice(trace: Trace, key: SliceVariable) -> slice:
     return result
 
 
-def _slice_of_real(trace: Trace, owner: ListVariable, key: SliceVariable) -> Variable:
-    b, size = trace.builder, runtime_lists.real_length(trace, owner)
-    step = 1 if is_none(trace.resolve(key.children[2])) else b.constant(index_of(trace, key.children[2]), "the step")
-    if step == 0:
-        raise WouldRaise
-    low, high = (0, size) if step > 0 else (-1, size - 1)
-
-    def bound(given: Variable, default: Size) -> Size:
-        if is_none(trace.resolve(given)):
-            return default
-        index = index_of(trace, given)
-        if b.settle(less(index, 0)) is True:
-            return b.facts.maximum(index + size, low)
-        b.require(at_least(index, 0))
-        return b.facts.minimum(index, high)
-
-    start, stop = bound(key.children[0], low if step > 0 else high), bound(key.children[1], high if step > 0 else low)
-    span = stop - start if step > 0 else start - stop
-    return runtime_lists.sliced(trace, owner, start, step, b.facts.maximum((span - 1) // abs(step) + 1, 0))
-
-
 @_of_all("__getitem__")
 def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     key = trace.resolve(key)
     if isinstance(key, SliceVariable):
         if isinstance(sequence, DequeVariable):
             raise WouldRaise
-        if isinstance(sequence, ListVariable) and is_long(trace, sequence):
-            return _slice_of_real(trace, sequence, key)
+        _refuse_data(trace, sequence)
         return _like(trace, sequence, items_of(trace, sequence)[_constant_slice(trace, key)])
+    if isinstance(sequence, ListVariable) and sequence in trace.objects.views and not is_long(trace, sequence):
+        return trace.apply(sequence.layout.__getitem__, boxing.in_place(trace, sequence), key)
     if isinstance(sequence, ListVariable) and (found := _without_length(trace, sequence, key)):
         return found
     if isinstance(sequence, ListVariable) and is_long(trace, sequence):
-        return runtime_lists.load(
-            trace, sequence, checked_index(trace, key, runtime_lists.real_length(trace, sequence))
-        )
+        index = checked_index(trace, key, runtime_lists.data_length(trace, sequence))
+        found = runtime_lists.from_column(trace, sequence, index)
+        return found or trace.apply(list.__getitem__, boxing.in_place(trace, sequence), from_operand(index))
+    if isinstance(sequence, ListVariable) and runtime_lists.has_many_objects(trace, sequence):
+        return trace.apply(list.__getitem__, boxing.in_place(trace, sequence), key)
     items = items_of(trace, sequence)
     kind = tuple if isinstance(sequence, TupleVariable) else sequence.layout
     index = trace.builder.simplify(checked_index(trace, key, len(items), f"{kind.__name__} index out of range"))
     if isinstance(index, int):
         return items[index]
-    forms = [runtime_lists.form_of(trace, item) for item in items[: limits.SHORT_LIST]]
-    if not all(form.scalar for form in forms):
+    if not _are_numbers(items):
         if trace.builder.hint(index) is not None:
             return items[int(trace.builder.constant(index, "the item"))]
-        trace.interpreter.learn_constant(values_in(index))
-    if len(items) <= limits.SHORT_LIST:
+        trace.interpreter.learn_constant(
+            values_in(index), if_short=len(items) > limits.SHORT_LIST or _can_be_looked_into(items)
+        )
+    is_few = len(items) <= (limits.ALTERNATIVES if _has_objects(items) else limits.SHORT_LIST)
+    if is_few or (len(items) <= limits.SHORT_LIST and not boxing.can_be_real(trace, sequence)):
         return choose(trace, items, index)
-    if isinstance(sequence, ListVariable) and all(form.scalar or form.is_array for form in forms):
-        return runtime_lists.load(trace, sequence, index)
+    if isinstance(sequence, TupleVariable) and (whole := _as_object(trace, sequence)) is not None:
+        form = trace.forms.place(trace.interpreter.origin())
+        for item in items:
+            boxing.admit(trace, item, form)
+        return real.load(trace, real.compute(trace, tuple.__getitem__, whole, index), form)
     raise NeedsConstant("which item is taken is known only at run time", values_in(index))
+
+
+def _as_object(trace: Trace, items: TupleVariable) -> Operand | None:
+    """If it exists before the graph runs."""
+    if items.tracker is not None:
+        return trace.inputs.object(items.tracker, items.value)
+    return Held(as_constant(trace, items, "the table")) if folding.is_foldable(trace, items) else None
+
+
+def _classes(items: Sequence[Variable]) -> list[type]:
+    """With no guard, since they only steer a choice."""
+    return [type(item.value) if isinstance(item, Unread) else item.cls for item in items[: limits.SHORT_LIST]]
+
+
+def _are_numbers(items: Sequence[Variable]) -> bool:
+    return all(map(real.scalar_type_for, _classes(items)))
+
+
+def _has_objects(items: Sequence[Variable]) -> bool:
+    return any(sampling.is_container_class(cls) or sampling.is_instance_class(cls) for cls in _classes(items))
+
+
+def _can_be_looked_into(items: Sequence[Variable]) -> bool:
+    return all(cls is tuple or sampling.kind_of_class(cls) for cls in _classes(items))
 
 
 def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variable | None:
@@ -190,6 +210,7 @@ def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variabl
 
 def _edit(trace: Trace, owner: ListVariable, method: str, *args: object) -> Any:
     """Let a real list or deque of Variables do the work."""
+    _refuse_data(trace, owner)
     items: Any = list(owner.items(trace))
     if isinstance(owner, DequeVariable):
         items = collections.deque(items, owner.maxlen)
@@ -203,60 +224,40 @@ def _edit(trace: Trace, owner: ListVariable, method: str, *args: object) -> Any:
     return result
 
 
-def _position(trace: Trace, owner: ListVariable, key: Variable) -> Size | slice:
-    """A constant or a slice. Any other position has been checked, and the list has been made real."""
+def _position(trace: Trace, owner: ListVariable, key: Variable) -> int | slice:
+    _refuse_data(trace, owner)
     key = trace.resolve(key)
     if isinstance(key, SliceVariable):
         return _constant_slice(trace, key)
     index = trace.builder.simplify(index_of(trace, key))
-    if not is_long(trace, owner):
-        if isinstance(index, int):
-            return index
-        if not all(runtime_lists.form_of(trace, item).scalar for item in owner.items(trace)):
-            trace.interpreter.learn_constant(values_in(index))
-    runtime_lists.ensure_real(trace, owner)
-    return checked_index(trace, key, owner.length(trace))
+    if not isinstance(index, int):
+        is_worth_unrolling = not _are_numbers(owner.items(trace))
+        raise NeedsConstant("which item is meant is known only at run time", values_in(index) * is_worth_unrolling)
+    return index
 
 
 @_of_mutable("__setitem__")
 def set_item(trace: Trace, owner: ListVariable, key: Variable, value: Variable, /) -> Variable:
     position = _position(trace, owner, key)
-    if isinstance(position, slice):
-        _edit(trace, owner, "__setitem__", position, list(unpack(trace, value)))
-    elif _is_real(trace, owner):
-        runtime_lists.store(trace, owner, position, value)
-    else:
-        _edit(trace, owner, "__setitem__", position, value)
+    _edit(trace, owner, "__setitem__", position, list(unpack(trace, value)) if isinstance(position, slice) else value)
     return NONE
 
 
 @_of_mutable("__delitem__")
 def delete_item(trace: Trace, owner: ListVariable, key: Variable, /) -> Variable:
-    position = _position(trace, owner, key)
-    if _is_real(trace, owner) and not isinstance(position, slice):
-        runtime_lists.remove(trace, owner, position)
-    else:
-        _edit(trace, owner, "__delitem__", position)
+    _edit(trace, owner, "__delitem__", _position(trace, owner, key))
     return NONE
 
 
 @of_lists("pop")
-def pop(trace: Trace, owner: ListVariable, key: Variable = ConstantVariable(-1), /) -> Variable:  # noqa: B008
-    position = _position(trace, owner, trace.apply(operator.index, key))
-    assert not isinstance(position, slice)
-    if not _is_real(trace, owner):
-        return _edit(trace, owner, "pop", position)  # type: ignore[no-any-return]
-    item = runtime_lists.load(trace, owner, position)
-    runtime_lists.remove(trace, owner, position)
-    return item
+def pop(trace: Trace, owner: ListVariable, key: Variable = LAST, /) -> Variable:
+    return _edit(trace, owner, "pop", _position(trace, owner, trace.apply(operator.index, key)))  # type: ignore[no-any-return]
 
 
 @_of_mutable("append")
 def append(trace: Trace, owner: ListVariable, item: Variable, /) -> Variable:
     contents = owner.contents(trace)
-    if isinstance(contents, RealItems):
-        runtime_lists.append(trace, owner, item)
-    elif isinstance(owner, DequeVariable) and owner.maxlen is not None:
+    if isinstance(owner, DequeVariable) and owner.maxlen is not None:
         _edit(trace, owner, "append", item)
     else:
         check_length(len(contents.children) + 1, "list")
@@ -267,8 +268,8 @@ def append(trace: Trace, owner: ListVariable, item: Variable, /) -> Variable:
 @_of_mutable("extend")
 def extend(trace: Trace, owner: ListVariable, iterable: Variable, /) -> Result:
     items = short_items(trace, iterable)
-    if items is None and owner.layout is list and trace.resolve(iterable) is not owner:
-        return trace.delegate(polyfills.extend, owner, iterable)
+    if items is None and trace.resolve(iterable) is not owner:
+        return trace.delegate(polyfills.extend, trace.known(owner.layout.append), owner, iterable)
     for item in unpack(trace, iterable) if items is None else items:
         append(trace, owner, item)
     return NONE
@@ -329,22 +330,28 @@ def copy_list(trace: Trace, owner: Variable, /) -> Variable:
 @_of_sliceable("__add__")
 def concatenate(trace: Trace, first: AnySequence, second: Variable, /) -> Variable:
     second = trace.resolve(second)
+    if isinstance(first, ListVariable):
+        _refuse_data(trace, first, second)
     if not isinstance(second, type(first)) or isinstance(second, DequeVariable):
         raise WouldRaise
-    if not is_long(trace, first) and not is_long(trace, second):
-        return _like(trace, first, [*items_of(trace, first), *items_of(trace, second)])
-    joined = copy_list(trace, first)
-    assert isinstance(joined, ListVariable)
-    return extend_in_place(trace, joined, second)
+    return _like(trace, first, [*items_of(trace, first), *items_of(trace, second)])
 
 
 @_of_sliceable("__mul__", "__rmul__")
 def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
     count, items = index_of(trace, times), items_of(trace, sequence)
-    is_long = not isinstance(count, int) or count * len(items) > limits.UNROLLED_TRIPS
-    if is_long and sequence.cls is list and items and all(runtime_lists.form_of(trace, item).scalar for item in items):
-        assert isinstance(sequence, ListVariable)
-        return runtime_lists.repeated(trace, sequence, trace.builder.maximum(count, 0))
+    is_long = not isinstance(count, int) or count * len(items) > _LONGEST_SIMULATED_REPEAT
+    if (
+        is_long
+        and sequence.cls is list
+        and (
+            _are_numbers(items)
+            or not isinstance(count, Expr)
+            or trace.builder.hint(count) is None
+            or trace.builder.hint(count) > limits.SHORT_LIST
+        )
+    ):
+        raise NeedsConstant("the number of items is known only at run time", ())
     count = trace.builder.constant(count, "the number of items")
     check_length(count * len(items), "sequence")
     return _like(trace, sequence, [*items] * count)
@@ -354,7 +361,7 @@ def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
 def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
     """Of values that have no identity of their own here, only a NaN is the same as something that it does not equal."""
     first, second = trace.resolve(first), trace.resolve(second)
-    if first is second or any(isinstance(each, Mutable | ArrayVariable) for each in (first, second)):
+    if first is second or any(isinstance(each, Mutable | ArrayVariable | RealVariable) for each in (first, second)):
         return trace.delegate(polyfills.same_or_equal_objects, first, second)
     if first.cls is second.cls and issubclass(first.cls, float | complex | np.inexact):
         is_nan = [trace.apply(bool, trace.apply(operator.ne, each, each)) for each in (first, second)]
@@ -397,6 +404,8 @@ def _register_comparison(name: str) -> None:
     @_of_sliceable(f"__{name}__")
     def comparison(trace: Trace, first: AnySequence, second: Variable, /) -> Result:
         second = trace.resolve(second)
+        if isinstance(first, ListVariable) and isinstance(second, RealVariable):
+            _refuse_data(trace, second)
         if not isinstance(second, type(first)) or isinstance(second, DequeVariable):
             return NOT_IMPLEMENTED
         left, right = TupleVariable(items_of(trace, first)), TupleVariable(items_of(trace, second))

@@ -10,7 +10,7 @@ from sot.ops import numbers
 from sot.variables.base import Variable
 from sot.variables.kinds.instances import underlying
 from sot.variables.kinds.values import ConstantVariable, SymbolicScalarVariable
-from sot.variables.semantics import arithmetic, bridge
+from sot.variables.semantics import arithmetic, bridge, mixed_numbers
 from sot.variables.semantics.dispatcher import handles
 from sot.variables.state.trace import Trace
 
@@ -22,7 +22,7 @@ def conjugate(trace: Trace, number: Variable) -> Variable:
 
 def python_number(trace: Trace, variable: Variable, *, to_float: bool) -> Variable | None:
     """The Python number that a built-in function would take the argument for."""
-    variable = underlying(trace, variable)
+    variable = underlying(trace, (to_float and mixed_numbers.as_float(trace, variable)) or variable)
     if arithmetic.is_number(variable):
         return variable
     if not bridge.is_numpy(variable) or not isinstance(variable, ConstantVariable | SymbolicScalarVariable):

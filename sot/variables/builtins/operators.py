@@ -26,11 +26,11 @@ from sot.variables.kinds.values import (
     from_operand,
     is_none,
 )
-from sot.variables.semantics import arithmetic, bridge, folding, overrides, refusals
+from sot.variables.semantics import arithmetic, bridge, folding, mixed_numbers, overrides, refusals
 from sot.variables.semantics.conversions import converted, index_of, to_index, truth
 from sot.variables.semantics.descriptors import call_special, special_method
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
-from sot.variables.semantics.mro import builtin_owner, has_base, lookup
+from sot.variables.semantics.mro import builtin_owner, definer_of, has_base, lookup
 from sot.variables.state.trace import Trace
 
 ARITHMETIC = (
@@ -146,6 +146,8 @@ class _Operator:
         self.reflected = f"__{_MIRRORED[name]}__" if name in _MIRRORED else f"__r{name}__"
 
     def apply(self, trace: Trace, left: Variable, right: Variable) -> Result:
+        if mixed := mixed_numbers.apply(trace, self.function, left, right):
+            return mixed
         left, right = trace.resolve(left), trace.resolve(right)
         if arithmetic.is_number(left) and arithmetic.is_number(right):
             if self.function is divmod:
@@ -219,6 +221,8 @@ class _Operator:
             found = lookup(trace, owner.cls, name)
             if found is None or _declines(builtin_owner(trace, found), name, other.cls):
                 continue
+            if self.name in ("eq", "ne") and operands and _compares_by_identity(trace, owner.cls, name):
+                continue
             result = trace.force(call_special(trace, owner, name, [other]))
             if not overrides.is_not_implemented(trace, result):
                 return result
@@ -236,6 +240,10 @@ def _declines(definer: object, name: str, other: type) -> bool:
     if definer in _VALUE_CLASSES and is_comparison and definer is not bytes:
         return not issubclass(other, (set, frozenset) if definer in (set, frozenset) else definer)
     return False
+
+
+def _compares_by_identity(trace: Trace, cls: type, name: str) -> bool:
+    return definer_of(trace, cls, name) is object and definer_of(trace, cls, "__eq__") is object
 
 
 def _register_binary(function: object, rule: _Operator) -> None:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from sot.variables import polyfills
+from sot.ir.errors import NeedsConstant
+from sot.variables import limits, polyfills
 from sot.variables.base import Result, Variable
 from sot.variables.immutables import is_immutable
+from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
 from sot.variables.kinds.mappings import DictViewVariable, SetVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ConstantVariable, SymbolicScalarVariable, from_operand
+from sot.variables.semantics import folding
 from sot.variables.semantics.constants import as_key
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.semantics.iterables import stand_in, unpack
@@ -26,6 +30,8 @@ def members(trace: Trace, variable: Variable, *, ordered: bool) -> Any:
     variable = trace.resolve(variable)
     if isinstance(variable, SetVariable):
         return variable.members(trace, ordered=ordered)
+    if isinstance(variable, RealVariable) and variable.cls is set:
+        raise NeedsConstant("which members a set has is known only at run time", [variable.operand])
     return variable.value if isinstance(variable, ConstantVariable) and variable.cls is frozenset else None
 
 
@@ -51,6 +57,9 @@ def remove(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
 @_of_sets("update")
 def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable | None:
     for source in map(trace.resolve, sources):
+        if trace.resolve(owner) is not owner:  # An earlier source has made it real.
+            trace.apply(set.update, owner, source)
+            continue
         if isinstance(source, ConstantVariable) and source.cls is frozenset:
             owner.edit(trace, "update", source.value)
         elif isinstance(source, SetVariable):
@@ -62,9 +71,11 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable 
             else:  # The order of objects that are hashed by address is anybody's guess.
                 for member in real:
                     owner.edit(trace, "add", member)
-        else:
+        elif source.cls in (set, dict):
             for item in unpack(trace, source):
                 add(trace, owner, item)
+        else:
+            trace.apply(polyfills.extend, trace.known(set.add), owner, source)
     return NONE
 
 
@@ -84,7 +95,7 @@ def freeze(trace: Trace, source: Variable, /) -> Variable | None:
 
 @_of_sets("copy")
 def copy(trace: Trace, owner: SetVariable, /) -> Variable | None:
-    made = SetVariable(set)
+    made = SetVariable.new(trace)
     return update(trace, made, owner) and made
 
 
@@ -99,11 +110,14 @@ def length(trace: Trace, owner: SetVariable, /) -> Variable:
 
 
 @_of_both("__contains__")
-def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result:
-    if isinstance(trace.resolve(item), SymbolicScalarVariable):
+def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result | None:
+    is_long = isinstance(owner, SetVariable) and owner.tracker and set.__len__(owner.value) > limits.SHORT_LIST
+    if isinstance(trace.resolve(item), SymbolicScalarVariable) and not is_long:
         real = members(trace, owner, ordered=False)
-        if all(type(member) in (int, float, bool) for member in real):
+        if len(real) <= limits.SHORT_LIST and all(type(member) in (int, float, bool) for member in real):
             return trace.delegate(polyfills.contains, trace.literal(tuple(real)), item)
+    if isinstance(owner, ConstantVariable) and not folding.is_foldable(trace, item) and not trace.resolve(item).tracker:
+        return None  # It is looked up at run time.
     key = as_key(trace, item)
     is_member = (
         owner.contains(trace, key) if isinstance(owner, SetVariable) else key in members(trace, owner, ordered=False)
@@ -113,6 +127,9 @@ def contains(trace: Trace, owner: Variable, item: Variable, /) -> Result:
 
 @_of_both("__iter__")
 def iterate(trace: Trace, owner: Variable, /) -> Variable:
+    is_long = isinstance(owner, SetVariable) and owner.tracker and set.__len__(owner.value) > limits.SHORT_LIST
+    if is_long and isinstance(owner, SetVariable) and runtime_lists.may_choose_real(trace, owner):
+        return trace.apply(set.__iter__, boxing.in_place(trace, owner))
     items = TupleVariable([trace.literal(member) for member in members(trace, owner, ordered=True)])
     size = from_operand(len(items.children))
     return stand_in(trace, type(iter(set())), polyfills.set_members, owner, items, size)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from sot import primitives as p
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT
-from sot.variables import limits
-from sot.variables.base import Variable
+from sot.variables import limits, polyfills_containers
+from sot.variables.base import Mutable, Result, Variable
 from sot.variables.builtins.lists import is_long, of_lists
-from sot.variables.exceptions import BreakKind, GraphBreak, Raised
+from sot.variables.exceptions import NeedsReal, Raised, TooMany
 from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose
 from sot.variables.kinds.values import FALSE, NONE, ConstantVariable, SymbolicScalarVariable, is_none
@@ -30,11 +31,19 @@ def _order(keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
     return tuple(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse))
 
 
+def _are_too_unlike(trace: Trace, items: Sequence[Variable]) -> bool:
+    """Whether a choice among them would have too many alternatives."""
+    return len(items) > limits.ALTERNATIVES and any(isinstance(trace.resolve(item), Mutable) for item in items)
+
+
 def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], reverse: bool) -> list[Variable]:
     """A call-out finds the order, and branches pick the items."""
-    if len(items) > limits.SHORT_LIST or not all(folding.is_plain(trace, key) for key in keys):
-        remedy = "sort an array with np.sort or np.argsort"
-        raise GraphBreak(BreakKind.DATA_DEPENDENT, "the order depends on data", remedy)
+    if (
+        len(items) > limits.SHORT_LIST
+        or _are_too_unlike(trace, items)
+        or not all(folding.is_plain(trace, key) for key in keys)
+    ):
+        raise NeedsConstant("the order depends on data", ())
     function, operands = folding.packed_call(trace, _order, [TupleVariable(keys), ConstantVariable(reverse)], {})
     places = [Value(INT, 0, len(items) - 1) for _ in items]
     nesting = tuple(range(len(items)))
@@ -82,17 +91,24 @@ class _LaterKey:
 
 
 @handles(sorted)
-def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
-    source = trace.resolve(iterable)
-    if isinstance(source, ListVariable) and is_long(trace, source) and is_none(trace.resolve(key)):
-        backwards = bool(trace.builder.constant(index_of(trace, reverse), "`reverse`"))
-        if made := runtime_lists.in_order(trace, source, reverse=backwards):
-            return made
-    return ListVariable.new(trace, _sorted_items(trace, unpack(trace, iterable), key, reverse))
+def sorted_list(trace: Trace, iterable: Variable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Result:
+    source, before = trace.resolve(iterable), trace.checkpoint()
+    has_many = isinstance(source, ListVariable) and runtime_lists.has_many_objects(trace, source)
+    if not is_long(trace, source) and not has_many:
+        try:
+            return ListVariable.new(trace, _sorted_items(trace, unpack(trace, iterable), key, reverse))
+        except (NeedsConstant, TooMany) as error:
+            if isinstance(error, NeedsConstant):
+                trace.interpreter.learn_constant(error.values, if_short=True)
+            trace.roll_back(before)
+    backwards = trace.apply(bool, trace.apply(operator.index, reverse))
+    return trace.delegate(polyfills_containers.sorted_list, iterable, key, backwards)
 
 
 @of_lists("sort")
 def sort(trace: Trace, owner: ListVariable, /, *, key: Variable = NONE, reverse: Variable = FALSE) -> Variable:
+    if is_long(trace, owner) or runtime_lists.has_many_objects(trace, owner):
+        raise NeedsReal(owner)
     items = owner.items(trace)
     owner.set_items(trace, [])  # As CPython does, while the keys are computed.
     try:

@@ -7,10 +7,11 @@ import operator
 import numpy as np
 
 from guards import DerivedTracker, Tracker
-from sot.ir.errors import WouldRaise
-from sot.variables import limits, polyfills
+from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Result, Variable
 from sot.variables.builtins.iteration import sequence_iterator
+from sot.variables.exceptions import TooMany
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import columns
 from sot.variables.kinds.errors import ExceptionVariable
@@ -88,8 +89,16 @@ def exception_source(trace: Trace, exception: Variable, /) -> Variable:
 
 
 @handles(str.join)
-def join(trace: Trace, separator: Variable, parts: Variable, /) -> Variable | None:
-    return folding.attempt(trace, str.join, [separator, TupleVariable(unpack(trace, parts))], {})
+def join(trace: Trace, separator: Variable, parts: Variable, /) -> Result | None:
+    before = trace.checkpoint()
+    try:
+        items = unpack(trace, parts)
+    except (NeedsConstant, TooMany) as error:
+        if isinstance(error, NeedsConstant):
+            trace.interpreter.learn_constant(error.values, if_short=True)
+        trace.roll_back(before)
+        return trace.delegate(polyfills_containers.join, separator, parts)
+    return folding.attempt(trace, str.join, [separator, TupleVariable(items)], {})
 
 
 @handles(hash)
@@ -101,7 +110,7 @@ def hash_of(trace: Trace, variable: Variable, /) -> Variable | None:
     return ConstantVariable(value if abs(value) < 2**63 - 1 and value != -1 else hash(value))
 
 
-_of_text = DISPATCHER.methods(ConstantVariable | RuntimeObjectVariable | CharacterVariable, str)
+of_text = DISPATCHER.methods(ConstantVariable | RuntimeObjectVariable | CharacterVariable, str)
 
 
 def _source(trace: Trace, text: Variable) -> tuple[Tracker, str] | None:
@@ -113,14 +122,14 @@ def _source(trace: Trace, text: Variable) -> tuple[Tracker, str] | None:
     return None
 
 
-@_of_text("__len__")
+@of_text("__len__")
 def length(trace: Trace, text: Variable, /) -> Variable | None:
     if isinstance(text, RuntimeObjectVariable) and (source := _source(trace, text)):
         return from_operand(trace.inputs.size(DerivedTracker("len({0})", source[0]), len(source[1]), varies=True))
     return ConstantVariable(1) if isinstance(text, CharacterVariable) else None
 
 
-@_of_text("__getitem__")
+@of_text("__getitem__")
 def character_at(trace: Trace, text: Variable, key: Variable, /) -> Variable | None:
     source = _source(trace, text)
     if source is None or not issubclass(trace.class_of(key), int | np.integer):
@@ -131,7 +140,7 @@ def character_at(trace: Trace, text: Variable, key: Variable, /) -> Variable | N
     return columns.character(trace, *source, size, checked_index(trace, key, size))
 
 
-@_of_text("__iter__")
+@of_text("__iter__")
 def iterate(trace: Trace, text: Variable, /) -> Variable | None:
     return sequence_iterator(trace, text, type(iter("a"))) if _source(trace, text) else None
 
@@ -148,7 +157,7 @@ def _code_of(variable: Variable) -> Variable | None:
 
 
 def _register_comparison(name: str) -> None:
-    @_of_text(f"__{name}__")
+    @of_text(f"__{name}__")
     def compare(trace: Trace, first: Variable, second: Variable, /) -> Variable | None:
         left, right = _code_of(first), _code_of(trace.resolve(second))
         return left and right and trace.apply(getattr(operator, name), left, right)

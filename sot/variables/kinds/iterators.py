@@ -13,8 +13,9 @@ from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
 from sot.variables.cursors import open_cursor
 from sot.variables.exceptions import unsupported
-from sot.variables.kinds import runtime_lists
+from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose, length_of, tuple_items
 from sot.variables.kinds.values import (
     ZERO,
@@ -26,6 +27,7 @@ from sot.variables.kinds.values import (
 )
 from sot.variables.rebuild import Rebuilder
 from sot.variables.recipes import Term
+from sot.variables.state.heap import forwarded
 from sot.variables.state.trace import Trace
 
 
@@ -48,6 +50,10 @@ class IteratorVariable(Mutable):
     def yields_data(self, trace: Trace) -> bool:
         """Whether `take` works at a position that is known only at run time."""
         return False
+
+    def containers(self, trace: Trace) -> list[Mutable]:
+        """The simulated containers whose items it hands out."""
+        return []
 
     def is_over_table(self, trace: Trace) -> bool:
         """Whether its few items are numbers of one kind, or equal tuples of them, so that a branch can pick one."""
@@ -135,11 +141,16 @@ class SequenceIterator(IteratorVariable):
 
     def yields_data(self, trace: Trace) -> bool:
         sequence = trace.resolve(trace.read(self, "sequence"))
-        if sequence.cls is str:
+        if sequence.cls is str or sequence.cls is bytes:
             return not isinstance(sequence, ConstantVariable) or len(sequence.value) > limits.SHORT_LIST
         return isinstance(sequence, ArrayVariable) or (
-            isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
+            isinstance(sequence, ListVariable)
+            and (runtime_lists.is_data(trace, sequence) or runtime_lists.has_many_objects(trace, sequence))
         )
+
+    def containers(self, trace: Trace) -> list[Mutable]:
+        sequence = trace.resolve(trace.read(self, "sequence"))
+        return [sequence] if isinstance(sequence, ListVariable) and sequence.cls is list else []
 
     def is_over_table(self, trace: Trace) -> bool:
         return _is_table(trace, trace.resolve(trace.read(self, "sequence")))
@@ -153,13 +164,16 @@ class SequenceIterator(IteratorVariable):
     def item(trace: Trace, sequence: Variable, position: Variable) -> Variable:
         if not isinstance(position, ConstantVariable) and _is_table(trace, sequence):
             return choose(trace, tuple_items(trace, sequence), size_of(position))
+        is_list = isinstance(sequence, ListVariable) and not runtime_lists.is_data(trace, sequence)
+        if is_list and isinstance(sequence, ListVariable) and runtime_lists.has_many_objects(trace, sequence):
+            sequence = boxing.in_place(trace, sequence)
         if isinstance(sequence, ListVariable | TupleVariable):  # Not through a subclass's `__getitem__`.
             layout = sequence.layout if isinstance(sequence, ListVariable) else tuple
             return trace.apply(layout.__getitem__, sequence, position)
         return trace.apply(operator.getitem, sequence, position)
 
     def finish(self, trace: Trace) -> Variable:
-        if isinstance(trace.resolve(trace.read(self, "sequence")), ListVariable):
+        if isinstance(trace.resolve(trace.read(self, "sequence")), ListVariable | RealVariable):
             trace.heap.write(self, "sequence", TupleVariable(()))
         return EXHAUSTED
 
@@ -244,7 +258,8 @@ class DictIterator(IteratorVariable):
 
     def remaining(self, trace: Trace) -> Size:
         owner = trace.resolve(trace.read(self, "owner"))
-        assert isinstance(owner, DictVariable)
+        if not isinstance(owner, DictVariable):
+            raise unsupported("a dict is given keys that depend on data while it is iterated")
         keys = trace.resolve(trace.read(self, "keys"))
         assert isinstance(keys, KeysAtStart)
         order = trace.heap.slots(owner).get(owner.ORDER)
@@ -266,7 +281,9 @@ class DictIterator(IteratorVariable):
         owner, keys = slots["owner"], slots["keys"]
         if not isinstance(keys, KeysAtStart):
             raise unsupported("which dict an iterator runs over depends on data")
-        if not isinstance(owner, DictVariable) or keys.order is not out.objects.get(owner, {}).get(owner.ORDER):
+        if not isinstance(owner := forwarded(out.objects, owner), DictVariable) or keys.order is not out.objects.get(
+            owner, {}
+        ).get(owner.ORDER):
             raise unsupported("a dict changes while it is iterated")
         view = out.call(getattr(owner.layout, keys.kind), out.build_whole(owner))
         return out.call(_advanced, view, out.build(slots["position"]))

@@ -11,17 +11,22 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from guards import DerivedTracker, GetItemTracker, Guard, Weak, predicates
+from guards import DerivedTracker, GetAttrTracker, GetItemTracker, Guard, Weak, predicates
 from opcodes import UNBOUND
+from sot.ir.graph import Held
 from sot.ir.sizes import Size, equal, negation
+from sot.primitives import objects
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_immutable
-from sot.variables.kinds.instances import ObjectVariable, may_be_missing
+from sot.variables.kinds import real
+from sot.variables.kinds.instances import Member, ObjectVariable, may_be_missing
 from sot.variables.kinds.sequences import check_length, item_tracker, length_tracker
 from sot.variables.kinds.values import from_operand
 from sot.variables.rebuild import Rebuilder
 from sot.variables.recipes import Term
+from sot.variables.state import sampling
+from sot.variables.state.forms import Form, Kind
 from sot.variables.state.keys import LocalKey, local_keys
 from sot.variables.state.trace import Trace
 
@@ -99,6 +104,9 @@ def guard_membership(trace: Trace, owner: ObjectVariable, key: object) -> bool:
     return present
 
 
+DEFAULT_FACTORY = Member(vars(collections.defaultdict)["default_factory"])
+
+
 class KeyOrder(Composite):
     """`form` is (keys added, in order; original keys removed). An added key may be missing on some paths."""
 
@@ -123,10 +131,33 @@ class DictVariable(ObjectVariable):
     @staticmethod
     def new(trace: Trace, items: Iterable[tuple[object, Variable]] = (), cls: type = dict) -> DictVariable:
         made = (OrderedDictVariable if issubclass(cls, collections.OrderedDict) else DictVariable)(cls)
-        entries = dict(items)
+        entries, made.origin = dict(items), trace.interpreter.origin()
         check_length(len(entries), "dict")
         slots: dict[Hashable, Variable] = {Item(key): value for key, value in entries.items()}
         trace.heap.replace(made, {**slots, made.ORDER: KeyOrder((), (tuple(entries), frozenset()))})
+        return made
+
+    @property
+    def is_namespace(self) -> bool:
+        """Whether it is the attributes of an object from outside, or a function's globals."""
+        return isinstance(self.tracker, GetAttrTracker) and self.tracker.name in (
+            "__dict__",
+            "__globals__",
+            "__builtins__",
+        )
+
+    def real_entry(self, trace: Trace, key: object) -> real.RealVariable | None:
+        """The dict as a real one that has only that entry, if the entry is used in place."""
+        if not trace.forms.real or self.tracker is None or (self.tracker, key) not in trace.forms.real:
+            return None
+        if self.original(trace, key) is MISSING:
+            return None
+        form = trace.forms.place(self.tracker, key)
+        sampling.sample(trace.forms, form, dict.get(self.value, key))
+        trace.heap.written.add(self)
+        kind = Kind(Weak(dict), parts=(form, Form(), Form()))
+        made = real.RealVariable(trace.inputs.object(self.tracker, self.value), kind)
+        made.is_one_entry = True
         return made
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
@@ -166,6 +197,8 @@ class DictVariable(ObjectVariable):
 
     def get(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None = None) -> Variable:
         """The value, or MISSING."""
+        if entry := self.real_entry(trace, key):
+            return real.load(trace, real.compute(trace, objects.entry, entry.operand, Held(key)), entry.items)
         found = trace.heap.slots(self).get(Item(key)) or self.original(trace, key, tracker_class)
         return trace.resolve(found) if may_be_missing(found) else found
 
@@ -183,6 +216,9 @@ class DictVariable(ObjectVariable):
         return order.form
 
     def set(self, trace: Trace, key: Any, value: Variable) -> None:
+        if entry := self.real_entry(trace, key):
+            trace.apply(dict.__setitem__, entry, trace.literal(key), value)
+            return
         added, removed = self._order(trace)
         is_last = bool(added) and same_keys(added[-1:], (key,))
         if not is_last and self.get(trace, key) is MISSING:
@@ -194,6 +230,8 @@ class DictVariable(ObjectVariable):
 
     def delete(self, trace: Trace, key: object) -> None:
         """For a key that is present."""
+        if self.real_entry(trace, key):
+            raise unsupported("a name that a recursive function assigns is deleted")
         added, removed = self._order(trace)
         if key in added:
             added = tuple(other for other in added if other != key)
@@ -248,10 +286,10 @@ class DictViewVariable(Composite):
 
     form: str
 
-    def __init__(self, owner: DictVariable, kind: str) -> None:
+    def __init__(self, owner: Variable, layout: Any, kind: str) -> None:
         super().__init__([owner], kind)
-        self.cls = type(getattr(owner.layout(), kind)())
-        self.method = getattr(owner.layout, kind)
+        self.cls = type(getattr(layout(), kind)())
+        self.method = getattr(layout, kind)
 
     def rebuild(self, out: Rebuilder) -> Term:
         return out.call(self.method, out.build(self.children[0]))
@@ -267,6 +305,12 @@ class SetEdits(Composite):
 class SetVariable(ObjectVariable):
     EDITS = "edits"
     layout: Any = set
+
+    @staticmethod
+    def new(trace: Trace, cls: type = set) -> SetVariable:
+        made = SetVariable(cls)
+        made.origin = trace.interpreter.origin()
+        return made
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
         return SetEdits((), ()) if key == self.EDITS else super().initial(trace, key)

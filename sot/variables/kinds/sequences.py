@@ -8,24 +8,21 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, Tracker, predicates
-from sot.ir.errors import NeedsConstant
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
-from sot.variables.base import Composite, Slots, Variable
-from sot.variables.exceptions import BreakKind, GraphBreak
+from sot.variables.base import Composite, Mutable, Slots, Variable
+from sot.variables.exceptions import BreakKind, GraphBreak, TooMany
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.values import size_of
 from sot.variables.rebuild import Rebuilder
 from sot.variables.recipes import Term
 from sot.variables.state.trace import Trace
 
-_FOR_REAL_LISTS = "if it holds numbers, make an array of it with `np.array`, and work on that"
-
 
 def check_length(length: int, what: str) -> None:
     if length > limits.CONTAINER_ITEMS:
         reason = f"a {what} has more than {limits.CONTAINER_ITEMS} items, too many to trace"
-        raise GraphBreak(BreakKind.LIMIT, reason, "if the items are numbers, keep them in an array")
+        raise TooMany(BreakKind.LIMIT, reason, "if the items are numbers, keep them in an array")
 
 
 def item_tracker(owner: Tracker, cls: type, layout: object, key: object) -> Tracker:
@@ -40,9 +37,10 @@ def length_tracker(owner: Tracker, cls: type, layout: type) -> Tracker:
     return DerivedTracker(template, owner, layout=layout, phrase="len({0})")
 
 
-def _recorded_warnings() -> object:
-    """The list of an active `warnings.catch_warnings(record=True)`."""
-    return getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
+def is_list_of_warnings(owner: Mutable) -> bool:
+    """Whether it is the list of an active `warnings.catch_warnings(record=True)`."""
+    recorded = getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
+    return owner.tracker is not None and owner.value is recorded
 
 
 class TupleVariable(Composite):
@@ -99,22 +97,8 @@ class Items(Composite):
     is_structure = True
 
 
-class RealItems(Composite):
-    """A list that is real while the graph runs. The children are that object and its length.
-
-    `form` is what its items are like: None while it has had none, or an `ItemForm`.
-    """
-
-    is_structure = True
-
-    def common_form(self, other: Self) -> Self | None:
-        mine: Any = self.form
-        merged = other.form if mine is None else mine.merged(other.form)
-        return self if merged == mine else type(self)(self.children, merged)
-
-
 class ListVariable(ObjectVariable):
-    """A list, with its `Items` or `RealItems` in the slot `ITEMS`."""
+    """A list, with its `Items` in the slot `ITEMS`."""
 
     ITEMS = "items"
     layout: Any = list
@@ -122,17 +106,18 @@ class ListVariable(ObjectVariable):
     @classmethod
     def new(cls, trace: Trace, items: Sequence[Variable], of_class: type | None = None) -> Self:
         made = cls(of_class or cls.layout)
+        made.origin = trace.interpreter.origin()
         made.set_items(trace, items)
         return made
 
     def initial(self, trace: Trace, key: Hashable) -> Variable:
         return Items((), True) if key == self.ITEMS else super().initial(trace, key)
 
-    def contents(self, trace: Trace) -> Items | RealItems:
-        if self.tracker and trace.effects.uses_numpy and self.value is _recorded_warnings():
+    def contents(self, trace: Trace) -> Items:
+        if trace.effects.uses_numpy and is_list_of_warnings(self):
             raise GraphBreak(BreakKind.DATA_DEPENDENT, "the graph may add to this list of warnings", "none is needed")
         contents = trace.read(self, self.ITEMS)
-        assert isinstance(contents, Items | RealItems)
+        assert isinstance(contents, Items)
         return contents
 
     def original_length(self, trace: Trace) -> Size:
@@ -146,17 +131,10 @@ class ListVariable(ObjectVariable):
 
     def length(self, trace: Trace) -> Size:
         contents = self.contents(trace)
-        if isinstance(contents, RealItems):
-            return size_of(contents.children[1])
         return len(contents.children) + (self.original_length(trace) if contents.form else 0)
 
     def items(self, trace: Trace) -> tuple[Variable, ...]:
-        contents = self.contents(trace)
-        if isinstance(contents, RealItems):
-            real: Any = contents.children[0]
-            reason = "this needs every item of a list that is built at run time"
-            raise NeedsConstant(reason, [real.operand], _FOR_REAL_LISTS)
-        return self.written_out(trace, contents).children
+        return self.written_out(trace, self.contents(trace)).children
 
     def written_out(self, trace: Trace, contents: Items) -> Items:
         if not contents.form:
@@ -168,14 +146,9 @@ class ListVariable(ObjectVariable):
 
     def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
         check_length(len(items), "list")
-        if isinstance(trace.heap.slots(self).get(self.ITEMS), RealItems):
-            raise GraphBreak(BreakKind.DATA_DEPENDENT, "this changes a list that is built at run time", _FOR_REAL_LISTS)
         trace.heap.write(self, self.ITEMS, Items(items, False))
 
     def create(self, out: Rebuilder, slots: Slots) -> Term:
-        contents = slots[self.ITEMS]
-        if isinstance(contents, RealItems):
-            return out.build(contents.children[0])
         return out.display(list, ()) if self.cls is list else super().create(out, slots)
 
     def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:

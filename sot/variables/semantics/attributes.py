@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import collections
 import functools
+import sys
 import types
+from collections.abc import Callable
 
 import numpy as np
 
 from guards import ConstTracker, GetAttrTracker
 from sot.ir.errors import WouldRaise
-from sot.variables.base import MISSING, Result, Variable
+from sot.ir.graph import Held
+from sot.ir.sizes import equal, negation
+from sot.primitives import objects
+from sot.variables.base import MISSING, Result, UnionVariable, Variable
 from sot.variables.exceptions import Raised
 from sot.variables.immutables import is_builtin_class, is_immutable
+from sot.variables.kinds import boxing, real
 from sot.variables.kinds.callables import (
     BuiltinVariable,
     MethodVariable,
@@ -25,8 +31,9 @@ from sot.variables.kinds.instances import (
     ModuleVariable,
     SuperVariable,
 )
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import DequeVariable, RangeVariable, SliceVariable
-from sot.variables.kinds.values import FALSE, NONE, TRUE, ConstantVariable, SymbolicScalarVariable
+from sot.variables.kinds.values import FALSE, NONE, TRUE, ConstantVariable, SymbolicScalarVariable, from_operand
 from sot.variables.semantics import arithmetic, bridge
 from sot.variables.semantics.descriptors import (
     bound_value,
@@ -35,7 +42,7 @@ from sot.variables.semantics.descriptors import (
     is_data_descriptor,
     put_through_descriptor,
 )
-from sot.variables.semantics.mro import builtin_owner, has_base, lookup
+from sot.variables.semantics.mro import builtin_owner, definer_of, has_base, lookup
 from sot.variables.semantics.refusals import attribute_refusal
 from sot.variables.state.trace import Trace
 
@@ -60,6 +67,10 @@ def get(trace: Trace, owner: Variable, name: str) -> Result:
     fallback = lookup(trace, cls, "__getattr__")
     if fallback is None:
         return _get_through(trace, getter, owner, name)
+    if isinstance(owner, RealVariable) and builtin_owner(trace, getter) is object:
+        return get_ordinary(
+            trace, owner, name, lambda: call_special(trace, owner, "__getattr__", [ConstantVariable(name)])
+        )
     try:
         return trace.force(_get_through(trace, getter, owner, name))
     except Raised as raised:
@@ -143,11 +154,15 @@ def _get_of_super(trace: Trace, proxy: SuperVariable, name: str) -> Result:
     return bound_value(trace, found, instance, cls)
 
 
-def get_ordinary(trace: Trace, owner: Variable, name: str) -> Result:
-    """`object.__getattribute__`."""
+def get_ordinary(trace: Trace, owner: Variable, name: str, if_absent: Callable[[], Result] | None = None) -> Result:
+    """`object.__getattribute__`. A real object may lack the attribute on some trips, which `if_absent` then serves."""
     found = lookup(trace, owner.cls, name)
     if found and is_data_descriptor(trace, found, for_reading=True):
         return bound_value(trace, found, owner, owner.cls)
+    if isinstance(owner, RealVariable) and owner.cls.__dictoffset__:
+        return _field(trace, owner, name, (lambda: bound_value(trace, found, owner, owner.cls)) if found else if_absent)
+    if if_absent and not found:
+        return if_absent()
     if (own := instance_dict(trace, owner)) is not None:
         if isinstance(owner, ModuleVariable) and name not in own.value:
             _load_lazily(owner.value, name)
@@ -158,6 +173,14 @@ def get_ordinary(trace: Trace, owner: Variable, name: str) -> Result:
     if isinstance(owner, ModuleVariable) and own and own.get(trace, "__getattr__") is not MISSING:
         raise attribute_refusal(owner, name)
     raise python_error(trace, AttributeError)
+
+
+def _field(trace: Trace, owner: RealVariable, name: str, otherwise: Callable[[], Result] | None) -> Result:
+    operand = real.compute(trace, objects.field, owner.operand, Held(sys.intern(name)))
+    own = real.load(trace, operand, trace.forms.field(owner.cls, name), may_be_missing=otherwise is not None)
+    if otherwise is None:
+        return own
+    return otherwise() if own is MISSING else real.or_else(trace, own, lambda: trace.force(otherwise()))
 
 
 def _load_lazily(module: types.ModuleType, name: str) -> None:
@@ -213,6 +236,9 @@ def put_ordinary(trace: Trace, owner: Variable, name: str, value: Variable) -> R
     found = lookup(trace, owner.cls, name)
     if found and is_data_descriptor(trace, found, for_reading=False):
         return put_through_descriptor(trace, trace.resolve(found), owner, value)
+    if isinstance(owner, RealVariable) and owner.cls.__dictoffset__ and value is not MISSING:
+        boxing.set_field(trace, owner, name, value)
+        return NONE
     own = instance_dict(trace, owner)
     if own is None or (value is MISSING and own.get(trace, name) is MISSING):
         raise WouldRaise
@@ -224,11 +250,19 @@ def put_ordinary(trace: Trace, owner: Variable, name: str, value: Variable) -> R
 
 
 def has(trace: Trace, owner: Variable, name: str) -> Variable:
-    return FALSE if get_or(trace, owner, name, MISSING) is MISSING else TRUE
+    found = trace.narrow(get_or(trace, owner, name, MISSING))
+    for code, each in found.alternatives.items() if isinstance(found, UnionVariable) else ():
+        if each is MISSING and isinstance(found, UnionVariable):
+            return from_operand(negation(equal(found.tag, code)))
+    return FALSE if found is MISSING else TRUE
 
 
 def get_or(trace: Trace, owner: Variable, name: str, default: Variable) -> Variable:
     try:
+        owner = trace.resolve(owner)
+        is_ordinary = isinstance(owner, RealVariable) and definer_of(trace, owner.cls, "__getattribute__") is object
+        if is_ordinary and lookup(trace, owner.cls, "__getattr__") is None:
+            return trace.force(get_ordinary(trace, owner, name, lambda: default))
         return trace.force(get(trace, owner, name))
     except Raised as raised:
         if not issubclass(raised.exception.cls, AttributeError):

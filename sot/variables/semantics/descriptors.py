@@ -10,8 +10,11 @@ from typing import Any
 from guards import GetAttrTracker
 from guards.expression import describe_constant
 from sot.ir.errors import WouldRaise
+from sot.ir.graph import Held
+from sot.primitives import objects
 from sot.variables.base import MISSING, Arguments, Keywords, Mutable, Result, Variable
 from sot.variables.immutables import is_builtin_class, is_immutable
+from sot.variables.kinds import boxing, real
 from sot.variables.kinds.callables import (
     FunctionVariable,
     MethodVariable,
@@ -27,6 +30,7 @@ from sot.variables.kinds.instances import (
     underlying,
 )
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import TupleVariable, tuple_items
 from sot.variables.kinds.values import FALSE, NONE, ConstantVariable, is_none
 from sot.variables.semantics import refusals
@@ -159,6 +163,9 @@ def _read_field(trace: Trace, descriptor: Any, instance: Variable) -> Result:
             return ConstantVariable(instance.code(trace))
     elif isinstance(instance, ExceptionVariable) and not _is_slot(descriptor):
         return _exception_field(trace, instance, name)
+    elif isinstance(instance, RealVariable) and _is_slot(descriptor):
+        operand = real.compute(trace, objects.slot, instance.operand, Held(descriptor))
+        return real.load(trace, operand, trace.forms.field(instance.cls, name))
     elif isinstance(instance, ObjectVariable) and type(descriptor) is types.MemberDescriptorType:
         if _is_slot(descriptor) or definer in (functools.partial, collections.defaultdict, property):
             value = trace.read(instance, Member(descriptor))
@@ -195,6 +202,16 @@ def put_through_descriptor(trace: Trace, found: Variable, owner: Variable, value
         if is_none(function):
             raise WouldRaise
         return trace.invoke(function, [owner, *given])
+    if (
+        isinstance(owner, RealVariable)
+        and definer is types.MemberDescriptorType
+        and isinstance(found, Mutable)
+        and given
+    ):
+        descriptor = trace.guards.pin_identity(found)
+        if _is_slot(descriptor) and descriptor.__objclass__ in owner.cls.__mro__:
+            boxing.set_slot(trace, owner, descriptor, value)
+            return NONE
     if definer not in _FIELD_DESCRIPTORS or not isinstance(found, Mutable) or not isinstance(owner, ObjectVariable):
         raise attribute_refusal(owner, getattr(getattr(found, "value", None), "__name__", "of this kind"))
     descriptor = trace.guards.pin_identity(found)

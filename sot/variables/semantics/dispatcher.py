@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from guards.expression import describe_constant
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ops.registry import accepts
-from sot.variables.base import Arguments, Keywords, Result
-from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
+from sot.variables.base import Arguments, Keywords, Mutable, Result
+from sot.variables.exceptions import BreakKind, GraphBreak, TooMany, unsupported
+from sot.variables.kinds import boxing
+from sot.variables.kinds.real import RealVariable
 from sot.variables.semantics import folding, refusals
 from sot.variables.state.trace import Trace
 
@@ -61,9 +63,22 @@ class Dispatcher:
             fits = receiver is object or (bool(args) and isinstance(trace.resolve(args[0]), receiver))
             if fits and accepts(handler, 1 + len(args), tuple(kwargs)) and "trace" not in kwargs:
                 given = args if receiver is object else [trace.resolve(args[0]), *args[1:]]
-                if (result := handler(trace, *given, **kwargs)) is not None:
+                try:
+                    result = handler(trace, *given, **kwargs)
+                except (NeedsConstant, TooMany) as error:
+                    owner = given[0] if receiver is not object and self._has_real_form(function) else None
+                    if not isinstance(owner, Mutable) or not boxing.can_be_real(trace, owner):
+                        raise
+                    if isinstance(error, NeedsConstant):
+                        trace.interpreter.learn_constant(error.values, if_short=True)
+                    return self.attempt(trace, function, [boxing.in_place(trace, owner), *args[1:]], kwargs)
+                if result is not None:
                     return result
         return folding.attempt(trace, function, args, kwargs)
+
+    def _has_real_form(self, method: object) -> bool:
+        """Whether a container that cannot be simulated any further could go on as a real one."""
+        return any(receiver is RealVariable for _, _, receiver in self._handlers[id(method)])
 
     def call(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
         result = self.attempt(trace, function, args, kwargs)

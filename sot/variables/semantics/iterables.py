@@ -108,7 +108,8 @@ def short_items(trace: Trace, iterable: Variable) -> Sequence[Variable] | None:
     """The items, where reading them all now is cheap and runs no code."""
     iterable = trace.resolve(iterable)
     if isinstance(iterable, ListVariable):
-        return iterable.items(trace) if iterable.cls is list and not runtime_lists.is_data(trace, iterable) else None
+        is_data = runtime_lists.is_data(trace, iterable) or runtime_lists.has_many_objects(trace, iterable)
+        return iterable.items(trace) if iterable.cls is list and not is_data else None
     if isinstance(iterable, TupleVariable):
         return iterable.children if iterable.cls is tuple else None
     if isinstance(iterable, ConstantVariable) and iterable.cls in (range, str):

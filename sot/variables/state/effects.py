@@ -18,8 +18,8 @@ class EffectLog:
         self.uses_numpy = False  # Whether the graph computes anything, and so may give NumPy's warnings.
 
     def record(self, node: Node) -> None:
-        is_plain_write = not node.op.effects.barrier and not isinstance(node.op, p.ListItem)
-        self.ages.append(_age(node.operands[0]) if is_plain_write else _ANY_OBJECT)
+        is_plain_write = not node.op.effects.barrier
+        self.ages.append(age_of(node.operands[0]) if is_plain_write else _ANY_OBJECT)
 
     def any_since(self, point: Checkpoint) -> bool:
         """Whether an effect has changed memory that existed at the checkpoint. Newer memory cannot be seen there."""
@@ -29,9 +29,10 @@ class EffectLog:
         del self.ages[to.effect_count :], self.rewinds[to.rewind_count :]
 
 
-def _age(target: Operand) -> int:
+def age_of(target: Operand) -> int:
     while isinstance(target, Value) and target.node and isinstance(target.node.op, p.View):
         target = target.node.operands[0]
     if not isinstance(target, Value) or (node := target.node) is None:
         return _ANY_OBJECT
-    return _ANY_OBJECT if isinstance(node.op, p.Control | p.Scalar | p.ListItem) else target.serial
+    is_loaded = isinstance(node.op, p.ObjectOp | p.Invoke) and not node.op.is_fresh
+    return _ANY_OBJECT if is_loaded or isinstance(node.op, p.Control | p.Scalar) else target.serial

@@ -12,6 +12,7 @@ Objects: TypeAlias = dict[Mutable, Slots]
 HeapMark: TypeAlias = tuple[Objects, int]
 NO_SLOTS: Slots = {}
 GIVEN_AWAY: Slots = {}  # The graph has made the object real, so the trace no longer knows its state.
+REAL = "real"  # The one slot of an object that the graph has made real. It holds the Variable that took its place.
 DROPPED: Slots = {}  # Nothing refers to the object any more.
 
 
@@ -44,6 +45,10 @@ class Heap:
     def mark(self) -> HeapMark:
         return self.objects, len(self._log)
 
+    def changed_since(self, mark: HeapMark) -> list[tuple[Mutable, Slots]]:
+        """On any path, each with its last slots there."""
+        return [(owner, objects[owner]) for objects, owner, _ in self._log[mark[1] :]]
+
     def rollback(self, mark: HeapMark) -> None:
         self.objects, length = mark
         while len(self._log) > length:
@@ -63,9 +68,14 @@ class Heap:
 
 def checked_slots(objects: Objects, owner: Mutable) -> Slots:
     slots = objects.get(owner, NO_SLOTS)
-    if slots is GIVEN_AWAY:
-        raise unsupported(f"a `{owner.type_name}` is used after it was put in a list that is built at run time")
+    if slots is GIVEN_AWAY or REAL in slots:
+        raise unsupported(f"a `{owner.type_name}` is used after it was put in an object that is built at run time")
     return slots
+
+
+def forwarded(objects: Objects, variable: Variable) -> Variable:
+    """The real object, where the graph has made one of it."""
+    return objects.get(variable, NO_SLOTS).get(REAL, variable) if isinstance(variable, Mutable) else variable
 
 
 def _restore(objects: Objects, owner: Mutable, old: Slots | None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol
 
 from sot.ir.graph import Location, Snapshot, Value
@@ -31,8 +31,11 @@ class Interpreter(Protocol):
     def note_effects(self, first_node: int, *, repeatable: bool = False) -> None:
         """Record the effects of the current region's nodes from that position on, unless they are safe to repeat."""
 
-    def learn_constant(self, values: Iterable[Value]) -> None:
+    def learn_constant(self, values: Iterable[Value], *, if_short: bool = False) -> None:
         """Raise `Restart` if unrolling a loop would make these values constants."""
+
+    def origin(self) -> Hashable:
+        """The place in each frame, which is the same in every attempt."""
 
     def super_arguments(self) -> tuple[Variable, Variable]:
         """The class and the receiver that `super()` means in the current frame."""

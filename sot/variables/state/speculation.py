@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import TypeAlias
 
+from guards import Tracker
 from sot.variables.exceptions import GraphBreak
+from sot.variables.state.forms import Forms
 
 LoopKey: TypeAlias = tuple[CodeType, int]  # A code object and a pc in it.
 CallHook: TypeAlias = Callable[[object], object]
@@ -30,6 +32,13 @@ class SpeculationLog:
     paused_at: set[LoopKey] = field(default_factory=set)  # Where `psdb.breakpoint` has already stopped.
     keeps_dead_locals: bool = False  # Whether some break reads locals that the code itself never reads again.
     recursive: dict[CodeType, bool] = field(default_factory=dict)  # Whether to guard the function's branches.
+    subroutines: dict[CodeType, bool] = field(default_factory=dict)  # Whether the function can be one.
+    endless: set[CodeType] = field(default_factory=set)  # Those of them that cannot be inlined instead.
+    varying: set[tuple[CodeType, int]] = field(default_factory=set)  # The parameters that differ between its calls.
+    effectful: set[CodeType] = field(default_factory=set)  # The subroutines that have effects.
+    real_origins: set[Hashable] = field(default_factory=set)  # Where objects are made that are real from the start.
+    read_in_place: set[Tracker] = field(default_factory=set)  # Short lists that are too costly to unroll over.
+    simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
 
 
@@ -46,6 +55,8 @@ class Profile:
     unrolled: set[LoopKey] = field(default_factory=set)  # Loops in which sizes turned out to be too irregular.
     unfinished: SpeculationLog | None = None  # The log of a trace that ran out of time.
     breaks: dict[int, int] = field(default_factory=dict)  # How many translations ended in a break, by its pc.
+    forms: Forms = field(default_factory=Forms)
+    may_choose_real: bool = True  # Whether real objects and subroutines may be used where unrolling would do.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
 

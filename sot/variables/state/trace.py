@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from guards import ConstTracker, Guard, Tracker, predicates
 from opcodes import UNBOUND
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
-from sot.ir.graph import Value
+from sot.ir.graph import Region, Value
 from sot.ir.sizes import equal, negation, serials
 from sot.variables.base import (
     MISSING,
@@ -28,11 +28,15 @@ from sot.variables.exceptions import NeedsSplit
 from sot.variables.immutables import is_immutable
 from sot.variables.state.checkpoint import Checkpoint, Knowledge
 from sot.variables.state.effects import EffectLog
+from sot.variables.state.forms import ObjectLog
 from sot.variables.state.guards import Guards
-from sot.variables.state.heap import Heap
+from sot.variables.state.heap import Heap, forwarded
 from sot.variables.state.inputs import Inputs
 from sot.variables.state.interpreter import Interpreter
+from sot.variables.state.scope import Scope
 from sot.variables.state.speculation import Profile, SpeculationLog
+
+_FOR_UNKNOWN_OBJECTS = "keep numbers, text, arrays, containers and your own objects there, of at most five classes"
 
 
 class Overlay(Mutable):
@@ -61,6 +65,11 @@ class Trace(abc.ABC):
         host = _BuilderHost(interpreter, self.inputs)
         self.builder = Builder(host, optimistic=profile.optimistic, precise=speculation.precise)
         self.builder.hints = self.inputs.hints
+        self.forms, self.objects = profile.forms, ObjectLog()
+        self.boxes: dict[Variable, Value] = {}  # The objects that numbers, tuples and unions were loaded from.
+        self.outer_regions: dict[Region, Region] = {}  # For the arms of branches.
+        self.subroutine: Scope | None = None  # The innermost one that is being traced.
+        self.exports: Sequence[Mutable] = ()  # What the exits of the subroutine that is being called need.
         self.folds: dict[Value, Callable[[], object]] = {}  # How to make a constant of a run-time string.
         self.is_resumed = False  # Whether the trace starts in the middle of a function.
         self.region_depth = 0  # How many branches and loops of the graph are open.
@@ -170,7 +179,7 @@ class Trace(abc.ABC):
             if isinstance(variable, UnionVariable):
                 raise NeedsSplit(variable)
         if not isinstance(variable, Unread):
-            return variable
+            return forwarded(self.heap.objects, variable)
         if variable.tracker not in self._resolved:
             self._resolved[variable.tracker] = self._first_read(variable.tracker, variable.value)
         return self._resolved[variable.tracker]
@@ -183,8 +192,8 @@ class Trace(abc.ABC):
         variable = self.resolve(variable)
         if not variable.has_known_class:
             source = [variable.operand] if isinstance(variable, GraphVariable) else []
-            reason = "this looks into an object from a list that is built at run time"
-            raise NeedsConstant(reason, source, "keep the objects' fields in arrays, one for each field")
+            reason = "this looks into an object whose class is known only at run time"
+            raise NeedsConstant(reason, source, _FOR_UNKNOWN_OBJECTS)
         return variable.cls
 
     def present(self, variable: Variable) -> Variable:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sot import primitives as p
 from sot.backends.native.assembler import PTR, VOID, Register
-from sot.backends.native.lowering import checks, lists
+from sot.backends.native.lowering import checks
 from sot.backends.native.lowering.exits import leave, leave_if, table_of
 from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import buffers, inspection, layout, objects
@@ -14,7 +16,7 @@ from sot.ir import sizes
 from sot.ir.footprint import bytes_of
 from sot.ir.graph import Node, Value
 from sot.ir.operands import arrays_of
-from sot.ir.types import ArrayType, ScalarType
+from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
 from sot.primitives.calls import Nesting
 
@@ -23,22 +25,29 @@ _LARGE_BYTES = 1 << 20
 
 
 @lowers(p.CallOut)
-def _call(f: FunctionLowering, node: Node) -> None:
+def call_python(f: FunctionLowering, node: Node) -> None:
+    assert isinstance(node.op, p.CallOut)
+    if any(map(_may_be_large, arrays_of((*node.operands, *node.results)))):  # NumPy cannot reuse our blocks.
+        buffers.ROUTINES.call(f.c, "trim_idle_blocks", VOID)
+    owner = f.frame.call(f.program.constants.callee(node), table_of(f, node.operands), node.op.effects.barrier)
+    f.spend(_CALL_WORK)
+    f.call_outs.set(f.call_outs.get() + 1)
+    take_results(f, node, owner)
+
+
+def take_results(
+    f: FunctionLowering, node: Node, owner: Register, on_mismatch: Callable[[], None] | None = None
+) -> None:
+    """From the owner of what the node gave, which is NULL if it raised."""
     assert isinstance(node.op, p.CallOut)
     c = f.c
-    if lists.lower_with_a_number(f, node):
-        return
-    if (owner := lists.held_item(f, node)) is None:
-        if any(map(_may_be_large, arrays_of((*node.operands, *node.results)))):  # NumPy cannot reuse our blocks.
-            buffers.ROUTINES.call(c, "trim_idle_blocks", VOID)
-        owner = f.frame.call(f.program.constants.callee(node), table_of(f, node.operands), node.op.effects.barrier)
-        f.spend(_CALL_WORK)
-        f.call_outs.set(f.call_outs.get() + 1)
     leave_if(f, owner.is_null, node)
     if node.op.nesting is None:
         buffers.release(c, f.arena, owner)
         return
     with c.aside() as mismatch:
+        if on_mismatch:
+            on_mismatch()
         if node.snapshot is None:
             message = c.data(b"a call returned an unexpected type\0")
             c.call("PyErr_SetString", VOID, c.symbol("PyExc_TypeError").load(PTR), message)
@@ -78,10 +87,13 @@ def _may_be_large(array: Value) -> bool:
 
 
 def _keep(f: FunctionLowering, owner: Register, results: dict[Value, Register], op: p.CallOut) -> None:
-    if results and not isinstance(op.nesting, tuple):
+    if not isinstance(op.nesting, tuple) and arrays_of(results):
         f.owners.update(dict.fromkeys(results, owner))
         return
     for value, obj in results.items():
+        if value.type == OBJECT:
+            f.references.own(value, objects.incref(f.c, obj))
+            continue
         f.owners[value] = buffers.hold(f.c, f.arena, objects.incref(f.c, obj))
         f.fail_if(f.owners[value].is_null)
     buffers.release(f.c, f.arena, owner)

@@ -10,14 +10,15 @@ from sot import primitives as p
 from sot.analysis.flags import can_flag
 from sot.backends.native.assembler import PTR, Block, Phi, Register, Type
 from sot.backends.native.lanes import Flags, register_type, settled
-from sot.backends.native.lowering.exits import leave, leave_if, table_of
+from sot.backends.native.lowering.borrowing import borrowed_in
+from sot.backends.native.lowering.exits import leave, leave_if
 from sot.backends.native.lowering.function import FunctionLowering, lowering_of, lowers
 from sot.backends.native.lowering.metering import Watch
-from sot.backends.native.support import buffers, fpflags, gil
+from sot.backends.native.support import buffers, fpflags, gil, objects
 from sot.backends.native.support.frames import UNWATCHED
-from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value
+from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.operands import is_view, values_of, viewed
-from sot.ir.types import ArrayType, ScalarType
+from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
 
 _WORK_PER_POLL = 500_000 * CYCLE
@@ -34,6 +35,14 @@ def _with_bases(values: Iterable[Value]) -> Iterator[Value]:
             yield value
 
 
+def calls_python(node: Node) -> bool:
+    return isinstance(node.op, p.CallOut) and not isinstance(node.op, p.Intrinsic | p.Invoke)
+
+
+def holds_objects(node: Node) -> bool:
+    return isinstance(node.op, p.Intrinsic | p.Invoke) or any(result.type == OBJECT for result in node.results)
+
+
 def _used_inside(node: Node) -> Iterator[Value]:
     for region in node.regions:
         yield from _with_bases(values_of(region.results or ()))
@@ -44,6 +53,7 @@ def _release(f: FunctionLowering, values: Iterable[Value]) -> None:
     for value in values:
         if value in f.owners and value not in f.objects:
             buffers.release(f.c, f.arena, f.owners[value])
+        f.references.release(value)
 
 
 def _last_uses(region: Region, inherited: Sequence[Value]) -> dict[int, list[Value]]:
@@ -72,6 +82,8 @@ def write_region(
     The region releases the `inherited` values as if they were its own.
     """
     dying = _last_uses(region, inherited)
+    borrowed, lent_until, waiting = borrowed_in(region, dying), -1, list[Value]()
+    f.references.borrowed.update(borrowed)
     _release(f, dying.get(-1, ()))
     varying = set(region.params if is_loop_body else ())
     for position, node in enumerate(region.nodes):
@@ -94,13 +106,20 @@ def write_region(
             lowering_of(type(node.op))(f, node)
         if f.c.block.is_terminated:
             return None
-        _release(f, dead)
+        if f.may_lack_gil and f.program.holds_gil and (f.needs_gil or not f.in_loop):
+            gil.acquire_gil(f.c, f.arena)
+            f.may_lack_gil = False
+        lent_until = max([lent_until, *(borrowed.get(result, -1) for result in node.results)])
+        waiting += [value for value in dead if value.type == OBJECT]  # One may hold what is borrowed.
+        _release(f, (value for value in dead if value.type != OBJECT))
+        while waiting and position >= lent_until:
+            f.references.release(waiting.pop())
     if region.results is None:
         f.c.terminate()
         return None
     outcome = end()
     if not f.c.block.is_terminated:
-        _release(f, dying.get(len(region.nodes), ()))
+        _release(f, [*waiting, *dying.get(len(region.nodes), ())])
     return outcome
 
 
@@ -122,15 +141,13 @@ def _passed(f: FunctionLowering, operands: Sequence[Operand], declared: Sequence
         if isinstance(value.type, ScalarType):
             registers.append(f.scalar(operand).raw)
             continue
-        if isinstance(value.type, ArrayType):
-            registers.append(f.c.null if operand is UNDEFINED else f.address(operand))
-        if operand is UNDEFINED:
-            owner = f.c.null
+        if value.type == OBJECT:
+            registers.append(objects.retain(f.c, f.object_of(operand)))
         elif isinstance(operand, Value):
-            buffers.retain(f.c, owner := f.owners[operand])
+            buffers.retain(f.c, f.owners[operand])
+            registers += [f.address(operand), f.owners[operand]]
         else:
-            f.fail_if((owner := f.frame.hold_first(table_of(f, [operand]))).is_null)
-        registers.append(owner)
+            registers += [f.c.null, f.c.null]
     return registers
 
 
@@ -146,8 +163,12 @@ def _join(f: FunctionLowering, values: Sequence[Value]) -> list[Phi]:
             f.scalars[value] = f.lanes.wrap(phi(register_type(value.type.dtype)), value.type.dtype)
             continue
         if isinstance(value.type, ArrayType):
-            f.data[value] = phi(PTR)
-        f.owners[value] = phi(PTR)
+            f.data[value], f.owners[value] = phi(PTR), phi(PTR)
+        else:
+            f.references.pointers[value] = phi(PTR)
+    for value in values:
+        if value.type == OBJECT:
+            f.references.own(value, f.references.pointers[value])
     return phis
 
 
@@ -159,7 +180,7 @@ def _connect(phis: Sequence[Phi], edges: Iterable[Edge]) -> None:
 
 def _write_branch(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Value]:
     """Each arm releases the dying values when it is done with them. Gives those that are still to be released."""
-    inherited = [value for value in dead if value not in node.results]
+    inherited = [value for value in dead if value not in node.results and value.type != OBJECT]
     c, edges = f.c, []
     then, otherwise, join = (c.new_block() for _ in range(3))
     odds = (1, 99) if node.then.results is None else (99, 1) if node.otherwise.results is None else None
@@ -179,7 +200,7 @@ def _write_branch(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Va
         f.scalars.update({value: settled(f.scalars[value]) for value in node.results if value in f.scalars})
     else:
         c.terminate()
-    return [value for value in dead if value in node.results]
+    return [value for value in dead if value not in inherited]
 
 
 def _write_loop(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Value]:
@@ -190,7 +211,7 @@ def _write_loop(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Valu
     held = {*_used_inside(node), *node.results}
     _release(f, (value for value in dead if value not in held))
     outer = f.in_loop, f.budget, f.lanes
-    watch = Watch(f, node) if not f.in_loop and any(isinstance(inner.op, p.CallOut) for inner in node.walk()) else None
+    watch = Watch(f, node) if not f.in_loop and any(map(calls_python, node.walk())) else None
     _enter_loop(f, node)
     count = c.wrap(f.size(node.operands[0])) if isinstance(node.op, p.For) else None
     assert isinstance(node.op, p.Loop)
@@ -203,14 +224,14 @@ def _write_loop(f: FunctionLowering, node: Node, dead: list[Value]) -> list[Valu
         c.branch(count > 0, head, done)
         exits.append((before, initial))
     c.block = head
-    phis = _join(f, body.params)
-    _connect(phis, [(before, [c.wrap(0), *initial])])
 
     def end() -> tuple[Register, list[Register]]:
         assert body.results is not None
         return f.truth(body.results[0]), _passed(f, body.results[1:], carried)
 
     with f.scope():
+        phis = _join(f, body.params)
+        _connect(phis, [(before, [c.wrap(0), *initial])])
         ending = write_region(f, body, end, is_loop_body=True, watch=watch)
     if ending is not None:
         again, registers = ending
@@ -234,13 +255,14 @@ def _enter_loop(f: FunctionLowering, node: Node) -> None:
     if not f.in_loop and not f.is_worker and not any(map(can_flag, node.walk())):
         f.frame.enter(UNWATCHED)
         f.site, f.lanes = None, f.lanes.with_flags(Flags.IGNORED)
+    if not f.in_loop:
+        f.needs_gil = any(isinstance(inner.op, p.CallOut) or holds_objects(inner) for inner in node.walk())
     f.in_loop = True
     if isinstance(node.op, p.For) and node.op.trip_work is not None:
         f.spend(node.count * min(node.op.trip_work, _WORK_PER_POLL))
         f.budget = None
     elif f.budget is None and not f.is_worker:
         f.budget = f.c.variable(_WORK_PER_POLL)
-        f.needs_gil = any(isinstance(inner.op, p.CallOut) for inner in node.walk())
 
 
 def _pin_floats(f: FunctionLowering, values: Sequence[Value]) -> None:
@@ -261,7 +283,7 @@ def _exit(f: FunctionLowering, node: Node) -> None:
 
 
 @lowers(p.Poll)
-def _poll(f: FunctionLowering, node: Node) -> None:
+def poll(f: FunctionLowering, node: Node) -> None:
     if f.budget is None:
         return
     f.spend(_WORK_PER_TRIP)
@@ -271,4 +293,4 @@ def _poll(f: FunctionLowering, node: Node) -> None:
         f.budget.set(_WORK_PER_POLL)
         leave_if(f, gil.poll_signals(f.c, f.arena), node)
         if not f.needs_gil:
-            gil.release_gil(f.c, f.arena)
+            f.release_gil()

@@ -10,13 +10,17 @@ from sot.backends.native.assembler import I64, PTR, Code, Module, Register, defi
 from sot.backends.native.client import Variant
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, is_native
-from sot.backends.native.lowering import checks
-from sot.backends.native.lowering.control import write_region
+from sot.backends.native.lowering import (
+    checks,
+    containers,  # noqa: F401
+)
+from sot.backends.native.lowering.control import calls_python, holds_objects, write_region
 from sot.backends.native.lowering.exits import table_of
 from sot.backends.native.lowering.function import FunctionLowering, GraphLowering, lowers
 from sot.backends.native.lowering.memory import borrow
 from sot.backends.native.lowering.metering import flush_plain_time
-from sot.backends.native.support import buffers, frames, gil, inspection, objects
+from sot.backends.native.lowering.subroutines import write_subroutine
+from sot.backends.native.support import buffers, frames, inspection, objects
 from sot.backends.native.support.frames import NativeFrame
 from sot.ir.graph import Graph, Node, Value
 from sot.ir.operands import arrays_of, base_of, dtype_of
@@ -32,8 +36,11 @@ from sot.passes.short_axes import (
     inner_axes,
 )
 from sot.primitives import lowered
+from sot.primitives.calls import subroutines_of
 
 _MANY_NODES = 100
+_MANY_OBJECT_OPS = 150  # LLVM can do little for these, and takes long over them.
+_FOR_SUBROUTINES = Variant(inputs_overlap=True, is_frugal=True)
 
 
 def optimised(graph: Graph, variant: Variant) -> Graph:
@@ -46,17 +53,30 @@ def kernel_units(graph: Graph) -> list[jit.Unit]:
 
 
 def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
-    module, aliases, opt = Module(), Aliases(graph, variant.inputs_overlap), _effort(graph)
-    ops = [node.op for node in graph.body.walk()]
+    module, ops = Module(), [node.op for node in graph.body.walk()]
     may_specialise = variant.may_specialise and any(isinstance(op, RunKernel | lowered.MatMulInto) for op in ops)
     axes = [axis for axis in inner_axes(graph) if axis.is_of_matrix] if may_specialise else []
-    constants, has_calls = Constants(has_short_axes=bool(axes)), any(isinstance(op, p.CallOut) for op in ops)
-    kept = {array for node in graph.body.walk() for array in exposed_by(node)}
-    tags = _alias_tags(graph, aliases) if opt is jit.Opt.FULL else {}
+    callees = {each: optimised(each.graph, _FOR_SUBROUTINES) for each in subroutines_of(graph)}
+    constants, opt = Constants(has_short_axes=bool(axes)), _effort(graph, list(callees.values()))
+    names = {each: f"_subroutine{number}" for number, each in enumerate(callees)}
+
+    def lowering(graph: Graph, inputs_overlap: bool) -> GraphLowering:
+        nodes, aliases = graph.body.walk(), Aliases(graph, inputs_overlap)
+        kept = {array for node in nodes for array in exposed_by(node)}
+        tags = _alias_tags(graph, aliases) if opt is jit.Opt.FULL else {}
+        has_calls, holds_gil = any(isinstance(node.op, p.CallOut) for node in nodes), any(map(holds_objects, nodes))
+        return GraphLowering(module, constants, aliases, kept, tags, has_calls, opt, holds_gil or bool(names), names)
+
+    flagging = [node for each in callees.values() for node in each.body.walk() if can_flag(node)]
+    for node in graph.body.walk() if flagging else ():
+        if isinstance(node.op, p.Invoke):  # It answers for their warnings.
+            node.sources = [source for each in flagging for source in each.origins]
+    flags = Flags.GUARDED if any(map(can_flag, graph.body.walk())) else Flags.IGNORED
+    for subroutine, callee in callees.items():
+        write_subroutine(lowering(callee, True), names[subroutine], callee, flags)
     with define(module, "entry", PTR, PTR, PTR, I64) as (c, (builtin_self, args, count)):
-        f = FunctionLowering(GraphLowering(module, constants, aliases, kept, tags, has_calls, opt), c)
-        if not any(map(can_flag, graph.body.walk())):
-            f.lanes = f.lanes.with_flags(Flags.IGNORED)
+        f = FunctionLowering(lowering(graph, variant.inputs_overlap), c)
+        f.lanes = f.lanes.with_flags(flags)
         _read_inputs(f, graph, builtin_self, args, count)
         for axis in axes:
             _divert_if_short(f, graph, axis, builtin_self, args, count)
@@ -69,16 +89,13 @@ def entry_unit(graph: Graph, variant: Variant) -> tuple[jit.Unit, Constants]:
 
         def finish() -> None:
             results = f.frame.finish(table_of(f, graph.body.results or ()))
+            f.references.release_all()
             f.count_plain_time(f.size(graph.plain_time))
             flush_plain_time(f)
             c.ret(results)
 
         write_region(f, graph.body, finish)
-        c.block = f.out_of_memory
-        gil.acquire_gil(c, f.arena)
-        c.call("PyErr_NoMemory", PTR)
-        c.jump(f.failure)
-        c.block = f.failure
+        f.write_failure()
         flush_plain_time(f)
         buffers.close_arena(c, f.arena)
         c.ret(c.null)
@@ -89,19 +106,22 @@ def _is_slow(node: Node) -> bool:
     """Whether it takes so long that the code around it hardly matters."""
     if isinstance(node.op, RunKernel):
         return not kernels.is_tiny(node.op.kernel)
-    return isinstance(node.op, p.CallOut | lowered.MatMulInto | lowered.Parallel | p.Loop)
+    return calls_python(node) or isinstance(node.op, lowered.MatMulInto | lowered.Parallel | p.Loop)
 
 
-def _effort(graph: Graph) -> jit.Opt:
-    nodes = graph.body.walk()
+def _effort(graph: Graph, callees: list[Graph]) -> jit.Opt:
+    nodes = [node for each in (graph, *callees) for node in each.body.walk()]
+    if sum(isinstance(node.op, p.ObjectOp) for node in nodes) > _MANY_OBJECT_OPS:
+        return jit.Opt.LIGHT
     loops = [
         node
         for node in nodes
         if isinstance(node.op, p.Loop) or (isinstance(node.op, lowered.Parallel) and node.op.is_users)
     ]
-    if any(not any(map(_is_slow, loop.body.nodes)) for loop in loops):
+    bodies = [*(loop.body for loop in loops), *(each.body for each in callees)]
+    if any(not any(map(_is_slow, body.nodes)) for body in bodies):
         return jit.Opt.FULL
-    return jit.Opt.LIGHT if loops or len(nodes) < _MANY_NODES else jit.Opt.NONE
+    return jit.Opt.LIGHT if bodies or len(nodes) < _MANY_NODES else jit.Opt.NONE
 
 
 def _read_inputs(f: FunctionLowering, graph: Graph, builtin_self: Register, args: Register, count: Register) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sot.backends.native.assembler import Register
+from sot.backends.native.assembler import Block, Register
 from sot.backends.native.constants import has_run, is_object
 from sot.backends.native.lowering.function import FunctionLowering
 from sot.backends.native.support import arrays, objects, process, tables
@@ -34,14 +34,18 @@ def leave(f: FunctionLowering, node: Node, returned: Register | None = None) -> 
     f.c.jump(f.failure)
 
 
-def leave_if(f: FunctionLowering, condition: Register, node: Node) -> None:
+def exit_of(f: FunctionLowering, node: Node) -> Block:
     """Checks that share a snapshot share the code that leaves by it."""
     key = node.snapshot and (node.snapshot.state, node.snapshot.values, has_run(node))
     if key not in f.exit_blocks:
         with f.c.aside() as block:
             leave(f, node)
         f.exit_blocks[key] = block
-    f.c.jump_if(condition, f.exit_blocks[key], likely=False)
+    return f.exit_blocks[key]
+
+
+def leave_if(f: FunctionLowering, condition: Register, node: Node) -> None:
+    f.c.jump_if(condition, exit_of(f, node), likely=False)
 
 
 class _Table:
@@ -68,9 +72,11 @@ class _Table:
             return PayloadKind.OBJECT, f.held(operand)
         if isinstance(declared, ScalarType):
             return self.number(operand, declared)
+        if not isinstance(declared, ArrayType):
+            return PayloadKind.OBJECT, f.object_of(operand)
         if operand in f.objects:
             return PayloadKind.OBJECT, f.objects[operand]
-        if not isinstance(declared, ArrayType) or (operand in f.owners and operand not in f.data):
+        if operand in f.owners and operand not in f.data:
             return PayloadKind.HELD, f.owners[operand]
         itemsize = declared.dtype.itemsize
         if operand in f.data:

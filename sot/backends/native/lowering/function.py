@@ -7,7 +7,7 @@ import struct
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from sot.backends.native.assembler import (
     VOID,
     Block,
     Code,
+    Field,
     Int,
     Local,
     Module,
@@ -32,10 +33,11 @@ from sot.backends.native.assembler import (
 )
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
-from sot.backends.native.support import blocks, gil
+from sot.backends.native.lowering.references import References
+from sot.backends.native.support import gil, layout, objects
 from sot.backends.native.support.frames import NativeFrame
 from sot.ir import sizes
-from sot.ir.graph import Node, Operand, Value
+from sot.ir.graph import UNDEFINED, Node, Operand, Subroutine, Value
 from sot.ir.operands import array_type, dtype_of, index_map, is_view, viewed
 from sot.ir.primitive import Primitive
 from sot.ir.sizes import Condition, Derived, Size
@@ -74,6 +76,8 @@ class GraphLowering:
     alias_tags: dict[Value, str]
     has_calls: bool
     opt: jit.Opt
+    holds_gil: bool  # Whether it uses objects, and so retakes the GIL after each stretch without it.
+    subroutines: dict[Subroutine, str]  # The names of their functions.
 
 
 def offset_in_base(view: Node) -> Size:
@@ -83,6 +87,19 @@ def offset_in_base(view: Node) -> Size:
         return base.dtype.itemsize // 2 if view.op.part == "imag" else 0
     starts = [axis.start * stride for axis, stride in zip(index_map(view) or (), base.strides, strict=False)]
     return sum(starts) * base.dtype.itemsize
+
+
+class FrameField(NamedTuple):
+    """A variable that all the functions of a call share."""
+
+    frame: Register
+    field: Field
+
+    def get(self) -> Register:
+        return self.frame[self.field]
+
+    def set(self, value: Int) -> None:
+        self.frame[self.field] = value
 
 
 class FunctionLowering:
@@ -96,9 +113,12 @@ class FunctionLowering:
         self.data: dict[Value, Register] = {}
         self.owners: dict[Value, Register] = {}
         self.objects: dict[Value, Register] = {}
+        self.references = References(c)
+        self.hints = c.null  # For finding attributes.
+        self.may_lack_gil = False
         self.failure = c.new_block()  # An exception is set.
         self.out_of_memory = c.new_block()
-        self.budget: Local | None = None  # The work until the next poll, inside a loop that has polls.
+        self.budget: Local | FrameField | None = None  # The work until the next poll, inside a loop that has polls.
         self.plain_time = c.variable(0)  # The least that the loops so far would have taken in plain Python.
         self.call_outs = c.variable(0)  # Those of the outermost loop, since the client last watched it.
         self.in_loop = False
@@ -111,6 +131,8 @@ class FunctionLowering:
 
     def open(self, frame: NativeFrame) -> None:
         self._frame, self._arena = frame, frame.arena
+        if self.program.holds_gil:
+            self.hints = frame.constant(self.program.constants.hints())[layout.ARRAY_DATA]
 
     @property
     def frame(self) -> NativeFrame:
@@ -130,19 +152,22 @@ class FunctionLowering:
         return self.frame.constant(self.program.constants.add(constant))
 
     def object_of(self, operand: Operand) -> Register:
-        """A borrowed reference, for an operand of the type `OBJECT`. The GIL is held from here on."""
-        with self.c.when(~self.arena[blocks.ARENA_THREAD_STATE].is_null, likely=False):
-            gil.acquire_gil(self.c, self.arena)
-        if not isinstance(operand, Value):
-            return self.held(operand)
-        return self.objects[operand] if operand in self.objects else self.owners[operand][blocks.OBJECT]
+        """A borrowed reference, for an operand of the type `OBJECT`."""
+        if isinstance(operand, Value):
+            return self.references.pointers[operand]
+        return objects.none(self.c) if operand is UNDEFINED else self.held(operand)
+
+    def release_gil(self) -> None:
+        gil.release_gil(self.c, self.arena)
+        self.may_lack_gil = True
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """For code that what follows cannot count on having run."""
         known = self._sizes, self.exit_blocks
-        self._sizes, self.exit_blocks = self._sizes.new_child(), {}
-        yield
+        self._sizes, self.exit_blocks = self._sizes.new_child(), dict(self.exit_blocks)
+        with self.references.branching():
+            yield
         self._sizes, self.exit_blocks = known
 
     def size(self, size: Any) -> Int:
@@ -221,6 +246,16 @@ class FunctionLowering:
 
     def fail_if(self, condition: Register) -> None:
         self.c.jump_if(condition, self.failure, likely=False)
+
+    def write_failure(self) -> None:
+        """Write it last. It leaves the block open, with an exception set."""
+        c = self.c
+        c.block = self.out_of_memory
+        gil.acquire_gil(c, self.arena)
+        c.call("PyErr_NoMemory", PTR)
+        c.jump(self.failure)
+        c.block = self.failure
+        self.references.release_after_failure(self.arena)
 
     def count_plain_time(self, nanoseconds: Int) -> None:
         self.plain_time.set(self.plain_time.get() + nanoseconds)

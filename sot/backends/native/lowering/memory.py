@@ -29,10 +29,11 @@ _IMMORTAL = 1 << 60
 
 def borrow(f: FunctionLowering, value: Value, obj: Register) -> None:
     """Bind an object that outlives the call. Where it needs an owner, that is a stand-in which never dies."""
-    f.objects[value] = obj
-    if is_array(value):
-        f.data[value] = obj[layout.ARRAY_DATA]
-    if value in f.program.kept or not is_array(value):
+    if not is_array(value):
+        f.references.pointers[value] = obj
+        return
+    f.objects[value], f.data[value] = obj, obj[layout.ARRAY_DATA]
+    if value in f.program.kept:
         f.owners[value] = owner = f.c.stack(I64, 2)
         owner[blocks.COUNT], owner[blocks.OBJECT] = _IMMORTAL, obj
 
@@ -41,7 +42,7 @@ def before_long_work(f: FunctionLowering, work: Size) -> None:
     f.spend(work)
     if not f.is_worker and (is_long := f.size(work) >= _WORK_WITHOUT_GIL) is not False:
         with f.c.when(is_long):
-            gil.release_gil(f.c, f.arena)
+            f.release_gil()
 
 
 @contextlib.contextmanager

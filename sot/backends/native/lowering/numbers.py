@@ -7,15 +7,14 @@ import numpy as np
 from sot import primitives as p
 from sot.analysis.flags import can_flag
 from sot.backends.native.assembler import Register
-from sot.backends.native.constants import is_object
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.support import blocks, objects
-from sot.ir.graph import UNDEFINED, Node, Operand, Value
+from sot.ir.graph import Node, Operand, Value, type_of
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX, INT_MIN
-from sot.ir.types import INT
+from sot.ir.types import INT, OBJECT
 from sot.ops import numbers, scalar_math
 
 
@@ -43,14 +42,13 @@ def _unwrap(f: FunctionLowering, node: Node) -> None:
 def _identity(f: FunctionLowering, operand: Operand) -> Register:
     """Its object, or its owner while it has none: a later object would belong to that owner alone."""
     c = f.c
-    if is_object(operand):
-        return f.held(operand)
+    if type_of(operand) == OBJECT:
+        return f.object_of(operand)
     identity = c.variable(objects.none(c))
-    if operand is not UNDEFINED:
-        assert isinstance(operand, Value)
-        owner = f.owners[operand]
-        with c.when(~owner.is_null):
-            identity.set(c.select(owner[blocks.OBJECT].is_null, owner, owner[blocks.OBJECT]))
+    assert isinstance(operand, Value)
+    owner = f.owners[operand]
+    with c.when(~owner.is_null):
+        identity.set(c.select(owner[blocks.OBJECT].is_null, owner, owner[blocks.OBJECT]))
     return identity.get()
 
 

@@ -29,15 +29,21 @@ FIXED_CONSTANTS = 6
 WARN, OVERLAPPING, MEMMAP, SHORT_AXES, FRUGAL, METER = range(FIXED_CONSTANTS)
 _SELF, _ARENA, _SITE, _PENDING = Field(0, PTR), Field(8, PTR), Field(16), Field(24)
 _FIRST_SITES = {fpflags.DIVIDE: Field(32), fpflags.OVERFLOW: Field(40), fpflags.INVALID: Field(48)}
-_WORDS = 7
+BUDGET = Field(56)  # The work until a subroutine next polls.
+_WORDS = 8
 
 
 class NativeFrame:
-    def __init__(self, c: Code, builtin_self: Register) -> None:
+    def __init__(self, c: Code, builtin_self: Register, pointer: Register | None = None) -> None:
+        """A subroutine is given the `pointer` of its caller's."""
         self.c, self.self = c, builtin_self
+        if pointer is not None:
+            self.pointer, self.arena = pointer, pointer[_ARENA]
+            return
         self.pointer, self.arena = c.stack(I64, _WORDS), buffers.open_arena(c)
         frame = self.pointer
         frame[_SELF], frame[_ARENA], frame[_SITE], frame[_PENDING] = builtin_self, self.arena, UNWATCHED, 0
+        frame[BUDGET] = 0
 
     def constant(self, index: int) -> Register:
         return objects.tuple_item(self.self, index)
@@ -98,7 +104,7 @@ def _constant(c: Code, frame: Register, index: Register) -> Register:
     return objects.tuple_item(frame[_SELF], index)
 
 
-def _take_exception(c: Code) -> Register:
+def take_exception(c: Code) -> Register:
     """A new reference to the exception that is set, which is cleared, or to None."""
     cls, value, traceback = (c.stack(PTR) for _ in range(3))
     c.call("PyErr_Fetch", VOID, cls, value, traceback)
@@ -136,7 +142,7 @@ def _write(module: Module) -> None:
     with define(module, "leave", VOID, PTR, I64, PTR, PTR, attributes=COLD) as (c, (frame, constant, table, returned)):
         gil.acquire_gil(c, frame[_ARENA])
         c.call("enter", VOID, frame, frame[_SITE])
-        error = _take_exception(c)
+        error = take_exception(c)
         with c.when(c.call("_warn", I1, frame)):
             values = tables.box(c, frame[_ARENA], table)
             with c.when(~values.is_null):

@@ -40,13 +40,28 @@ def none(c: Code) -> Register:
 
 
 def incref(c: Code, obj: Register) -> Register:
-    """Gives the object back. How references are counted differs between versions, so CPython does it."""
+    """Gives the object back."""
     c.call("Py_IncRef", VOID, obj)
     return obj
 
 
 def decref(c: Code, obj: Register) -> None:
     c.call("Py_DecRef", VOID, obj)
+
+
+def retain(c: Code, obj: Register) -> Register:
+    """As `incref`, with no call."""
+    count = obj[layout.OBJECT_COUNT]
+    obj[layout.OBJECT_COUNT] = count + ((count >= 0).to(count.type) if layout.HAS_IMMORTALS else 1)
+    return obj
+
+
+def release(c: Code, obj: Register) -> None:
+    """As `decref`, with no call unless the object dies. It may not be NULL."""
+    count = obj[layout.OBJECT_COUNT]
+    obj[layout.OBJECT_COUNT] = left = count - ((count >= 0).to(count.type) if layout.HAS_IMMORTALS else 1)
+    with c.when(left.eq(0), likely=False):
+        c.call("_Py_Dealloc", VOID, obj)
 
 
 def tuple_item(obj: Register, index: Int) -> Register:

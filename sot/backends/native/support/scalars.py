@@ -32,5 +32,13 @@ def unbox_int(c: Code, number: Register) -> tuple[Register, Register]:
     return value, overflow.load(I32).eq(0)
 
 
+def unbox_small_int(c: Code, number: Register) -> tuple[Register, Register]:
+    """As `unbox_int`, for one that has a single digit."""
+    tag, digit = number[layout.INT_TAG], number[layout.INT_DIGIT].to(I64)
+    if layout.HAS_IMMORTALS:
+        return (1 - (tag & 3)) * digit, c.compare("<", tag, 16, "u")
+    return tag * digit, c.compare("<", tag + 1, 3, "u")
+
+
 def _singleton(c: Code, value: Register, true: Register, false: Register) -> Register:
     return objects.incref(c, value.ne(0).select(true, false))

@@ -1,10 +1,13 @@
 """Checks that CPython's and NumPy's structs are laid out as generated code assumes."""
 
+import array
+import collections
 import ctypes
 import functools
 import platform
 import struct
 import sys
+import types
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,7 +27,7 @@ def layout_problem() -> str | None:
     if platform.machine() not in ("x86_64", "aarch64", "arm64") or struct.calcsize("P") != 8:
         return f"native code needs x86-64 or AArch64, not {platform.machine()}"
     # The checks are lazy and in order: a pointer is followed only once its neighbours have been found right.
-    for checks in (_python_objects(), _arrays(), _numbers(), _ufuncs()):
+    for checks in (_python_objects(), _containers(), _arrays(), _numbers(), _ufuncs()):
         for subject, is_right in checks:
             if not is_right:
                 return f"this build of Python or NumPy lays out {subject} in a way that sot does not know"
@@ -40,6 +43,40 @@ def _python_objects() -> Iterator[tuple[str, bool]]:
     yield "lists", list.__basicsize__ == 40 and peek(id(items), layout.OBJECT_LENGTH) == 2
     yield "lists", peek(peek(id(items), layout.LIST_ITEMS), _WORD) == id(first)
     yield "bytes", ctypes.string_at(id(text) + layout.BYTES_CONTENT, len(text)) == text
+
+
+class _Slotted:
+    __slots__ = ("first", "second")
+
+
+def _containers() -> Iterator[tuple[str, bool]]:
+    held, text = object(), "some text"
+    yield "references", peek(id(held), layout.OBJECT_COUNT) + 1 == sys.getrefcount(held)
+    tags = (8, 10, 1, 16) if layout.HAS_IMMORTALS else (1, 2**64 - 1, 0, 2)
+    yield (
+        "ints",
+        all(
+            peek(id(x), layout.INT_TAG) & ~(4 * layout.HAS_IMMORTALS) == tag
+            for x, tag in zip((777, -777, 0, 2**40), tags, strict=True)
+        ),
+    )
+    yield "ints", peek(id(777), layout.INT_DIGIT) == 777
+    for sized in ({1: 2, 3: 4}, collections.deque("ab"), "ab", b"ab", bytearray(2), array.array("h", [1, 2])):
+        yield "containers", peek(id(sized), layout.OBJECT_LENGTH) == 2
+    members, items, cell = {1, 2}, [None] * 3, types.CellType(held)
+    yield "containers", peek(id(members), layout.SET_LENGTH) == 2 and peek(id(items), layout.LIST_CAPACITY) == 3
+    yield "strings", hash(text) % 2**64 == peek(id(text), layout.TEXT_HASH)
+    yield "cells", peek(id(cell), Field(layout.CELL_CONTENT)) == id(held)
+    typed, raw = array.array("h", [1, 2]), bytearray(b"abc")
+    yield "buffers", peek(id(typed), layout.TYPED_ITEMS) == typed.buffer_info()[0]
+    yield "buffers", peek(peek(id(typed), layout.TYPED_DESCRIPTION), layout.TYPECODE) == ord("h")
+    yield "buffers", peek(id(raw), layout.BYTEARRAY_START) == np.frombuffer(raw, np.uint8).ctypes.data
+    yield "slots", peek(peek(id(vars(_Slotted)["second"]), layout.MEMBER_DEFINITION), layout.MEMBER_OFFSET) == 24
+    yield (
+        "classes",
+        (peek(id(_Slotted), layout.TYPE_SIZE), peek(id(_Slotted), layout.TYPE_FLAGS)) == (32, _Slotted.__flags__),
+    )
+    yield "classes", peek(id(_Slotted), layout.TYPE_NEW) == peek(id(object), layout.TYPE_NEW) != 0
 
 
 def _arrays() -> Iterator[tuple[str, bool]]:

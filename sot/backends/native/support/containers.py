@@ -1,0 +1,174 @@
+"""Routines for lists, slices and iterators. A result that is false or NULL has an exception set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sot.backends.native.assembler import F64, I1, I32, I64, PTR, Code, Module, Register, define
+from sot.backends.native.support import frames, layout, objects, scalars
+from sot.backends.native.support.routines import Routines
+
+LESS, NOT_LESS, EQUAL, UNDECIDED = 1, 0, 2, -1
+"""What `compare` gives."""
+
+_LARGEST_EXACT = 1 << 53
+_SHORT_SLICE = 32
+
+
+def _adjusted(c: Code, owner: Register, start: Register, stop: Register, step: Register) -> tuple[Register, Register]:
+    """The first position of a slice, and how many items it has."""
+    length, is_backwards = owner[layout.OBJECT_LENGTH], (step < 0).to(I64)
+    first, last = (
+        c.min(c.max(c.select(x < 0, x + length, x), 0 - is_backwards), length - is_backwards) for x in (start, stop)
+    )
+    span, pace = c.select(step < 0, first - last, last - first), c.select(step < 0, 0 - step, step)
+    count = c.variable(c.max(span, 0))
+    with c.when(pace.ne(1)):
+        count.set((count.get() + pace - 1) // pace)
+    return first, count.get()
+
+
+def _slice_object(c: Code, bounds: list[Register]) -> Register:
+    numbers = [scalars.box_python(c, bound, int) for bound in bounds]
+    made = c.variable(c.null)
+    with c.when(~(numbers[0].is_null | numbers[1].is_null | numbers[2].is_null)):
+        made.set(c.call("PySlice_New", PTR, *numbers))
+    for number in numbers:
+        objects.decref(c, number)
+    return made.get()
+
+
+def _write_slices(module: Module) -> None:
+    with define(module, "sliced", PTR, PTR, I64, I64, I64) as (c, (owner, *bounds)):
+        first, count = _adjusted(c, owner, *bounds)
+        with c.when(objects.has_type(c, owner, list)):
+            c.return_if((made := c.call("PyList_New", PTR, count)).is_null, c.null)
+            first, count_now = _adjusted(c, owner, *bounds)  # A collection may have run finalisers.
+            made[layout.OBJECT_LENGTH] = kept = c.min(count, count_now)
+            with c.range(0, kept) as index:
+                item = objects.list_item(owner, first + index * bounds[2])
+                (made[layout.LIST_ITEMS] + index * 8).store(objects.retain(c, item))
+            c.ret(made)
+        first, count = _adjusted(c, owner, *bounds)
+        with c.when(objects.has_type(c, owner, str) & bounds[2].eq(1)):
+            c.ret(c.call("PyUnicode_Substring", PTR, owner, first, first + count))
+        c.return_if((key := _slice_object(c, bounds)).is_null, c.null)
+        made = c.call("PyObject_GetItem", PTR, owner, key)
+        objects.release(c, key)
+        c.ret(made)
+
+    with define(module, "assign_slice", I1, PTR, I64, I64, I64, PTR) as (c, (owner, *bounds, source)):
+        with c.when(objects.has_type(c, owner, list) & bounds[2].eq(1)):
+            first, count = _adjusted(c, owner, *bounds)
+            with c.when(source[layout.OBJECT_LENGTH].eq(count) & (count <= _SHORT_SLICE) & source.ne(owner)):
+                _replace_items(c, owner[layout.LIST_ITEMS] + first * 8, source, count)
+                c.ret(True)
+            c.ret(c.call("PyList_SetSlice", I32, owner, first, first + count, source).eq(0))
+        c.return_if((key := _slice_object(c, bounds)).is_null, False)
+        status = c.call("PyObject_SetItem", I32, owner, key, source)
+        objects.release(c, key)
+        c.ret(status.eq(0))
+
+
+def _replace_items(c: Code, items: Register, source: Register, count: Register) -> None:
+    """The old ones are dropped once the list is whole again."""
+    dropped = c.stack(PTR, _SHORT_SLICE)
+    with c.range(0, count) as index:
+        (dropped + index * 8).store((items + index * 8).load(PTR))
+        (items + index * 8).store(objects.retain(c, objects.list_item(source, index)))
+    with c.range(0, count) as index:
+        objects.release(c, (dropped + index * 8).load(PTR))
+
+
+def _write_lists(module: Module) -> None:
+    with define(module, "append", I1, PTR, PTR) as (c, (owner, item)):  # It takes over the reference.
+        length = owner[layout.OBJECT_LENGTH]
+        with c.when(length < owner[layout.LIST_CAPACITY], likely=True):
+            (owner[layout.LIST_ITEMS] + length * 8).store(item)
+            owner[layout.OBJECT_LENGTH] = length + 1
+            c.ret(True)
+        status = c.call("PyList_Append", I32, owner, item)
+        objects.release(c, item)
+        c.ret(status.eq(0))
+
+    with define(module, "delete", I1, PTR, I64) as (c, (owner, index)):  # The index is in range.
+        length = owner[layout.OBJECT_LENGTH] - 1
+        with c.when((length * 2 < owner[layout.LIST_CAPACITY]) & (owner[layout.LIST_CAPACITY] > _SHORT_SLICE)):
+            c.ret(c.call("PyList_SetSlice", I32, owner, index, index + 1, c.null).eq(0))  # It gives memory back.
+        place = owner[layout.LIST_ITEMS] + index * 8
+        item = place.load(PTR)
+        with c.when(index < length):
+            c.call("memmove", PTR, place, place + 8, (length - index) * 8)
+        owner[layout.OBJECT_LENGTH] = length
+        objects.release(c, item)
+        c.ret(True)
+
+
+def _write_comparison(module: Module) -> None:
+    def ordered(c: Code, is_less: Register, is_equal: Register) -> Register:
+        return c.select(is_equal, EQUAL, is_less.to(I64))
+
+    with define(module, "_as_float", F64, PTR, attributes="alwaysinline") as (c, (obj,)):  # NaN unless it is exact.
+        c.return_if(
+            objects.has_type(c, obj, float) | objects.has_type(c, obj, np.float64),
+            (obj + layout.SCALAR_VALUE).load(F64),
+        )
+        number, unknown = c.variable(_LARGEST_EXACT), c.constant(F64, float("nan"))
+        with c.when(objects.has_type(c, obj, np.int64)):
+            number.set((obj + layout.SCALAR_VALUE).load())
+        with c.when(objects.has_type(c, obj, int) | objects.has_type(c, obj, bool)):
+            small, is_small = scalars.unbox_small_int(c, obj)
+            c.return_if(is_small, small.cast("sitofp", F64))
+            value, fits = scalars.unbox_int(c, obj)
+            number.set(c.select(fits, value, _LARGEST_EXACT))
+        is_exact = (number.get() < _LARGEST_EXACT) & (number.get() > -_LARGEST_EXACT)
+        c.ret(c.select(is_exact, number.get().cast("sitofp", F64), unknown))
+
+    with define(module, "_compare_atoms", I64, PTR, PTR, attributes="alwaysinline") as (c, (left, right)):
+        a, b = (c.call("_as_float", F64, each) for each in (left, right))
+        with c.when(c.compare("==", a, a, "f") & c.compare("==", b, b, "f"), likely=True):
+            c.ret(ordered(c, c.compare("<", a, b, "f"), c.compare("==", a, b, "f")))
+        with c.when(objects.has_type(c, left, str) & objects.has_type(c, right, str)):
+            sign = c.call("PyUnicode_Compare", I32, left, right)
+            c.ret(ordered(c, sign < 0, sign.eq(0)))
+        with c.when(objects.has_type(c, left, int) & objects.has_type(c, right, int)):
+            is_less, is_equal = (
+                c.call("PyObject_RichCompareBool", I32, left, right, c.i32(how)).ne(0) for how in (0, 2)
+            )
+            c.ret(ordered(c, is_less, is_equal))
+        c.ret(UNDECIDED)
+
+    with define(module, "compare", I64, PTR, PTR, I64) as (c, (left, right, depth)):
+        with c.when(~(objects.has_type(c, left, tuple) & objects.has_type(c, right, tuple))):
+            c.ret(c.call("_compare_atoms", I64, left, right))
+        c.return_if(depth.eq(0), UNDECIDED)
+        lengths = left[layout.OBJECT_LENGTH], right[layout.OBJECT_LENGTH]
+        with c.range(0, c.min(*lengths)) as index:
+            a, b = (objects.tuple_item(each, index) for each in (left, right))
+            with c.when(a.ne(b)):
+                found = c.variable(c.call("_compare_atoms", I64, a, b))
+                with c.when(found.get().eq(UNDECIDED), likely=False):
+                    found.set(c.call("compare", I64, a, b, depth - 1))
+                c.return_if(found.get().ne(EQUAL), found.get())
+        c.ret(ordered(c, lengths[0] < lengths[1], lengths[0].eq(lengths[1])))
+
+
+def _write_iteration(module: Module) -> None:
+    with define(module, "next_item", PTR, PTR, PTR) as (c, (holder, unbound)):
+        item = c.call("PyIter_Next", PTR, objects.list_item(holder, 0))
+        c.return_if(~item.is_null, item)
+        with c.when(c.call("PyErr_Occurred", PTR).is_null, likely=True):
+            c.ret(objects.retain(c, unbound))
+        error = frames.take_exception(c)
+        c.call("PyList_Append", I32, holder, error)
+        objects.release(c, error)
+        c.ret(c.null)
+
+
+def _write(module: Module) -> None:
+    _write_slices(module)
+    _write_lists(module)
+    _write_iteration(module)
+
+
+ROUTINES, COMPARISON = Routines(_write), Routines(_write_comparison)

@@ -1,0 +1,115 @@
+"""`heapq`, sorting and `set.pop`, in Python so that they can be traced over real containers.
+
+A side exit may finish one of these in CPython. The short functions are what the trace replaces by operations.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def compare_items(heap: list[Any], first: int, second: int) -> bool:
+    return bool(heap[first] < heap[second])
+
+
+def precedes(heap: list[T], first: int, second: int) -> bool:
+    return compare_items(heap, first, second)
+
+
+def swap(heap: list[T], first: int, second: int) -> None:
+    heap[first], heap[second] = heap[second], heap[first]
+
+
+def _rise(heap: list[T], top: int, position: int) -> None:
+    while position > top:
+        parent = (position - 1) // 2
+        if not precedes(heap, position, parent):
+            break
+        swap(heap, position, parent)
+        position = parent
+
+
+def _sink(heap: list[T], top: int) -> None:
+    """Right down to a leaf and then up again, which is CPython's way and so gives its order of ties."""
+    end, position = len(heap), top
+    while position < end // 2:
+        child = 2 * position + 1
+        if child + 1 < end:
+            child += not precedes(heap, child, child + 1)
+        swap(heap, position, child)
+        position = child
+    _rise(heap, top, position)
+
+
+def heappush(heap: list[T], item: T) -> None:
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1)
+
+
+def heappop(heap: list[T]) -> T:
+    least = heap[0]
+    swap(heap, 0, len(heap) - 1)
+    del heap[-1]
+    _sink(heap, 0)
+    return least
+
+
+def heapreplace(heap: list[T], item: T) -> T:
+    least, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return least
+
+
+def heappushpop(heap: list[Any], item: T) -> T:
+    return heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+def heapify(heap: list[T]) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top)
+
+
+def insort(is_left: bool, items: Any, item: Any) -> None:
+    items.insert(bisect.bisect_left(items, item) if is_left else bisect.bisect_right(items, item), item)
+
+
+def in_order(items: list[T], keys: list[Any], reverse: bool) -> list[T]:
+    return sorted(items, key=functools.partial(next, iter(keys)), reverse=reverse)
+
+
+def sorted_list(iterable: Iterable[T], key: Callable[[T], object] | None, reverse: bool) -> list[T]:
+    items = list(iterable)
+    keys = []
+    for item in items:
+        keys.append(item if key is None else key(item))
+    return in_order(items, keys, reverse)
+
+
+def sort(items: list[T], key: Callable[[T], object] | None, reverse: bool) -> None:
+    items[:] = sorted_list(items, key, reverse)
+
+
+def taken_from(members: set[T]) -> T:
+    return members.pop()
+
+
+def as_member(members: set[T], member: T) -> T:
+    return member
+
+
+def pop_member(members: set[T]) -> T:
+    """In two steps, so that the check of the member's class has a place to leave at."""
+    return as_member(members, taken_from(members))
+
+
+def joined(separator: str, parts: list[str]) -> str:
+    return separator.join(parts)
+
+
+def join(separator: str, parts: Iterable[str]) -> str:
+    return joined(separator, list(parts))

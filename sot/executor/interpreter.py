@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from types import CodeType
-from typing import Any
+from typing import Any, TypeGuard
 
 from guards import Guard, predicates
 from opcodes import RETURNED, Opcode, decode
@@ -30,6 +30,7 @@ from sot.variables.exceptions import BreakKind, Exited, GraphBreak, Raised, Rest
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
 from sot.variables.kinds.instances import CellVariable
+from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.values import NONE
 from sot.variables.python import PythonTrace
 from sot.variables.state.checkpoint import Checkpoint
@@ -42,6 +43,11 @@ _INLINED_RECURSIONS = 100
 
 def warnings_are_errors() -> bool:
     return any(entry[0] == "error" and issubclass(RuntimeWarning, entry[2]) for entry in warnings.filters)
+
+
+def _is_own_iterator(variable: Variable) -> TypeGuard[IteratorVariable]:
+    is_simple = isinstance(variable, IteratorVariable) and not isinstance(variable, UserDefinedGeneratorVariable)
+    return is_simple and isinstance(variable, IteratorVariable) and variable.is_private
 
 
 class FrameInterpreter:
@@ -89,7 +95,7 @@ class FrameInterpreter:
         return made
 
     def _earlier_snapshot(self) -> Snapshot | None:
-        """The latest one that is shared in this region or in the branches around it, if there has been no effect since."""
+        """The latest that is shared in this region or in the branches around it, if no effect has followed."""
         region: Region | None = self.trace.builder.region
         while region is not None:
             position, since, made = self._shared.get(region, (0, None, None))
@@ -111,11 +117,9 @@ class FrameInterpreter:
             if repeatable:
                 node.snapshot = node.snapshot and Snapshot(node.snapshot.values, replace(state, is_repeatable=True))
                 continue
-            is_late = isinstance(node.op, p.CallOut) and not isinstance(node.op, p.Intrinsic)
-            if state and is_late and not (state.is_exact and self.trace.in_tail):
-                raise Unsupported(
-                    f"`{node.op.title.removeprefix('call ')}` has an effect, and is called by a generator or an operator"
-                )
+            op, is_exact = node.op, not state or (state.is_exact and self.trace.in_tail)
+            if isinstance(op, p.CallOut) and not isinstance(op, p.Intrinsic) and not is_exact:
+                raise Unsupported(f"`{op.callee}` has an effect, and is called by a generator or an operator")
             self.trace.effects.record(node)
 
     def _note_computation(self) -> None:
@@ -211,7 +215,8 @@ class FrameInterpreter:
         assert isinstance(function, UserDefinedFunctionVariable)
         count = len(decode(generator.code).slot_names)
         frame = self._new_frame(function, generator.code, list(state.children[:count]))
-        frame.generator, frame.stack, frame.handled = generator, list(state.children[count:-1]), state.children[-1]
+        frame.generator, frame.handled = generator, state.children[-1]
+        frame.stack = [each.reborn(self.trace) if _is_own_iterator(each) else each for each in state.children[count:-1]]
         self.trace.heap.write(generator, "frame", RUNNING)
         first = None
         if state.form is not None:

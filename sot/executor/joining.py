@@ -135,7 +135,7 @@ class Joiner:
         if left is GIVEN_AWAY or right is GIVEN_AWAY:
             return GIVEN_AWAY
         if left is not None and right is not None and (REAL in left) != (REAL in right):
-            raise RealOnOnePath(f"a `{owner.type_name}` is needed as a real object on some paths only", owner)
+            raise _real_on_one_path(owner)
         joined: dict[Hashable, Variable] = {}
         is_same = left is not None
         for key in {**(left or {}), **(right or {})}:
@@ -193,7 +193,14 @@ class Joiner:
         return self._join_unions(left, right)
 
     def _forwarded(self, side: int, variable: Variable | None) -> Variable | None:
-        return variable and forwarded(self.heaps[side], variable)
+        return variable and self._as_on(side, variable)
+
+    def _as_on(self, side: int, variable: Variable) -> Variable:
+        """The real object, where the variable has become one on that side."""
+        found = forwarded(self.heaps[side], variable)
+        if isinstance(found, Mutable) and forwarded(self.heaps[1 - side], found) is not found:
+            raise _real_on_one_path(found)
+        return found
 
     def _looked_at(self, variable: Variable) -> Variable:
         return self.trace.resolve(variable) if isinstance(variable, Unread) else variable
@@ -383,9 +390,7 @@ class Joiner:
 
     def _alternatives(self, side: int, variable: Variable | None) -> tuple[Size | None, dict[int, Variable]]:
         if isinstance(variable, UnionVariable):
-            return variable.tag, {
-                code: forwarded(self.heaps[side], each) for code, each in variable.alternatives.items()
-            }
+            return variable.tag, {code: self._as_on(side, each) for code, each in variable.alternatives.items()}
         return (None, {}) if variable is None else (0, {0: self._looked_at(variable)})
 
 
@@ -397,3 +402,7 @@ def _renumber(tag: Size, codes: dict[int, int]) -> Size:
         is_old = derive("max", 0, derive("min", 1 + tag - old, 1 + old - tag))
         moved = moved + is_old * (new - old)
     return moved
+
+
+def _real_on_one_path(owner: Mutable) -> RealOnOnePath:
+    return RealOnOnePath(f"a `{owner.type_name}` is needed as a real object on some paths only", owner)

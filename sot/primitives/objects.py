@@ -160,12 +160,29 @@ def swap(items: list[object], first: int, second: int) -> None:
     items[first], items[second] = items[second], items[first]
 
 
-def precedes(items: list[object], first: int, second: int) -> bool:
-    """Whether one item is less than another. It raises unless numbers and strings, or tuples of them, decide that."""
-    return _is_less(items[first], items[second])
+def rise(heap: list[object], top: int, position: int) -> None:
+    """Moves an item up a heap, no higher than `top`. It compares first, and raises as `_is_less` does."""
+    target = position
+    while target > top and _is_less(heap[position], heap[(target - 1) // 2]):
+        target = (target - 1) // 2
+    while position > target:
+        swap(heap, position, position := (position - 1) // 2)
+
+
+def sink(heap: list[object], top: int) -> None:
+    """Moves an item down a heap, to where `heapq` would put it."""
+    position = top
+    while (child := 2 * position + 1) < len(heap):
+        position = child + (child + 1 < len(heap) and not _is_less(heap[child], heap[child + 1]))
+    while position > top and _is_less(heap[top], heap[position]):
+        position = (position - 1) // 2
+    while position > top:
+        swap(heap, top, position)
+        position = (position - 1) // 2
 
 
 def _is_less(left: Any, right: Any) -> bool:
+    """It raises unless numbers and strings, or tuples of them, decide."""
     if type(left) is tuple and type(right) is tuple:
         for a, b in zip(left, right, strict=False):
             if a is not b and (_is_less(a, b) or _is_less(b, a)):

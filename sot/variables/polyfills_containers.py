@@ -13,55 +13,55 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def compare_items(heap: list[Any], first: int, second: int) -> bool:
-    return bool(heap[first] < heap[second])
-
-
-def precedes(heap: list[T], first: int, second: int) -> bool:
-    return compare_items(heap, first, second)
-
-
 def swap(heap: list[T], first: int, second: int) -> None:
     heap[first], heap[second] = heap[second], heap[first]
 
 
-def _rise(heap: list[T], top: int, position: int) -> None:
+def rise_by_steps(heap: list[Any], top: int, position: int) -> None:
     while position > top:
         parent = (position - 1) // 2
-        if not precedes(heap, position, parent):
+        if not heap[position] < heap[parent]:
             break
         swap(heap, position, parent)
         position = parent
 
 
-def _sink(heap: list[T], top: int) -> None:
+def sink_by_steps(heap: list[Any], top: int) -> None:
     """Right down to a leaf and then up again, which is CPython's way and so gives its order of ties."""
     end, position = len(heap), top
     while position < end // 2:
         child = 2 * position + 1
-        if child + 1 < end:
-            child += not precedes(heap, child, child + 1)
+        if child + 1 < end and not heap[child] < heap[child + 1]:
+            child += 1
         swap(heap, position, child)
         position = child
-    _rise(heap, top, position)
+    rise_by_steps(heap, top, position)
+
+
+def rise(heap: list[T], top: int, position: int) -> None:
+    rise_by_steps(heap, top, position)
+
+
+def sink(heap: list[T], top: int) -> None:
+    sink_by_steps(heap, top)
 
 
 def heappush(heap: list[T], item: T) -> None:
     heap.append(item)
-    _rise(heap, 0, len(heap) - 1)
+    rise(heap, 0, len(heap) - 1)
 
 
 def heappop(heap: list[T]) -> T:
     least = heap[0]
     swap(heap, 0, len(heap) - 1)
     del heap[-1]
-    _sink(heap, 0)
+    sink(heap, 0)
     return least
 
 
 def heapreplace(heap: list[T], item: T) -> T:
     least, heap[0] = heap[0], item
-    _sink(heap, 0)
+    sink(heap, 0)
     return least
 
 
@@ -71,7 +71,7 @@ def heappushpop(heap: list[Any], item: T) -> T:
 
 def heapify(heap: list[T]) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
-        _sink(heap, top)
+        sink(heap, top)
 
 
 def insort(is_left: bool, items: Any, item: Any) -> None:

@@ -61,7 +61,14 @@ def jump_if_none(frame: Frame, instr: Instruction) -> Fork:
 
 @handles(Opcode.GET_ITER, Opcode.GET_YIELD_FROM_ITER)
 def get_iter(frame: Frame, instr: Instruction) -> None:
-    frame.push(frame.trace.apply(iter, frame.pop()))
+    iterator = frame.trace.apply(iter, frame.pop())
+    if (
+        frame.generator
+        and isinstance(iterator, IteratorVariable)
+        and not frame.trace.interpreter.is_referenced(iterator)
+    ):
+        iterator.is_private = True
+    frame.push(iterator)
 
 
 @handles(Opcode.FOR_ITER)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal
@@ -58,6 +58,12 @@ class WrappingIterator(IteratorVariable):
 
     def parts(self, trace: Trace) -> list[IteratorVariable]:
         return [self, *(part for source in self._countable(trace) for part in source.parts(trace))]
+
+    def reborn(self, trace: Trace) -> Self:
+        made = super().reborn(trace)
+        if sources := self._countable(trace):
+            trace.heap.write(made, "sources", TupleVariable([source.reborn(trace) for source in sources]))
+        return made
 
     def containers(self, trace: Trace) -> list[Mutable]:
         return [each for source in self._countable(trace) for each in source.containers(trace)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections.abc import Hashable, Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, Self
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, equal, less
 from sot.variables import limits
-from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
+from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable, now
 from sot.variables.cursors import open_cursor
 from sot.variables.exceptions import unsupported
 from sot.variables.kinds import boxing, runtime_lists
@@ -34,10 +35,19 @@ from sot.variables.state.trace import Trace
 class IteratorVariable(Mutable):
     """One that can say how many items remain can drive a counted loop, through `skip` and `take`."""
 
+    is_private = False  # Whether only the stack of a generator's frame refers to it.
+
     @classmethod
     def new(cls, trace: Trace, real_class: type, **slots: Variable) -> Self:
         made = cls(real_class)
         trace.heap.replace(made, dict[Hashable, Variable](slots.items()))
+        return made
+
+    def reborn(self, trace: Trace) -> Self:
+        """A young copy to take its place. Paths can merge young objects, where they have to keep old ones apart."""
+        made = copy.copy(self)
+        made.born = now()
+        trace.heap.replace(made, trace.heap.slots(self))
         return made
 
     def size(self, trace: Trace, key: str) -> Size:

@@ -1,4 +1,4 @@
-"""Which kind a real object is of, and what a sample of those that it holds are like. It runs none of the user's code."""
+"""Which kind a real object is of, and what a sample of those that it holds are like. No user code runs."""
 
 from __future__ import annotations
 

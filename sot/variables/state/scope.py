@@ -13,7 +13,7 @@ EXPORTS = DerivedTracker("{new}()", new=dict)
 
 @dataclass(eq=False)
 class Scope:
-    """Its frame is at `depth` on the stack of frames. `imports` are the objects from before `born` that its exits name."""
+    """Its frame is at `depth` on the stack. `imports` are the objects from before `born` that its exits name."""
 
     born: int
     depth: int

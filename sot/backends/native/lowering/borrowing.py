@@ -20,7 +20,15 @@ _HARMLESS = {
     *_LENDING,
     *(vars(cls)["__len__"] for cls in (*SIZED, set)),
     *(objects.kind_of, objects.unbox, objects.unbox_if, objects.check_typecode, objects.check_apart, stack.check_room),
-    *(objects.element, objects.set_element, objects.code_point, objects.is_member, objects.precedes, objects.swap),
+    *(
+        objects.element,
+        objects.set_element,
+        objects.code_point,
+        objects.is_member,
+        objects.rise,
+        objects.sink,
+        objects.swap,
+    ),
     *(list.append, str.__eq__, str.__ne__),
 }
 _STORING = {objects.set_field, objects.set_slot, objects.set_cell, list.__setitem__}

@@ -23,7 +23,7 @@ from sot.backends.native.lowering.objects import (
     performs,
     store,
 )
-from sot.backends.native.support import containers, layout, objects
+from sot.backends.native.support import containers, heaps, layout, objects
 from sot.ir.graph import Held, Node, Operand
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX
@@ -31,7 +31,6 @@ from sot.ops import scalar_math
 from sot.primitives import objects as meanings
 
 _MANY_ITEMS = 16
-_DEEPEST_COMPARISON = 8
 
 
 @performs(*(vars(cls)["__len__"] for cls in SIZED))
@@ -108,12 +107,13 @@ def _swap(f: FunctionLowering, node: Node) -> None:
     second.store(items[0])
 
 
-@performs(meanings.precedes)
-def _precedes(f: FunctionLowering, node: Node) -> None:
-    items = (_list_place(f, node, index).load(PTR) for index in node.operands[1:])
-    order = containers.COMPARISON.call(f.c, "compare", I64, *items, _DEEPEST_COMPARISON)
-    leave_if(f, order.eq(containers.UNDECIDED), node)
-    give_number(f, node, order.eq(containers.LESS))
+@performs(meanings.rise, meanings.sink)
+def _sift(f: FunctionLowering, node: Node) -> None:
+    assert isinstance(node.op, p.ObjectOp)
+    heap, *positions = node.operands
+    leave_if(
+        f, ~heaps.ROUTINES.call(f.c, node.op.function.__name__, I1, f.object_of(heap), *map(f.size, positions)), node
+    )
 
 
 @performs(meanings.make_tuple, meanings.make_list)

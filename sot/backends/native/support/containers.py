@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from sot.backends.native.assembler import F64, I1, I32, I64, PTR, Code, Module, Register, define
+from sot.backends.native.assembler import I1, I32, I64, PTR, Code, Module, Register, define
 from sot.backends.native.support import frames, layout, objects, scalars
 from sot.backends.native.support.routines import Routines
 
-LESS, NOT_LESS, EQUAL, UNDECIDED = 1, 0, 2, -1
-"""What `compare` gives."""
-
-_LARGEST_EXACT = 1 << 53
 _SHORT_SLICE = 32
 
 
@@ -104,55 +98,6 @@ def _write_lists(module: Module) -> None:
         c.ret(True)
 
 
-def _write_comparison(module: Module) -> None:
-    def ordered(c: Code, is_less: Register, is_equal: Register) -> Register:
-        return c.select(is_equal, EQUAL, is_less.to(I64))
-
-    with define(module, "_as_float", F64, PTR, attributes="alwaysinline") as (c, (obj,)):  # NaN unless it is exact.
-        c.return_if(
-            objects.has_type(c, obj, float) | objects.has_type(c, obj, np.float64),
-            (obj + layout.SCALAR_VALUE).load(F64),
-        )
-        number, unknown = c.variable(_LARGEST_EXACT), c.constant(F64, float("nan"))
-        with c.when(objects.has_type(c, obj, np.int64)):
-            number.set((obj + layout.SCALAR_VALUE).load())
-        with c.when(objects.has_type(c, obj, int) | objects.has_type(c, obj, bool)):
-            small, is_small = scalars.unbox_small_int(c, obj)
-            c.return_if(is_small, small.cast("sitofp", F64))
-            value, fits = scalars.unbox_int(c, obj)
-            number.set(c.select(fits, value, _LARGEST_EXACT))
-        is_exact = (number.get() < _LARGEST_EXACT) & (number.get() > -_LARGEST_EXACT)
-        c.ret(c.select(is_exact, number.get().cast("sitofp", F64), unknown))
-
-    with define(module, "_compare_atoms", I64, PTR, PTR, attributes="alwaysinline") as (c, (left, right)):
-        a, b = (c.call("_as_float", F64, each) for each in (left, right))
-        with c.when(c.compare("==", a, a, "f") & c.compare("==", b, b, "f"), likely=True):
-            c.ret(ordered(c, c.compare("<", a, b, "f"), c.compare("==", a, b, "f")))
-        with c.when(objects.has_type(c, left, str) & objects.has_type(c, right, str)):
-            sign = c.call("PyUnicode_Compare", I32, left, right)
-            c.ret(ordered(c, sign < 0, sign.eq(0)))
-        with c.when(objects.has_type(c, left, int) & objects.has_type(c, right, int)):
-            is_less, is_equal = (
-                c.call("PyObject_RichCompareBool", I32, left, right, c.i32(how)).ne(0) for how in (0, 2)
-            )
-            c.ret(ordered(c, is_less, is_equal))
-        c.ret(UNDECIDED)
-
-    with define(module, "compare", I64, PTR, PTR, I64) as (c, (left, right, depth)):
-        with c.when(~(objects.has_type(c, left, tuple) & objects.has_type(c, right, tuple))):
-            c.ret(c.call("_compare_atoms", I64, left, right))
-        c.return_if(depth.eq(0), UNDECIDED)
-        lengths = left[layout.OBJECT_LENGTH], right[layout.OBJECT_LENGTH]
-        with c.range(0, c.min(*lengths)) as index:
-            a, b = (objects.tuple_item(each, index) for each in (left, right))
-            with c.when(a.ne(b)):
-                found = c.variable(c.call("_compare_atoms", I64, a, b))
-                with c.when(found.get().eq(UNDECIDED), likely=False):
-                    found.set(c.call("compare", I64, a, b, depth - 1))
-                c.return_if(found.get().ne(EQUAL), found.get())
-        c.ret(ordered(c, lengths[0] < lengths[1], lengths[0].eq(lengths[1])))
-
-
 def _write_iteration(module: Module) -> None:
     with define(module, "next_item", PTR, PTR, PTR) as (c, (holder, unbound)):
         item = c.call("PyIter_Next", PTR, objects.list_item(holder, 0))
@@ -171,4 +116,4 @@ def _write(module: Module) -> None:
     _write_iteration(module)
 
 
-ROUTINES, COMPARISON = Routines(_write), Routines(_write_comparison)
+ROUTINES = Routines(_write)

@@ -18,7 +18,7 @@ def store(c: Code, place: Register, value: Register) -> None:
 def return_if_overwritten(c: Code, place: Register, number: Register) -> None:
     """A float that nothing else refers to can take the new value, which spares an allocation."""
     old = place.load(PTR)
-    with c.when(~old.is_null, likely=True):
+    with c.when(~old.is_null, likely=True):  # noqa: SIM117
         with c.when(objects.has_type(c, old, float) & old[layout.OBJECT_COUNT].eq(1), likely=True):
             (old + layout.SCALAR_VALUE).store(number)
             c.ret(True)

@@ -8,7 +8,7 @@ import operator
 
 from sot import primitives as p
 from sot.ir.sizes import less
-from sot.ir.types import BOOL, OBJECT
+from sot.ir.types import OBJECT
 from sot.primitives import objects
 from sot.variables import polyfills_containers as traced
 from sot.variables.base import Result, Variable
@@ -17,7 +17,7 @@ from sot.variables.exceptions import NeedsReal, unsupported
 from sot.variables.kinds import boxing, real
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import length_of
-from sot.variables.kinds.values import FALSE, NONE, ConstantVariable, from_operand
+from sot.variables.kinds.values import FALSE, NONE, ConstantVariable
 from sot.variables.semantics.conversions import index_of
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.state.trace import Trace
@@ -43,12 +43,17 @@ _register_heap_function("heappushpop", 1)
 _register_heap_function("heapify", 0)
 
 
-@handles(traced.precedes, receiver=RealVariable)
-def precedes(trace: Trace, heap: RealVariable, first: Variable, second: Variable, /) -> Result:
-    if not ordering.is_natively_ordered(trace, heap.items):
-        return trace.delegate(traced.compare_items, heap, first, second)
-    positions = index_of(trace, first), index_of(trace, second)
-    return from_operand(real.compute(trace, objects.precedes, heap.operand, *positions, gives=BOOL, can_fail=True))
+def _register_sifting(function: object, by_steps: object, natively: object) -> None:
+    @handles(function, receiver=RealVariable)
+    def sift(trace: Trace, heap: RealVariable, /, *positions: Variable) -> Result:
+        if not ordering.is_natively_ordered(trace, heap.items):
+            return trace.delegate(by_steps, heap, *positions)
+        real.change(trace, natively, heap, *(index_of(trace, each) for each in positions), can_fail=True)
+        return NONE
+
+
+_register_sifting(traced.rise, traced.rise_by_steps, objects.rise)
+_register_sifting(traced.sink, traced.sink_by_steps, objects.sink)
 
 
 @handles(traced.swap, receiver=RealVariable)

@@ -30,7 +30,7 @@ def is_comparable(trace: Trace, form: Form, depth: int = 0) -> bool:
 
 
 def is_natively_ordered(trace: Trace, form: Form, depth: int = 0) -> bool:
-    """Whether `objects.precedes` is likely to decide. The last items of a tuple seldom have to."""
+    """Whether numbers and strings are likely to decide the order. The last items of a tuple seldom have to."""
     trace.objects.rely_on(form.outline)
     for kind in form.kinds:
         if kind.witness.get() is tuple and kind.parts and depth < real.DEEPEST_TUPLE:

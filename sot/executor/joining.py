@@ -135,7 +135,7 @@ class Joiner:
         if left is GIVEN_AWAY or right is GIVEN_AWAY:
             return GIVEN_AWAY
         if left is not None and right is not None and (REAL in left) != (REAL in right):
-            raise _real_on_one_path(owner)
+            raise self._real_on_one_path(owner)
         joined: dict[Hashable, Variable] = {}
         is_same = left is not None
         for key in {**(left or {}), **(right or {})}:
@@ -199,8 +199,17 @@ class Joiner:
         """The real object, where the variable has become one on that side."""
         found = forwarded(self.heaps[side], variable)
         if isinstance(found, Mutable) and forwarded(self.heaps[1 - side], found) is not found:
-            raise _real_on_one_path(found)
+            raise self._real_on_one_path(found)
         return found
+
+    def _real_on_one_path(self, first: Mutable) -> RealOnOnePath:
+        """It names all such objects, so that one more attempt is enough."""
+        left, right = self.heaps
+        others = (owner for owner in left if owner in right and (REAL in left[owner]) != (REAL in right[owner]))
+        owners = dict.fromkeys(
+            [first, *(owner for owner in others if self._reaches(LEFT, owner) or self._reaches(RIGHT, owner))]
+        )
+        return RealOnOnePath(f"a `{first.type_name}` is needed as a real object on some paths only", *owners)
 
     def _looked_at(self, variable: Variable) -> Variable:
         return self.trace.resolve(variable) if isinstance(variable, Unread) else variable
@@ -402,7 +411,3 @@ def _renumber(tag: Size, codes: dict[int, int]) -> Size:
         is_old = derive("max", 0, derive("min", 1 + tag - old, 1 + old - tag))
         moved = moved + is_old * (new - old)
     return moved
-
-
-def _real_on_one_path(owner: Mutable) -> RealOnOnePath:
-    return RealOnOnePath(f"a `{owner.type_name}` is needed as a real object on some paths only", owner)

@@ -70,19 +70,13 @@ class SubroutineTracer:
         self.speculation.subroutines[code] = False
 
     def call(self, function: UserDefinedFunctionVariable, code: CodeType, slots: list[Variable]) -> Variable:
-        trace = self.trace
-        slots = [
-            each if isinstance(each := trace.narrow(slot), UnionVariable) else trace.resolve(each) for slot in slots
-        ]
+        slots = self._resolved(slots)
         definition = next((each for each in reversed(self._open) if each.code is code), None)
         if definition is not None:
             self._admit(definition, function, slots)
             if definition.is_outdated or definition.result.is_empty:
                 self._leave()
             return self._invoke(definition, slots, exports=())
-        for position, slot in enumerate(slots[: parameter_count(code)]):
-            if _is_computed(slot):
-                self.speculation.varying.add((code, position))
         definition = self._reusable(function, code, slots) or self._define(function, code, slots)
         if definition.result.is_empty:
             self._leave()
@@ -91,6 +85,12 @@ class SubroutineTracer:
     def _leave(self) -> None:
         self.trace.builder.add(p.Exit(), [], [], can_fail=True)
         raise Exited
+
+    def _resolved(self, slots: list[Variable]) -> list[Variable]:
+        return [
+            each if isinstance(each, UnionVariable) else self.trace.resolve(each)
+            for each in map(self.trace.narrow, slots)
+        ]
 
     def _form(self, code: CodeType, position: int | None) -> Form:
         return self.trace.forms.place(code, position)
@@ -138,6 +138,9 @@ class SubroutineTracer:
         """Traces the body until its signature, and what it predicts of objects, no longer change."""
         trace, log = self.trace, self.trace.objects
         for _ in range(_PASSES):
+            slots = self._resolved(slots)
+            parameters = enumerate(slots[: parameter_count(code)])
+            self.speculation.varying.update((code, position) for position, slot in parameters if _is_computed(slot))
             varying = [position for position in range(len(slots)) if (code, position) in self.speculation.varying]
             for position in varying:
                 boxing.admit(trace, slots[position], self._form(code, position))

@@ -10,7 +10,7 @@ from opcodes import NaturalLoop, Opcode
 from sot.executor import escapes
 from sot.executor.frame import Point
 from sot.executor.loop_capture import CountChanges, LoopTracer, NeverRepeats, WantsPeeling
-from sot.executor.paths import Flow
+from sot.executor.paths import Flow, reachable
 from sot.executor.stepping import Stepper
 from sot.ir.operands import arrays_of
 from sot.ir.sizes import Expr, Size, at_least
@@ -20,6 +20,7 @@ from sot.variables.exceptions import Abandon, BreakKind, CannotMerge, GraphBreak
 from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.sequences import ListVariable
+from sot.variables.state.heap import forwarded
 
 # A loop is unrolled of its own accord only while it stays this small.
 _SHORT_TRIPS, _SHORT_NODES = 8, 96
@@ -205,6 +206,9 @@ class UnrollingPolicy:
     def _capture_somehow(self, *, may_peel: bool) -> Flow:
         frame, trace = self.frame, self.trace
         iterator, count = self.traced.iterator(), self.traced.count()
+        if origins := trace.speculation.real_in_loops.get(self.key):
+            held = reachable((x for each in frame.frames for x in (*each.slots, *each.stack)), trace.heap.objects)
+            self._make_real([x for x in trace.heap.objects if x.origin in origins and x in held], now(), count)
         is_counted = count is not None and iterator is not None and self._takes_at_run_time(iterator)
         while True:
             point, resumable, born = frame.mark(), frame.resumable, now()
@@ -252,6 +256,10 @@ class UnrollingPolicy:
 
     def _make_real(self, owners: Sequence[Mutable], since: int, count: Size | None) -> bool:
         made = escapes.make_real(self.trace, owners, since)
+        origins = (
+            each.origin for each in owners if each.origin and forwarded(self.trace.heap.objects, each) is not each
+        )
+        self.trace.speculation.real_in_loops.setdefault(self.key, set()).update(origins)
         if self._is_unrollable(count):  # Unrolling may yet be needed, if a later use has to know the items.
             self.tracer.loop_of.update(dict.fromkeys((each.operand for each in made), self.key))
         return bool(made)

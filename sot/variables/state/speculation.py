@@ -37,6 +37,7 @@ class SpeculationLog:
     varying: set[tuple[CodeType, int]] = field(default_factory=set)  # The parameters that differ between its calls.
     effectful: set[CodeType] = field(default_factory=set)  # The subroutines that have effects.
     real_origins: set[Hashable] = field(default_factory=set)  # Where objects are made that are real from the start.
+    real_in_loops: dict[LoopKey, set[Hashable]] = field(default_factory=dict)  # The origins of what each needs real.
     read_in_place: set[Tracker] = field(default_factory=set)  # Short lists that are too costly to unroll over.
     simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.

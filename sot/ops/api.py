@@ -14,6 +14,7 @@ import numpy as np
 
 from sot.ir.builder import Builder
 from sot.ir.errors import Unsupported
+from sot.ir.graph import Held
 from sot.ir.operands import is_array, scalar_type
 from sot.ops import catalogue, windows
 from sot.ops.arguments import Opaque
@@ -23,12 +24,14 @@ from sot.ops.callouts.fake_inputs import is_generator_class, is_sparse_class
 from sot.ops.callouts.library import call_library
 from sot.ops.numpy import (
     creation,
+    draws,
     einsum,
     filters,
     formulas,
     grids,
     indexing,
     joining,
+    linalg,
     memory,
     operators,
     ordering,
@@ -59,8 +62,8 @@ __all__ = [
 
 # Importing a topic declares its spellings.
 TOPICS = (
-    *(operators, ufuncs, formulas, reductions, statistics, ordering, products, einsum, filters),
-    *(creation, grids, indexing, selection, shapes, joining, repetition, memory, queries),
+    *(operators, ufuncs, formulas, reductions, statistics, ordering, products, linalg, einsum, filters),
+    *(creation, grids, indexing, selection, shapes, joining, repetition, memory, queries, draws),
 )
 
 _FLAT_ACCESS: dict[Any, Any] = {operator.getitem: memory.get_flat, operator.setitem: memory.set_flat}
@@ -106,13 +109,16 @@ def call(b: Builder, function: Any, args: Sequence[object], kwargs: Mapping[str,
     if function is operator.getitem and len(args) == 2 and (helper := catalogue.index_helper(args[0])):
         return _build_or_call(b, getattr(np, helper.partition(".")[2]).__getitem__, helper, helper, args[1:], kwargs)
     name = catalogue.python_name(function) or catalogue.library_name(function) or windows.spelling_of(function)
-    spelling, leading = name or "", []
+    spelling = name or ""
+    leading: list[object] = []
     if name not in SPELLINGS:
         if method := catalogue.ufunc_method(function):
             spelling, leading = f"ufunc.{method[1]}", [method[0]]
             name = name or (method[0].__name__ if method[1] == "__call__" else f"{method[0].__name__}.{method[1]}")
         elif catalogue.is_scalar_class(function):
             name, spelling, leading = f"numpy.{function.__name__}", "generic.__new__", [function]
+        elif name and type(owner := getattr(function, "__self__", None)) is np.random.RandomState:
+            spelling, leading = f"RandomState.{function.__name__}", [draws.Source(Held(owner), is_legacy=True)]
     if name is None:
         raise Unsupported(f"`{getattr(function, '__name__', 'this function')}` of an array is not captured")
     if any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
@@ -158,6 +164,10 @@ def has_method(receiver: object, name: str) -> bool:
 
 def call_method(b: Builder, receiver: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     if isinstance(receiver, Opaque):
+        if spelled := SPELLINGS.get(f"{type(receiver.example).__name__}.{name}"):
+            with contextlib.suppress(Declined):
+                source = draws.Source(receiver.value, is_legacy=type(receiver.example) is np.random.RandomState)
+                return spelled.build(b, [source, *args], kwargs)
         return objects.call_method(b, receiver, name, args, kwargs)
     if not has_method(receiver, name):
         raise Unsupported(f"the method `{name}` is not captured")

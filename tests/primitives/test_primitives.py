@@ -68,6 +68,8 @@ SAMPLES = {
     p.Number: lambda x, k: x * (float(x[0, 0]) + 1),
     p.Same: chooses,
     p.Call: lambda x, k: np.linalg.pinv(x),
+    p.Draw: lambda x, k: np.random.default_rng(1).normal(x),
+    p.Gufunc: lambda x, k: np.linalg.eigvalsh(x),
     p.ListCall: collects,
     p.ListItem: collects,
     p.Ufunc: lambda x, k: x * k[0],
@@ -105,6 +107,7 @@ SAMPLES = {
 }
 FAMILIES = {
     p.Intrinsic,
+    p.NativeCall,
     *(p.Primitive, p.Control, p.Loop, p.Scalar, p.Elementwise, p.View, p.Creation, p.Access, p.Reduction, p.Search),
     *(p.Product, p.Stencil, p.CallOut),
 }

@@ -1,9 +1,20 @@
 """Writes an optimised graph as one native function, which calls its kernels."""
 
-from sot.backends.native.lowering import calls, control, matrices, memory, numbers, parallel, ticks, windows
+from sot.backends.native.lowering import (
+    calls,
+    control,
+    draws,
+    linalg,
+    matrices,
+    memory,
+    numbers,
+    parallel,
+    ticks,
+    windows,
+)
 from sot.backends.native.lowering.entry import entry_unit, kernel_units, optimised
 
 # Importing a topic registers its lowerings.
-TOPICS = calls, control, matrices, memory, numbers, parallel, ticks, windows
+TOPICS = calls, control, draws, linalg, matrices, memory, numbers, parallel, ticks, windows
 
 __all__ = ["entry_unit", "kernel_units", "optimised"]

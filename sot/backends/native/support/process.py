@@ -52,6 +52,17 @@ def numpy_api_address(name: str) -> int:
     return peek(open_capsule(capsule, None), Field(8 * index))
 
 
+def _random_function_address(name: str) -> int:
+    """Of a C function behind `np.random.Generator`. NumPy exports them for users of cffi."""
+    try:
+        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+        return peek(ctypes.addressof(library[name]), Field(0))
+    except (OSError, AttributeError):
+        raise jit.LinkError(f"numpy.random exports no {name}") from None
+
+
+random_function = jit.provide_symbols("random", _random_function_address)
+lock_type = jit.provide_symbols("lock", lambda _: id(type(np.random.SFC64(0).lock)))("type")
 numpy_api = jit.provide_symbols("numpy", numpy_api_address)
 _dtype_symbol = jit.provide_symbols("dtype", lambda number: id(_DTYPES[number]))
 _type_symbol = jit.provide_symbols("type", lambda name: id(_TYPES[name]))

@@ -1,6 +1,8 @@
 """Calling a ufunc's own inner loop from generated code."""
 
 import ctypes
+import importlib
+import re
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -36,9 +38,27 @@ def find_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> bytes | None:
     return None
 
 
+def numpy_ufunc(name: str) -> np.ufunc:
+    """One of NumPy's own, or of those behind `np.linalg`."""
+    ufunc: np.ufunc = getattr(np if hasattr(np, name) else importlib.import_module("numpy.linalg._umath_linalg"), name)
+    return ufunc
+
+
+def _is_numpys(ufunc: np.ufunc) -> bool:
+    try:
+        return numpy_ufunc(ufunc.__name__) is ufunc
+    except AttributeError:
+        return False
+
+
+def core_axes(ufunc: np.ufunc) -> list[list[str]]:
+    """The names of the core axes of each input and output. The loop takes their sizes in order of first appearance."""
+    return [re.findall(r"\w+", group) for group in re.findall(r"\((.*?)\)", ufunc.signature or "")]
+
+
 def numpy_loop(c: Code, ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> Register:
     """A loop of one of NumPy's own ufuncs, for `call_loop`. The linker finds it, so it needs no constant."""
-    if getattr(np, ufunc.__name__, None) is not ufunc:
+    if not _is_numpys(ufunc):
         raise TypeError(f"{ufunc.__name__} is not NumPy's own")
     return c.symbol(_loop_symbol(f"{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"))
 
@@ -53,7 +73,7 @@ def call_loop(
 
 def _link_loop(member: str) -> int:
     name, _, chars = member.partition(".")
-    loop = _linked_loops.setdefault(member, find_loop(getattr(np, name), [np.dtype(char) for char in chars]))
+    loop = _linked_loops.setdefault(member, find_loop(numpy_ufunc(name), [np.dtype(char) for char in chars]))
     if loop is None:
         raise jit.LinkError(f"numpy.{name} has no loop for the types {chars}")
     return id(loop) + layout.BYTES_CONTENT

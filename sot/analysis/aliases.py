@@ -13,6 +13,8 @@ from sot.ir.types import OBJECT
 
 def exposed_by(node: Node) -> list[Value]:
     """The arrays whose identity the node keeps, tests or passes on, or that Python writes."""
+    if isinstance(node.op, p.NativeCall):
+        return []
     if isinstance(node.op, p.Same) or (isinstance(node.op, p.CallOut) and node.has_effect):
         return arrays_of(node.operands)
     if node.regions:
@@ -94,7 +96,7 @@ class Aliases:
     def is_foreign(base: Value) -> bool:
         """Whether a call took it out of some object, so that it may be any array that Python can see."""
         node = base.node
-        if node is None or not isinstance(node.op, p.CallOut):
+        if node is None or not isinstance(node.op, p.CallOut) or isinstance(node.op, p.NativeCall):
             return False
         return isinstance(node.op, p.ListItem) or OBJECT in map(type_of, node.operands)
 

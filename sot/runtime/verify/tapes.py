@@ -8,7 +8,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,11 +99,16 @@ def taped(graph: Graph) -> Graph:
     for node in graph.body.walk():
         if isinstance(node.op, p.Empty):
             node.op = p.Zeros()
-        elif isinstance(node.op, p.Call) and node.op.effects.barrier:
+        elif isinstance(node.op, p.Call) and (node.op.effects.barrier or _has_native_effect(node)):
             function = functools.partial(call_from(node.location), node.op.function)
             site = _CallSite(node.op.callee, node.location, node.op.effects.writes, function)
-            node.op = replace(node.op, function=site.call)
+            op = node.op
+            node.op = p.Call(op.callee, op.nesting, op.effects, function=site.call, needs_frame=op.needs_frame)
     return graph
+
+
+def _has_native_effect(node: Node) -> bool:
+    return isinstance(node.op, p.NativeCall) and node.op.effects.escapes
 
 
 @dataclass(frozen=True, eq=False)

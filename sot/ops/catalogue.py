@@ -23,8 +23,11 @@ _LIBRARIES = (
     "random",
     "scipy.special",
     "scipy.linalg",
+    "scipy.fft",
+    "scipy.ndimage",
 )
 _ORIGINS = ("numpy", "scipy", "random", "_random")
+_WRAPPERS = (("uarray", "_Function"), ("functools", "_lru_cache_wrapper"))  # As in `scipy.fft`.
 _CAPTURED_CLASSES = ("numpy.ndarray", "numpy.random.RandomState")
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat", "__call__")
 _BUILTINS = (
@@ -63,6 +66,8 @@ def _is_library_function(function: Any) -> bool:
         origin = function.__module__ or type(function.__self__).__module__
     elif cls is np.ufunc or cls is type(np.sum):
         return True
+    elif (cls.__module__, cls.__name__) in _WRAPPERS:
+        return _is_library_function(getattr(function, "__wrapped__", None))
     elif cls.__name__ in ("cython_function_or_method", "fused_cython_function"):
         origin = function.__module__
     else:

@@ -51,3 +51,16 @@ class Gufunc(NativeCall, Intrinsic):
     def only_warns(self) -> bool:
         """Whether NumPy warns of its floating-point flags. For the others, an invalid value alone means an error."""
         return self.ufunc in ("det", "slogdet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompiledCall(NativeCall):
+    """Calls machine code that another compiler made. It gives only scalars, and may have had effects when it raises.
+
+    The first operand is a held `bytes` with the address of a C function, `int entry(void *words, void *results)`, which
+    is called with the GIL and gives 0 or sets an exception. Its `words`, of 8 bytes each, hold the other operands. A
+    scalar takes one word, or one for each part if it is complex. An array is its address, its sizes, and its
+    strides in bytes. Each result has `RESULT_BYTES` to itself.
+    """
+
+    RESULT_BYTES = 16

@@ -5,8 +5,13 @@ import re
 import numpy as np
 
 import sot
-from sot.backends import native
-from tests.passes.harness import traced
+from sot.backends.native.client import Variant
+from sot.backends.native.lowering import entry_unit, optimised
+from tests.frontend.differential import observe
+
+
+def cases(text):
+    return [case.strip() for line in text.strip().splitlines() for case in line.split("##")]
 
 
 def function_of(source, parameters, **namespace):
@@ -20,5 +25,12 @@ def function_of(source, parameters, **namespace):
 
 def calls_python(function, *args):
     """Whether the function's native code calls into Python anywhere, or makes an array's object on the way."""
-    unit, _ = native.describe(native.compile_graph(traced(function, *args)))._lower()
+    graphs = []
+
+    def backend(graph):
+        graphs.append(graph._graph)
+        return graph
+
+    observe(sot.symbolic_translate(function, backend=backend, fullgraph=True), args)
+    unit, _ = entry_unit(optimised(graphs[0], Variant()), Variant())
     return any(re.search(r"\.(call|hold_first)$", name) for name in unit.imports)

@@ -13,13 +13,8 @@ from sot.loopir.kernels import RunKernel
 from sot.ops.numpy.draws import SHARES_BINOMIAL
 from sot.passes.pipeline import optimise
 from tests.frontend.differential import BACKENDS, observe
-from tests.ops.native_calls import calls_python, function_of
+from tests.ops.native_calls import calls_python, cases, function_of
 from tests.passes.harness import ALL_NATIVE, traced
-
-
-def cases(text):
-    return [case.strip() for line in text.strip().splitlines() for case in line.split("##")]
-
 
 OF_BOTH = cases("""
 g.random() ## g.random((n, 2)) ## g.uniform(-f, f) ## g.uniform(size=n) ## g.normal() ## g.normal(v, f)
@@ -34,7 +29,7 @@ g.choice(4, p=w.astype(np.float32)) ## g.choice(2, p=[f / 2, 1 - f / 2]) ## g.ch
 g.choice(300, 9, p=np.full(300, 1 / 300)) ## g.choice(n, 3, replace=False) ## g.choice(v, (2, 2), False)
 g.shuffle(v) ## g.shuffle(x) ## g.shuffle(x[:, 1]) ## g.shuffle(x[::-1, :3]) ## g.shuffle(x[:, :0])
 y = x.astype(np.int8)[:, :3]; g.shuffle(y); y ## g.permutation(n) ## g.permutation(v) ## g.permutation(x)
-g.permutation([1, 2, n]) ## g.permutation(0)
+g.permutation([1, 2, n]) ## g.permutation(0) ## y = np.arange(375.0).reshape(5, 75).astype(np.int8); g.shuffle(y); y
 """)
 BINOMIALS = cases("g.binomial(n, w, (50, 4)) ## g.binomial(n * 90, 1 - w, (50, 4)) ## g.binomial(0, f)")
 OF_GENERATORS = cases("""

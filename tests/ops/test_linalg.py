@@ -104,11 +104,14 @@ def test_earlier_warnings_are_kept(side):
 
 
 @pytest.mark.parametrize("side", [2, 3, 4])
-def test_exactly_the_matrices_that_lapack_finds_singular_have_no_determinant(side):
+def test_singular_matrices_in_a_stack_get_lapacks_own_determinants(side):
     rng = np.random.default_rng(side)
     stack = rng.integers(-9, 9, (4000, side, side - 1)) @ rng.integers(-9, 9, (4000, side - 1, side))
     stack = stack * 10.0 ** rng.integers(-3, 3, (4000, 1, side))
-    np.testing.assert_array_equal(sot.symbolic_translate(lambda a: np.linalg.det(a))(stack), np.linalg.det(stack))
+    is_regular = rng.random(4000) < 0.3
+    stack[is_regular] = np.eye(side) * 3
+    ours, theirs = sot.symbolic_translate(lambda a: np.linalg.det(a))(stack), np.linalg.det(stack)
+    np.testing.assert_array_equal(ours, np.where(is_regular, 3.0**side, theirs))
 
 
 def exact_determinant(rows):

@@ -119,7 +119,8 @@ def inputs():
 
 
 def test_every_primitive_has_a_sample():
-    assert {getattr(p, name) for name in p.__all__} - FAMILIES == set(SAMPLES)
+    """Only Numba, which is optional, gives a `CompiledCall`. Its samples are in `tests/ops/test_numba.py`."""
+    assert {getattr(p, name) for name in p.__all__} - FAMILIES == {*SAMPLES, p.CompiledCall}
 
 
 @each_primitive

@@ -30,6 +30,8 @@ REFUSALS: dict[str, frozenset[str]] = {
     "calls a function that it is given": _names(
         numpy="apply_along_axis apply_over_axes fromfunction fromiter frompyfunc piecewise mask_indices nested_iters",
         scipy_linalg="funm get_blas_funcs get_lapack_funcs ordqz",
+        scipy_ndimage="generic_filter generic_filter1d generic_gradient_magnitude generic_laplace geometric_transform "
+        "labeled_comprehension vectorized_filter",
     ),
     "reads or writes files, or prints": _names(
         numpy="fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed info show_config "
@@ -45,6 +47,7 @@ REFUSALS: dict[str, frozenset[str]] = {
         random="getstate setstate",
         scipy_special="seterr geterr",
         scipy_linalg="clarkson_woodruff_transform",
+        scipy_fft="get_workers register_backend set_global_backend",
     ),
     "works with raw memory": _names(
         numpy="frombuffer from_dlpack shares_memory may_share_memory",
@@ -57,6 +60,7 @@ REFUSALS: dict[str, frozenset[str]] = {
         "format_float_scientific datetime_as_string typename mintypecode einsum_path",
         ndarray="dumps tobytes",
     ),
+    "gives a container whose length depends on the data": _names(scipy_ndimage="find_objects value_indices"),
     "gives an `np.matrix`": _names(numpy="asmatrix bmat"),
 }
 _REMEDIES = {
@@ -70,6 +74,7 @@ _SIZED_BY_VALUE = _names(
     ndarray="nonzero compress repeat",
     numpy_polynomial_polynomial="polyadd polysub polymul polymulx polydiv polypow polytrim polyroots",
     scipy_linalg="null_space orth",
+    scipy_ndimage="iterate_structure rotate zoom",
 )
 _WRITE_FIRST = _names(
     numpy="copyto fill_diagonal place put put_along_axis putmask",
@@ -82,6 +87,7 @@ _LINEAR = _names(  # However many arrays they are given.
 _EXPONENTIAL = _names(numpy="histogramdd")  # Its result has an axis for each column.
 _ONLY_WRAPPERS = _names(numpy="argsort argpartition searchsorted")  # The method does the same, a microsecond sooner.
 _STRUCTURAL = frozenset({"axis", "axes", "axis1", "axis2", "axisa", "axisb", "axisc", "ndmin", "ord", "ind"})
+_NDIMAGE_OUTPUTS = ("output", "distances", "indices")
 _DRAWERS = {"numpy.random": "numpy.random.mtrand.RandomState", "random": "random.Random"}
 _OLD_NAMES = {"numpy.random.ranf": "random_sample", "numpy.random.sample": "random_sample"}
 _NEW_GENERATORS = ("numpy.random.default_rng", "numpy.random.RandomState")
@@ -113,7 +119,8 @@ def _pinned(b: Builder, label: str, argument: Any) -> Any:
 
 
 def _written(name: str, labelled: list[tuple[str, Any]]) -> list[Value]:
-    written = arrays_in([x for label, x in labelled if label == "out"])
+    outputs = _NDIMAGE_OUTPUTS if name.startswith("scipy.ndimage.") else ("out",)
+    written = arrays_in([x for label, x in labelled if label in outputs])
     for label, x in labelled:
         if label.startswith("overwrite_") and x is not False:
             raise Unsupported(

@@ -26,7 +26,7 @@ from sot.ops.layout import dense
 from sot.ops.operands import is_constant
 
 
-class _Text:
+class CallText:
     """Source for the real call. It holds only our own names and keywords that are plain identifiers."""
 
     def __init__(self) -> None:
@@ -172,7 +172,7 @@ def add_call(
     """
     results: list[Value] = []
     nesting, given = _declare(b, expected, results)
-    text = _Text()
+    text = CallText()
     arguments = [*map(text.spell, args), *(text.keyword(key, x) for key, x in kwargs.items())]
     body = f"{text.constant(function)}({', '.join(arguments)})"
     arrays = [text.operands[int(operand[1:])] for operand in text.memory]

@@ -273,12 +273,12 @@ def permutation(b: Builder, source: Source, /, x: object) -> Value:
         decline_unless(is_integer(x) and dtype_of(x) == INTP)  # type: ignore[arg-type]
         return _shuffled_range(b, source, as_count(b, x))
     items = as_array(b, x)
-    decline_unless(ndim_of(items) == 1 or (ndim_of(items) > 1 and is_contiguous(b, items)))
-    for size in b.shape_of(items)[1:]:  # Here NumPy draws even for empty items, where its shuffle does not.
-        decline_unless(size != 0, "a permutation of empty items")
-        b.require(at_least(size, 1))
-    _shuffle_items(b, source, result := copied(b, items, order=range(ndim_of(items))))
-    return result
+    if ndim_of(items) == 1:
+        _shuffle_items(b, source, result := copied(b, items))
+        return result
+    decline_unless(ndim_of(items) > 1 and is_contiguous(b, items))
+    count = b.shape_of(items)[0]
+    return _taken(b, items, _shuffled_range(b, source, count), (count,))
 
 
 def _weights(b: Builder, probabilities: object, count: Size) -> Value:

@@ -117,7 +117,7 @@ def roll(b: Builder, /, a: object, shift: object, axis: object = None) -> Any:
 
 
 def _declare_shift(name: str, sign: int) -> None:
-    @declare(f"numpy.fft.{name}")
+    @declare(f"numpy.fft.{name}", f"scipy.fft.{name}")
     def shift_by_half(b: Builder, /, x: object, axes: object = None) -> Any:
         x = as_array(b, x)
         decline_unless(ndim_of(x) > 0)

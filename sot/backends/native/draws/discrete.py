@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from sot.backends.native.assembler import F64, I8, I32, I64, PTR, VOID, Block, Code, Int, Register, Type
+from sot.backends.native.assembler import F64, I8, I32, I64, PTR, VOID, Block, Code, Int, Register, Type, vector
 from sot.backends.native.draws.stream import Items, Request, Sampler, Stream
 from sot.ir.sizes import INT_MAX
 from sot.ops.operands import integer_range
@@ -53,10 +54,10 @@ def _swap(first: Register, second: Register, type: Type) -> None:
 
 def _swap_bytes(c: Code, first: Register, second: Register, size: Register) -> None:
     def in_pieces() -> None:
-        with c.range(0, size & -8, 8) as offset:
-            _swap(first + offset, second + offset, I64)
-        with c.range(size & -8, size) as offset:
-            _swap(first + offset, second + offset, I8)
+        start: Int = 0
+        for width, piece in ((64, vector(I64, 8)), (8, I64), (1, I8)):
+            with c.range(start, start := size & -width, width) as offset:
+                _swap(first + offset, second + offset, piece)
 
     c.choose(
         (size.eq(8), lambda: _swap(first, second, I64)),
@@ -103,15 +104,14 @@ def _running_sums(s: Stream, weights: Items, sums: Register) -> tuple[Vec, Vec]:
     return total, is_near_one & lanes.wrap(are_unsigned.get(), np.bool_)
 
 
-def _first_above(s: Stream, sums: Register, count: Register, total: Vec, share: Vec) -> Register:
-    """The position of the first running sum that is more than this share of the total."""
-    c = s.c
+def _first_above(c: Code, count: Register, value_at: Callable[[Register], Vec], bound: Vec) -> Register:
+    """The position of the first of some rising values that exceeds the bound. The last one does."""
     start, length = c.variable(0), c.variable(count)
     with c.loop() as found:
         c.jump_if(length.get() <= 1, found)
         half = length.get() >> 1
-        is_passed = s.lanes.load(sums + (start.get() + half - 1) * 8, np.float64) / total <= share
-        start.set(start.get() + c.select(is_passed.raw, half, 0))
+        is_passed = value_at(start.get() + half - 1) <= bound
+        start.set(start.get() + is_passed.raw.to(I64) * half)  # A branch would be mispredicted half the time.
         length.set(length.get() - half)
     return start.get()
 
@@ -124,8 +124,18 @@ def _weighted_choice(s: Stream, request: Request, refused: Block) -> None:
         c.require(~allocated.get().is_null, refused)
     sums = c.select(is_short, c.stack(F64, _SUMS_ON_STACK), allocated.get())
     total, are_probabilities = _running_sums(s, weights, sums)
-    with c.range(0, c.select(are_probabilities.raw, request.count, 0)) as position:
-        (request.out + position * 8).store(_first_above(s, sums, weights.count, total, s.uniform()))
+
+    def stored(position: Register) -> Vec:
+        return s.lanes.load(sums + position * 8, np.float64)
+
+    with c.when(are_probabilities.raw, likely=True):
+        if isinstance(request.count, int):  # One search looks at few of the sums, so only those are divided.
+            request.out.store(_first_above(c, weights.count, lambda at: stored(at) / total, s.uniform()))
+        else:
+            with c.range(0, weights.count) as position:
+                s.lanes.store(stored(position) / total, sums + position * 8)
+            with c.range(0, request.count) as position:
+                (request.out + position * 8).store(_first_above(c, weights.count, stored, s.uniform()))
     with c.when(~is_short):
         c.call("free", VOID, allocated.get())
     c.require(are_probabilities.raw, refused)

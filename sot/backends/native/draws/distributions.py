@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from sot.backends.native.assembler import I64, Block, Int
+from sot.backends.native.assembler import I64, VOID, Block, Int
 from sot.backends.native.draws import legacy
 from sot.backends.native.draws.stream import Example, Items, Request, Sampler, Stream
 from sot.ir.types import DType
@@ -21,7 +21,12 @@ Domain = Callable[..., Sequence[Vec]]
 _LARGEST_RATE = 1e18
 _LEAST_CHANCE = 1e-15  # Below it, the number of a geometric distribution's trials may not fit an int64.
 _SHAPES = (0.002, 0.6, 1.0, 2.5)
-_UNFLAGGED = ("random", "standard_exponential", "standard_normal")
+# NumPy has C functions that fill an array with these, by these names. They raise no flag that it would warn of.
+_STANDARD = {
+    "random": "standard_uniform",
+    "standard_exponential": "standard_exponential",
+    "standard_normal": "standard_normal",
+}
 
 
 def _is_unsigned(x: Vec) -> Vec:
@@ -83,16 +88,27 @@ _DOMAINS: dict[str, tuple[Domain, Sequence[Example]]] = {
 def _sample(s: Stream, name: str, dtype: DType, parameters: Sequence[Vec]) -> Vec:
     if s.is_legacy and name in legacy.SAMPLES:
         return legacy.SAMPLES[name](s, *parameters)
-    suffix = "_f" if dtype == np.float32 else ""
-    if name == "random":
-        return s.sample("standard_uniform_f", dtype) if suffix else s.uniform()
+    if name == "random" and dtype == np.float64:
+        return s.uniform()
     if name == "uniform":
         low, high = parameters
         return s.sample(name, dtype, low, high - low)
     if name == "binomial":
         trials, chance = parameters
         return s.lanes.wrap(s.call(name, I64, chance.raw, trials.raw, s.generator + s.layout.binomial), dtype)
-    return s.sample(name + suffix, dtype, *parameters)
+    return s.sample(_STANDARD.get(name, name) + _suffix(dtype), dtype, *parameters)
+
+
+def _suffix(dtype: DType) -> str:
+    return "_f" if dtype == np.float32 else ""
+
+
+def _prepared(s: Stream, name: str, request: Request, position: Int) -> Callable[[], Vec]:
+    """What draws a sample with the parameters at that position."""
+    parameters = _parameters_at(s, request, position)
+    if s.is_legacy and name == "binomial":
+        return legacy.binomial(s, *parameters)
+    return lambda: _sample(s, name, request.dtype, parameters)
 
 
 def _parameters_at(s: Stream, request: Request, position: Int) -> list[Vec]:
@@ -109,15 +125,20 @@ def _each_position(s: Stream, count: Int) -> Iterator[Int]:
 
 
 def _fill(name: str, domain: Domain, s: Stream, request: Request, refused: Block) -> None:
+    if name in _STANDARD and not s.is_legacy and not isinstance(request.count, int):
+        s.call(f"{_STANDARD[name]}_fill{_suffix(request.dtype)}", VOID, request.count, request.out)
+        return
+    varies = any(isinstance(each, Items) for each in request.parameters)
     if request.parameters:
-        varies = any(isinstance(each, Items) for each in request.parameters)
         with _each_position(s, request.count if varies else 1) as position:
             s.c.require(functools.reduce(operator.and_, domain(*_parameters_at(s, request, position))).raw, refused)
+    shared = None if varies else _prepared(s, name, request, 0)
     with _each_position(s, request.count) as position:
-        request.put(position, _sample(s, name, request.dtype, _parameters_at(s, request, position)), s)
+        draw = shared or _prepared(s, name, request, position)
+        s.lanes.store(draw(), request.out + position * request.dtype.itemsize)
 
 
 SAMPLERS = {
-    name: Sampler(functools.partial(_fill, name, domain), examples, may_flag=name not in _UNFLAGGED)
+    name: Sampler(functools.partial(_fill, name, domain), examples, may_flag=name not in _STANDARD)
     for name, (domain, examples) in _DOMAINS.items()
 }

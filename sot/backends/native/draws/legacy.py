@@ -137,7 +137,7 @@ def _student(s: Stream, freedom: Vec) -> Vec:
     return (freedom / 2.0).call("sqrt") * _normal(s) / _gamma(s, freedom / 2.0).call("sqrt")
 
 
-def _binomial_by_search(s: Stream, trials: Vec, chance: Vec) -> Vec:
+def _binomial_by_search(s: Stream, trials: Vec, chance: Vec) -> Callable[[], Vec]:
     """Takes the probabilities of 0, 1, 2 ... successes off a uniform sample. Far out in the tail it starts again."""
     c, lanes, n, miss = s.c, s.lanes, trials.to(np.float64), 1.0 - chance
     of_none, mean = _exp(n * _log(miss)), n * chance
@@ -154,19 +154,23 @@ def _binomial_by_search(s: Stream, trials: Vec, chance: Vec) -> Vec:
                 variable.set(value.raw)
         return count <= most, [count]
 
-    return s.until(attempt)[0]
+    return lambda: s.until(attempt)[0]
 
 
-def _binomial(s: Stream, trials: Vec, chance: Vec) -> Vec:
+def binomial(s: Stream, trials: Vec, chance: Vec) -> Callable[[], Vec]:
+    """Does the work that all samples with these parameters share, and gives what draws one."""
     rarer = where(chance <= 0.5, chance, 1.0 - chance)
+    is_short, by_search = rarer * trials.to(np.float64) <= _MOST_SEARCHED_MEAN, _binomial_by_search(s, trials, rarer)
 
     def by_rejection() -> Vec:
         raw = s.call("binomial_btpe", I64, trials.raw, rarer.raw, s.generator + s.layout.binomial)
         return s.lanes.wrap(raw, np.int64)
 
-    is_short = rarer * trials.to(np.float64) <= _MOST_SEARCHED_MEAN
-    count = s.either(is_short, lambda: _binomial_by_search(s, trials, rarer), by_rejection)
-    return where(chance <= 0.5, count, trials - count)
+    def draw() -> Vec:
+        count = s.either(is_short, by_search, by_rejection)
+        return where(chance <= 0.5, count, trials - count)
+
+    return draw
 
 
 def _geometric(s: Stream, chance: Vec) -> Vec:
@@ -182,7 +186,6 @@ def _weibull(s: Stream, shape: Vec) -> Vec:
 
 SAMPLES: dict[str, Callable[..., Vec]] = {
     "beta": _beta,
-    "binomial": _binomial,
     "chisquare": _chisquare,
     "exponential": lambda s, scale: scale * _exponential(s),
     "f": lambda s, above, below: _chisquare(s, above) * below / (_chisquare(s, below) * above),

@@ -74,15 +74,12 @@ class Items(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Asks for `count` samples at `out`."""
+    """Asks for `count` samples at `out`. The count is a Python int only where it is 1."""
 
     out: Register
     count: Int  # type: ignore[assignment]
     dtype: DType
     parameters: Sequence[Vec | Items]
-
-    def put(self, position: Int, sample: Vec, stream: Stream) -> None:
-        stream.lanes.store(sample, self.out + position * self.dtype.itemsize)
 
 
 @dataclass(frozen=True)

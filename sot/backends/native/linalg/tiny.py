@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sot.backends.native.assembler import I1, PTR, Block, Code, Int, Module, Register, define
+from sot.backends.native.assembler import I1, I64, PTR, Block, Code, Int, Module, Register, define
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.linalg.factorisations import LU, Matrix, cholesky
 from sot.backends.native.linalg.loops import ARGUMENT_TYPES, Arguments, run_numpy_loop
@@ -110,7 +110,7 @@ def has_kernel(name: str, dtype: DType, side: Size) -> bool:
 
 
 def run_kernel(c: Code, name: str, side: int, arguments: Arguments) -> Register:
-    """Whether it succeeded. It changes the pointers and the sizes, and leaves the flags as they were."""
+    """Whether it succeeded. It changes the first of the sizes, and leaves the flags as they were."""
     return Routines(_write, name, side).call(c, "run", I1, *arguments)
 
 
@@ -128,16 +128,35 @@ def _write(module: Module, name: str, side: int) -> None:
         _KERNELS[name](_Problem(c, side, sizes, unsafe), *arrays)
         c.ret(True)
 
-    with define(module, "run", I1, *ARGUMENT_TYPES) as (c, given):
-        _, _, pointers, sizes, steps, _ = arguments = Arguments(*given)
-        count = sizes.load()
-        sizes.store(1)
-        with c.range(0, count):
-            with flags_dropped(c):
-                is_done = c.call("_one", I1, pointers, sizes, steps)
-            with c.when(~is_done, likely=False):  # NumPy's loop moves the pointers that it is given.
-                copies = c.stack_array([(pointers + 8 * position).load(PTR) for position in range(len(ranks))])
-                c.return_if(~run_numpy_loop(c, arguments._replace(pointers=copies)), False)
-            for offset in range(0, 8 * len(ranks), 8):
-                (pointers + offset).store((pointers + offset).load(PTR) + (steps + offset).load())
+    # Setting LAPACK up takes longer than one matrix does, so unsafe neighbours go to it together.
+    with define(module, "_by_lapack", I1, *ARGUMENT_TYPES, I64, I64) as (c, (*given, start, stop)):
+        arguments = Arguments(*given)
+        arguments.sizes.store(stop - start)
+        c.ret(run_numpy_loop(c, arguments._replace(pointers=_pointers_at(c, arguments, start, len(ranks)))))
+
+    with define(module, "_all", I1, *ARGUMENT_TYPES, attributes="alwaysinline") as (c, given):
+        arguments = Arguments(*given)
+        count, first_undone = arguments.sizes.load(), c.variable(0)
+
+        def catch_up(stop: Register) -> None:
+            with c.when(first_undone.get() < stop, likely=False):
+                c.return_if(~c.call("_by_lapack", I1, *arguments, first_undone.get(), stop), False)
+
+        with c.range(0, count) as position:
+            pointers = _pointers_at(c, arguments, position, len(ranks))
+            with c.when(c.call("_one", I1, pointers, arguments.sizes, arguments.steps), likely=True):
+                catch_up(position)
+                first_undone.set(position + 1)
+        catch_up(count)
         c.ret(True)
+
+    with define(module, "run", I1, *ARGUMENT_TYPES) as (c, given):
+        with flags_dropped(c):
+            has_succeeded = c.call("_all", I1, *given)
+        c.ret(has_succeeded)
+
+
+def _pointers_at(c: Code, arguments: Arguments, position: Register, count: int) -> Register:
+    """A C array of the addresses, in each of the `count` arrays, of the matrix at that position in the stack."""
+    words = range(0, 8 * count, 8)
+    return c.stack_array([(arguments.pointers + n).load(PTR) + (arguments.steps + n).load() * position for n in words])

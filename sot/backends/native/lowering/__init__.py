@@ -2,6 +2,7 @@
 
 from sot.backends.native.lowering import (
     calls,
+    compiled_calls,
     control,
     draws,
     linalg,
@@ -15,6 +16,6 @@ from sot.backends.native.lowering import (
 from sot.backends.native.lowering.entry import entry_unit, kernel_units, optimised
 
 # Importing a topic registers its lowerings.
-TOPICS = calls, control, draws, linalg, matrices, memory, numbers, parallel, ticks, windows
+TOPICS = calls, compiled_calls, control, draws, linalg, matrices, memory, numbers, parallel, ticks, windows
 
 __all__ = ["entry_unit", "kernel_units", "optimised"]

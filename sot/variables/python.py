@@ -14,6 +14,7 @@ from sot.variables.builtins import (  # noqa: F401
     inspection,
     iteration,
     lists,
+    numba_functions,
     numbers,
     operators,
     ranges,

@@ -117,8 +117,9 @@ def call(b: Builder, function: Any, args: Sequence[object], kwargs: Mapping[str,
             name = name or (method[0].__name__ if method[1] == "__call__" else f"{method[0].__name__}.{method[1]}")
         elif catalogue.is_scalar_class(function):
             name, spelling, leading = f"numpy.{function.__name__}", "generic.__new__", [function]
-        elif name and type(owner := getattr(function, "__self__", None)) is np.random.RandomState:
-            spelling, leading = f"RandomState.{function.__name__}", [draws.Source(Held(owner), is_legacy=True)]
+        elif name and name.startswith("numpy.random.") and is_generator_class(type(getattr(function, "__self__", 0))):
+            spelling = f"RandomState.{function.__name__}"
+            leading = [draws.Source(name, Held(function.__self__), is_legacy=True)]
     if name is None:
         raise Unsupported(f"`{getattr(function, '__name__', 'this function')}` of an array is not captured")
     if any(isinstance(x, Opaque) for x in (*args, *kwargs.values())):
@@ -166,8 +167,8 @@ def call_method(b: Builder, receiver: object, name: str, args: Sequence[object],
     if isinstance(receiver, Opaque):
         if spelled := SPELLINGS.get(f"{type(receiver.example).__name__}.{name}"):
             with contextlib.suppress(Declined):
-                source = draws.Source(receiver.value, is_legacy=type(receiver.example) is np.random.RandomState)
-                return spelled.build(b, [source, *args], kwargs)
+                is_legacy = type(receiver.example) is np.random.RandomState
+                return spelled.build(b, [draws.Source(spelled.name, receiver.value, is_legacy), *args], kwargs)
         return objects.call_method(b, receiver, name, args, kwargs)
     if not has_method(receiver, name):
         raise Unsupported(f"the method `{name}` is not captured")

@@ -77,7 +77,8 @@ class _Words:
         self.context, self.builder, self.memory, self.offsets = context, builder, memory, itertools.count(0, 8)
 
     def word(self, type: ir.Type) -> ir.Value:
-        return self.builder.load(_at(self.builder, self.memory, next(self.offsets), type))
+        """The load is atomic so that LLVM joins no two, which would stall on the caller's separate stores."""
+        return self.builder.load_atomic(_at(self.builder, self.memory, next(self.offsets), type), "monotonic", 8)
 
     def read(self, declared: types.Type) -> ir.Value:
         context, builder = self.context, self.builder

@@ -83,8 +83,9 @@ Shape = tuple[Size, ...]
 
 
 class Source(NamedTuple):
-    """A `Generator`, or a `RandomState` if it `is_legacy`."""
+    """A `Generator`, or a `RandomState` if it `is_legacy`, and the name of the function that is called."""
 
+    callee: str
     operand: Operand
     is_legacy: bool
 
@@ -118,7 +119,7 @@ def _draw(
 ) -> Operand:
     require_room(b, dtype, shape)
     effects = Effects(reads=True, escapes=True)
-    op = p.Draw(sampler, 0, effects, function=function, sampler=sampler, dtype=dtype, is_legacy=source.is_legacy)
+    op = p.Draw(source.callee, 0, effects, function=function, sampler=sampler, dtype=dtype, is_legacy=source.is_legacy)
     result = dense(dtype, shape) if shape else single
     return as_operand(b.emit(op, [source.operand, *parameters, *shape], result, can_fail=True))
 
@@ -156,9 +157,7 @@ def _with_shape(b: Builder, parameters: list[Operand], size: object) -> tuple[li
     decline_unless(len(common) <= len(shape))
     for own, wanted in zip(common[::-1], shape[::-1], strict=False):
         decline_unless(own == 1 or b.prefers(equal(own, wanted)))
-    decline_unless(0 not in shape, "an empty parameter")
-    for each in shape:
-        b.require(at_least(each, 1))
+    decline_unless(all(b.prefers(at_least(each, 1)) for each in shape), "a parameter that may be empty")
     return parameters, tuple(map(b.simplify, shape))
 
 
@@ -238,12 +237,12 @@ def randint(
 def _shuffle_items(b: Builder, source: Source, x: Value) -> None:
     effects = Effects(reads=True, writes=(1,), escapes=True)
     op = p.Draw(
-        "shuffle", None, effects, function=_call_shuffle, sampler="shuffle", dtype=INTP, is_legacy=source.is_legacy
+        source.callee, None, effects, function=_call_shuffle, sampler="shuffle", dtype=INTP, is_legacy=source.is_legacy
     )
     b.add(op, [source.operand, x], [], can_fail=True)
 
 
-def _check_axis_is_taken(source: Source, axis: object) -> object:
+def _given_axis(source: Source, axis: object) -> object:
     """Only a `Generator`'s methods have an axis."""
     decline_unless(axis is ... or not source.is_legacy)
     return 0 if axis is ... else axis
@@ -254,7 +253,7 @@ def shuffle(b: Builder, source: Source, /, x: object, axis: object = ...) -> Non
     decline_unless(is_array(x) and ndim_of(x) > 0)
     assert isinstance(x, Value)
     require_writable(x)
-    first = as_axis(b, _check_axis_is_taken(source, axis), ndim_of(x))
+    first = as_axis(b, _given_axis(source, axis), ndim_of(x))
     x = permuted(b, x, [first, *(other for other in range(ndim_of(x)) if other != first)])
     layout = b.array_type(x)
     decline_unless(layout.strides[1:] == dense(layout.dtype, layout.shape[1:]).strides)
@@ -319,7 +318,7 @@ def choice(
     p: object = None,
     axis: object = ...,
 ) -> Operand:
-    decline_unless(as_int(b, _check_axis_is_taken(source, axis), "the axis") == 0)
+    decline_unless(as_int(b, _given_axis(source, axis), "the axis") == 0)
     shape, items = _shape_of_size(b, size), None if is_integer(a) else as_array(b, a)
     if items is not None:
         decline_unless(ndim_of(items) == 1 or (ndim_of(items) > 1 and not source.is_legacy))

@@ -62,9 +62,8 @@ class _Matrices(NamedTuple):
     columns: Size
 
 
-def _require_side(b: Builder, size: Size) -> None:
-    decline_unless(size != 0 and b.hint(size) != 0, "an empty matrix")
-    b.require(at_least(size, 1))
+def _decline_if_empty(b: Builder, size: Size) -> None:
+    decline_unless(b.prefers(at_least(size, 1)), "a matrix that may be empty")
 
 
 def _matrices(b: Builder, a: object) -> _Matrices:
@@ -73,7 +72,7 @@ def _matrices(b: Builder, a: object) -> _Matrices:
     *stack, rows, columns = b.shape_of(array)
     for size in (rows, columns):
         decline_unless(b.prefers(at_least(_LARGEST_SIDE, size)), "a large matrix")
-        _require_side(b, size)
+        _decline_if_empty(b, size)
     return _Matrices(array, tuple(stack), rows, columns)
 
 
@@ -136,7 +135,7 @@ def solve(builder: Builder, /, a: object, b: object) -> Value:
     stack, shape = builder.shape_of(right)[:-2], builder.shape_of(right)[-2:]
     decline_unless(not stack or not x.stack or builder.prefers(equal(stack[0], x.stack[0])), "a broadcast stack")
     builder.require(equal(shape[0], x.rows))
-    _require_side(builder, shape[-1])
+    _decline_if_empty(builder, shape[-1])
     name, arrays = "solve1" if len(shape) == 1 else "solve", [x.array, right]
     output = _Output([builder.simplify(size) for size in shape])
     return _narrowed(builder, _apply(builder, "solve", name, arrays, x.stack or stack, output)[0], *arrays)

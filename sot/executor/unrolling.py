@@ -72,13 +72,12 @@ class UnrollingPolicy:
         self.trace.speculation.simulated.update(each.tracker or each.origin for each in containers)
         self.trace.forms.real.difference_update(each.tracker for each in containers)
 
-    def _roll_over_objects(self, iterator: IteratorVariable, point: Point) -> Flow | None:
+    def _roll_over_objects(self, containers: list[Mutable], point: Point, resumable: Point | None) -> Flow | None:
         """Scalar code gains nothing from a copy for each object."""
         trace = self.trace
         added = (
             inner for node in point.checkpoint.region.nodes[point.checkpoint.region_length :] for inner in node.walk()
         )
-        containers = iterator.containers(trace)
         if not containers or any(arrays_of(node.results) for node in added):
             return None
         if not all(runtime_lists.may_choose_real(trace, each) for each in containers):
@@ -89,6 +88,7 @@ class UnrollingPolicy:
             trace.speculation.read_in_place |= outside
             raise Restart
         self.frame.roll_back(point)
+        self.frame.current, self.frame.resumable = point, resumable
         escapes.make_real(trace, containers, now())
         with self.tracer.by_choice(functools.partial(self._simulate, containers)):
             return self._capture_somehow(may_peel=True)
@@ -117,6 +117,7 @@ class UnrollingPolicy:
         point, resumable = self.frame.mark(), self.frame.resumable
         flow, size, iterator = self.frame.here(), 0, self.traced.iterator()
         may_roll = self.key not in trace.speculation.rolled and iterator is not None and iterator.is_over_table(trace)
+        containers = iterator.containers(trace) if iterator else []
         for _ in range(_SAMPLED_TRIPS):  # The first trip may set things up, so the last of these is the measure.
             size = self._size()
             flow = self.traced.trip(flow)
@@ -128,10 +129,9 @@ class UnrollingPolicy:
             self.frame.roll_back(point)
             self.frame.current, self.frame.resumable = point, resumable
             return self._capture_somehow(may_peel=True)
-        if iterator and whole > _OBJECT_NODES and count > _SAMPLED_TRIPS:
-            self.frame.current, self.frame.resumable = point, resumable
-            if rolled := self._roll_over_objects(iterator, point):
-                return rolled
+        is_large = whole > _OBJECT_NODES and count > _SAMPLED_TRIPS
+        if is_large and (rolled := self._roll_over_objects(containers, point, resumable)):
+            return rolled
         most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
         if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
             trace.speculation.stepped.add(self.key)

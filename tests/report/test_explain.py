@@ -178,11 +178,11 @@ def test_no_note_where_nothing_is_lost_by_accident(function):
 def test_a_call_out_in_a_loop_is_noted():
     def walk(x, steps):
         for _ in range(steps):
-            x = x + np.random.rand()
+            x = x + np.random.hypergeometric(5, 5, 3)
         return x
 
     (note,) = sot.explain(walk, np.ones(2), 100).notes
-    assert "the loop calls `numpy.random.rand`" in note
+    assert "the loop calls `numpy.random.hypergeometric`" in note
 
 
 def test_control_codes_in_the_users_text_are_shown_and_not_sent():

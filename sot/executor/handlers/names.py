@@ -211,6 +211,7 @@ def _reshape_in_place(frame: Frame, array: ArrayVariable, shape: Variable) -> No
         node is None
         or node.regions
         or isinstance(node.op, p.ObjectOp)
+        or (isinstance(node.op, p.Call) and node.has_effect and not node.op.is_fresh)
         or node not in nodes
         or is_kept
         or any(map(is_it, held))

@@ -55,7 +55,7 @@ class Site:
         self.program, self.pc, self.options = program, pc, options
         self.account, self._client = policy.account, policy.client
         self.translations: tuple[Translation, ...] = ()
-        self.profile = Profile(options.dynamic, may_break=not options.fullgraph)
+        self.profile = Profile(options.dynamic, may_break=not options.fullgraph, may_choose_real=not options.verify)
         self.refusal: Break | None = None  # Why no more translations are made.
         self.loops = program.flow.loops_around(pc) if pc else ()  # Innermost first.
         self.plain = Handovers(program, pc, self.loops)

@@ -87,7 +87,11 @@ class _Check:
         self._writers = {base_of(target): node for node in nodes for target in node.written}
 
     def private(self, inputs: Sequence[object]) -> Sequence[Any]:
-        return copy_of(tuple(inputs)) if self._has_effects else inputs
+        if not self._has_effects:
+            return inputs
+        pairs = list(zip(inputs, map(tapes.is_object, self.graph.body.params), strict=True))
+        copies = copy_of(tuple(None if is_object else value for value, is_object in pairs))
+        return [value if is_object else copy for (value, is_object), copy in zip(pairs, copies, strict=True)]
 
     def compare(
         self, inputs: Sequence[object], expected: list[Sight], answers: list[Answer], seconds: float
@@ -142,9 +146,11 @@ class _Check:
             tape.see("the path taken", None, None if is_whole else values)
             values = values if is_whole else ()
         for value, operand in zip(values, operands, strict=False):
-            tape.see("a result", self._last_change(operand), value, is_final=True)
+            if not tapes.is_object(operand):
+                tape.see("a result", self._last_change(operand), value, is_final=True)
         for value, param in zip(inputs, self.graph.body.params, strict=True) if self._has_effects else ():
-            tape.see("an argument that is written", self._last_change(param), value, is_final=True)
+            if not tapes.is_object(param):
+                tape.see("an argument that is written", self._last_change(param), value, is_final=True)
 
     @functools.cached_property
     def _names_of_exits(self) -> dict[int, str]:

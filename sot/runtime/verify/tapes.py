@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sot import primitives as p
 from sot.ir.cloning import clone_graph
-from sot.ir.graph import Graph, Location, Node, Region, as_operand
+from sot.ir.graph import Graph, Location, Node, Operand, Region, Value, as_operand
 from sot.ir.primitive import ANY_EFFECT
+from sot.ir.types import OBJECT
 from sot.ops.frames import call_from
 from sot.runtime.verify.copies import copy_of, is_data, is_nest
 
@@ -94,21 +96,26 @@ def playing(tape: Tape) -> Iterator[None]:
 
 
 def taped(graph: Graph) -> Graph:
-    """A copy whose effects go through the current tape, and in which no memory is left as it was found."""
+    """A copy whose effects and uses of objects go through the current tape. No memory is left as it was found."""
     graph = clone_graph(graph)
     for node in graph.body.walk():
-        if isinstance(node.op, p.Empty):
+        op = node.op
+        if isinstance(op, p.Empty):
             node.op = p.Zeros()
-        elif isinstance(node.op, p.Call) and (node.op.effects.barrier or _has_native_effect(node)):
-            function = functools.partial(call_from(node.location), node.op.function)
-            site = _CallSite(node.op.callee, node.location, node.op.effects.writes, function)
-            op = node.op
-            node.op = p.Call(op.callee, op.nesting, op.effects, function=site.call, needs_frame=op.needs_frame)
+        elif isinstance(op, p.Call) and (op.effects.escapes or any(map(is_object, (*node.operands, *node.results)))):
+            function = functools.partial(call_from(node.location), op.function)
+            is_seen = tuple(not is_object(operand) for operand in node.operands)
+            is_copied = not (isinstance(op.nesting, int) and is_object(node.results[op.nesting]))
+            site = _CallSite(op.callee, node.location, op.effects.writes, function, is_seen, is_copied)
+            kind = p.Call if op.exits_after_running else p.Intrinsic
+            effects = replace(ANY_EFFECT, writes=op.effects.writes)  # Answers are given in the order of the real run.
+            node.op = kind(op.callee, op.nesting, effects, function=site.call, needs_frame=op.needs_frame)
     return graph
 
 
-def _has_native_effect(node: Node) -> bool:
-    return isinstance(node.op, p.NativeCall) and node.op.effects.escapes
+def is_object(operand: Operand) -> bool:
+    """The real run may have changed such a thing since, so a rerun must not look inside."""
+    return isinstance(operand, Value) and operand.type == OBJECT
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +124,13 @@ class _CallSite:
     where: Location | None
     writes: tuple[int, ...]
     function: Callable[..., Any]
+    is_seen: tuple[bool, ...]  # For each operand.
+    is_copied: bool
 
     def call(self, *operands: Any) -> Any:
         tape = current.get()
         tape.see("the path taken", self.where, f"a call of `{self.name}`")
-        for operand in operands:
+        for operand in itertools.compress(operands, self.is_seen):
             tape.see(f"an argument of `{self.name}`", self.where, operand)
         return self._perform(tape, operands) if tape.is_real else self._repeat(tape, operands)
 
@@ -134,7 +143,7 @@ class _CallSite:
             error = Exception(f"`{self.name}` raised")  # The real one's traceback must not grow.
             raise
         finally:
-            tape.answers.append(Answer(self, copy_of(returned), error, [np.array(operands[n]) for n in self.writes]))
+            tape.answers.append(Answer(self, self._copy(returned), error, [np.array(operands[n]) for n in self.writes]))
 
     def _repeat(self, tape: Tape, operands: tuple[Any, ...]) -> Any:
         answer = tape.answers[tape.position] if tape.position < len(tape.answers) else None
@@ -146,7 +155,10 @@ class _CallSite:
             target[...] = content
         if answer.error is not None:
             raise answer.error
-        return copy_of(answer.returned)
+        return self._copy(answer.returned)
+
+    def _copy(self, returned: object) -> object:
+        return copy_of(returned) if self.is_copied else returned
 
 
 def probed(graph: Graph) -> Graph:

@@ -12,7 +12,8 @@ Objects: TypeAlias = dict[Mutable, Slots]
 HeapMark: TypeAlias = tuple[Objects, int]
 NO_SLOTS: Slots = {}
 GIVEN_AWAY: Slots = {}  # The graph has made the object real, so the trace no longer knows its state.
-REAL = "real"  # The one slot of an object that the graph has made real. It holds the Variable that took its place.
+# The one slot of an object that the graph has made real. It holds the Variable that took its place.
+REAL = object()
 DROPPED: Slots = {}  # Nothing refers to the object any more.
 
 

@@ -84,7 +84,7 @@ class Passing:
         if self._parts is not None:
             items = zip(self._parts, tuple_items(trace, variable), strict=True)
             return [_carrying(operand) for part, item in items for operand in part.send(trace, item)]
-        kind = boxing.kind_of(variable)
+        kind = boxing.kind_of_variable(variable)
         code = next((code for code, own in enumerate(self._kinds) if kind and own.key == kind.key), len(self._kinds))
         own = self._kinds[code] if code < len(self._kinds) else None
         scalar = own and _scalar_type(own)

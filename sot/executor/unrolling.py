@@ -50,7 +50,8 @@ class UnrollingPolicy:
         if self.key in speculation.unrolled:
             return self._unroll_as_learnt(count)
         if iterator and isinstance(count, int | Expr) and (containers := self._read_by_choice(iterator)):
-            is_few = (self.trace.builder.hint(count) or 0) <= limits.UNROLLED_TRIPS
+            most = limits.UNROLLED_TRIPS if self.trace.inputs.profile.may_break else limits.CONTAINER_ITEMS
+            is_few = (self.trace.builder.hint(count) or 0) <= most
             with self.tracer.by_choice(functools.partial(self._simulate, containers) if is_few else None):
                 return self._capture_somehow(may_peel=True)
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):

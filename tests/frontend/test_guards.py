@@ -3,6 +3,7 @@
 import inspect
 import types
 import warnings
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -164,13 +165,17 @@ def test_translation_limit_warns_once_and_runs_plain():
 
 
 def test_limits_end_in_plain_python():
-    def fibonacci(n):
-        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+    def nest(depth):
+        def inner(x):
+            return below(x) + 1
 
-    report = sot.explain(fibonacci, 21)
-    assert report.result == 10946 and [each.kind for each in report.breaks] == ["limit"]
-    report = sot.explain(lambda items: [item.value for item in items][-1], [Box(1)] * 100_000)
-    assert report.result == 1 and "limit" in [each.kind for each in report.breaks]
+        below = nest(depth - 1) if depth else abs
+        return FunctionType(inner.__code__.replace(co_name=f"level{depth}"), globals(), closure=inner.__closure__)
+
+    report = sot.explain(nest(limits.INLINE_DEPTH + 5), -1.0)
+    assert report.result == limits.INLINE_DEPTH + 7 and "limit" in [each.kind for each in report.breaks]
+    report = sot.explain(lambda items: [item.real for item in items][-1], (1j,) * 100_000)
+    assert report.result == 0 and "limit" in [each.kind for each in report.breaks]
 
 
 def test_fault_falls_back_unless_strict(monkeypatch):
@@ -232,13 +237,13 @@ def test_disable(monkeypatch):
     assert not sot.symbolic_translate(lambda: sot.psdb.in_sot())()
 
 
-def test_recursive_function_past_the_limit_skips_the_driver():
+def test_a_decorated_function_calls_itself_without_the_driver():
     @sot.symbolic_translate
     def fibonacci(n):
         return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
     assert fibonacci(21) == fibonacci(21) == 10946
-    assert (sot.stats(fibonacci).calls, sot.stats(fibonacci).fallbacks) == (2, 1)
+    assert (sot.stats(fibonacci).calls, sot.stats(fibonacci).fallbacks) == (2, 0)
 
 
 def test_huge_function_runs_plain():

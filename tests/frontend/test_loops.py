@@ -377,7 +377,7 @@ def test_the_body_of_a_loop_over_many_arrays_is_compiled_once(items):
     pairs = [(vector(seed=n), vector(seed=n + 1)) for n in range(300)]
     report = sot.explain(sot.symbolic_translate(total, backend="numpy"), pairs)
     np.testing.assert_equal(report.result, (total(pairs)[0], True))
-    assert [each.kind for each in report.breaks] == ["limit"]
+    assert [each.kind for each in report.breaks] == (["limit"] if items is tuple else [])
     assert sum(len(graph.nodes) for graph in report.graphs) < 300
     assert not sot.explain(total, pairs[:8]).breaks
 
@@ -395,7 +395,7 @@ def test_a_loop_is_resumed_by_one_translation_on_every_trip():
 
 def test_an_instruction_that_always_breaks_stops_being_specialised():
     def distinct(y):
-        return len(set(y)) + (y * 2).sum()
+        return len({*y}) + (y * 2).sum()
 
     assert agree(distinct, *[(np.arange(size) // 2,) for size in range(3, 15)], breaks=1).translations <= 9
 

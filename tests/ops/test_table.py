@@ -13,6 +13,7 @@ from tests.ops import table
 from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, numpy_objects
 from tests.ops.samples import SPECIALS, Sample
 
+WITH_TABLES_OF_THEIR_OWN = "sot.ops.numpy.draws", "sot.ops.numpy.linalg"
 BUILT = table.EXACT + table.CLOSE + table.NEEDING_SIZES
 SAMPLES = 60 if EXHAUSTIVE else 3
 # The special values on which the promise lets a result or a warning depend on the order of a reduction.
@@ -91,4 +92,5 @@ def test_the_table_uses_every_rule(monkeypatch):
     for source in BUILT:
         Case(source, Sample().inputs(source))
     unused = [name for name, spelling in registry.SPELLINGS.items() if spelling.rule.__code__ not in used]
+    unused = [name for name in unused if registry.SPELLINGS[name].rule.__module__ not in WITH_TABLES_OF_THEIR_OWN]
     assert [name for name in unused if not name.startswith("sot.")] == []  # Those are tested with the layers.

@@ -48,6 +48,10 @@ def collects(x, k):
     return rows[k[0]]
 
 
+def triangle(n):
+    return 0 if n <= 0 else int(n) + triangle(n - 1)
+
+
 def chooses(x, k):
     chosen = x if x[0, 0] > 2 else x + 1
     return x * (chosen is x)
@@ -70,8 +74,8 @@ SAMPLES = {
     p.Call: lambda x, k: np.linalg.pinv(x),
     p.Draw: lambda x, k: np.random.default_rng(1).normal(x),
     p.Gufunc: lambda x, k: np.linalg.eigvalsh(x),
-    p.ListCall: collects,
-    p.ListItem: collects,
+    p.ObjectOp: collects,
+    p.Invoke: lambda x, k: x * triangle(k[0]),
     p.Ufunc: lambda x, k: x * k[0],
     p.Cast: lambda x, k: x.astype(np.int8),
     p.Where: lambda x, k: np.where(x > 3, x, 0),

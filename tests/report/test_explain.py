@@ -22,7 +22,7 @@ def squash(x):
 def everything(x, verbose=False):
     y = squash(x)
     checksum = zlib.crc32(y)
-    q = np.linalg.inv(y)
+    q = np.linalg.pinv(y)
     if verbose:
         print(q)
     z = q * 2
@@ -38,7 +38,7 @@ def test_each_line_is_marked():
         "def everything(x, verbose=False):": "",
         "y = squash(x)": "native",
         "checksum = zlib.crc32(y)": "break",
-        "q = np.linalg.inv(y)  <- numpy.linalg.inv": "call-out",
+        "q = np.linalg.pinv(y)  <- numpy.linalg.pinv": "call-out",
         "if verbose:": "native",
         "print(q)": "",
         "z = q * 2": "native",

@@ -14,7 +14,7 @@ SECTION = (PACKAGE.parent / "docs/graph-breaks.md").read_text().partition("## Li
 ROWS = [[cell.strip() for cell in line.strip("|").split("|")] for line in SECTION.splitlines() if line.startswith("|")]
 PHRASES = [phrase for row in ROWS for phrase in re.findall(r'"([^"]+)"', row[-1])]
 
-BREAKS = {"GraphBreak", "unsupported", "Unsupported", "CannotMerge", "NeedsConstant"}
+BREAKS = {"GraphBreak", "unsupported", "Unsupported", "CannotMerge", "NeedsConstant", "TooMany"}
 SOUNDS_LIKE_A_LIMIT = re.compile(r"\btoo (big|deep|large|long|many)|\bhuge\b|this many|more than #")
 
 
@@ -41,7 +41,7 @@ def limit_reasons():
     for function in functions:
         nodes = list(ast.walk(function))
         for call in (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") in BREAKS):
-            has_kind = call.func.id == "GraphBreak"
+            has_kind = call.func.id in ("GraphBreak", "TooMany")
             reason = call.args[has_kind]
             names = {node.id for node in ast.walk(reason) if isinstance(node, ast.Name) and node.id == "reason"}
             assigned = [

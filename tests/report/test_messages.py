@@ -77,7 +77,6 @@ def breaks_of(name):
         ("callback", "is given `shout`, which therefore runs in CPython", "decorate that function"),
         ("compiled_callback", "`Pattern.sub` is compiled code", "decorate that function"),
         ("numpy_callback", "is given a function", "decorate that function"),
-        ("heap", "`heappush`", "none while `heapq` is used"),
         ("date_gaps", "dates or durations", ".view('int64')"),
         ("date_function", "dates or durations", ".view('int64')"),
         ("date_method", "dates or durations", ".view('int64')"),
@@ -86,7 +85,6 @@ def breaks_of(name):
         ("object_array", "objects", ".astype(float)"),
         ("swapped", "byte-swapped", ".astype(np.float64)"),
         ("masked", "`MaskedArray.sum`", "the data and the mask"),
-        ("counting", "a key", "index an array"),
         ("nested_loops", "`StringIO.getvalue`", "none:"),
     ],
 )

@@ -11,7 +11,7 @@ from tests.production.processes import run
 
 def model(x):
     y = np.tanh(x * 2) + 1
-    return np.linalg.inv(y @ y + x)
+    return np.linalg.tensorinv(y @ y + x, 1)
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_each_phase_and_kernel_of_each_call_is_timed(events):
     for _ in range(4):
         np.testing.assert_allclose(function(x), model(x))
     found = events()
-    steps = ["kernel multiply, tanh, add", "kernel matmul", "kernel add", "call-out numpy.linalg.inv"]
+    steps = ["kernel multiply, tanh, add", "kernel matmul", "kernel add", "call-out numpy.linalg.tensorinv"]
     call = [event["name"] for event in found[2:]][: (len(found) - 2) // 4]
     assert [event["name"] for event in found] == ["trace model", "compile model", *call * 4]
     assert call[:3] == ["guards model", "graph model", steps[0]] and call[-1] == steps[-1] and "matmul" in call[3]
@@ -50,7 +50,7 @@ def test_a_miss_and_an_error_are_in_the_trace(events):
     found = events()
     assert [event["args"]["passed"] for event in found if event["cat"] == "guards"] == [True, False, True]
     assert "float32" in [event["args"]["reason"] for event in found if event["cat"] == "trace"][1]
-    assert found[-1]["name"] == "call-out numpy.linalg.inv"
+    assert found[-1]["name"] == "call-out numpy.linalg.tensorinv"
 
 
 def test_the_trace_is_bounded(events, monkeypatch):

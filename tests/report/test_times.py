@@ -129,9 +129,9 @@ def test_a_short_call_is_not_divided(clock):
 def stages(x, n):
     y = np.tanh(x) + 1
     for _ in range(n):
-        y = np.linalg.inv(y + np.eye(len(y)))
+        y = np.linalg.pinv(y + np.eye(len(y)))
     if n < 0:
-        y = np.linalg.inv(y)
+        y = np.linalg.pinv(y)
     total = 0.0
     for i in range(len(y)):
         total += y[i, i]

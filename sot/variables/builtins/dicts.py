@@ -7,17 +7,17 @@ import itertools
 import operator
 from typing import Any
 
-from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.ir.errors import WouldRaise
 from sot.variables import limits, polyfills
 from sot.variables.base import MISSING, Result, Variable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
-from sot.variables.kinds.iterators import DictIterator, KeysAtStart
+from sot.variables.kinds.iterators import DictIterator, IteratorVariable, KeysAtStart
 from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, DictViewVariable
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.real_iterators import RealIterator
-from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, TRUE, ConstantVariable, from_operand, is_none
 from sot.variables.semantics import attributes
 from sot.variables.semantics.constants import as_constant, as_key
@@ -136,20 +136,31 @@ def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any
 
 
 @_of_dicts("update", "__init__")
-def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /, **named: Variable) -> Variable | None:
+def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /, **named: Variable) -> Result | None:
     if not _is_direct(trace, owner):
         return None
-    if source and isinstance(trace.resolve(source), RealVariable):
-        raise NeedsConstant("which keys a dict has is known only at run time", ())
+    if source and not named and owner.layout is dict and (pairs := _pairs_at_run_time(trace, trace.resolve(source))):
+        return trace.delegate(polyfills.update, owner, pairs)
     for key, value in [*(entries_of(trace, source, pairs=True) if source else ()), *named.items()]:
         owner.set(trace, key, value)
     return NONE
 
 
+def _pairs_at_run_time(trace: Trace, source: Variable) -> Variable | None:
+    """What a loop should go through, if there are too many entries to trace one by one."""
+    if isinstance(source, RealVariable):
+        if sampling.is_among(source.cls, sampling.DICTS):
+            return trace.apply(dict.items, source)
+        return source if is_builtin_class(source.cls) else None
+    if isinstance(source, IteratorVariable):
+        return source if source.remaining(trace) is not None and source.yields_data(trace) else None
+    return source if isinstance(source, ListVariable) and runtime_lists.has_many_objects(trace, source) else None
+
+
 @_of_defaults("__init__")
 def initialise_default(
     trace: Trace, owner: DictVariable, factory: Variable = NONE, /, *source: Variable, **named: Variable
-) -> Variable | None:
+) -> Result | None:
     if len(source) > 1 or not (is_none(trace.resolve(factory)) or truth(trace, trace.apply(callable, factory)) is True):
         raise WouldRaise
     trace.heap.write(owner, DEFAULT_FACTORY, factory)
@@ -158,7 +169,8 @@ def initialise_default(
 
 @_of_dicts("__ior__")
 def update_in_place(trace: Trace, owner: DictVariable, source: Variable, /) -> Variable | None:
-    return update(trace, owner, source) and owner
+    done = update(trace, owner, source)
+    return done and trace.force(done) and owner
 
 
 @_of_dicts("copy")

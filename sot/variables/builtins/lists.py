@@ -77,14 +77,14 @@ def make_slice(trace: Trace, first: Variable, second: Variable | None = None, st
 
 
 @handles(tuple)
-def make_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
+def construct_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
     if iterable is not None and trace.class_of(iterable) is tuple:
         return iterable
     return TupleVariable(unpack(trace, iterable) if iterable else ())
 
 
 @handles(list)
-def make_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
+def construct_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
     if iterable is not None and is_long(trace, source := trace.resolve(iterable)):
         return trace.delegate(list.copy, source)
     items = short_items(trace, iterable) if iterable else ()

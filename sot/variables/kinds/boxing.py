@@ -58,7 +58,9 @@ def admit(trace: Trace, variable: Variable, form: Form, depth: int = 0) -> None:
         if isinstance(each, Unread | Mutable | BuiltinVariable) and each.tracker:
             trace.objects.escaped.add(id(each.value))
             sampling.sample(trace.forms, form, each.value)
-        elif (kind := kind_of(each)) is None or (isinstance(each, TupleVariable) and depth >= real.DEEPEST_TUPLE):
+        elif (kind := kind_of_variable(each)) is None or (
+            isinstance(each, TupleVariable) and depth >= real.DEEPEST_TUPLE
+        ):
             form.add_others()
         elif isinstance(each, TupleVariable):
             for item, part in zip(each.children, form.add(kind).parts, strict=True):
@@ -73,7 +75,7 @@ def _settled(trace: Trace, variable: Variable) -> Variable:
     return make_real(trace, variable) if is_due and isinstance(variable, Mutable) else variable
 
 
-def kind_of(variable: Variable) -> Kind | None:
+def kind_of_variable(variable: Variable) -> Kind | None:
     """For a resolved Variable."""
     match variable:
         case RealVariable():

@@ -44,7 +44,7 @@ class Handle:
 
 
 def shout(match):
-    return match[0].upper()
+    return "A"
 
 
 @given((X,), (X.astype(np.float32)[::2],))

@@ -74,9 +74,9 @@ def breaks_of(name):
     ("name", "reason", "remedy"),
     [
         ("checksum", "`crc32` is compiled code", "sot.register_op"),
-        ("callback", "is given `shout`, which therefore runs in CPython", "decorate that function"),
-        ("compiled_callback", "`Pattern.sub` is compiled code", "decorate that function"),
-        ("numpy_callback", "is given a function", "decorate that function"),
+        ("callback", "is given `shout`", "translated too"),
+        ("compiled_callback", "`Pattern.sub` is compiled code", "translated too"),
+        ("numpy_callback", "is given a function", "translated too"),
         ("heap", "`heappush`", "none while `heapq` is used"),
         ("date_gaps", "dates or durations", ".view('int64')"),
         ("date_function", "dates or durations", ".view('int64')"),

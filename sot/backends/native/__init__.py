@@ -12,8 +12,9 @@ from sot.ir.graph import Graph
 
 if TYPE_CHECKING:
     from sot.backends.native.compiler import NativeGraph
+    from sot.backends.native.diversions import Diverter
 
-__all__ = ["Client", "Unavailable", "compile_graph", "describe"]
+__all__ = ["Client", "Unavailable", "compile_graph", "describe", "make_diverter"]
 
 
 class Unavailable(Exception):
@@ -29,15 +30,27 @@ def compile_graph(
     a version of the code which the `client` has not yet let be compiled.
     `instrument` may change the optimised graph before code is made for it.
     """
+    _check_available()
+    from sot.backends.native.compiler import NativeGraph
+
+    return NativeGraph(graph, Variant(**variant), client or Client(), instrument).compile()
+
+
+def make_diverter() -> Diverter:
+    _check_available()
+    from sot.backends.native.diversions import Diverter
+
+    return Diverter()
+
+
+def _check_available() -> None:
     try:
-        from sot.backends.native.compiler import NativeGraph
         from sot.backends.native.support.selftest import layout_problem
     except (ImportError, OSError) as error:
         pass_on_interruption(error)
         raise Unavailable(f"LLVM cannot be loaded: {error}") from error
     if problem := layout_problem():
         raise Unavailable(problem)
-    return NativeGraph(graph, Variant(**variant), client or Client(), instrument).compile()
 
 
 def describe(run: Callable[..., object]) -> NativeGraph:

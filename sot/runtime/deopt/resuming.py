@@ -11,11 +11,13 @@ from opcodes import DecodedProgram, Opcode, resume
 from sot.executor import ExitKind, ExitState
 from sot.ir.graph import Outcome
 from sot.runtime import clock
+from sot.variables.exceptions import BreakKind
 
 State = list[Any]  # A frame's slots, and then its stack.
 Stop = tuple[int, Any]  # A pc and the state there, or RETURNED and the result.
 Step = Callable[[State], Stop]
-_MOST_STOPS = 8
+_MOST_STOPS, _MOST_SEARCHES = 8, 64
+_LIBRARY_CALLS = (BreakKind.OPAQUE_CALL, BreakKind.UNSUPPORTED)
 
 
 class Resumer:
@@ -69,13 +71,23 @@ class Departure:
         self.exit, self.outcome = exit, outcome
         self.is_side_exit = exit.kind is ExitKind.SIDE and outcome is not Outcome.PAUSED
         self.is_reported = False
-        self.is_simple = len(exit.frames) == 1 and outcome is Outcome.NOT_RUN
         program, pc = exit.frames[-1]
         stops = headers(program) if exit.is_shared else program.successors(pc) | after_handlers(program, pc)
         self.step = Resumer(program, pc, frozenset() if exit.kind is ExitKind.FALLBACK else stops)
         self.callee_index = None if exit.is_exact else _callee_index(program, pc)
         if self.is_side_exit:
             self.callee_index = None  # It is about to raise, and the traceback should be the plain one.
+        is_library_call = exit.cause is not None and exit.cause.kind in _LIBRARY_CALLS
+        self.library_index = _callee_index(program, pc) if is_library_call else None
+        self._searches_left = _MOST_SEARCHES
+        self._is_one_step = len(exit.frames) == 1 and outcome is Outcome.NOT_RUN
+        self.is_simple = self._is_one_step and self.library_index is None
+
+    def note_search(self, *, has_callbacks: bool) -> None:
+        """A library's call that keeps being given no function is in the end no longer searched for one."""
+        self._searches_left = _MOST_SEARCHES if has_callbacks else self._searches_left - 1
+        if self._searches_left <= 0:
+            self.library_index, self.is_simple = None, self._is_one_step
 
     @functools.cached_property
     def throwers(self) -> list[Resumer]:

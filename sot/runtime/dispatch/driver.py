@@ -22,7 +22,8 @@ from sot.runtime.cache.codes import CodeCache
 from sot.runtime.cache.sites import Obtained, Site, break_at
 from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.deopt.resuming import Departure, State, Stop
-from sot.runtime.dispatch.callees import is_worth_translating
+from sot.runtime.dispatch.callbacks import call_diverting
+from sot.runtime.dispatch.callees import handed_functions, is_worth_translating
 from sot.runtime.dispatch.interceptor import Interceptor
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
@@ -80,6 +81,10 @@ class Driver:
     @property
     def judges_calls(self) -> bool:
         return self._may_judge and self.account.is_adaptive
+
+    @property
+    def is_too_deep(self) -> bool:
+        return _thread.depth[0] >= _DEEPEST
 
     def may_intercept(self) -> bool:
         """Counts one more interception, and gives whether they still pay."""
@@ -314,6 +319,8 @@ class Driver:
                 hide_own_frames(error)
                 result, has_raised = [error], True
         elif departure.outcome is Outcome.NOT_RUN:
+            if handed := handed_functions(departure, state):
+                return call_diverting(self, handed, departure.step.within(function.__globals__), state)
             if departure.callee_index is not None:
                 state[departure.callee_index] = self.translated(state[departure.callee_index])
             return departure.step.within(function.__globals__)(state)

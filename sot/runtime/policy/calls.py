@@ -67,5 +67,4 @@ class CallJudge:
         if verdict := contest.record(sample):
             journal.add_decision(Decision(self._where, *verdict))
         self.latest = contest, sample
-        plain = max(sample.floor, contest.verdict.plain if contest.verdict else 0.0)
-        return 0.0 if is_plain else max(plain - sample.seconds, 0.0)
+        return contest.saving(sample)

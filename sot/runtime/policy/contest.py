@@ -64,6 +64,11 @@ class Contest:
         if seconds > floor:
             self.rest -= seconds - floor
 
+    def saving(self, sample: Sample) -> float:
+        """The seconds that one call is known to have saved by running compiled."""
+        plain = max(sample.floor, self.verdict.plain if self.verdict else 0.0)
+        return 0.0 if sample.is_plain else max(plain - sample.seconds, 0.0)
+
     def reopen(self) -> None:
         """The last verdict was about code that has changed."""
         self.rest, self._period = min(self.rest, PATIENCE), PATIENCE

@@ -149,8 +149,7 @@ def _callback(given: Given) -> tuple[str, str] | None:
     if type(value) is not types.CodeType and given.cls not in (types.MethodType, functools.partial):
         return None
     name = f"`{value.co_name}`" if type(value) is types.CodeType and value.co_name.isidentifier() else "a function"
-    remedy = "if the time goes there, decorate that function with sot.symbolic_translate; this break has to stay"
-    return f"{name}, which therefore runs in CPython", remedy
+    return name, "none is needed: that function is translated too, and this break only starts the call"
 
 
 def _odd_array(given: Given) -> GraphBreak | None:

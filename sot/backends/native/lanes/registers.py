@@ -150,7 +150,7 @@ class Registers:
         picked = a.shuffled(indices, b)
         return picked.lane(0) if len(indices) == 1 else picked
 
-    def load(self, pointer: Register, dtype: DTypeLike) -> Vec:
+    def load(self, pointer: Register, dtype: DTypeLike, align: int | None = None) -> Vec:
         """`count` contiguous elements."""
         dtype = np.dtype(dtype)
         if dtype.kind == "b":
@@ -158,17 +158,17 @@ class Registers:
         if dtype.kind == "c" and self.count > 1:
             both = self.with_count(2 * self.count).load(pointer, part_dtype(dtype))
             return self.pair(*(self.shuffle(both, both, range(k, 2 * self.count, 2)) for k in (0, 1)))
-        raw = pointer.load(register_type(dtype, self.count), align=dtype.alignment)
+        raw = pointer.load(register_type(dtype, self.count), align=align or dtype.alignment)
         return self.wrap(raw, dtype)
 
-    def store(self, value: Vec, pointer: Register) -> None:
+    def store(self, value: Vec, pointer: Register, align: int | None = None) -> None:
         raw = value.raw
         if value.dtype.kind == "b":
             raw = raw.to(register_type(np.uint8, self.count))
         elif value.dtype.kind == "c" and self.count > 1:
             interleaved = [lane + part for lane in range(self.count) for part in (0, self.count)]
             raw = self._shuffled(value.real.raw, value.imag.raw, interleaved)
-        pointer.store(raw, align=value.dtype.alignment)
+        pointer.store(raw, align=align or value.dtype.alignment)
 
     def _mask_bits(self, mask: Vec) -> Register:
         return self.builder.wrap(mask.raw).cast("bitcast", integer(self.count))

@@ -112,12 +112,17 @@ def _tagged(f: FunctionLowering, array: Operand) -> Iterator[None]:
     f.c.access_tag = ""
 
 
+def _alignment(array: Operand) -> int | None:
+    """Reinterpreted bytes may be a field of a packed record, which lies anywhere."""
+    return 1 if isinstance(array, Value) and array.node and isinstance(array.node.op, p.Reinterpret) else None
+
+
 @lowers(p.Load)
 def _load(f: FunctionLowering, node: Node) -> None:
     array, *index = node.operands
     address = _element(f, array, index)
     with _tagged(f, array):
-        f.scalars[node.result] = f.lanes.load(address, dtype_of(array))
+        f.scalars[node.result] = f.lanes.load(address, dtype_of(array), _alignment(array))
 
 
 @lowers(p.Store)
@@ -125,7 +130,7 @@ def _store(f: FunctionLowering, node: Node) -> None:
     array, operand, *index = node.operands
     value, address = f.scalar(operand, dtype_of(array)), _element(f, array, index)
     with _tagged(f, array):
-        f.lanes.store(value, address)
+        f.lanes.store(value, address, _alignment(array))
 
 
 @lowers(RunKernel)

@@ -45,6 +45,8 @@ def described(value, seen, rounding=0):
     name, each = type(value).__qualname__, functools.partial(described, seen=seen, rounding=rounding)
     if isinstance(value, float | complex | np.inexact):
         return name, Numbers(value, rounding)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return name, value.dtype, value.view(np.int64)
     if value is None or isinstance(value, int | str | bytes | range | np.generic | enum.Enum | frozenset):
         return name, value
     if isinstance(value, tuple):

@@ -136,7 +136,9 @@ def _index_part(b: Builder, part: Any) -> Any:
     if is_scalar(part) and dtype_of(part).kind != "b":
         raise WouldRaise
     if is_scalar(part) or (is_array(part) and not ndim_of(part)):
-        raise Unsupported("indexing with a single bool is not captured")
+        if dtype_of(part) != BOOLS:
+            raise WouldRaise
+        return as_array(b, part)
     array = as_array(b, part, INTP if part in ([], ()) or isinstance(part, range | SymbolicRange) else None)
     if dtype_of(array).kind not in "biu":
         raise WouldRaise
@@ -167,6 +169,11 @@ def _parse(b: Builder, x: Value, parts: list[Any]) -> _Index:
             index.copies |= is_array(part)
         elif part is None or isinstance(part, slice):
             index.entries.append(part and span(b, part, shape[axis]))
+            kept += 1
+        elif part is not Ellipsis and not width:  # A single bool is a mask over a new axis.
+            index.arrays.append(with_rank(b, part, 1))
+            index.axes.append(kept)
+            index.entries.append(None)
             kept += 1
         else:
             if part is not Ellipsis:
@@ -225,6 +232,8 @@ def _result_order(b: Builder, x: Value, parts: list[Any], ndim: int) -> Sequence
     for part in parts:
         if is_array(part) and ndim_of(part):
             key.append(~miniature(b, part) if dtype_of(part) == BOOLS else miniature(b, part))
+        elif is_array(part) and dtype_of(part) == BOOLS:
+            key.append(np.True_)
         else:
             key.append(0 if is_integer(part) else slice(None) if isinstance(part, slice) else part)
     try:
@@ -324,7 +333,7 @@ def set_item(b: Builder, x: object, key: object, value: object, /) -> None:
             view = sliced(b, x, index.entries)
             write(b, view, fitted(b, value, b.shape_of(view), drop_leading=True))
         return
-    if index.mask and len(parts) == 1 and ndim_of(index.mask) == ndim_of(x) and ndim_of(value) > 1:
+    if index.mask and len(parts) == 1 and _width(parts[0]) == ndim_of(x) and ndim_of(value) > 1:
         raise WouldRaise
     if index.mask and not ndim_of(value):
         view = _leading(b, x, index)

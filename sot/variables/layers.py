@@ -79,9 +79,9 @@ def layers(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if not type.__subclasscheck__(Layer, cls) or issubclass(cls, dict | list | set):
         return None
     if not is_own_name(vars(cls).get("__module__")):
-        return factory._object(trace, tracker, value, UserDefinedLayerVariable)
+        return factory.tracked_object(trace, tracker, value, UserDefinedLayerVariable)
     kind = ContainerLayerVariable if issubclass(cls, Container) else BuiltinLayerVariable
-    return factory._object(trace, tracker, value, kind)
+    return factory.tracked_object(trace, tracker, value, kind)
 
 
 @handles(setting)

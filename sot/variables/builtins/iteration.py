@@ -10,6 +10,7 @@ from sot.variables import polyfills
 from sot.variables.base import Result, Variable
 from sot.variables.builtins.generator_methods import stop_iteration
 from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds.arrays import EncodedVariable
 from sot.variables.kinds.iterators import IteratorVariable, ReversedIterator, SequenceIterator
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable, length_of
@@ -52,6 +53,9 @@ def iterate(trace: Trace, iterable: Variable, /) -> Result:
     if isinstance(iterable, ArrayVariable):
         if not iterable.type.ndim:
             raise WouldRaise
+        return sequence_iterator(trace, iterable, _BY_INDEX)
+    if isinstance(iterable, EncodedVariable):
+        length_of(trace, iterable)  # It raises for what cannot be iterated.
         return sequence_iterator(trace, iterable, _BY_INDEX)
     cls = trace.class_of(iterable)
     if iterable.tracker and is_builtin_class(cls) and hasattr(cls, "__next__"):

@@ -14,6 +14,7 @@ from sot.variables.builtins import hints
 from sot.variables.builtins.inspection import identical
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds.arrays import EncodedVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.mappings import DictViewVariable
 from sot.variables.kinds.sequences import TupleVariable
@@ -169,6 +170,8 @@ class _Operator:
         return left.cls in (int, bool, float, complex, list, tuple, range)
 
     def _by_numpy(self, trace: Trace, left: Variable, right: Variable) -> Result:
+        if isinstance(left, EncodedVariable):
+            return bridge.call(trace, self.in_place or self.function, [left, right], {})
         if right.cls in _SEQUENCES and self.name == "mul" and not isinstance(left, ArrayVariable):
             return self._by_methods(trace, right, left)
         if self.name in ("eq", "ne") and not isinstance(left, ArrayVariable) and right.cls in (str, types.NoneType):

@@ -14,11 +14,11 @@ from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable
 from sot.variables.cursors import open_cursor
 from sot.variables.exceptions import unsupported
 from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.arrays import is_array_of_data
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose, length_of, tuple_items
 from sot.variables.kinds.values import (
     ZERO,
-    ArrayVariable,
     ConstantVariable,
     from_operand,
     scalar_operand,
@@ -137,7 +137,7 @@ class SequenceIterator(IteratorVariable):
         sequence = trace.resolve(trace.read(self, "sequence"))
         if sequence.cls is str:
             return not isinstance(sequence, ConstantVariable) or len(sequence.value) > limits.SHORT_LIST
-        return isinstance(sequence, ArrayVariable) or (
+        return is_array_of_data(sequence) or (
             isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
         )
 
@@ -164,7 +164,7 @@ class SequenceIterator(IteratorVariable):
         return EXHAUSTED
 
     def cursor(self, out: Rebuilder, slots: Slots) -> Term | None:
-        if not isinstance(slots["sequence"], ArrayVariable):
+        if not is_array_of_data(slots["sequence"]):
             return None
         return out.display(tuple, [out.constant("array"), out.build(slots["sequence"]), out.build(slots["position"])])
 

@@ -90,7 +90,7 @@ def _get_special(trace: Trace, owner: Variable, name: str) -> Result | None:
         if (
             not hasattr(owner.cls, name)
             and issubclass(owner.cls, np.ndarray | np.generic)
-            and owner.cls is not np.memmap
+            and owner.cls not in (np.memmap, np.recarray, np.record)
         ):
             raise python_error(trace, AttributeError)
         return bridge.attribute(trace, owner, name)

@@ -30,6 +30,7 @@ from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import TupleVariable, tuple_items
 from sot.variables.kinds.values import FALSE, NONE, ConstantVariable, is_none
 from sot.variables.semantics import refusals
+from sot.variables.semantics.dispatcher import DISPATCHER
 from sot.variables.semantics.mro import builtin_owner, definer_of, lookup
 from sot.variables.semantics.refusals import attribute_refusal
 from sot.variables.state.trace import Trace
@@ -144,6 +145,8 @@ def _read_field(trace: Trace, descriptor: Any, instance: Variable) -> Result:
         raise WouldRaise
     if name == "__class__":
         return trace.known(instance.cls)
+    if DISPATCHER.handles(descriptor) and (handled := DISPATCHER.attempt(trace, descriptor, [instance], {})):
+        return handled
     if isinstance(instance, ClassVariable):
         if name in _FIXED_OF_A_CLASS:
             instance.mro(trace)

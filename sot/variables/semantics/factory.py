@@ -67,7 +67,7 @@ class VariableFactory:
         for rule in self._rules:
             if (variable := rule(trace, tracker, value)) is not None:
                 return variable
-        return _object(trace, tracker, value, ObjectVariable)
+        return tracked_object(trace, tracker, value, ObjectVariable)
 
 
 FACTORY = VariableFactory()
@@ -85,7 +85,7 @@ def _by_identity(trace: Trace, tracker: Tracker, value: object, make: Callable[[
     return trace.heap.identified[id(value)]
 
 
-def _object(trace: Trace, tracker: Tracker, value: object, kind: Callable[..., Mutable]) -> Mutable:
+def tracked_object(trace: Trace, tracker: Tracker, value: object, kind: Callable[..., Mutable]) -> Mutable:
     """One object has one Variable, however it is reached."""
     if found := trace.heap.tracked.get(id(value)):
         assert found.tracker is not None
@@ -294,7 +294,7 @@ def mutables(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     kind = next((kind for cls, kind in _KINDS if type.__subclasscheck__(cls, type(value))), None)
     if kind is None:
         return None
-    variable = _object(trace, tracker, value, kind)
+    variable = tracked_object(trace, tracker, value, kind)
     if isinstance(variable, DequeVariable):
         variable.maxlen = collections.deque.maxlen.__get__(value)
         limit = DerivedTracker("{get}({0})", tracker, get=_maxlen, phrase="{0}.maxlen")

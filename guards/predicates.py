@@ -41,6 +41,7 @@ DIFFERENT_OBJECTS = Predicate(GuardKind.ALIAS, "{0} is not {1}")
 EQUALS = Predicate(GuardKind.VALUE, "{0} == {value}")
 SAME_NUMBER = Predicate(GuardKind.VALUE, "{same}({0}, {value})", "{0} == {value}")
 SAME_DTYPE = Predicate(GuardKind.VALUE, "{0} == {value} and {0}.metadata is None", "{0} == {value}")
+DTYPE_IS = Predicate(GuardKind.VALUE, "{same}({0}, {value})", "{0} == {value}")
 SAME_MEMBERS = Predicate(GuardKind.VALUE, "{same}({0}, {keys})", "the keys of {0} are {keys}")
 
 EXISTS = Predicate(GuardKind.STRUCTURE, "{0} is {0}", "{0} exists")  # Loading the input is the whole test.

@@ -86,25 +86,22 @@ def searching(x):
 
 @given((DATES,))
 def date_gaps(days):
-    return days[1:] - days[:-1]
+    return (days[1:] - days[:-1]) // 2
 
 
 @given((DATES,))
 def date_function(days):
-    return np.diff(days)
+    return np.diff(days, 2)
 
 
 @given((DATES,))
 def date_method(days):
-    return days.max()
+    return days.tolist()
 
 
 @given((RECORDS,))
 def records(trades):
-    total = 0.0
-    for trade in trades:
-        total += trade["price"] * trade["size"]
-    return total
+    return np.sort(trades, order="price")
 
 
 @given((np.array(["a", "b"]),))

@@ -81,7 +81,7 @@ def breaks_of(name):
         ("date_gaps", "dates or durations", ".view('int64')"),
         ("date_function", "dates or durations", ".view('int64')"),
         ("date_method", "dates or durations", ".view('int64')"),
-        ("records", "records", "each field"),
+        ("records", "records", "fields one at a time"),
         ("text_array", "text", "integer codes"),
         ("object_array", "objects", ".astype(float)"),
         ("swapped", "byte-swapped", ".astype(np.float64)"),

@@ -20,6 +20,7 @@ from sot.variables.base import Arguments, GraphVariable, Keywords, Mutable, Resu
 from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
 from sot.variables.kinds import runtime_lists
+from sot.variables.kinds.arrays import EncodedVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.instances import ObjectVariable, underlying
 from sot.variables.kinds.mappings import DictVariable
@@ -42,12 +43,36 @@ _MAPPED_METHODS = frozenset({"sum", "mean", "min", "max", "std", "var", "prod", 
 _MAPPED_VIEWS = frozenset({"reshape", "transpose", "T", "swapaxes"})
 _MAPPED_ATTRIBUTES = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes"})
 
+Extension = Callable[[Trace, Any, Arguments, Keywords], Result | None]
+_extensions: list[Extension] = []
+
+
+def extension(handler: Extension) -> Extension:
+    """Registers a handler that sees each request first, and gives None for those on plain arrays.
+
+    A method or an attribute comes as its entry in `np.ndarray`, and any other attribute as a call of `getattr`.
+    """
+    _extensions.append(handler)
+    return handler
+
+
+def _extended(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Result | None:
+    return next(filter(None, (handler(trace, function, args, kwargs) for handler in _extensions)), None)
+
+
+def _extended_member(trace: Trace, receiver: Variable, name: str, args: Arguments, kwargs: Keywords) -> Result | None:
+    if isinstance(receiver, RuntimeObjectVariable):
+        return None
+    if name in vars(np.ndarray):
+        return _extended(trace, vars(np.ndarray)[name], [receiver, *args], kwargs)
+    return _extended(trace, getattr, [receiver, ConstantVariable(name)], {})
+
 
 def is_numpy(variable: Variable) -> bool:
     """For a resolved variable: whether NumPy's operations decide what operators do with it."""
     if isinstance(variable, RuntimeObjectVariable):
         return variable.example is not None
-    if isinstance(variable, ConstantVariable | GraphVariable):
+    if isinstance(variable, ConstantVariable | GraphVariable | EncodedVariable):
         return issubclass(variable.cls, np.ndarray | np.generic)
     return False
 
@@ -156,6 +181,8 @@ def _not_for_mapped(name: str) -> GraphBreak:
 
 
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
+    if (extended := _extended(trace, function, args, kwargs)) is not None:
+        return extended
     given = [*args, *kwargs.values()]
     if (
         api.is_foldable(function)
@@ -185,6 +212,9 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
 
 
 def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kwargs: Keywords) -> Result:
+    if (extended := _extended_member(trace, receiver, name, args, kwargs)) is not None:
+        return extended
+
     def run() -> Variable:
         is_listing = name == "tolist" and not args and not kwargs
         if is_listing and isinstance(receiver, ArrayVariable) and (listed := runtime_lists.from_array(trace, receiver)):
@@ -204,10 +234,15 @@ def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kw
 
 
 def has_method(trace: Trace, receiver: Variable, name: str) -> bool:
+    if isinstance(receiver, EncodedVariable):
+        return not name.startswith("_") and callable(getattr(receiver.cls, name, None))
     return api.has_method(_Conversion(trace).argument(receiver), name)
 
 
 def attribute(trace: Trace, receiver: Variable, name: str) -> Result:
+    if (extended := _extended_member(trace, receiver, name, [], {})) is not None:
+        return extended
+
     def run() -> Variable:
         conversion = _Conversion(trace)
         result = conversion.run(lambda a, _: api.attribute(trace.builder, a[0], name), [receiver], {})

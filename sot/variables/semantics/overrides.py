@@ -96,7 +96,7 @@ def _as_array(trace: Trace, function: object, args: Arguments, kwargs: Keywords)
     return trace.delegate(function, array, *dtype)
 
 
-def _items(trace: Trace, variable: Variable) -> Arguments | None:
+def items_of(trace: Trace, variable: Variable) -> Arguments | None:
     if isinstance(variable, TupleVariable):
         return variable.children
     if isinstance(variable, ListVariable) and variable.cls is list and isinstance(variable.contents(trace), Items):
@@ -108,7 +108,7 @@ def _has_override(trace: Trace, hook: str, variable: Variable, depth: int = 0) -
     variable = trace.resolve(variable)
     if _is_instance(variable):
         return lookup(trace, variable.cls, hook) is not None
-    items = _items(trace, variable) if depth < _NESTING else None
+    items = items_of(trace, variable) if depth < _NESTING else None
     return any(_has_override(trace, hook, item, depth + 1) for item in items or ())
 
 
@@ -142,7 +142,7 @@ class _Rehearsal:
         if is_none(variable):
             return None
         made: object
-        if depth < _NESTING and (items := _items(self.trace, variable)) is not None:
+        if depth < _NESTING and (items := items_of(self.trace, variable)) is not None:
             made = [self.stand_in(item, depth + 1) for item in items]
             made = tuple(made) if isinstance(variable, TupleVariable) else made
         elif isinstance(variable, ArrayVariable) or _has_override(self.trace, self.hook, variable):

@@ -14,6 +14,7 @@ from guards.expression import describe_constant
 from sot.variables import libraries
 from sot.variables.base import Arguments, Unread, Variable
 from sot.variables.exceptions import NO_REMEDY, BreakKind, GraphBreak
+from sot.variables.kinds.arrays import is_storable
 
 _REGISTER = "if it gives arrays or numbers, declare it with sot.register_op, which keeps the call in the graph"
 _TO_ARRAYS = "none for this call; if it is in a hot loop, take the data out as arrays before the loop"
@@ -28,8 +29,7 @@ _BY_MODULE = {
     "numpy.matrixlib": "pass in `np.asarray` of it, and multiply with `@`",
 }
 _BY_DTYPE_KIND = {
-    "Mm": ("dates or durations", "pass in `.view('int64')` of the array, and compute with those counts of its unit"),
-    "V": ("records", "pass in each field as an array of its own, as `np.ascontiguousarray(records['name'])` gives"),
+    "V": ("raw bytes, or records that hold objects", "pass in each field of numbers as an array of its own"),
     "SUT": ("text", "pass in integer codes, such as `np.unique(..., return_inverse=True)` gives"),
     "O": ("objects", "if they are numbers, pass in `.astype(float)` of the array; otherwise there is none"),
 }
@@ -158,11 +158,14 @@ def _odd_array(given: Given) -> GraphBreak | None:
     if type(value) not in (np.ndarray, np.memmap) and not issubclass(type(value), np.generic):
         return None
     assert isinstance(value, np.ndarray | np.generic)
+    if is_storable(value.dtype):
+        return None
     found = next((entry for kinds, entry in _BY_DTYPE_KIND.items() if value.dtype.kind in kinds), None)
     if found is None and value.dtype.char in "gG":
         found = "long doubles", "pass in float64 or complex128, if that is precise enough"
-    elif found is None and not (value.dtype.isnative and value.flags.aligned):
-        found = "byte-swapped or unaligned numbers", f"pass in a copy, as `.astype(np.{value.dtype.name})` gives"
+    elif found is None and not value.dtype.isnative:
+        native = f"'{value.dtype.name}'" if value.dtype.kind in "Mm" else f"np.{value.dtype.name}"
+        found = "byte-swapped numbers", f"pass in a copy, as `.astype({native})` gives"
     return found and GraphBreak(BreakKind.UNSUPPORTED, f"a graph holds no arrays of {found[0]}", found[1])
 
 

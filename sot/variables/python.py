@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sot.variables.arrays import routing  # noqa: F401
+from sot.variables.arrays import routing, time_arrays  # noqa: F401
 from sot.variables.builtins import (  # noqa: F401
     adapters,
     callbacks,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sot.ir.types import DType
-from sot.variables.arrays import records, times
+from sot.variables.arrays import packing, times
 from sot.variables.arrays.encoded import spelled_dtype
 from sot.variables.arrays.requests import Rules, apply, members
 from sot.variables.base import Variable
@@ -43,7 +43,7 @@ def new_dtype(trace: Trace, _: object, spelling: Variable, /, align: Variable | 
 @RULES(np.zeros, np.empty)
 def allocate(trace: Trace, function: object, /, shape: Variable, dtype: Variable) -> Variable | None:
     if (found := _record_dtype(trace, dtype)) is not None:
-        return records.new_records(trace, function, shape, found)
+        return packing.new_records(trace, function, shape, found)
     unit = _time_dtype(trace, dtype)
     return None if unit is None else TimeVariable.of(apply(trace, function, shape, _AS_COUNTS), unit)
 

@@ -1,8 +1,4 @@
-"""Arrays of records, single records, and the unaligned numbers in a packed field.
-
-A field is a view. Where it is aligned, that is an ordinary array. Otherwise its elements are read and written in place,
-and NumPy's functions get a copy.
-"""
+"""Arrays of records, and single records. A field is a view, and where it is aligned an ordinary array."""
 
 from __future__ import annotations
 
@@ -12,16 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from guards import DerivedTracker, Tracker
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.operands import base_of
-from sot.ir.sizes import Size
-from sot.ir.types import Array, DType
+from sot.ir.types import DType
 from sot.ops.numpy import records as words
-from sot.variables.arrays import encoded
+from sot.variables.arrays.packing import (
+    aligned_copy,
+    as_variable,
+    copy_words,
+    element,
+    elements,
+    key_of_words,
+    like,
+    new_words,
+    number_type,
+    typed,
+)
 from sot.variables.arrays.requests import (
-    IN_PLACE,
     Rules,
     apply,
     index_parts,
@@ -31,128 +35,24 @@ from sot.variables.arrays.requests import (
     plain_array,
     require_writeable,
 )
-from sot.variables.base import Arguments, Composite, Keywords, Result, Variable
+from sot.variables.base import Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.kinds.arrays import (
     EncodedVariable,
     PackedVariable,
-    TimeVariable,
     dtype_variable,
     is_record,
     is_storable,
-    is_time,
 )
-from sot.variables.kinds.sequences import SliceVariable, TupleVariable
+from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import NONE, ZERO, ArrayVariable, ConstantVariable, from_operand, scalar_operand
-from sot.variables.semantics import factory
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.dispatcher import handles
-from sot.variables.state.inputs import is_plain_array, shape_tracker
 from sot.variables.state.trace import Trace
 
 RULES = Rules()
 
-_ALL, _ELLIPSIS = SliceVariable([NONE, NONE, NONE]), ConstantVariable(...)
-_COUNTS = np.dtype(np.int64)
-_CLASSES = (np.ndarray, np.recarray, np.void, np.record)
-
-
-def _words_of(records: Any, word: DType) -> Array:
-    return np.asarray(records)[..., None].view(word)
-
-
-@factory.FACTORY.rule(before=factory.text)
-def packed_values(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
-    if not any(type(value) is cls for cls in _CLASSES) or not is_storable(value.dtype):
-        return None
-    if not is_record(value.dtype) and (type(value) is not np.ndarray or _is_aligned(value)):
-        return None
-    views = (_words_of(value, words.word(value.dtype.itemsize, size)) for size in (8, 4, 2, 1))
-    if (storage := next(filter(is_plain_array, views), None)) is None:
-        return None
-    source = DerivedTracker("{words}({0}, {word})", tracker, words=_words_of, word=storage.dtype, phrase="{0}")
-    trace.inputs.profile.declared[shape_tracker(source, value.ndim)] = False
-    return encoded.read(trace, PackedVariable, tracker, value, source, storage)
-
-
-def _is_aligned(array: Array) -> bool:
-    return array.flags.aligned and not any(stride % array.itemsize for stride in array.strides)
-
-
-# Between words and values.
-
-
-def _array(operand: Value) -> ArrayVariable:
-    return ArrayVariable(operand, np.ndarray)
-
-
-def _number_type(dtype: DType) -> DType:
-    return _COUNTS if is_time(dtype) else dtype
-
-
-def _typed(numbers: Variable, dtype: DType) -> Variable:
-    return TimeVariable.of(numbers, dtype) if is_time(dtype) else numbers
-
-
-def _like(x: PackedVariable, storage: Variable) -> PackedVariable:
-    return PackedVariable(storage, x.children[1], x.cls)
-
-
-def _element(trace: Trace, storage: Value, dtype: Variable) -> Variable:
-    """The scalar in those words. A record is a view of them."""
-    record = PackedVariable(_array(storage), dtype, np.void)
-    if is_record(record.dtype):
-        return PackedVariable(record.storage, dtype, record.dtype.type)
-    number = _array(words.reinterpreted(trace.builder, storage, _number_type(record.dtype)))
-    return _typed(apply(trace, operator.getitem, number, ZERO), record.dtype)
-
-
-def _elements(trace: Trace, storage: Value, dtype: DType, cls: type = np.ndarray) -> Variable:
-    """The array in those words. `cls` is its class if it holds records."""
-    if is_record(dtype):
-        dtype = np.dtype((np.record, dtype)) if cls is np.recarray else dtype
-        return PackedVariable(_array(storage), dtype_variable(dtype), cls)
-    if words.is_aligned(trace.builder, storage, _number_type(dtype)):
-        return _typed(_array(words.as_numbers(trace.builder, storage, _number_type(dtype))), dtype)
-    return PackedVariable(_array(storage), dtype_variable(dtype), np.ndarray)
-
-
-def _new_words(trace: Trace, make: object, shape: tuple[Size, ...], dtype: DType) -> ArrayVariable:
-    word = words.word(dtype.itemsize)
-    sizes = TupleVariable([*map(from_operand, (*shape, dtype.itemsize // word.itemsize))])
-    return plain_array(apply(trace, make, sizes, ConstantVariable(word)))
-
-
-def new_records(trace: Trace, make: object, shape: Variable, dtype: Variable) -> Variable:
-    """`make` is `np.zeros` or `np.empty`."""
-    itemsize = PackedVariable(NONE, dtype, np.ndarray).dtype.itemsize
-    word, sizes = words.word(itemsize), items(trace, shape)
-    full = TupleVariable([*([shape] if sizes is None else sizes), ConstantVariable(itemsize // word.itemsize)])
-    return PackedVariable(apply(trace, make, full, ConstantVariable(word)), dtype, np.ndarray)
-
-
-def _aligned_copy(trace: Trace, x: PackedVariable) -> Variable:
-    """Of unaligned numbers. Its axes lie in memory in the same order."""
-    b, dtype = trace.builder, _number_type(x.dtype)
-    first_words = apply(trace, operator.getitem, x.storage, TupleVariable([_ELLIPSIS, ZERO]))
-    copy = plain_array(apply(trace, np.empty_like, first_words, ConstantVariable(dtype)))
-    _copy_words(trace, words.as_words(b, copy.operand), [], x.storage.operand)
-    return _typed(copy, x.dtype)
-
-
-def _copy_words(trace: Trace, target: Value, parts: list[Variable], source: Value) -> None:
-    b = trace.builder
-    sizes = [b.array_type(each).dtype.itemsize for each in (target, source)]
-    target, source = (words.narrowed(b, each, *sizes) for each in (target, source))
-    apply(trace, operator.setitem, _array(target), _key_of_words(parts), _array(source))
-
-
-def _has_ellipsis(parts: list[Variable]) -> bool:
-    return any(isinstance(part, ConstantVariable) and part.value is ... for part in parts)
-
-
-def _key_of_words(parts: list[Variable]) -> Variable:
-    return TupleVariable([*parts, *([] if _has_ellipsis(parts) else [_ELLIPSIS]), _ALL])
+_ELLIPSIS = ConstantVariable(...)
 
 
 # Fields.
@@ -182,18 +82,18 @@ def _field_words(trace: Trace, x: PackedVariable, name: str) -> tuple[Value, DTy
 def field(trace: Trace, x: PackedVariable, name: str) -> Variable:
     storage, dtype = _field_words(trace, x, name)
     if x.is_array or trace.builder.array_type(storage).ndim > 1:
-        return _elements(trace, storage, dtype, np.recarray if x.cls is np.recarray else np.ndarray)
+        return elements(trace, storage, dtype, np.recarray if x.cls is np.recarray else np.ndarray)
     is_named = x.cls is np.record and is_record(dtype)
-    return _element(trace, storage, dtype_variable(np.dtype((np.record, dtype)) if is_named else dtype))
+    return element(trace, storage, dtype_variable(np.dtype((np.record, dtype)) if is_named else dtype))
 
 
 def _set_field(trace: Trace, x: PackedVariable, name: str, value: Variable) -> Variable | None:
     storage, dtype = _field_words(trace, x, name)
     if not x.is_array and trace.builder.array_type(storage).ndim == 1:
-        return _set_elements(trace, PackedVariable(_array(storage), dtype_variable(dtype), np.ndarray), [], value)
+        return _set_elements(trace, PackedVariable(as_variable(storage), dtype_variable(dtype), np.ndarray), [], value)
     if not x.is_array and not (isinstance(value, ArrayVariable) or scalar_operand(value) is not None):
         return None  # A record has a way of its own with sequences.
-    target = _elements(trace, storage, dtype)
+    target = elements(trace, storage, dtype)
     if isinstance(value, type(target)) and _is_same_view(target, value):
         require_writeable(x.storage)
         return NONE
@@ -244,14 +144,14 @@ def get_item(trace: Trace, _: object, x: Variable, key: Variable, /) -> Variable
     parts = index_parts(trace, key)
     if not x.is_array or not _is_positional(trace, parts):
         return None
-    chosen = plain_array(apply(trace, operator.getitem, x.storage, _key_of_words(parts)))
+    chosen = plain_array(apply(trace, operator.getitem, x.storage, key_of_words(parts)))
     if _is_element(x, parts):
-        return _element(trace, chosen.operand, x.children[1])
+        return element(trace, chosen.operand, x.children[1])
     if base_of(chosen.operand) is base_of(x.storage.operand):
-        return _like(x, chosen)
+        return like(x, chosen)
     if chosen.type.ndim > 2 and len(x.shape) > 1:
         return None  # The extra axis could change the memory order that NumPy chooses.
-    return _like(x, chosen) if is_record(x.dtype) else _aligned_copy(trace, _like(x, chosen))
+    return like(x, chosen) if is_record(x.dtype) else aligned_copy(trace, like(x, chosen))
 
 
 @RULES(operator.setitem)
@@ -268,16 +168,16 @@ def _set_elements(trace: Trace, x: PackedVariable, parts: list[Variable], value:
     b = trace.builder
     require_writeable(x.storage)
     if _is_element(x, parts) and not is_record(x.dtype):
-        chosen = plain_array(apply(trace, operator.getitem, x.storage, _key_of_words(parts)))
-        number = _array(words.reinterpreted(b, chosen.operand, _number_type(x.dtype)))
-        return apply(trace, operator.setitem, _typed(number, x.dtype), ZERO, value)
+        chosen = plain_array(apply(trace, operator.getitem, x.storage, key_of_words(parts)))
+        number = as_variable(words.reinterpreted(b, chosen.operand, number_type(x.dtype)))
+        return apply(trace, operator.setitem, typed(number, x.dtype), ZERO, value)
     source = _converted(trace, x.dtype, value)
     is_advanced = any(part.cls in (np.ndarray, list, tuple) for part in parts)
     if source is None or b.array_type(source).ndim > (1 if _is_element(x, parts) else 2 if is_advanced else np.inf):
         return None
     for offset, size in _filled_spans(x.dtype):
         target, given = (words.part(b, each, offset, size) for each in (x.storage.operand, source))
-        _copy_words(trace, target, parts, given)
+        copy_words(trace, target, parts, given)
     return NONE
 
 
@@ -292,13 +192,13 @@ def _converted(trace: Trace, dtype: DType, value: Variable) -> Value | None:
         shape = (
             () if is_number else value.shape if isinstance(value, EncodedVariable) else plain_array(value).type.shape
         )
-        storage = _new_words(trace, np.empty, shape, dtype).operand
-        apply(trace, operator.setitem, _elements(trace, storage, dtype), _ELLIPSIS, value)
+        storage = new_words(trace, np.empty, shape, dtype).operand
+        apply(trace, operator.setitem, elements(trace, storage, dtype), _ELLIPSIS, value)
         return storage
     names = dtype.names or ()
     if not is_number and not (isinstance(value, TupleVariable) and len(value.children) == len(names)):
         return None
-    record = PackedVariable(_new_words(trace, np.zeros, (), dtype), dtype_variable(dtype), np.void)
+    record = PackedVariable(new_words(trace, np.zeros, (), dtype), dtype_variable(dtype), np.void)
     values = value.children if isinstance(value, TupleVariable) else [value] * len(names)
     for name, each in zip(names, values, strict=True):
         if _set_field(trace, record, name, trace.resolve(each)) is None:
@@ -336,14 +236,14 @@ def copy(trace: Trace, function: object, x: Variable, /) -> Variable | None:
         return None
     if not is_method and (x.cls is not np.ndarray or len(x.shape) > 1):
         return None
-    return _like(x, apply(trace, *members("copy"), x.storage))
+    return like(x, apply(trace, *members("copy"), x.storage))
 
 
 @RULES(np.zeros_like, np.empty_like)
 def new_alike(trace: Trace, function: object, x: Variable, /) -> Variable | None:
     if not isinstance(x, PackedVariable) or not is_record(x.dtype) or not x.is_array or len(x.shape) > 1:
         return None
-    return _like(x, _new_words(trace, np.zeros, x.shape, x.dtype))
+    return like(x, new_words(trace, np.zeros, x.shape, x.dtype))
 
 
 @RULES(*members("ravel", "flatten", "reshape"))
@@ -355,53 +255,4 @@ def reshape(trace: Trace, function: Any, x: Variable, /, *shape: Variable) -> Va
         return None
     sizes = (items(trace, shape[0]) if len(shape) == 1 else None) or shape or [ConstantVariable(-1)]
     source = apply(trace, *members("copy"), storage) if name == "flatten" else storage
-    return _like(x, apply(trace, *members("reshape"), source, *sizes, from_operand(storage.type.shape[-1])))
-
-
-@RULES(*IN_PLACE)
-def update(trace: Trace, function: object, x: Variable, other: Variable, /) -> Variable | None:
-    if not isinstance(x, PackedVariable) or is_record(x.dtype):
-        return None
-    require_writeable(x.storage)
-    updated = _aligned_copy(trace, x)
-    if apply(trace, function, updated, other) is not updated:
-        return None
-    numbers = plain_array(updated.storage if isinstance(updated, TimeVariable) else updated)
-    _copy_words(trace, x.storage.operand, [], words.as_words(trace.builder, numbers.operand))
-    return x
-
-
-def on_copies(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> Result | None:
-    """Calls it with aligned copies of unaligned numbers. None if it would write to a copy, keep one or describe one."""
-    copies: list[Value] = []
-
-    def aligned(given: Variable) -> Variable:
-        given = trace.resolve(given)
-        if isinstance(given, PackedVariable) and not is_record(given.dtype):
-            made = _aligned_copy(trace, given)
-            copies.append(plain_array(made.storage if isinstance(made, TimeVariable) else made).operand)
-            return made
-        listed = items(trace, given)
-        is_joined = listed is not None and any(isinstance(each, PackedVariable) for each in listed)
-        return TupleVariable([*map(aligned, listed or ())]) if is_joined else given
-
-    passed, named = [*map(aligned, args)], {name: aligned(value) for name, value in kwargs.items()}
-    if not copies or not _only_reads_values(function):
-        return None
-    first = len(trace.builder.region.nodes)
-    result = apply(trace, function, *passed, **named)
-    written = (array for node in trace.builder.region.nodes[first:] for each in node.walk() for array in each.written)
-    return None if any(base_of(array) in copies for array in (*written, *_arrays_in(trace, result))) else result
-
-
-def _only_reads_values(function: object) -> bool:
-    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or "numpy"
-    is_numpys = module.partition(".")[0] in ("numpy", "scipy", "_operator", "builtins")
-    return is_numpys and name not in ("strides", "flags", "base", "flat", "shares_memory", "may_share_memory")
-
-
-def _arrays_in(trace: Trace, result: Variable) -> Iterator[Value]:
-    if isinstance(result, ArrayVariable):
-        yield result.operand
-    for part in result.children if isinstance(result, Composite) else items(trace, result) or ():
-        yield from _arrays_in(trace, part)
+    return like(x, apply(trace, *members("reshape"), source, *sizes, from_operand(storage.type.shape[-1])))

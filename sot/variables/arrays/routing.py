@@ -8,7 +8,7 @@ import numpy as np
 
 from sot.ops import api
 from sot.variables import polyfills
-from sot.variables.arrays import carried, creation, encoded, records, subclasses, times
+from sot.variables.arrays import carried, creation, encoded, records, subclasses, times, unaligned
 from sot.variables.arrays.requests import index_parts, is_among, members, operands, refusal
 from sot.variables.base import Arguments, Keywords, Result, Variable
 from sot.variables.kinds.arrays import (
@@ -89,7 +89,7 @@ def _of_encoded(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, 
     if result is None and packed:
         result = records.RULES.attempt(trace, function, args, kwargs)
         if result is None and not any(is_record(each.dtype) for each in packed):
-            result = records.on_copies(trace, function, args, kwargs)
+            result = unaligned.on_copies(trace, function, args, kwargs)
     elif result is None:
         result = times.RULES.attempt(trace, function, args, kwargs)
     if result is not None:

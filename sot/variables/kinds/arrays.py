@@ -117,9 +117,9 @@ class PackedVariable(EncodedVariable):
 
     @staticmethod
     def decode(storage: Any, dtype: DType, cls: type) -> object:
+        if cls is np.recarray:  # Each has a dtype of its own, which NumPy's promotion notices.
+            return storage.view(unshared(dtype))[..., 0].view(cls)
         elements = storage.view(dtype)
-        if cls is np.recarray:
-            return elements[..., 0].view(cls)
         return elements[..., 0] if cls is np.ndarray else elements[0]
 
 

@@ -1,6 +1,7 @@
 """NumPy's operations on dates and durations, written on their int64 counts so that they can be traced. See `polyfills`.
 
 Counts are arrays or NumPy's scalars. Arithmetic goes through ufuncs, since operators on scalars warn when they wrap.
+Whether an overflow is an error depends on NumPy's release, so the graph is left at one that may be.
 """
 
 from __future__ import annotations
@@ -10,11 +11,25 @@ from typing import Any
 import numpy as np
 
 NAT = -(2**63)
+_SAFE = 9.2e18  # A float that is clearly less than the largest count.
 _DAYS_IN_ERA, _DAYS_BEFORE_EPOCH = 146097, 719468  # An era has 400 years. They are counted from 1 March of the year 0.
 
 
+def _sums_wrap() -> bool:
+    large = np.timedelta64(2**62 + 1, "s")
+    try:
+        with np.errstate(all="raise"):
+            np.add(large, large), np.subtract(-large, large)
+    except ArithmeticError:
+        return False
+    return True
+
+
+_SUMS_WRAP = _sums_wrap()  # If so, a loop that adds needs no exit, and can be vectorised.
+
+
 def expect(condition: object) -> None:
-    """In a trace it leaves the graph unless the condition holds, so that NumPy itself gives its warning."""
+    """In a trace it leaves the graph unless the condition holds, so that NumPy itself gives its warning or error."""
 
 
 def _pick(condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -51,8 +66,13 @@ def from_sort_key(key: Any) -> Any:
 # Arithmetic and comparisons.
 
 
-def propagating(ufunc: Any, a: Any, b: Any) -> Any:
-    return _nat_where(_either_nat(a, b), ufunc(a, b))
+def added(ufunc: Any, a: Any, b: Any) -> Any:
+    """Or subtracted."""
+    result, missing = ufunc(a, b), _either_nat(a, b)
+    if not _SUMS_WRAP:
+        signs = (a ^ result) & ((b ^ result) if ufunc is np.add else (a ^ b))
+        expect(np.all(missing | ((signs >= 0) & (result != NAT))))
+    return _nat_where(missing, result)
 
 
 def compared(ufunc: Any, a: Any, b: Any) -> Any:
@@ -74,9 +94,10 @@ def scaled(ufunc: Any, a: Any, factor: Any) -> Any:
         expect(np.all(factor != 0))
     if factor.dtype.kind == "f":
         result = ufunc(_pick(missing, np.int64(1), a), factor)
-        expect(np.all(np.abs(result) < 2.0**63))
+        expect(np.all(np.abs(result) < _SAFE))
         return _nat_where(missing, result.astype(np.int64))
     if ufunc is np.multiply:
+        expect(np.all(missing | (np.abs(a.astype(np.float64) * factor) < _SAFE)))
         return _nat_where(missing, np.multiply(a, factor))
     quotient = np.floor_divide(np.abs(_pick(missing, np.int64(0), a)), np.abs(factor))
     expect(np.all(factor != NAT))
@@ -94,31 +115,34 @@ def quotient(ufunc: Any, a: Any, b: Any) -> Any:
 
 def remainder(ufunc: Any, a: Any, b: Any) -> Any:
     expect(np.all(b != 0))
-    return propagating(np.remainder, a, b)
+    return _nat_where(_either_nat(a, b), np.remainder(a, b))
+
+
+def _expect_small_total(a: Any) -> None:
+    expect(np.sum(np.where(a == NAT, 0.0, np.abs(a.astype(np.float64)))) < _SAFE)
 
 
 def total(a: Any, /, **options: Any) -> Any:
+    _expect_small_total(a)
     return _nat_where(np.any(a == NAT, **options), np.sum(a, **options))
 
 
 def running_total(a: Any, /, **options: Any) -> Any:
+    _expect_small_total(a)
     return np.where(np.cumsum(a == NAT, **options) > 0, NAT, np.cumsum(a, **options))
 
 
 def differences(a: Any, axis: int) -> Any:
     before = (slice(None),) * axis
-    return propagating(np.subtract, a[(*before, slice(1, None))], a[(*before, slice(None, -1))])
+    return added(np.subtract, a[(*before, slice(1, None))], a[(*before, slice(None, -1))])
 
 
 # Units.
 
 
 def rescaled(a: Any, numerator: int, denominator: int) -> Any:
-    result = np.multiply(a, numerator)
-    if denominator != 1:
-        expect(np.all((result > NAT + denominator) | (a == NAT)))  # Lower still, NumPy's rounding overflows.
-        result = np.floor_divide(result, denominator)
-    return _nat_where(a == NAT, result)
+    expect(np.all(np.abs(a) < (-NAT - 1 - denominator) // numerator))  # NaT wraps round to itself, and passes.
+    return _nat_where(a == NAT, np.floor_divide(np.multiply(a, numerator), denominator))
 
 
 def _ordinary(a: Any) -> Any:

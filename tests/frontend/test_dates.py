@@ -24,13 +24,13 @@ def test_comparisons_and_extremes(a, b):
     (DAYS, MINUTES), (SECONDS, HOURS[1]), (DAYS[2], MINUTES[1]), (DAYS[2], HOURS[0]), (np.array(DAYS[0]), HOURS[0])
 )
 def test_dates_and_durations(date, span):
-    return date + span, span + date, date - span, date + 3, np.isnat(date + span), np.isfinite(span)
+    return date + span, span + date, date - span, np.isnat(date + span), np.isfinite(span)
 
 
 @programs(*SPANS, (HOURS[1],), (MINUTES[1],))
 def test_arithmetic_of_durations(a):
     unit = np.timedelta64(25, "m")
-    return -a, abs(a), a * 3, 2.5 * a, a / 4, a / -4, a / 0.3, a / unit, a % unit, a + a, a > 0, a * np.arange(6)
+    return -a, abs(a), a * 3, 2.5 * a, a / 4, a / -4, a / 0.3, a / unit, a % unit, a + a, a > unit, a * np.arange(6)
 
 
 @programs((HOURS,))
@@ -45,7 +45,7 @@ def test_units(unit, backend):
         b = a.astype(f"datetime64[{unit}]")
         return b, b.astype("M8[D]"), b.astype("M8[M]"), a[0].astype(b.dtype), b.astype(np.int64), b.view("i8")
 
-    many = np.datetime64("1899-01-01") + np.arange(0, 80_000, 29)
+    many = np.datetime64("1899-01-01") + np.arange(0, 80_000, 29).view("m8[D]")
     agree(program, (many,), (SECONDS,), backend=backend, breaks=0 if unit != "6h" else None)
 
 
@@ -73,7 +73,7 @@ def test_a_loop(a):
 
 @programs(*DATES)
 def test_writing_and_making(a):
-    out = np.full(len(a), np.datetime64("NaT"), a.dtype)
+    out = np.full(len(a), np.datetime64("NaT", "D"), a.dtype)
     for i in range(1, len(a)):
         out[i] = a[i - 1] + np.timedelta64(i, "D")
     a[0], a[1] = np.datetime64("2001-02-03"), "NaT"
@@ -93,6 +93,18 @@ def test_searching(a, sought):
     [
         lambda a, s: a + a,
         lambda a, s: a * 2,
+        lambda a, s: (
+            a + 3,
+            s > 0,
+            np.datetime64("NaT"),
+            np.timedelta64(2) + s,
+            bool(a[0]),
+            np.full(2, "NaT", a.dtype),
+        ),
+        lambda a, s: s * 2**62,
+        lambda a, s: s + np.timedelta64(2**63 - 5, "m"),
+        lambda a, s: (s - s + np.timedelta64(2**62, "m")).sum(),
+        lambda a, s: a.astype("M8[ns]"),
         lambda a, s: s / 0,
         lambda a, s: s / (s - s),
         lambda a, s: s // s,

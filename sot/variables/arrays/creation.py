@@ -24,7 +24,7 @@ def _time_dtype(trace: Trace, given: Variable) -> DType | None:
     dtype = spelled_dtype(trace, given)
     if dtype is None or not is_time(dtype) or np.datetime_data(dtype)[0] == "generic":
         return None
-    return dtype if times.is_capturable() else None
+    return dtype
 
 
 def _record_dtype(trace: Trace, given: Variable, **options: object) -> Variable | None:
@@ -52,6 +52,8 @@ def allocate(trace: Trace, function: object, /, shape: Variable, dtype: Variable
 def fill(
     trace: Trace, function: object, /, shape: Variable, fill_value: Variable, dtype: Variable | None = None
 ) -> Variable | None:
+    if fill_value.cls is str:
+        return None
     own = fill_value.dtype if isinstance(fill_value, TimeVariable) else None
     unit = own if dtype is None else _time_dtype(trace, dtype)
     if unit is None or (counts := times.assigned(trace, fill_value, unit)) is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import warnings
 from typing import Any
@@ -40,7 +39,7 @@ _COUNTS = np.dtype(np.int64)
 _AS_COUNTS, _ELLIPSIS = ConstantVariable(_COUNTS), ConstantVariable(...)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _FORMULAS: dict[Any, object] = {
-    **dict.fromkeys((np.add, np.subtract), formulas.propagating),
+    **dict.fromkeys((np.add, np.subtract), formulas.added),
     **dict.fromkeys(_COMPARISONS, formulas.compared),
     **dict.fromkeys((np.minimum, np.maximum, np.fmin, np.fmax), formulas.extreme),
     np.divide: formulas.ratio,
@@ -49,24 +48,12 @@ _FORMULAS: dict[Any, object] = {
 }
 
 
-@functools.cache
-def is_capturable() -> bool:
-    """Whether this NumPy lets counts wrap in silence, as the formulas do."""
-    last = np.array([2**62], "m8[s]")
-    try:
-        with warnings.catch_warnings(action="error"):
-            last + last + last, last * 5, last.astype("m8[ns]")
-    except (ArithmeticError, Warning):
-        return False
-    return True
-
-
 @factory.FACTORY.rule(before=factory.text)
 def time_values(trace: Trace, tracker: Tracker, value: Any) -> Variable | None:
     if not any(type(value) is cls for cls in (np.ndarray, np.datetime64, np.timedelta64)) or not is_time(value.dtype):
         return None
     counts = value.view(_COUNTS)
-    if not is_capturable() or (type(value) is np.ndarray and not is_plain_array(counts)):
+    if type(value) is np.ndarray and not is_plain_array(counts):
         return None
     source = DerivedTracker("{0}.view({counts})", tracker, counts=_COUNTS, phrase="{0}")
     return encoded.read(trace, TimeVariable, tracker, value, source, counts)
@@ -84,7 +71,7 @@ def new_date(trace: Trace, /, *args: Variable) -> Variable | None:
 
 
 def new_scalar(trace: Trace, cls: Any, /, *args: Variable) -> Variable | None:
-    if not is_capturable() or not args or not all(folding.is_plain(trace, unit) for unit in args[1:]):
+    if not args or not all(folding.is_plain(trace, unit) for unit in args[1:]):
         return None
     value, unit = args[0], [as_constant(trace, each, "the unit") for each in args[1:]]
     if isinstance(value, TimeVariable) and value.cls is cls:
@@ -93,10 +80,14 @@ def new_scalar(trace: Trace, cls: Any, /, *args: Variable) -> Variable | None:
     if is_integer(value) and np.can_cast(value.cls, _COUNTS):
         dtype = folding.call_now(trace, cls, [value.cls(0), *unit], {}).dtype
         return TimeVariable.of(apply(trace, np.int64, value), dtype)
-    if value.cls is not str or (text := as_constant(trace, value, "the date")).lower() in ("now", "today"):
+    if value.cls is not str or _depends_on_clock(text := as_constant(trace, value, "the date")):
         return None
     made = folding.call_now(trace, cls, [text, *unit], {})
     return TimeVariable.of(ConstantVariable(made.view(_COUNTS)), made.dtype)
+
+
+def _depends_on_clock(text: str) -> bool:
+    return text.strip().lower() in ("now", "today")
 
 
 # Conversions.
@@ -123,8 +114,11 @@ def _numbers(trace: Trace, x: Variable, dtype: DType) -> Variable:
 def assigned(trace: Trace, value: Variable, dtype: DType) -> Variable | None:
     """The counts of a value that is stored in an array of the dtype."""
     if value.cls is str:
-        made = new_scalar(trace, dtype.type, value)
-        return made and assigned(trace, made, dtype)
+        text, stored = as_constant(trace, value, "the date"), np.empty(1, dtype)
+        if _depends_on_clock(text):
+            return None
+        folding.call_now(trace, operator.setitem, [stored, 0, text], {})
+        return ConstantVariable(stored.view(_COUNTS)[0])
     if isinstance(value, TimeVariable):
         is_safe = value.dtype.kind == dtype.kind and np.can_cast(value.dtype, dtype, "same_kind")
         return rescaled(trace, value.storage, value.dtype, dtype) if is_safe else None
@@ -135,7 +129,7 @@ def assigned(trace: Trace, value: Variable, dtype: DType) -> Variable | None:
 def converted(trace: Trace, x: Variable, dtype: DType) -> Variable | None:
     """`x.astype(dtype)`, where one of the two is a time."""
     source = _dtype_of(x)
-    if source is None or not is_capturable():
+    if source is None:
         return None
     if not isinstance(x, TimeVariable):
         is_possible = source.kind in "iu" and np.datetime_data(dtype)[0] != "generic" and x.cls is not int
@@ -170,7 +164,7 @@ def view_as_numbers(trace: Trace, function: object, x: Variable, /, dtype: Varia
 
 @RULES(operator.truth)
 def is_nonzero(trace: Trace, function: object, x: Variable, /) -> Variable | None:
-    return apply(trace, function, x.storage) if isinstance(x, TimeVariable) else None
+    return apply(trace, function, x.storage) if isinstance(x, TimeVariable) and x.dtype.kind == "m" else None
 
 
 # Element by element.
@@ -185,6 +179,7 @@ def _loop(ufunc: np.ufunc, *operands: Variable) -> tuple[DType, ...] | None:
     try:
         with warnings.catch_warnings(action="error"):
             loop: tuple[DType, ...] = ufunc.resolve_dtypes((*given, None))
+            ufunc(*(each(1) if type(each) is type else np.empty(0, each) for each in given))  # It may be deprecated.
     except (TypeError, ValueError, OverflowError, Warning):
         return None
     return loop if all(is_time(dtype) or is_numeric(dtype) for dtype in loop) else None

@@ -17,7 +17,7 @@ State = list[Any]  # A frame's slots, and then its stack.
 Stop = tuple[int, Any]  # A pc and the state there, or RETURNED and the result.
 Step = Callable[[State], Stop]
 _MOST_STOPS, _MOST_SEARCHES = 8, 64
-_LIBRARY_CALLS = (BreakKind.OPAQUE_CALL, BreakKind.UNSUPPORTED)
+_LIBRARY_CALLS = (BreakKind.OPAQUE_CALL, BreakKind.UNSUPPORTED, BreakKind.LIMIT)
 
 
 class Resumer:

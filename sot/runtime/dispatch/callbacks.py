@@ -44,6 +44,8 @@ class Caller(Protocol):
         self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any], entry: Callable[[], Any] | None
     ) -> Any: ...
 
+    def run(self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any: ...
+
     def go_on(self, code: CodeCache, outcome: Outcomes) -> Any: ...
 
 
@@ -125,28 +127,38 @@ class Callback:
             self._diverter.allow(int(max(judge.credit, 0) / FRAME_COST) if self._driver.judges_calls else _ALL_FRAMES)
 
     def _enter(self, /, *args: object, **kwargs: object) -> Any:
-        """What the library calls. With a lease, this is all that stands between it and a translation."""
-        judge, function, code = self._judge, self._function, self._code
+        """What the library calls. With a lease, it goes straight to a translation."""
+        judge, code = self._judge, self._code
         try:
             if judge.lease > 0 and code is not None and not (switches.open_blocks or sys.gettrace()):
                 judge.lease -= 1
                 if judge.is_plain:
-                    return self._undiverted(function, *args, **kwargs)
-                if function.__code__ is code.program.code:
-                    is_bound = len(args) == code.arity and not kwargs
-                    state = [*args, *self._padding] if is_bound else self._bind(code, args, kwargs)
-                    for translation in code.start.translations:
-                        if state is not None and (outcome := translation.run(function, state)) is not None:
-                            translation.was_reused = True
-                            if outcome[0] is None:
-                                return outcome[1]
-                            return self._undiverted(self._driver.go_on, code, outcome)
+                    return self._undiverted(self._function, *args, **kwargs)
+                if (outcome := self._attempt(code, args, kwargs)) is not None:
+                    return outcome[1] if outcome[0] is None else self._undiverted(self._driver.go_on, code, outcome)
             if switches.wants_plain():
-                return self._undiverted(function, *args, **kwargs)
+                return self._undiverted(self._function, *args, **kwargs)
             return self._review(args, kwargs)
         except BaseException as error:
             hide_own_frames(error)
             raise
+
+    def _attempt(self, code: CodeCache, args: tuple[object, ...], kwargs: dict[str, Any]) -> Outcomes | None:
+        """Runs the translation that fits, if there is one."""
+        function = self._function
+        state = [*args, *self._padding] if len(args) == code.arity and not kwargs else self._bind(code, args, kwargs)
+        if state is not None and function.__code__ is code.program.code:
+            for translation in code.start.translations:
+                if (outcome := translation.run(function, state)) is not None:
+                    translation.was_reused = True
+                    return outcome
+        return None
+
+    def _sample(self, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
+        """The compiled side of a timed call, which should cost what a warm one does."""
+        if (code := self._code) is None or (outcome := self._attempt(code, args, kwargs)) is None:
+            return self._driver.run(self._function, args, kwargs)
+        return outcome[1] if outcome[0] is None else self._driver.go_on(code, outcome)
 
     def _bind(self, code: CodeCache, args: tuple[object, ...], kwargs: dict[str, Any]) -> State | None:
         """Defaults are a common way to give a callback its data, so they have a short cut."""
@@ -169,7 +181,8 @@ class Callback:
         self._judge.end_lease()
         start, paused = clock.now(), clock.paused
         try:
-            return self._undiverted(self._driver.judged, self._function, args, kwargs, None)
+            sample = functools.partial(self._sample, args, kwargs)
+            return self._undiverted(self._driver.judged, self._function, args, kwargs, sample)
         finally:
             self._renew(clock.now() - start - (clock.paused - paused))
 

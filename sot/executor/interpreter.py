@@ -25,7 +25,6 @@ from sot.ir.graph import Location, Region, Snapshot, Value
 from sot.ir.sizes import Truth
 from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
-from sot.variables.builtins import in_place  # noqa: F401
 from sot.variables.exceptions import BreakKind, Exited, GraphBreak, Raised, Restart, unsupported
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sot.variables.arrays import routing, time_arrays  # noqa: F401
 from sot.variables.builtins import (  # noqa: F401
     adapters,
     callbacks,
@@ -11,6 +12,7 @@ from sot.variables.builtins import (  # noqa: F401
     dicts,
     errstate,
     generator_methods,
+    in_place,
     inspection,
     iteration,
     lists,

@@ -1,10 +1,16 @@
 """A program with a sequence of calls, and the comparison of a decorated run with a plain one."""
 
+import array as arrays
+import collections
 import contextlib
 import dataclasses
 import dis
 import functools
+import gc
+import inspect
 import io
+import random
+import sys
 import traceback
 import types
 import warnings
@@ -13,9 +19,11 @@ import zlib
 import numpy as np
 
 import sot
+from tests.fuzz import world
 from tests.fuzz.formulas import FormulaWriter
 from tests.fuzz.grammar import PRELUDE, Writer
 from tests.fuzz.kernels import KernelWriter
+from tests.fuzz.structures import StructureWriter
 from tests.ops.harness import bits_of, kind_of, moving_strides
 from tests.ops.samples import SPECIALS, Sample, laid_out
 
@@ -34,7 +42,16 @@ OPTIONS = {
     "mode": (True, False),
     "seed": tuple(range(8)),
     "special": (*[None] * len(SPECIALS), *SPECIALS),
+    "mix": (None,),
 }
+STRUCTURE_OPTIONS = {name: choices[:1] for name, choices in OPTIONS.items()} | {
+    "n": (20, 35, 70, 17, 5, 2, 0),
+    "k": (2, 3, 0, 5, -2, 40),
+    "x": (1.5, 2, 3, np.float64(2.5)),
+    "seed": OPTIONS["seed"],
+    "mix": (None, None, "few", "rare"),
+}
+WORLD = compile(inspect.getsource(world), world.__file__, "exec")
 KERNEL_OPTIONS = {"n": (9, 4, 17, 35, 64, 3), "m": (6, 4, 9, 33, 3), "k": (1, 2, 0, -1, 3), "other": (None,)}
 FORMULA_OPTIONS = {
     "n": (5, 2, 3, 17, 35, 70, 1),
@@ -43,7 +60,12 @@ FORMULA_OPTIONS = {
     "k": (2, 0, -1),
     "special": (None, "fractions", "fractions", *SPECIALS),
 }
-KINDS = {"program": (Writer, {}), "kernel": (KernelWriter, KERNEL_OPTIONS), "formula": (FormulaWriter, FORMULA_OPTIONS)}
+KINDS = {
+    "program": (Writer, {}),
+    "kernel": (KernelWriter, KERNEL_OPTIONS),
+    "formula": (FormulaWriter, FORMULA_OPTIONS),
+    "structure": (StructureWriter, STRUCTURE_OPTIONS),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,14 +82,14 @@ class Trial:
 
     @staticmethod
     def drawn(random, kind=None):
-        kind = kind or ("program", "program", "kernel", "formula")[random.randrange(4)]
+        kind = kind or ("program", "program", "kernel", "formula", "structure", "structure")[random.randrange(6)]
         writer, options = KINDS[kind][0](random), OPTIONS | KINDS[kind][1]
         source = writer.function()
         if kind == "kernel" and not writer.visits_each_element:  # Enough work for threads, and quick in plain Python.
             options |= {"n": (*options["n"], 700, 1031), "m": (*options["m"], 130, 259)}
         calls = [{name: writer.pick(choices) for name, choices in options.items()}]
         for _ in range(1 + writer.below(3)):
-            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x", "special"]) for _ in range(1 + writer.below(3))]
+            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x", "special", "mix"]) for _ in range(1 + writer.below(3))]
             calls.append(calls[-1] | {name: writer.pick(options[name]) for name in changed})
         unusual = [{name: value for name, value in call.items() if value is not OPTIONS[name][0]} for call in calls]
         return Trial(source, tuple(unusual), writer.pick([None, None, None, True]), kind == "formula")
@@ -96,6 +118,8 @@ def arguments(module, given):
     b.flags.writeable = call.overlap != "frozen"
     module.GAIN, module.MODE = module.GAIN if call.gain is None else call.gain, call.mode
     np.random.seed(call.seed)
+    random.seed(call.seed)
+    module.WORLD = module.World(call.n, call.seed, call.mix) if hasattr(module, "World") else None
     return a, b, g, call.k, call.x, module.Box(1, array(call.dtype, call.n)), []
 
 
@@ -128,6 +152,47 @@ def described(value, met, with_strides):
     return type(value).__name__, hex(value) if type(value) is int else repr(value)
 
 
+def structure_of(roots):
+    """Every object that they reach, in order, with how many references to it there are. Its parts are their numbers."""
+    found, numbers = [roots], {id(roots): 0}
+
+    def named(value):
+        if isinstance(value, tuple):
+            return type(value).__name__, list(map(named, value))
+        if _parts(value) is None:
+            return described(value, [], True)
+        if id(value) not in numbers:
+            numbers[id(value)] = len(found)
+            found.append(value)
+        return "object", numbers[id(value)]
+
+    contents = [(type(each).__name__, list(map(named, _parts(each)))) for each in found]
+    return contents, [sys.getrefcount(each) for each in found[1:]]
+
+
+def _parts(value):
+    if isinstance(value, np.ndarray):
+        return [str(value.dtype), value.shape, repr(value.tolist()), getattr(value, "tag", None)]
+    if isinstance(value, dict):  # Some keys are hashed by their address, but a dict's order does not depend on that.
+        return list(value.items())
+    if isinstance(value, list | set | collections.deque | bytearray | arrays.array):
+        return list(value)
+    if isinstance(value, np.random.Generator | random.Random):
+        return [repr(value.bit_generator.state) if hasattr(value, "bit_generator") else hash(value.getstate()[1:2])]
+    if type(value).__module__ != "fuzzed" or isinstance(value, tuple):
+        return None
+    slots = [(name, getattr(value, name, "unset")) for name in getattr(value, "__slots__", ())]
+    return slots + list(getattr(value, "__dict__", {}).items())
+
+
+def _objects_of(module, result, log):
+    """A leak shows in a count of references, or as an instance that nothing reaches."""
+    gc.collect()
+    contents, references = structure_of([module.WORLD, result, log])
+    alive = sum(type(each) in (module.Node, module.Heavy, module.Slotted) for each in gc.get_objects())
+    return {"objects": contents, "references": references, "alive": alive, "asked": module.Key.asked}
+
+
 def _lines(error):
     """The program's lines in a traceback."""
     entry = error.__traceback__
@@ -144,8 +209,10 @@ def _lines(error):
 
 def observe(trial, decorate):
     """Yields what each call did, and the warnings that it gave."""
-    module = types.ModuleType("fuzzed")
+    module = sys.modules["fuzzed"] = types.ModuleType("fuzzed")  # `dataclasses` looks it up.
     with warnings.catch_warnings(action="ignore"):
+        if "WORLD" in trial.source:
+            exec(WORLD, vars(module))
         exec(compile(PRELUDE + trial.source, FILENAME, "exec"), vars(module))
     function = decorate(module.f)
     for call in trial.calls:
@@ -157,10 +224,13 @@ def observe(trial, decorate):
                 frames = traceback.extract_tb(error.__traceback__)
                 lines = [line - PRELUDE.count("\n") for line in _lines(error)]
                 raised = type(error).__name__, str(error), lines[-1:] or f"{frames[-1].filename}:{frames[-1].lineno}"
-        met = []
-        state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}
-        seen = {name: described(value, met, has_promised_layouts(given[0], given[2])) for name, value in state.items()}
-        effects = {"raised": raised, "printed": printed.getvalue(), "next draw": np.random.rand()}
+        met, with_strides = [], has_promised_layouts(given[0], given[2])
+        if module.WORLD:
+            seen = _objects_of(module, result, given[-1])
+        else:
+            state = {"arguments": given, "result": result, "globals": (module.GAIN, module.TABLE)}
+            seen = {name: described(value, met, with_strides) for name, value in state.items()}
+        effects = {"raised": raised, "printed": printed.getvalue(), "next draw": (np.random.rand(), random.random())}
         yield effects | seen, {kind_of(warning): str(warning.message) for warning in caught}
 
 
@@ -172,6 +242,17 @@ def _difference(have, want):
     return f" {str(have)[:300]}, not {str(want)[:300]}"
 
 
+@contextlib.contextmanager
+def _frozen_heap():
+    """So that collecting and counting take in only what the trial makes."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@_frozen_heap()
 def fault(trial, backend, decorated=None):
     """How the decorated program differs from the plain one, or None. `decorated` collects the decorated function."""
     decorated = [] if decorated is None else decorated

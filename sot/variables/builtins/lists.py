@@ -152,9 +152,7 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
     if not _are_numbers(items):
         if trace.builder.hint(index) is not None:
             return items[int(trace.builder.constant(index, "the item"))]
-        trace.interpreter.learn_constant(
-            values_in(index), if_short=len(items) > limits.SHORT_LIST or _can_be_looked_into(items)
-        )
+        trace.interpreter.learn_constant(values_in(index), if_short=_can_be_looked_into(items))
     is_few = len(items) <= (limits.ALTERNATIVES if _has_objects(items) else limits.SHORT_LIST)
     if is_few or (len(items) <= limits.SHORT_LIST and not boxing.can_be_real(trace, sequence)):
         return choose(trace, items, index)

@@ -57,4 +57,4 @@ class NumbaFunctionVariable(ObjectVariable, FunctionVariable, CallableVariable):
 def numba_functions(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
     if type(value) is not getattr(sys.modules.get("numba.core.registry"), "CPUDispatcher", None):
         return None
-    return factory._object(trace, tracker, value, NumbaFunctionVariable)
+    return factory.tracked_object(trace, tracker, value, NumbaFunctionVariable)

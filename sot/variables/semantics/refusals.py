@@ -14,13 +14,11 @@ from guards.expression import describe_constant
 from sot.variables import libraries
 from sot.variables.base import Arguments, Unread, Variable
 from sot.variables.exceptions import NO_REMEDY, BreakKind, GraphBreak
+from sot.variables.kinds.arrays import is_storable
 
 _REGISTER = "if it gives arrays or numbers, declare it with sot.register_op, which keeps the call in the graph"
 _TO_ARRAYS = "none for this call; if it is in a hot loop, take the data out as arrays before the loop"
 _BY_MODULE = {
-    "_heapq": "none while `heapq` is used, as only CPython can run it; a heap that you keep in arrays does compile",
-    "_bisect": "search an array with `np.searchsorted`, which stays in the graph",
-    "numba": "call its `py_func`, or remove Numba's decorator, and it is compiled together with its caller",
     "pandas": f"{_TO_ARRAYS}, with `.to_numpy()`",
     "xarray": f"{_TO_ARRAYS}, with `.values`",
     "scipy.sparse": "none for this call; if a hot loop fills the matrix, fill arrays and make a `coo_array` after it",
@@ -28,8 +26,7 @@ _BY_MODULE = {
     "numpy.matrixlib": "pass in `np.asarray` of it, and multiply with `@`",
 }
 _BY_DTYPE_KIND = {
-    "Mm": ("dates or durations", "pass in `.view('int64')` of the array, and compute with those counts of its unit"),
-    "V": ("records", "pass in each field as an array of its own, as `np.ascontiguousarray(records['name'])` gives"),
+    "V": ("raw bytes, or records that hold objects", "pass in each field of numbers as an array of its own"),
     "SUT": ("text", "pass in integer codes, such as `np.unique(..., return_inverse=True)` gives"),
     "O": ("objects", "if they are numbers, pass in `.astype(float)` of the array; otherwise there is none"),
 }
@@ -149,8 +146,7 @@ def _callback(given: Given) -> tuple[str, str] | None:
     if type(value) is not types.CodeType and given.cls not in (types.MethodType, functools.partial):
         return None
     name = f"`{value.co_name}`" if type(value) is types.CodeType and value.co_name.isidentifier() else "a function"
-    remedy = "if the time goes there, decorate that function with sot.symbolic_translate; this break has to stay"
-    return f"{name}, which therefore runs in CPython", remedy
+    return name, "none is needed: that function is translated too, and this break only starts the call"
 
 
 def _odd_array(given: Given) -> GraphBreak | None:
@@ -159,11 +155,14 @@ def _odd_array(given: Given) -> GraphBreak | None:
     if type(value) not in (np.ndarray, np.memmap) and not issubclass(type(value), np.generic):
         return None
     assert isinstance(value, np.ndarray | np.generic)
+    if is_storable(value.dtype):
+        return None
     found = next((entry for kinds, entry in _BY_DTYPE_KIND.items() if value.dtype.kind in kinds), None)
     if found is None and value.dtype.char in "gG":
         found = "long doubles", "pass in float64 or complex128, if that is precise enough"
-    elif found is None and not (value.dtype.isnative and value.flags.aligned):
-        found = "byte-swapped or unaligned numbers", f"pass in a copy, as `.astype(np.{value.dtype.name})` gives"
+    elif found is None and not value.dtype.isnative:
+        native = f"'{value.dtype.name}'" if value.dtype.kind in "Mm" else f"np.{value.dtype.name}"
+        found = "byte-swapped numbers", f"pass in a copy, as `.astype({native})` gives"
     return found and GraphBreak(BreakKind.UNSUPPORTED, f"a graph holds no arrays of {found[0]}", found[1])
 
 

@@ -12,7 +12,6 @@ from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, is_native
 from sot.backends.native.lowering import (
     checks,
-    containers,  # noqa: F401
 )
 from sot.backends.native.lowering.control import calls_python, holds_objects, write_region
 from sot.backends.native.lowering.exits import table_of

@@ -1,8 +1,8 @@
 """Writes random programs about objects, containers, recursion, generators, draws, records and dates.
 
-`<O>` is an object with a value and a link, `<Q>` that or None, `<T>` a string and `<K>` a key. `<n>`, `<l>`, `<d>`, `<e>`,
-`<q>` and `<h>` are a list of objects, a list of numbers, a dict, a set, a deque and a heap, from outside or made here.
-In a statement that starts with a symbol and a colon, each `@` is that one container.
+`<O>` is an object with a value and a link, `<Q>` that or None, `<T>` a string and `<K>` a key. `<n>`, `<l>`, `<d>`,
+`<e>`, `<q>` and `<h>` are a list of objects, a list of numbers, a dict, a set, a deque and a heap, from outside or made
+here. In a statement that starts with a symbol and a colon, each `@` is that one container.
 """
 
 import re
@@ -41,46 +41,51 @@ O := (<Q> or <O>) ## min(<n>, key=lambda y: y.value) ## max(<n>) ## w.cells.get(
 Q := chain(<I> % 5, <I>) ## w.cells.get((<I>, <I>)) ## next((y for y in <n> if y.value > <S>), None) ## <O>.link
 S := (<S> + <S>) ## (<S> - <S>) ## <O>.value ## <O>.twice ## <O>.add(<S>) ## <Q>.value ## getattr(<O>, "extra", <S>)
 S := <l>[<I>] ## <l>[-1] ## <l>.pop() ## <l>.pop(0) ## sum(<l>) ## max(<l>, default=0) ## sum(y.value for y in <n>)
-S := <d>[<K>] ## <d>.get(<K>, <S>) ## <d>.pop(<K>, 0) ## <d>.setdefault(<K>, <S>) ## sum(<d>.values())
-S := <q>.popleft() ## <q>.pop() ## <q>[0] ## heapq.heappop(<h>)[0] ## heapq.heappushpop(<h>, (<S>, <I>))[0]
-S := spread(<Q>, <I>, 5) ## careful(<O>, <I> % 6) ## power(<I>, <I> % 40) ## next(lazy, 0) ## Pair(<S>, <S>).second
-S := w.packed[<I>] ## w.rows[<I>][1] ## w.records[<I>]["mass"] ## w.records["id"][<I>] ## w.tagged[<I>]
-S := w.generator.random() ## w.generator.normal(<S>) ## w.draws.random() ## w.draws.gauss(0, 1) ## random.uniform(0, <S>)
+S := <d>[<K>] ## <d>.get(<K>, <S>) ## <d>.pop(<K>, 0) ## <d>.setdefault(<K>, <S>) ## sum(<d>.values()) ## <q>.popleft()
+S := <q>.pop() ## <q>[0] ## heapq.heappop(<h>)[0] ## heapq.heappushpop(<h>, (<S>, <I>))[0] ## spread(<Q>, <I>, 5)
+S := careful(<O>, <I> % 6) ## power(<I>, <I> % 40) ## next(lazy, 0) ## Pair(<S>, <S>).second ## w.packed[<I>]
+S := w.rows[<I>][1] ## w.records[<I>]["mass"] ## w.records["id"][<I>] ## w.tagged[<I>] ## w.generator.random()
+S := w.generator.normal(<S>) ## w.draws.random() ## w.draws.gauss(0, 1) ## random.uniform(0, <S>)
 S := w.keyed.get(Key(<I>), <S>) ## w.draws.choice(<l>) ## <d>.popitem()[1] ## w.draws.expovariate(2)
-I := (<I> + <I>) ## (<I> - <I>) ## (<I> * <I> % 101) ## len(<n>) ## len(<l>) ## len(<d>) ## len(<e>) ## len(<q>) ## len(<T>)
-I := length(<Q>, 9) ## halves(<l>[:9], []) ## bisect.bisect(<l>, <S>) ## <l>.count(<S>) ## <l>.index(<S>) ## w.raw[<I>]
-I := w.counts[<T>] ## ord(<T>[<I>]) ## <T>.find("b") ## sum(1 for _ in along(<Q>)) ## int(w.generator.integers(5))
-I := random.randint(0, <I>) ## w.draws.randrange(9) ## np.random.randint(4) ## min(<e>, default=0) ## len(tuple(<l>))
+I := (<I> + <I>) ## (<I> - <I>) ## (<I> * <I> % 101) ## len(<n>) ## len(<l>) ## len(<d>) ## len(<e>) ## len(<q>)
+I := len(<T>) ## length(<Q>, 9) ## halves(<l>[:9], []) ## bisect.bisect(<l>, <S>) ## <l>.count(<S>) ## <l>.index(<S>)
+I := w.raw[<I>] ## w.counts[<T>] ## ord(<T>[<I>]) ## <T>.find("b") ## sum(1 for _ in along(<Q>))
+I := int(w.generator.integers(5)) ## random.randint(0, <I>) ## w.draws.randrange(9) ## np.random.randint(4)
+I := min(<e>, default=0) ## len(tuple(<l>))
 T := <T>[<I> : <I>] ## (<T> + <T>)[:9] ## <T>[<I>] ## <T>[::-1] ## <T>.upper() ## "".join([<T>[:2], <T>[:1]])
 K := Cell(<I> % 3, <I> % 2) ## Key(<I>) ## Pair(<I>, <T>) ## bytes(w.raw[:2]) ## None
 C := (<S> <c> <S>) ## (<I> <c> <I>) ## (<T> <c> <T>) ## (<C> and <C>) ## (not <C>) ## (<Q> is <Q>) ## (<Q> is None)
 C := (<K> in <d>) ## (<K> in <e>) ## (<S> in <l>) ## (<O> in <n>) ## (<O> < <O>) ## isinstance(<O>, Heavy) ## bool(<l>)
-C := is_even(<I> % 9) ## (<l> is <l>) ## (<l> == <l>) ## (w.days[<I>] < w.days[0]) ## any(y > 4 for y in <l>) ## bool(<q>)
+C := is_even(<I> % 9) ## (<l> is <l>) ## (<l> == <l>) ## (w.days[<I>] < w.days[0]) ## any(y > 4 for y in <l>)
+C := bool(<q>)
 """)
 SIMPLE = table("""
-_ := <s> = <S> ## <s> = <S> ## <s> += <S> ## s += <S> ## i = <I> ## j = <I> ## i += 1 ## word = <T> ## <o> = <O> ## <o> = <O>
-_ := best = <Q> ## <O>.value = <S> ## <O>.link = <Q> ## <O>.add(<S>) ## <o>.link = <Q> ## u, v = v, u ## del <O>.link
-_ := n: if len(@) < 90: @.append(<O>) ## n: if len(@) < 90: @.insert(<I>, <O>) ## <n>[<I>] = <O> ## n: if @: @.pop()
-_ := <n>.sort(key=lambda y: y.value) ## <n>.reverse() ## ns = <n>[<I>:] ## ns = [y for y in <n> if <C>] ## ns = w.nodes
-_ := l: if len(@) < 90: @.append(<S>) ## l: if len(@) < 90: @.append(<S>) ## l: if len(@) < 90: @.extend(<l>[:3])
-_ := <l>[<I>] = <S> ## <l>[<I>] += <S> ## <l>[<I> : <I>] = <l>[:1] ## del <l>[<I>] ## <l>.sort() ## <l>.clear() ## xs = <l>
-_ := l: @[0], @[<I>] = @[-1], @[0] ## xs = sorted(<l>, reverse=<C>) ## xs = [<S>] * (<I> % 30) ## <l>.remove(<S>)
+_ := <s> = <S> ## <s> = <S> ## <s> += <S> ## s += <S> ## i = <I> ## j = <I> ## i += 1 ## word = <T> ## <o> = <O>
+_ := <o> = <O> ## best = <Q> ## <O>.value = <S> ## <O>.link = <Q> ## <O>.add(<S>) ## <o>.link = <Q> ## u, v = v, u
+_ := del <O>.link ## n: if len(@) < 90: @.append(<O>) ## n: if len(@) < 90: @.insert(<I>, <O>) ## <n>[<I>] = <O>
+_ := n: if @: @.pop() ## <n>.sort(key=lambda y: y.value) ## <n>.reverse() ## ns = <n>[<I>:]
+_ := ns = [y for y in <n> if <C>] ## ns = w.nodes ## l: if len(@) < 90: @.append(<S>)
+_ := l: if len(@) < 90: @.append(<S>) ## l: if len(@) < 90: @.extend(<l>[:3]) ## <l>[<I>] = <S> ## <l>[<I>] += <S>
+_ := <l>[<I> : <I>] = <l>[:1] ## del <l>[<I>] ## <l>.sort() ## <l>.clear() ## xs = <l> ## l: @[0], @[<I>] = @[-1], @[0]
+_ := xs = sorted(<l>, reverse=<C>) ## xs = [<S>] * (<I> % 30) ## <l>.remove(<S>)
 _ := l: if len(@) < 90: bisect.insort(@, <S>) ## w.grid[<I>] = <l> ## w.draws.shuffle(<l>) ## xs = list(<d>.values())
-_ := <d>[<K>] = <S> ## <d>[<K>] = <S> ## <d>[<K>] += 1 ## del <d>[<K>] ## <d>.update(<d>) ## d = dict(<d>) ## d = w.table
-_ := w.cells[<I> % 3, <I> % 7] = <O> ## w.counts[<T>] += 1 ## w.keyed[Key(<I>)] = <I> ## d = dict(enumerate(<l>))
-_ := <e>.add(<K>) ## <e>.add(<I>) ## <e>.discard(<K>) ## <e>.remove(<K>) ## e = <e> & <e> ## e = set(<l>) ## e |= <e>
-_ := <q>.append(<S>) ## <q>.appendleft(<S>) ## <q>.rotate(<I> % 5) ## heapq.heapify(<h>) ## word = word[:5] + <T>[:2]
-_ := h: if len(@) < 90: heapq.heappush(@, (<S>, <I>)) ## h: if @: t, j = heapq.heappop(@) ## lazy = inverses(<l>)
-_ := w.raw[<I>] = <I> ## w.packed[<I>] = <S> ## w.rows[<I>][0] = <S> ## w.rows[<I>] += 1 ## w.rows[<I>] = w.rows[<I>] * 2
-_ := w.records[<I>]["mass"] += <S> ## w.records[<I>] = w.records[0] ## w.days[<I>] += 1 ## w.tagged[<I>] = <S>
-_ := log.append(<O>) ## log.append((<S>, <T>)) ## log.append(<l>) ## w.fresh = <O> ## w.numbers = <l> ## halves(<l>[:5], log)
-_ := if <C>: return <Q> ## if <C>: print(<I>) ## psdb.breakgraph() ## assert <C> or k
+_ := <d>[<K>] = <S> ## <d>[<K>] = <S> ## <d>[<K>] += 1 ## del <d>[<K>] ## <d>.update(<d>) ## d = dict(<d>)
+_ := d = w.table ## w.cells[<I> % 3, <I> % 7] = <O> ## w.counts[<T>] += 1 ## w.keyed[Key(<I>)] = <I>
+_ := d = dict(enumerate(<l>)) ## <e>.add(<K>) ## <e>.add(<I>) ## <e>.discard(<K>) ## <e>.remove(<K>) ## e = <e> & <e>
+_ := e = set(<l>) ## e |= <e> ## <q>.append(<S>) ## <q>.appendleft(<S>) ## <q>.rotate(<I> % 5) ## heapq.heapify(<h>)
+_ := word = word[:5] + <T>[:2] ## h: if len(@) < 90: heapq.heappush(@, (<S>, <I>)) ## h: if @: t, j = heapq.heappop(@)
+_ := lazy = inverses(<l>) ## w.raw[<I>] = <I> ## w.packed[<I>] = <S> ## w.rows[<I>][0] = <S> ## w.rows[<I>] += 1
+_ := w.rows[<I>] = w.rows[<I>] * 2 ## w.records[<I>]["mass"] += <S> ## w.records[<I>] = w.records[0] ## w.days[<I>] += 1
+_ := w.tagged[<I>] = <S> ## log.append(<O>) ## log.append((<S>, <T>)) ## log.append(<l>) ## w.fresh = <O>
+_ := w.numbers = <l> ## halves(<l>[:5], log) ## if <C>: return <Q> ## if <C>: print(<I>) ## psdb.breakgraph()
+_ := assert <C> or k
 """)["_"]
 LOOPS = table("""
-_ := for i in range(n): ## for i in range(n): ## for j in range(k % 9): ## for i in range(len(<l>)): ## for i in range(40):
-_ := for <o> in <n>: ## for <o> in <n>: ## for i, <o> in enumerate(<n>): ## for u, v in zip(<n>, <n>[1:]): ## for t in <l>:
-_ := for <o> in reversed(<n>): ## for xs in w.grid: ## for key, t in <d>.items(): ## for key in <d>: ## for key in <e>:
-_ := for t in <q>: ## for t, j in <h>: ## for <o> in along(<Q>): ## for t in lazy: ## for word in <T>: ## for i in w.raw:
+_ := for i in range(n): ## for i in range(n): ## for j in range(k % 9): ## for i in range(len(<l>)):
+_ := for i in range(40): ## for <o> in <n>: ## for <o> in <n>: ## for i, <o> in enumerate(<n>):
+_ := for u, v in zip(<n>, <n>[1:]): ## for t in <l>: ## for <o> in reversed(<n>): ## for xs in w.grid:
+_ := for key, t in <d>.items(): ## for key in <d>: ## for key in <e>: ## for t in <q>: ## for t, j in <h>:
+_ := for <o> in along(<Q>): ## for t in lazy: ## for word in <T>: ## for i in w.raw:
 _ := for (i, j), <o> in w.cells.items(): ## for row in w.rows: ## for record in w.records: ## for t in sorted(<l>):
 """)["_"]
 LIVE = ("s", "t", "i", "j", "word", "u", "v", "best", "ns", "xs", "d", "e", "q", "h", "next(lazy, None)")

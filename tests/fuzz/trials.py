@@ -89,7 +89,9 @@ class Trial:
             options |= {"n": (*options["n"], 700, 1031), "m": (*options["m"], 130, 259)}
         calls = [{name: writer.pick(choices) for name, choices in options.items()}]
         for _ in range(1 + writer.below(3)):
-            changed = [writer.pick([*OPTIONS, "n", "n", "k", "x", "special", "mix"]) for _ in range(1 + writer.below(3))]
+            changed = [
+                writer.pick([*OPTIONS, "n", "n", "k", "x", "special", "mix"]) for _ in range(1 + writer.below(3))
+            ]
             calls.append(calls[-1] | {name: writer.pick(options[name]) for name in changed})
         unusual = [{name: value for name, value in call.items() if value is not OPTIONS[name][0]} for call in calls]
         return Trial(source, tuple(unusual), writer.pick([None, None, None, True]), kind == "formula")

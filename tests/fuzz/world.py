@@ -46,6 +46,9 @@ class Key:
     def __init__(self, value):
         self.value = value
 
+    def __repr__(self):
+        return f"Key({self.value})"
+
     def __hash__(self):
         return hash(self.value % 3)
 

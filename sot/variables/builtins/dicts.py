@@ -170,7 +170,10 @@ def initialise_default(
 @_of_dicts("__ior__")
 def update_in_place(trace: Trace, owner: DictVariable, source: Variable, /) -> Variable | None:
     done = update(trace, owner, source)
-    return done and trace.force(done) and owner
+    if done is None:
+        return None
+    trace.force(done)
+    return owner
 
 
 @_of_dicts("copy")

@@ -120,6 +120,6 @@ class StructureWriter(Writer):
         return suite(self.pick(LOOPS), True)
 
     def function(self):
-        body = self.block(3, 0)
+        body = self.block(2 + (self.below(8) == 7), 0, most=2)
         kept = [name for name in LIVE if self.below(3) < 2]
         return HEADER + "\n".join(body) + f"\n    return ({''.join(name + ', ' for name in kept)})\n"

@@ -151,7 +151,10 @@ def get_item(trace: Trace, sequence: AnySequence, key: Variable, /) -> Variable:
         return items[index]
     if not _are_numbers(items):
         if trace.builder.hint(index) is not None:
-            return items[int(trace.builder.constant(index, "the item"))]
+            position = int(trace.builder.constant(index, "the item"))
+            if not 0 <= position < len(items):  # On a path that the sample need not take.
+                raise WouldRaise
+            return items[position]
         trace.interpreter.learn_constant(values_in(index), if_short=_can_be_looked_into(items))
     is_few = len(items) <= (limits.ALTERNATIVES if _has_objects(items) else limits.SHORT_LIST)
     if is_few or (len(items) <= limits.SHORT_LIST and not boxing.can_be_real(trace, sequence)):

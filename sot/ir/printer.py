@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from enum import Enum
 from pathlib import PurePath
 
 import numpy as np
@@ -38,7 +39,8 @@ class _Printer:
         if isinstance(operand, Condition):
             return f"{spell(operand.expr, self.name)} {operand.relation} 0"
         if isinstance(operand, Held):
-            return f"<{type(operand.value).__name__}>"
+            held = operand.value
+            return f"<{held.name.lower() if isinstance(held, Enum) else type(held).__name__}>"
         return "undefined" if operand is UNDEFINED else repr(operand)
 
     def type(self, type: Type) -> str:

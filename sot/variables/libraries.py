@@ -29,6 +29,13 @@ _TRACED_STANDARD_MODULES = frozenset(
     }
 )
 _TRACED_NUMPY = ("vectorize.__init__", "_get_vectorize_dtype")  # They only note their arguments.
+TRACED_DRAWS = frozenset(
+    f"Random.{name}"
+    for name in (
+        *("randrange", "randint", "choice", "shuffle", "_randbelow_with_getrandbits", "uniform", "triangular", "gauss"),
+        *("normalvariate", "lognormvariate", "expovariate", "paretovariate", "weibullvariate"),
+    )
+)
 _TRACED_OWN_MODULES = (
     "sot.variables.polyfills",
     "sot.nn",
@@ -71,6 +78,8 @@ def library_of(function: FunctionType) -> str | None:
     if package in _OPAQUE_PACKAGES:
         is_operator = module == "numpy.lib.mixins"  # Those are the operators of users' array classes.
         return None if is_operator or function.__code__.co_qualname in _TRACED_NUMPY else package
+    if module == "random" and function.__code__.co_qualname in TRACED_DRAWS:
+        return None
     if package in sys.stdlib_module_names and module not in _TRACED_STANDARD_MODULES:
         filename = function.__code__.co_filename  # A user's own `random.py` or `test` is not the library's.
         return package if filename.startswith((_STANDARD_FOLDER, "<frozen")) else None
@@ -88,7 +97,9 @@ def is_library_module(module: str) -> bool:
 def is_users(namespace: dict[str, Any]) -> bool:
     """Whether a report should name lines of the module with these globals."""
     name = dict.get(namespace, "__name__")
-    return type(name) is not str or not (name.startswith("sot.") or name in _TRACED_STANDARD_MODULES)
+    return type(name) is not str or not (
+        name.startswith("sot.") or name in _TRACED_STANDARD_MODULES or name == "random"
+    )
 
 
 def is_own_module(namespace: dict[str, Any]) -> bool:

@@ -90,8 +90,27 @@ def sorted_list(iterable: Iterable[T], key: Callable[[T], object] | None, revers
     return in_order(items, keys, reverse)
 
 
+def put_in_order(items: list[T], keys: list[Any], reverse: bool) -> None:
+    items.sort(key=functools.partial(next, iter(keys)), reverse=reverse)
+
+
 def sort(items: list[T], key: Callable[[T], object] | None, reverse: bool) -> None:
-    items[:] = sorted_list(items, key, reverse)
+    """The list is empty while the keys are computed, as in CPython."""
+    saved = items[:]
+    if key is None:
+        put_in_order(items, saved, reverse)
+        return
+    keys = []
+    items.clear()
+    try:
+        for item in saved:
+            keys.append(key(item))
+    finally:
+        was_changed = len(items) > 0
+        items[:] = saved
+    put_in_order(items, keys, reverse)
+    if was_changed:
+        raise ValueError("list modified during sort")
 
 
 def taken_from(members: set[T]) -> T:

@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import math
 import random
 
 import numpy as np
@@ -159,6 +160,6 @@ class World:
         self.days = np.array([n if n % 4 < 3 else "NaT" for n in range(size)], "M8[D]")
         self.tagged = np.arange(size * 1.0).view(Tagged)
         if mix == "rare" and size > 3:
-            odd = draw.choice([None, "text", 2**70, float("nan"), 1.5, (1, 2)])
+            odd = draw.choice([None, "text", 2**70, math.nan, 1.5, (1, 2)])
             self.numbers[-3] = self.nodes[-3].value = self.table[39] = self.grid[-3][0] = odd
             self.nodes[-2], self.rows[-2] = draw.choice([None, Heavy(1), Slotted(2)]), np.arange(3)

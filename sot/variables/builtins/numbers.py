@@ -8,8 +8,9 @@ from typing import Any
 
 from sot.ops import numbers
 from sot.variables.base import Variable
+from sot.variables.kinds import real
 from sot.variables.kinds.instances import underlying
-from sot.variables.kinds.values import ConstantVariable, SymbolicScalarVariable
+from sot.variables.kinds.values import ConstantVariable, SymbolicScalarVariable, from_operand
 from sot.variables.semantics import arithmetic, bridge, mixed_numbers
 from sot.variables.semantics.dispatcher import handles
 from sot.variables.state.trace import Trace
@@ -18,6 +19,11 @@ from sot.variables.state.trace import Trace
 @handles(complex.conjugate, receiver=SymbolicScalarVariable)
 def conjugate(trace: Trace, number: Variable) -> Variable:
     return arithmetic.apply(trace, numbers.conjugate, [number])
+
+
+@handles(int.bit_length, receiver=SymbolicScalarVariable)
+def bit_length(trace: Trace, number: SymbolicScalarVariable) -> Variable | None:
+    return from_operand(real.count(trace, int.bit_length, number.operand, most=64)) if number.cls is int else None
 
 
 def python_number(trace: Trace, variable: Variable, *, to_float: bool) -> Variable | None:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self
 
 from sot.ir.errors import WouldRaise
-from sot.ir.sizes import Size, equal, less
+from sot.ir.sizes import Size, at_least, equal, less
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable, now
 from sot.variables.cursors import open_cursor
@@ -235,7 +235,10 @@ class ReversedIterator(SequenceIterator):
         sequence = trace.resolve(trace.read(self, "sequence"))
         if isinstance(sequence, ListVariable) and not trace.builder.knows(equal(sequence.length(trace), length)):
             raise unsupported("a list changes length while it is iterated in reverse")
-        return length - self.size(trace, "position")
+        left = length - self.size(trace, "position")
+        if isinstance(sequence, RealVariable):  # It ends at once if the next item has gone.
+            trace.builder.require(at_least(length_of(trace, sequence), left))
+        return left
 
     def take(self, trace: Trace) -> Variable:
         index = from_operand(self.size(trace, "length") - self.size(trace, "position") - 1)
@@ -258,8 +261,14 @@ class ReversedIterator(SequenceIterator):
 
 
 def _reversed_from(sequence: Any, length: int, position: int) -> Iterator[Any]:
+    # `__setstate__` would stop at the end of a list that has shrunk.
+    lacking = max(length - position - list.__len__(sequence), 0) if isinstance(sequence, list) else 0
+    if lacking:
+        list.extend(sequence, [None] * lacking)
     iterator: Any = reversed(() if sequence is None else sequence)
     iterator.__setstate__(length - position - 1)
+    if lacking:
+        list.__delitem__(sequence, slice(-lacking, None))
     return iterator  # type: ignore[no-any-return]
 
 

@@ -111,9 +111,9 @@ def change(trace: Trace, function: object, owner: RealVariable, *operands: Opera
     _change(trace, function, owner, operands, [], can_fail)
 
 
-def take(trace: Trace, function: object, owner: RealVariable) -> Value:
-    """As `change`, for a method that removes an object and gives it."""
-    _change(trace, function, owner, [], [result := Value(OBJECT)], True)
+def take(trace: Trace, function: object, owner: RealVariable, *operands: Operand, gives: Value | None = None) -> Value:
+    """As `change`, for a method that also gives something: by default, an object."""
+    _change(trace, function, owner, operands, [result := gives or Value(OBJECT)], True)
     return result
 
 

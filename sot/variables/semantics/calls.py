@@ -27,7 +27,7 @@ from sot.variables.kinds.generators import UserDefinedGeneratorVariable
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import is_none
-from sot.variables.semantics import bridge, refusals
+from sot.variables.semantics import bridge, python_draws, refusals
 from sot.variables.semantics.descriptors import call_special
 from sot.variables.semantics.dispatcher import DISPATCHER
 from sot.variables.semantics.instantiation import instantiate
@@ -35,11 +35,14 @@ from sot.variables.semantics.iterables import unpack
 from sot.variables.state.trace import Trace
 
 _SINGLE_DISPATCH = functools.singledispatch(abs).dispatch.__code__  # It only looks a class up, so a guard can call it.
+_API = NumpyApiVariable, TensorFunctionVariable
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
 def invoke(trace: Trace, callee: Variable, args: Arguments, kwargs: Keywords | None = None) -> Result:
     callee, kwargs = trace.resolve(callee), kwargs or {}
+    if isinstance(callee, _API) and not kwargs and (drawn := python_draws.call(trace, callee, args)):
+        return drawn
     match callee:
         case NumpyApiVariable():
             return bridge.call(trace, callee.value, args, kwargs)

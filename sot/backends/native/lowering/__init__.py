@@ -12,11 +12,15 @@ from sot.backends.native.lowering import (
     numbers,
     parallel,
     ticks,
+    twister,
     windows,
 )
 from sot.backends.native.lowering.entry import entry_unit, kernel_units, optimised
 
 # Importing a topic registers its lowerings.
-TOPICS = calls, compiled_calls, containers, control, draws, linalg, matrices, memory, numbers, parallel, ticks, windows
+TOPICS = (
+    calls, compiled_calls, containers, control, draws, linalg, matrices, memory, numbers, parallel, ticks, twister,
+    windows,
+)  # fmt: skip
 
 __all__ = ["entry_unit", "kernel_units", "optimised"]

@@ -88,3 +88,10 @@ def in_order(trace: Trace, items: Variable, keys: Variable, reverse: Variable, /
     operands = real_items.operand, real_keys.operand, boxing.boxed(trace, reverse)
     op = p.Call("sorted", 0, function=traced.in_order, is_fresh=True)
     return real_items.like(trace.builder.emit(op, operands, OBJECT, can_fail=True))
+
+
+@handles(traced.put_in_order)
+def put_in_order(trace: Trace, items: Variable, keys: Variable, reverse: Variable, /) -> Variable:
+    """A comparison that raises leaves the list half sorted, so a copy is sorted first and CPython redoes a failure."""
+    ordered = in_order(trace, items, keys, reverse)
+    return trace.apply(operator.setitem, items, trace.literal(slice(None)), ordered)

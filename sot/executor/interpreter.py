@@ -196,7 +196,10 @@ class FrameInterpreter:
             return self._subroutines.call(function, code, slots)
         frame = self._new_frame(function, code, slots)
         frame.is_transparent = self.trace.in_tail
-        return frame.result()
+        before = self.trace.builder.node_count
+        result = frame.result()
+        self._subroutines.note_inlined(function, code, self.trace.builder.node_count - before, [*slots, result])
+        return result
 
     def resume(self, generator: Mutable, sent: Variable, *, throws: bool = False) -> Variable:
         assert isinstance(generator, UserDefinedGeneratorVariable)

@@ -31,6 +31,7 @@ from sot.ir.operands import is_array, operand_key
 from sot.ir.primitive import ANY_EFFECT, READS
 from sot.ir.sizes import SIZE_MAX, Expr, Size
 from sot.ir.types import INT
+from sot.variables import libraries
 from sot.variables.base import MISSING, GraphVariable, Mutable, Slots, UnionVariable, Variable, now
 from sot.variables.binding import parameter_count
 from sot.variables.exceptions import Exited, Restart
@@ -46,6 +47,8 @@ from sot.variables.state.heap import NO_SLOTS
 from sot.variables.state.scope import Scope
 
 _PASSES = 12
+# Past both, a helper is compiled once. A call then costs little beside its body.
+_LARGE_NODES, _COPIED_NODES = 150, 600
 _SPARE_FRAMES = DerivedTracker("{spare}()", spare=stack.spare_frames)
 _FLOOR = DerivedTracker("{floor}()", floor=stack.floor)
 
@@ -61,10 +64,26 @@ class SubroutineTracer:
         self.tracer, self.trace, self.speculation = tracer, tracer.trace, tracer.trace.speculation
         self._open: list[Definition] = []
         self._limits: dict[Tracker, Value] = {}
+        self._copies: dict[CodeType, dict[Hashable, int]] = {}  # The nodes of each inlined call, by its place.
 
     def may_serve(self, code: CodeType) -> bool:
         is_plain = not code.co_flags & inspect.CO_GENERATOR and not code.co_name.startswith(("<list", "<dict", "<set"))
         return is_plain and self.trace.inputs.profile.may_choose_real and code not in self.speculation.subroutines
+
+    def note_inlined(
+        self, function: UserDefinedFunctionVariable, code: CodeType, nodes: int, passed: Sequence[Variable]
+    ) -> None:
+        """A large helper that is called from many places becomes a subroutine, unless its arrays could be fused."""
+        if nodes < _LARGE_NODES or not self.may_serve(code) or not libraries.is_users(function.real_globals):
+            return
+        copies = self._copies.setdefault(code, {})
+        copies[self.trace.interpreter.origin()] = nodes
+        if sum(copies.values()) - nodes < _COPIED_NODES:
+            return
+        held = reachable(passed, {})
+        if not any(isinstance(each, ArrayVariable) and each.tracker is None for each in held):
+            self.speculation.subroutines[code] = True
+            raise Restart
 
     def _give_up(self, code: CodeType) -> None:
         self.speculation.subroutines[code] = False

@@ -9,12 +9,13 @@ from sot.ir.errors import WouldRaise
 from sot.variables import polyfills
 from sot.variables.base import Result, Variable
 from sot.variables.builtins.generator_methods import stop_iteration
+from sot.variables.exceptions import NeedsReal
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.arrays import EncodedVariable
-from sot.variables.kinds.iterators import IteratorVariable, ReversedIterator, SequenceIterator
+from sot.variables.kinds.iterators import DequeIterator, IteratorVariable, ReversedIterator, SequenceIterator
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.real import RealVariable
-from sot.variables.kinds.sequences import ListVariable, TupleVariable, length_of
+from sot.variables.kinds.sequences import DequeVariable, ListVariable, TupleVariable, length_of
 from sot.variables.kinds.values import (
     ZERO,
     ArrayVariable,
@@ -40,8 +41,16 @@ def _register_sequence(cls: Any, receiver: object) -> None:
         return sequence_iterator(trace, sequence, type(iter(example)))
 
 
+@handles(collections.deque.__iter__, receiver=DequeVariable)
+def iterate_deque(trace: Trace, sequence: DequeVariable, /) -> Variable:
+    place = trace.interpreter.origin()
+    if place in trace.speculation.real_iterations:
+        raise NeedsReal(sequence)
+    changes = ConstantVariable((place, sequence.changes))
+    return DequeIterator.new(trace, type(iter(collections.deque())), sequence=sequence, changes=changes, position=ZERO)
+
+
 _register_sequence(list, ListVariable)
-_register_sequence(collections.deque, ListVariable)
 _register_sequence(tuple, TupleVariable)
 _register_sequence(str, ConstantVariable)
 _register_sequence(bytes, ConstantVariable | RuntimeObjectVariable)

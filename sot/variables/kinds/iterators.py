@@ -13,12 +13,12 @@ from sot.ir.sizes import Size, at_least, equal, less
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Unread, Variable, now
 from sot.variables.cursors import open_cursor
-from sot.variables.exceptions import unsupported
+from sot.variables.exceptions import Restart, unsupported
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.arrays import is_array_of_data
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.real import RealVariable
-from sot.variables.kinds.sequences import ListVariable, TupleVariable, choose, length_of, tuple_items
+from sot.variables.kinds.sequences import DequeVariable, ListVariable, TupleVariable, choose, length_of, tuple_items
 from sot.variables.kinds.values import (
     ZERO,
     ConstantVariable,
@@ -225,6 +225,20 @@ def _iterate(sequence: Any) -> Iterator[Any]:
     if isinstance(sequence, tuple):
         return tuple.__iter__(sequence)
     return iter(() if sequence is None else sequence)  # None: it is in an alternative that was not chosen.
+
+
+class DequeIterator(SequenceIterator):
+    """Also has the slot `changes`. Only CPython's own iterator knows which changes to a deque are errors."""
+
+    def remaining(self, trace: Trace) -> Size:
+        sequence, changes = (trace.resolve(trace.read(self, key)) for key in ("sequence", "changes"))
+        assert isinstance(changes, ConstantVariable)
+        place, count = changes.value
+        is_exhausted = isinstance(sequence, TupleVariable)
+        if not is_exhausted and (not isinstance(sequence, DequeVariable) or sequence.changes != count):
+            trace.speculation.real_iterations.add(place)
+            raise Restart
+        return super().remaining(trace)
 
 
 class ReversedIterator(SequenceIterator):

@@ -165,6 +165,11 @@ class ListVariable(ObjectVariable):
 class DequeVariable(ListVariable):
     layout = collections.deque
     maxlen: int | None = None
+    changes = 0  # On any path that has been traced.
+
+    def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+        self.changes += 1
+        super().set_items(trace, items)
 
     @property
     def form(self) -> Hashable:

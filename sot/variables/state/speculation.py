@@ -40,6 +40,7 @@ class SpeculationLog:
     real_in_loops: dict[LoopKey, set[Hashable]] = field(default_factory=dict)  # The origins of what each needs real.
     read_in_place: set[Tracker] = field(default_factory=set)  # Short lists that are too costly to unroll over.
     simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
+    real_iterations: set[Hashable] = field(default_factory=set)  # Where iteration starts over a deque that changes.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
 
 

@@ -75,10 +75,10 @@ def _entry(trace: Trace, owner: RealVariable, key: Variable) -> Value:
 
 
 def _value_or(trace: Trace, owner: RealVariable, key: Variable, otherwise: Callable[[], Variable]) -> Variable:
+    """The load is traced first, since its check could not leave after an effect of `otherwise`."""
     entry = _entry(trace, owner, key)
-    return trace.interpreter.branch(
-        real.is_missing(trace, entry), otherwise, lambda: real.load(trace, entry, owner.items)
-    )
+    is_present = negation(real.is_missing(trace, entry))
+    return trace.interpreter.branch(is_present, lambda: real.load(trace, entry, owner.items), otherwise)
 
 
 @_of_dicts("__len__")

@@ -153,7 +153,7 @@ class World:
         self.counts, self.groups = collections.Counter("abca"), collections.defaultdict(list)
         self.keyed = {Key(n): n for n in range(size)}
         self.text = "".join(draw.choices("abc\u00e9\u20ac" if mix else "abc", k=size))
-        self.raw, self.packed = bytearray(range(size)), array.array("id"[seed % 2], range(size))
+        self.raw, self.packed = bytearray(n % 256 for n in range(size)), array.array("id"[seed % 2], range(size))
         self.rows = [np.arange(3.0) + n for n in range(size)]
         self.generator, self.draws = np.random.default_rng(seed), random.Random(seed)
         self.records = np.array([(n, n / 2) for n in range(size)], [("id", "i4"), ("mass", "f8")])

@@ -125,7 +125,7 @@ def test_setitem(index):
     def functional(x):
         return *(static.setitem(x, index(x) if callable(index) else index, value) for value in (7, x.max())), x
 
-    assert_same_as_plain(functional, plain=plain, breaks=int(index is True))
+    assert_same_as_plain(functional, plain=plain)
     for have, want in zip(functional(noise(3, 4)), plain(noise(3, 4)), strict=True):
         np.testing.assert_array_equal(have, want)
 

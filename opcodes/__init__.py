@@ -4,7 +4,7 @@ from opcodes.blocks import NaturalLoop
 from opcodes.control_flow import ControlFlow
 from opcodes.instructions import UNBOUND, ExceptionHandler, Instruction, Opcode, Unbound
 from opcodes.program import DecodedProgram, decode, opcode_count
-from opcodes.resumption import RETURNED, intercept_calls, resume, revive
+from opcodes.resumption import RETURNED, intercept_calls, resume, revive, revive_before, yields_of
 
 __all__ = [
     "RETURNED",
@@ -21,4 +21,6 @@ __all__ = [
     "opcode_count",
     "resume",
     "revive",
+    "revive_before",
+    "yields_of",
 ]

@@ -98,7 +98,7 @@ def _pair_result(emitter: CodeEmitter, pc: int, returned: int) -> None:
 
 @lru_cache(maxsize=256)
 def reviving_code(program: DecodedProgram, pc: int | None, on_call: OnCall | None) -> CodeType:
-    """A generator function of the state. With a `pc`, its first step yields None from there."""
+    """A generator function of the state. With a `pc`, its first step performs the YIELD there."""
     emitter = StateEmitter(program, suspends=True, on_call=on_call)
     out = emitter.out
     emitter.copy_free_variables()
@@ -107,9 +107,8 @@ def reviving_code(program: DecodedProgram, pc: int | None, on_call: OnCall | Non
         emitter.perform_all()
         return emitter.finish()
     emitter.become_generator()
-    emitter.load_state(pc, program.encodings[pc].layout[:-1])
+    emitter.load_state(pc, program.encodings[pc].layout)
     emitter.start(program.instructions[pc].line)
-    out.load_constant(None)
     out.jump("JUMP", pc)
     emitter.declare_cells()
     for at in sorted(reachable(program, [pc])):

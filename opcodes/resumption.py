@@ -57,6 +57,22 @@ def revive(
 
     With no `pc` it has not started, and `state` is the slots as they are before pc 0.
     """
+    if pc is None:
+        return revive_before(program, pc, globals, state, on_call)
+    state.append(None)
+    generator = revive_before(program, pc, globals, state, on_call)
+    next(generator)
+    return generator
+
+
+def revive_before(
+    program: DecodedProgram,
+    pc: int | None,
+    globals: dict[str, Any],
+    state: list[Any],
+    on_call: Callable[[Any], Any] | None = None,
+) -> Generator[Any, Any, Any]:
+    """As `revive`, but the state ends with the value to yield, which is the generator's first item."""
     from opcodes.codegen import reviving_code  # Loads bytecode.
 
     if not program.code.co_flags & inspect.CO_GENERATOR:
@@ -66,9 +82,11 @@ def revive(
         if program.instructions[pc].opcode is not Opcode.YIELD:
             raise ValueError(f"pc {pc} of {program.code.co_qualname} is not a YIELD")
     generator: Generator[Any, Any, Any] = _state_function(reviving_code(program, pc, on_call), globals)(state)
-    if pc is not None:
-        next(generator)
     return generator
+
+
+def yields_of(program: DecodedProgram) -> frozenset[int]:
+    return frozenset(pc for pc, each in enumerate(program.instructions) if each.opcode is Opcode.YIELD)
 
 
 def intercept_calls(function: FunctionType, on_call: Callable[[Any], Any]) -> FunctionType:

@@ -19,7 +19,7 @@ from sot.executor.frame import Frame
 from sot.executor.interpreter import FrameInterpreter
 from sot.executor.stepping import Stop, everywhere
 from sot.executor.tracer import Budget, Tracer, too_big
-from sot.ir.graph import Graph, Node, replace_uses, values_in
+from sot.ir.graph import Graph, Node, Region, Snapshot, replace_uses, values_in
 from sot.preemption import Preempted
 from sot.variables.base import MISSING, Mutable, Variable
 from sot.variables.binding import parameter_count
@@ -212,9 +212,8 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     ending: Any = recipe
     if recipe is not None:
         body.results = recipe.operands
-    elif isinstance(body.nodes[-1].op, p.Exit):
-        last = body.nodes.pop().snapshot
-        assert last is not None
+    elif (last := _last_exit(body)) is not None:
+        body.nodes.pop()
         ending, body.results = last.state, last.values
     body.params = tuple(inputs.params)
     guards = [*trace.guards, *_distinctness(trace), *inputs.array_guards()]
@@ -241,6 +240,12 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         tracer.has_handlers,
         unrollable,
     )
+
+
+def _last_exit(body: Region) -> Snapshot | None:
+    """The exit that ends the graph, if the translation itself can take it."""
+    last = body.nodes[-1].snapshot if isinstance(body.nodes[-1].op, p.Exit) else None
+    return last if last and isinstance(last.state, ExitState) and not last.state.is_in_generator else None
 
 
 def _distinctness(trace: Trace) -> list[Guard]:

@@ -34,6 +34,11 @@ def make_real(trace: Trace, owners: Iterable[Mutable], since: int) -> list[RealV
     return made
 
 
+def expect_real(trace: Trace, owners: Iterable[Mutable]) -> None:
+    """From now on, objects that are made where these were are real from the start."""
+    trace.speculation.real_origins.update({owner.origin for owner in owners} - {None, INSTANCE_DICT})
+
+
 def _restart_if_new(trace: Trace, trackers: Sequence[Tracker]) -> None:
     if not trace.forms.real.issuperset(trackers):
         trace.forms.real.update(trackers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from sot.variables.base import Variable
 from sot.variables.cursors import Cursor
 from sot.variables.exceptions import BreakKind, GraphBreak, Restart
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
-from sot.variables.kinds.generators import UserDefinedGeneratorVariable, check_dropped
+from sot.variables.kinds.generators import UserDefinedGeneratorVariable, check_dropped, interrupted
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.values import NONE
 from sot.variables.rebuild import Rebuilder
@@ -53,6 +54,11 @@ class ExitState:
     is_repeatable: bool = False  # Whether to redo the instruction even if its call-out has run.
     is_shared: bool = False  # Whether later instructions leave by it too, so that CPython has more than one to redo.
 
+    @property
+    def is_in_generator(self) -> bool:
+        """If so, the state of each generator's frame ends with the `interrupted` generator."""
+        return any(program.code.co_flags & inspect.CO_GENERATOR for program, _ in self.frames[1:])
+
 
 def is_worth_sharing(made: Snapshot, *, has_many_checks: bool) -> bool:
     """Whether the state is large, and cheap to keep. A state for each of a long formula's terms is quadratic."""
@@ -80,7 +86,7 @@ def snapshot(trace: Trace, frames: Sequence[Frame], cause: GraphBreak | None = N
     """For the current instruction, or for an outer or earlier one if redoing that repeats no effect."""
     depth, frames = 1, frames[trace.subroutine.depth if trace.subroutine else 0 :]
     while depth < len(frames) and frames[depth - 1].resumable is frames[depth - 1].current:
-        if not frames[depth].is_transparent or frames[depth].resumable is None:
+        if not frames[depth].is_transparent or frames[depth].resumable is None or (cause and frames[depth].generator):
             break
         depth += 1
     while cause and depth > 1 and not libraries.is_users(frames[depth - 1].function.real_globals):
@@ -143,6 +149,11 @@ def _recipe(
     out = Rebuilder(objects, is_rare=is_rare, scope=trace.subroutine)
     states: list[list[Term]] = []
     iterators: list[tuple[list[Term], int, IteratorVariable]] = []  # Each with its place in a state.
+    running = {
+        frame: out.adopt(frame.generator, out.call(interrupted, out.build(frame.function)))
+        for frame in frames
+        if frame.generator
+    }
     for frame, point in zip(frames, points, strict=True):
         assert point is not None
         program = frame.program
@@ -160,6 +171,7 @@ def _recipe(
             else:
                 state.append(out.build(value))
         states.append(state)
+        state += [running[frame]] if frame in running else []
     functions = out.items(frame.function for frame in frames)
     for owner in trace.exports:
         out.export(owner)

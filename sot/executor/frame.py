@@ -61,7 +61,7 @@ class Frame:
         self.generator: UserDefinedGeneratorVariable | None = None
         self.is_transparent = False  # Whether what it returns is the result of its caller's instruction.
         self.born = now()
-        self.region_depth = trace.region_depth
+        self.region_depth, self.first_node = trace.region_depth, trace.builder.node_count
         self.raised_at: set[tuple[CodeType, int]] = set()  # The instructions whose exceptions it has caught.
         self.current: Point | None = None
         self.resumable: Point | None = None  # The latest point at which CPython could take over.
@@ -105,7 +105,7 @@ class Frame:
             self.pc, tuple(self.slots), tuple(self.stack), self.handled, self.trace.checkpoint(), len(self.points)
         )
         self.current = point
-        if self.generator is None and self.program.resumable(self.pc):
+        if (self.generator is None or self.is_transparent) and self.program.resumable(self.pc):
             self.resumable = point
         return point
 

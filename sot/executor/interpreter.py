@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, TypeGuard
 
 from guards import Guard, predicates
-from opcodes import RETURNED, Opcode, decode
+from opcodes import RETURNED, DecodedProgram, Opcode, decode, yields_of
 from sot import primitives as p
 from sot.executor import exits
 from sot.executor.branches import Arm, or_exit, two_arms
@@ -18,7 +18,7 @@ from sot.executor.executor import OpcodeInlineExecutor
 from sot.executor.frame import Point
 from sot.executor.handlers.control import throw_into
 from sot.executor.paths import Flow, Path, older_than, reachable
-from sot.executor.subroutines import SubroutineTracer
+from sot.executor.subroutines import LARGE_NODES, SubroutineTracer
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Location, Region, Snapshot, Value
@@ -30,7 +30,7 @@ from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
 from sot.variables.kinds.instances import CellVariable
 from sot.variables.kinds.iterators import IteratorVariable
-from sot.variables.kinds.values import NONE
+from sot.variables.kinds.values import NONE, ArrayVariable
 from sot.variables.python import PythonTrace
 from sot.variables.state.checkpoint import Checkpoint
 from sot.variables.state.speculation import Profile, SpeculationLog
@@ -85,7 +85,7 @@ class FrameInterpreter:
             return shared
         point, cached = self.frames[-1].current, self._snapshot if self._rollbacks == trace.rollbacks else None
         if cached is None or cached[0] is not point or cached[1] != len(trace.effects.ages):
-            cached = point, len(trace.effects.ages), exits.snapshot(trace, self.frames)
+            cached = point, len(trace.effects.ages), self.tracer.snapshot()
             self._snapshot, self._rollbacks = cached, trace.rollbacks
         made = cached[2]
         if may_be_earlier and exits.is_worth_sharing(made, has_many_checks=trace.objects.is_used):
@@ -118,6 +118,7 @@ class FrameInterpreter:
                 continue
             op, is_exact = node.op, not state or (state.is_exact and self.trace.in_tail)
             if isinstance(op, p.CallOut) and not isinstance(op, p.Intrinsic) and not is_exact:
+                self.tracer.enter_generators()
                 raise Unsupported(f"`{op.callee}` has an effect, and is called by a generator or an operator")
             self.trace.effects.record(node)
 
@@ -154,7 +155,7 @@ class FrameInterpreter:
     def _new_frame(
         self, function: UserDefinedFunctionVariable, code: CodeType, slots: list[Variable]
     ) -> OpcodeInlineExecutor:
-        self._check_recursion(function, code)
+        self._check_recursion(function, code, slots)
         if len(self.frames) >= limits.INLINE_DEPTH:
             reason = f"calls are nested more than {limits.INLINE_DEPTH} deep"
             raise GraphBreak(
@@ -164,7 +165,7 @@ class FrameInterpreter:
             raise excess
         return OpcodeInlineExecutor(self.tracer, function, decode(code), slots)
 
-    def _check_recursion(self, function: UserDefinedFunctionVariable, code: CodeType) -> None:
+    def _check_recursion(self, function: UserDefinedFunctionVariable, code: CodeType, slots: list[Variable]) -> None:
         """A call from inside a branch of an earlier one would never end, unless guards can settle that branch."""
         depths = {frame.region_depth for frame in self.frames if frame.program.code is code}
         caller = next(
@@ -177,6 +178,7 @@ class FrameInterpreter:
             return
         self.tracer.recursions[code] += 1
         is_vast = self.tracer.recursions[code] > _INLINED_RECURSIONS or len(self.frames) >= limits.INLINE_DEPTH
+        is_vast = is_vast or (self.trace.region_depth not in depths and self._is_costly_to_copy(code, slots))
         if (is_endless or is_vast) and self._subroutines.may_serve(code):
             self.trace.speculation.subroutines[code] = True
             self.trace.speculation.endless.update([code] * is_endless)
@@ -189,6 +191,12 @@ class FrameInterpreter:
         reason = f"how deeply `{code.co_qualname}` calls itself depends on data"
         raise GraphBreak(BreakKind.CONTROL_FLOW, reason, "write it as a loop")
 
+    def _is_costly_to_copy(self, code: CodeType, slots: list[Variable]) -> bool:
+        """Whether a call that is under way has grown large, and has no arrays that inlining could fuse."""
+        outer = next(frame for frame in self.frames if frame.program.code is code)
+        is_large = self.trace.builder.node_count - outer.first_node > LARGE_NODES
+        return is_large and not any(isinstance(each, ArrayVariable) for each in reachable(slots, {}))
+
     def inline(self, function: Mutable, slots: list[Variable]) -> Variable:
         assert isinstance(function, UserDefinedFunctionVariable)
         code = function.code(self.trace)
@@ -196,9 +204,9 @@ class FrameInterpreter:
             return self._subroutines.call(function, code, slots)
         frame = self._new_frame(function, code, slots)
         frame.is_transparent = self.trace.in_tail
-        before = self.trace.builder.node_count
         result = frame.result()
-        self._subroutines.note_inlined(function, code, self.trace.builder.node_count - before, [*slots, result])
+        nodes = self.trace.builder.node_count - frame.first_node
+        self._subroutines.note_inlined(function, code, nodes, [*slots, result])
         return result
 
     def resume(self, generator: Mutable, sent: Variable, *, throws: bool = False) -> Variable:
@@ -218,6 +226,9 @@ class FrameInterpreter:
         count = len(decode(generator.code).slot_names)
         frame = self._new_frame(function, generator.code, list(state.children[:count]))
         frame.generator, frame.handled = generator, state.children[-1]
+        if not throws and self._is_next_trip(generator, frame.program):
+            self.tracer.could_enter_generators = True
+            frame.is_transparent = self.trace.speculation.enters_generators
         frame.stack = [each.reborn(self.trace) if _is_own_iterator(each) else each for each in state.children[count:-1]]
         self.trace.heap.write(generator, "frame", RUNNING)
         first = None
@@ -233,6 +244,15 @@ class FrameInterpreter:
                 raise WouldRaise from None
             self.trace.heap.write(generator, "frame", FINISHED)
             raise
+
+    def _is_next_trip(self, generator: Mutable, program: DecodedProgram) -> bool:
+        """Whether a `for` over the generator is taking an item, which CPython could finish by asking again."""
+        caller = self.frames[-1]
+        if caller.current is None or caller.program.instructions[caller.current.pc].opcode is not Opcode.FOR_ITER:
+            return False
+        return self.trace.narrow(caller.current.stack[-1]) is generator and all(
+            map(program.resumable, yields_of(program))
+        )
 
     def super_arguments(self) -> tuple[Variable, Variable]:
         frame = self.frames[-1]

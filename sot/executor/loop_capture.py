@@ -8,21 +8,22 @@ from typing import Any
 
 from opcodes import NaturalLoop, Opcode
 from sot import primitives as p
-from sot.executor import exits
-from sot.executor.carriers import ExitCarrier, LoopCarrier
+from sot.executor import exits, widening
+from sot.executor.carriers import ExitCarrier, LoopCarrier, key_of
 from sot.executor.joining import Joiner
 from sot.executor.paths import DEAD, Flow, Path, reachable
 from sot.executor.stepping import Stepper
-from sot.executor.widening import Widening, signature
 from sot.ir.errors import Unsupported
 from sot.ir.graph import Location, Node, Region, Value, values_in
 from sot.ir.sizes import INT_MAX, SIZE_MAX, Expr, Size, at_least, equal
 from sot.ir.types import INT
-from sot.variables.base import Mutable, Slots, UnionVariable, now
+from sot.variables.base import Mutable, Slots, UnionVariable, Variable, now
 from sot.variables.exceptions import CannotMerge, GraphBreak, NeedsSplit
 from sot.variables.kinds.iterators import IteratorVariable, SequenceIterator
 from sot.variables.kinds.sequences import ListVariable
+from sot.variables.kinds.values import scalar_operand
 from sot.variables.state.checkpoint import Checkpoint
+from sot.variables.state.speculation import Widening
 
 _PASSES, _PASSES_FOR_OBJECTS = 12, 3
 _FOR_UNSETTLED_TYPES = "keep each variable's type, rank and nesting the same from trip to trip"
@@ -39,6 +40,20 @@ class WantsPeeling(Exception):
 
 class CountChanges(Exception):
     """The body advances the iterator, or changes the list that it runs over."""
+
+
+def _is_same_number(first: Variable, second: Variable) -> bool:
+    number = scalar_operand(first)
+    return number is not None and key_of(number) == key_of(scalar_operand(second))
+
+
+def _stayed(entry: Path, header: Path, back_edge: Path) -> bool:
+    """Whether a variable was widened that a trip leaves as it is."""
+    triples = zip(entry.values, header.values, back_edge.values, strict=True)
+    return any(
+        widened is not first and (last is widened or last is first or _is_same_number(first, last))
+        for first, widened, last in triples
+    )
 
 
 class LoopTracer:
@@ -85,31 +100,39 @@ class LoopTracer:
             INT_MAX // 2 if iterator and count is not None and builder.facts.range_of(count)[1] > SIZE_MAX else SIZE_MAX
         )
         trip = Value(INT, 0, most)
-        situation = self.key, signature(entry), iterator is None, may_peel
-        if situation in self.tracer.peeled:
+        speculation, situation = trace.speculation, (self.key, widening.signature(entry), iterator is None, may_peel)
+        if situation in speculation.peeled:
             raise WantsPeeling
-        if earlier := self.tracer.widenings.get(situation):
-            joiner = Joiner(trace, carrier, (entry, earlier.back_edge(trace, entry)), pinned=frame.born, young=now())
-            values, objects = joiner.run(entry.objects)
+        is_new = situation not in speculation.widenings
+        if expected := self._guess(entry, iterator) if is_new else speculation.widenings[situation]:
+            edges = entry, widening.back_edge(trace, entry, expected)
+            values, objects = Joiner(trace, carrier, edges, pinned=frame.born, young=now()).run(entry.objects)
             header = replace(header, values=values, objects=objects)
         for passes in range(_PASSES):
             if is_unrollable:
                 self.tracer.loop_of.update(dict.fromkeys([trip, *carrier.initial], self.key))
             young, body = now(), Region()
-            flow = self._trace_body(body, header, trip, iterator, count)
+            is_guess = is_new and not passes and bool(expected)
+            with self.tracer.by_choice(self._stop_guessing if is_guess else None):
+                flow = self._trace_body(body, header, trip, iterator, count)
             self.body_nodes = builder.node_count - before.node_count
             if self.header not in flow.paths:
                 raise NeverRepeats
+            if is_guess and _stayed(entry, header, flow.paths[self.header]):
+                speculation.widenings[situation] = {}
+                trace.roll_back(before)
+                frame.enter(self.header, entry)
+                return self.capture(iterator, count, may_peel, is_unrollable)
             carrier.begin_pass()
             joiner = Joiner(trace, carrier, (header, flow.paths[self.header]), pinned=frame.born, young=young)
             values, objects = joiner.run(entry.objects)
             if not joiner.has_changed:
                 self._check_rewinds(before)
-                self.tracer.widenings[situation] = Widening(entry, header)
+                speculation.widenings[situation] = widening.learnt(trace, entry, header)
                 return self._close(carrier, body, flow, header, entry, trip, iterator, count, born)
             worth_peeling = _PEELED_FOR_OBJECTS if joiner.changed_objects else _PEELED_NODES * joiner.made_union
-            if may_peel and not passes and not earlier and self.body_nodes < worth_peeling:
-                self.tracer.peeled.add(situation)
+            if may_peel and not passes and (is_new or not expected) and self.body_nodes < worth_peeling:
+                speculation.peeled.add(situation)
                 raise WantsPeeling
             if passes >= _PASSES_FOR_OBJECTS and joiner.changed_objects:
                 grown = (each for each in reachable(values, objects) if isinstance(each, Mutable) and each.born > born)
@@ -117,6 +140,15 @@ class LoopTracer:
             header = replace(header, values=values, objects=objects)
             trace.roll_back(before)
         raise CannotMerge("the types in this loop do not settle", remedy=_FOR_UNSETTLED_TYPES)
+
+    def _guess(self, entry: Path, counted: IteratorVariable | None) -> Widening:
+        if not self.trace.speculation.may_guess:
+            return {}
+        stepped = None if counted else self.iterator()
+        return widening.guessed(self.trace, entry, self.loop.stored, stepped.parts(self.trace) if stepped else ())
+
+    def _stop_guessing(self) -> None:
+        self.trace.speculation.may_guess = False
 
     def _trace_body(
         self, body: Region, header: Path, trip: Value, iterator: IteratorVariable | None, count: Size | None
@@ -175,7 +207,7 @@ class LoopTracer:
             made = exits.snapshot(self.trace, self.frame.frames)
         del self.trace.effects.rewinds[rewinds:]
         state: Any = made and made.state
-        exact = made if made and state.is_exact else None
+        exact = made if made and state.is_exact and not state.is_in_generator else None
         self.trace.builder.region.nodes.append(
             Node(p.Poll(), (), location=self.trace.interpreter.location(), snapshot=exact)
         )
@@ -189,6 +221,7 @@ class LoopTracer:
         """An exit that goes back to before the loop would also repeat the effects of the earlier trips."""
         for point in self.trace.effects.rewinds[before.rewind_count :]:
             if point.serial <= before.serial and self.trace.effects.any_since(point):
+                self.tracer.enter_generators()
                 raise CannotMerge("a loop with effects can fail inside a generator, an operator or a handler")
 
     def _close(

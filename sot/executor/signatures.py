@@ -85,7 +85,7 @@ class Passing:
             items = zip(self._parts, tuple_items(trace, variable), strict=True)
             return [_carrying(operand) for part, item in items for operand in part.send(trace, item)]
         kind = boxing.kind_of_variable(variable)
-        code = next((code for code, own in enumerate(self._kinds) if kind and own.key == kind.key), len(self._kinds))
+        code = next((code for code, own in enumerate(self._kinds) if kind and own.covers(kind)), len(self._kinds))
         own = self._kinds[code] if code < len(self._kinds) else None
         scalar = own and _scalar_type(own)
         flat = [variable if each == scalar else ConstantVariable(each.cls(0)) for each in self._numbers]

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
 from sot import primitives as p
-from sot.executor import escapes, exits
+from sot.executor import escapes
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
 from sot.executor.handlers import HANDLERS
@@ -40,6 +40,7 @@ Scope: TypeAlias = Callable[[int], bool]
 Action: TypeAlias = Callable[[], Fork | Flow | None]
 
 _LONGEST_MESSAGE = 64  # In instructions.
+_COSTLY_REPAIR = 500  # Instructions that are not worth tracing twice on every pass.
 
 
 def nowhere(pc: int) -> bool:
@@ -132,6 +133,7 @@ class Stepper(Frame):
 
     def _attempt(self, scope: Scope, action: Action, point: Point) -> Flow | None:
         outcome: Fork | Flow | None = None
+        simulated = self.tracer.budget.instructions
         try:
             outcome = self._until_undecided(action)
             flow = self._fork(outcome, scope) if isinstance(outcome, Fork) else outcome
@@ -148,6 +150,8 @@ class Stepper(Frame):
                 raise unsupported(f"a `{needed.owner.type_name}` is needed as a real object") from None
             return self.step(scope, action) or self.here()
         except CannotMerge as error:
+            if isinstance(error, RealOnOnePath) and self.tracer.budget.instructions - simulated > _COSTLY_REPAIR:
+                escapes.expect_real(self.trace, error.owners)
             return self._repaired(scope, action, point, error, outcome)
 
     def _split_and_settle(self, scope: Scope, action: Action, point: Point, union: UnionVariable) -> Flow | None:
@@ -312,7 +316,7 @@ class Stepper(Frame):
         if trace.region_depth == 0:
             raise Stop(cause, list(self.frames))
         try:
-            made = exits.snapshot(trace, self.frames, cause)
+            made = self.tracer.snapshot(cause)
         except (Unsupported, GraphBreak) as error:
             if self.resumable is not point and not self.raised_at <= trace.speculation.raised_for_real:
                 trace.speculation.raised_for_real |= self.raised_at

@@ -17,7 +17,7 @@ from opcodes import decode
 from sot import primitives as p
 from sot import stack
 from sot.analysis.uses import free_values
-from sot.executor import escapes, exits
+from sot.executor import escapes
 from sot.executor.executor import OpcodeInlineExecutor
 from sot.executor.exits import ExitState
 from sot.executor.paths import reachable
@@ -48,7 +48,7 @@ from sot.variables.state.scope import Scope
 
 _PASSES = 12
 # Past both, a helper is compiled once. A call then costs little beside its body.
-_LARGE_NODES, _COPIED_NODES = 150, 600
+LARGE_NODES, _COPIED_NODES = 150, 600
 _SPARE_FRAMES = DerivedTracker("{spare}()", spare=stack.spare_frames)
 _FLOOR = DerivedTracker("{floor}()", floor=stack.floor)
 
@@ -74,7 +74,7 @@ class SubroutineTracer:
         self, function: UserDefinedFunctionVariable, code: CodeType, nodes: int, passed: Sequence[Variable]
     ) -> None:
         """A large helper that is called from many places becomes a subroutine, unless its arrays could be fused."""
-        if nodes < _LARGE_NODES or not self.may_serve(code) or not libraries.is_users(function.real_globals):
+        if nodes < LARGE_NODES or not self.may_serve(code) or not libraries.is_users(function.real_globals):
             return
         copies = self._copies.setdefault(code, {})
         copies[self.trace.interpreter.origin()] = nodes
@@ -117,11 +117,7 @@ class SubroutineTracer:
     def _admit(self, definition: Definition, function: Variable, slots: list[Variable]) -> None:
         """Widens the signature as far as the call needs."""
         code = definition.code
-        differing = [
-            position
-            for position, fixed in definition.fixed.items()
-            if not _is_same(self.trace.resolve(fixed), slots[position])
-        ]
+        differing = self._differing(definition, slots)
         if function is not definition.function or any(position >= parameter_count(code) for position in differing):
             self._give_up(code)
             raise Restart
@@ -129,6 +125,9 @@ class SubroutineTracer:
         for position in (*differing, *definition.parameters):
             boxing.admit(self.trace, slots[position], self._form(code, position))
         definition.is_outdated |= bool(differing) or any(each.is_outdated for each in definition.parameters.values())
+
+    def _differing(self, definition: Definition, slots: list[Variable]) -> list[int]:
+        return [n for n, fixed in definition.fixed.items() if not _is_same(self.trace.resolve(fixed), slots[n])]
 
     def _visible_state(self, function: Variable, fixed: dict[int, Variable]) -> dict[Mutable, Slots]:
         objects = self.trace.heap.objects
@@ -145,6 +144,8 @@ class SubroutineTracer:
                 and not each.is_outdated
                 and each.within == self._open[: len(each.within)]
             ):
+                if any(position >= parameter_count(code) for position in self._differing(each, slots)):
+                    return None  # Its cells have been made real anew.
                 self._admit(each, function, slots)
                 state = self._visible_state(function, each.fixed)
                 is_same = state.keys() == each.state.keys() and all(
@@ -279,11 +280,12 @@ class SubroutineTracer:
         results, effects = definition.result.declare(), ANY_EFFECT if definition.has_effects else READS
         trace.exports = exports if definition.has_effects else ()
         try:
-            made = exits.snapshot(trace, self.tracer.frames)
+            made = self.tracer.snapshot()
         finally:
             trace.exports = ()
         assert isinstance(made.state, ExitState)
         if definition.has_effects and not (made.state.is_exact and trace.in_tail):
+            self.tracer.enter_generators()
             name = definition.code.co_qualname
             raise Unsupported(f"`{name}` calls itself and has effects, and a generator or an operator calls it")
         op = p.Invoke(

@@ -7,7 +7,7 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -15,10 +15,11 @@ from guards import Tracker
 from opcodes import Instruction, decode, opcode_count
 from sot import preemption, settings
 from sot import primitives as p
+from sot.executor import exits
 from sot.executor.frame import Frame
 from sot.executor.signatures import Definition
-from sot.executor.widening import Widening
-from sot.ir.graph import Value, values_in
+from sot.ir.errors import Unsupported
+from sot.ir.graph import Snapshot, Value, values_in
 from sot.ir.sizes import Truth
 from sot.variables import limits
 from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Raised, Restart
@@ -41,6 +42,10 @@ class Budget:
     instructions: int = 0
     nodes: int = 0
     deadline: float = field(default_factory=_deadline)
+
+
+class _TrialFailed(Exception):
+    pass
 
 
 def too_big(code: CodeType) -> GraphBreak | None:
@@ -68,12 +73,12 @@ class Tracer:
         self.definitions: list[Definition] = []  # The subroutines that have been traced.
         self.recursions: Counter[CodeType] = Counter()
         self.unrolling: list[LoopKey] = []
-        self.widenings: dict[Hashable, Widening] = {}  # These two are by loop, and by the state it is entered in.
-        self.peeled: set[Hashable] = set()
+        self._trial_limit = math.inf  # The most nodes that the graph may have while a loop is unrolled on trial.
         self.resumed_loops: set[LoopKey] = set()  # Those that the trace starts inside, on any trip.
         self.loop_count = 0
         self.on_instruction: Callable[[Frame, Instruction], None] | None = None
         self.pauses_next = False  # For `psdb.breakpoint`.
+        self.could_enter_generators = False  # Whether `speculation.enters_generators` would change anything.
         self.last_cause: GraphBreak | None = None
         self.has_handlers = False  # Whether a `try` or a `with` covers any instruction so far.
         self._pinned_truths: dict[Tracker | None, bool] = {}
@@ -87,6 +92,8 @@ class Tracer:
         if self.pauses_next:
             self._pause(frame, instruction)
         preemption.check()
+        if self.trace.builder.node_count > self._trial_limit:
+            raise _TrialFailed
         if budget.instructions % 256:
             return
         nodes = budget.nodes + self.trace.discarded_nodes + self.trace.builder.node_count
@@ -124,6 +131,20 @@ class Tracer:
             self.trace.heap.write(exception, "__traceback__", TRACEBACK)
             raised.again = True
 
+    def snapshot(self, cause: GraphBreak | None = None) -> Snapshot:
+        try:
+            return exits.snapshot(self.trace, self.frames, cause)
+        except Unsupported:
+            if cause is None:
+                self.enter_generators()
+            raise
+
+    def enter_generators(self) -> None:
+        """For when an exit cannot go back to before a generator's step. Others do, as that keeps their states small."""
+        if self.could_enter_generators and not self.trace.speculation.enters_generators:
+            self.trace.speculation.enters_generators = True
+            raise Restart
+
     def known_truth(self, condition: Truth | Value) -> Truth | Value:
         if isinstance(condition, Value):
             return self._pinned_truths.get(self.trace.inputs.trackers.get(condition), condition)
@@ -147,6 +168,19 @@ class Tracer:
             yield
         finally:
             del self.choices[count:]
+
+    @contextlib.contextmanager
+    def on_trial(self, nodes: int) -> Iterator[None]:
+        """The block ends early once it has added that many nodes. A trial around it would end first."""
+        outer = self._trial_limit
+        self._trial_limit = min(outer, self.trace.builder.node_count + nodes)
+        try:
+            yield
+        except _TrialFailed:
+            if outer < math.inf:
+                raise
+        finally:
+            self._trial_limit = outer
 
     def regret_choices(self, cause: GraphBreak) -> None:
         """Unrolling may avoid a break that comes from knowing too little."""

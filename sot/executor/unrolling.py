@@ -24,6 +24,7 @@ from sot.variables.state.heap import forwarded
 
 # A loop is unrolled of its own accord only while it stays this small.
 _SHORT_TRIPS, _SHORT_NODES = 8, 96
+_TRIAL_NODES = 2 * _SHORT_NODES  # Past this, finding out is given up in mid-trip.
 _IDLE_TRIPS, _IDLE_INSTRUCTIONS = 64, 6000  # For one that adds no node at all.
 _LIST_TRIPS, _LIST_NODES = 32, 256  # For one that would otherwise need a real list.
 _UNDECIDED_TRIPS = 32
@@ -181,7 +182,7 @@ class UnrollingPolicy:
             return None
         point, instructions, resumable = frame.mark(), self.tracer.budget.instructions, frame.resumable
         flow = frame.here()
-        with contextlib.suppress(CannotMerge):
+        with contextlib.suppress(CannotMerge), self.tracer.on_trial(_TRIAL_NODES):
             for trips in range(1, most + 2):
                 flow = self.traced.trip(flow)
                 if self.header not in flow.paths:

@@ -74,6 +74,12 @@ def new_instance(cls: type) -> object:
     return object.__new__(cls)
 
 
+def copy_instance(instance: object) -> object:
+    made = object.__new__(type(instance))
+    vars(made).update(vars(instance))
+    return made
+
+
 def field(instance: object, name: str) -> object:
     """An entry of the instance's own dict, or UNBOUND."""
     return dict.get(object.__getattribute__(instance, "__dict__"), name, UNBOUND)

@@ -33,7 +33,7 @@ TRACED_DRAWS = frozenset(
     f"Random.{name}"
     for name in (
         *("randrange", "randint", "choice", "shuffle", "_randbelow_with_getrandbits", "uniform", "triangular", "gauss"),
-        *("normalvariate", "lognormvariate", "expovariate", "paretovariate", "weibullvariate"),
+        *("normalvariate", "lognormvariate", "expovariate", "paretovariate", "weibullvariate", "sample", "choices"),
     )
 )
 _TRACED_OWN_MODULES = (

@@ -354,11 +354,11 @@ def zip_longest(iterators: tuple[Any, ...], filler: Any) -> Iterator[Any]:
         yield tuple([filler if item is absent else item for item in items])
 
 
-def bisect(is_left: bool, items: Any, wanted: Any) -> int:
-    low, high = 0, len(items)
+def bisect(is_left: bool, items: Any, wanted: Any, low: int, high: int, key: Any) -> int:
     while low < high:
         middle = (low + high) // 2
-        if items[middle] < wanted if is_left else not wanted < items[middle]:
+        item = items[middle] if key is None else key(items[middle])
+        if item < wanted if is_left else not wanted < item:
             low = middle + 1
         else:
             high = middle

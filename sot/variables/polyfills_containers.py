@@ -1,4 +1,4 @@
-"""`heapq`, sorting and `set.pop`, in Python so that they can be traced over real containers.
+"""`heapq`, sorting, `itertools`' selections and a few methods, in Python, to be traced over real containers.
 
 A side exit may finish one of these in CPython. The short functions are what the trace replaces by operations.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -124,6 +124,78 @@ def as_member(members: set[T], member: T) -> T:
 def pop_member(members: set[T]) -> T:
     """In two steps, so that the check of the member's class has a place to leave at."""
     return as_member(members, taken_from(members))
+
+
+def entry_taken_from(take: Callable[..., tuple[object, T]], mapping: dict[Any, T], *args: bool) -> tuple[object, T]:
+    return take(mapping, *args)
+
+
+def as_entry(mapping: dict[Any, T], entry: tuple[object, T]) -> tuple[object, T]:
+    return entry
+
+
+def pop_entry(take: Callable[..., tuple[object, T]], mapping: dict[Any, T], *args: bool) -> tuple[object, T]:
+    return as_entry(mapping, entry_taken_from(take, mapping, *args))
+
+
+def converted(cls: Callable[[Iterable[T]], Iterable[T]], items: Iterable[T]) -> Iterable[T]:
+    return cls(items)
+
+
+def frozen(cls: Callable[[Iterable[T]], Iterable[T]], iterable: Iterable[T]) -> Iterable[T]:
+    return converted(cls, list(iterable))
+
+
+def combinations(pool: Sequence[T], size: int, gap: int) -> Iterator[tuple[T, ...]]:
+    """Each index is at least `gap` above the one before."""
+    spare = len(pool) - 1 - gap * (size - 1)
+    indices = [gap * place for place in range(size)]
+    place = 0 if spare >= 0 else -1
+    while place >= 0:
+        yield tuple([pool[indices[each]] for each in range(size)])
+        place = size - 1
+        while place >= 0 and indices[place] == spare + gap * place:
+            place -= 1
+        if place >= 0:
+            first = indices[place] + 1
+            for later in range(place, size):
+                indices[later] = first + gap * (later - place)
+
+
+def permutations(pool: Sequence[T], size: int) -> Iterator[tuple[T, ...]]:
+    indices = list(range(len(pool)))
+    place = 0 if size <= len(pool) else -1
+    while place >= 0:
+        yield tuple([pool[indices[each]] for each in range(size)])
+        _reverse_from(indices, size)
+        place = larger = len(indices) - 1
+        while place > 0 and indices[place - 1] > indices[place]:
+            place -= 1
+        place -= 1
+        if place >= 0:
+            while indices[larger] < indices[place]:
+                larger -= 1
+            indices[place], indices[larger] = indices[larger], indices[place]
+            _reverse_from(indices, place + 1)
+
+
+def _reverse_from(items: list[int], low: int) -> None:
+    high = len(items) - 1
+    while low < high:
+        items[low], items[high] = items[high], items[low]
+        low, high = low + 1, high - 1
+
+
+def product(pools: tuple[Sequence[T], ...]) -> Iterator[tuple[T, ...]]:
+    total = 1
+    for pool in pools:
+        total *= len(pool)
+    for number in range(total):
+        rest, items = number, []
+        for pool in reversed(pools):
+            items.append(pool[rest % len(pool)])
+            rest //= len(pool)
+        yield tuple(items[::-1])
 
 
 def joined(separator: str, parts: list[str]) -> str:

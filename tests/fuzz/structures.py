@@ -66,7 +66,8 @@ _ := del <O>.link ## n: if len(@) < 90: @.append(<O>) ## n: if len(@) < 90: @.in
 _ := n: if @: @.pop() ## <n>.sort(key=lambda y: y.value) ## <n>.reverse() ## ns = <n>[<I>:]
 _ := ns = [y for y in <n> if <C>] ## ns = w.nodes ## l: if len(@) < 90: @.append(<S>)
 _ := l: if len(@) < 90: @.append(<S>) ## l: if len(@) < 90: @.extend(<l>[:3]) ## <l>[<I>] = <S> ## <l>[<I>] += <S>
-_ := <l>[<I> : <I>] = <l>[:1] ## del <l>[<I>] ## <l>.sort() ## <l>.clear() ## xs = <l> ## l: @[0], @[<I>] = @[-1], @[0]
+_ := l: if len(@) < 90: @[<I> : <I>] = <l>[:1]
+_ := del <l>[<I>] ## <l>.sort() ## <l>.clear() ## xs = <l> ## l: @[0], @[<I>] = @[-1], @[0]
 _ := xs = sorted(<l>, reverse=<C>) ## xs = [<S>] * (<I> % 30) ## <l>.remove(<S>)
 _ := l: if len(@) < 90: bisect.insort(@, <S>) ## w.grid[<I>] = <l> ## w.draws.shuffle(<l>) ## xs = list(<d>.values())
 _ := <d>[<K>] = <S> ## <d>[<K>] = <S> ## <d>[<K>] += 1 ## del <d>[<K>] ## <d>.update(<d>) ## d = dict(<d>)

@@ -8,17 +8,21 @@ import types
 from opcodes import Instruction, Opcode
 from sot.executor.frame import Frame
 from sot.executor.handlers.registry import handles
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.ir.sizes import at_least
 from sot.variables.base import MISSING, Variable
 from sot.variables.builtins.dicts import entries_of
+from sot.variables.builtins.lists import is_long
 from sot.variables.builtins.text import EMPTY
 from sot.variables.exceptions import unsupported
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.mappings import DictVariable, SetVariable
-from sot.variables.kinds.sequences import ListVariable, SliceVariable, TupleVariable
+from sot.variables.kinds.real import RealVariable
+from sot.variables.kinds.sequences import ListVariable, SliceVariable, TupleVariable, length_of
 from sot.variables.kinds.values import NONE, ConstantVariable
 from sot.variables.semantics.constants import as_key
 from sot.variables.semantics.iterables import unpack
+from sot.variables.state.trace import Trace
 
 _CONSTRUCTS = {
     "LOAD_BUILD_CLASS": "a `class` statement",
@@ -91,16 +95,20 @@ def build_list(frame: Frame, instr: Instruction) -> None:
 def build_set(frame: Frame, instr: Instruction) -> None:
     made = SetVariable.new(frame.trace)
     for item in frame.pop_many(instr.arg):
-        made.edit(frame.trace, "add", as_key(frame.trace, item))
+        frame.trace.apply(set.add, made, item)
     frame.push(made)
 
 
 @handles(Opcode.BUILD_DICT)
 def build_dict(frame: Frame, instr: Instruction) -> None:
-    items = frame.pop_many(2 * instr.arg)
-    frame.push(
-        DictVariable.new(frame.trace, zip([as_key(frame.trace, key) for key in items[::2]], items[1::2], strict=True))
-    )
+    trace, items = frame.trace, frame.pop_many(2 * instr.arg)
+    try:
+        made = DictVariable.new(trace, zip([as_key(trace, key) for key in items[::2]], items[1::2], strict=True))
+    except NeedsConstant:
+        made = DictVariable.new(trace)
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            trace.apply(dict.__setitem__, made, key, value)
+    frame.push(made)
 
 
 @handles(Opcode.BUILD_KEYED_DICT)
@@ -130,7 +138,7 @@ def format_value(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.LIST_TO_TUPLE)
 def list_to_tuple(frame: Frame, instr: Instruction) -> None:
-    frame.push(TupleVariable(unpack(frame.trace, frame.pop())))
+    frame.push_result(frame.trace.delegate(tuple, frame.pop()))
 
 
 @handles(Opcode.LIST_APPEND)
@@ -160,8 +168,15 @@ def dict_add(frame: Frame, instr: Instruction) -> None:
 @handles(Opcode.DICT_UPDATE)
 def dict_update(frame: Frame, instr: Instruction) -> None:
     (depth, refuses_repeats), trace = instr.arg, frame.trace
-    entries = entries_of(trace, frame.pop(), pairs=False)
+    source = trace.resolve(frame.pop())
     target = trace.resolve(frame.stack[-depth])
+    is_real = isinstance(source, RealVariable) or isinstance(target, RealVariable)
+    if is_real and not refuses_repeats and source.cls is dict:
+        trace.apply(dict.update, target, source)
+        return
+    entries = entries_of(trace, source, pairs=False)
+    if isinstance(target, RealVariable):
+        raise unsupported("`**` adds to a dict whose keys depend on data")
     assert isinstance(target, DictVariable)
     for key, value in entries:
         if refuses_repeats and target.get(trace, key) is not MISSING:
@@ -179,11 +194,23 @@ def unpack_exactly(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.UNPACK_STARRED)
 def unpack_starred(frame: Frame, instr: Instruction) -> None:
-    (before, after), items = instr.arg, unpack(frame.trace, frame.pop())
+    (before, after), source = instr.arg, frame.trace.resolve(frame.pop())
+    if is_long(frame.trace, source):
+        frame.stack += reversed(_split_at_run_time(frame.trace, source, before, after))
+        return
+    items = unpack(frame.trace, source)
     end = len(items) - after
     if end < before:
         raise WouldRaise
     frame.stack += reversed([*items[:before], ListVariable.new(frame.trace, items[before:end]), *items[end:]])
+
+
+def _split_at_run_time(trace: Trace, source: Variable, before: int, after: int) -> list[Variable]:
+    trace.builder.require(at_least(length_of(trace, source), before + after))
+    keys = [*range(before), slice(before, -after or None), *range(-after, 0)]
+    parts = [trace.apply(operator.getitem, source, trace.literal(key)) for key in keys]
+    parts[before] = parts[before] if source.cls is list else trace.apply(list, parts[before])
+    return parts
 
 
 @handles(Opcode.CALL)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, cast
 
@@ -15,7 +17,7 @@ from sot.primitives.calls import subroutines_of
 from sot.report import log
 from sot.runtime import switches
 from sot.runtime.cache.compiling import Compiled
-from sot.runtime.deopt.callees import Activation, Callees, CallingDeparture
+from sot.runtime.deopt.callees import Activation, Callees, CallingDeparture, Steps, without_generators
 from sot.runtime.deopt.resuming import Departure
 from sot.runtime.tracebacks import hiding_own_frames
 from sot.variables.binding import binder, parameter_count
@@ -145,24 +147,35 @@ class _SideExits:
             for tracker in exit.recipe.trackers:
                 self.trackers.setdefault(tracker, len(self.trackers))
         self._recipes: dict[Recipe, tuple[Callable[..., tuple[Any, ...]], list[int]]] = {}
-        self._departures: dict[tuple[ExitState, Outcome | ExitState], Departure] = {}
+        self._departures: dict[tuple[ExitState, Outcome | ExitState | int], Departure] = {}
+        self._steps = Steps()
 
     def leave(self, error: SideExit, tracked: tuple[object, ...]) -> Outcomes:
         chain, outcome, payload = _unchained(error)
-        exit, innermost = cast(ExitState, error.state), cast(ExitState, chain[-1].state)
+        exits = [cast(ExitState, each.state) for each in chain]
         frames, *inner = (self._rebuilt(each, tracked) for each in chain)
-        key = exit, innermost if inner else outcome
-        if key not in self._departures:
-            self._departures[key] = CallingDeparture(exit, innermost) if inner else Departure(exit, outcome)
-        if inner:
-            places = (place for each in chain[1:] for place in cast(ExitState, each.state).frames)
-            parts = (part for each in inner for part in each)
-            frames[-1].append(
-                Callees(
-                    [Activation(*place, next(parts).__globals__, next(parts)) for place in places], outcome, [payload]
-                )
-            )
-        return self._departures[key], frames if inner or outcome is Outcome.NOT_RUN else (*frames, [payload])
+        if not inner and not exits[0].is_in_generator:
+            return self._departure(exits[0], outcome), frames if outcome is Outcome.NOT_RUN else (*frames, [payload])
+        places, parts = (place for each in exits for place in each.frames), itertools.chain(frames, *inner)
+        activations = [Activation(*place, next(parts).__globals__, next(parts)) for place in places]
+        callees = without_generators(Callees(activations, outcome, [payload]), self._steps)
+        own, left = len(exits[0].frames), len(callees.activations)
+        if left <= own:
+            return self._departure(exits[0], left), frames[: 2 * left]
+        frames[-1].append(callees._replace(activations=callees.activations[own:]))
+        return self._departure(exits[0], exits[-1]), frames
+
+    def _departure(self, exit: ExitState, ending: Outcome | ExitState | int) -> Departure:
+        """It ends in its instruction's outcome, in a subroutine's exit, or in a generator after that many frames."""
+        if (exit, ending) not in self._departures:
+            if isinstance(ending, Outcome):
+                made = Departure(exit, ending)
+            elif isinstance(ending, ExitState):
+                made = CallingDeparture(exit, ending)
+            else:
+                made = Departure(replace(exit, frames=exit.frames[:ending], is_exact=False))
+            self._departures[exit, ending] = made
+        return self._departures[exit, ending]
 
     def _rebuilt(self, error: SideExit, tracked: tuple[object, ...]) -> tuple[Any, ...]:
         recipe = cast(ExitState, error.state).recipe

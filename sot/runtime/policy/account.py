@@ -15,7 +15,7 @@ from sot.backends.native.client import PLAIN_TIME, new_meter
 from sot.runtime import background, clock
 from sot.runtime.options import Options
 
-EARNING = 0.5  # Less than 1, which leaves room for trials and for a wait that overruns.
+EARNING = 0.8  # Less than 1, which leaves room for trials and for a wait that overruns.
 FIRST_RESERVE = 0.05  # Seconds that an emptied account has to hold before it pays again. It doubles each time.
 
 Reading = tuple[float, float, float]

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from sot.primitives import objects
 from sot.variables import limits
 from sot.variables.base import Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class, is_immutable
-from sot.variables.kinds import runtime_lists
+from sot.variables.kinds import real, runtime_lists
 from sot.variables.kinds.callables import BuiltinVariable, UserDefinedFunctionVariable
 from sot.variables.kinds.classes import ClassVariable, known_class
 from sot.variables.kinds.instances import ObjectVariable
@@ -35,7 +36,7 @@ _INHERITED_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getattribu
 
 def _is_plain_instance(trace: Trace, variable: Variable) -> bool:
     cls = variable.cls
-    if type(variable) is not ObjectVariable or is_builtin_class(cls) or cls in copyreg.dispatch_table:
+    if type(variable) not in (ObjectVariable, RealVariable) or is_builtin_class(cls) or cls in copyreg.dispatch_table:
         return False
     bases = known_class(trace, cls).mro(trace)[:-1]
     if any(is_builtin_class(base) or vars(base).get("__slots__") for base in bases) or not cls.__dictoffset__:
@@ -95,6 +96,8 @@ class _Copier:
                 trace.call(trace.apply(getattr, cls, ConstantVariable("__new__")), [cls])
             )
             self._fill(instance_dict(trace, made), instance_dict(trace, variable), depth)
+        elif isinstance(variable, RealVariable) and not self.is_deep and _is_plain_instance(trace, variable):
+            return variable.like(real.create(trace, objects.copy_instance, variable.operand))
         else:
             raise unsupported(f"copying a `{variable.type_name}` is not captured")
         return self.copies[variable]

@@ -248,7 +248,7 @@ def _iterator(trace: Trace, owner: Variable, kind: str) -> Variable:
 
 
 def _has_many_entries(trace: Trace, owner: DictVariable) -> bool:
-    if owner.tracker is None or not runtime_lists.may_choose_real(trace, owner):
+    if owner.tracker is None or owner.layout is not dict or not runtime_lists.may_choose_real(trace, owner):
         return False
     is_long = len(owner.value) > limits.SHORT_LIST or trace.inputs.profile.changes(
         (owner.tracker, len), len(owner.value)

@@ -55,6 +55,7 @@ _register_sequence(tuple, TupleVariable)
 _register_sequence(str, ConstantVariable)
 _register_sequence(bytes, ConstantVariable | RuntimeObjectVariable)
 _register_sequence(list, RealVariable)
+_register_sequence(tuple, RealVariable)
 _register_sequence(bytearray, RealVariable)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Held, Operand, values_in
 from sot.ir.sizes import Expr
-from sot.variables import limits, polyfills
+from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Mutable, Result, Unread, Variable
 from sot.variables.kinds import boxing, real, runtime_lists
 from sot.variables.kinds.errors import python_error
@@ -32,7 +32,7 @@ from sot.variables.semantics import folding
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import checked_index, index_of, truth
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
-from sot.variables.semantics.iterables import short_items, unpack
+from sot.variables.semantics.iterables import known_items, short_items, unpack
 from sot.variables.state import sampling
 from sot.variables.state.trace import Trace
 
@@ -59,9 +59,9 @@ def _like(trace: Trace, sequence: Variable, items: Sequence[Variable]) -> Variab
 
 
 def is_long(trace: Trace, sequence: Variable) -> bool:
-    """Whether it is a list whose items are read at run time."""
+    """Whether it is a list or a tuple whose items are read at run time."""
     if isinstance(sequence, RealVariable):
-        return sequence.cls is list
+        return sequence.cls is list or sequence.cls is tuple
     return isinstance(sequence, ListVariable) and runtime_lists.is_data(trace, sequence)
 
 
@@ -77,16 +77,25 @@ def make_slice(trace: Trace, first: Variable, second: Variable | None = None, st
 
 
 @handles(tuple)
-def construct_tuple(trace: Trace, iterable: Variable | None = None, /) -> Variable:
-    if iterable is not None and trace.class_of(iterable) is tuple:
-        return iterable
-    return TupleVariable(unpack(trace, iterable) if iterable else ())
+def construct_tuple(trace: Trace, iterable: Variable | None = None, /) -> Result:
+    if iterable is None or trace.class_of(iterable) is tuple:
+        return iterable or TupleVariable(())
+    source = trace.resolve(iterable)
+    is_many = is_long(trace, source) and (not isinstance(source, ListVariable) or len(source.value) > limits.SHORT_LIST)
+    if is_many:
+        return trace.delegate(polyfills_containers.converted, trace.known(tuple), source)
+    items = known_items(trace, source)
+    return (
+        trace.delegate(polyfills_containers.frozen, trace.known(tuple), iterable)
+        if items is None
+        else TupleVariable(items)
+    )
 
 
 @handles(list)
 def construct_list(trace: Trace, iterable: Variable | None = None, /) -> Result:
     if iterable is not None and is_long(trace, source := trace.resolve(iterable)):
-        return trace.delegate(list.copy, source)
+        return trace.delegate(polyfills_containers.converted, trace.known(list), source)
     items = short_items(trace, iterable) if iterable else ()
     if items is not None:
         return ListVariable.new(trace, items)
@@ -188,7 +197,7 @@ def _has_objects(items: Sequence[Variable]) -> bool:
 
 
 def _can_be_looked_into(items: Sequence[Variable]) -> bool:
-    return all(cls is tuple or sampling.kind_of_class(cls) for cls in _classes(items))
+    return all(map(sampling.kind_of_class, _classes(items)))
 
 
 def _without_length(trace: Trace, owner: ListVariable, key: Variable) -> Variable | None:
@@ -331,7 +340,7 @@ def copy_list(trace: Trace, owner: Variable, /) -> Variable:
 @_of_sliceable("__add__")
 def concatenate(trace: Trace, first: AnySequence, second: Variable, /) -> Variable:
     second = trace.resolve(second)
-    if isinstance(first, ListVariable):
+    if isinstance(first, ListVariable) or second.cls is tuple:
         _refuse_data(trace, first, second)
     if not isinstance(second, type(first)) or isinstance(second, DequeVariable):
         raise WouldRaise
@@ -362,6 +371,8 @@ def repeat(trace: Trace, sequence: AnySequence, times: Variable, /) -> Variable:
 def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
     """Of values that have no identity of their own here, only a NaN is the same as something that it does not equal."""
     first, second = trace.resolve(first), trace.resolve(second)
+    if first is not second and any(each.cls is tuple or each.cls is frozenset for each in (first, second)):
+        return trace.apply(operator.eq, first, second)  # Each is equal to itself.
     if first is second or any(isinstance(each, Mutable | ArrayVariable | RealVariable) for each in (first, second)):
         return trace.delegate(polyfills.same_or_equal_objects, first, second)
     if first.cls is second.cls and issubclass(first.cls, float | complex | np.inexact):
@@ -405,7 +416,7 @@ def _register_comparison(name: str) -> None:
     @_of_sliceable(f"__{name}__")
     def comparison(trace: Trace, first: AnySequence, second: Variable, /) -> Result:
         second = trace.resolve(second)
-        if isinstance(first, ListVariable) and isinstance(second, RealVariable):
+        if isinstance(second, RealVariable) and isinstance(first, ListVariable) == (second.cls is list):
             _refuse_data(trace, second)
         if not isinstance(second, type(first)) or isinstance(second, DequeVariable):
             return NOT_IMPLEMENTED

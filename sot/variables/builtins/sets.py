@@ -6,8 +6,9 @@ import operator
 from typing import Any
 
 from sot.ir.errors import NeedsConstant
-from sot.variables import limits, polyfills
+from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Result, Variable
+from sot.variables.exceptions import TooMany
 from sot.variables.immutables import is_immutable
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
@@ -30,7 +31,7 @@ def members(trace: Trace, variable: Variable, *, ordered: bool) -> Any:
     variable = trace.resolve(variable)
     if isinstance(variable, SetVariable):
         return variable.members(trace, ordered=ordered)
-    if isinstance(variable, RealVariable) and variable.cls is set:
+    if isinstance(variable, RealVariable) and (variable.cls is set or variable.cls is frozenset):
         raise NeedsConstant("which members a set has is known only at run time", [variable.operand])
     return variable.value if isinstance(variable, ConstantVariable) and variable.cls is frozenset else None
 
@@ -55,7 +56,9 @@ def remove(trace: Trace, owner: SetVariable, item: Variable, /) -> Variable:
 
 
 @_of_sets("update")
-def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable | None:
+def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Result | None:
+    if len(sources) == 1 and not issubclass(trace.class_of(sources[0]), set | frozenset | dict):
+        return trace.delegate(polyfills.extend, trace.known(set.add), owner, sources[0])
     for source in map(trace.resolve, sources):
         if trace.resolve(owner) is not owner:  # An earlier source has made it real.
             trace.apply(set.update, owner, source)
@@ -71,6 +74,8 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable 
             else:  # The order of objects that are hashed by address is anybody's guess.
                 for member in real:
                     owner.edit(trace, "add", member)
+        elif isinstance(source, RealVariable) and source.cls in (set, frozenset, dict):
+            raise NeedsConstant("which members a set gets is known only at run time", [source.operand])
         elif source.cls in (set, dict):
             for item in unpack(trace, source):
                 add(trace, owner, item)
@@ -80,28 +85,42 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Variable 
 
 
 @_of_sets("__init__")
-def initialise(trace: Trace, owner: SetVariable, source: Variable | None = None, /) -> Variable | None:
+def initialise(trace: Trace, owner: SetVariable, source: Variable | None = None, /) -> Result | None:
     if owner.tracker or owner.edits(trace):
         return None
     return update(trace, owner, source) if source else NONE
 
 
 @handles(frozenset)
-def freeze(trace: Trace, source: Variable, /) -> Variable | None:
-    real = members(trace, source, ordered=True)
-    frozen = frozenset(as_key(trace, item) for item in unpack(trace, source)) if real is None else frozenset(real)
-    return ConstantVariable(frozen) if is_immutable(frozen) else None
+def freeze(trace: Trace, source: Variable, /) -> Result | None:
+    before = trace.checkpoint()
+    try:
+        real = members(trace, source, ordered=True)
+        frozen = frozenset(as_key(trace, item) for item in unpack(trace, source)) if real is None else frozenset(real)
+    except (NeedsConstant, TooMany) as error:
+        if isinstance(error, NeedsConstant):
+            trace.interpreter.learn_constant(error.values, if_short=True)
+    else:
+        return ConstantVariable(frozen) if is_immutable(frozen) else None
+    trace.roll_back(before)
+    if (cls := trace.class_of(source)) is frozenset:
+        return source
+    if issubclass(cls, set | frozenset | dict):  # CPython makes room for these at once, which decides the order.
+        return trace.delegate(polyfills_containers.converted, trace.known(frozenset), source) if cls is set else None
+    return trace.delegate(polyfills_containers.frozen, trace.known(frozenset), source)
 
 
 @_of_sets("copy")
 def copy(trace: Trace, owner: SetVariable, /) -> Variable | None:
     made = SetVariable.new(trace)
-    return update(trace, made, owner) and made
+    return made if update(trace, made, owner) else None
 
 
 @_of_sets("__ior__")
 def update_in_place(trace: Trace, owner: SetVariable, other: Variable, /) -> Variable | None:
-    return NOT_IMPLEMENTED if members(trace, other, ordered=False) is None else update(trace, owner, other) and owner
+    if members(trace, other, ordered=False) is None:
+        return NOT_IMPLEMENTED
+    return owner if update(trace, owner, other) else None
 
 
 @_of_sets("__len__")

@@ -18,12 +18,13 @@ import numpy as np
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import SIZE_MAX, at_least
 from sot.ir.sizes import product as product_of_sizes
-from sot.variables import limits, polyfills
+from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import MISSING, Arguments, Composite, Keywords, Result, Variable
 from sot.variables.builtins.dicts import entries_of
 from sot.variables.builtins.ranges import range_parts
 from sot.variables.exceptions import unsupported
 from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.callables import (
     CallableVariable,
     MethodVariable,
@@ -34,8 +35,19 @@ from sot.variables.kinds.callables import (
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.iterators import GridIterator
 from sot.variables.kinds.mappings import DictVariable
-from sot.variables.kinds.sequences import TupleVariable, check_length
-from sot.variables.kinds.values import FALSE, NONE, ONE, ZERO, ArrayVariable, ConstantVariable, from_operand, is_none
+from sot.variables.kinds.real import RealVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable, check_length, length_of
+from sot.variables.kinds.values import (
+    FALSE,
+    NONE,
+    ONE,
+    ZERO,
+    ArrayVariable,
+    ConstantVariable,
+    from_operand,
+    is_none,
+    scalar_operand,
+)
 from sot.variables.rebuild import Rebuilder
 from sot.variables.recipes import Term
 from sot.variables.semantics import arithmetic, attributes, folding
@@ -47,6 +59,7 @@ from sot.variables.semantics.iterables import stand_in, unpack
 from sot.variables.state.trace import Trace
 
 _NOTHING = ConstantVariable(polyfills.NOTHING)
+_FEW_SELECTIONS = 64  # More combinations of numbers than this are made at run time.
 
 
 @handles(functools.partial)
@@ -188,7 +201,9 @@ def product(trace: Trace, /, *iterables: Variable, repeat: Variable = ONE) -> Va
     times = trace.builder.constant(index_of(trace, repeat), "`repeat`")
     if not 0 <= times * len(iterables) <= limits.NESTING:
         raise unsupported("this many factors in `itertools.product` are not captured")
-    pools = [each if trace.class_of(each) is range else TupleVariable(unpack(trace, each)) for each in iterables]
+    pools = [each if trace.class_of(each) is range else _pool(trace, each) for each in iterables]
+    if any(isinstance(pool, RealVariable) for pool in pools):
+        return stand_in(trace, itertools.product, polyfills_containers.product, TupleVariable(pools * times))
     return _product(trace, itertools.product, pools * times)
 
 
@@ -208,20 +223,39 @@ _register_wrapper(itertools.dropwhile, polyfills.dropwhile, 2)
 _register_wrapper(itertools.filterfalse, polyfills.filtered, 2, FALSE)
 
 
-def _register_selection(cls: Any) -> None:
+def _pool(trace: Trace, iterable: Variable) -> Variable:
+    """The tuple of its items, which is a real one if they are many."""
+    source = trace.resolve(iterable)
+    if isinstance(source, ListVariable) and runtime_lists.has_many_objects(trace, source):
+        return trace.apply(polyfills_containers.converted, trace.known(tuple), source)
+    return trace.resolve(trace.apply(tuple, source))
+
+
+def _register_selection(cls: Any, polyfill: object, *extra: Variable) -> None:
     @handles(cls)
     def select(trace: Trace, /, iterable: Variable, r: Variable = NONE) -> Variable:
-        pool, size = unpack(trace, iterable), as_constant(trace, r, "`r`")
+        pool, size = _pool(trace, iterable), as_constant(trace, r, "`r`")
         try:
-            chosen = list(itertools.islice(cls(pool, size), limits.UNROLLED_TRIPS + 1))
+            chosen = list(itertools.islice(cls(getattr(pool, "children", ()), size), _FEW_SELECTIONS + 1))
         except (TypeError, ValueError):
             raise WouldRaise from None
-        check_length(len(chosen) * limits.CONTAINER_ITEMS // limits.UNROLLED_TRIPS, cls.__name__)
-        return stand_in(trace, cls, polyfills.chain, TupleVariable([TupleVariable([*map(TupleVariable, chosen)])]))
+        if isinstance(pool, TupleVariable) and (len(chosen) <= _FEW_SELECTIONS or not _are_numbers(trace, pool)):
+            chosen = list(itertools.islice(cls(pool.children, size), limits.UNROLLED_TRIPS + 1))
+            check_length(len(chosen) * limits.CONTAINER_ITEMS // limits.UNROLLED_TRIPS, cls.__name__)
+            return stand_in(trace, cls, polyfills.chain, TupleVariable([TupleVariable([*map(TupleVariable, chosen)])]))
+        size = trace.builder.constant(length_of(trace, pool), "`r`") if size is None else operator.index(size)
+        if not size:
+            return stand_in(trace, cls, polyfills.repeat, TupleVariable(()), ONE)
+        return stand_in(trace, cls, polyfill, pool, ConstantVariable(size), *extra)
 
 
-for _cls in (itertools.combinations, itertools.permutations, itertools.combinations_with_replacement):
-    _register_selection(_cls)
+def _are_numbers(trace: Trace, pool: TupleVariable) -> bool:
+    return all(scalar_operand(trace.resolve(item)) is not None for item in pool.children)
+
+
+_register_selection(itertools.combinations, polyfills_containers.combinations, ONE)
+_register_selection(itertools.combinations_with_replacement, polyfills_containers.combinations, ZERO)
+_register_selection(itertools.permutations, polyfills_containers.permutations)
 
 
 @handles(dataclasses.is_dataclass)
@@ -295,8 +329,14 @@ def zip_longest(trace: Trace, /, *iterables: Variable, fillvalue: Variable = NON
 
 def _register_bisection(function: object) -> None:
     @handles(function)
-    def search(trace: Trace, /, a: Variable, x: Variable) -> Result:
-        return trace.delegate(polyfills.bisect, ConstantVariable(function is bisect.bisect_left), a, x)
+    def search(
+        trace: Trace, /, a: Variable, x: Variable, lo: Variable = ZERO, hi: Variable = NONE, *, key: Variable = NONE
+    ) -> Result:
+        bounds = [index_of(trace, lo), length_of(trace, a) if is_none(trace.resolve(hi)) else index_of(trace, hi)]
+        for bound in bounds:
+            trace.builder.require(at_least(bound, 0))
+        is_left = ConstantVariable(function is bisect.bisect_left)
+        return trace.delegate(polyfills.bisect, is_left, a, x, *map(from_operand, bounds), key)
 
 
 _register_bisection(bisect.bisect_left)

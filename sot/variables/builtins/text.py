@@ -7,11 +7,10 @@ import operator
 import numpy as np
 
 from guards import DerivedTracker, Tracker
-from sot.ir.errors import NeedsConstant, WouldRaise
+from sot.ir.errors import WouldRaise
 from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Result, Variable
 from sot.variables.builtins.iteration import sequence_iterator
-from sot.variables.exceptions import TooMany
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import columns
 from sot.variables.kinds.errors import ExceptionVariable
@@ -22,7 +21,7 @@ from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import checked_index
 from sot.variables.semantics.descriptors import call_special
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
-from sot.variables.semantics.iterables import unpack
+from sot.variables.semantics.iterables import known_items, unpack
 from sot.variables.state.trace import Trace
 
 EMPTY = ConstantVariable("")
@@ -90,13 +89,7 @@ def exception_source(trace: Trace, exception: Variable, /) -> Variable:
 
 @handles(str.join)
 def join(trace: Trace, separator: Variable, parts: Variable, /) -> Result | None:
-    before = trace.checkpoint()
-    try:
-        items = unpack(trace, parts)
-    except (NeedsConstant, TooMany) as error:
-        if isinstance(error, NeedsConstant):
-            trace.interpreter.learn_constant(error.values, if_short=True)
-        trace.roll_back(before)
+    if (items := known_items(trace, parts)) is None:
         return trace.delegate(polyfills_containers.join, separator, parts)
     return folding.attempt(trace, str.join, [separator, TupleVariable(items)], {})
 

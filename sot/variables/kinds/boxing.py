@@ -63,8 +63,11 @@ def admit(trace: Trace, variable: Variable, form: Form, depth: int = 0) -> None:
         ):
             form.add_others()
         elif isinstance(each, TupleVariable):
-            for item, part in zip(each.children, form.add(kind).parts, strict=True):
-                admit(trace, item, part, depth + 1)
+            own = form.add(kind)
+            for position, item in enumerate(each.children):
+                admit(trace, item, own.part(position), depth + 1)
+        elif isinstance(each, ConstantVariable) and each.cls is frozenset:
+            sampling.sample(trace.forms, form, each.value)
         else:
             form.add(kind)
 
@@ -174,6 +177,8 @@ def can_be_real(trace: Trace, owner: object) -> bool:
         return sampling.is_instance_class(owner.cls) and (
             owner.tracker is None or id(owner.value) in trace.heap.tracked
         )
+    if owner.cls is collections.OrderedDict and INSTANCE_DICT in slots:
+        return False
     if isinstance(owner, DictVariable) and (owner.is_namespace or not _has_portable_factory(trace, owner)):
         return False
     return sampling.is_container_class(owner.cls)
@@ -241,7 +246,10 @@ def _make_list(trace: Trace, owner: ListVariable, kind: Kind) -> RealVariable:
 
 def _make_dict(trace: Trace, owner: DictVariable, kind: Kind) -> RealVariable:
     entries, factory = owner.entries(trace), trace.heap.slots(owner).get(DEFAULT_FACTORY)
-    if factory is None:
+    is_ordered = owner.cls is collections.OrderedDict
+    if is_ordered:
+        operand = real.create(trace, collections.OrderedDict)
+    elif factory is None:
         operand = real.create(trace, dict.__new__, real.constant_object(trace, owner.cls))
     elif isinstance(factory, UserDefinedFunctionVariable) and not factory.tracker:
         kind.parts[sampling.FACTORY].add_others()
@@ -251,7 +259,7 @@ def _make_dict(trace: Trace, owner: DictVariable, kind: Kind) -> RealVariable:
     made = _take_over(trace, owner, RealVariable(operand, kind, factory))
     for key, value in entries:
         boxes = stored(trace, trace.literal(key), kind.parts[sampling.KEYS]), stored(trace, value, made.items)
-        real.change(trace, objects.set_entry, made, *boxes)
+        real.change(trace, owner.layout.__setitem__ if is_ordered else objects.set_entry, made, *boxes)
     return made
 
 
@@ -313,6 +321,8 @@ def set_slot(trace: Trace, owner: RealVariable, descriptor: types.MemberDescript
 
 def in_place(trace: Trace, owner: Mutable) -> RealVariable:
     """For a container that `can_be_real`. One from outside is read where it is, while it has no pending change."""
+    if owner.tracker is None and owner.origin == trace.interpreter.origin():  # There is no earlier point to do it at.
+        return make_real(trace, owner)
     if owner.tracker is None or owner in trace.heap.written:
         raise NeedsReal(owner)
     if owner not in trace.objects.views:
@@ -328,6 +338,12 @@ def as_real(trace: Trace, variable: Variable) -> RealVariable | None:
     variable = trace.resolve(variable)
     if isinstance(variable, RealVariable):
         return variable
+    if isinstance(variable, TupleVariable | ConstantVariable) and (variable.cls is tuple or variable.cls is frozenset):
+        form = trace.forms.place(trace.interpreter.origin(), Weak(variable.cls))
+        kind = form.add(Kind(Weak(variable.cls), parts=(Form(),)))
+        admit(trace, variable, form)
+        kind.parts[0].add_count(len(variable.children) if isinstance(variable, TupleVariable) else None)
+        return RealVariable(as_object(trace, variable), kind)
     if not isinstance(variable, Mutable) or not can_be_real(trace, variable):
         return None
     return in_place(trace, variable) if variable.tracker else make_real(trace, variable)

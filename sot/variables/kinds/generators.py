@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Generator, Hashable, Iterable
 from typing import Any
 
 from opcodes import decode, revive
@@ -85,6 +85,20 @@ def _revived(function: Any, code: types.CodeType, frame: Any, on_call: Callable[
         generator = revive(program, frame[0], function.__globals__, frame[1], on_call)
     generator.__name__, generator.__qualname__ = function.__name__, function.__qualname__  # type: ignore[attr-defined]
     return generator
+
+
+def interrupted(function: types.FunctionType) -> Generator[Any, Any, Any]:
+    """For a generator that a side exit has left in mid-step. The runtime sends it another, which does the rest."""
+    generator = _delegating()
+    generator.__name__, generator.__qualname__ = function.__name__, function.__qualname__  # type: ignore[attr-defined]
+    next(generator)
+    return generator
+
+
+def _delegating() -> Generator[Any, Any, Any]:
+    rest = yield
+    yield
+    return (yield from rest)
 
 
 def check_dropped(trace: Trace, objects: Objects, dropped: Iterable[Mutable]) -> None:

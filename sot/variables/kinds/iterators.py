@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
 import operator
@@ -200,9 +201,24 @@ class SequenceIterator(IteratorVariable):
         return out.call(start, out.build(sequence))
 
     def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
-        out.emit_last(
-            operator.call, out.call(getattr, name, out.constant("__setstate__")), out.build(slots["position"])
-        )
+        out.emit_last(_place, name, out.build(slots["sequence"]), out.build(slots["position"]))
+
+
+def _place(iterator: Any, sequence: object, position: int) -> None:
+    with _at_least(sequence, position):
+        iterator.__setstate__(position)
+
+
+@contextlib.contextmanager
+def _at_least(sequence: object, length: int) -> Iterator[None]:
+    """Pads a list or a `bytearray` for a moment, as `__setstate__` would stop at the end of one that has shrunk."""
+    layout: Any = next((cls for cls in (list, bytearray) if isinstance(sequence, cls)), None)
+    lacking = length - layout.__len__(sequence) if layout else 0
+    if lacking > 0:
+        layout.extend(sequence, bytes(lacking))
+    yield
+    if lacking > 0:
+        layout.__delitem__(sequence, slice(-lacking, None))
 
 
 def _is_table(trace: Trace, sequence: Variable) -> bool:
@@ -275,14 +291,9 @@ class ReversedIterator(SequenceIterator):
 
 
 def _reversed_from(sequence: Any, length: int, position: int) -> Iterator[Any]:
-    # `__setstate__` would stop at the end of a list that has shrunk.
-    lacking = max(length - position - list.__len__(sequence), 0) if isinstance(sequence, list) else 0
-    if lacking:
-        list.extend(sequence, [None] * lacking)
-    iterator: Any = reversed(() if sequence is None else sequence)
-    iterator.__setstate__(length - position - 1)
-    if lacking:
-        list.__delitem__(sequence, slice(-lacking, None))
+    with _at_least(sequence, length - position):
+        iterator: Any = reversed(() if sequence is None else sequence)
+        iterator.__setstate__(length - position - 1)
     return iterator  # type: ignore[no-any-return]
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import operator
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from sot.ir.graph import Value
 from sot.primitives import objects
 from sot.variables.base import EXHAUSTED, Slots, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.kinds import real
 from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.real import RealVariable
@@ -29,6 +32,8 @@ class RealIterator(IteratorVariable):
     @staticmethod
     def over(trace: Trace, owner: RealVariable, view: str = "") -> RealIterator:
         """`view` is "keys", "values" or "items" for a dict."""
+        if owner.cls is collections.OrderedDict:
+            raise unsupported("this goes through an `OrderedDict` whose keys depend on data", "use a `dict`")
         base: Any = dict if view else owner.cls
         source = real.create(trace, getattr(dict, view), owner.operand) if view else owner.operand
         holder = real.create(trace, objects.make_list, real.create(trace, iter, source))
@@ -47,15 +52,18 @@ class RealIterator(IteratorVariable):
             self.skip(trace, 1)
             if view.value != "items":
                 return real.load(trace, item, owner.parts[sampling.KEYS if view.value == "keys" else sampling.ITEMS])
-            forms = enumerate([owner.parts[sampling.KEYS], owner.parts[sampling.VALUES]])
-            return TupleVariable(
-                [real.load(trace, real.compute(trace, tuple.__getitem__, item, n), form) for n, form in forms]
-            )
+            return TupleVariable(load_entry(trace, owner, item))
 
         return trace.interpreter.branch(real.is_missing(trace, item), lambda: EXHAUSTED, take)
 
     def create(self, out: Rebuilder, slots: Slots) -> Term:
         return out.call(_resumed, *(out.build(slots[key]) for key in ("holder", "owner", "view", "length", "position")))
+
+
+def load_entry(trace: Trace, owner: RealVariable, pair: Value) -> list[Variable]:
+    """The key and the value, from one of a dict's items."""
+    forms = enumerate([owner.parts[sampling.KEYS], owner.parts[sampling.VALUES]])
+    return [real.load(trace, real.compute(trace, tuple.__getitem__, pair, n), form) for n, form in forms]
 
 
 def _resumed(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from guards import Weak
-from sot.ir.sizes import Expr, Size
+from sot.ir.sizes import Expr, Size, equal
 from sot.ir.types import DType, scalar_type_of
 from sot.ops.arguments import Listed
 from sot.ops.numpy.queries import LONGEST_LIST
@@ -17,8 +17,8 @@ from sot.variables.base import Mutable, Variable
 from sot.variables.exceptions import unsupported
 from sot.variables.kinds import boxing, columns, real
 from sot.variables.kinds.real import RealVariable
-from sot.variables.kinds.sequences import ListVariable, length_tracker
-from sot.variables.kinds.values import ArrayVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable, length_of, length_tracker
+from sot.variables.kinds.values import ArrayVariable, from_operand
 from sot.variables.state import sampling
 from sot.variables.state.forms import Form, Kind, Shape
 from sot.variables.state.trace import Trace
@@ -128,9 +128,9 @@ def _converted_kind(trace: Trace, kind: Kind, depth: int) -> _Converted | None:
         return None
     if isinstance(kind.layout, tuple):
         return _Converted(kind.layout[0], kind.shape)
-    if cls is list or kind.test != BY_CLASS:
+    if cls is list or cls is tuple or kind.test != BY_CLASS:
         length: int | None = kind.test
-        if cls is list:
+        if kind.test == BY_CLASS:
             trace.objects.loaded.add(id(list))
             trace.objects.read_whole = True
             trace.objects.rely_on(kind.parts[0].count)
@@ -145,6 +145,17 @@ def _converted_kind(trace: Trace, kind: Kind, depth: int) -> _Converted | None:
 def _not_numeric() -> Exception:
     reason = "a list that is built at run time holds more than numbers or arrays of one rank"
     return unsupported(reason, "keep a list for each kind of item")
+
+
+def written_out(trace: Trace, variable: Variable) -> Variable:
+    """A real tuple item by item, if those that it may be all have one small length. Anything else as it is."""
+    if not isinstance(variable, RealVariable) or variable.cls is not tuple:
+        return variable
+    trace.objects.rely_on(variable.items.count)
+    if (count := variable.items.count()) is None or count > limits.SHORT_LIST:
+        return variable
+    trace.builder.require(equal(length_of(trace, variable), count))
+    return TupleVariable([trace.apply(tuple.__getitem__, variable, from_operand(n)) for n in range(count)])
 
 
 def as_listed(trace: Trace, owner: Variable) -> Listed | None:

@@ -93,7 +93,7 @@ class _Conversion:
 
     def argument(self, variable: Variable, depth: int = 0) -> Any:
         trace = self.trace
-        variable = underlying(trace, variable)
+        variable = runtime_lists.written_out(trace, underlying(trace, variable))
         if depth > limits.NESTING:
             raise unsupported("an argument is nested too deeply")
         if self.impure_callee and isinstance(variable, ListVariable | DictVariable) and self.is_shared(variable):

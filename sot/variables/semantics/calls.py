@@ -41,7 +41,7 @@ _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_I
 
 def invoke(trace: Trace, callee: Variable, args: Arguments, kwargs: Keywords | None = None) -> Result:
     callee, kwargs = trace.resolve(callee), kwargs or {}
-    if isinstance(callee, _API) and not kwargs and (drawn := python_draws.call(trace, callee, args)):
+    if isinstance(callee, _API) and (drawn := python_draws.call(trace, callee, args, kwargs)):
         return drawn
     match callee:
         case NumpyApiVariable():

@@ -8,6 +8,7 @@ from typing import Any
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Operand, Value
 from sot.variables.base import Mutable, Variable
+from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.callables import BuiltinVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.mappings import DictVariable, SetVariable, is_plain_key
@@ -23,6 +24,7 @@ from sot.variables.kinds.values import (
 from sot.variables.semantics import refusals
 from sot.variables.semantics.mro import definer_of
 from sot.variables.state.keys import LocalKey
+from sot.variables.state.sampling import is_instance_class
 from sot.variables.state.trace import Trace
 
 
@@ -75,6 +77,8 @@ def as_key(trace: Trace, variable: Variable) -> Hashable:
         return LocalKey(owner, IdentityVariable([owner]), is_number=True)
     if isinstance(variable, Mutable) and not variable.tracker and _is_hashed_by_identity(trace, variable.cls):
         return LocalKey(variable, variable)
+    if not is_builtin_class(variable.cls) and (isinstance(variable, TupleVariable) or is_instance_class(variable.cls)):
+        raise NeedsConstant(f"a `{variable.type_name}` is a key, which only a real dict or set can compare", ())
     try:
         key: Hashable = as_constant(trace, variable, "a key")
     except NeedsConstant as error:

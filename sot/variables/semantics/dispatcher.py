@@ -66,19 +66,30 @@ class Dispatcher:
                 try:
                     result = handler(trace, *given, **kwargs)
                 except (NeedsConstant, TooMany) as error:
-                    owner = given[0] if receiver is not object and self._has_real_form(function) else None
-                    if not isinstance(owner, Mutable) or not boxing.can_be_real(trace, owner):
+                    if receiver is object or not self._could_be_real(trace, function, args):
                         raise
                     if isinstance(error, NeedsConstant):
                         trace.interpreter.learn_constant(error.values, if_short=True)
-                    return self.attempt(trace, function, [boxing.in_place(trace, owner), *args[1:]], kwargs)
+                    return self._attempt_for_real(trace, function, args, kwargs)
                 if result is not None:
                     return result
-        return folding.attempt(trace, function, args, kwargs)
+        if not self._could_be_real(trace, function, args):
+            return folding.attempt(trace, function, args, kwargs)
+        is_foldable = folding.is_pure(function) and folding.is_foldable(trace, *args, *kwargs.values())
+        return (folding.attempt if is_foldable else self._attempt_for_real)(trace, function, args, kwargs)
 
-    def _has_real_form(self, method: object) -> bool:
-        """Whether a container that cannot be simulated any further could go on as a real one."""
-        return any(receiver is RealVariable for _, _, receiver in self._handlers[id(method)])
+    def _could_be_real(self, trace: Trace, method: object, args: Arguments) -> bool:
+        """Whether it is called on a simulated container, and could be called on a real one."""
+        if type(method) not in _METHODS or isinstance(owner := trace.resolve(args[0]), RealVariable):
+            return False
+        if not any(receiver is RealVariable for _, _, receiver in self._handlers.get(id(method), ())):
+            return False
+        return owner.cls is tuple or owner.cls is frozenset or boxing.can_be_real(trace, owner)
+
+    def _attempt_for_real(self, trace: Trace, method: object, args: Arguments, kwargs: Keywords) -> Result | None:
+        owner = trace.resolve(args[0])
+        found = boxing.in_place(trace, owner) if isinstance(owner, Mutable) else boxing.as_real(trace, owner)
+        return found and self.attempt(trace, method, [found, *args[1:]], kwargs)
 
     def call(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
         result = self.attempt(trace, function, args, kwargs)

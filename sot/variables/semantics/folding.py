@@ -140,9 +140,10 @@ def fold(trace: Trace, function: object, args: Arguments, kwargs: Keywords) -> V
 
 
 def _numbers_at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Variable | None:
-    """A function of numbers that has no native body. A trial predicts its result's type, which is then checked."""
+    """A function of numbers or tuples of them. A trial predicts its result's type, which is then checked."""
     given = [trace.resolve(arg) for arg in (*args, *kwargs.values())]
-    if not all(isinstance(arg, SymbolicScalarVariable) or scalar_operand(arg) is not None for arg in given):
+    flat = (part for arg in given for part in (arg.children if isinstance(arg, TupleVariable) else [arg]))
+    if not all(scalar_operand(trace.resolve(part)) is not None for part in flat):
         return None
     packed, operands = packed_call(trace, function, args, kwargs)
     try:
@@ -263,4 +264,5 @@ def at_run_time(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, 
         return packed(*(operand_constant(trace, operand, "this text") for operand in operands))
 
     trace.folds[result] = fold_later
-    return RuntimeObjectVariable(result, str, fold_later)
+    is_data = any(type_of(each) != OBJECT and trace.builder.hint(each) is None for each in operands)
+    return RuntimeObjectVariable(result, str, None if is_data else fold_later)

@@ -49,7 +49,7 @@ def new_and_initialise(trace: Trace, cls: ClassVariable, /, *args: Variable, **k
         return instance
     initialise = special_method(trace, instance, "__init__")
     assert initialise is not None
-    if definer_of(trace, instance.cls, "__init__") is not None:
+    if definer_of(trace, instance.cls, "__init__") is not None and not (args and cls.value in (set, dict)):
         trace.call(initialise, args, kwargs)
         return instance
     return trace.delegate(polyfills.construct, instance, initialise, *args, **kwargs)

@@ -12,7 +12,7 @@ from sot.ir.sizes import Truth, equal, negation
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, UnionVariable, Variable
 from sot.variables.cursors import Cursor
-from sot.variables.exceptions import BreakKind, GraphBreak, Raised
+from sot.variables.exceptions import BreakKind, GraphBreak, Raised, TooMany
 from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.generators import UserDefinedGeneratorVariable
 from sot.variables.kinds.iterators import IteratorVariable
@@ -98,6 +98,18 @@ def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequen
         items.append(item)
         check_length(len(items), "sequence")
     return items
+
+
+def known_items(trace: Trace, iterable: Variable) -> Sequence[Variable] | None:
+    """As `unpack`, but it gives None, and has done nothing, if a loop has to take them at run time."""
+    before = trace.checkpoint()
+    try:
+        return unpack(trace, iterable)
+    except (NeedsConstant, TooMany) as error:
+        if isinstance(error, NeedsConstant):
+            trace.interpreter.learn_constant(error.values, if_short=True)
+    trace.roll_back(before)
+    return None
 
 
 def iterates_as(trace: Trace, variable: Variable, cls: type) -> bool:

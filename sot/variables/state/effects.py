@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sot import primitives as p
-from sot.ir.graph import Node, Operand, Value
+from sot.ir.graph import UNDEFINED, Node, Operand, Value
 from sot.variables.state.checkpoint import Checkpoint
 
 _ANY_OBJECT = -1  # The age of an effect on something that may have existed before the trace.
@@ -34,5 +34,8 @@ def age_of(target: Operand) -> int:
         target = target.node.operands[0]
     if not isinstance(target, Value) or (node := target.node) is None:
         return _ANY_OBJECT
+    if isinstance(node.op, p.If):
+        given = (arm.results[node.results.index(target)] for arm in node.regions if arm.results)
+        return min((age_of(each) for each in given if each is not UNDEFINED), default=_ANY_OBJECT)
     is_loaded = isinstance(node.op, p.ObjectOp | p.Invoke) and not node.op.is_fresh
     return _ANY_OBJECT if is_loaded or isinstance(node.op, p.Control | p.Scalar) else target.serial

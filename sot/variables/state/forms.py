@@ -10,11 +10,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from guards import Tracker, Weak
-from sot.primitives.objects import BY_CLASS
+from sot.primitives.objects import BY_CLASS, BY_IDENTITY
 from sot.variables.base import Mutable, Variable
 
 Shape = tuple[int | None, ...]
-_MOST_KINDS = 5
+_MOST_KINDS, _MOST_LENGTHS = 5, 2
 MIXED = "mixed"
 """The `layout` of a kind whose objects differ in it. Nothing looks into those."""
 
@@ -23,8 +23,8 @@ MIXED = "mixed"
 class Kind:
     """The objects that pass a test of `kind_of` against the `witness`.
 
-    `parts` are for the items of a tuple, for the items of a list or a set, or for the values, keys and factory of a
-    dict. `layout` is an array's dtype, order and writability, or the typecode of an `array.array`.
+    `parts` are for each item of a short tuple, for all the items of another container, or for the values, keys and
+    factory of a dict. `layout` is an array's dtype, order and writability, or the typecode of an `array.array`.
     """
 
     witness: Weak
@@ -36,6 +36,18 @@ class Kind:
     @property
     def key(self) -> Hashable:
         return self.witness, self.test
+
+    @property
+    def is_tuple(self) -> bool:
+        """Whether it is of plain tuples, of one length or of any."""
+        return self.witness.get() is tuple and self.test != BY_IDENTITY
+
+    def part(self, position: int) -> Form:
+        """For a tuple's item."""
+        return self.parts[0 if self.test == BY_CLASS else position]
+
+    def covers(self, other: Kind) -> bool:
+        return self.key == other.key or (self.is_tuple and other.is_tuple and self.test == BY_CLASS)
 
 
 class Form:
@@ -80,7 +92,7 @@ class Form:
         self.root._has_others = True
 
     def find(self, kind: Kind) -> Kind | None:
-        return self.root._kinds.get(kind.key)
+        return next((own for own in list(self.root._kinds.values()) if own.covers(kind)), None)
 
     def add(self, kind: Kind) -> Kind:
         """Gives the place's own kind for those objects, whose parts are united with this one's."""
@@ -94,6 +106,10 @@ class Form:
 
     def _add(self, kind: Kind, pending: list[tuple[Form, Form]]) -> Kind:
         own = self._kinds.get(kind.key)
+        if own is None and kind.is_tuple:
+            tuples = [kind, *(each for each in self._kinds.values() if each.is_tuple)]
+            if len(tuples) > _MOST_LENGTHS or any(each.test == BY_CLASS for each in tuples):
+                return self._add_any_tuple(tuples, pending)
         if own is None:
             own = Kind(kind.witness, kind.test, kind.parts, kind.layout, kind.shape)
             if len(self.kinds) < _MOST_KINDS:
@@ -105,6 +121,17 @@ class Form:
         else:
             own.shape = tuple(a if a == b else None for a, b in zip(own.shape, kind.shape, strict=False))
             pending += zip(own.parts, kind.parts, strict=True)
+        return own
+
+    def _add_any_tuple(self, tuples: list[Kind], pending: list[tuple[Form, Form]]) -> Kind:
+        """Tuples of many lengths, or of any, become one kind."""
+        self._kinds = {key: each for key, each in self._kinds.items() if not each.is_tuple or each.test == BY_CLASS}
+        made = Kind(Weak(tuple), parts=(Form(),))
+        own = self._kinds.setdefault(made.key, made)
+        for each in tuples:
+            if each.test != BY_CLASS:
+                own.parts[0].add_count(each.test)
+        pending += ((own.parts[0], part) for each in tuples for part in each.parts)
         return own
 
 

@@ -28,12 +28,13 @@ from sot.variables.state.inputs import is_plain_array
 
 LISTS = (list, collections.deque)
 DICTS = (dict, collections.defaultdict, collections.Counter)
+_MAPPINGS = (*DICTS, collections.OrderedDict)  # The last keeps its order apart from the dict that it is.
 TYPECODES = "bBhHiIlLqQfd"
 ITEMS = VALUES = 0
 KEYS, FACTORY = 1, 2
 """Positions among the parts of a container's kind."""
 
-_PARTS = {id(cls): 1 for cls in (*LISTS, set, types.CellType)} | {id(cls): 3 for cls in DICTS}
+_PARTS = {id(cls): 1 for cls in (*LISTS, set, types.CellType)} | {id(cls): 3 for cls in _MAPPINGS}
 _PLAIN = {id(cls) for cls in (str, bytes, bytearray)}
 _NEUTRAL_BASES = ("abc", "typing")
 _SAMPLED_ITEMS, _SCANNED_ITEMS, _SAMPLED_OBJECTS = 24, 20_000, 1500
@@ -68,7 +69,9 @@ def is_instance_class(cls: type) -> bool:
 
 
 def kind_of_class(cls: type) -> Kind | None:
-    """For any class but those of arrays and tuples."""
+    """For any class but those of arrays and named tuples."""
+    if cls is tuple or cls is frozenset:
+        return Kind(Weak(cls), parts=(Form(),))
     if is_container_class(cls):
         return Kind(Weak(cls), parts=tuple(Form() for _ in range(_PARTS[id(cls)])))
     is_number = type(cls) is type and issubclass(cls, np.number | np.bool_ | int | float | complex)
@@ -83,11 +86,9 @@ def _zero(cls: type) -> object:
 
 def kind_of_tuple(cls: type, length: int) -> Kind | None:
     is_plain = cls is tuple or not (is_builtin_class(cls) or cls.__dictoffset__)
-    return (
-        Kind(Weak(cls), length, tuple(Form() for _ in range(length)))
-        if is_plain and length <= limits.SHORT_LIST
-        else None
-    )
+    if length > limits.SHORT_LIST:
+        return kind_of_class(cls) if cls is tuple else None
+    return Kind(Weak(cls), length, tuple(Form() for _ in range(length))) if is_plain else None
 
 
 def kind_of_array(dtype: np.dtype[Any], shape: tuple[int | None, ...], order: str | None, is_writeable: bool) -> Kind:
@@ -133,11 +134,11 @@ def sample(forms: Forms, form: Form, value: object) -> None:
 
 def _held_by(forms: Forms, value: Any, kind: Kind) -> Iterator[tuple[Form, object]]:
     cls, parts = type(value), kind.parts
-    if issubclass(cls, tuple):
+    if kind.test >= 0:
         yield from zip(parts, tuple.__iter__(value), strict=True)
     elif cls is types.CellType:
         yield from ((parts[ITEMS], each) for each in gc.get_referents(value))
-    elif is_among(cls, DICTS):
+    elif is_among(cls, _MAPPINGS):
         yield from ((parts[VALUES], each) for each in _some(dict.values(value)))
         yield from ((parts[KEYS], each) for each in _some(dict.keys(value)))
         yield parts[FACTORY], value.default_factory if cls is collections.defaultdict else None

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import TypeAlias
 
 from guards import Tracker
+from sot.variables.base import Variable
 from sot.variables.exceptions import GraphBreak
 from sot.variables.state.forms import Forms
 
 LoopKey: TypeAlias = tuple[CodeType, int]  # A code object and a pc in it.
 CallHook: TypeAlias = Callable[[object], object]
+Widen: TypeAlias = Callable[[Variable], Variable]
+Widening: TypeAlias = Mapping[tuple[Hashable, Hashable], Widen]  # By the owner and the key of each slot that changes.
 
 _REMEMBERED_VALUES = 4
 
@@ -25,6 +28,9 @@ class SpeculationLog:
     unrolled: set[LoopKey] = field(default_factory=set)
     never_unrolled: set[LoopKey] = field(default_factory=set)
     too_big_to_unroll: set[LoopKey] = field(default_factory=set)
+    widenings: dict[Hashable, Widening] = field(default_factory=dict)  # By loop, and by the state it is entered in.
+    peeled: set[Hashable] = field(default_factory=set)  # Likewise.
+    may_guess: bool = True  # Whether a loop's first pass may assume that what it assigns changes.
     stepped: set[LoopKey] = field(default_factory=set)  # Loops over containers, whose items CPython hands out.
     rolled: set[LoopKey] = field(default_factory=set)  # Loops over tables of numbers that are too big to unroll.
     certain_breaks: dict[int, GraphBreak] = field(default_factory=dict)  # By the root frame's pc.
@@ -42,6 +48,7 @@ class SpeculationLog:
     simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
     real_iterations: set[Hashable] = field(default_factory=set)  # Where iteration starts over a deque that changes.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
+    enters_generators: bool = False  # Whether an exit may leave a generator between two of its `yield`s.
 
 
 @dataclass

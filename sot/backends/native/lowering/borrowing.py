@@ -14,11 +14,11 @@ from sot.ir.types import OBJECT
 from sot.loopir.kernels import RunKernel
 from sot.primitives import objects
 
-SIZED = (list, dict, collections.deque, str, bytes, bytearray, array.array)
+SIZED = (list, tuple, dict, collections.deque, str, bytes, bytearray, array.array)
 _LENDING = {objects.field, objects.slot, objects.entry, objects.cell_content, list.__getitem__, tuple.__getitem__}
 _HARMLESS = {
     *_LENDING,
-    *(vars(cls)["__len__"] for cls in (*SIZED, set)),
+    *(vars(cls)["__len__"] for cls in (*SIZED, set, frozenset)),
     *(objects.kind_of, objects.unbox, objects.unbox_if, objects.check_typecode, objects.check_apart, stack.check_room),
     *(
         objects.element,

@@ -38,7 +38,7 @@ def _length(f: FunctionLowering, node: Node) -> None:
     give_number(f, node, f.object_of(node.operands[0])[layout.OBJECT_LENGTH])
 
 
-@performs(set.__len__)
+@performs(set.__len__, frozenset.__len__)
 def _set_length(f: FunctionLowering, node: Node) -> None:
     give_number(f, node, f.object_of(node.operands[0])[layout.SET_LENGTH])
 

@@ -1,31 +1,37 @@
-"""Methods of real lists and deques."""
+"""Methods of real lists, tuples and deques."""
 
 from __future__ import annotations
 
 import collections
 import operator
 
+from guards import Weak
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Operand
 from sot.ir.sizes import INT_MAX, INT_MIN, Size, at_least
 from sot.primitives import objects
-from sot.variables import polyfills
+from sot.variables import polyfills, polyfills_containers
 from sot.variables.base import Result, Variable
+from sot.variables.builtins.in_place import ordering
 from sot.variables.builtins.lists import LAST
 from sot.variables.kinds import boxing, real
+from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.real_iterators import RealIterator
-from sot.variables.kinds.sequences import SliceVariable
+from sot.variables.kinds.sequences import SliceVariable, length_of
 from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ONE, ZERO, ConstantVariable, from_operand, is_none
-from sot.variables.semantics.conversions import index_of, truth
-from sot.variables.semantics.dispatcher import DISPATCHER
+from sot.variables.semantics.conversions import checked_index, index_of, truth
+from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.semantics.iterables import short_items
+from sot.variables.state.forms import Kind
 from sot.variables.state.trace import Trace
 
 LONGEST_REPEAT = 1 << 26
 _of_lists = DISPATCHER.methods(RealVariable, list)
 _of_deques = DISPATCHER.methods(RealVariable, collections.deque)
 _of_both = DISPATCHER.methods(RealVariable, list, collections.deque)
+_of_sliceable = DISPATCHER.methods(RealVariable, list, tuple)
+_of_all = DISPATCHER.methods(RealVariable, list, tuple, collections.deque)
 
 
 def slice_bounds(trace: Trace, key: SliceVariable) -> tuple[Size, Size, int]:
@@ -52,18 +58,21 @@ def _as_list(trace: Trace, iterable: Variable) -> RealVariable:
     return found
 
 
-@_of_both("__len__")
+@_of_all("__len__")
 def length(trace: Trace, owner: RealVariable, /) -> Variable:
     return from_operand(real.count(trace, vars(owner.cls)["__len__"], owner.operand))
 
 
-@_of_both("__getitem__")
+@_of_all("__getitem__")
 def get_item(trace: Trace, owner: RealVariable, key: Variable, /) -> Variable:
     key = trace.resolve(key)
     if not isinstance(key, SliceVariable):
-        item = real.compute(trace, vars(owner.cls)["__getitem__"], owner.operand, index_of(trace, key), can_fail=True)
+        index = checked_index(trace, key, length_of(trace, owner)) if owner.cls is tuple else index_of(trace, key)
+        item = real.compute(
+            trace, vars(owner.cls)["__getitem__"], owner.operand, index, can_fail=owner.cls is not tuple
+        )
         return real.load(trace, item, owner.items)
-    if owner.cls is not list:
+    if owner.cls is collections.deque:
         raise WouldRaise
     owner.items.add_count(None)
     return owner.like(real.create(trace, objects.sliced, owner.operand, *slice_bounds(trace, key)))
@@ -104,9 +113,22 @@ def append_left(trace: Trace, owner: RealVariable, item: Variable, /) -> Variabl
     return _resize(trace, "appendleft", owner, boxing.stored(trace, item, owner.items))
 
 
-@_of_lists("insert")
+@_of_both("insert")
 def insert(trace: Trace, owner: RealVariable, key: Variable, item: Variable, /) -> Variable:
-    return _resize(trace, "insert", owner, index_of(trace, key), boxing.stored(trace, item, owner.items))
+    operands = index_of(trace, key), boxing.stored(trace, item, owner.items)
+    return _resize(trace, "insert", owner, *operands, can_fail=owner.cls is not list)
+
+
+@_of_deques("extendleft")
+def extend_left(trace: Trace, owner: RealVariable, iterable: Variable, /) -> Result | None:
+    if trace.class_of(iterable) is collections.deque:
+        return None  # It may be this one.
+    return trace.delegate(polyfills.extend, trace.known(collections.deque.appendleft), owner, iterable)
+
+
+@_of_deques("copy")
+def copy_deque(trace: Trace, owner: RealVariable, /) -> Variable:
+    return owner.like(real.create(trace, collections.deque.copy, owner.operand))
 
 
 @_of_lists("pop")
@@ -148,7 +170,7 @@ _register_plain("reverse")
 @_of_both("extend")
 def extend(trace: Trace, owner: RealVariable, iterable: Variable, /) -> Result:
     source = trace.resolve(iterable)
-    if isinstance(source, RealVariable) and source.cls in (list, collections.deque):
+    if isinstance(source, RealVariable) and source.cls in (list, tuple, collections.deque):
         owner.items.unite(source.items)
         return _resize(trace, "extend", owner, source.operand)
     items = short_items(trace, source)
@@ -170,22 +192,33 @@ def copy(trace: Trace, owner: RealVariable, /) -> Variable:
     return owner.like(real.create(trace, objects.sliced, owner.operand, 0, INT_MAX, 1))
 
 
-@_of_lists("__add__")
-def concatenate(trace: Trace, first: RealVariable, second: Variable, /) -> Variable | None:
-    if trace.class_of(second) is not list:
+@handles(polyfills_containers.converted)
+def converted(trace: Trace, given: Variable, items: Variable, /) -> Variable | None:
+    cls, source = trace.resolve(given), boxing.as_real(trace, items)
+    if source is None or not isinstance(cls, ClassVariable):
         return None
-    other = _as_list(trace, second)
+    if cls.value is frozenset and not ordering.is_hashable(trace, source.items):
+        return None
+    operand = real.create(trace, cls.value, source.operand, can_fail=cls.value is frozenset)
+    return RealVariable(operand, Kind(Weak(cls.value), parts=(source.items,)))
+
+
+@_of_sliceable("__add__")
+def concatenate(trace: Trace, first: RealVariable, second: Variable, /) -> Variable | None:
+    other = boxing.as_real(trace, second) if trace.class_of(second) is first.cls else None
+    if other is None:
+        return None
     first.items.unite(other.items)
     first.items.add_count(None)
-    return first.like(real.create(trace, list.__add__, first.operand, other.operand))
+    return first.like(real.create(trace, vars(first.cls)["__add__"], first.operand, other.operand))
 
 
-@_of_lists("__mul__", "__rmul__")
+@_of_sliceable("__mul__", "__rmul__")
 def repeat(trace: Trace, owner: RealVariable, times: Variable, /) -> Variable:
     count = index_of(trace, times)
     trace.builder.require(at_least(LONGEST_REPEAT, count))  # CPython raises the `MemoryError`, if there is one.
     owner.items.add_count(None)
-    return owner.like(real.create(trace, list.__mul__, owner.operand, count, can_fail=True))
+    return owner.like(real.create(trace, vars(owner.cls)["__mul__"], owner.operand, count, can_fail=True))
 
 
 @_of_deques("__iter__")
@@ -193,17 +226,17 @@ def iterate(trace: Trace, owner: RealVariable, /) -> Variable:
     return RealIterator.over(trace, owner)
 
 
-@_of_both("__contains__")
+@_of_all("__contains__")
 def contains(trace: Trace, owner: RealVariable, wanted: Variable, /) -> Result:
     return trace.delegate(polyfills.contains, owner, wanted)
 
 
-@_of_both("count")
+@_of_all("count")
 def count(trace: Trace, owner: RealVariable, wanted: Variable, /) -> Result:
     return trace.delegate(polyfills.count_of, owner, wanted)
 
 
-@_of_both("index")
+@_of_all("index")
 def find(trace: Trace, owner: RealVariable, wanted: Variable, /) -> Variable:
     position = trace.apply(polyfills.index_of, owner, wanted)
     trace.builder.require(truth(trace, trace.apply(operator.ge, position, ZERO)))
@@ -216,12 +249,13 @@ def remove(trace: Trace, owner: RealVariable, wanted: Variable, /) -> Variable |
 
 
 def _register_comparison(name: str) -> None:
-    @_of_lists(f"__{name}__")
+    @_of_sliceable(f"__{name}__")
     def compare(trace: Trace, first: RealVariable, second: Variable, /) -> Result | None:
-        if trace.class_of(second) is not list:
-            return None if issubclass(trace.class_of(second), list) else NOT_IMPLEMENTED
+        if trace.class_of(second) is not first.cls:
+            return None if issubclass(trace.class_of(second), first.cls) else NOT_IMPLEMENTED
         function, is_equality = trace.known(getattr(operator, name)), ConstantVariable(name in ("eq", "ne"))
-        return trace.delegate(polyfills.compare_lists, function, is_equality, first, second)
+        polyfill = polyfills.compare_lists if first.cls is list else polyfills.compare_items
+        return trace.delegate(polyfill, function, is_equality, first, boxing.as_real(trace, second) or second)
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):

@@ -93,6 +93,19 @@ def hash_of(trace: Trace, value: Variable, /) -> Variable | None:
     return None if operands is None else from_operand(real.compute(trace, hash, *operands, gives=INT))
 
 
+def _register_parser(cls: type) -> None:
+    @handles(cls)
+    def parse(trace: Trace, string: Variable, /) -> Variable | None:
+        if (operands := _operands(trace, str, string)) is None:
+            return None
+        number = real.create(trace, cls, *operands, can_fail=True)
+        return from_operand(real.compute(trace, objects.unbox, number, gives=PYTHON_NUMBERS[cls], can_fail=cls is int))
+
+
+_register_parser(int)
+_register_parser(float)
+
+
 def _register_method(cls: type, name: str, gives: type, most_arguments: int) -> None:
     @handles(vars(cls)[name])
     def method(trace: Trace, /, *given: Variable) -> Variable | None:
@@ -116,9 +129,9 @@ for _cls in (str, bytes):
         _register_method(_cls, _name, bool, 1)
     for _name in ("isalpha", "isdigit", "isalnum", "isspace", "isupper", "islower"):
         _register_method(_cls, _name, bool, 0)
-    for _name in ("__add__", "lower", "upper", "strip", "lstrip", "rstrip", "replace"):
+    for _name in ("__add__", "lower", "upper", "strip", "lstrip", "rstrip", "replace", "removeprefix", "removesuffix"):
         _register_method(_cls, _name, _cls, 2)
-    for _name in ("find", "count"):
+    for _name in ("find", "rfind", "index", "rindex", "count"):
         _register_method(_cls, _name, int, 1)
     _register_method(_cls, "split", list, 1)
 

@@ -1,0 +1,51 @@
+"""What may be a key of a real dict, or a member of a real set."""
+
+from __future__ import annotations
+
+import operator
+
+from sot.ir.errors import WouldRaise
+from sot.ir.graph import Operand
+from sot.variables.base import Mutable, Variable
+from sot.variables.builtins.in_place import ordering
+from sot.variables.exceptions import unsupported
+from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds import boxing, real
+from sot.variables.kinds.mappings import is_plain_key
+from sot.variables.kinds.real import RealVariable
+from sot.variables.kinds.sequences import TupleVariable
+from sot.variables.kinds.values import (
+    IdentityVariable,
+)
+from sot.variables.semantics.conversions import truth
+from sot.variables.state.forms import Form
+from sot.variables.state.trace import Trace
+
+
+def _check_key(trace: Trace, key: Variable) -> None:
+    """Hashing it must have no effect. A NaN is found by its identity, which the graph does not keep."""
+    key = trace.resolve(key)
+    cls = trace.class_of(key)
+    if cls.__hash__ is None:
+        raise WouldRaise
+    if isinstance(key, Mutable) and key.tracker and is_plain_key(key.value):
+        return
+    if not is_builtin_class(cls) and not isinstance(key, TupleVariable):
+        boxing.admit(trace, key, Form())  # So that the forms of its fields are known.
+    parts = key.parts if isinstance(key, RealVariable) else ()
+    if not ordering.is_hashable_class(trace, cls) or not all(ordering.is_hashable(trace, part) for part in parts):
+        reason = f"a `{key.type_name}` is a key, and a `__hash__` or `__eq__` in it does more than read fields"
+        raise unsupported(reason, "use a tuple of its fields as the key")
+    if isinstance(key, TupleVariable):
+        for part in key.children:
+            _check_key(trace, part)
+    elif (scalar := real.scalar_type_for(cls)) and scalar.dtype.kind in "fc":
+        trace.builder.require(truth(trace, trace.apply(operator.eq, key, key)))
+    elif isinstance(key, IdentityVariable):
+        raise unsupported("the `id` of an object that the graph does not make is a key that depends on data")
+
+
+def operand(trace: Trace, key: Variable, form: Form | None = None) -> Operand:
+    """With a form, it is about to be stored there."""
+    _check_key(trace, key)
+    return boxing.boxed(trace, key) if form is None else boxing.stored(trace, key, form)

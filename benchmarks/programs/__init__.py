@@ -1,6 +1,17 @@
 """The built-in programs. Importing a module registers those it holds."""
 
 from benchmarks.program import BUILT_IN
-from benchmarks.programs import algorithms, images, learning, models, overhead, physics, serving, vision
+from benchmarks.programs import algorithms, images, learning, models, overhead, physics, serving, structures, vision
 
-__all__ = ["BUILT_IN", "algorithms", "images", "learning", "models", "overhead", "physics", "serving", "vision"]
+__all__ = [
+    "BUILT_IN",
+    "algorithms",
+    "images",
+    "learning",
+    "models",
+    "overhead",
+    "physics",
+    "serving",
+    "structures",
+    "vision",
+]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from types import CodeType
-from typing import Any, TypeGuard
+from typing import Any
 
 from guards import Guard, predicates
 from opcodes import RETURNED, DecodedProgram, Opcode, decode, yields_of
@@ -27,9 +27,8 @@ from sot.variables import libraries, limits
 from sot.variables.base import EXHAUSTED, Mutable, Variable, now
 from sot.variables.exceptions import BreakKind, Exited, GraphBreak, Raised, Restart, unsupported
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
-from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable
+from sot.variables.kinds.generators import FINISHED, RUNNING, Suspended, UserDefinedGeneratorVariable, renewed
 from sot.variables.kinds.instances import CellVariable
-from sot.variables.kinds.iterators import IteratorVariable
 from sot.variables.kinds.values import NONE, ArrayVariable
 from sot.variables.python import PythonTrace
 from sot.variables.state.checkpoint import Checkpoint
@@ -42,11 +41,6 @@ _INLINED_RECURSIONS = 100
 
 def warnings_are_errors() -> bool:
     return any(entry[0] == "error" and issubclass(RuntimeWarning, entry[2]) for entry in warnings.filters)
-
-
-def _is_own_iterator(variable: Variable) -> TypeGuard[IteratorVariable]:
-    is_simple = isinstance(variable, IteratorVariable) and not isinstance(variable, UserDefinedGeneratorVariable)
-    return is_simple and isinstance(variable, IteratorVariable) and variable.is_private
 
 
 class FrameInterpreter:
@@ -229,8 +223,8 @@ class FrameInterpreter:
         if not throws and self._is_next_trip(generator, frame.program):
             self.tracer.could_enter_generators = True
             frame.is_transparent = self.trace.speculation.enters_generators
-        frame.stack = [each.reborn(self.trace) if _is_own_iterator(each) else each for each in state.children[count:-1]]
         self.trace.heap.write(generator, "frame", RUNNING)
+        frame.stack = [renewed(self.trace, each) for each in state.children[count:-1]]
         first = None
         if state.form is not None:
             assert frame.program.instructions[state.form].opcode is Opcode.YIELD

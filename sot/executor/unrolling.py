@@ -97,10 +97,10 @@ class UnrollingPolicy:
 
     def _run_yielding(self) -> Flow:
         """Most trips end at a `yield`, so the loop is captured only if one can pass without."""
-        flow = self.frame.here()
+        flow, most = self.frame.here(), self.tracer.budget.instructions + _IDLE_INSTRUCTIONS
         for _ in range(_IDLE_TRIPS):
             flow = self.traced.trip(flow)
-            if list(flow.paths) != [self.header]:
+            if list(flow.paths) != [self.header] or self.tracer.budget.instructions > most:
                 break
         if self.header not in flow.paths:
             return flow

@@ -3,7 +3,10 @@
 import array
 import bisect
 import collections
+import copy
+import dataclasses
 import heapq
+import itertools
 
 import numpy as np
 import pytest
@@ -67,6 +70,102 @@ def test_a_dict_is_made_of_many_pairs(numbers):
     return dict(enumerate(numbers))
 
 
+@programs((NUMBERS,))
+def test_tuples_of_any_length_and_frozensets_as_keys(numbers):
+    path, seen, groups = (), {}, set()
+    for number in numbers:
+        path = (*path[-(number % 4) - 1 :], number)
+        seen[path] = seen.get(path, 0) + len(path)
+        groups.add(frozenset(path))
+        first, *rest = path
+        seen[first,] = len(rest)
+    return seen, sorted(map(sorted, groups))
+
+
+@programs((NUMBERS,))
+def test_an_ordered_dict_as_a_cache(numbers):
+    cache, hits = collections.OrderedDict(), 0
+    for number in numbers:
+        if number in cache:
+            cache.move_to_end(number)
+            hits += 1
+        else:
+            cache[number] = hits
+            if len(cache) > 5:
+                cache.popitem(last=False)
+    return cache, hits
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Cell:
+    row: int
+    column: int
+
+
+@programs((NUMBERS,))
+def test_keys_that_hash_and_compare_by_their_fields(numbers):
+    visits, heap = {}, []
+    for number in numbers:
+        cell = Cell(number % 3, number % 4)
+        visits[cell] = visits.get(cell, 0) + 1
+        heapq.heappush(heap, copy.copy(cell))
+    return visits, heapq.heappop(heap), sorted(heap)
+
+
+@programs((NUMBERS,))
+def test_sets_and_dicts_are_combined(numbers):
+    members, table = set(), {}
+    for n, number in enumerate(numbers):
+        members = (members | {number}).difference(numbers[n + 1 : n + 3])
+        table = {**table, number: n} | {n % 5: number}
+        if len(table) > 8:
+            table.popitem()
+    return sorted(members), table
+
+
+@pytest.mark.parametrize("select", [itertools.combinations, itertools.permutations])
+@BACKENDS
+def test_selections_of_data(select, backend):
+    def weigh(numbers):
+        total = 0
+        for a, b in select(numbers, 2):
+            total = (3 * total + a - b) % 1009
+        return total
+
+    agree(weigh, (NUMBERS,), (NUMBERS[:20],), backend=backend)
+
+
+@programs((NUMBERS,))
+def test_bisect_with_bounds_and_a_key(numbers):
+    ordered = sorted(numbers)
+    return [bisect.bisect_left(ordered, 2 * number, 3, 50, key=lambda x: 2 * x) for number in numbers]
+
+
+def neighbours(cell):
+    for dx in (-1, 0, 1):
+        for dy in (-1, 0, 1):
+            if dx or dy:
+                yield cell[0] + dx, cell[1] + dy
+
+
+@programs(({(n % 7, n % 5) for n in range(25)},))
+def test_a_generator_is_stepped_by_another(cells):
+    return collections.Counter(near for cell in cells for near in neighbours(cell))
+
+
+@programs(([*NUMBERS[:40], 2**62, *NUMBERS[40:]],))
+def test_a_generator_with_effects_is_left_in_mid_step(numbers):
+    def squares(log):
+        for number in numbers:
+            log.append(number)
+            yield number * number
+
+    log, total = [], 0
+    for square in squares(log):
+        total += square
+    return total, log
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:
@@ -85,6 +184,17 @@ def shrinks_a_list(numbers):
     for number in numbers:
         if number % 2:
             numbers.remove(number)
+
+
+def refills_a_list_past_its_iterator(numbers):
+    seen = []
+    for number in numbers:
+        seen.append(number)
+        if len(seen) == 30:
+            numbers.clear()
+            sot.psdb.breakgraph()
+            numbers.extend(range(35))
+    return seen
 
 
 def shrinks_a_reversed_list(numbers):
@@ -115,7 +225,7 @@ def looks_at_the_list_that_it_sorts(numbers):
     "program",
     [
         *(grows_a_dict, grows_a_set, shrinks_a_list, shrinks_a_reversed_list, feeds_a_full_deque),
-        *(sorts_what_has_no_order, looks_at_the_list_that_it_sorts),
+        *(refills_a_list_past_its_iterator, sorts_what_has_no_order, looks_at_the_list_that_it_sorts),
     ],
 )
 def test_a_container_that_changes_while_it_is_in_use(program, backend):

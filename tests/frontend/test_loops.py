@@ -394,10 +394,10 @@ def test_a_loop_is_resumed_by_one_translation_on_every_trip():
 
 
 def test_an_instruction_that_always_breaks_stops_being_specialised():
-    def distinct(y):
-        return len(frozenset(y)) + (y * 2).sum()
+    def total(y):
+        return math.fsum(y) + (y * 2).sum()
 
-    assert agree(distinct, *[(np.arange(size) // 2,) for size in range(3, 15)], breaks=1).translations <= 10
+    assert agree(total, *[(np.arange(size) // 2,) for size in range(3, 15)], breaks=1).translations <= 10
 
 
 @programs((np.arange(12.0).reshape(4, 3),), (np.arange(20.0).reshape(5, 4),))

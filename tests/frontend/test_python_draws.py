@@ -14,6 +14,7 @@ DRAWS = [
     *("lognormvariate(0, 0.5)", "expovariate(2.0)", "paretovariate(3)", "weibullvariate(1, 2)"),
     *("randrange(n + 1)", "randrange(-n, 50, 3)", "randint(0, n << 40)", "choice(items)", "choice((1, 2.5, 4))"),
     *("choice(range(n + 3))", "shuffle(items) or items[0]", "randrange(n - 700)", "randint(0, 2**70) % 7"),
+    *("sample(items, n % 4)", "choices(items, k=2)", "choices(items, items, k=n % 3)"),
 ]
 
 

@@ -12,7 +12,7 @@ from tests.fuzz.grammar import Writer, table
 HEADER = """\
 def f(a, b, g, k, x, box, log):
     w = WORLD
-    n, s, t, i, j, word = len(a), 0, x, k, 1, "ab"
+    n, s, t, i, j, word, path = len(a), 0, x, k, 1, "ab", ()
     u, v, best, lazy = Node(1), Node(x), None, inverses(w.numbers)
     ns, xs, d, e, q, h = [u, v], [], {}, set(), collections.deque(), []
 """
@@ -52,6 +52,11 @@ I := len(<T>) ## length(<Q>, 9) ## halves(<l>[:9], []) ## bisect.bisect(<l>, <S>
 I := w.raw[<I>] ## w.counts[<T>] ## ord(<T>[<I>]) ## <T>.find("b") ## sum(1 for _ in along(<Q>))
 I := int(w.generator.integers(5)) ## random.randint(0, <I>) ## w.draws.randrange(9) ## np.random.randint(4)
 I := min(<e>, default=0) ## len(tuple(<l>))
+I := len(path) ## bisect.bisect(<l>, <S>, 0, len(<l>) // 2) ## len(<e>.union(<l>)) ## len({<I>, <I>}) ## int(str(<I>))
+S := path[<I>] ## w.recent.get(<K>, 0) ## w.recent.popitem(last=<C>)[1] ## w.draws.sample(<l>, 2)[0]
+S := sum(told(<l>, log)) ## w.draws.choices(<l>, k=2)[1] ## sum(p * r for p, r in itertools.combinations(<l>[:5], 2))
+K := path ## frozenset(<l>[:3])
+O := copy.copy(<O>)
 T := <T>[<I> : <I>] ## (<T> + <T>)[:9] ## <T>[<I>] ## <T>[::-1] ## <T>.upper() ## "".join([<T>[:2], <T>[:1]])
 K := Cell(<I> % 3, <I> % 2) ## Key(<I>) ## Pair(<I>, <T>) ## bytes(w.raw[:2]) ## None
 C := (<S> <c> <S>) ## (<I> <c> <I>) ## (<T> <c> <T>) ## (<C> and <C>) ## (not <C>) ## (<Q> is <Q>) ## (<Q> is None)
@@ -80,6 +85,8 @@ _ := w.rows[<I>] = w.rows[<I>] * 2 ## w.records[<I>]["mass"] += <S> ## w.records
 _ := w.tagged[<I>] = <S> ## log.append(<O>) ## log.append((<S>, <T>)) ## log.append(<l>) ## w.fresh = <O>
 _ := w.numbers = <l> ## halves(<l>[:5], log) ## if <C>: return <Q> ## if <C>: print(<I>) ## psdb.breakgraph()
 _ := assert <C> or k
+_ := path = path[-3:] + (<S>,) ## path = tuple(<l>[:4]) ## t, *xs = <l> ## w.recent[<K>] = <S>
+_ := w.recent.move_to_end(<K>) ## d = {**<d>, <K>: <S>} ## d = <d> | <d> ## <e>.update(<l>) ## <q>.extendleft(<l>[:2]) ## <n>.sort()
 """)["_"]
 LOOPS = table("""
 _ := for i in range(n): ## for i in range(n): ## for j in range(k % 9): ## for i in range(len(<l>)):
@@ -88,8 +95,9 @@ _ := for u, v in zip(<n>, <n>[1:]): ## for t in <l>: ## for <o> in reversed(<n>)
 _ := for key, t in <d>.items(): ## for key in <d>: ## for key in <e>: ## for t in <q>: ## for t, j in <h>:
 _ := for <o> in along(<Q>): ## for t in lazy: ## for word in <T>: ## for i in w.raw:
 _ := for (i, j), <o> in w.cells.items(): ## for row in w.rows: ## for record in w.records: ## for t in sorted(<l>):
+_ := for t in told(<l>, log): ## for t in path: ## for t in (y.value for z in <n> for y in along(z)):
 """)["_"]
-LIVE = ("s", "t", "i", "j", "word", "u", "v", "best", "ns", "xs", "d", "e", "q", "h", "next(lazy, None)")
+LIVE = ("s", "t", "i", "j", "word", "path", "u", "v", "best", "ns", "xs", "d", "e", "q", "h", "next(lazy, None)")
 
 
 class StructureWriter(Writer):

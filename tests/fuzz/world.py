@@ -129,6 +129,13 @@ def inverses(items):
         yield 6 // item
 
 
+def told(items, log):
+    """Has an effect before each step that can fail."""
+    for item in items:
+        log.append(item)
+        yield 6 // item
+
+
 class World:
     """`mix` says how many kinds of value share a place: none, a few, or a rare one that a sample will miss."""
 
@@ -152,6 +159,7 @@ class World:
         self.heap = sorted((number(), n) for n in range(size))
         self.counts, self.groups = collections.Counter("abca"), collections.defaultdict(list)
         self.keyed = {Key(n): n for n in range(size)}
+        self.recent = collections.OrderedDict(self.table)
         self.text = "".join(draw.choices("abc\u00e9\u20ac" if mix else "abc", k=size))
         self.raw, self.packed = bytearray(n % 256 for n in range(size)), array.array("id"[seed % 2], range(size))
         self.rows = [np.arange(3.0) + n for n in range(size)]

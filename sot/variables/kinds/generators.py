@@ -75,6 +75,24 @@ class UserDefinedGeneratorVariable(IteratorVariable):
         return out.call(_revived, function, out.constant(self.code), frame, out.constant(self.on_call))
 
 
+def renewed(trace: Trace, held: Variable) -> Variable:
+    """What a suspended frame holds, with young copies of the iterators that only it or its generators can see."""
+    if isinstance(held, UnionVariable):
+        alternatives = {code: renewed(trace, each) for code, each in held.alternatives.items()}
+        is_same = all(each is held.alternatives[code] for code, each in alternatives.items())
+        return held if is_same else UnionVariable(held.tag, alternatives)
+    if isinstance(held, Suspended):
+        return held.with_children([renewed(trace, child) for child in held.children])
+    if not isinstance(held, IteratorVariable):
+        return held
+    young = held.reborn(trace) if held.is_private else held
+    state = trace.heap.objects.get(held, {}).get("frame") if isinstance(held, UserDefinedGeneratorVariable) else None
+    if state is not None and state is not RUNNING:
+        trace.heap.write(held, "frame", FINISHED if held.is_private else RUNNING)  # It may hold itself.
+        trace.heap.write(young, "frame", renewed(trace, state))
+    return young
+
+
 def _revived(function: Any, code: types.CodeType, frame: Any, on_call: Callable[[Any], Any] | None) -> Any:
     program = decode(code)
     if frame is False:

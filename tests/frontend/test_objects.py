@@ -150,3 +150,23 @@ def test_verifying_changes_each_object_once():
     captured, mine, theirs = sot.symbolic_translate(step, verify=True, dynamic=True), bodies(), bodies()
     assert captured(mine, 0.1) == step(theirs, 0.1)
     assert [(each.x, each.v) for each in mine] == [(each.x, each.v) for each in theirs]
+
+
+def test_cycles_that_a_long_loop_drops_are_collected_meanwhile():
+    class Ring:
+        pass
+
+    def churn(rings, count):
+        for n in range(count):
+            ring = rings[n % len(rings)] = Ring()
+            ring.itself = ring
+
+    collections = []
+    captured = sot.symbolic_translate(churn, fullgraph=True, dynamic=True)
+    captured([Ring() for _ in range(40)], 100)
+    gc.callbacks.append(lambda phase, info: collections.append(info["collected"]))
+    try:
+        captured([Ring() for _ in range(40)], 3_000_000)
+    finally:
+        gc.callbacks.pop()
+    assert sum(map(bool, collections)) > 1 and gc.isenabled()

@@ -86,7 +86,8 @@ _ := w.tagged[<I>] = <S> ## log.append(<O>) ## log.append((<S>, <T>)) ## log.app
 _ := w.numbers = <l> ## halves(<l>[:5], log) ## if <C>: return <Q> ## if <C>: print(<I>) ## psdb.breakgraph()
 _ := assert <C> or k
 _ := path = path[-3:] + (<S>,) ## path = tuple(<l>[:4]) ## t, *xs = <l> ## w.recent[<K>] = <S>
-_ := w.recent.move_to_end(<K>) ## d = {**<d>, <K>: <S>} ## d = <d> | <d> ## <e>.update(<l>) ## <q>.extendleft(<l>[:2]) ## <n>.sort()
+_ := w.recent.move_to_end(<K>) ## d = {**<d>, <K>: <S>} ## d = <d> | <d> ## <e>.update(<l>)
+_ := <q>.extendleft(<l>[:2]) ## <n>.sort()
 """)["_"]
 LOOPS = table("""
 _ := for i in range(n): ## for i in range(n): ## for j in range(k % 9): ## for i in range(len(<l>)):

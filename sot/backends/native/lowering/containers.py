@@ -23,7 +23,7 @@ from sot.backends.native.lowering.objects import (
     performs,
     store,
 )
-from sot.backends.native.support import containers, heaps, layout, objects
+from sot.backends.native.support import collector, containers, heaps, layout, objects
 from sot.ir.graph import Held, Node, Operand
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX
@@ -123,7 +123,9 @@ def _make_sequence(f: FunctionLowering, node: Node) -> None:
         calls.call_python(f, node)
         return
     is_tuple = node.op.function is meanings.make_tuple
-    give(f, node, made := f.c.call("PyTuple_New" if is_tuple else "PyList_New", PTR, len(node.operands)))
+    with collector.paused(f.c):
+        made = f.c.call("PyTuple_New" if is_tuple else "PyList_New", PTR, len(node.operands))
+    give(f, node, made)
     items = made + layout.TUPLE_ITEMS if is_tuple else made[layout.LIST_ITEMS]
     for position, operand in enumerate(node.operands):
         (items + 8 * position).store(new_reference(f, operand))

@@ -12,7 +12,7 @@ from sot.backends.native.assembler import I1, I64, PTR, Block, Register
 from sot.backends.native.lowering import calls
 from sot.backends.native.lowering.exits import exit_of, leave_if, table_of
 from sot.backends.native.lowering.function import FunctionLowering, Lowering, lowers
-from sot.backends.native.support import buffers, instances, layout, objects, places, scalars
+from sot.backends.native.support import buffers, collector, instances, layout, objects, places, scalars
 from sot.ir.graph import Held, Node, Operand, Value, type_of
 from sot.ir.operands import arrays_of, scalar_type
 from sot.ir.sizes import Condition, Expr
@@ -200,7 +200,9 @@ def or_unbound(f: FunctionLowering, obj: Register) -> Register:
 @performs(meanings.new_instance)
 def _new_instance(f: FunctionLowering, node: Node) -> None:
     new = f.c.symbol("PyBaseObject_Type")[layout.TYPE_NEW]
-    give(f, node, f.c.call(new, PTR, f.object_of(node.operands[0]), f.held(Held(())), f.c.null))
+    with collector.paused(f.c):
+        made = f.c.call(new, PTR, f.object_of(node.operands[0]), f.held(Held(())), f.c.null)
+    give(f, node, made)
 
 
 def _attribute(f: FunctionLowering, node: Node) -> tuple[Register, Register, Register]:

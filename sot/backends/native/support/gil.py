@@ -1,7 +1,7 @@
 """Releasing and retaking the GIL, and polling for signals. The arena remembers which state we are in."""
 
 from sot.backends.native.assembler import I1, I32, PTR, VOID, Code, Module, Register, define
-from sot.backends.native.support import buffers, fpflags, system
+from sot.backends.native.support import buffers, collector, fpflags, system
 from sot.backends.native.support.blocks import ARENA_LAST_POLL, ARENA_THREAD_STATE
 from sot.backends.native.support.routines import Routines
 
@@ -29,6 +29,7 @@ def _write_poll(module: Module) -> None:
         flags = fpflags.read(c)
         release_gil(c, arena)
         acquire_gil(c, arena)
+        collector.collect_if_due(c)
         raised = c.call("PyErr_CheckSignals", I32).ne(0)
         fpflags.clear(c)
         fpflags.raise_flags(c, flags)

@@ -96,6 +96,7 @@ def outlines(target: object, declaration: Declaration) -> Iterator[Outline]:
     subject = Subject(polyfills.call, (target,), declaration)  # type: ignore[arg-type]
     code = Driver(Options(dynamic=False), Journal()).code(subject.function.__code__)
     subject.declare(code.start.profile)
+    code.start.profile.may_choose_real = False  # An outline holds only arrays and numbers.
     served: list[Any] = []
     traced: list[Capture] = []
     for state in subject.states(code, (), {}, traced):

@@ -282,3 +282,18 @@ def test_what_raises_in_python_fails_in_the_model(tmp_path):
     exported.assert_gives(root(np.abs(noise(2, 4))), np.abs(noise(2, 4)))
     with pytest.raises(Exception, match=r"requires what test_export_agrees\.py:\d+ needs"):
         exported(noise(2, 4))
+
+
+def test_a_loop_over_many_objects_is_written_out(tmp_path):
+    class Step:
+        def __init__(self, gain):
+            self.gain = gain
+
+    steps = [Step(1 + n / 100) for n in range(40)]
+
+    def chain(x):
+        for step in steps:
+            x = np.tanh(x * step.gain)
+        return x
+
+    Exported(chain, tmp_path, [ROWS]).assert_gives(chain(noise(3, 4)), noise(3, 4))

@@ -16,7 +16,7 @@ from opcodes import UNBOUND
 from sot import primitives as p
 from sot.ir.graph import Held, Operand, Value
 from sot.ir.primitive import Effects
-from sot.ir.sizes import SIZE_MAX, Expr, Truth, equal
+from sot.ir.sizes import SIZE_MAX, Expr, Truth, equal, negation
 from sot.ir.types import INT, OBJECT, ArrayType, ScalarType, Type, scalar_type_of
 from sot.ops.callouts.fake_inputs import GENERATORS, class_name, is_generator_class
 from sot.primitives import objects
@@ -189,6 +189,13 @@ def load(trace: Trace, operand: Value, form: Form, *, may_be_missing: bool = Fal
     return _remembered(trace, UnionVariable(tag, alternatives | others), operand)
 
 
+def load_or_leave(trace: Trace, operand: Value, form: Form) -> Variable:
+    """For an entry or a slot whose absence is an error. A place that may hold anything would let UNBOUND through."""
+    if form.has_others:
+        trace.builder.require(negation(is_missing(trace, operand)))
+    return load(trace, operand, form)
+
+
 def _reporter(trace: Trace, form: Form) -> Held:
     return Held(functools.partial(sampling.report_surprise, trace.forms, form))
 
@@ -239,7 +246,7 @@ def _unpacked(trace: Trace, operand: Value, kind: Kind, report: Held, depth: int
     if cls is array.array:
         check(trace, objects.check_typecode, operand, report, ord(str(kind.layout)))
     elif sampling.is_container_class(cls):
-        check(trace, objects.check_apart, operand, Held(cls))  # `executor.aliasing` completes it or drops it.
+        check(trace, objects.check_apart, operand, Held(cls))  # `executor.escapes` completes it or drops it.
     return reached(trace, operand, kind)
 
 

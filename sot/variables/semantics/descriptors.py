@@ -168,7 +168,7 @@ def _read_field(trace: Trace, descriptor: Any, instance: Variable) -> Result:
         return _exception_field(trace, instance, name)
     elif isinstance(instance, RealVariable) and _is_slot(descriptor):
         operand = real.compute(trace, objects.slot, instance.operand, Held(descriptor))
-        return real.load(trace, operand, trace.forms.field(instance.cls, name))
+        return real.load_or_leave(trace, operand, trace.forms.field(instance.cls, name))
     elif isinstance(instance, ObjectVariable) and type(descriptor) is types.MemberDescriptorType:
         if _is_slot(descriptor) or definer in (functools.partial, collections.defaultdict, property):
             value = trace.read(instance, Member(descriptor))

@@ -65,7 +65,7 @@ def contains(trace: Trace, owner: RealVariable, key: Variable, /) -> Variable:
 def get_item(trace: Trace, owner: RealVariable, key: Variable, /) -> Variable:
     if method := special_method(trace, owner, "__missing__"):
         return _value_or(trace, owner, key, lambda: trace.call(method, [key]))
-    return real.load(trace, _entry(trace, owner, key), owner.items)
+    return real.load_or_leave(trace, _entry(trace, owner, key), owner.items)
 
 
 @DISPATCHER.methods(RealVariable, collections.defaultdict)("__missing__")
@@ -116,7 +116,11 @@ def _register_removals(cls: type) -> None:
 
     @methods("pop")
     def pop(trace: Trace, owner: RealVariable, key: Variable, default: Variable | None = None, /) -> Variable:
-        value = get(trace, owner, key, default) if default else real.load(trace, _entry(trace, owner, key), owner.items)
+        value = (
+            get(trace, owner, key, default)
+            if default
+            else real.load_or_leave(trace, _entry(trace, owner, key), owner.items)
+        )
         real.change(trace, vars(cls)["pop"], owner, keys.operand(trace, key), Held(None), can_fail=True)
         return value
 

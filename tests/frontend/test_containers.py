@@ -211,11 +211,6 @@ def feeds_a_full_deque(numbers):
         recent.append(number)
 
 
-def misses_a_key_among_values_of_any_kind(numbers):
-    table = dict.fromkeys(numbers, 2**70) | {-1: range(3), -2: Ellipsis}
-    return [table[number * 2] for number in numbers]
-
-
 def sorts_what_has_no_order(numbers):
     numbers[40] = None
     numbers.sort()
@@ -230,8 +225,7 @@ def looks_at_the_list_that_it_sorts(numbers):
     "program",
     [
         *(grows_a_dict, grows_a_set, shrinks_a_list, shrinks_a_reversed_list, feeds_a_full_deque),
-        *(refills_a_list_past_its_iterator, misses_a_key_among_values_of_any_kind),
-        *(sorts_what_has_no_order, looks_at_the_list_that_it_sorts),
+        *(refills_a_list_past_its_iterator, sorts_what_has_no_order, looks_at_the_list_that_it_sorts),
     ],
 )
 def test_a_container_that_changes_while_it_is_in_use(program, backend):

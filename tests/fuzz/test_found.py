@@ -25,6 +25,16 @@ def f(a, b, g, k, x, box, log):
 """,
         ({},),
     ),
+    "a missing key of a dict whose values may be anything": Trial(
+        """\
+def f(a, b, g, k, x, box, log):
+    w = WORLD
+    for i in w.raw:
+        w.table[w.raw[2] % 40] += 1
+""",
+        ({"n": 35, "seed": 7, "mix": "rare"},),
+        True,
+    ),
     "an `initial` that is NaN, for a product of ints": Trial(
         "def f(a, b, g, k, x, box, log):\n    return a.prod(initial=np.fmod(0.5, a.prod()))\n",
         ({"dtype": "?"},),

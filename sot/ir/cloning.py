@@ -37,16 +37,23 @@ def _clone_values(values: Sequence[Value], mapping: dict[Value, Operand]) -> tup
     return clones
 
 
-def _clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
-    def mapped(operands: Iterable[Operand]) -> tuple[Operand, ...]:
-        return tuple(replace_in(operand, mapping) for operand in operands)
-
-    clone = Region(_clone_values(region.params, mapping))
-    for node in region.nodes:
+def clone_nodes(nodes: Iterable[Node], mapping: dict[Value, Operand]) -> list[Node]:
+    """Copies that define values of their own, which are added to the mapping."""
+    clones = []
+    for node in nodes:
         preemption.check()
-        snapshot = node.snapshot and Snapshot(mapped(node.snapshot.values), node.snapshot.state)
-        operands, regions = mapped(node.operands), tuple(_clone_region(inner, mapping) for inner in node.regions)
+        snapshot = node.snapshot and Snapshot(_mapped(node.snapshot.values, mapping), node.snapshot.state)
+        operands, regions = _mapped(node.operands, mapping), tuple(_clone_region(x, mapping) for x in node.regions)
         results = _clone_values(node.results, mapping)
-        clone.nodes.append(Node(node.op, operands, results, regions, node.location, snapshot))
-    clone.results = None if region.results is None else mapped(region.results)
+        clones.append(Node(node.op, operands, results, regions, node.location, snapshot, node.sources, node.is_hidden))
+    return clones
+
+
+def _mapped(operands: Iterable[Operand], mapping: dict[Value, Operand]) -> tuple[Operand, ...]:
+    return tuple(replace_in(operand, mapping) for operand in operands)
+
+
+def _clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
+    clone = Region(_clone_values(region.params, mapping), clone_nodes(region.nodes, mapping))
+    clone.results = None if region.results is None else _mapped(region.results, mapping)
     return clone

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
-from sot.loopir.nests import Nest, Step
+from sot.loopir.nests import Nest
+from sot.loopir.steps import (
+    Chosen,
+    Convert,
+    Read,
+    Select,
+)
 
 _BYTES = np.dtype(np.uint8)
 
@@ -17,8 +24,8 @@ def with_bools_moved_as_bytes(nest: Nest) -> Nest:
     @functools.cache
     def is_moved(position: int) -> bool:
         step = nest.steps[position]
-        sources = {"where": step.args[1:], "chosen": step.args[:1]}.get(step.op, ())
-        return step.dtype.kind == "b" and (step.op == "read" or any(map(is_moved, sources)))
+        sources = step.args[1:] if isinstance(step, Select) else step.args[:1] if isinstance(step, Chosen) else ()
+        return step.dtype.kind == "b" and (isinstance(step, Read) or any(map(is_moved, sources)))
 
     if not any(write.combine is None and is_moved(write.value) for write in nest.writes):
         return nest
@@ -28,12 +35,12 @@ def with_bools_moved_as_bytes(nest: Nest) -> Nest:
     def as_byte(position: int) -> int:
         step = nest.steps[position]
         if not is_moved(position):
-            return moving.add(Step("cast", _BYTES, (position,)))
-        if step.op == "where":
-            step = step._replace(args=(step.args[0], *map(as_byte, step.args[1:])))
-        elif step.op == "chosen":
-            step = step._replace(args=(as_byte(step.args[0]), step.args[1]))
-        return moving.add(step._replace(dtype=_BYTES))
+            return moving.add(Convert(_BYTES, (position,)))
+        if isinstance(step, Select):
+            step = step.with_args((step.args[0], *map(as_byte, step.args[1:])))
+        elif isinstance(step, Chosen):
+            step = step.with_args((as_byte(step.args[0]), step.args[1]))
+        return moving.add(replace(step, dtype=_BYTES))
 
     return moving.with_writes(
         [w._replace(value=as_byte(w.value)) if w.combine is None and is_moved(w.value) else w for w in nest.writes]

@@ -6,13 +6,20 @@ from sot import primitives as p
 from sot.ir.graph import Node
 from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Size, product
-from sot.loopir.nests import Nest, Role, RunNest, coefficient, counted_truths, step_cost
+from sot.loopir.nests import Nest, Role, RunNest, coefficient
+from sot.loopir.steps import (
+    Read,
+    Wrap,
+    body_cost,
+    counted_truths,
+)
 from sot.primitives import lowered
 
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
 LEAST_PARALLEL_WORK = {True: 16_000 * CYCLE, False: 80_000 * CYCLE}
 SEGMENT_WORK = 20_000_000 * CYCLE  # Of one thread's piece of a long reduction. Signals wait for it to end.
+BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
 TILE_SIDE = 32
 _LEAST_TILE, _LEAST_TILED_POINTS = 16, 2048
 _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
@@ -37,16 +44,18 @@ def _point_cost(nest: Nest) -> int:
     counts = {w.value for w in nest.writes if is_count and counted_truths(nest.steps, w) is not None}
     widest = max(step.dtype.itemsize for position, step in enumerate(nest.steps) if position not in counts)
     accesses = nest.reads + nest.targets
-    instructions = sum(step_cost(step, nest.steps) for step in nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
+    instructions = body_cost(nest.steps) + _ACCESS_INSTRUCTIONS * len(accesses)
     last = nest.axes[-1].symbol if nest.axes else None
     apart = sum(bool(last and coefficient(ref.offset, last) not in (0, 1)) for ref in accesses)
-    apart += sum(step.op == "read" and any(nest.steps[n].op != "wrapped" for n in step.args) for step in nest.steps)
+    apart += sum(
+        isinstance(step, Read) and any(not isinstance(nest.steps[n], Wrap) for n in step.args) for step in nest.steps
+    )
     apart += 2 * nest.has_role(Role.ORDERED)
     return max(1, round(CYCLE * (instructions * widest / _VECTOR_BYTES / _INSTRUCTIONS_PER_CYCLE + apart)))
 
 
 def work(nest: Nest) -> Size:
-    return product([axis.size for axis in nest.axes]) * point_cost(nest)
+    return nest.points * point_cost(nest)
 
 
 def node_work(node: Node) -> Size:

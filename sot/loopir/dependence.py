@@ -1,15 +1,20 @@
-"""Whether the elements that loop nests touch can be the same."""
+"""Whether the elements that loop nests touch can be the same, and if so, how many trips apart."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from sot.analysis.aliases import Aliases
 from sot.ir.facts import Facts
 from sot.ir.graph import Value, new_index
 from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, Size, at_least, substitute, symbols_in
-from sot.loopir.nests import Axis, Ref, coefficient
+from sot.loopir.nests import Axis, coefficient
+from sot.loopir.steps import (
+    Ref,
+)
+
+NO_DISTANCE, SAME_TRIP = frozenset[int](), frozenset([0])
 
 
 def has_distinct_elements(array: Value) -> bool:
@@ -47,6 +52,15 @@ class Dependence:
                     return False
         return True
 
+    def is_carried(
+        self, loop: Axis, first: Ref, first_axes: Sequence[Axis], second: Ref, second_axes: Sequence[Axis]
+    ) -> bool:
+        """Whether they can name the same memory on two different trips of the loop."""
+        varying = {axis.symbol for axis in (loop, *first_axes, *second_axes)}
+        if meet_only_at_equal(loop.symbol, varying, first, second):
+            return False
+        return self.may_overlap(first, [loop, *first_axes], second, [loop, *second_axes])
+
 
 def _ranging(index: Size, axes: Sequence[Axis], facts: Facts) -> tuple[Size, Facts]:
     """The index over fresh symbols, and what is known of those."""
@@ -58,16 +72,27 @@ def _ranging(index: Size, axes: Sequence[Axis], facts: Facts) -> tuple[Size, Fac
     return substitute(index, renamed), facts
 
 
-def meet_only_at_equal(symbol: Value, varying: set[Value], first: Ref, second: Ref) -> bool:
-    """Whether two elements can be the same only where the symbol, one of those `varying`, has the same value."""
+def distances(symbol: Value, varying: Set[Value], first: Ref, second: Ref) -> frozenset[int] | None:
+    """By how much the symbol must be larger at `second` than at `first` for the two to be one element.
+
+    There is at most one such distance. None: it is not known. The other symbols that are `varying` may have any values.
+    """
     if first.array is not second.array or not has_distinct_elements(first.array):
-        return False
+        return None
+    found = None
     for dimension, (one, other) in enumerate(zip(first.index, second.index, strict=True)):
-        if one == other and dimension not in first.indirect + second.indirect:
-            step = coefficient(one, symbol)
-            if isinstance(step, int) and step and varying.isdisjoint(symbols_in(one - Expr.of(symbol) * step)):
-                return True
-    return False
+        step = coefficient(one, symbol)
+        if dimension in first.indirect + second.indirect or not isinstance(step, int) or not step:
+            continue
+        if isinstance(gap := one - other, int) and varying.isdisjoint(symbols_in(one - Expr.of(symbol) * step)):
+            allowed = NO_DISTANCE if gap % step else frozenset([gap // step])
+            found = allowed if found is None else found & allowed
+    return found
+
+
+def meet_only_at_equal(symbol: Value, varying: Set[Value], first: Ref, second: Ref) -> bool:
+    """Whether two elements can be the same only where the symbol has the same value."""
+    return distances(symbol, varying, first, second) in (NO_DISTANCE, SAME_TRIP)
 
 
 def is_same_element(first: Ref, second: Ref) -> bool:

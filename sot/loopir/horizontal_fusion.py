@@ -10,8 +10,13 @@ from sot.ir.facts import Facts
 from sot.ir.graph import Node, Value
 from sot.ir.sizes import Expr, Size
 from sot.loopir.dependence import Dependence, is_same_element
-from sot.loopir.nests import Nest, Ref, Role, Write, coefficient
+from sot.loopir.nests import Nest, Role, coefficient
 from sot.loopir.runs import Run, share_an_array
+from sot.loopir.steps import (
+    Cursor,
+    Ref,
+    Write,
+)
 
 _MAX_STEPS = 240
 _LONG_RUN = 256
@@ -28,7 +33,7 @@ def merge_siblings(run: Run) -> list[Node]:
         else:
             parts = [*groups[-1][1], nest]
             groups[-1] = _without_unread(merged, run.temporaries(parts)), parts
-    return [nest.as_node() for nest, _ in groups if nest.writes]
+    return [run.node_of(nest) for nest, _ in groups if nest.writes]
 
 
 def _without_unread(nest: Nest, temporaries: list[Value]) -> Nest:
@@ -56,7 +61,7 @@ def _can_align(first: Nest, second: Nest) -> bool:
     if _reduces(first) and _reduces(second) and [a.role for a in first.axes] != [a.role for a in second.axes]:
         return False
     is_small = len(first.steps) + len(second.steps) <= _MAX_STEPS and len(first.writes) < _MAX_WRITES
-    has_cursor = any(step.op == "cursor" for step in first.steps + second.steps)
+    has_cursor = any(isinstance(step, Cursor) for step in first.steps + second.steps)
     return is_small and not has_cursor and share_an_array([first], second) and not _are_separate_copies(first, second)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,20 @@ from sot.ir.sizes import Expr, Size, product, terms_of
 from sot.ir.types import BOOL, DType, NumericType
 from sot.loopir.bool_bytes import with_bools_moved_as_bytes
 from sot.loopir.costs import work
-from sot.loopir.nests import Nest, Ref, Role, RunNest, Step, Write, coefficient, deciding_truth, without
+from sot.loopir.nests import Nest, Role, RunNest, coefficient, without
+from sot.loopir.steps import (
+    IndexValue,
+    Output,
+    Read,
+    Ref,
+    Source,
+    Step,
+    Uniform,
+    Wrap,
+    Write,
+    applies,
+    deciding_truth,
+)
 from sot.loopir.unroll_and_jam import with_few_rows_jammed
 from sot.primitives import lowered
 
@@ -55,24 +68,49 @@ class Stream(NamedTuple):
     is_rewritten: bool
 
 
-class Kernel(NamedTuple):
-    """As a `Nest`, with the reduced loops last. A parameter with no dtype is a pointer.
+@dataclass(frozen=True)
+class Load(Source):
+    """What a `Read` becomes."""
 
-    A read's detail and a write's target are an `Stream`, an index's detail is `Affine`, and a scalar's is a
-    `Parameter` or a constant.
-    """
+    stream: Stream
+
+
+@dataclass(frozen=True)
+class Argument(Source):
+    """What a `Uniform` becomes."""
+
+    value: Parameter | complex | np.generic
+
+
+@dataclass(frozen=True)
+class Position(Step):
+    """What an `IndexValue` becomes."""
+
+    form: Affine
+
+
+KernelWrite = Output[Stream, Number]
+
+
+class Kernel(NamedTuple):
+    """As a `Nest`, with the reduced loops last. A parameter with no dtype is a pointer."""
 
     parameters: tuple[DType | None, ...]
     loops: tuple[KernelLoop, ...]
     steps: tuple[Step, ...]
-    writes: tuple[Write, ...]
+    writes: tuple[KernelWrite, ...]
     keeps_order: bool
     has_long_reduction: bool
 
     @property
+    def loads(self) -> list[Load]:
+        return [step for step in self.steps if isinstance(step, Load)]
+
+    @property
     def key(self) -> str:
         """Equal for kernels that are the same. A NaN's sign and payload do not show in its `repr`."""
-        constants = [step.detail for step in self.steps if step.op == "scalar" and type(step.detail) is not Parameter]
+        given = [step.value for step in self.steps if isinstance(step, Argument)]
+        constants = [value for value in given if not isinstance(value, Parameter)]
         return f"{self!r} {[np.asarray(constant).tobytes() for constant in constants]}"
 
 
@@ -102,10 +140,10 @@ def as_kernel_call(node: Node, facts: Facts) -> Node:
 
 def _forwards(nest: Nest) -> Nest:
     """The nest with each axis turned round along which it writes backwards, or reduces what lies backwards."""
-    if any(step.op == "wrapped" for step in nest.steps):
+    if any(isinstance(step, Wrap) for step in nest.steps):
         return nest
     is_search = deciding_truth(nest.steps, nest.writes) is not None
-    is_in_order = is_search or nest.keeps_order or any(isinstance(write.combine, str) for write in nest.writes)
+    is_in_order = is_search or nest.keeps_order or nest.finds_position
     mapping: dict[Value, Size] = {}
     for axis in nest.axes:
         refs = {Role.FREE: nest.targets, Role.REDUCED: [] if is_in_order else nest.reads}.get(axis.role, [])
@@ -121,13 +159,13 @@ class _Outliner:
         self.symbols = {axis.symbol for axis in nest.axes}
         self.parameters: list[DType | None] = []
         self.operands: list[Operand] = []
-        self.known: dict[Any, Parameter] = {}
+        self.known: dict[Operand, Parameter] = {}
         self.pointers: dict[tuple[Value, Size], tuple[Parameter, int]] = {}
         # Other float constants are arguments, so that kernels which differ only in those are one kernel.
-        users = (step for step in nest.steps if step.op != "apply" or step.detail not in _PLAIN_ARITHMETIC)
+        users = (step for step in nest.steps if not applies(step, *_PLAIN_ARITHMETIC))
         self.specialised = {arg for step in users for arg in step.args}
         self.offsets = {ref: ref.offset for ref in nest.targets + nest.reads}
-        forms = [*self.offsets.values(), *(step.detail for step in nest.steps if step.op == "index")]
+        forms = [*self.offsets.values(), *(step.form for step in nest.steps if isinstance(step, IndexValue))]
         axes = sorted(nest.axes, key=lambda axis: axis.role is Role.REDUCED)
         # Two axes are one loop wherever the outer one's stride spans the inner one.
         self.axes = axes[:1]
@@ -144,12 +182,13 @@ class _Outliner:
         self.operands += operands
         return Parameter(len(self.parameters) - 1)
 
-    def scalar(self, operand: Any) -> Any:
-        if isinstance(operand, int | float | complex | np.generic):
-            return operand
+    def passed(self, operand: Operand) -> Parameter:
         if operand not in self.known:
             self.known[operand] = self.parameter(dtype_of(operand), operand)
         return self.known[operand]
+
+    def scalar(self, size: Size) -> Number:
+        return size if isinstance(size, int) else self.passed(size)
 
     def strides(self, form: Size) -> tuple[Number, ...]:
         return tuple(self.scalar(coefficient(form, axis.symbol)) for axis in self.axes)
@@ -167,14 +206,23 @@ class _Outliner:
         return Stream(pointer, offset, indirect, is_rewritten)
 
     def step(self, position: int, step: Step) -> Step:
-        if step.op == "scalar" and step.dtype.char in "fd" and position not in self.specialised:
-            return step._replace(detail=self.parameter(step.dtype, step.detail.operand))
-        if step.op == "read":
-            return step._replace(detail=self.access(step.detail))
-        if step.op == "index":
-            start = self.scalar(without(step.detail, self.symbols))
-            return step._replace(detail=Affine(start, self.strides(step.detail)))
-        return step._replace(detail=self.scalar(step.detail.operand)) if step.op == "scalar" else step
+        if isinstance(step, Read):
+            return Load(step.dtype, step.args, self.access(step.ref))
+        if isinstance(step, IndexValue):
+            start = self.scalar(without(step.form, self.symbols))
+            return Position(step.dtype, (), Affine(start, self.strides(step.form)))
+        if not isinstance(step, Uniform):
+            return step
+        if step.dtype.char in "fd" and position not in self.specialised:
+            return Argument(step.dtype, (), self.parameter(step.dtype, step.operand))
+        if isinstance(step.operand, int | float | complex | np.generic):
+            return Argument(step.dtype, (), step.operand)
+        return Argument(step.dtype, (), self.passed(step.operand))
+
+    def write(self, write: Write) -> KernelWrite:
+        target, resumes = self.access(write.target), self.scalar(write.resumes)
+        how = write.combine, resumes, write.factor, write.is_rechecked, write.is_sequential
+        return KernelWrite(target, write.value, write.mask, write.args, *how)
 
     def loop(self, size: Size, role: Role) -> KernelLoop:
         likely = likely_size(size, self.facts)
@@ -185,7 +233,7 @@ class _Outliner:
     def node(self, node: Node) -> Node:
         nest = self.nest
         loops = tuple(self.loop(axis.size, axis.role) for axis in self.axes)
-        writes = tuple(w._replace(target=self.access(w.target), resumes=self.scalar(w.resumes)) for w in nest.writes)
+        writes = tuple(map(self.write, nest.writes))
         steps = tuple(self.step(position, step) for position, step in enumerate(nest.steps))
         reduced = product([axis.size for axis in nest.axes if axis.role is Role.REDUCED])
         is_long = upper_bound(reduced, self.facts) > _LONG_REDUCTION

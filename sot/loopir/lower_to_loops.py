@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,12 +13,29 @@ from sot import primitives as p
 from sot.analysis.flags import warns_as_blas
 from sot.analysis.ranges import likely_size
 from sot.ir.graph import Node, Operand, Value, new_index
-from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, operand_key, shape_of, sizes_in
-from sot.ir.sizes import Size
+from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of, sizes_in
+from sot.ir.sizes import Expr, Size
 from sot.ir.types import ArrayType, DType
 from sot.loopir.dependence import Dependence, has_distinct_elements, is_same_element
 from sot.loopir.indices import Index, broadcast_index, through_views
-from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Uniform, Write, coefficient, guarded_steps
+from sot.loopir.nests import Axis, Nest, Role, coefficient
+from sot.loopir.steps import (
+    Apply,
+    Chosen,
+    Combine,
+    Convert,
+    Cursor,
+    Extreme,
+    IndexValue,
+    Read,
+    Ref,
+    Select,
+    Uniform,
+    Wrap,
+    Write,
+    applies,
+    guarded_steps,
+)
 from sot.primitives import lowered
 from sot.primitives.memory import indexed_shape
 
@@ -49,7 +66,7 @@ def domain(node: Node) -> tuple[Size, ...]:
     return shape_of(node.operands[0])
 
 
-def inputs_at(node: Node, index: Index) -> Iterator[tuple[Any, Index | None]]:
+def inputs_at(node: Node, index: Index) -> Iterator[tuple[Operand, Index | None]]:
     """Each operand, and where it is read at this point of the domain. None: it has to lie in memory."""
     first, rest = node.operands[:1], node.operands[1:]
     if isinstance(node.op, p.Gather | p.Scatter):
@@ -79,7 +96,8 @@ def _shifted(index: Index, axis: int, distance: Size) -> Index:
     return (*index[:axis], index[axis] + distance, *index[axis + 1 :])
 
 
-def element(array: Any, index: Index, indirect: tuple[int, ...] = ()) -> Ref:
+def element(array: Operand, index: Index, indirect: tuple[int, ...] = ()) -> Ref:
+    assert isinstance(array, Value)
     if indirect:
         return Ref(array, index, indirect)
     return Ref(*through_views(array, index))
@@ -90,7 +108,7 @@ def in_memory_order(nest: Nest, dependence: Dependence) -> Nest:
     if len(nest.axes) < 2:
         return nest
     facts, distances = dependence.facts, dict.fromkeys(nest.axes, 0.0)
-    accesses = [(step.detail, step.args, 1.0) for step in nest.steps if step.op == "read"]
+    accesses = [(step.ref, step.args, 1.0) for step in nest.steps if isinstance(step, Read)]
     for ref, indices, weight in [*accesses, *((write.target, write.args, 1.5) for write in nest.writes)]:
         strides = _strides(nest, ref, indices)
         elements = math.prod(float(likely_size(axis.size, facts)) for axis in strides)
@@ -121,18 +139,24 @@ class _Stage:
         self.fused = fused
         self.known: dict[tuple[Value, Index], int] = {}
 
-    def add(self, op: str, dtype: DType, *args: int, detail: Any = None) -> int:
-        return self.nest.add(Step(op, dtype, args, detail))
+    def apply(self, ufunc: np.ufunc, dtype: DType, *args: int) -> int:
+        return self.nest.add(Apply(dtype, args, ufunc))
+
+    def read(self, ref: Ref, *indices: int) -> int:
+        return self.nest.add(Read(dtype_of(ref.array), indices, ref))
+
+    def position(self, form: Size) -> int:
+        return self.nest.add(IndexValue(_INT64, (), form))
 
     def cast(self, step: int, dtype: DType) -> int:
-        return step if self.nest.steps[step].dtype == dtype else self.add("cast", dtype, step)
+        return step if self.nest.steps[step].dtype == dtype else self.nest.add(Convert(dtype, (step,)))
 
-    def scalar(self, operand: Any, dtype: DType) -> int:
+    def scalar(self, operand: Operand, dtype: DType) -> int:
         if isinstance(operand, int | float | complex | np.generic) and dtype_of(operand) != dtype:
             operand = converted(operand, dtype)
-        return self.cast(self.add("scalar", dtype_of(operand), detail=Uniform(operand_key(operand), operand)), dtype)
+        return self.cast(self.nest.add(Uniform.of(operand)), dtype)
 
-    def value(self, operand: Any, index: Index | None, dtype: DType) -> int:
+    def value(self, operand: Operand, index: Index | None, dtype: DType) -> int:
         if not is_array(operand):
             return self.scalar(operand, dtype)
         assert index is not None
@@ -143,18 +167,18 @@ class _Stage:
                 if array.node not in self.nest.sources:
                     self.nest.sources.insert(-1, array.node)
             else:
-                self.known[key] = self.add("read", dtype_of(array), detail=Ref(array, index))
+                self.known[key] = self.read(Ref(array, index))
         return self.cast(self.known[key], dtype)
 
     def computed(self, node: Node, index: Index) -> int:
         dtype, inputs = dtype_of(node.result), list(inputs_at(node, index))
         if isinstance(node.op, p.Iota):
-            return self.cast(self.add("index", _INT64, detail=index[node.op.axis]), dtype)
+            return self.cast(self.position(index[node.op.axis]), dtype)
         if isinstance(node.op, p.Cast):
             return self.value(*inputs[0], dtype)
         if isinstance(node.op, p.Gather):
             ref, indices = self.indirect(node.operands[0], inputs[1:], index)
-            return self.add("read", dtype, *indices, detail=ref)
+            return self.read(ref, *indices)
         if isinstance(node.op, lowered.Rotate):
             return self.rotated(node, node.op.axis, index)
 
@@ -162,27 +186,29 @@ class _Stage:
             return tuple(self.value(*each, wanted) for each, wanted in zip(inputs, dtypes, strict=True))
 
         if isinstance(node.op, p.Ufunc):
-            return self.nest.add(Step("apply", dtype, args(*node.op.loop), node.op.ufunc, node.op.quiet))
+            return self.nest.add(Apply(dtype, args(*node.op.loop), node.op.ufunc, node.op.quiet))
         if isinstance(node.op, p.Where):
-            return self.add("where", dtype, *args(_BOOLS, dtype, dtype))
-        return self.add("chosen", dtype, *args(dtype, _BOOLS))
+            return self.nest.add(Select(dtype, args(_BOOLS, dtype, dtype)))
+        return self.nest.add(Chosen(dtype, args(dtype, _BOOLS)))
 
     def rotated(self, node: Node, axis: int, index: Index) -> int:
         array, (start,) = node.operands[0], sizes_in(node.operands[1:])
-        position = self.add("index", _INT64, detail=index[axis] + start)
-        wrapped = self.add("wrapped", _INT64, position, self.scalar(shape_of(array)[axis], _INT64))
+        position = self.position(index[axis] + start)
+        wrapped = self.nest.add(Wrap(_INT64, (position, self.scalar(shape_of(array)[axis], _INT64))))
         ref = element(array, (*index[:axis], 0, *index[axis + 1 :]), (axis,))
-        return self.add("read", dtype_of(array), wrapped, detail=ref)
+        return self.read(ref, wrapped)
 
-    def indirect(self, array: Any, indices: Sequence[tuple[Any, Index | None]], index: Index) -> tuple[Ref, list[int]]:
+    def indirect(
+        self, array: Operand, indices: Sequence[tuple[Operand, Index | None]], index: Index
+    ) -> tuple[Ref, list[int]]:
         shape, steps = shape_of(array), []
         for (operand, at), size in zip(indices, shape, strict=False):
             given = self.value(operand, at, _INT64)
             is_natural = isinstance(operand, Value) and operand.low >= 0
             if not is_natural and (dtype_of(operand).kind == "i" or dtype_of(operand).itemsize == 8):
-                is_negative = self.add("apply", _BOOLS, given, self.scalar(0, _INT64), detail=np.less)
-                from_end = self.add("apply", _INT64, given, self.scalar(size, _INT64), detail=np.add)
-                given = self.add("where", _INT64, is_negative, from_end, given)
+                is_negative = self.apply(np.less, _BOOLS, given, self.scalar(0, _INT64))
+                from_end = self.apply(np.add, _INT64, given, self.scalar(size, _INT64))
+                given = self.nest.add(Select(_INT64, (is_negative, from_end, given)))
             steps.append(given)
         rest = index[len(index) - len(shape) + len(steps) :]
         return element(array, (0,) * len(steps) + rest, tuple(range(len(steps)))), steps
@@ -190,24 +216,28 @@ class _Stage:
     def signalling(self, value: int) -> int:
         """The same float. Where it is NaN, `inf - inf` raises the invalid flag on the way."""
         dtype = self.nest.steps[value].dtype
-        is_nan = self.add("apply", _BOOLS, value, detail=np.isnan)
-        term = self.add("where", dtype, is_nan, self.scalar(np.inf, dtype), self.scalar(0.0, dtype))
-        return self.add(
-            "apply", dtype, value, self.add("apply", dtype, term, term, detail=np.subtract), detail=np.subtract
-        )
+        choice = self.apply(np.isnan, _BOOLS, value), self.scalar(np.inf, dtype), self.scalar(0.0, dtype)
+        term = self.nest.add(Select(dtype, choice))
+        return self.apply(np.subtract, dtype, value, self.apply(np.subtract, dtype, term, term))
 
-    def write(self, target: Ref, value: int, mask: int | None = None, *args: int, combine: Any = None) -> Nest:
+    def write(
+        self, target: Ref, value: int, mask: int | None = None, *args: int, combine: Combine | None = None
+    ) -> Nest:
         self.nest.writes.append(Write(target, value, mask, args, combine))
         return self.nest
 
 
-def converted(number: object, dtype: DType) -> Any:
+def converted(number: Operand, dtype: DType) -> Operand:
     """The constant in the dtype, unless converting it warns."""
     try:
         with np.errstate(all="raise", under="ignore"):
-            return np.asarray(number).astype(dtype)[()]
+            return cast(np.generic, np.asarray(number).astype(dtype)[()])
     except ArithmeticError:
         return number
+
+
+def _is_repeated(ref: Ref, axes: Sequence[Axis]) -> bool:
+    return not ref.indirect and any(coefficient(ref.offset, axis.symbol) == 0 for axis in axes)
 
 
 def _writes_each_once(node: Node, array: Value) -> bool:
@@ -250,12 +280,12 @@ class StageBuilder:
         kept = [0 if n in axes else at for n, at in enumerate(stage.index) if n not in axes or keepdims]
         target = Ref(node.result, tuple(kept))
         if isinstance(op, p.Search):
-            position = stage.add("index", _INT64, detail=stage.index[axes[0]])
-            return stage.write(target, stage.value(*data, dtype_of(data[0])), None, position, combine=node.op.name)
+            position = stage.position(stage.index[axes[0]])
+            return stage.write(target, stage.value(*data, dtype_of(data[0])), None, position, combine=Extreme(op.name))
         mask = stage.value(*masks[0], _BOOLS) if masks else None
         nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=op.ufunc)
         term = nest.steps[nest.writes[0].value]
-        if not isinstance(op, lowered.Dot) or term.detail is not np.multiply or op.was_half:
+        if not isinstance(op, lowered.Dot) or not applies(term, np.multiply) or op.was_half:
             return nest
         write = nest.writes[0]._replace(is_rechecked=warns_as_blas(node) and not guarded_steps(nest.steps))
         is_real = term.dtype.kind == "f"
@@ -273,13 +303,13 @@ class StageBuilder:
         first, index, value = along(facts.minimum(shape[axis], 1), 0)
         first.write(Ref(node.result, index), value)
         rest, index, value = along(facts.maximum(shape[axis] - 1, 0), 1)
-        before = rest.add("read", dtype, detail=Ref(node.result, _shifted(index, axis, -1)))
-        rest.write(Ref(node.result, index), rest.add("apply", dtype, before, value, detail=op.ufunc))
+        before = rest.read(Ref(node.result, _shifted(index, axis, -1)))
+        rest.write(Ref(node.result, index), rest.apply(op.ufunc, dtype, before, value))
         return [first.nest, rest.nest]
 
     def rotate(self, node: Node, axis: int) -> list[Nest]:
         """With nothing to be fused into, a rotation is two plain copies."""
-        start: Any = node.operands[1]
+        (start,) = sizes_in(node.operands[1:])
         shape, nests = domain(node), []
         for size, source, target in (shape[axis] - start, start, 0), (start, 0, shape[axis] - start):
             stage = _Stage(node, (*shape[:axis], size, *shape[axis + 1 :]), self.fused, {})
@@ -293,7 +323,8 @@ class StageBuilder:
         data, chosen = inputs_at(node, stage.index)
         mask = stage.value(*chosen, _BOOLS)
         target = element(node.result, (0,), (0,))
-        return stage.write(target, stage.value(*data, dtype_of(node.result)), mask, stage.add("cursor", _INT64, mask))
+        value = stage.value(*data, dtype_of(node.result))
+        return stage.write(target, value, mask, stage.nest.add(Cursor(_INT64, (mask,))))
 
     def writing(self, node: Node) -> list[Node]:
         """Where the write could change what is still to be read, the operands are first copied."""
@@ -302,14 +333,31 @@ class StageBuilder:
         (target,), axes = nest.targets, nest.axes
         # Where no index repeats, a scatter may read the very element that it writes.
         own = (target, nest.writes[0].args) if _writes_each_once(node, target.array) else ()
-        reads = [step.detail for step in nest.steps if step.op == "read" and (step.detail, step.args) != own]
+        reads = [step.ref for step in nest.steps if isinstance(step, Read) and (step.ref, step.args) != own]
         others = [ref for ref in reads if not is_same_element(ref, target)]
-        if not any(self.dependence.may_overlap(target, axes, ref, axes) for ref in others):
+        if not (endangered := [ref for ref in others if self.dependence.may_overlap(target, axes, ref, axes)]):
             return [self.finished(nest if bare is node else self.written(node))]
+        if isinstance(node.op, p.Assign) and all(_is_repeated(ref, axes) for ref in endangered):
+            return self.with_copies_of(endangered, nest)
         nodes: list[Node] = []
         copies = [self.copied(node, position, nodes) for position in range(1, len(node.operands))]
         direct = Node(node.op, (node.operands[0], *copies), location=node.location)
         return [*nodes, self.finished(self.written(direct))]
+
+    def with_copies_of(self, refs: list[Ref], nest: Nest) -> list[Node]:
+        """For a few elements that the nest reads many times, as `a -= np.outer(a[:, k], a[k])` does."""
+        nodes: list[Node] = []
+        copies: dict[Ref, Ref] = {}
+        for ref in refs:
+            axes = [axis for axis in nest.axes if coefficient(ref.offset, axis.symbol) != 0]
+            copy = Value(ArrayType.dense(dtype_of(ref.array), [axis.size for axis in axes]))
+            copies[ref] = Ref(copy, tuple(Expr.of(axis.symbol) for axis in axes))
+            copying = Nest(axes, nest.sources[-1:])
+            copying.writes.append(Write(copies[ref], copying.add(Read(dtype_of(copy), (), ref))))
+            self.dependence.aliases.add_fresh(copy)
+            nodes += [Node(p.Empty(), (), (copy,), location=nest.sources[-1].location), self.finished(copying)]
+        moved = nest.with_steps(lambda x: replace(x, ref=copies.get(x.ref, x.ref)) if isinstance(x, Read) else x)
+        return [*nodes, self.finished(moved)]
 
     def copied(self, node: Node, position: int, nodes: list[Node]) -> Operand:
         operand = node.operands[position]
@@ -344,8 +392,8 @@ class StageBuilder:
         value = stage.value(*data, dtype)
         target, steps = stage.indirect(array, indices, stage.index)
         if combine := node.op.ufunc:
-            stored = stage.add("read", dtype, *steps, detail=target)
-            value = stage.nest.add(Step("apply", dtype, (stored, value), combine, node.op.quiet))
+            stored = stage.read(target, *steps)
+            value = stage.nest.add(Apply(dtype, (stored, value), combine, node.op.quiet))
         return stage.write(target, stage.signalling(value) if node.op.signals_nan(dtype) else value, None, *steps)
 
     def place(self, node: Node) -> Nest:
@@ -354,8 +402,8 @@ class StageBuilder:
         mask = stage.value(chosen, broadcast_index(chosen, stage.index), _BOOLS)
         index = broadcast_index(values, (0,))
         if index and shape_of(values)[0] != 1:
-            cursor = stage.add("chosen", _INT64, stage.add("cursor", _INT64, mask), mask)
-            value = stage.cast(stage.add("read", dtype_of(values), cursor, detail=element(values, index, (0,))), dtype)
+            cursor = stage.nest.add(Chosen(_INT64, (stage.nest.add(Cursor(_INT64, (mask,))), mask)))
+            value = stage.cast(stage.read(element(values, index, (0,)), cursor), dtype)
         else:
             value = stage.value(values, index, dtype)
         return stage.write(element(array, stage.index), value, mask)

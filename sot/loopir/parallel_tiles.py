@@ -10,10 +10,16 @@ from sot.analysis.ranges import likely_size, upper_bound
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value, new_index
 from sot.ir.operands import array_type
-from sot.ir.sizes import INT_MAX, Expr, Size, derive, product
-from sot.ir.types import INT, ArrayType
+from sot.ir.sizes import Expr, Size, derive, product
+from sot.ir.types import ArrayType
 from sot.loopir.costs import CYCLE, SEGMENT_WORK, TILE_SIDE, is_tileable, point_cost, work
-from sot.loopir.nests import Axis, Nest, Ref, Role, Step, Write, coefficient
+from sot.loopir.loops import Namer, divided_up, trips_in
+from sot.loopir.nests import Axis, Nest, Role, coefficient
+from sot.loopir.steps import (
+    Read,
+    Ref,
+    Write,
+)
 from sot.loopir.unroll_and_jam import JAMMED_ROWS, jammed, wants_jamming
 from sot.primitives import lowered
 
@@ -28,10 +34,6 @@ _CACHED_POINTS = 1280  # A block that several nests share stays in the first-lev
 
 def allocation(declared: ArrayType, nest: Nest) -> Node:
     return Node(p.Empty(), (), (Value(declared),), location=nest.sources[-1].location)
-
-
-def _divided_up(total: Size, part: Size) -> Size:
-    return total if part == 1 else derive("floordiv", total + part - 1, part)
 
 
 def _known_part(sizes: Sequence[Size]) -> int:
@@ -75,21 +77,12 @@ class Division:
             depth += 1
         self.depth, self.outer, self.length = depth, sizes[: depth - 1], sizes[depth - 1]
         self.reducing = [nest for nest in self.nests if nest.axes[0].role is Role.REDUCED]
-        self.prologue: list[Node] = []
+        self.named = Namer(facts)
         self.block = self.named(self.block_length(points // self.chunk, product(sizes[depth:])))
-        self.blocks = self.named(_divided_up(self.length, self.block))
+        self.blocks = self.named(divided_up(self.length, self.block))
 
     def is_tiled(self, depth: int) -> bool:
         return any(_is_tiled_along(nest, depth - 1, self.facts) for nest in self.nests)
-
-    def named(self, size: Size) -> Size:
-        """A symbol for the size, which keeps the expressions that use it short."""
-        if isinstance(size, int):
-            return size
-        low, high = self.facts.range_of(size)
-        value = Value(INT, max(low, 0), min(high, INT_MAX))
-        self.prologue.append(Node(p.Unwrap(), (size,), (value,)))
-        return Expr.of(value)
 
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
@@ -98,7 +91,7 @@ class Division:
             unit = TILE_SIDE
         block = derive("max", derive("floordiv", points, derive("max", row, 1)), least)
         if not isinstance(block, int):
-            return _divided_up(block, unit) * unit
+            return divided_up(block, unit) * unit
         if isinstance(self.length, int) and block * _FEW_BLOCKS > self.length > 0:  # Few blocks had better be even.
             block = max(-(-self.length // (-(-self.length // (4 * block)) * 4)), least)
         unit = 64 if block >= 256 else max(unit, 16) if block >= 64 else unit
@@ -133,8 +126,7 @@ class Division:
     ) -> tuple[list[Node], list[Node]]:
         """The allocations that all blocks share, and the nodes of one block."""
         begin = block * self.block
-        is_even = isinstance(self.length, int) and isinstance(self.block, int) and self.length % self.block == 0
-        count = self.block if is_even or self.block == 1 else derive("min", self.block, self.length - begin)
+        count = trips_in(block, self.block, self.length)
         places = {array: self.shared_dimensions(array) for array in self.temporaries}
         made = {array: allocation(self.shrunk(array, found), self.largest) for array, found in places.items()}
         nodes = [made[array] for array, found in places.items() if found]
@@ -189,8 +181,8 @@ class Division:
         wanted = derive("floordiv", work(self.largest), SEGMENT_WORK)
         allowed = derive("max", derive("min", wanted, derive("floordiv", _MOST_PARTIAL_ELEMENTS, elements)), most)
         is_few = upper_bound(self.blocks, self.facts) <= most
-        span = 1 if is_few else self.named(derive("max", _divided_up(self.blocks, allowed), 1))
-        segments = self.named(_divided_up(self.blocks, span))
+        span = 1 if is_few else self.named(derive("max", divided_up(self.blocks, allowed), 1))
+        segments = self.named(divided_up(self.blocks, span))
         (task, segment), (trip, step) = new_index(max(upper_bound(segments, self.facts) - 1, 0)), new_index(1 << 48)
         before, after, partials = [], [], {}
         for nest, write in totals:
@@ -210,6 +202,6 @@ class Division:
 def _total_of(partial: Value, segments: Size, nest: Nest, write: Write) -> Node:
     symbol, segment = new_index()
     total = Nest([Axis(symbol, segments, Role.REDUCED), *(a for a in nest.axes if a.role is Role.FREE)], nest.sources)
-    value = total.add(Step("read", array_type(partial).dtype, (), Ref(partial, (segment, *write.target.index))))
+    value = total.add(Read(array_type(partial).dtype, (), Ref(partial, (segment, *write.target.index))))
     total.writes.append(Write(write.target, value, combine=write.combine))
     return total.as_node()

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sot import primitives as p
-from sot.ir.graph import Value
+from sot.ir.graph import Node, Value
 from sot.loopir.dependence import Dependence
-from sot.loopir.nests import Nest
+from sot.loopir.nests import Nest, nest_of
 
 
 def _arrays_in(nest: Nest) -> set[Value]:
@@ -22,9 +22,14 @@ def share_an_array(nests: Sequence[Nest], other: Nest) -> bool:
 class Run:
     """Nests with nothing between them."""
 
-    def __init__(self, nests: list[Nest], dependence: Dependence, users: Counter[Value], in_loop: bool) -> None:
-        self.nests, self.dependence, self.in_loop = nests, dependence, in_loop
+    def __init__(self, nodes: list[Node], dependence: Dependence, users: Counter[Value], in_loop: bool) -> None:
+        self._nodes = {nest: node for node in nodes if (nest := nest_of(node))}
+        self.nests, self.dependence, self.in_loop = list(self._nodes), dependence, in_loop
         self._users = users
+
+    def node_of(self, nest: Nest) -> Node:
+        """The same node as before, if the nest is one of the run's."""
+        return self._nodes.get(nest) or nest.as_node()
 
     def temporaries(self, nests: Iterable[Nest]) -> list[Value]:
         """The arrays that nothing but these nests of the run can see."""

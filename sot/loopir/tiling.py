@@ -19,9 +19,15 @@ from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, at_least, product
 from sot.loopir.costs import LEAST_PARALLEL_WORK, work
 from sot.loopir.dependence import Dependence, has_distinct_elements, meet_only_at_equal
-from sot.loopir.nests import Nest, Ref, Role, deciding_truth
+from sot.loopir.nests import Nest, Role
 from sot.loopir.parallel_tiles import Division, allocation
 from sot.loopir.runs import Run, share_an_array
+from sot.loopir.steps import (
+    Convert,
+    Read,
+    Ref,
+    deciding_truth,
+)
 from sot.loopir.strip_mining import has_wide_rows, in_strips
 from sot.loopir.unroll_and_jam import jammed
 
@@ -32,7 +38,7 @@ _FEW_ROWS = 32
 
 def divide_into_blocks(run: Run) -> list[Node]:
     facts, least = run.dependence.facts, LEAST_PARALLEL_WORK[run.in_loop]
-    if upper_bound(sum(map(work, run.nests)), facts) < least:
+    if run.nests[0].is_tile or upper_bound(sum(map(work, run.nests)), facts) < least:
         return _undivided(run.nests, facts)
     nodes: list[Node] = []
     for group in _groups(run):
@@ -49,7 +55,7 @@ def divide_into_blocks(run: Run) -> list[Node]:
         else:
             division = Division(group.nests, group.depth, temporaries, facts)
             divided = division.nodes()
-            divided[:0] = division.prologue
+            divided[:0] = division.named.nodes
         if low >= least or not run.in_loop:
             nodes += divided
         else:
@@ -113,11 +119,11 @@ def _with_a_long_first_axis(nest: Nest, facts: Facts) -> Nest:
 def _divisible_axes(nest: Nest) -> int:
     if not nest.axes or not all(has_distinct_elements(ref.array) for ref in nest.targets):
         return 0
-    is_bare = all(step.op in ("read", "cast") for step in nest.steps)
+    is_bare = all(isinstance(step, Read | Convert) for step in nest.steps)
     if is_bare and not nest.has_role(Role.FREE) and deciding_truth(nest.steps, nest.writes) is not None:
         return 0  # A bare `any` mostly ends before a thread could wake.
     if nest.axes[0].role is Role.REDUCED:
-        return int(not nest.keeps_order and not any(isinstance(write.combine, str) for write in nest.writes))
+        return int(not nest.keeps_order and not nest.finds_position)
     return len(list(itertools.takewhile(lambda axis: axis.role is Role.FREE, nest.axes)))
 
 

@@ -8,7 +8,10 @@ from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import Expr, derive
-from sot.loopir.nests import Nest, Role, coefficient, step_cost
+from sot.loopir.nests import Nest, Role, coefficient
+from sot.loopir.steps import (
+    body_cost,
+)
 
 JAMMED_ROWS = 4
 _LONG_ROW_BYTES = 1 << 10
@@ -22,7 +25,7 @@ def _shared_bytes(nest: Nest, facts: Facts) -> int:
     """What a light reduction over the last axis reads anew for each index of the one before, though it is the same."""
     if [axis.role for axis in nest.axes[-2:]] != [Role.FREE, Role.REDUCED] or len(nest.writes) > 2:
         return 0
-    if nest.has_role(Role.ORDERED) or sum(step_cost(step, nest.steps) for step in nest.steps) > _LIGHT_BODY:
+    if nest.has_role(Role.ORDERED) or body_cost(nest.steps) > _LIGHT_BODY:
         return 0
     rows, columns = nest.axes[-2:]
     if any(ref.indirect or coefficient(ref.offset, columns.symbol) not in (0, 1) for ref in nest.reads):
@@ -39,7 +42,7 @@ def _reduces_interleaved(nest: Nest) -> bool:
     """Whether it reduces the few columns of a narrow array, each of which would take a pass over all of it."""
     if [axis.role for axis in nest.axes] != [Role.REDUCED, Role.FREE] or len(nest.writes) > 1 or nest.keeps_order:
         return False
-    is_light = sum(step_cost(step, nest.steps) for step in nest.steps) <= _LIGHT_BODY
+    is_light = body_cost(nest.steps) <= _LIGHT_BODY
     return is_light and nest.axes[1].size == _INTERLEAVED and not any(ref.indirect for ref in nest.reads)
 
 

@@ -62,7 +62,10 @@ def can_flag(function: Function, operand_types: Sequence[type]) -> bool:
 
 
 def apply(function: Function, values: Sequence[Vec]) -> tuple[Vec, Vec | None]:
-    """Emit the operation on one lane: its result, and whether it failed if it can. It raises no flag."""
+    """Emit the operation: its result, and whether it failed if it can. It raises no flag.
+
+    Only the arithmetic of floats takes more than one lane.
+    """
     found = _require(function, [_TYPES[value.dtype] for value in values])
     emitted = found.emit(*(cast(v, DTYPES[t]) for v, t in zip(values, found.operands, strict=True)))
     result, failed = emitted if found.fails else (emitted, None)

@@ -20,7 +20,10 @@ from sot.ir.footprint import bytes_of
 from sot.ir.graph import Graph, Node, Region, Value, replace_uses
 from sot.ir.operands import is_view
 from sot.loopir.dependence import is_same_element
-from sot.loopir.nests import Nest, Ref, Role, RunNest
+from sot.loopir.nests import Nest, Role, RunNest
+from sot.loopir.steps import (
+    Ref,
+)
 from sot.primitives import lowered
 
 _LEAST_BYTES = 1 << 20

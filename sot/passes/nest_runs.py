@@ -19,6 +19,7 @@ from sot.loopir.dependence import Dependence
 from sot.loopir.horizontal_fusion import merge_siblings
 from sot.loopir.kernels import as_kernel_call
 from sot.loopir.nests import RunNest
+from sot.loopir.rolling import roll_buffers
 from sot.loopir.runs import Run
 from sot.loopir.tiling import divide_into_blocks
 from sot.passes.rewriter import rewrite
@@ -29,6 +30,10 @@ _MOST_WAITING = 64
 
 def fuse_horizontally(graph: Graph, analyses: Analyses) -> bool:
     return _rewrite_runs(graph, analyses, merge_siblings)
+
+
+def roll(graph: Graph, analyses: Analyses) -> bool:
+    return _rewrite_runs(graph, analyses, roll_buffers)
 
 
 def tile(graph: Graph, analyses: Analyses) -> bool:
@@ -56,8 +61,7 @@ def _rewrite_runs(graph: Graph, analyses: Analyses, transform: Callable[[Run], l
 
         def end_run() -> None:
             if run:
-                nests = [node.op.nest for node in run if isinstance(node.op, RunNest)]
-                nodes.extend([*transform(Run(nests, Dependence(aliases, facts), local, in_loop)), *later])
+                nodes.extend([*transform(Run(run, Dependence(aliases, facts), local, in_loop)), *later])
                 run.clear()
                 later.clear()
                 held.clear()

@@ -15,15 +15,18 @@ from sot.ir.graph import Graph, Node, Region, Snapshot, Value, new_index, replac
 from sot.ir.operands import arrays_of, base_of, shape_of, sizes_in, values_of, viewed
 from sot.ir.sizes import Size, derive, less
 from sot.ir.types import ScalarType
-from sot.loopir.costs import CYCLE, LEAST_PARALLEL_WORK, node_work
+from sot.loopir.costs import BATCH_WORK, CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
+from sot.loopir.loops import poll_of
 from sot.loopir.lower_to_loops import element, new_point
-from sot.loopir.nests import Ref, RunNest
+from sot.loopir.nests import RunNest
+from sot.loopir.steps import (
+    Ref,
+)
 from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
 
 _CHUNK_WORK = 10_000 * CYCLE
-BATCH_WORK = 100_000_000 * CYCLE  # Between polls.
 _FEW_TRIPS, _MANY_TRIPS = 4, 64
 
 
@@ -31,8 +34,8 @@ def parallelise_loops(graph: Graph, analyses: Analyses) -> bool:
     aliases = analyses.aliases
 
     def in_parallel(at: InsertionPoint) -> list[Node] | None:
-        pays = _is_plain(at.node) and _is_worthwhile(at.node, at.facts, at.in_loop)
-        return [_in_parallel(at.node, at.facts)] if pays and _is_free(at.node, aliases) else None
+        pays = _is_plain(at.node) and is_worth_threads(at.node, at)
+        return [on_threads(at.node, at.facts)] if pays and _is_free(at.node, aliases) else None
 
     return rewrite(graph, in_parallel, p.For)
 
@@ -75,8 +78,9 @@ def _work_of(loop: Node, facts: Facts) -> Size:
     return _trip_work(body, facts_inside(facts, loop, body), defined_in(body)) + 1
 
 
-def _is_worthwhile(loop: Node, facts: Facts, in_loop: bool) -> bool:
-    trips, least = likely_size(loop.count, facts), LEAST_PARALLEL_WORK[in_loop]
+def is_worth_threads(loop: Node, at: InsertionPoint) -> bool:
+    facts = at.facts
+    trips, least = likely_size(loop.count, facts), LEAST_PARALLEL_WORK[at.in_loop]
     largest = max((likely_size(node_work(node), facts) for node in loop.body.walk()), default=0)
     is_enough = trips * likely_size(_work_of(loop, facts), facts) >= 2 * least
     return is_enough and trips >= (_FEW_TRIPS if largest < 8 * least else _MANY_TRIPS)
@@ -114,10 +118,11 @@ def _is_free(loop: Node, aliases: Aliases) -> bool:
     )
 
 
-def _in_parallel(loop: Node, facts: Facts) -> Node:
+def on_threads(loop: Node, facts: Facts) -> Node:
+    """For a loop whose trips are independent."""
     body, count, work = loop.body, loop.count, _work_of(loop, facts)
     chunk = derive("max", derive("floordiv", _CHUNK_WORK, work), 1)
-    poll = next((node for node in body.nodes if isinstance(node.op, p.Poll)), None)
+    poll = poll_of(loop)
     body.nodes, body.results = [node for node in body.nodes if not isinstance(node.op, p.Poll)], ()
     assert isinstance(loop.op, p.For)
     op = lowered.Parallel(loop.op.plain_time, work=work * count)

@@ -24,7 +24,7 @@ from sot.passes.gathering import index_chosen_rows
 from sot.passes.licm import hoist_invariants
 from sot.passes.manager import Pass, run_passes
 from sot.passes.materialisation import materialise_early
-from sot.passes.nest_runs import fuse_horizontally, outline_kernels, tile
+from sot.passes.nest_runs import fuse_horizontally, outline_kernels, roll, tile
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
 from sot.passes.predication import predicate_selections
@@ -32,8 +32,10 @@ from sot.passes.quiet_kernels import silence_quiet_nests
 from sot.passes.rechecks import recheck_products
 from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
 from sot.passes.sinking import sink_allocations
+from sot.passes.time_loops import swap_buffers, tile_in_time
 from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
+from sot.passes.vectorise import vectorise_loops
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late
 from sot.primitives import lowered
@@ -58,6 +60,7 @@ def pipeline(goals: Goals) -> list[Pass]:
     dce, cse = Pass("dce", remove_dead_code), Pass("cse", share_values)
     # The checks of indices are often the same, and so are the counts of masks, until each becomes a sum.
     cse_of_indices = cse._replace(needs=p.Gather | p.Scatter)
+    merging = Pass("horizontal_fusion", fuse_horizontally, RunNest)
     return [
         Pass("plain_time", estimate_plain_time),
         Pass("check_elimination", drop_impossible_exits, p.Number),
@@ -80,12 +83,18 @@ def pipeline(goals: Goals) -> list[Pass]:
         Pass("materialisation", materialise_early, p.Elementwise | p.Access),
         Pass("fusion", fuse),
         dce,
-        Pass("horizontal_fusion", fuse_horizontally, RunNest),
+        merging,
         dce,
-        Pass("buffer_reuse", reuse_buffers, RunNest),
         Pass("safepoint_elimination", drop_needless_polls, p.For),
+        Pass("vectorisation", vectorise_loops, p.For),
+        merging._replace(needs=lowered.CountPlainTime),
         dce,
+        Pass("buffer_swapping", swap_buffers, p.For),
         Pass("parallel_loops", parallelise_loops, p.For),
+        Pass("time_tiling", tile_in_time, p.For),
+        Pass("rolling_buffers", roll, RunNest),
+        Pass("buffer_reuse", reuse_buffers, RunNest),
+        dce,
         Pass("tiling", tile, RunNest),
         dce,
         Pass("concurrency", limit_concurrency, lowered.Parallel),

@@ -18,7 +18,14 @@ from sot.analysis.cache import Analyses
 from sot.analysis.flags import is_quiet
 from sot.ir.graph import Graph, Node, Value
 from sot.ir.types import BOOL, ArrayType
-from sot.loopir.nests import Nest, Ref, Role, RunNest, Step, Write, step_can_flag
+from sot.loopir.nests import Nest, Role, RunNest
+from sot.loopir.steps import (
+    Apply,
+    Convert,
+    Ref,
+    Write,
+    step_can_flag,
+)
 from sot.passes.rewriter import InsertionPoint, rewrite, when
 
 _BOOLS = np.dtype(np.bool_)
@@ -42,12 +49,13 @@ def _silenced(at: InsertionPoint) -> list[Node] | None:
 
 def _loud_steps_alone(nest: Nest) -> list[Node]:
     """Nodes that evaluate the steps which warn. They reduce each to a scratch bool, or LLVM would drop it."""
-    loud = [n for n, step in enumerate(nest.steps) if not step.is_quiet and step_can_flag(step, nest.steps)]
+    flagging = ((n, step) for n, step in enumerate(nest.steps) if step_can_flag(step, nest.steps))
+    loud = [n for n, step in flagging if not (isinstance(step, Apply) and step.is_quiet)]
     if not loud:
         return []
     scratch = Value(ArrayType.dense(_BOOLS, (len(loud),)))
     again = nest.mapped([axis._replace(role=Role.REDUCED) for axis in nest.axes], {})
-    tests = [again.add(Step("cast", _BOOLS, (position,))) for position in loud]
+    tests = [again.add(Convert(_BOOLS, (position,))) for position in loud]
     again = again.with_writes([Write(Ref(scratch, (n,)), test, combine=np.logical_or) for n, test in enumerate(tests)])
     again = replace(again, sources=[source for source in nest.sources if not is_quiet(source)] or nest.sources[:1])
     return [Node(p.Empty(), (), (scratch,), location=nest.sources[-1].location), again.as_node()]

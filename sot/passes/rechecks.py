@@ -26,7 +26,13 @@ from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Expr, Size, equal
 from sot.ir.types import BOOL, INT, ArrayType, ScalarType
 from sot.loopir.indices import broadcast_index
-from sot.loopir.nests import Axis, Nest, Ref, Role, RunNest, Step, Write, coefficient, without
+from sot.loopir.nests import Axis, Nest, Role, RunNest, coefficient, nest_of, without
+from sot.loopir.steps import (
+    Apply,
+    Read,
+    Ref,
+    Write,
+)
 from sot.passes.rewriter import InsertionPoint, rewrite, when
 from sot.primitives import lowered
 
@@ -56,7 +62,7 @@ def _pending(earlier: list[Node]) -> list[Value]:
 
 def _nest_to_recheck(node: Node) -> Nest | None:
     """BLAS treats a row according to its place, so it gets all the rows that jamming dealt to two nests."""
-    nest: Nest | None = node.op.nest if isinstance(node.op, RunNest) else None
+    nest = nest_of(node)
     return (nest.unjammed or nest) if nest and any(write.is_rechecked for write in nest.writes) else None
 
 
@@ -100,9 +106,9 @@ def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Valu
     test = Nest([axis._replace(role=Role.REDUCED) for axis in nest.axes if axis.role is Role.FREE], nest.sources)
     is_odd = None
     for write in products:
-        total = test.add(Step("read", dtype_of(write.target.array), (), write.target))
-        this = test.add(Step("apply", _BOOLS, (test.add(Step("apply", _BOOLS, (total,), np.isfinite)),), np.invert))
-        is_odd = this if is_odd is None else test.add(Step("apply", _BOOLS, (is_odd, this), np.logical_or))
+        total = test.add(Read(dtype_of(write.target.array), (), write.target))
+        this = test.add(Apply(_BOOLS, (test.add(Apply(_BOOLS, (total,), np.isfinite)),), np.invert))
+        is_odd = this if is_odd is None else test.add(Apply(_BOOLS, (is_odd, this), np.logical_or))
     assert is_odd is not None
     test.writes.append(Write(Ref(found, ()), is_odd, combine=np.logical_or if test.axes else None))
     loaded, truth = Value(ScalarType(_BOOLS)), Value(BOOL)
@@ -119,8 +125,8 @@ def _any_not_finite(nest: Nest, products: list[Write]) -> tuple[list[Node], Valu
 def _in_memory(nest: Nest, position: int, nodes: list[Node]) -> Ref:
     """Where a factor lies. One that is computed is first stored, which raises its own flags again."""
     step = nest.steps[position]
-    if isinstance(step.detail, Ref) and not step.args:
-        return step.detail
+    if isinstance(step, Read) and not step.args:
+        return step.ref
     axes = [axis._replace(role=Role.FREE) for axis in nest.axes_of(position)]
     array = Value(ArrayType.dense(step.dtype, [axis.size for axis in axes]))
     ref = Ref(array, tuple(Expr.of(axis.symbol) for axis in axes))

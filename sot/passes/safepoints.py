@@ -11,9 +11,9 @@ from sot.analysis.ranges import entry_facts, facts_after, facts_inside, upper_bo
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Node, Region
 from sot.ir.sizes import Expr, derive
-from sot.loopir.costs import CYCLE, node_work
+from sot.loopir.costs import BATCH_WORK, CYCLE, node_work
 from sot.loopir.nests import Role, RunNest, coefficient
-from sot.passes.parallel_loops import BATCH_WORK, in_batches
+from sot.passes.parallel_loops import in_batches
 from sot.primitives import lowered
 
 _BRIEF = 100_000_000 * CYCLE

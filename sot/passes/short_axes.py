@@ -32,7 +32,7 @@ def _ignores_rows(node: Node) -> bool:
     if not isinstance(node.op, RunKernel):
         return isinstance(node.op, lowered.Parallel | p.Check | p.Unwrap | p.Empty | p.View)
     kernel = node.op.kernel
-    accesses = [step.detail for step in kernel.steps if step.op == "read"] + [write.target for write in kernel.writes]
+    accesses = [load.stream for load in kernel.loads] + [write.target for write in kernel.writes]
     return all(access.offset.strides in ((), (0,), (1,)) and not access.indirect for access in accesses)
 
 

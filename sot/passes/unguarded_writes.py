@@ -13,7 +13,10 @@ from sot.ir.operands import array_type, arrays_of, is_array, shape_of
 from sot.ir.sizes import Size, exact_quotient, less
 from sot.loopir.dependence import Dependence, has_distinct_elements
 from sot.loopir.lower_to_loops import element, new_point
-from sot.loopir.nests import Axis, Ref, coefficient, without
+from sot.loopir.nests import Axis, coefficient, without
+from sot.loopir.steps import (
+    Ref,
+)
 from sot.passes.fallbacks import as_fallback
 from sot.passes.rewriter import InsertionPoint, rewrite
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,9 +13,12 @@ from sot.ir.primitive import (
     Access,
     Control,
     Creation,
+    Effects,
     Elementwise,
     Inferred,
     Primitive,
+    Scalar,
+    View,
     expect,
 )
 from sot.ir.sizes import Size
@@ -156,6 +160,33 @@ class Parallel(Bulk, Control):
 
     def infer(self, count: ScalarType, chunk: ScalarType) -> Inferred:
         return Inferred(INT.dtype, ())
+
+
+class CountPlainTime(Control):
+    """Adds nanoseconds to the bound on plain time, for loops that a pass has made nests of."""
+
+    name = "count_plain_time"
+    effects = Effects(escapes=True)
+
+    def infer(self, nanoseconds: ScalarType) -> Inferred:
+        return Inferred()
+
+
+@dataclass(frozen=True)
+class Attempt(Scalar):
+    """As `Number`, with no exit. Its second result says whether it has failed, and the first then means nothing."""
+
+    function: Callable[..., object] = field(repr=False)
+
+    def infer(self, *numbers: ScalarType) -> Inferred:
+        return Inferred()
+
+
+class Strided(View):
+    """The elements that the result's strides reach, from an offset that counts the operand's elements."""
+
+    def infer(self, array: ArrayType, offset: ScalarType) -> Inferred:
+        return Inferred(array.dtype)
 
 
 class Materialise(Control):

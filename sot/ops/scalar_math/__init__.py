@@ -17,7 +17,7 @@ from sot.ops.scalar_math import (
     trigonometry,
 )
 from sot.ops.scalar_math.casts import cast, cast_can_flag
-from sot.ops.scalar_math.registry import apply, apply_all, apply_operator, can_flag, cost, has_body
+from sot.ops.scalar_math.registry import apply, apply_all, apply_operator, can_flag, cost, has_body, has_operator_body
 from sot.ops.scalar_math.value import Emitter, Flags, Vec
 
 # Importing a topic registers its bodies.
@@ -35,4 +35,5 @@ __all__ = [
     "cast_can_flag",
     "cost",
     "has_body",
+    "has_operator_body",
 ]

@@ -91,6 +91,11 @@ def has_body(ufunc: np.ufunc, dtypes: Sequence[DType]) -> bool:
     return _find(ufunc, tuple(dtypes)) is not None
 
 
+def has_operator_body(ufunc: np.ufunc, dtypes: Sequence[DType]) -> bool:
+    """Whether Python's operator on NumPy's scalars does something else than the ufunc."""
+    return _find(ufunc, tuple(dtypes), True) is not _find(ufunc, tuple(dtypes))
+
+
 def cost(ufunc: np.ufunc, dtypes: Sequence[DType]) -> float:
     """Roughly the instructions per vector, where an addition is 1."""
     return _require(ufunc, dtypes).cost

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -16,21 +16,43 @@ from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_byt
 from sot.backends.native.kernels.patterns import (
     copied_step,
     invariant_divisors,
-    is_rotation,
     loops_used,
+    rotated_position,
     running_total,
     searches_position,
     stored_mask,
     tallied_step,
 )
-from sot.backends.native.kernels.reductions import Accumulator, DotProduct, FloatExtremum, Tally, prefix_totals
+from sot.backends.native.kernels.reductions import (
+    Accumulator,
+    DotProduct,
+    FloatExtremum,
+    SequentialTotal,
+    Tally,
+    prefix_totals,
+)
 from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
 from sot.backends.native.lanes import Flags, Lanes, settled
 from sot.ir.types import DType
-from sot.loopir.kernels import Affine, Kernel, Number, Parameter, Stream
-from sot.loopir.nests import Role, Step, Write, deciding_truth, guarded_steps, step_cost
-from sot.ops import scalar_math
+from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Number, Parameter, Position, Stream
+from sot.loopir.nests import Role
+from sot.loopir.steps import (
+    Apply,
+    Chosen,
+    Convert,
+    Cursor,
+    Extreme,
+    PythonArithmetic,
+    Select,
+    Step,
+    Wrap,
+    deciding_truth,
+    guarded_steps,
+    needed_steps,
+    step_cost,
+)
+from sot.ops import numbers, scalar_math
 from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.comparisons import ZEROS_ARE_ORDERED
 
@@ -56,7 +78,7 @@ class _Point:
 class KernelWriter:
     """Writes the kernel at the builder's position. An argument is a pointer or a scalar in a register."""
 
-    def __init__(self, lanes: Lanes, kernel: Kernel, arguments: Sequence[Any]) -> None:
+    def __init__(self, lanes: Lanes, kernel: Kernel, arguments: Sequence[Register]) -> None:
         self.c, self.one, self.kernel, self.arguments = lanes.builder, lanes, kernel, arguments
         self.schedule = schedule = plan(kernel)
         self.used = loops_used(kernel)
@@ -70,7 +92,7 @@ class KernelWriter:
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
         is_ordered = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.packs = is_ordered and not schedule.scans
-        self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if step.op == "cursor"}
+        self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if isinstance(step, Cursor)}
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
         self.running = running_total(kernel, None if schedule.scans else schedule.vector)
         self.divisions = invariant_divisors(kernel, schedule.order, schedule.vector)
@@ -78,7 +100,9 @@ class KernelWriter:
 
     def write(self) -> None:
         kernel = self.kernel
-        forms = [s.detail.offset if s.op == "read" else s.detail for s in kernel.steps if s.op in ("read", "index")]
+        forms = [load.stream.offset for load in kernel.loads] + [
+            s.form for s in kernel.steps if isinstance(s, Position)
+        ]
         forms += [write.target.offset for write in kernel.writes]
         point = _Point(Memory(self.one), {}, {form.strides: 0 for form in forms})
         sizes = [self.number(loop.size) for loop in kernel.loops[: self.kept]]
@@ -120,13 +144,24 @@ class KernelWriter:
         lanes, counts = point.lanes, [point.lanes.count]
         if schedule.vector is not None and kernel.loops[schedule.vector].role is Role.REDUCED:
             lanes, counts = self.one.with_count(schedule.lanes), schedule.counts
-        totals = {n: self.accumulator(write, lanes, counts) for n, write in enumerate(kernel.writes) if write.combine}
+        totals = {
+            n: self.sequential_total(write, point) if write.is_sequential else self.accumulator(write, lanes, counts)
+            for n, write in enumerate(kernel.writes)
+            if write.combine
+        }
         is_pairwise = any(total.is_pairwise for total in totals.values())
         return replace(point, totals=totals, trips=self.c.variable(0) if is_pairwise else None)
 
-    def accumulator(self, write: Write, lanes: Lanes, counts: Sequence[int]) -> Accumulator:
+    def sequential_total(self, write: KernelWrite, point: _Point) -> Accumulator:
+        assert write.combine is not None
+        dtype, stride = self.kernel.steps[write.value].dtype, self.vector_stride(write.target.offset, point)
+        start = point.memory.load(self.address(write.target, dtype, point), dtype, stride)
+        return SequentialTotal(point.lanes, start, write.combine)
+
+    def accumulator(self, write: KernelWrite, lanes: Lanes, counts: Sequence[int]) -> Accumulator:
         kernel, vector = self.kernel, self.schedule.vector
         dtype = kernel.steps[write.value].dtype
+        assert write.combine is not None
         if tallied_step(kernel, write, vector) is not None:
             return Tally(lanes)
         is_across_lanes = vector is not None and kernel.loops[vector].role is Role.REDUCED
@@ -137,7 +172,7 @@ class KernelWriter:
             return FloatExtremum(lanes, counts, write.combine, dtype)
         return Accumulator(lanes, counts, write.combine, dtype, kernel.has_long_reduction)
 
-    def finish_reduction(self, write: Write, total: Accumulator, point: _Point) -> None:
+    def finish_reduction(self, write: KernelWrite, total: Accumulator, point: _Point) -> None:
         value, stride = total.result(point.lanes.count), self.vector_stride(write.target.offset, point)
         address, resumes = self.address(write.target, value.dtype, point), self.number(write.resumes)
         if isinstance(resumes, Register):
@@ -160,7 +195,9 @@ class KernelWriter:
 
             self.in_vectors(start, stop, body)
 
-        search = PositionSearch(self.one.with_count(schedule.lanes), schedule.counts, write.combine == "argmax", walk)
+        search = PositionSearch(
+            self.one.with_count(schedule.lanes), schedule.counts, write.combine is Extreme.ARGMAX, walk
+        )
         position = search.find(self.number(self.kernel.loops[loop].size), self.kernel.steps[write.value].dtype)
         point.memory.store(position, self.address(write.target, position.dtype, point), 0)
 
@@ -173,7 +210,9 @@ class KernelWriter:
 
     def scan(self, running: int, point: _Point) -> None:
         """The innermost loop, with the total in a register: reading it back takes longer than adding to it."""
-        first, last = self.read(self.kernel.steps[running], point), len(self.kernel.loops) - 1
+        load, last = self.kernel.steps[running], len(self.kernel.loops) - 1
+        assert isinstance(load, Load)
+        first = self.read(load, point)
         total = self.c.stack(first.raw.type)
         total.store(first.raw)
 
@@ -199,7 +238,7 @@ class KernelWriter:
 
         is_last, is_vector = depth + 1 == len(self.schedule.order), loop == self.schedule.vector
         read = stored_mask(self.kernel, loop) if is_last and point.lanes.count == 1 else None
-        mask = read and StoredMask(self.one, self.address(read.detail, read.dtype, point))
+        mask = StoredMask(self.one, self.address(read.stream, read.dtype, point)) if read else None
 
         def run(start: Int, stop: Int) -> None:
             if is_vector:
@@ -252,9 +291,10 @@ class KernelWriter:
         target = self.address(write.target, step.dtype, point, [point.values[arg] for arg in write.args])
         if loop not in self.used[write.value]:
             return partial(fill_bytes, target, point.values[write.value]) if step.dtype.itemsize == 1 else None
-        if step.detail.offset.strides[loop] != 1 or any(loop in self.used[arg] for arg in step.args):
+        assert isinstance(step, Load)
+        if step.stream.offset.strides[loop] != 1 or any(loop in self.used[arg] for arg in step.args):
             return None
-        source = self.address(step.detail, step.dtype, point, [point.values[arg] for arg in step.args])
+        source = self.address(step.stream, step.dtype, point, [point.values[arg] for arg in step.args])
         return partial(copy_bytes, target, source)
 
     def search(self, size: Int, width: int, point: _Point, run: Callable[[Int, Int], None]) -> None:
@@ -343,39 +383,41 @@ class KernelWriter:
 
     def step(self, position: int, step: Step, point: _Point) -> Vec:
         lanes, memory = point.lanes, point.memory
-        if step.op == "read":
+        if isinstance(step, Load):
             return self.read(step, point)
-        if step.op == "scalar":
-            if isinstance(step.detail, Parameter):
-                return replace(lanes.wrap(self.arguments[step.detail.position], step.dtype), uniform=True)
-            return lanes.constant(step.detail, step.dtype)
-        if step.op == "index":
-            start = point.offsets[step.detail.strides] + self.number(step.detail.start)
+        if isinstance(step, Argument):
+            if isinstance(step.value, Parameter):
+                return replace(lanes.wrap(self.arguments[step.value.position], step.dtype), uniform=True)
+            return lanes.constant(cast(complex, step.value), step.dtype)
+        if isinstance(step, Position):
+            start = point.offsets[step.form.strides] + self.number(step.form.start)
             if lanes.count == 1:
                 return lanes.wrap(self.c.wrap(start), step.dtype)
             first = memory.spread(hidden(self.c, start) if isinstance(start, int) else start)
-            return first + memory.real_lanes() * memory.spread(self.vector_stride(step.detail, point))
+            return first + memory.real_lanes() * memory.spread(self.vector_stride(step.form, point))
         args = [self.operand(arg, point) for arg in step.args]
-        if position in self.divisions:
-            return self.divisors[self.divisions[position]].apply(step.detail, lanes, args[0])
-        if self.schedule.scans and position == self.kernel.writes[0].value:
-            args[1] = prefix_totals(lanes, step.detail, args[1])
-        if step.op == "apply":
-            return settled(scalar_math.apply(step.detail, args))
-        if step.op == "cast":
+        if isinstance(step, Apply):
+            if position in self.divisions:
+                return self.divisors[self.divisions[position]].apply(step.ufunc, lanes, args[0])
+            if self.schedule.scans and position == self.kernel.writes[0].value:
+                args[1] = prefix_totals(lanes, step.ufunc, args[1])
+            return settled(scalar_math.apply(step.ufunc, args))
+        if isinstance(step, PythonArithmetic):
+            return settled(numbers.apply(step.function, args)[0])
+        if isinstance(step, Convert):
             return settled(scalar_math.cast(args[0], step.dtype))
-        if step.op == "where":
+        if isinstance(step, Select):
             return settled(lanes.select(*args))
-        if step.op == "wrapped":
+        if isinstance(step, Wrap):
             return lanes.select(args[0] < args[1], args[0], args[0] - args[1])
-        if step.op == "chosen":
+        if isinstance(step, Chosen):
             return memory.first_chosen(*args)
         count = self.cursors[position].get()
         self.cursors[position].set(count + memory.count_chosen(args[0]))
         return self.one.wrap(count, step.dtype)
 
-    def read(self, step: Step, point: _Point) -> Vec:
-        memory, access, indices = point.memory, step.detail, [point.values[arg] for arg in step.args]
+    def read(self, step: Load, point: _Point) -> Vec:
+        memory, access, indices = point.memory, step.stream, [point.values[arg] for arg in step.args]
         address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
         varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
         if not varying:
@@ -390,11 +432,10 @@ class KernelWriter:
                 offsets = offsets + index * memory.spread(self.number(each))
             return memory.gather(address, step.dtype, offsets)
 
-        if not is_rotation(self.kernel, step, self.schedule.vector):
+        if not (position := rotated_position(self.kernel, step, self.schedule.vector)):
             return gathered()
         # Only the vector in which the index wraps round has to be gathered.
-        position, size = (self.kernel.steps[step.args[0]].args[n] for n in (0, 1))
-        form, length = self.kernel.steps[position].detail, point.values[size].raw
+        form, length = position.form, point.values[self.kernel.steps[step.args[0]].args[1]].raw
         first = self.c.wrap(point.offsets[form.strides] + self.number(form.start))
         first = self.c.select(first < length, first, first - length)
         wraps = self.one.wrap(
@@ -405,7 +446,7 @@ class KernelWriter:
         chosen = self.one.branch(wraps, gathered, lambda: memory.load(start, step.dtype, run + stride))
         return point.lanes.wrap(chosen.raw, step.dtype)
 
-    def perform(self, write: Write, total: Accumulator | None, point: _Point) -> None:
+    def perform(self, write: KernelWrite, total: Accumulator | None, point: _Point) -> None:
         mask = None if write.mask is None else self.operand(write.mask, point)
         if mask is not None and write.value in self.guarded:
             with self.c.when(point.lanes.any(mask)):
@@ -416,13 +457,9 @@ class KernelWriter:
             self.deliver(write, total, point, mask)
 
     def guarded_inputs(self, last: int) -> list[int]:
-        needed = {last}
-        for position in range(last, -1, -1):
-            if position in needed:
-                needed.update(self.guarded.intersection(self.kernel.steps[position].args))
-        return sorted(needed)
+        return [position for position in needed_steps(self.kernel.steps, [last]) if position in self.guarded]
 
-    def deliver(self, write: Write, total: Accumulator | None, point: _Point, mask: Vec | None) -> None:
+    def deliver(self, write: KernelWrite, total: Accumulator | None, point: _Point, mask: Vec | None) -> None:
         tallied = tallied_step(self.kernel, write, self.schedule.vector)
         value, memory = self.operand(write.value if tallied is None else tallied, point), point.memory
         if total is None:

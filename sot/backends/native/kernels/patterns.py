@@ -4,8 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from sot.loopir.kernels import Affine, Kernel, Parameter
-from sot.loopir.nests import Role, Step, Write, can_warn, counted_truths, guarded_steps, step_cost
+from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Position
+from sot.loopir.nests import Role
+from sot.loopir.steps import (
+    Apply,
+    Chosen,
+    Cursor,
+    Extreme,
+    Step,
+    Wrap,
+    applies,
+    body_cost,
+    can_warn,
+    counted_truths,
+    guarded_steps,
+    step_cost,
+)
 from sot.ops.scalar_math.registry import LIBM_COST
 
 MASK_WORD = 64
@@ -21,13 +35,13 @@ def loops_used(kernel: Kernel) -> list[frozenset[int]]:
     every = frozenset(range(len(kernel.loops)))
     for step in kernel.steps:
         own: frozenset[int] = frozenset()
-        if step.op in ("read", "index"):
-            strides = (step.detail.offset if step.op == "read" else step.detail).strides
+        if isinstance(step, Load | Position):
+            strides = (step.stream.offset if isinstance(step, Load) else step.form).strides
             own = frozenset(loop for loop, stride in enumerate(strides) if stride != 0)
-            own = every if step.op == "read" and step.detail.is_rewritten else own
-        elif step.op == "cursor":
+            own = every if isinstance(step, Load) and step.stream.is_rewritten else own
+        elif isinstance(step, Cursor):
             own = frozenset(loop for loop in every if kernel.loops[loop].role is Role.ORDERED)
-        elif step.op == "chosen":
+        elif isinstance(step, Chosen):
             own = every
         used.append(own.union(*(used[arg] for arg in step.args)))
     return used
@@ -35,22 +49,23 @@ def loops_used(kernel: Kernel) -> list[frozenset[int]]:
 
 def is_light(kernel: Kernel) -> bool:
     """Whether a point takes so little arithmetic that the loops and the memory decide the speed."""
-    return sum(step_cost(step, kernel.steps) for step in kernel.steps) <= _LIGHT_BODY
+    return body_cost(kernel.steps) <= _LIGHT_BODY
 
 
-def is_rotation(kernel: Kernel, read: Step, vector: int | None) -> bool:
-    """Whether the read's one indirect index counts up along the loop, but for wrapping round."""
-    if vector is None or len(read.args) != 1 or kernel.steps[read.args[0]].op != "wrapped":
-        return False
-    return bool(kernel.steps[kernel.steps[read.args[0]].args[0]].detail.strides[vector] == 1)
+def rotated_position(kernel: Kernel, load: Load, vector: int | None) -> Position | None:
+    """What the load's one computed index is before it wraps round, if that counts up along the loop."""
+    if vector is None or len(load.args) != 1 or not isinstance(wrap := kernel.steps[load.args[0]], Wrap):
+        return None
+    position = kernel.steps[wrap.args[0]]
+    return position if isinstance(position, Position) and position.form.strides[vector] == 1 else None
 
 
 def copied_step(kernel: Kernel) -> Step | None:
     """The read or the scalar that the kernel stores unchanged, if it does nothing else."""
     (write, *others), step = kernel.writes, kernel.steps[kernel.writes[0].value]
-    if others or write.mask is not None or write.combine or step.op not in ("read", "scalar"):
+    if others or write.mask is not None or write.combine or not isinstance(step, Load | Argument):
         return None
-    return None if step.op == "read" and step.detail.is_rewritten else step
+    return None if isinstance(step, Load) and step.stream.is_rewritten else step
 
 
 def invariant_divisors(kernel: Kernel, order: tuple[int, ...], vector: int | None) -> dict[int, int]:
@@ -59,22 +74,24 @@ def invariant_divisors(kernel: Kernel, order: tuple[int, ...], vector: int | Non
         return {}
     used, inner, found = loops_used(kernel), order[order.index(vector) :], {}
     for position, step in enumerate(kernel.steps):
-        if step.op == "apply" and step.detail in (np.floor_divide, np.remainder) and step.dtype.kind in "iu":
+        if isinstance(step, Apply) and step.ufunc in (np.floor_divide, np.remainder) and step.dtype.kind in "iu":
             divisor = kernel.steps[step.args[1]]
-            is_constant = divisor.op == "scalar" and not isinstance(divisor.detail, Parameter)
-            is_left_to_llvm = is_constant and (step.dtype.itemsize < 8 or int(divisor.detail).bit_count() == 1)
+            constant = divisor.value if isinstance(divisor, Argument) else None
+            is_left_to_llvm = isinstance(constant, int | np.integer) and (
+                step.dtype.itemsize < 8 or int(constant).bit_count() == 1
+            )
             if vector in used[position] and used[step.args[1]].isdisjoint(inner) and not is_left_to_llvm:
                 found[position] = step.args[1]
     return found
 
 
-def tallied_step(kernel: Kernel, write: Write, vector: int | None) -> int | None:
+def tallied_step(kernel: Kernel, write: KernelWrite, vector: int | None) -> int | None:
     """The bools that the write counts a whole vector at a time, with no lane as wide as the count."""
     is_across_lanes = vector is not None and kernel.loops[vector].role is Role.REDUCED
     return counted_truths(kernel.steps, write) if is_across_lanes else None
 
 
-def stored_mask(kernel: Kernel, loop: int) -> Step | None:
+def stored_mask(kernel: Kernel, loop: int) -> Load | None:
     """The read of a mask that is contiguous along the loop, if nothing need be done where it is false."""
     steps = kernel.steps
     masks = {counted_truths(steps, write) if write.mask is None else write.mask for write in kernel.writes}
@@ -82,14 +99,15 @@ def stored_mask(kernel: Kernel, loop: int) -> Step | None:
     if position is None or len(masks) > 1 or can_warn(steps, guarded_steps(steps)):
         return None
     mask = steps[position]
-    is_stored = mask.op == "read" and not mask.args and mask.detail.offset.strides[loop] == 1
-    return mask if is_stored and kernel.loops[loop].likely >= MASK_WORD else None
+    if not isinstance(mask, Load) or mask.args:
+        return None
+    return mask if mask.stream.offset.strides[loop] == 1 and kernel.loops[loop].likely >= MASK_WORD else None
 
 
 def searches_position(kernel: Kernel, vector: int | None) -> bool:
     """Whether it is an `argmax` or `argmin` across the lanes, whose elements are cheap to compute twice."""
     (write, *others), is_across_lanes = kernel.writes, vector is not None and kernel.loops[vector].role is Role.REDUCED
-    if others or not isinstance(write.combine, str) or not is_across_lanes:
+    if others or not isinstance(write.combine, Extreme) or not is_across_lanes:
         return False
     is_position_read = any(write.args[0] in step.args for step in kernel.steps) or write.args[0] == write.value
     return not is_position_read and is_light(kernel) and not can_warn(kernel.steps)
@@ -101,10 +119,11 @@ def running_total(kernel: Kernel, vector: int | None) -> int | None:
     if others or write.mask is not None or write.args or vector is not None or last < 0:
         return None
     start, strides = write.target.offset
-    if kernel.loops[last].role is not Role.ORDERED or not isinstance(start, int) or not isinstance(strides[last], int):
+    step = strides[last]
+    if kernel.loops[last].role is not Role.ORDERED or not isinstance(start, int) or not isinstance(step, int):
         return None
-    before = write.target._replace(offset=Affine(start - strides[last], strides))
-    return next((n for n, step in enumerate(kernel.steps) if step.op == "read" and step.detail == before), None)
+    before = write.target._replace(offset=Affine(start - step, strides))
+    return next((n for n, step in enumerate(kernel.steps) if isinstance(step, Load) and step.stream == before), None)
 
 
 def is_integer_scan(kernel: Kernel) -> bool:
@@ -113,9 +132,9 @@ def is_integer_scan(kernel: Kernel) -> bool:
     if running is None or kernel.loops[-1].likely < _LONG_SCAN or kernel.writes[0].target.offset.strides[-1] != 1:
         return False
     total = kernel.steps[kernel.writes[0].value]
-    if total.op != "apply" or total.detail not in _ASSOCIATIVE or total.dtype.kind not in "iu":
+    if not applies(total, *_ASSOCIATIVE) or total.dtype.kind not in "iu":
         return False
-    rereads = sum(step.op == "read" and step.detail.is_rewritten for step in kernel.steps)
+    rereads = sum(isinstance(step, Load) and step.stream.is_rewritten for step in kernel.steps)
     uses = sum(step.args.count(running) for step in kernel.steps)
     is_scalar_work = any(step_cost(step, kernel.steps) >= LIBM_COST for step in kernel.steps)
     return total.args[0] == running and rereads == uses == 1 and not is_scalar_work

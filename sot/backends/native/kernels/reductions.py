@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from sot.backends.native.assembler import Register
 from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Lanes, register_type
 from sot.ir.types import DType
+from sot.loopir.steps import Combine, Extreme
 from sot.ops import scalar_math
 from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.floats import fma, is_nan
@@ -20,12 +20,12 @@ _INT64 = np.dtype(np.int64)
 _LEVELS = 48
 
 
-def _identity(combine: Any, dtype: DType) -> complex:
+def _identity(combine: Combine, dtype: DType) -> complex:
     if combine in (np.fmax, np.fmin) and dtype.kind in "fc":
         return complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
-    if getattr(combine, "identity", None) is not None:
+    if isinstance(combine, np.ufunc) and combine.identity is not None:
         return int(combine.identity)
-    is_max = combine in (np.maximum, np.fmax, "argmax")
+    is_max = combine in (np.maximum, np.fmax, Extreme.ARGMAX)
     if dtype.kind in "iu":
         return np.iinfo(dtype).min if is_max else np.iinfo(dtype).max
     extreme = -np.inf if is_max else np.inf
@@ -47,7 +47,7 @@ class Accumulator:
     A long sum of floats moves them now and then onto a stack that merges equal levels, so that it is pairwise.
     """
 
-    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Any, dtype: DType, is_long: bool) -> None:
+    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Combine, dtype: DType, is_long: bool) -> None:
         self.c, self.lanes, self.combine = lanes.builder, lanes, combine
         self.dtypes = (dtype, _INT64) if isinstance(combine, str) else (dtype,)
         self.slots = {count: [self.c.stack(register_type(d, count)) for d in self.dtypes] for count in counts}
@@ -76,13 +76,13 @@ class Accumulator:
 
     def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
         """`is_in_order`: the positions in `second` are the later ones."""
-        if not isinstance(self.combine, str):
+        if not isinstance(self.combine, Extreme):
             return [scalar_math.apply(self.combine, [first[0], second[0]])]
         (best, best_at), (value, at) = first, second
         if value.dtype.kind in "bf" and value.dtype.itemsize <= 2:
             best, value = (scalar_math.cast(x, np.float32 if x.dtype.kind == "f" else np.uint8) for x in (best, value))
         is_float = value.dtype.kind == "f"
-        wins = ~(value <= best if self.combine == "argmax" else value >= best)
+        wins = ~(value <= best if self.combine is Extreme.ARGMAX else value >= best)
         wins = wins & best.eq(best) if is_float else wins
         if not is_in_order:
             ties = value.eq(best) | (value.ne(value) & best.ne(best)) if is_float else value.eq(best)
@@ -154,6 +154,17 @@ class Tally(Accumulator):
         super().add([self.lanes.wrap(count, _INT64)], None)
 
 
+class SequentialTotal(Accumulator):
+    """Starts from a given value, and takes its terms in order. Each lane has a total of its own."""
+
+    def __init__(self, lanes: Lanes, start: Vec, combine: Combine) -> None:
+        self.start = start
+        super().__init__(lanes, [lanes.count], combine, start.dtype, is_long=False)
+
+    def identity(self, count: int) -> State:
+        return [self.start]
+
+
 class DotProduct(Accumulator):
     """Adds products with fused multiply-adds, as BLAS does, so that a product which joins a NaN raises no flag.
 
@@ -178,7 +189,7 @@ class DotProduct(Accumulator):
 class FloatExtremum(Accumulator):
     """A long `max` or `min`. NaNs are set aside, so that each step is one of the CPU's own, which signal on them."""
 
-    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Any, dtype: DType) -> None:
+    def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Combine, dtype: DType) -> None:
         super().__init__(lanes, counts, combine, dtype, is_long=True)
         self.nans = Accumulator(lanes, counts, combine, dtype, is_long=True)
 

@@ -9,13 +9,18 @@ from sot.backends.native import jit
 from sot.backends.native.kernels.patterns import (
     is_integer_scan,
     is_light,
-    is_rotation,
     loops_used,
+    rotated_position,
     searches_position,
     tallied_step,
 )
-from sot.loopir.kernels import Kernel, Number
-from sot.loopir.nests import Role, Step, Write, step_cost
+from sot.loopir.kernels import Kernel, KernelWrite, Load, Number
+from sot.loopir.nests import Role
+from sot.loopir.steps import (
+    Cursor,
+    Wrap,
+    step_cost,
+)
 from sot.ops.scalar_math.registry import LIBM_COST
 
 SHUFFLED_STRIDES = (2, 3, 4)  # These are read whole, and the wanted lanes picked.
@@ -89,13 +94,13 @@ def plan(kernel: Kernel) -> Schedule:
     return Schedule(order, vector, lanes, wide, ends_singly)
 
 
-def _is_unmasked_bool(kernel: Kernel, write: Write) -> bool:
+def _is_unmasked_bool(kernel: Kernel, write: KernelWrite) -> bool:
     return write.mask is None and kernel.steps[write.value].dtype.kind == "b"
 
 
 def _vector_strides(kernel: Kernel, used: list[frozenset[int]], vector: int) -> list[Number | None]:
     """Of each access along the loop. None where a computed index moves it."""
-    accesses = [(step.detail, step.args) for step in kernel.steps if step.op == "read"]
+    accesses = [(load.stream, load.args) for load in kernel.loads]
     accesses += [(write.target, () if write.combine else write.args) for write in kernel.writes]
     return [
         None if any(vector in used[index] for index in indices) else access.offset.strides[vector]
@@ -112,9 +117,9 @@ def _has_gathers(kernel: Kernel, used: list[frozenset[int]], vector: int) -> boo
     return any(stride not in (-1, 0, 1) for stride in _vector_strides(kernel, used, vector)) and not _rotates(kernel)
 
 
-def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:
+def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Load) -> bool:
     """Whether the innermost loop takes a piece of each of several long rows, which the CPU is slow to foresee."""
-    vector, last, strides = schedule.vector, schedule.order[-1:], read.detail.offset.strides
+    vector, last, strides = schedule.vector, schedule.order[-1:], read.stream.offset.strides
     if vector is None or vector == last[0] or kernel.loops[last[0]].role is not Role.REDUCED:
         return False
     is_long = kernel.loops[vector].likely * read.dtype.itemsize >= _LONG_ROW_BYTES
@@ -126,7 +131,7 @@ def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Step) -> bool:
 def _can_pack(kernel: Kernel) -> bool:
     """Whether it selects single elements into a dense array, and the CPU can do that for a whole vector."""
     write = kernel.writes[0]
-    if [kernel.steps[arg].op for arg in write.args] != ["cursor"] or write.target.indirect != (1,):
+    if [type(kernel.steps[arg]) for arg in write.args] != [Cursor] or write.target.indirect != (1,):
         return False
     is_flat = bool(kernel.loops) and all(loop.role is Role.ORDERED for loop in kernel.loops)
     feature = "avx512vl" if kernel.steps[write.value].dtype.itemsize >= 4 else "avx512vbmi2"
@@ -139,7 +144,9 @@ def _lanes(kernel: Kernel, used: list[frozenset[int]], vector: int, is_packed: b
     }
     unused = kernel.writes[0].args if searches_position(kernel, vector) else ()
     varying = [
-        n for n, loops in enumerate(used) if vector in loops and n not in unused and kernel.steps[n].op != "cursor"
+        n
+        for n, loops in enumerate(used)
+        if vector in loops and n not in unused and not isinstance(kernel.steps[n], Cursor)
     ]
     dtypes = [kernel.steps[tallied.get(n, n)].dtype for n in (*varying, *(write.value for write in kernel.writes))]
     widest = max(dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
@@ -163,17 +170,17 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
     """Instructions for each point."""
     reduces = any(write.combine for write in kernel.writes)
     if vector is None:
-        costs = [1 if step.op == "read" else step_cost(step, kernel.steps) for step in kernel.steps]
+        costs = [1 if isinstance(step, Load) else step_cost(step, kernel.steps) for step in kernel.steps]
         is_float = reduces and any(kernel.steps[write.value].dtype.kind in "fc" for write in kernel.writes)
         return sum(costs) + len(kernel.writes) + 1 + 4 * is_float + _far_strides(kernel, used, len(kernel.loops) - 1)
     loop, lanes = kernel.loops[vector], _lanes(kernel, used, vector)
     total = 1.0
     for step, loops in zip(kernel.steps, used, strict=True):
-        if step.op == "read" and is_rotation(kernel, step, vector):
-            total += 3 + _access_cost(step.detail.indirect[0], False, lanes, False)
-        elif step.op == "read":
+        if isinstance(step, Load) and rotated_position(kernel, step, vector):
+            total += 3 + _access_cost(step.stream.indirect[0], False, lanes, False)
+        elif isinstance(step, Load):
             is_scattered = any(vector in used[arg] for arg in step.args)
-            total += _access_cost(step.detail.offset.strides[vector], is_scattered, lanes, False)
+            total += _access_cost(step.stream.offset.strides[vector], is_scattered, lanes, False)
         else:
             cost = step_cost(step, kernel.steps)
             total += cost * (lanes if cost >= LIBM_COST and vector in loops else 1)
@@ -185,7 +192,7 @@ def _cost(kernel: Kernel, used: list[frozenset[int]], vector: int | None) -> flo
         total += _access_cost(stride, False, lanes, True) / (reduced if write.combine else 1)
     size = max(loop.likely, 1)
     folding = 6 * math.log2(lanes) / reduced if loop.role is Role.REDUCED else 0
-    is_reread = any(step.op == "read" and step.detail.is_rewritten for step in kernel.steps)
+    is_reread = any(isinstance(step, Load) and step.stream.is_rewritten for step in kernel.steps)
     stall = _MASKED_STORE_STALL / size if is_reread and size % lanes else 0
     return total * math.ceil(size / lanes) / size + folding + stall + _far_strides(kernel, used, vector)
 
@@ -199,4 +206,4 @@ def _far_strides(kernel: Kernel, used: list[frozenset[int]], loop: int) -> float
 
 
 def _rotates(kernel: Kernel) -> bool:
-    return any(step.op == "wrapped" for step in kernel.steps)
+    return any(isinstance(step, Wrap) for step in kernel.steps)

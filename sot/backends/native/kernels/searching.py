@@ -12,6 +12,7 @@ from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.kernels.reductions import Accumulator, State
 from sot.backends.native.lanes import Lanes
 from sot.ir.types import DType
+from sot.loopir.steps import Extreme
 from sot.ops.scalar_math import Vec, cast
 from sot.ops.scalar_math.floats import is_nan
 
@@ -54,7 +55,7 @@ class _Position(Accumulator):
 
     def combined(self, first: State, second: State, is_in_order: bool = False) -> State:
         (best, best_at), (value, at) = first, second
-        wins = value > best if self.combine == "argmax" else value < best
+        wins = value > best if self.combine is Extreme.ARGMAX else value < best
         wins = wins if is_in_order else wins | (value.eq(best) & (at < best_at))
         return [value.lanes.select(wins, new, old) for new, old in zip(second, first, strict=True)]
 
@@ -94,7 +95,9 @@ class PositionSearch:
 
     def _find_with_positions(self, size: Int, dtype: DType) -> None:
         """One pass, for elements that are as wide as a position anyway."""
-        best = _Position(self.lanes, self.counts, "argmax" if self.is_max else "argmin", dtype, is_long=False)
+        best = _Position(
+            self.lanes, self.counts, Extreme.ARGMAX if self.is_max else Extreme.ARGMIN, dtype, is_long=False
+        )
 
         def add(index: Int, value: Vec) -> None:
             self._stop_at_nan(index, value)

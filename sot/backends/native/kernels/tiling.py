@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,16 @@ from sot.backends.native.kernels.transposing import transpose
 from sot.backends.native.lanes import Lanes
 from sot.ir.types import DType
 from sot.loopir.costs import TILE_SIDE, is_tileable
-from sot.loopir.kernels import Affine, Kernel, KernelLoop, Number, Parameter, Stream
+from sot.loopir.kernels import (
+    Affine,
+    Kernel,
+    KernelLoop,
+    Load,
+    Number,
+    Parameter,
+    Position,
+    Stream,
+)
 from sot.loopir.nests import Role
 
 _ROW_BYTES = 256
@@ -36,7 +46,7 @@ class Tiling(NamedTuple):
 def find_tiling(kernel: Kernel) -> Tiling | None:
     if any(loop.role is not Role.FREE for loop in kernel.loops):
         return None
-    reads = {step.detail: step.dtype for step in kernel.steps if step.op == "read" and not step.args}
+    reads = {load.stream: load.dtype for load in kernel.loads if not load.args}
     pointers = [write.target.pointer for write in kernel.writes]
     # What is copied out of a buffer has to be all of the tile, and the only thing written there.
     writes = {
@@ -63,7 +73,7 @@ def _lies_across(access: Stream, across: int, sizes: tuple[int, int]) -> bool:
 
 
 class TiledWriter:
-    def __init__(self, lanes: Lanes, kernel: Kernel, tiling: Tiling, arguments: Sequence[Any]) -> None:
+    def __init__(self, lanes: Lanes, kernel: Kernel, tiling: Tiling, arguments: Sequence[Register]) -> None:
         self.c, self.lanes, self.kernel, self.tiling = lanes.builder, lanes, kernel, tiling
         self.given, self.arguments, self.parameters = arguments, list(arguments), list(kernel.parameters)
         self.width = min(_ROW_BYTES // max(dtype.itemsize for dtype in tiling.staged.values()), 2 * TILE_SIDE)
@@ -94,12 +104,12 @@ class TiledWriter:
 
     def tile(self, rows: Register, columns: Register) -> None:
         c, target, copied = self.c, self.kernel.writes[0].target, copied_step(self.kernel)
-        if copied and list(self.buffers) == [copied.detail] and target.offset.strides[-1] == 1:
-            itemsize, _, far = self.places(copied.detail)  # A plain copy needs no buffer.
+        if isinstance(copied, Load) and list(self.buffers) == [copied.stream] and target.offset.strides[-1] == 1:
+            itemsize, _, far = self.places(copied.stream)  # A plain copy needs no buffer.
             pitch = self.number(target.offset.strides[self.tiling.across]) * itemsize
             transpose(c, itemsize, self.address(target, itemsize), pitch, *far, columns, rows)
             return
-        read = {step.detail for step in self.kernel.steps if step.op == "read"}
+        read = {load.stream for load in self.kernel.loads}
         for access in filter(read.__contains__, self.buffers):
             itemsize, near, far = self.places(access)
             transpose(c, itemsize, *near, *far, columns, rows)
@@ -145,10 +155,13 @@ class TiledWriter:
     def one_tile(self, rows: Register, columns: Register) -> Kernel:
         kernel, steps, index_type = self.kernel, [], np.dtype(np.int64)
         for step in kernel.steps:
-            detail: Any = self.moved(step.detail, step.dtype) if step.op == "read" else step.detail
-            if step.op == "index":
-                detail = self.within_tile(detail, self.parameter(index_type, self.at_corner(detail)))
-            steps.append(step._replace(detail=detail))
+            if isinstance(step, Load):
+                step = replace(step, stream=self.moved(step.stream, step.dtype))
+            elif isinstance(step, Position):
+                step = replace(
+                    step, form=self.within_tile(step.form, self.parameter(index_type, self.at_corner(step.form)))
+                )
+            steps.append(step)
         writes = tuple(w._replace(target=self.moved(w.target, steps[w.value].dtype)) for w in kernel.writes)
         sizes = (rows, TILE_SIDE), (columns, self.width)
         loops = tuple(KernelLoop(self.parameter(index_type, size), Role.FREE, likely) for size, likely in sizes)

@@ -20,6 +20,7 @@ from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.operands import is_view, values_of, viewed
 from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.loopir.costs import CYCLE
+from sot.primitives import lowered
 
 _WORK_PER_POLL = 500_000 * CYCLE
 _WORK_PER_TRIP = 30 * CYCLE
@@ -270,6 +271,11 @@ def _pin_floats(f: FunctionLowering, values: Sequence[Value]) -> None:
     for value in values:
         if isinstance(value.type, ScalarType) and value.type.dtype.char in "fd":
             f.scalars[value] = f.lanes.wrap(fpflags.pin(f.c, f.scalars[value].raw), value.type.dtype)
+
+
+@lowers(lowered.CountPlainTime)
+def _count_plain_time(f: FunctionLowering, node: Node) -> None:
+    f.count_plain_time(f.size(node.operands[0]))
 
 
 @lowers(p.Check)

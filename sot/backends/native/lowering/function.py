@@ -38,12 +38,13 @@ from sot.backends.native.support import gil, layout, objects
 from sot.backends.native.support.frames import NativeFrame
 from sot.ir import sizes
 from sot.ir.graph import UNDEFINED, Node, Operand, Subroutine, Value
-from sot.ir.operands import array_type, dtype_of, index_map, is_view, viewed
+from sot.ir.operands import array_type, dtype_of, index_map, is_view, sizes_in, viewed
 from sot.ir.primitive import Primitive
 from sot.ir.sizes import Condition, Derived, Size
 from sot.ir.types import DType
 from sot.loopir.lower_to_loops import converted
 from sot.ops import scalar_math
+from sot.primitives import lowered
 
 _MANY_STORES = 6
 
@@ -85,6 +86,8 @@ def offset_in_base(view: Node) -> Size:
     base = array_type(viewed(view))
     if isinstance(view.op, p.Part):
         return base.dtype.itemsize // 2 if view.op.part == "imag" else 0
+    if isinstance(view.op, lowered.Strided):
+        return sizes_in(view.operands[1:])[0] * base.dtype.itemsize
     starts = [axis.start * stride for axis, stride in zip(index_map(view) or (), base.strides, strict=False)]
     return sum(starts) * base.dtype.itemsize
 

@@ -16,19 +16,21 @@ from sot.ir.operands import dtype_of
 from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ir.types import INT, OBJECT
 from sot.ops import numbers, scalar_math
+from sot.primitives import lowered
 
 
-@lowers(p.Number)
+@lowers(p.Number, lowered.Attempt)
 def _python_number(f: FunctionLowering, node: Node) -> None:
-    assert isinstance(node.op, p.Number)
+    assert isinstance(node.op, p.Number | lowered.Attempt)
     value, failed = numbers.apply(node.op.function, [f.scalar(operand) for operand in node.operands])
-    result = node.result
-    if node.snapshot:
-        if result.type == INT and (result.low > INT_MIN or result.high < INT_MAX):
-            outside = (value < max(result.low, INT_MIN)) | (value > min(result.high, INT_MAX))
-            failed = outside if failed is None else failed | outside
-        if failed is not None:
-            leave_if(f, failed.raw, node)
+    result, is_attempt = node.result, isinstance(node.op, lowered.Attempt)
+    if (node.snapshot or is_attempt) and result.type == INT and (result.low > INT_MIN or result.high < INT_MAX):
+        outside = (value < max(result.low, INT_MIN)) | (value > min(result.high, INT_MAX))
+        failed = outside if failed is None else failed | outside
+    if is_attempt:
+        f.scalars[node.results[1]] = f.scalar(False) if failed is None else failed
+    elif node.snapshot and failed is not None:
+        leave_if(f, failed.raw, node)
     f.scalars[result] = settled(value) if node.op.function in (min, max, float) else value
 
 

@@ -41,7 +41,7 @@ def _keys(owner: RealVariable) -> Form:
 
 
 def _entry(trace: Trace, owner: RealVariable, key: Variable) -> Value:
-    return real.compute(trace, objects.entry, owner.operand, keys.operand(trace, key), can_fail=True)
+    return real.compute(trace, objects.entry, owner.operand, keys.operand(trace, key, _keys(owner)), can_fail=True)
 
 
 def _value_or(trace: Trace, owner: RealVariable, key: Variable, otherwise: Callable[[], Variable]) -> Variable:
@@ -91,7 +91,7 @@ def get(trace: Trace, owner: RealVariable, key: Variable, default: Variable = NO
 
 
 def _store(trace: Trace, method: object, owner: RealVariable, key: Variable, value: Variable) -> Variable:
-    operands = keys.operand(trace, key, _keys(owner)), boxing.stored(trace, value, owner.items)
+    operands = keys.operand(trace, key, _keys(owner), is_stored=True), boxing.stored(trace, value, owner.items)
     real.change(trace, method, owner, *operands, can_fail=True)
     return NONE
 
@@ -111,7 +111,7 @@ def _register_removals(cls: type) -> None:
 
     @methods("__delitem__")
     def delete_item(trace: Trace, owner: RealVariable, key: Variable, /) -> Variable:
-        real.change(trace, vars(cls)["__delitem__"], owner, keys.operand(trace, key), can_fail=True)
+        real.change(trace, vars(cls)["__delitem__"], owner, keys.operand(trace, key, _keys(owner)), can_fail=True)
         return NONE
 
     @methods("pop")
@@ -121,7 +121,7 @@ def _register_removals(cls: type) -> None:
             if default
             else real.load_or_leave(trace, _entry(trace, owner, key), owner.items)
         )
-        real.change(trace, vars(cls)["pop"], owner, keys.operand(trace, key), Held(None), can_fail=True)
+        real.change(trace, vars(cls)["pop"], owner, keys.operand(trace, key, _keys(owner)), Held(None), can_fail=True)
         return value
 
     @methods("clear")
@@ -186,7 +186,7 @@ def united(trace: Trace, owner: RealVariable, other: Variable, /) -> Variable | 
 
 @_of_ordered("move_to_end")
 def move_to_end(trace: Trace, owner: RealVariable, /, key: Variable, last: Variable = TRUE) -> Variable:
-    operands = keys.operand(trace, key), boxing.boxed(trace, trace.apply(bool, last))
+    operands = keys.operand(trace, key, _keys(owner)), boxing.boxed(trace, trace.apply(bool, last))
     real.change(trace, collections.OrderedDict.move_to_end, owner, *operands, can_fail=True)
     return NONE
 

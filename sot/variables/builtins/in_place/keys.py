@@ -6,9 +6,10 @@ import operator
 
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Operand
+from sot.primitives.objects import BY_CLASS
 from sot.variables.base import Mutable, Variable
 from sot.variables.builtins.in_place import ordering
-from sot.variables.exceptions import unsupported
+from sot.variables.exceptions import GraphBreak, unsupported
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import boxing, real
 from sot.variables.kinds.mappings import is_plain_key
@@ -34,8 +35,7 @@ def _check_key(trace: Trace, key: Variable) -> None:
         boxing.admit(trace, key, Form())  # So that the forms of its fields are known.
     parts = key.parts if isinstance(key, RealVariable) else ()
     if not ordering.is_hashable_class(trace, cls) or not all(ordering.is_hashable(trace, part) for part in parts):
-        reason = f"a `{key.type_name}` is a key, and a `__hash__` or `__eq__` in it does more than read fields"
-        raise unsupported(reason, "use a tuple of its fields as the key")
+        raise _effectful(key.type_name)
     if isinstance(key, TupleVariable):
         for part in key.children:
             _check_key(trace, part)
@@ -45,7 +45,22 @@ def _check_key(trace: Trace, key: Variable) -> None:
         raise unsupported("the `id` of an object that the graph does not make is a key that depends on data")
 
 
-def operand(trace: Trace, key: Variable, form: Form | None = None) -> Operand:
-    """With a form, it is about to be stored there."""
+def _check_table(trace: Trace, held: Form) -> None:
+    """The keys that it holds are asked too, and the graph may look one key up twice."""
+    trace.objects.rely_on(held.outline)
+    for kind in held.kinds:
+        cls = kind.witness.get()
+        if kind.test == BY_CLASS and isinstance(cls, type) and not ordering.is_hashable_class(trace, cls):
+            raise _effectful(cls.__name__)
+
+
+def _effectful(name: str) -> GraphBreak:
+    reason = f"a `{name}` is a key, and a `__hash__` or `__eq__` in it does more than read fields"
+    return unsupported(reason, "use a tuple of its fields as the key")
+
+
+def operand(trace: Trace, key: Variable, held: Form, *, is_stored: bool = False) -> Operand:
+    """For a table whose keys are of that form."""
     _check_key(trace, key)
-    return boxing.boxed(trace, key) if form is None else boxing.stored(trace, key, form)
+    _check_table(trace, held)
+    return boxing.stored(trace, key, held) if is_stored else boxing.boxed(trace, key)

@@ -18,6 +18,7 @@ from sot.variables.kinds.values import (
 )
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
 from sot.variables.state import sampling
+from sot.variables.state.forms import Form
 from sot.variables.state.trace import Trace
 
 _of_sets = DISPATCHER.methods(RealVariable, set)
@@ -31,30 +32,30 @@ def set_length(trace: Trace, owner: RealVariable, /) -> Variable:
 
 @_of_both("__contains__")
 def is_member(trace: Trace, owner: RealVariable, item: Variable, /) -> Variable:
-    return _is_member(trace, owner.operand, item)
+    return _is_member(trace, owner.operand, owner.items, item)
 
 
-def _is_member(trace: Trace, members: Operand, item: Variable) -> Variable:
+def _is_member(trace: Trace, members: Operand, held: Form, item: Variable) -> Variable:
     return from_operand(
-        real.compute(trace, objects.is_member, members, keys.operand(trace, item), gives=BOOL, can_fail=True)
+        real.compute(trace, objects.is_member, members, keys.operand(trace, item, held), gives=BOOL, can_fail=True)
     )
 
 
 @handles(frozenset.__contains__, receiver=ConstantVariable)
 def is_among(trace: Trace, members: ConstantVariable, item: Variable, /) -> Variable:
-    return _is_member(trace, Held(members.value), item)
+    return _is_member(trace, Held(members.value), Form(), item)
 
 
 @_of_sets("add")
 def add(trace: Trace, owner: RealVariable, item: Variable, /) -> Variable:
-    real.change(trace, set.add, owner, keys.operand(trace, item, owner.items), can_fail=True)
+    real.change(trace, set.add, owner, keys.operand(trace, item, owner.items, is_stored=True), can_fail=True)
     return NONE
 
 
 def _register_removal(name: str) -> None:
     @_of_sets(name)
     def remove(trace: Trace, owner: RealVariable, item: Variable, /) -> Variable:
-        real.change(trace, vars(set)[name], owner, keys.operand(trace, item), can_fail=True)
+        real.change(trace, vars(set)[name], owner, keys.operand(trace, item, owner.items), can_fail=True)
         return NONE
 
 

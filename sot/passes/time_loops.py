@@ -1,0 +1,81 @@
+"""Rewrites the loops that step arrays through time: `loopir.buffers` first, and then `loopir.time_tiling`.
+
+Both cover whole groups of trips, and only where that pays. The original loop makes the trips that are left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.analysis.ranges import likely_size
+from sot.ir.footprint import bytes_of, total_bytes
+from sot.ir.graph import Graph, Node, Operand, Region, Value, as_operand
+from sot.ir.operands import is_array
+from sot.ir.sizes import Expr, Size, Truth, at_least
+from sot.ir.types import INT
+from sot.loopir.alignment import are_apart
+from sot.loopir.buffers import Unrolled, with_fixed_arrays, with_swapped_buffers
+from sot.loopir.loops import ImperfectNest, last_trips
+from sot.loopir.raising import allocations
+from sot.loopir.time_tiling import TimeTiling
+from sot.passes.rewriter import InsertionPoint, rewrite
+
+_LEAST_SWAPPED_TRIPS, _LEAST_SWAPPED_BYTES = 4, 2048
+
+
+def swap_buffers(graph: Graph, analyses: Analyses) -> bool:
+    aliases = analyses.aliases
+
+    def swapped(at: InsertionPoint) -> list[Node] | None:
+        loop = ImperfectNest.of(at.node, aliases, at.facts)
+        found = loop and with_swapped_buffers(loop, aliases)
+        if not found or likely_size(total_bytes(found.buffers), at.facts) < _LEAST_SWAPPED_BYTES:
+            return None
+        pays = at.facts.settle(at_least(at.node.count, _LEAST_SWAPPED_TRIPS))
+        if pays is False or not _fits(found, at, analyses):
+            return None
+        return _in_groups(at.node, found, pays, lambda initial: [found.loop.as_node(initial)])
+
+    return rewrite(graph, swapped, p.For)
+
+
+def tile_in_time(graph: Graph, analyses: Analyses) -> bool:
+    aliases = analyses.aliases
+
+    def tiled(at: InsertionPoint) -> list[Node] | None:
+        loop = ImperfectNest.of(at.node, aliases, at.facts)
+        found = loop and with_fixed_arrays(loop, aliases)
+        tiling = found and TimeTiling.of(found.loop, at.facts, at.in_loop)
+        if not found or not tiling or not are_apart(found.loop.nests, aliases) or not _fits(found, at, analyses):
+            return None
+        return [*tiling.name.nodes, *_in_groups(at.node, found, tiling.pays, tiling.nodes)]
+
+    return rewrite(graph, tiled, p.For)
+
+
+def _fits(found: Unrolled, at: InsertionPoint, analyses: Analyses) -> bool:
+    """All the temporaries are now alive at once. The plain code holds a result and its operand."""
+    sizes = sorted(map(bytes_of, [*found.buffers, *found.loop.private]), key=lambda x: likely_size(x, at.facts))
+    return analyses.headroom.fits(sum(sizes[: -2 - len(found.copies) * bool(found.state)]))
+
+
+def _in_groups(loop: Node, found: Unrolled, pays: Truth, run: Callable[[Sequence[Operand]], list[Node]]) -> list[Node]:
+    numbers = [x for x, slot in zip(loop.initial, loop.carried, strict=True) if not is_array(slot)]
+    nodes = [*allocations(found.buffers, loop), *(nest.as_node() for nest in found.copies), *run(numbers)]
+    results = map(as_operand, nodes[-1].results)
+    state = [found.state[slot] if is_array(slot) else next(results) for slot in loop.carried]
+    done: Size = found.loop.count * found.period
+    if pays is not True:
+        joined = Value(INT, 0), *(each.twin() for each in loop.results)
+        arms = Region((), nodes, (done, *state)), Region((), [], (0, *loop.initial))
+        nodes = [Node(p.If(), (pays,), joined, arms, loop.location)]
+        done, state = Expr.of(joined[0]), list(map(as_operand, joined[1:]))
+    elif done == loop.count:
+        if not loop.results:
+            return nodes
+        # A branch that is always taken gives the results their values, and no code is made for a trip.
+        arms = Region((), [], tuple(state)), Region((), [], tuple(state))
+        return [*nodes, Node(p.If(), (True,), loop.results, arms, loop.location)]
+    return [*nodes, last_trips(loop, done, state)]

@@ -33,7 +33,7 @@ def guards(smooth):
 
 
 def after(name):
-    return lambda smooth: without_lines(applied(name, smooth, *ARGUMENTS, dynamic=True).graph)
+    return lambda smooth: without_lines(applied(name, smooth, *ARGUMENTS, dynamic=True, without=["time_tiling"]).graph)
 
 
 def without_lines(graph):
@@ -42,7 +42,7 @@ def without_lines(graph):
 
 def kernel(smooth):
     """The first run of vector instructions from a load to a store, with neither numbers nor widths."""
-    node = applied("outlining", smooth, *ARGUMENTS, dynamic=True).nodes("kernel")[0]
+    node = applied("outlining", smooth, *ARGUMENTS, dynamic=True, without=["time_tiling"]).nodes("kernel")[0]
     code = jit.optimised_ir(kernels.kernel_unit(node.op.kernel))
     found = re.findall(r"(?:= |  )(load|call|fadd|fmul|store) <\d+ x double>(?: @(llvm\.\w+))?", code)
     run = found[: found.index(("store", "")) + 1]

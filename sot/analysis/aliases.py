@@ -17,7 +17,7 @@ def exposed_by(node: Node) -> list[Value]:
         return []
     if isinstance(node.op, p.Same | p.Invoke) or (isinstance(node.op, p.CallOut) and node.has_effect):
         return arrays_of(node.operands)
-    if node.regions:
+    if isinstance(node.op, p.If | p.Loop):
         return arrays_of([*node.operands, *(each for region in node.regions for each in region.results or ())])
     return []
 

@@ -179,6 +179,10 @@ def _box_of(nest: Nest, write: Write) -> Box | None:
     return None if left or nest.has_role(Role.ORDERED) else box
 
 
+def covers_whole(nest: Nest, write: Write) -> bool:
+    return _box_of(nest, write) == _whole(write.target.array)
+
+
 def _writes_of(nests: list[Nest], array: Value) -> list[tuple[int, Write]]:
     return [(n, write) for n, nest in enumerate(nests) for write in nest.writes if write.target.array is array]
 
@@ -199,7 +203,7 @@ def _copied_first(nests: list[Nest], copy: Value) -> tuple[_Swap, list[Nest]] | 
         return None
     at, write = writes[0]
     read = nests[at].steps[write.value]
-    if not isinstance(read, Read) or read.ref.index != write.target.index or _box_of(nests[at], write) != _whole(copy):
+    if not isinstance(read, Read) or read.ref.index != write.target.index or not covers_whole(nests[at], write):
         return None
     array, overwrites = read.ref.array, _writes_of(nests, read.ref.array)
     if shape_of(array) != shape_of(copy) or not overwrites or (first := overwrites[0][0]) <= at or read.args:
@@ -220,7 +224,7 @@ def _copied_back(nests: list[Nest], result: Value, aliases: Aliases) -> tuple[_S
         return None
     (read,), (target,) = back.reads, back.targets
     array, box = target.array, _box_of(back, back.writes[0])
-    if box is None or _box_of(nests[at], write) != _whole(result) or _writes_of(nests, array)[0][0] != at + 1:
+    if box is None or not covers_whole(nests[at], write) or _writes_of(nests, array)[0][0] != at + 1:
         return None
     if [count for _, count in box] != list(shape_of(result)):
         return None

@@ -20,7 +20,7 @@ from sot.loopir.steps import (
     Ref,
     Write,
 )
-from sot.loopir.unroll_and_jam import JAMMED_ROWS, jammed, wants_jamming
+from sot.loopir.unroll_and_jam import JAMMED_ROWS, jammed, rows_to_jam
 from sot.primitives import lowered
 
 _BLOCK_WORK = 6_000 * CYCLE
@@ -86,7 +86,7 @@ class Division:
 
     def block_length(self, points: int, row: Size) -> Size:
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
-        unit = JAMMED_ROWS if any(wants_jamming(nest, self.facts) for nest in self.nests) else 1
+        unit = JAMMED_ROWS if any(rows_to_jam(x, self.facts) == x.axes[self.depth - 1] for x in self.nests) else 1
         if self.is_tiled(self.depth) or any(_has_columns_along(nest, self.depth - 1) for nest in self.nests):
             unit = TILE_SIDE
         block = derive("max", derive("floordiv", points, derive("max", row, 1)), least)

@@ -16,7 +16,7 @@ from sot import primitives as p
 from sot.ir.graph import Node, Operand, Value, values_in
 from sot.ir.operands import array_type, base_of, dtype_of, is_view, numeric_type, scalar_type, sizes_in
 from sot.ir.sizes import Expr
-from sot.ir.types import FLOAT, INT, ArrayType, DType
+from sot.ir.types import FLOAT, INT, ArrayType, DType, ScalarType
 from sot.loopir.dependence import Dependence
 from sot.loopir.lower_to_loops import converted, element, new_point
 from sot.loopir.nests import Axis, Nest, nest_of
@@ -81,7 +81,7 @@ class Raiser:
             array, value, *index = node.operands
             ref = self._element(array, index)
             self.store(ref, value, node)
-        elif len(node.results) == 1 and not isinstance(node.result.type, ArrayType) and node.result.type != INT:
+        elif len(node.results) == 1 and isinstance(node.result.type, ScalarType) and node.result.type != INT:
             step = self._computed(node)
             self._homes[node.result] = self._nest_for(node), step
         else:

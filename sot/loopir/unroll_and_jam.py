@@ -1,4 +1,4 @@
-"""Reduces several long rows at once. They share what does not depend on the row."""
+"""Reduces several rows at once, with their totals in registers. They share what does not depend on the row."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import replace
 from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.operands import dtype_of
-from sot.ir.sizes import Expr, derive
-from sot.loopir.nests import Nest, Role, coefficient
+from sot.ir.sizes import Expr, Size, derive, product
+from sot.loopir.nests import Axis, Nest, Role, coefficient
 from sot.loopir.steps import (
     body_cost,
 )
@@ -19,6 +19,7 @@ _SHORT_ROW_BYTES = 512
 _FEW_ROWS = 8
 _INTERLEAVED = 3  # Two or four columns fill a vector as they are.
 _LIGHT_BODY = 4
+_MANY_POINTS = 8192
 
 
 def _shared_bytes(nest: Nest, facts: Facts) -> int:
@@ -34,8 +35,27 @@ def _shared_bytes(nest: Nest, facts: Facts) -> int:
     return shared * likely_size(columns.size, facts)
 
 
-def wants_jamming(nest: Nest, facts: Facts) -> bool:
-    return len(nest.axes) == 2 and _shared_bytes(nest, facts) >= _LONG_ROW_BYTES
+def rows_to_jam(nest: Nest, facts: Facts) -> Axis | None:
+    if len(nest.axes) == 2 and _shared_bytes(nest, facts) >= _LONG_ROW_BYTES:
+        return nest.axes[0] if nest.axes[0].size not in range(_FEW_ROWS + 1) else None
+    return _rows_of_a_tile(nest, facts)
+
+
+def _rows_of_a_tile(nest: Nest, facts: Facts) -> Axis | None:
+    """For a reduction whose vectors run along an axis that it keeps, as those of a matrix product do."""
+    (write, *others), kept = nest.writes, [axis for axis in nest.axes if axis.role is Role.FREE]
+    terms = product([axis.size for axis in nest.axes if axis.role is Role.REDUCED])
+    if others or nest.finds_position or body_cost(nest.steps) > _LIGHT_BODY or likely_size(terms, facts) < _FEW_ROWS:
+        return None
+    columns = next((axis for axis in kept if coefficient(write.target.offset, axis.symbol) == 1), None)
+    if columns is None or likely_size(nest.points, facts) < _MANY_POINTS or likely_size(columns.size, facts) < 4:
+        return None
+    strides = {ref: coefficient(ref.offset, columns.symbol) for ref in nest.reads}
+    if any(ref.indirect or stride not in (0, 1) for ref, stride in strides.items()):
+        return None
+    vectors = [ref for ref, stride in strides.items() if stride == 1]
+    sharing = (axis for axis in reversed(kept) if any(coefficient(x.offset, axis.symbol) == 0 for x in vectors))
+    return next((axis for axis in sharing if likely_size(axis.size, facts) >= JAMMED_ROWS), None)
 
 
 def _reduces_interleaved(nest: Nest) -> bool:
@@ -63,14 +83,17 @@ def with_few_rows_jammed(nest: Nest, facts: Facts) -> Nest:
 
 def jammed(nest: Nest, facts: Facts) -> list[Nest]:
     """A nest for the whole groups of rows, and one for those that are left. Or else just the nest."""
-    if not wants_jamming(nest, facts) or nest.axes[0].size in range(_FEW_ROWS + 1):
+    if (rows := rows_to_jam(nest, facts)) is None:
         return [nest]
-    rows, *rest = nest.axes
+
+    def with_rows(count: Size) -> list[Axis]:
+        return [axis._replace(size=count) if axis is rows else axis for axis in nest.axes]
+
     row, groups = Expr.of(rows.symbol), derive("floordiv", rows.size, JAMMED_ROWS)
-    together = Nest([rows._replace(size=groups), *rest], nest.sources)
+    together = Nest(with_rows(groups), nest.sources)
     for offset in range(JAMMED_ROWS):
         together.append(nest.mapped(together.axes, {rows.symbol: row * JAMMED_ROWS + offset}))
     left = derive("mod", rows.size, JAMMED_ROWS)
-    last = nest.mapped([rows._replace(size=left), *rest], {rows.symbol: row + groups * JAMMED_ROWS})
+    last = nest.mapped(with_rows(left), {rows.symbol: row + groups * JAMMED_ROWS})
     together.unjammed = last.unjammed = nest
-    return [each for each in (together, last) if each.axes[0].size != 0]
+    return [each for each, count in ((together, groups), (last, left)) if count != 0]

@@ -70,13 +70,24 @@ def _likely_strides(b: Builder, x: Any) -> list[int]:
     axes = list(zip(declared.shape, declared.strides, strict=True))
     symbols = {symbol for size, stride in axes if size != 1 for symbol in symbols_in(stride)}
     is_free = any(symbol.low < 0 for symbol in symbols)  # A product of sizes orders itself, but these can be anything.
-    if not is_free or declared.ndim < 2 or not all(symbol in b.hints for symbol in symbols):
+    if is_free and declared.ndim > 1 and not all(symbol in b.hints for symbol in symbols):
+        _require_likely_order(b, [(size, stride) for size, stride in axes if size != 1])
+        is_free = False
+    if not is_free or declared.ndim < 2:
         return [0 if size == 1 else b.estimate(stride) for size, stride in axes]
     strides = [0 if b.hint(size) == 1 and ask(b, equal(size, 1)) else stride for size, stride in axes]
     lengths = sorted((stride if ask(b, at_least(stride, 0)) else -stride for stride in strides), key=b.hint)
     for shorter, longer in itertools.pairwise([0, *lengths]):
         ask(b, less(shorter, longer) if b.hint(shorter) < b.hint(longer) else equal(shorter, longer))
     return [b.hint(b.simplify(stride)) for stride in strides]
+
+
+def _require_likely_order(b: Builder, axes: list[tuple[Size, Size]]) -> None:
+    """For strides that differ between trips or branches. Where they lie in another order, NumPy takes over."""
+    axes = sorted(axes, key=lambda axis: -abs(b.estimate(axis[1])))
+    for (outer_size, outer), (inner_size, inner) in itertools.pairwise(axes):
+        gap = derive("max", outer, -outer) - derive("max", inner, -inner)
+        b.require(at_least(derive("max", b.name(gap), 1 - derive("min", outer_size, inner_size)), 0))
 
 
 def _steps(b: Builder, x: object) -> list[int]:

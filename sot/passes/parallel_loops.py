@@ -11,39 +11,45 @@ from sot.analysis.cache import Analyses
 from sot.analysis.ranges import facts_inside, likely_size
 from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
-from sot.ir.graph import Graph, Node, Region, Snapshot, Value, new_index, replace_in, values_in
+from sot.ir.graph import Graph, Node, Region, Snapshot, Value, as_operand, new_index, replace_in, values_in
 from sot.ir.operands import arrays_of, base_of, shape_of, sizes_in, values_of, viewed
-from sot.ir.sizes import Size, derive, less
+from sot.ir.sizes import SIZE_MAX, Size, derive, less
 from sot.ir.types import ScalarType
 from sot.loopir.costs import BATCH_WORK, CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
-from sot.loopir.loops import poll_of
+from sot.loopir.loops import Namer, divided_up, moved_poll, poll_of, trips_in
 from sot.loopir.lower_to_loops import element, new_point
 from sot.loopir.nests import RunNest
 from sot.loopir.steps import (
     Ref,
 )
+from sot.passes.loop_totals import carries_only_totals, in_blocks
 from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
 
 _CHUNK_WORK = 10_000 * CYCLE
 _FEW_TRIPS, _MANY_TRIPS = 4, 64
+_BLOCKS_OF_TOTALS = 64
 
 
 def parallelise_loops(graph: Graph, analyses: Analyses) -> bool:
     aliases = analyses.aliases
 
     def in_parallel(at: InsertionPoint) -> list[Node] | None:
-        pays = _is_plain(at.node) and is_worth_threads(at.node, at)
-        return [on_threads(at.node, at.facts)] if pays and _is_free(at.node, aliases) else None
+        loop = at.node
+        if loop.results and not carries_only_totals(loop):
+            return None
+        if not (_is_plain(loop) and is_worth_threads(loop, at) and _is_free(loop, aliases)):
+            return None
+        return _with_totals(loop, at.facts) if loop.results else [on_threads(loop, at.facts)]
 
     return rewrite(graph, in_parallel, p.For)
 
 
 def _is_plain(loop: Node) -> bool:
-    """Whether it carries nothing, never leaves early, and needs nothing of Python but a poll of its own."""
+    """Whether it never leaves early, and needs nothing of Python but a poll of its own."""
     body = loop.body
-    if loop.results or body.results is None or body.results[0] is not True:
+    if body.results is None or body.results[0] is not True:
         return False
     for node in body.walk():
         if isinstance(node.op, p.Poll):
@@ -130,6 +136,21 @@ def on_threads(loop: Node, facts: Facts) -> Node:
     if poll is None or poll.snapshot is None:
         return whole
     return in_batches(whole, work, _FEW_TRIPS, poll) if _has_even_trips(body) else _in_time_slices(whole, poll)
+
+
+def _with_totals(loop: Node, facts: Facts) -> list[Node]:
+    """The totals are summed after each batch of trips, so that the poll before the next one has them."""
+    name, poll = Namer(facts), poll_of(loop)
+    work, count = _work_of(loop, facts), facts.maximum(loop.count, 0)
+    batch = name(derive("max", derive("min", count, BATCH_WORK // work) if poll else count, _FEW_TRIPS), 1)
+    span = name(divided_up(batch, _BLOCKS_OF_TOTALS), 1)
+    (counter, number), carried = new_index(SIZE_MAX), tuple(each.twin() for each in loop.carried)
+    totals = list(map(as_operand, carried))
+    partial, filling, summing = in_blocks(loop, number * batch, trips_in(number, batch, count), span, totals)
+    mapping = {loop.trip: number * batch, **dict(zip(loop.carried, totals, strict=True))}
+    nodes = [*([moved_poll(poll, mapping)] if poll else []), partial, on_threads(filling, facts), summing]
+    body = Region((counter, *carried), nodes, (True, *map(as_operand, summing.results)))
+    return [*name.nodes, Node(p.For(), (divided_up(count, batch), *loop.initial), loop.results, (body,), loop.location)]
 
 
 def _has_even_trips(body: Region) -> bool:

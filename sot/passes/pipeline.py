@@ -12,12 +12,14 @@ from sot.ir.cloning import clone_graph
 from sot.ir.graph import Graph
 from sot.ir.types import DType
 from sot.loopir.nests import RunNest
+from sot.passes.blocked_products import block_products
 from sot.passes.buffer_reuse import reuse_buffers
 from sot.passes.check_elimination import drop_impossible_exits
 from sot.passes.concurrency import limit_concurrency
 from sot.passes.cse import share_values
 from sot.passes.dce import remove_dead_code
 from sot.passes.decompose import decompose
+from sot.passes.epilogues import fuse_epilogues
 from sot.passes.fallbacks import call_numpy_for_the_rest
 from sot.passes.fusion import fuse
 from sot.passes.gathering import index_chosen_rows
@@ -28,6 +30,7 @@ from sot.passes.nest_runs import fuse_horizontally, outline_kernels, roll, tile
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
 from sot.passes.predication import predicate_selections
+from sot.passes.privatisation import privatise_scratch
 from sot.passes.quiet_kernels import silence_quiet_nests
 from sot.passes.rechecks import recheck_products
 from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
@@ -36,6 +39,7 @@ from sot.passes.time_loops import swap_buffers, tile_in_time
 from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
 from sot.passes.vectorise import vectorise_loops
+from sot.passes.versioning import version_loops
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late
 from sot.primitives import lowered
@@ -65,6 +69,7 @@ def pipeline(goals: Goals) -> list[Pass]:
         Pass("plain_time", estimate_plain_time),
         Pass("check_elimination", drop_impossible_exits, p.Number),
         Pass("unions", merge_tagged_arms, p.Loop),
+        Pass("versioning", version_loops, p.For),
         dce,
         cse,
         Pass("licm", hoist_invariants, p.Loop),
@@ -86,15 +91,18 @@ def pipeline(goals: Goals) -> list[Pass]:
         merging,
         dce,
         Pass("safepoint_elimination", drop_needless_polls, p.For),
+        Pass("privatisation", privatise_scratch, p.For),
         Pass("vectorisation", vectorise_loops, p.For),
         merging._replace(needs=lowered.CountPlainTime),
         dce,
+        Pass("blocked_products", block_products, p.For | lowered.CountPlainTime),
         Pass("buffer_swapping", swap_buffers, p.For),
         Pass("parallel_loops", parallelise_loops, p.For),
         Pass("time_tiling", tile_in_time, p.For),
         Pass("rolling_buffers", roll, RunNest),
         Pass("buffer_reuse", reuse_buffers, RunNest),
         dce,
+        Pass("epilogues", fuse_epilogues, lowered.MatMulInto),
         Pass("tiling", tile, RunNest),
         dce,
         Pass("concurrency", limit_concurrency, lowered.Parallel),

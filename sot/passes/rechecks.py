@@ -33,6 +33,7 @@ from sot.loopir.steps import (
     Ref,
     Write,
 )
+from sot.passes.epilogues import whole_epilogue
 from sot.passes.rewriter import InsertionPoint, rewrite, when
 from sot.primitives import lowered
 
@@ -77,8 +78,9 @@ def _rechecked_product(node: Node) -> list[Node]:
     places = (row, column), (row, term), (term, column)
     refs = [Ref(x, broadcast_index(x, (*batch, *place))) for x, place in zip(arrays, places, strict=True)]
     flagged = Value(BOOL)
-    quiet = Node(lowered.MatMulInto(quiet=True), (out, left, right), (flagged,), location=node.location)
-    return [quiet, _when(flagged, [_by_numpy(refs, axes, [node])], node.location)]
+    quiet = Node(lowered.MatMulInto(quiet=True), (out, left, right), (flagged,), node.regions, node.location)
+    again = [_by_numpy(refs, axes, [replace(node, regions=())]), *whole_epilogue(node)]
+    return [quiet, _when(flagged, again, node.location)]
 
 
 def _rechecked_nest(nest: Nest, parts: list[Node], pending: list[Value]) -> list[Node]:

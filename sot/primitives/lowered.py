@@ -100,7 +100,10 @@ class Dot(Reduce):
 
 
 class MatMulInto(MatMul):
-    """A product into an array that overlaps neither factor. A quiet one may say whether it raised a flag."""
+    """A product into an array that overlaps neither factor. A quiet one may say whether it raised a flag.
+
+    Its region, if it has one, is run on each finished block: `(top, bottom, left, right) -> ()`, on any thread.
+    """
 
     name = "matmul"  # Reports know it as the product that the user wrote.
     title = "matmulinto"

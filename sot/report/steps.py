@@ -147,6 +147,8 @@ class _Reader:
 
     def _enclosing(self, node: Node, kind: StepKind) -> ReportedStep | None:
         step, passed = ReportedStep(kind), self.makers_of(node.operands if kind is StepKind.LOOP else ())
+        if kind is StepKind.PRODUCT:  # It has an epilogue.
+            step = self._single(node, kind)
         given: list[dict[ReportedStep, None]] = [{} for _ in node.results]
         for region in node.regions:
             self.makers.update((param, passed) for param in region.params[1:])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sot
-from sot.loopir import rolling, time_tiling
-from sot.passes import time_loops, vectorise
+from sot.loopir import rolling, time_tiling, unroll_and_jam
+from sot.passes import blocked_products, time_loops, vectorise, versioning
 from tests.frontend.differential import observe
 from tests.native.random_loops import LoopWriter
 from tests.native.test_random_graphs import divide_everything
@@ -22,6 +22,9 @@ def transform_everything(patch):
     lowered = {
         vectorise: {"_LEAST_POINTS": 0, "_PRIVATE_BYTES": 4096, "BATCH_WORK": 50_000},
         time_loops: {"_LEAST_SWAPPED_BYTES": 0},
+        versioning: {"_LEAST_TRIPS": 0},
+        blocked_products: {"_LEAST_SIDE": 2, "_LEAST_TERMS": 0, "_TRIPS_AHEAD": 5},
+        unroll_and_jam: {"_MANY_POINTS": 0, "_FEW_ROWS": 3},
         rolling: {"_LEAST_BYTES": 0, "_LEAST_ROW": 1, "_LEAST_ROWS": 4, "_CHUNK_ROWS": 3},
         time_tiling: {"_L1_BYTES": 256, "_L2_BYTES": 2048, "_LEAST_POINTS": 4, "_VECTOR": 1, "_WAVE_ROWS": 2}
         | {"_LEVELS": {1: 8, 2: 4}, "_FEWEST_LEVELS": 3, "BATCH_WORK": 200_000},

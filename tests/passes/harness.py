@@ -50,8 +50,9 @@ class Applied:
         return [node for node in self.graph.body.walk() if node.op.name == name]
 
 
-def applied(name, function, *args, dynamic=False, options=ALL_NATIVE):
-    graph, passes = traced(function, *args, dynamic=dynamic), pipeline(options)
+def applied(name, function, *args, dynamic=False, options=ALL_NATIVE, without=()):
+    graph = traced(function, *args, dynamic=dynamic)
+    passes = [each for each in pipeline(options) if each.name not in without]
     position = [each.name for each in passes].index(name)
     analyses = Analyses(graph, inputs_overlap=options.inputs_overlap, is_frugal=options.is_frugal)
     run_passes(graph, passes[:position], analyses)

@@ -1,6 +1,7 @@
 """The passes from fusion on, which work on loop nests."""
 
 import numpy as np
+import pytest
 
 from sot.passes.pipeline import Goals
 from tests.passes.harness import applied
@@ -39,12 +40,122 @@ def test_safepoint_elimination_keeps_the_poll_of_a_loop_that_may_be_long():
     assert applied("safepoint_elimination", spin, 100, dynamic=True).after["poll"] == 1
 
 
+def test_versioning_gives_a_loop_a_copy_with_no_exit():
+    def scale(u, a, b):
+        for i in range(len(u)):
+            u[i] = u[i] * (a / b)
+
+    (branch,) = applied("versioning", scale, np.ones(100), 1.0, 3.0).nodes("if")
+    exits = [[node.op.name for node in arm.walk() if node.snapshot] for arm in branch.regions]
+    assert exits == [["poll"], ["poll", "py.truediv"]]
+
+
+def test_privatisation_needs_each_trip_to_fill_the_scratch_first():
+    def f(x, out, first):
+        scratch = np.zeros(64)
+        for i in range(len(x)):
+            scratch[first:] = x[i, first:]
+            out[i] = scratch[::-1]
+
+    assert applied("privatisation", f, x, y, 0).added == {"empty": 1}
+    assert not applied("privatisation", f, x, y, 1).has_changed
+
+
+def product_by_hand(a, b, out):
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            for k in range(len(b)):
+                out[i, j] += a[i, k] * b[k, j]
+
+
+def test_vectorisation_makes_one_nest_of_three_loops_and_keeps_the_order_of_the_sum():
+    (node,) = applied("vectorisation", product_by_hand, x, y.T.copy(), np.ones((40, 40))).nodes("nest")
+    assert sorted(axis.role.value for axis in node.op.nest.axes) == ["free", "free", "reduced"]
+    assert node.op.nest.keeps_order
+
+
+@pytest.mark.parametrize(("distance", "is_free"), [(0, True), (1, True), (2, False), (-2, False)])
+def test_vectorisation_leaves_a_loop_that_carries_a_dependence(distance, is_free):
+    def f(u):
+        for i in range(1, 100):
+            u[2 * i] = u[2 * i + distance] + 1
+
+    assert applied("vectorisation", f, np.ones(300)).has_changed == is_free
+
+
+def test_blocked_products_take_a_nest_whole_and_a_recurrence_ahead():
+    def independent(x, w, out):
+        for i in range(len(x)):
+            out[i] = x[i] @ w
+
+    def recurrent(x, w, out):
+        for i in range(1, len(x)):
+            out[i] = x[i] @ w + out[i - 1]
+
+    given = np.ones((100, 128)), np.ones((128, 128)), np.ones((100, 128))
+    assert applied("blocked_products", independent, *given).removed == {"nest": 1}
+    assert applied("blocked_products", recurrent, *given).added["matmul"] == 1
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        old = u.copy()
+        u[1:-1] = (old[2:] + old[:-2]) / 2
+
+
+def test_buffer_swapping_copies_only_the_border():
+    (loop,) = applied("buffer_swapping", diffuse, large.copy(), 20).nodes("for")
+    assert loop.count == 10 and [node.op.nest.points for node in loop.body.nodes if node.written] == [1022 * 512] * 2
+
+
+def test_time_tiling_needs_dependences_to_be_near():
+    def periodic(u, v):
+        for _ in range(20):
+            v[1:-1] = u[2:] + u[:-2]
+            u[:] = v
+            u[0] = u[-2]
+
+    assert applied("time_tiling", diffuse, large.copy(), 20).added["parallel"] == 1
+    assert not applied("time_tiling", periodic, *np.ones((2, 100_000))).has_changed
+
+
+def test_rolling_buffers_keep_three_rows_of_a_temporary():
+    def chain(x):
+        t = np.exp(x)
+        return t[2:] - t[1:-1] + t[:-2]
+
+    (threads,) = applied("rolling_buffers", chain, large).nodes("parallel")
+    assert [node.result.type.shape for node in threads.body.nodes if node.op.name == "empty"] == [(3, 512)]
+
+
+def test_epilogues_join_a_product_unless_they_could_not_be_repeated():
+    def accumulate(x, w, out):
+        out += x @ w
+
+    (product,) = applied("epilogues", lambda x, w: np.tanh(x @ w + w[0]), large, large[:512]).nodes("matmul")
+    assert [node.op.name for node in product.body.nodes] == ["nest"]
+    assert not applied("epilogues", accumulate, large, large[:512].copy(), large.copy()).has_changed
+
+
+def test_parallel_loops_share_out_an_integer_total():
+    def count(x, is_used):
+        total = 0
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                if x[i, j] > (total if is_used else 0):
+                    total += 1
+        return total
+
+    assert applied("parallel_loops", count, large, False).added["parallel"] == 1
+    assert not applied("parallel_loops", count, large, True).has_changed
+
+
 def test_parallel_loops_need_independent_trips():
     def in_turn(x, out):
         for i in range(1, len(x)):
             out[i] = np.exp(x[i]) * 0.0 + out[i - 1]
 
-    assert applied("parallel_loops", by_rows, large, large.copy()).added["parallel"] == 1
+    assert applied("parallel_loops", by_rows, large, large.copy(), without=["vectorisation"]).added["parallel"] == 1
     assert not applied("parallel_loops", in_turn, large, large.copy()).has_changed
 
 

@@ -1,7 +1,4 @@
-"""Integer division by a number that does not change along the vector loop, as a multiplication and shifts.
-
-This is Granlund and Montgomery's method for unsigned division, which needs no branch on the divisor.
-"""
+"""Division by a number that does not change along the vector loop, as multiplications with the very same result."""
 
 from __future__ import annotations
 
@@ -11,14 +8,17 @@ from sot.backends.native.assembler import I64, Code, Register
 from sot.backends.native.lanes import Lanes
 from sot.ops import scalar_math
 from sot.ops.scalar_math import Vec
-from sot.ops.scalar_math.floats import unsigned
+from sot.ops.scalar_math.floats import by_width, flip_sign, fma, outside, unsigned
 
 _HALF = 32
 _LOW_HALF = (1 << _HALF) - 1
 
 
-class Divisor:
-    """What is worked out once for a divisor, at the builder's position. One that is not positive divides as usual."""
+class IntegerDivisor:
+    """What is worked out once for an integer, at the builder's position. One that is not positive divides as usual.
+
+    This is Granlund and Montgomery's method for unsigned division, which needs no branch on the divisor.
+    """
 
     def __init__(self, lanes: Lanes, divisor: Vec) -> None:
         c, self.divisor, word = lanes.builder, divisor, unsigned(divisor).dtype
@@ -50,6 +50,34 @@ class Divisor:
         high = _high_product(number, lanes.splat(self.factor))
         quotient = (high + ((number - high) >> lanes.splat(self.first_shift))) >> lanes.splat(self.last_shift)
         return (quotient ^ sign).view(dividend.dtype)
+
+
+class FloatDivisor:
+    """Multiplies by the reciprocal, and corrects that by the exact remainder.
+
+    Brisebarre, Muller and Raina prove that this rounds as the division does, so long as nothing overflows or
+    underflows. Any vector in which something might is divided as usual.
+    """
+
+    def __init__(self, lanes: Lanes, divisor: Vec) -> None:
+        self.divisor, self.reach = divisor, by_width(divisor, 2.0**24, 2.0**100)
+        self.is_usual = outside(abs(divisor), 1 / self.reach, self.reach)
+        self.magnitude = lanes.opaque(lanes.select(self.is_usual, divisor.like(1), abs(divisor)))
+        self.reciprocal = self.magnitude.like(1) / self.magnitude
+
+    def apply(self, ufunc: np.ufunc, lanes: Lanes, dividend: Vec) -> Vec:
+        divisor, limit = lanes.splat(self.divisor), by_width(dividend, 2.0**72, 2.0**860)
+        magnitude, reciprocal = lanes.splat(self.magnitude), lanes.splat(self.reciprocal)
+
+        def by_multiplying() -> Vec:
+            signed = lanes.anchored(flip_sign(dividend, divisor))
+            guess = signed * reciprocal
+            return fma(-fma(guess, magnitude, -signed), reciprocal, guess)  # In this form, a zero keeps its sign.
+
+        is_extreme = outside(abs(dividend), 1 / limit, limit) & unsigned(abs(dividend)).ne(0)
+        return lanes.branch(
+            is_extreme | lanes.splat(self.is_usual), lambda: lanes.anchored(dividend) / divisor, by_multiplying
+        )
 
 
 def _fraction(c: Code, numerator: Register, denominator: Register, bits: int) -> Register:

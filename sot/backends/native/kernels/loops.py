@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from sot.backends.native.assembler import Int, Local, Register
-from sot.backends.native.kernels.divisors import Divisor
+from sot.backends.native.kernels.divisors import FloatDivisor, IntegerDivisor
 from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
 from sot.backends.native.kernels.patterns import (
@@ -96,7 +96,7 @@ class KernelWriter:
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
         self.running = running_total(kernel, None if schedule.scans else schedule.vector)
         self.divisions = invariant_divisors(kernel, schedule.order, schedule.vector)
-        self.divisors: dict[int, Divisor] = {}
+        self.divisors: dict[int, IntegerDivisor | FloatDivisor] = {}
 
     def write(self) -> None:
         kernel = self.kernel
@@ -375,7 +375,8 @@ class KernelWriter:
             inner = point if memory is point.memory else replace(point, memory=memory)
             point.values[position] = self.step(position, self.kernel.steps[position], inner)
             if position in self.divisions.values():
-                self.divisors[position] = Divisor(self.one, point.values[position])
+                make = FloatDivisor if point.values[position].dtype.kind == "f" else IntegerDivisor
+                self.divisors[position] = make(self.one, point.values[position])
 
     def operand(self, position: int, point: _Point) -> Vec:
         value, lanes = point.values[position], point.lanes

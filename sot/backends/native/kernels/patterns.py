@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from sot.backends.native import jit
 from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Position
 from sot.loopir.nests import Role
 from sot.loopir.steps import (
@@ -69,20 +72,27 @@ def copied_step(kernel: Kernel) -> Step | None:
 
 
 def invariant_divisors(kernel: Kernel, order: tuple[int, ...], vector: int | None) -> dict[int, int]:
-    """For each integer division that pays for a `Divisor`, the step that it divides by."""
-    if vector is None or kernel.loops[vector].likely < _MANY_DIVISIONS:
+    """For each division that pays for working something out beforehand, the step that it divides by."""
+    if vector is None:
         return {}
-    used, inner, found = loops_used(kernel), order[order.index(vector) :], {}
+    used, found = loops_used(kernel), {}
     for position, step in enumerate(kernel.steps):
-        if isinstance(step, Apply) and step.ufunc in (np.floor_divide, np.remainder) and step.dtype.kind in "iu":
-            divisor = kernel.steps[step.args[1]]
-            constant = divisor.value if isinstance(divisor, Argument) else None
-            is_left_to_llvm = isinstance(constant, int | np.integer) and (
-                step.dtype.itemsize < 8 or int(constant).bit_count() == 1
-            )
-            if vector in used[position] and used[step.args[1]].isdisjoint(inner) and not is_left_to_llvm:
+        if isinstance(step, Apply) and len(step.args) == 2 and vector in used[position]:
+            steady = order[max((order.index(loop) + 1 for loop in used[step.args[1]]), default=0) :]
+            is_often = vector in steady and math.prod(kernel.loops[n].likely for n in steady) >= _MANY_DIVISIONS
+            if is_often and _has_quicker_division(step, kernel.steps[step.args[1]]):
                 found[position] = step.args[1]
     return found
+
+
+def _has_quicker_division(step: Apply, divisor: Step) -> bool:
+    """Than what LLVM makes of it, which is good for most constants."""
+    constant = divisor.value if isinstance(divisor, Argument) else None
+    if step.ufunc is np.divide and step.dtype.char in "fd" and divisor.dtype == step.dtype:
+        is_exact = isinstance(constant, float | np.floating) and abs(math.frexp(constant)[0]) == 0.5
+        return jit.host().is_x86 and jit.host().has_fma and not is_exact
+    is_left = isinstance(constant, int | np.integer) and (step.dtype.itemsize < 8 or int(constant).bit_count() == 1)
+    return step.ufunc in (np.floor_divide, np.remainder) and step.dtype.kind in "iu" and not is_left
 
 
 def tallied_step(kernel: Kernel, write: KernelWrite, vector: int | None) -> int | None:

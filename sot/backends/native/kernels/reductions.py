@@ -49,7 +49,7 @@ class Accumulator:
 
     def __init__(self, lanes: Lanes, counts: Sequence[int], combine: Combine, dtype: DType, is_long: bool) -> None:
         self.c, self.lanes, self.combine = lanes.builder, lanes, combine
-        self.dtypes = (dtype, _INT64) if isinstance(combine, str) else (dtype,)
+        self.dtypes = (dtype, _INT64) if isinstance(combine, Extreme) else (dtype,)
         self.slots = {count: [self.c.stack(register_type(d, count)) for d in self.dtypes] for count in counts}
         self.is_pairwise = is_long and combine is np.add and dtype.kind in "fc"
         if self.is_pairwise:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sot.backends.native import jit
 from sot.backends.native.assembler import I1, I32, I64, PTR, Module, define
 from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work, keeping_flags_if_quiet
+from sot.backends.native.lowering.parallel import epilogue_of
 from sot.backends.native.support import fpflags, ufuncs
 from sot.ir.graph import Node
 from sot.ir.operands import array_type, dtype_of
@@ -36,26 +38,29 @@ def _product(f: FunctionLowering, node: Node) -> None:
     rows = [[*out.shape[-2:], left.shape[-1], *batch], *(_strides(each, len(batch)) for each in (out, left, right))]
     symbolic = list(dict.fromkeys(size for row in rows for size in row if not isinstance(size, int)))
     form = tuple(tuple(x if isinstance(x, int) else Parameter(symbolic.index(x)) for x in row) for row in rows)
-    library = jit.load(f"product {out.dtype} {form}", lambda: _unit(out.dtype, form, len(symbolic)))
+    epilogue = epilogue_of(f, node.body) if node.regions else ()
+    build = functools.partial(_unit, out.dtype, form, len(symbolic), bool(epilogue))
+    library = jit.load(f"product {out.dtype} {form} {bool(epilogue)}", build)
     function = library.symbol(f.c.module, "product")
     before_long_work(f, node_work(node))
     with keeping_flags_if_quiet(f, node):
-        succeeded = f.c.call(function, I1, *map(f.address, node.operands), *map(f.size, symbolic))
+        succeeded = f.c.call(function, I1, *map(f.address, node.operands), *map(f.size, symbolic), *epilogue)
     f.c.jump_if(~succeeded, f.out_of_memory, likely=False)
 
 
-def _unit(dtype: DType, form: Form, count: int) -> jit.Unit:
+def _unit(dtype: DType, form: Form, count: int, has_epilogue: bool) -> jit.Unit:
     from sot.backends.native import products  # Large, and most graphs have no product.
 
     module = Module()
-    with define(module, "product", I1, *[PTR] * 3, *[I64] * count) as (c, arguments):
+    with define(module, "product", I1, *[PTR] * 3, *[I64] * count, *[PTR, PTR] * has_epilogue) as (c, arguments):
         rows: list[Any] = [[x if isinstance(x, int) else arguments[3 + x.position] for x in row] for row in form]
         (m, n, k, *batch), *strides = rows
         out, left, right = (
             products.Matrix(data, row, column, rest)
             for data, (row, column, *rest) in zip(arguments, strides, strict=False)
         )
-        c.ret(products.matmul(c, dtype, out, left, right, m, n, k, batch))
+        epilogue = products.Epilogue(*arguments[-2:]) if has_epilogue else None
+        c.ret(products.matmul(c, dtype, out, left, right, m, n, k, batch, epilogue))
     return jit.Unit(module, jit.Opt.LIGHT)
 
 

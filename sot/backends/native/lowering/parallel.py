@@ -15,7 +15,7 @@ from sot.backends.native.lowering.control import write_region
 from sot.backends.native.lowering.function import FunctionLowering, GraphLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work
 from sot.backends.native.support import buffers, pool, time_slices
-from sot.ir.graph import Node, Value, values_in
+from sot.ir.graph import Node, Region, Value, values_in
 from sot.ir.operands import dtype_of, is_array
 from sot.primitives import lowered
 
@@ -25,16 +25,9 @@ _SLOT_BYTES = 16
 
 @lowers(lowered.Parallel)
 def _parallel(f: FunctionLowering, node: Node) -> None:
-    c, (body,) = f.c, node.regions
+    c, body = f.c, node.body
     assert isinstance(node.op, lowered.Parallel)
-    loops = (inner.op for inner in body.walk() if isinstance(inner.op, p.Loop | lowered.Parallel))
-    timed = (value for loop in loops for value in values_in(loop.plain_time or 0))
-    captured = [value for value in dict.fromkeys((*free_values(body.nodes), *timed)) if value not in body.params]
-    shared = c.stack(I64, 2 * (len(captured) + 1))
-    shared[_OUT_OF_MEMORY] = shared[_PLAIN_TIME] = 0
-    for position, value in enumerate(captured, 1):
-        slot = shared + position * _SLOT_BYTES
-        slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
+    shared, captured = _captured(f, body)
     trips = _trips(f, node, captured)
     before_long_work(f, node.op.work)
     count, chunk = map(f.size, node.operands)
@@ -48,6 +41,44 @@ def _parallel(f: FunctionLowering, node: Node) -> None:
     c.jump_if(shared[_OUT_OF_MEMORY].ne(0), f.out_of_memory, likely=False)
     if node.op.plain_time is not None:
         f.count_plain_time(shared[_PLAIN_TIME] + f.size(node.count * node.op.plain_time))
+
+
+def _captured(f: FunctionLowering, body: Region) -> tuple[Register, list[Value]]:
+    """What the region uses from outside, and the memory in which other threads find that."""
+    loops = (inner.op for inner in body.walk() if isinstance(inner.op, p.Loop | lowered.Parallel))
+    timed = (value for loop in loops for value in values_in(loop.plain_time or 0))
+    captured = [value for value in dict.fromkeys((*free_values(body.nodes), *timed)) if value not in body.params]
+    shared = f.c.stack(I64, 2 * (len(captured) + 1))
+    shared[_OUT_OF_MEMORY] = shared[_PLAIN_TIME] = 0
+    for position, value in enumerate(captured, 1):
+        slot = shared + position * _SLOT_BYTES
+        slot.store(f.address(value)) if is_array(value) else f.lanes.store(f.scalar(value), slot)
+    return shared, captured
+
+
+def _restore(f: FunctionLowering, flags: Flags, shared: Register, captured: list[Value]) -> None:
+    f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
+    for position, value in enumerate(captured, 1):
+        slot = shared + position * _SLOT_BYTES
+        if is_array(value):
+            f.data[value] = slot.load(PTR)
+        else:
+            f.scalars[value] = f.lanes.load(slot, dtype_of(value))
+
+
+def epilogue_of(f: FunctionLowering, region: Region) -> tuple[Register, Register]:
+    """The function for a product's region, which allocates nothing, and its first argument."""
+    shared, captured = _captured(f, region)
+    module = Module()
+    with define(module, "epilogue", VOID, PTR, *[I64] * len(region.params)) as (c, (given, *bounds)):
+        inner = FunctionLowering(replace(f.program, module=module, alias_tags={}), c)
+        _restore(inner, f.lanes.flags, given, captured)
+        inner.scalars.update((x, inner.lanes.wrap(raw, np.int64)) for x, raw in zip(region.params, bounds, strict=True))
+        write_region(inner, region, lambda: None)
+        for block in inner.out_of_memory, inner.failure:
+            c.fall_into(block)
+    library = jit.compile_unit(jit.Unit(module, jit.Opt.LIGHT))
+    return f.c.symbol(library.symbol(f.program.module, "epilogue")), shared
 
 
 def _trips(f: FunctionLowering, node: Node, captured: list[Value]) -> Register:
@@ -70,13 +101,7 @@ def _write_trips(program: GraphLowering, flags: Flags, node: Node, name: str, ca
         allocates = any(isinstance(inner.op, p.Empty | p.Zeros) for inner in body.walk())
         arena = buffers.open_arena(c) if allocates else None
         f = FunctionLowering(program, c, arena)
-        f.in_loop, f.lanes = True, f.lanes.with_flags(flags)
-        for position, value in enumerate(captured, 1):
-            slot = shared + position * _SLOT_BYTES
-            if is_array(value):
-                f.data[value] = slot.load(PTR)
-            else:
-                f.scalars[value] = f.lanes.load(slot, dtype_of(value))
+        _restore(f, flags, shared, captured)
         with c.range(begin, end) as trip:
             f.scalars[body.params[0]] = f.lanes.wrap(trip, np.int64)
             write_region(f, body, lambda: None, is_loop_body=True)

@@ -18,9 +18,24 @@ class Unmatched(NamedTuple):
     unexpected_keys: list[str]
 
 
+def _converted(stored: Any, weight: NDArray[Any]) -> NDArray[Any]:
+    """A copy in the weight's dtype, since the checkpoint may hold these same weights under other names."""
+    if hasattr(stored, "detach"):  # A PyTorch tensor, which gives NumPy no float narrower than float16.
+        stored = stored.detach().cpu()
+        stored = stored.float() if stored.is_floating_point() and stored.element_size() < 4 else stored
+    array = np.asarray(stored)
+    if array.dtype.kind in "fV" and np.can_cast(array.dtype, np.float32):  # As `ml_dtypes.bfloat16` can.
+        array = array.astype(np.float32, copy=False)
+    if weight.shape == () and array.shape == (1,):  # Old checkpoints have no 0-d arrays.
+        array = array.reshape(())
+    if array.dtype.kind == "f" and weight.dtype.kind in "iu":  # A counter that was converted along with the weights.
+        with np.errstate(invalid="ignore"):
+            if np.array_equal(whole := array.astype(weight.dtype), array):
+                return whole
+    return array.astype(weight.dtype, casting="same_kind")
+
+
 def load(model: str, weights: Mapping[str, NDArray[Any]], checkpoint: Mapping[str, Any], strict: bool) -> Unmatched:
-    if not isinstance(checkpoint, Mapping):
-        raise TypeError(f"a checkpoint maps names to arrays, and a {type(checkpoint).__name__} does not")
     unmatched = Unmatched(
         [key for key in weights if key not in checkpoint], [key for key in checkpoint if key not in weights]
     )
@@ -31,8 +46,7 @@ def load(model: str, weights: Mapping[str, NDArray[Any]], checkpoint: Mapping[st
         if key not in checkpoint:
             continue
         try:
-            # A copy, since the checkpoint may hold these same weights under other names.
-            converted[key] = np.asarray(checkpoint[key]).astype(weight.dtype, casting="same_kind")
+            converted[key] = _converted(checkpoint[key], weight)
         except (TypeError, ValueError) as error:
             unusable.append(f"{key} ({error})")
             continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Self, overload
 
 from sot.nn.layer import Layer
@@ -13,6 +13,7 @@ class Container(Layer):
 
     _members: tuple[Layer, ...] = ()
     _names: tuple[str, ...] | None = None
+    _origins: tuple[int, ...] | None = None  # For a slice, its members' positions in the whole.
 
     def _hold(self, members: Iterable[Layer], names: Iterable[str] | None = None) -> None:
         members = tuple(members)
@@ -44,8 +45,19 @@ class Container(Layer):
             return self._members[self._position(index)]
         part = Sequential() if isinstance(self, Sequential) else LayerList()
         part._hold(self._members[index], None if self._names is None else self._names[index])
+        part._origins = (self._origins or tuple(range(len(self._members))))[index]
         part.training = self.training
         return part
+
+    def _stored_names(self, prefix: str, keys: Collection[str]) -> Mapping[str, str]:
+        """We number a slice's members from 0, and PyTorch's `Sequential` keeps their numbers. The better fit wins."""
+        if self._origins is None or self._names is not None:
+            return {}
+        start = f"{prefix}." if prefix else ""
+        stored = {key.removeprefix(start).partition(".")[0] for key in map(str, keys) if key.startswith(start)}
+        kept = {str(n): str(origin) for n, origin in enumerate(self._origins) if self._members[n].state_dict()}
+        is_ours = stored == kept.keys() or len(stored & kept.keys()) > len(stored & set(kept.values()))
+        return {} if is_ours else kept
 
     def _position(self, index: int) -> int:
         if not -len(self._members) <= index < len(self._members):
@@ -60,6 +72,7 @@ class Container(Layer):
         kept = list(range(len(self._members)))
         del kept[index if isinstance(index, slice) else self._position(index)]
         self._hold([self._members[n] for n in kept], None if self._names is None else [self._names[n] for n in kept])
+        self._origins = None
 
     def insert(self, index: int, layer: Layer) -> Self:
         names = self._names
@@ -67,6 +80,7 @@ class Container(Layer):
             unused = next(name for name in map(str, range(len(names), 2 * len(names) + 1)) if name not in names)
             names = (*names[:index], unused, *names[index:])
         self._hold((*self._members[:index], layer, *self._members[index:]), names)
+        self._origins = None
         return self
 
     def append(self, layer: Layer) -> Self:

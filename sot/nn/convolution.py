@@ -13,7 +13,17 @@ from sot.nn.functional.images import margins
 from sot.nn.layer import Layer
 from sot.nn.weights import weight_and_bias
 
-_PAD_MODES: dict[str, Any] = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_PAD_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+def _padded(input: Any, axis: int, before: int, after: int, mode: str) -> Any:
+    """As `np.pad`, which takes another course for each size below the padding, so that no export could hold it."""
+    size = input.shape[axis]
+    sources = np.arange(-before, size + after)
+    if mode == "reflect":
+        period = max(2 * size - 2, 1)
+        sources = np.minimum(sources % period, -sources % period)
+    return np.take(input, sources % size if mode == "circular" else np.clip(sources, 0, size - 1), axis=axis)
 
 
 class Conv2d(Layer):
@@ -38,7 +48,7 @@ class Conv2d(Layer):
         self.kernel_size, self.stride = arguments.pair("kernel_size", kernel_size), arguments.pair("stride", stride)
         self.padding = padding if isinstance(padding, str) else arguments.pair("padding", padding, 0)
         self.dilation, self.groups = arguments.pair("dilation", dilation), arguments.count("groups", groups)
-        self.padding_mode = arguments.choice("padding_mode", padding_mode, tuple(_PAD_MODES))
+        self.padding_mode = arguments.choice("padding_mode", padding_mode, _PAD_MODES)
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide in_channels={in_channels} and out_channels={out_channels}")
         margins(self.padding, self.kernel_size, self.stride, self.dilation)  # Refuses a padding that cannot work.
@@ -47,6 +57,7 @@ class Conv2d(Layer):
     def forward(self, input: Any) -> Any:
         padding: PairLike | str = self.padding
         if self.padding_mode != "zeros":
-            widths = ((0, 0),) * (input.ndim - 2) + margins(padding, self.kernel_size, self.stride, self.dilation)
-            input, padding = np.pad(input, widths, _PAD_MODES[self.padding_mode]), 0
+            (top, bottom), (left, right) = margins(padding, self.kernel_size, self.stride, self.dilation)
+            tall = _padded(input, -2, top, bottom, self.padding_mode)
+            input, padding = _padded(tall, -1, left, right, self.padding_mode), 0
         return functional.conv2d(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)

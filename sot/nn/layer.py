@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -27,10 +27,14 @@ class Buffer:
 class HookHandle:
     """A hook on a layer, until `remove()` or the end of a `with` block."""
 
-    def __init__(self, layer: Layer, hook: Callable[..., Any]) -> None:
+    with_kwargs = always_call = False  # For a pickle that has neither.
+
+    def __init__(
+        self, layer: Layer, hook: Callable[..., Any], with_kwargs: bool = False, always_call: bool = False
+    ) -> None:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, and a {type(hook).__name__} is not")
-        self.layer, self.hook = layer, hook
+        self.layer, self.hook, self.with_kwargs, self.always_call = layer, hook, with_kwargs, always_call
 
     def remove(self) -> None:
         layer = self.layer
@@ -56,6 +60,7 @@ class Layer:
     _pre_hooks: tuple[HookHandle, ...] = ()
     _post_hooks: tuple[HookHandle, ...] = ()
     _buffers: Mapping[str, bool] = {}  # Whether each is saved.
+    _optional_keys: tuple[str, ...] = ()  # Arrays that a checkpoint may leave out.
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
@@ -68,27 +73,54 @@ class Layer:
 
     def _run(self, /, *inputs: object, **options: object) -> Any:
         for handle in self._pre_hooks:
-            replaced = handle.hook(self, inputs)
-            if replaced is not None:
+            replaced = handle.hook(self, inputs, options) if handle.with_kwargs else handle.hook(self, inputs)
+            if replaced is not None and handle.with_kwargs:
+                inputs, options = replaced
+            elif replaced is not None:
                 inputs = replaced if isinstance(replaced, tuple) else (replaced,)
-        output = self.forward(*inputs, **options)
-        for handle in self._post_hooks:
-            replaced = handle.hook(self, inputs, output)
+        insistent = [handle for handle in self._post_hooks if handle.always_call]
+        if not insistent:
+            return self._after(self._post_hooks, inputs, options, self.forward(*inputs, **options))
+        try:
+            output = self.forward(*inputs, **options)
+        except Exception:
+            self._after(insistent, inputs, options, None)
+            raise
+        return self._after(self._post_hooks, inputs, options, output)
+
+    def _after(self, hooks: Iterable[HookHandle], inputs: object, options: object, output: object) -> object:
+        for handle in hooks:
+            given = (inputs, options, output) if handle.with_kwargs else (inputs, output)
+            replaced = handle.hook(self, *given)
             if replaced is not None:
                 output = replaced
         return output
 
-    def register_forward_pre_hook(self, hook: Callable[[Any, tuple[Any, ...]], Any]) -> HookHandle:
-        """`hook(layer, inputs)` runs before `forward`. A result other than None replaces the inputs."""
-        handle = HookHandle(self, hook)
-        self._pre_hooks = (*self._pre_hooks, handle)
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """`hook(layer, inputs)` runs before `forward`. A result other than None replaces the inputs.
+
+        `with_kwargs`: it is `hook(layer, inputs, keywords)`, and a result replaces both.
+        """
+        handle = HookHandle(self, hook, with_kwargs)
+        self._pre_hooks = (handle, *self._pre_hooks) if prepend else (*self._pre_hooks, handle)
+        return handle
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> HookHandle:
+        """`hook(layer, inputs, output)` runs after `forward`. A result other than None replaces the output.
+
+        `with_kwargs`: the keywords come before the output. `always_call`: if `forward` raises, the output is None.
+        """
+        handle = HookHandle(self, hook, with_kwargs, always_call)
+        self._post_hooks = (handle, *self._post_hooks) if prepend else (*self._post_hooks, handle)
         return handle
 
     def register_forward_post_hook(self, hook: Callable[[Any, tuple[Any, ...], Any], Any]) -> HookHandle:
-        """`hook(layer, inputs, output)` runs after `forward`. A result other than None replaces the output."""
-        handle = HookHandle(self, hook)
-        self._post_hooks = (*self._post_hooks, handle)
-        return handle
+        """Paddle's name for `register_forward_hook`."""
+        return self.register_forward_hook(hook)
 
     def __setattr__(self, name: str, value: object) -> None:
         if isinstance(value, Buffer):
@@ -148,7 +180,28 @@ class Layer:
 
         Unless `strict`, missing and unexpected keys are returned and not refused.
         """
-        return checkpoints.load(type(self).__name__, self.state_dict(), state_dict, strict)
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"a checkpoint maps names to arrays, and a {type(state_dict).__name__} does not")
+        layers, weights = dict(self._stored_layers("", "", state_dict)), {}
+        for key, array in self.state_dict().items():
+            prefix, _, name = key.rpartition(".")
+            stored, layer = layers.get(prefix, (prefix, self))
+            if _joined(stored, name) in state_dict or name not in layer._optional_keys:
+                weights[_joined(stored, name)] = array
+        return checkpoints.load(type(self).__name__, weights, state_dict, strict)
+
+    def _stored_layers(
+        self, prefix: str, stored: str, keys: Collection[str]
+    ) -> Iterator[tuple[str, tuple[str, Layer]]]:
+        """As `named_layers`, with each layer's prefix in a checkpoint that has these keys."""
+        yield prefix, (stored, self)
+        names = self._stored_names(stored, keys)
+        for name, child in self.named_children():
+            yield from child._stored_layers(_joined(prefix, name), _joined(stored, names.get(name, name)), keys)
+
+    def _stored_names(self, prefix: str, keys: Collection[str]) -> Mapping[str, str]:
+        """The names that a checkpoint with these keys has for the children, where they are not ours."""
+        return {}
 
     def extra_repr(self) -> str:
         """What the layer's `repr` shows of its settings."""

@@ -19,6 +19,7 @@ class BatchNorm2d(Layer):
     running_mean: Any
     running_var: Any
     num_batches_tracked: Any
+    _optional_keys = ("num_batches_tracked",)
 
     def __init__(
         self,

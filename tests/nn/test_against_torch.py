@@ -178,3 +178,89 @@ def test_windows_of_any_geometry():
                 assert_matches(getattr(nn.functional, name)(x, *args, **options), expected)
                 compared += 1
     assert compared > 600
+
+
+def half(*shape, scale=1.0, shift=0.0):
+    return (noise(*shape) * scale + shift).astype(np.float16)
+
+
+HALF = {"dtype": np.float16}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("name", "args", "options", "x"),
+    [
+        ("Softmax", (0,), {}, half(5000, 2, scale=0)),
+        ("AvgPool2d", (16,), {}, half(1, 2, 32, 32, shift=400)),
+        ("AdaptiveAvgPool2d", (2,), {}, half(1, 2, 32, 32, shift=400)),
+        ("BatchNorm2d", (2,), HALF, half(8, 2, 16, 16, scale=300, shift=100)),
+        ("LayerNorm", (64,), HALF, half(3, 64, scale=20, shift=3000)),
+        ("RMSNorm", (64, 1e-5), HALF, half(3, 64, scale=1000)),
+        ("Linear", (300, 4), HALF, half(3, 300, scale=100)),
+        ("Conv2d", (8, 4, 3), HALF, half(1, 8, 6, 6, scale=100)),
+        ("GELU", ("tanh",), {}, half(500, scale=20)),
+        ("GELU", (), {}, half(500, scale=2)),
+        ("SiLU", (), {}, half(500, scale=5)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_float16_is_computed_in_float32_and_rounded_once(name, args, options, x, mode):
+    ours, theirs = randomised(getattr(nn, name)(*args, **options)), getattr(torch.nn, name)(*args)
+    theirs.load_state_dict(to_torch(ours.state_dict()))
+    result = in_mode(mode, ours)(x)
+    assert result.dtype == np.float16
+    np.testing.assert_allclose(result, theirs(to_torch(x).float()).detach(), rtol=2**-11 + 1e-5, atol=2e-5)
+    for mine, other in zip(ours.state_dict().values(), theirs.state_dict().values(), strict=True):
+        np.testing.assert_allclose(mine, other, rtol=1e-3)
+
+
+def test_float16_attention_does_not_overflow_in_its_scores():
+    q = half(5, 16, scale=300)
+    expected = torch.softmax(to_torch(q).float() @ to_torch(q).float().T / 4, -1).half()
+    assert_matches(nn.functional.attention_weights(q, q), expected, 1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_a_checkpoint_in_bfloat16_loads(as_arrays, dtype):
+    ours, theirs = nn.BatchNorm2d(4, dtype=dtype), torch.nn.BatchNorm2d(4)
+    theirs(to_torch(noise(*IMAGES)))
+    checkpoint = rounded = {key: value.bfloat16() for key, value in theirs.state_dict(keep_vars=True).items()}
+    if as_arrays:
+        bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+        checkpoint = {key: value.detach().float().numpy().astype(bfloat16) for key, value in rounded.items()}
+    ours.load_state_dict(checkpoint)
+    assert {key: x.tolist() for key, x in ours.state_dict().items()} == {key: x.tolist() for key, x in rounded.items()}
+
+
+@pytest.mark.parametrize("part", [lambda s: s[1:], lambda s: s[::2], lambda s: s[1:][1:]])
+def test_a_slice_loads_both_spellings_of_its_keys(part):
+    def model(package):
+        whole = package.Sequential(*[package.Linear(2, 2) for _ in range(3)], package.Sequential(package.Linear(2, 2)))
+        return package.Sequential(package.ReLU(), part(whole))[1:]
+
+    x = noise(3, 2)
+    for source, given in ((model(torch.nn), to_torch(x)), (model(nn), x)):
+        ours = model(nn)
+        assert ours.load_state_dict(source.state_dict()) == ([], [])
+        assert_matches(ours(x), source(given))
+
+
+def test_a_slice_takes_its_own_layers_from_the_whole_checkpoint():
+    ours, theirs = (package.Sequential(*[package.Linear(2, 2) for _ in range(3)]) for package in (nn, torch.nn))
+    checkpoint = theirs.state_dict()
+    assert ours[1:].load_state_dict(checkpoint, strict=False) == tuple(theirs[1:].load_state_dict(checkpoint, False))
+    assert_matches(ours[1:](noise(3, 2)), theirs[1:](to_torch(noise(3, 2))))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_hooks_with_pytorchs_options(mode):
+    ours, theirs = twins("Linear", 6, 5)
+    for layer in (ours, theirs):
+        layer.register_forward_hook(lambda _, inputs, output: output + 1)
+        layer.register_forward_hook(lambda _, inputs, output: output * 2, prepend=True, always_call=True)
+        layer.register_forward_hook(lambda _, args, kwargs, output: output + kwargs["input"].sum(), with_kwargs=True)
+        layer.register_forward_pre_hook(lambda _, args, kwargs: ((), {"input": args[0] * 3}), with_kwargs=True)
+        layer.register_forward_pre_hook(lambda _, inputs: inputs[0] - 1, prepend=True)
+    assert_matches(in_mode(mode, ours)(noise(3, 6)), theirs(to_torch(noise(3, 6))))

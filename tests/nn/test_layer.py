@@ -66,6 +66,25 @@ def test_a_lenient_load_reports_and_a_checkpoint_may_swap_the_models_own_arrays(
     assert (norm.weight.tolist(), norm.bias.tolist()) == ([0, 0], [1, 1])
 
 
+def test_a_checkpoint_may_leave_out_the_count_of_batches():
+    model = nn.Sequential(nn.BatchNorm2d(2))
+    model(noise(2, 2, 3, 3))
+    old = {key: array + 1 for key, array in model.state_dict().items() if key != "0.num_batches_tracked"}
+    assert model.load_state_dict(old) == ([], []) and model[0].num_batches_tracked == 1
+    assert model[0].weight.tolist() == [2, 2]
+    model.load_state_dict(old | {"0.num_batches_tracked": np.array([5])})
+    assert model[0].num_batches_tracked == 5
+
+
+def test_only_a_hook_that_asks_runs_after_an_error():
+    layer, seen = nn.Linear(2, 1), []
+    layer.register_forward_hook(lambda *_: seen.append("plain"))
+    layer.register_forward_hook(lambda _, inputs, output: seen.append(output), always_call=True)
+    with pytest.raises(ValueError, match="2 features"):
+        layer(noise(3))
+    assert seen == [None]
+
+
 def test_hooks_replace_inputs_and_output_until_removed():
     layer, x, seen = nn.ReLU(), np.array([-1.0, 2.0]), []
     first = layer.register_forward_pre_hook(lambda _, inputs: -inputs[0])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sot.nn import arguments
+from sot.nn.functional.precision import narrowed, widened
 from sot.ops.scalar_math.coefficients import ERF
 
 APPROXIMATIONS = ("none", "tanh")
@@ -20,9 +21,9 @@ def relu(input: Any, inplace: bool = False) -> Any:
 
 
 def silu(input: Any, inplace: bool = False) -> Any:
-    decay = np.exp(-np.abs(input))  # It cannot overflow.
+    decay = np.exp(-np.abs(widened(input)))  # It cannot overflow.
     gate = np.where(input < 0, decay, 1) / (1 + decay)
-    return np.multiply(input, gate, out=input) if inplace else input * gate
+    return np.multiply(input, gate, out=input) if inplace else narrowed(input * gate, input)
 
 
 def _upper_tail(size: Any) -> Any:
@@ -36,15 +37,26 @@ def _upper_tail(size: Any) -> Any:
 
 
 def gelu(input: Any, approximate: str = "none") -> Any:
+    x = widened(input)
     if arguments.choice("approximate", approximate, APPROXIMATIONS) == "tanh":
-        return 0.5 * input * (1 + np.tanh(_TANH_SCALE * (input + 0.044715 * input * input * input)))
-    tail = 0.5 * _upper_tail(np.abs(input) * _ROOT_HALF)
-    return input * np.where(input < 0, tail, 1 - tail)
+        return narrowed(0.5 * x * (1 + np.tanh(_TANH_SCALE * (x + 0.044715 * x * x * x))), input)
+    tail = 0.5 * _upper_tail(np.abs(x) * _ROOT_HALF)
+    return narrowed(x * np.where(x < 0, tail, 1 - tail), input)
+
+
+def _below_top(scores: Any, dim: int) -> Any:
+    """Shifted so that `exp` cannot overflow."""
+    return scores - np.max(scores, axis=dim, keepdims=True)
 
 
 def softmax(input: Any, dim: int = -1) -> Any:
-    powers = np.exp(input - np.max(input, axis=dim, keepdims=True))
-    return powers / np.sum(powers, axis=dim, keepdims=True)
+    powers = np.exp(_below_top(widened(input), dim))
+    return narrowed(powers / np.sum(powers, axis=dim, keepdims=True), input)
+
+
+def log_softmax(input: Any, dim: int = -1) -> Any:
+    shifted = _below_top(widened(input), dim)
+    return narrowed(shifted - np.log(np.sum(np.exp(shifted), axis=dim, keepdims=True)), input)
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from sot.nn import arguments
+from sot.nn.functional.precision import narrowed, widened
 
 
 def linear(input: Any, weight: Any, bias: object = None) -> Any:
     if input.ndim == 0 or input.shape[-1] != weight.shape[1]:
         raise ValueError(f"linear needs {weight.shape[1]} features on the last axis, and got the shape {input.shape}")
+    x, columns = widened(input), widened(weight).T
     if input.ndim > 2:  # NumPy would make one product for each matrix of the batch.
         leading = input.shape[:-1]
-        output = (input.reshape(math.prod(leading), weight.shape[1]) @ weight.T).reshape(*leading, weight.shape[0])
+        output = (x.reshape(math.prod(leading), weight.shape[1]) @ columns).reshape(*leading, weight.shape[0])
     else:
-        output = input @ weight.T
-    return output if bias is None else output + bias
+        output = x @ columns
+    return narrowed(output if bias is None else output + bias, input, weight, bias)
 
 
 def embedding(input: Any, weight: Any) -> Any:
@@ -42,9 +44,10 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
 
 def attention_weights(query: Any, key: Any, bias: object = None) -> Any:
     """The softmax of the scaled scores. A query that the bias shuts out from every key gets zeros."""
-    scores = (query * (1 / math.sqrt(query.shape[-1]))) @ np.swapaxes(key, -1, -2)
+    scores = (widened(query) * (1 / math.sqrt(query.shape[-1]))) @ np.swapaxes(widened(key), -1, -2)
     if bias is not None:
         scores = scores + bias
     top = np.max(scores, axis=-1, keepdims=True)
     powers = np.exp(scores - np.where(top == -np.inf, 0, top))
-    return powers / np.maximum(np.sum(powers, axis=-1, keepdims=True), 1)
+    total = np.sum(powers, axis=-1, keepdims=True)
+    return narrowed(powers / np.where(total == 0, 1, total), query, key, bias)

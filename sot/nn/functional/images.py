@@ -9,6 +9,7 @@ import numpy as np
 
 from sot.nn import arguments
 from sot.nn.arguments import PairLike
+from sot.nn.functional.precision import narrowed, widened
 from sot.primitives.windows import eager
 from sot.primitives.windows.geometry import Pair
 
@@ -55,8 +56,10 @@ def conv2d(
     (top, bottom), (left, right) = margins(padding, filters[2:], stride, dilation)
     if (top, left) != (bottom, right):
         images = np.pad(images, ((0, 0), (0, 0), (0, bottom - top), (0, right - left)))
-    output = eager.conv2d(images, weight, stride=stride, padding=(top, left), dilation=dilation, groups=groups)
-    return _like(input, output if bias is None else output + bias[:, None, None])
+    output = eager.conv2d(
+        widened(images), widened(weight), stride=stride, padding=(top, left), dilation=dilation, groups=groups
+    )
+    return _like(input, narrowed(output if bias is None else output + bias[:, None, None], input, weight, bias))
 
 
 def pool_window(kernel_size: PairLike, stride: PairLike | None, padding: PairLike) -> dict[str, Pair]:
@@ -96,7 +99,8 @@ def avg_pool2d(
     if input.dtype.kind != "f":
         raise TypeError(f"avg_pool2d needs floating-point numbers, not {input.dtype}")
     images, window = _batched("avg_pool2d", input), pool_window(kernel_size, stride, padding)
-    return _like(input, eager.avg_pool2d(images, **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad))
+    output = eager.avg_pool2d(widened(images), **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    return _like(input, narrowed(output, input))
 
 
 def _adaptive(name: str, reduce: Any, pool: Any, input: Any, output_size: Any) -> Any:
@@ -121,7 +125,7 @@ def _spans(size: int, count: int) -> list[slice]:
 
 def adaptive_avg_pool2d(input: object, output_size: int | Sequence[int | None] | None) -> Any:
     """A size of None keeps the input's."""
-    return _adaptive("adaptive_avg_pool2d", np.mean, avg_pool2d, input, output_size)
+    return narrowed(_adaptive("adaptive_avg_pool2d", np.mean, avg_pool2d, widened(input), output_size), input)
 
 
 def adaptive_max_pool2d(input: object, output_size: int | Sequence[int | None] | None) -> Any:

@@ -27,7 +27,7 @@ from sot.runtime.outlines import Other, Outline
 from sot.specs import InputSpec
 from sot.variables.state.inputs import shape_tracker
 
-OPSET, IR_VERSION = 19, 9
+OPSET, IR_VERSION = 22, 10  # The first in which `ceil_mode` drops a window that starts in the padding.
 _LARGEST_FILE = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
 
 
@@ -38,7 +38,10 @@ def serialised(variants: list[Outline]) -> bytes:
     except NoEquivalent as missing:
         raise ExportError(f"ONNX has nothing for {missing}", home) from None
     content: bytes = model.SerializeToString()
-    onnx.checker.check_model(content)
+    try:
+        onnx.checker.check_model(content, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ExportError(f"ONNX's checker refuses the model: {error}", home) from error
     return content
 
 

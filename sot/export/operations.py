@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sot import primitives as p
 from sot.export.errors import NoEquivalent
 from sot.export.formulas import apply_to_numbers, apply_ufunc, is_nan
-from sot.export.scopes import BOOL, INT64, Tensor
+from sot.export.scopes import BOOL, INT64, Scope, Tensor
 from sot.export.values import Values
 from sot.ir.graph import Node, Operand
 from sot.ir.operands import array_type, dtype_of, fills_result, ndim_of, shape_of, sizes_in
@@ -216,5 +216,16 @@ def _windows(op: p.Conv2d | p.MaxPool2d | p.AvgPool2d, v: Values, node: Node) ->
     if isinstance(op, p.Conv2d):
         return apply("Conv", *inputs, dilations=list(op.dilation), group=op.groups)
     if isinstance(op, p.MaxPool2d):
-        return apply("MaxPool", *inputs, dilations=list(op.dilation), ceil_mode=int(op.ceil_mode))
+        pool = functools.partial(apply, "MaxPool", dilations=list(op.dilation), ceil_mode=int(op.ceil_mode))
+        return _keeping_extremes(v.s, pool, inputs[0])
     return apply("AveragePool", *inputs, ceil_mode=int(op.ceil_mode), count_include_pad=int(op.count_include_pad))
+
+
+def _keeping_extremes(s: Scope, maximum: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A runtime's maximum may skip NaN, and start from the lowest finite number. So take it of a rank too."""
+    rank = maximum(s.where(is_nan(s, x), 2, s.cast(s.test("Greater", x, -math.inf), np.float32)))
+    return s.where(
+        s.test("Equal", rank, 1),
+        maximum(x),
+        s.where(s.test("Equal", rank, 2), s.constant(math.nan, x.dtype), -math.inf),
+    )

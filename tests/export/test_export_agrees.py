@@ -1,6 +1,7 @@
 """Exported models, run in onnxruntime, against plain Python."""
 
 import math
+import os
 
 import numpy as np
 import onnx
@@ -90,6 +91,28 @@ def test_layers_with_open_image_sizes(name, tmp_path):
     exported = Exported(layer, tmp_path, [InputSpec([None, 4, None, None])])
     for shape in ((1, 4, 7, 8), (3, 4, 10, 5)):
         exported.assert_gives(layer(noise(*shape)), noise(*shape))
+
+
+@pytest.mark.parametrize("seed", range(400 if os.environ.get("SOT_TEST_ALL") else 12))
+def test_windows_of_any_geometry_keep_nans_and_infinities(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+
+    def pair(low, high):
+        return tuple(rng.integers(low, high, 2, endpoint=True).tolist())
+
+    kernel, is_open, ceil = pair(1, 4), seed % 2, seed % 3 < 2
+    window = (kernel, pair(1, 4), pair(0, np.array(kernel) // 2)) if seed else (2, 2, 1)
+    layers = (
+        nn.MaxPool2d(*window, pair(1, 2) if seed else 1, ceil_mode=ceil),
+        nn.AvgPool2d(*window, ceil, count_include_pad=seed % 4 < 2),
+        nn.Sequential(nn.Conv2d(16, 16, *window, padding_mode=("zeros", "reflect")[seed % 5 == 1]), nn.ReLU()),
+    )
+    x = noise(2, 16, *(pair(7, 12) if seed else (5, 5))).astype(np.float16 if seed % 7 == 3 else np.float32)
+    x[0, 0, 2, 3], x[0, 1], x[0, 2, 0, 0] = np.nan, -np.inf, np.inf
+    spec = InputSpec([None, 16, None, None] if is_open else x.shape, x.dtype)
+    with np.errstate(invalid="ignore"):
+        expected = [layer(x) for layer in layers]
+    Exported(lambda x: [layer(x) for layer in layers], tmp_path, [spec]).assert_gives(expected, x)
 
 
 def test_attention(tmp_path):

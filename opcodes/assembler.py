@@ -14,7 +14,8 @@ from bytecode import CompilerFlags, ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
 from bytecode.instr import UNSET, InstrLocation
 
-from opcodes.disassemble import NULL_UNDER_CALLEE, SUBSCRIPT, TAKES_ARG, VERSION, Position
+from opcodes.disassemble import NULL_UNDER_CALLEE, SUBSCRIPT, TAKES_ARG, Position
+from opcodes.versions import VERSION
 
 _CACHE: Final = ConcreteInstr("CACHE", 0)
 

@@ -8,7 +8,7 @@ from types import CodeType
 from opcodes.assembler import Catch, on_line
 from opcodes.emitter import ENTRY, SUSPENDS, CodeEmitter, OnCall, reachable
 from opcodes.instructions import Opcode
-from opcodes.layouts import METHOD_NULL
+from opcodes.layouts import INDEX, METHOD_NULL
 from opcodes.liveness import WRITES_SLOT, all_successors
 from opcodes.program import DecodedProgram
 from opcodes.state_emitter import StateEmitter
@@ -36,7 +36,9 @@ def resuming_code(
 
     emitter = StateEmitter(program, suspends=False, on_call=on_call, tickers=len(ticks))
     emitter.intercepts_in_loops = False
-    emitter.binds_methods |= any(METHOD_NULL in program.encodings[stop].layout for stop in (*stops, *ticks))
+    returned_layouts = {program.encodings[stop].layout for stop in (*stops, *ticks)}
+    emitter.binds_methods |= any(METHOD_NULL in each for each in returned_layouts)
+    emitter.real_iterators = {at for each in returned_layouts for at, entry in enumerate(each) if entry == INDEX}
     out = emitter.out
     emitter.copy_free_variables()
     emitter.load_state(pc, layout, with_marks=bool(stops or ticks), throws=throws)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import dis
-import sys
 from collections.abc import Sequence
 from types import CodeType
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from opcodes.instructions import ExceptionHandler
-
-VERSION: Final = sys.version_info[:2]
-if not (3, 11) <= VERSION <= (3, 14) or sys.implementation.name != "cpython":
-    raise ImportError(f"opcodes needs CPython 3.11 to 3.14, not {sys.implementation.name} {sys.version}")
+from opcodes.versions import VERSION
 
 Position: TypeAlias = tuple[int | None, int | None, int | None, int | None]
 
 NULL_UNDER_CALLEE: Final = VERSION < (3, 13)
+ITERATOR_SIZE: Final = 2 if VERSION >= (3, 15) else 1  # The stack entries that an iterator takes.
 SLOT_OPS: Final = frozenset(dis.opname[number] for number in (*dis.haslocal, *dis.hasfree))
 CONDITION_OPS: Final = frozenset({"POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE", "UNARY_NOT"})
 SUBSCRIPT: Final = 26  # The argument of BINARY_OP that stands for `a[b]` from 3.14 on.
@@ -28,18 +25,18 @@ _LANDINGS_BY_VERSION: Final[dict[tuple[int, int], dict[str, tuple[str, ...]]]] =
     (3, 13): {"FOR_ITER": ("END_FOR", "POP_TOP"), "SEND": ("END_SEND",)},
     (3, 14): {"FOR_ITER": ("END_FOR", "POP_ITER"), "SEND": ("END_SEND",)},
 }
-LANDINGS: Final = _LANDINGS_BY_VERSION[VERSION]
+LANDINGS: Final = _LANDINGS_BY_VERSION[min(VERSION, (3, 14))]
 
 TAKES_ARG: Final = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
-_JUMPS: Final = frozenset(dis.hasjrel) - {dis.opmap["END_ASYNC_FOR"]}  # Its target only informs monitors.
-_COMMON_CONSTANTS: Final = (AssertionError, NotImplementedError, tuple, all, any)
+_JUMPS: Final = frozenset(dis.hasjrel) - {dis.opmap.get("END_ASYNC_FOR")}  # Its target only informs monitors.
+_INLINED_BUILTINS: Final = (tuple, all, any, list, set)
+_COMMON_CONSTANTS: Final = (AssertionError, NotImplementedError, *_INLINED_BUILTINS, None, "", True, False, -1)
 _BOOL_FLAG: Final = 16
 _DROPPED: Final = frozenset({"NOP", "NOT_TAKEN", "RESUME", "COPY_FREE_VARS", "PRECALL", "KW_NAMES"})
 _RENAMED: Final = {
     "LOAD_FAST_CHECK": "LOAD_FAST",
     "LOAD_FAST_BORROW": "LOAD_FAST",
     "LOAD_SMALL_INT": "LOAD_CONST",
-    "POP_ITER": "POP_TOP",
     "JUMP_FORWARD": "JUMP",
     "JUMP_BACKWARD": "JUMP",
     "JUMP_BACKWARD_NO_INTERRUPT": "JUMP_NO_INTERRUPT",
@@ -174,6 +171,8 @@ def _rewrite(code: CodeType, raw: Sequence[CPythonOp], index: int) -> tuple[int,
             return 2, [call.becomes("CALL", (call.arg, code.co_consts[arg]))]
         case "LOAD_CONST":
             return 1, _load_constant(op, code.co_consts[arg])
+        case "POP_ITER":
+            return 1, [op.becomes("POP_TOP")] * ITERATOR_SIZE
         case "RETURN_CONST":
             return 1, [op.becomes("LOAD_CONST", code.co_consts[arg]), op.becomes("RETURN_VALUE")]
         case "LOAD_ASSERTION_ERROR":
@@ -205,8 +204,10 @@ def _rewrite(code: CodeType, raw: Sequence[CPythonOp], index: int) -> tuple[int,
             return 1, [op.becomes(name, 0)]
         case "COPY" if _starts(raw, index, _WITH_ENTRY):
             return len(_WITH_ENTRY), [op.becomes("LOAD_SPECIALS", (raw[index + 1].arg, raw[index + 4].arg))]
-        case "COPY" if _starts(raw, index, _BUILTIN_SHORTCUT):
-            # An inlined any, all or tuple: always take the ordinary call beside it.
+        case "COPY" if _starts(raw, index, _BUILTIN_SHORTCUT) and (
+            _COMMON_CONSTANTS[raw[index + 1].arg] in _INLINED_BUILTINS
+        ):
+            # A built-in function that is inlined over a generator expression: always take the ordinary call beside it.
             return len(_BUILTIN_SHORTCUT), [raw[index + 3].becomes("SKIP")]
     return 1, [op]
 

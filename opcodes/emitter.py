@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
+from types import CoroutineType
 from typing import Any, Final, TypeAlias
 
 from opcodes.assembler import Assembler, Catch, on_line
-from opcodes.disassemble import CONDITION_OPS, LANDINGS, SLOT_OPS, VERSION, CPythonOp
+from opcodes.disassemble import CONDITION_OPS, LANDINGS, SLOT_OPS, CPythonOp
 from opcodes.instructions import Opcode
 from opcodes.layouts import CALL_OPS, HIDDEN, call_size
 from opcodes.liveness import all_successors
 from opcodes.program import DecodedProgram
+from opcodes.versions import VERSION
 
 OnCall: TypeAlias = Callable[[Any], Any]
 
@@ -53,6 +55,7 @@ class CodeEmitter:
         self.on_call = on_call
         self.intercepts_in_loops = True
         self.binds_methods = on_call is not None
+        self.real_iterators: Collection[int] = ()  # The places on the stack at which an INDEX has to be NULL.
         self.slot_shift = 0  # Slots of ours before the program's.
         self.stack_shift = 0  # Stack entries of ours under the program's.
         self._landings: dict[int, int] = {}
@@ -115,7 +118,9 @@ class CodeEmitter:
         if op.name in CALL_OPS and self._intercepts(pc):
             size = call_size(op)
             self._replace_callee(size - (encoding.op_layout[-size] in HIDDEN))
-        if target is None:
+        if op.name == "GET_ITER" and len(encoding.op_layout) in self.real_iterators:
+            self._get_real_iterator(op)
+        elif target is None:
             self._add(op)
         elif op.name in LANDINGS:
             self._landings[target] = pc
@@ -157,10 +162,34 @@ class CodeEmitter:
                 out.call(*arg)
             case "LOAD_ATTR" | "LOAD_METHOD" | "LOAD_SUPER_METHOD":
                 self._load_attribute(name, arg)
+            case "GET_BARE_ITER":
+                self._call_on_top(iter)
             case "LOAD_SPECIALS":
                 self._enter_with(*arg)
             case _:
                 out.add(name, arg + self.slot_shift if name in SLOT_OPS else arg)
+
+    def _call_on_top(self, function: Callable[[Any], object]) -> None:
+        """From 3.13 on. The top of the stack goes where a method has its self."""
+        self.out.load_constant(function)
+        self.out.add("SWAP", 2)
+        self.out.call(0)
+
+    def _get_real_iterator(self, op: CPythonOp) -> None:
+        """A state has no room for a sequence and its position."""
+        out, ordinary, done = self.out, object(), object()
+        if op.arg:  # `yield from` has its own rule for coroutines.
+            out.add("COPY", 1)
+            self._call_on_top(type)
+            out.load_constant(CoroutineType)
+            out.add("IS_OP", 0)
+            out.jump("POP_JUMP_IF_FALSE", ordinary)
+            self._add(op)
+            out.jump("JUMP", done)
+        out.mark(ordinary)
+        self._call_on_top(iter)
+        out.add("PUSH_NULL")
+        out.mark(done)
 
     def _load_attribute(self, name: str, arg: int) -> None:
         is_method = name != "LOAD_ATTR"

@@ -1,4 +1,4 @@
-"""The neutral instruction set: one stack machine that stands for CPython 3.11 to 3.14.
+"""The neutral instruction set: one stack machine that stands for CPython 3.11 to 3.15.
 
 A frame is a row of slots (arguments, locals, then cells and free variables, which hold the cell
 objects themselves) and a stack. The stack has no NULLs: a method is a bound method, and a call

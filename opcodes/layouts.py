@@ -9,14 +9,18 @@ import dis
 from collections.abc import Sequence
 from typing import Final
 
-from opcodes.disassemble import NULL_UNDER_CALLEE, VERSION, CPythonOp
+from opcodes.disassemble import ITERATOR_SIZE, NULL_UNDER_CALLEE, CPythonOp
+from opcodes.genexprs import has_prologue
+from opcodes.versions import VERSION
 
 VALUE: Final = "v"
 NULL: Final = "n"
 METHOD_NULL: Final = "m"  # NULL beside a bound method, unless CPython kept the method and its self apart.
 SAVED_LOCAL: Final = "s"  # What a comprehension took out of a slot: NULL if that was empty.
 EXCEPTION: Final = "x"  # An exception in flight, the one handled before it, or the place it came from.
-HIDDEN: Final = (NULL, METHOD_NULL)
+INDEX: Final = "i"  # From 3.15 on: NULL above an iterator, unless CPython kept a sequence and its position apart.
+GENEXPR: Final = "g"  # The code or function of a generator expression that `has_prologue`. Encodings call it a VALUE.
+HIDDEN: Final = (NULL, METHOD_NULL, INDEX)
 
 CALL_OPS: Final = frozenset({"CALL", "CALL_FUNCTION_EX"})
 _NEVER_CONTINUE: Final = frozenset({"JUMP", "JUMP_NO_INTERRUPT", "SKIP", "RETURN_VALUE", "RAISE_VARARGS", "RERAISE"})
@@ -36,7 +40,7 @@ _EFFECTS: Final = {
 
 
 def neutral_depth(layout: str) -> int:
-    return len(layout) - layout.count(NULL) - layout.count(METHOD_NULL)
+    return len(layout) - sum(map(layout.count, HIDDEN))
 
 
 def call_size(op: CPythonOp) -> int:
@@ -60,8 +64,8 @@ def find_layouts(ops: Sequence[CPythonOp]) -> list[str | None]:
                 pushed = EXCEPTION * (1 + handler.pushes_lasti)
                 pending.append((handler.target, layout[: handler.depth] + pushed))
             if op.target is not None:
-                pops = op.name in ("FOR_ITER", "SEND") or op.name.startswith("POP_JUMP")
-                pending.append((op.target, layout[:-1] if pops else layout))
+                popped = ITERATOR_SIZE if op.name in ("FOR_ITER", "SEND") else op.name.startswith("POP_JUMP")
+                pending.append((op.target, layout[: len(layout) - popped]))
             if op.name in _NEVER_CONTINUE:
                 break
             index, layout = index + 1, _layout_after(op, layout)
@@ -76,6 +80,12 @@ def _layout_after(op: CPythonOp, layout: str) -> str:
     match op.name:
         case "PUSH_NULL":
             return layout + NULL
+        case "GET_ITER" if ITERATOR_SIZE == 2:
+            return layout + INDEX
+        case "LOAD_CONST" if has_prologue(op.arg):
+            return layout + GENEXPR
+        case "SET_FUNCTION_ATTRIBUTE":
+            return layout[:-2] + layout[-1]
         case "LOAD_GLOBAL" if op.arg & 1:
             return layout + _callee(NULL)
         case "LOAD_METHOD":

@@ -6,9 +6,10 @@ import operator
 from types import CodeType
 from typing import Any, Final
 
-from opcodes.disassemble import VERSION, CPythonOp
+from opcodes.disassemble import CPythonOp
 from opcodes.instructions import Opcode
 from opcodes.layouts import HIDDEN, NULL, call_size, neutral_depth
+from opcodes.versions import VERSION
 
 _OPERATOR_NAMES: Final = (
     *("add", "and", "floordiv", "lshift", "matmul", "mul", "mod"),
@@ -21,12 +22,13 @@ _CONVERSIONS: Final = (None, str, repr, ascii)
 _FUNCTION_PARTS: Final = {1: "defaults", 2: "kwdefaults", 4: "annotations", 8: "closure", 16: "annotate"}
 _INTRINSICS: Final = {5: (Opcode.UNARY, operator.pos), 6: (Opcode.LIST_TO_TUPLE, None)}
 _SPECIAL_ENTER: Final = 0
+_IMPORT_SHIFT, _LAZY_IMPORT = (2, 1) if VERSION >= (3, 15) else (0, 0)
 
 _FIXED: Final[dict[str, tuple[Opcode, Any]]] = {
     **{
         name: (Opcode[name], None)
         for name in (
-            *("GET_ITER", "FOR_ITER", "LIST_TO_TUPLE", "JUMP", "SEND", "GET_YIELD_FROM_ITER"),
+            *("FOR_ITER", "LIST_TO_TUPLE", "JUMP", "SEND", "GET_YIELD_FROM_ITER"),
             *("RERAISE", "PUSH_EXC_INFO", "POP_EXCEPT", "CHECK_EXC_MATCH"),
             *("GET_LEN", "MATCH_SEQUENCE", "MATCH_MAPPING", "MATCH_KEYS"),
         )
@@ -59,7 +61,6 @@ _SAME_ARG: Final = {
         for name in (
             *("LOAD_CONST", "MAKE_CELL", "LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "MATCH_CLASS"),
             *("BUILD_TUPLE", "BUILD_LIST", "BUILD_SET", "BUILD_SLICE", "BUILD_STRING"),
-            *("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE"),
         )
     },
     "LOAD_FAST": Opcode.LOAD_LOCAL,
@@ -69,18 +70,18 @@ _SAME_ARG: Final = {
     "LOAD_FAST_AND_CLEAR": Opcode.TAKE_LOCAL,
     "BUILD_MAP": Opcode.BUILD_DICT,
     "BUILD_CONST_KEY_MAP": Opcode.BUILD_KEYED_DICT,
-    "MAP_ADD": Opcode.DICT_ADD,
     "UNPACK_SEQUENCE": Opcode.UNPACK,
     "RAISE_VARARGS": Opcode.RAISE,
 }
 _NAMED: Final = {
     **{
         name: Opcode[name]
-        for name in (
-            *("STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_ATTR", "STORE_ATTR", "DELETE_ATTR"),
-            *("IMPORT_NAME", "IMPORT_FROM"),
-        )
+        for name in ("STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM")
     },
+    # A module's code that is called as a function has its globals for locals.
+    "LOAD_NAME": Opcode.LOAD_GLOBAL,
+    "STORE_NAME": Opcode.STORE_GLOBAL,
+    "DELETE_NAME": Opcode.DELETE_GLOBAL,
     "LOAD_METHOD": Opcode.LOAD_ATTR,
 }
 
@@ -97,6 +98,10 @@ def meaning(code: CodeType, op: CPythonOp, layout: str) -> tuple[Opcode, Any] | 
     match name:
         case "LOAD_GLOBAL":
             return Opcode.LOAD_GLOBAL, code.co_names[arg >> 1]
+        case "IMPORT_NAME" if not arg & _LAZY_IMPORT:
+            return Opcode.IMPORT_NAME, code.co_names[arg >> _IMPORT_SHIFT]
+        case "GET_ITER":
+            return Opcode.GET_YIELD_FROM_ITER if arg else Opcode.GET_ITER, None
         case "BINARY_OP":
             return Opcode.BINARY, _OPERATORS[arg]
         case "CALL":
@@ -127,7 +132,11 @@ def meaning(code: CodeType, op: CPythonOp, layout: str) -> tuple[Opcode, Any] | 
         case "CONVERT_VALUE":
             return Opcode.FORMAT, (_CONVERSIONS[arg], False)
         case "DICT_UPDATE" | "DICT_MERGE":
-            return Opcode.DICT_UPDATE, (arg, name == "DICT_MERGE")
+            return Opcode.DICT_UPDATE, (neutral_depth(layout[:-1][-arg:]), name == "DICT_MERGE")
+        case "LIST_APPEND" | "LIST_EXTEND" | "SET_ADD" | "SET_UPDATE":
+            return Opcode[name], neutral_depth(layout[:-1][-arg:])
+        case "MAP_ADD":
+            return Opcode.DICT_ADD, neutral_depth(layout[:-2][-arg:])
         case "UNPACK_EX":
             return Opcode.UNPACK_STARRED, (arg & 255, arg >> 8)
         case "MAKE_FUNCTION":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import weakref
 from collections import deque
 from functools import cached_property
@@ -11,10 +10,12 @@ from typing import Any, Final, NamedTuple
 
 from opcodes.control_flow import ControlFlow
 from opcodes.disassemble import SLOT_OPS, CPythonOp, read_ops
+from opcodes.genexprs import has_prologue, taking_an_iterator
 from opcodes.instructions import ExceptionHandler, Instruction, Opcode
-from opcodes.layouts import EXCEPTION, find_layouts, neutral_depth
+from opcodes.layouts import EXCEPTION, GENEXPR, VALUE, find_layouts, neutral_depth
 from opcodes.liveness import successors
 from opcodes.normalise import meaning
+from opcodes.versions import UNKNOWN_PYTHON
 
 _FRAME_READERS: Final = frozenset({"locals", "vars", "dir", "eval", "exec"})
 
@@ -105,7 +106,7 @@ _recent: Final[deque[DecodedProgram]] = deque(maxlen=256)
 def opcode_count(code: CodeType) -> int:
     """About as many as its program has instructions, and seldom twice as many. It is far quicker than decoding."""
     opcodes = code.co_code[::2]
-    return len(opcodes) - opcodes.count(dis.opmap["CACHE"])
+    return len(opcodes) - opcodes.count(0)  # Zero is an inline cache.
 
 
 def decode(code: CodeType) -> DecodedProgram:
@@ -114,6 +115,8 @@ def decode(code: CodeType) -> DecodedProgram:
     if program is None:
         if not isinstance(code, CodeType):
             raise TypeError(f"decode needs a code object, not {type(code).__name__}")
+        if UNKNOWN_PYTHON:
+            raise NotImplementedError(UNKNOWN_PYTHON)
         program = _programs.setdefault(id(code), DecodedProgram(code))
         _recent.append(program)
     return program
@@ -122,18 +125,25 @@ def decode(code: CodeType) -> DecodedProgram:
 def _translate(code: CodeType) -> tuple[tuple[Instruction, ...], tuple[Encoding, ...]]:
     ops = read_ops(code)
     reachable = [(i, ops[i], layout) for i, layout in enumerate(find_layouts(ops)) if layout is not None]
-    targets = {op.target for _, op, _ in reachable if op.name != "SKIP"}
+    own_starts = {op.target for _, op, _ in reachable if op.name != "SKIP"}
+    own_starts |= {index for index, op, _ in reachable if op.name == "RETURN_VALUE"}
 
-    # An operation with no neutral meaning joins the next one, unless a jump lands between them.
+    # An operation with no neutral meaning joins the next one, unless that is a return or a jump lands on it.
     groups: list[tuple[tuple[Opcode, Any], Encoding]] = []
     pc_of: dict[int, int] = {}
     prelude: list[CPythonOp] = []
     start = None
-    for position, (index, op, layout) in enumerate(reachable):
-        pc_of[index] = len(groups)
+    for position, (index, op, marked) in enumerate(reachable):
+        pc_of[index], layout = len(groups), marked.replace(GENEXPR, VALUE)
+        if op.name == "LOAD_CONST" and has_prologue(op.arg):
+            op = op.becomes(op.name, taking_an_iterator(op.arg))
+        elif op.name == "CALL" and marked[-2] == GENEXPR:
+            taking = Encoding(start or layout, tuple(prelude), op.becomes("GET_BARE_ITER"), layout, None)
+            groups.append(((Opcode.GET_ITER, None), taking))
+            prelude, start = [], None
         start = layout if start is None else start
         neutral = meaning(code, op, layout)
-        if neutral is None and reachable[position + 1][0] not in targets:
+        if neutral is None and reachable[position + 1][0] not in own_starts:
             prelude.append(op)
             continue
         groups.append((neutral or (Opcode.NOP, None), Encoding(start, tuple(prelude), op, layout, None)))

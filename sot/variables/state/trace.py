@@ -6,7 +6,7 @@ import abc
 from collections.abc import Callable, Hashable, Sequence
 
 from guards import ConstTracker, Guard, Tracker, predicates
-from opcodes import UNBOUND
+from opcodes import UNBOUND, is_lazy_import
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Region, Value
@@ -138,6 +138,9 @@ class Trace(abc.ABC):
     def wrap(self, tracker: Tracker, value: object) -> Variable:
         """A value from outside, which is not guarded until something resolves it."""
         if tracker not in self._unread:
+            if is_lazy_import(value):
+                self.guards.pin_type(tracker, value)
+                raise unsupported("the first use of a lazy import runs the module's code", "none is needed")
             self._unread[tracker] = Unread(tracker, value)
         return self._unread[tracker]
 

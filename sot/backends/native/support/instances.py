@@ -27,7 +27,7 @@ _INDEX_BITS, _KEYS_KIND, _KEY_COUNT, _INDICES = Field(9, I8), Field(10, I8), Fie
 @functools.cache
 def _shared_keys() -> Field | None:
     """Where a class has its shared keys, if all the rest is as expected too."""
-    if sys.version_info >= (3, 15):
+    if sys.version_info >= (3, 16):
         return None
     cls = type("Probe", (), {})
     instance, first, second = cls(), object(), object()

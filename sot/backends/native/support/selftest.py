@@ -51,7 +51,8 @@ class _Slotted:
 
 def _containers() -> Iterator[tuple[str, bool]]:
     held, text = object(), "some text"
-    yield "references", peek(id(held), layout.OBJECT_COUNT) + 1 == sys.getrefcount(held)
+    holders = [held] * 5  # A local may be passed as a borrowed reference, but an item never is.
+    yield "references", peek(id(held), layout.OBJECT_COUNT) + 1 == sys.getrefcount(holders[0])
     tags = (8, 10, 1, 16) if layout.HAS_IMMORTALS else (1, 2**64 - 1, 0, 2)
     yield (
         "ints",

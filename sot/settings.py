@@ -16,7 +16,7 @@ _SWITCHES = {
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 
-_complaints: set[tuple[str, str]] = set()
+_complaints: set[str] = set()
 
 
 def strict() -> bool:
@@ -111,12 +111,16 @@ def _complain(name: str, expected: str, outcome: str) -> None:
 
 
 def complain(name: str, problem: str) -> None:
-    """Say what is wrong with a variable, once for each value. It is no warning, which a filter could make an error."""
-    value = os.environ.get(name, "")
-    if (name, value) not in _complaints and sys.stderr is not None:
-        _complaints.add((name, value))
+    """Say what is wrong with a variable, once for each value."""
+    say_once(f"{name}={os.environ.get(name, '')!r} {problem}")
+
+
+def say_once(notice: str) -> None:
+    """Write a line to stderr, unless it has been written. It is no warning, which a filter could make an error."""
+    if notice not in _complaints and sys.stderr is not None:
+        _complaints.add(notice)
         with contextlib.suppress(OSError, ValueError):
-            print(f"sot: {name}={value!r} {problem}.", file=sys.stderr)
+            print(f"sot: {notice}.", file=sys.stderr)
 
 
 def _default_cache_dir() -> Path | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import CodeType
 
 from guards import GuardKind
+from opcodes import UNKNOWN_PYTHON
 from sot.report.decisions import Decision
 from sot.report.events import Break
 from sot.report.journal import Captured, Journal, place
@@ -52,7 +53,7 @@ class Findings:
         decisions: list[Decision] = list({**history, **journal.decisions}.values())
         return Findings(
             name if isinstance(name, str) else type(target).__qualname__,
-            listings(code if isinstance(code, CodeType) else None, journal, decisions, times),
+            listings(code if isinstance(code, CodeType) and not UNKNOWN_PYTHON else None, journal, decisions, times),
             [each for each in captures if each.graph.body.nodes],
             breaks,
             list(dict.fromkeys(map(spell, guards))),

@@ -93,6 +93,7 @@ def _compile_fast(captured: Capture, options: Options, client: native.Client) ->
 def _compile_native(graph: Graph, client: native.Client | None, *, may_abandon: bool) -> Callable[..., Any]:
     instrument: Callable[[Graph], None] | None = None
     if profile.is_on():
+        native.check_available()
         from sot.runtime.timing.stopwatches import time_each_step as instrument  # Loads the passes.
     return native.compile_graph(graph, instrument, may_abandon=may_abandon, may_specialise=True, client=client)
 

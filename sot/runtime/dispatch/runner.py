@@ -9,9 +9,10 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, Protocol
 
-from opcodes import intercept_calls
+from opcodes import UNKNOWN_PYTHON, intercept_calls
 from sot import settings
 from sot.deferred import Deferred
+from sot.report.events import BreakGraphError
 from sot.report.journal import Journal
 from sot.runtime import switches
 from sot.runtime.cache.codes import CodeCache
@@ -54,7 +55,9 @@ class Runner:
         if self.declaration:
             check_call(declaration, args, kwargs)
         is_plain = settings.disabled() or libraries.is_disabled(self.function)
-        if not is_plain and not self.function.__code__.co_flags & SUSPENDS:
+        if UNKNOWN_PYTHON:
+            self._refuse_python()
+        elif not is_plain and not self.function.__code__.co_flags & SUSPENDS:
             compile_ahead(self.driver, Subject(self.function, self.leading, declaration), args, kwargs)
 
     def call(self, /, *args: Any, **kwargs: object) -> Any:
@@ -79,6 +82,12 @@ class Runner:
                     f"`{function.__qualname__}` ran plain, because a debugger or coverage tool is active"
                 )
             return self.target(*args, **kwargs)
+        if UNKNOWN_PYTHON:
+            self._refuse_python()
+            if (owner := self.owner()) is not None:
+                self.journal.review_at = sys.maxsize
+                self._enter_plain(owner, args, kwargs)
+            return self.target(*args, **kwargs)
         if not driver.on_call and driver.policy.interception.has_rested():
             driver.on_call.append(None)
         if function.__code__.co_flags & SUSPENDS:
@@ -93,6 +102,13 @@ class Runner:
         finally:
             if (code := driver.codes.get(id(function.__code__))) is not None:
                 self._renew(code, args, kwargs)
+
+    def _refuse_python(self) -> None:
+        notice = f"everything runs plain, because {UNKNOWN_PYTHON}"
+        if self.driver.options.fullgraph:
+            raise BreakGraphError(notice)
+        settings.say_once(notice)
+        self.journal.add_note(notice)
 
     def _renew(self, code: CodeCache, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
         """Let the next such calls skip the driver, for as long as the policy allows."""

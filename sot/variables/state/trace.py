@@ -24,7 +24,7 @@ from sot.variables.base import (
     Variable,
     now,
 )
-from sot.variables.exceptions import NeedsSplit
+from sot.variables.exceptions import NeedsSplit, unsupported
 from sot.variables.immutables import is_immutable
 from sot.variables.state.checkpoint import Checkpoint, Knowledge
 from sot.variables.state.effects import EffectLog

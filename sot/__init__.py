@@ -3,7 +3,7 @@
 from sot import _shadowing  # noqa: F401
 
 # isort: split
-from sot import annotations, compat, nn, psdb, static
+from sot import annotations, compat, nn, optim, psdb, static
 from sot.compat.routing import disable_compat, enable_compat
 from sot.conventions import equal, max, median, min, nanmedian, slogdet, sort, split, unique
 from sot.export import ExportError, export_onnx
@@ -33,6 +33,7 @@ __all__ = [
     "min",
     "nanmedian",
     "nn",
+    "optim",
     "psdb",
     "register_op",
     "reset",

@@ -8,6 +8,7 @@ from sot.nn.containers import LayerList, Sequential
 from sot.nn.convolution import Conv2d
 from sot.nn.dense import Embedding, Flatten, Linear
 from sot.nn.layer import Buffer, HookHandle, Layer
+from sot.nn.losses import CrossEntropyLoss, MSELoss
 from sot.nn.normalisation import BatchNorm2d, LayerNorm, RMSNorm
 from sot.nn.pooling import AdaptiveAvgPool2d, AdaptiveMaxPool2d, AvgPool2d, MaxPool2d
 
@@ -20,6 +21,7 @@ __all__ = [
     "Buffer",
     "CheckpointError",
     "Conv2d",
+    "CrossEntropyLoss",
     "Dropout",
     "Embedding",
     "Flatten",
@@ -28,6 +30,7 @@ __all__ = [
     "LayerList",
     "LayerNorm",
     "Linear",
+    "MSELoss",
     "MaxPool2d",
     "MultiheadAttention",
     "RMSNorm",

@@ -39,6 +39,7 @@ TRACED_DRAWS = frozenset(
 _TRACED_OWN_MODULES = (
     "sot.variables.polyfills",
     "sot.nn",
+    "sot.optim",
     "sot.compat",
     "sot.wrapper",
     "sot.conventions",

@@ -12,19 +12,21 @@ Should that raise a floating-point flag, those trips compute their own, so that 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sot import primitives as p
-from sot.analysis.aliases import Aliases, Writes
+from sot.analysis.aliases import Writes
 from sot.analysis.cache import Analyses
-from sot.analysis.ranges import entry_facts, likely_size
+from sot.analysis.ranges import likely_size
 from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Node, Region, Value, new_index
 from sot.ir.operands import dtype_of, shape_of, values_of
 from sot.ir.sizes import Expr, Size, at_least, derive, equal, less, substitute
 from sot.ir.types import BOOL, ArrayType
-from sot.loopir.nests import Axis, Nest, Role, RunNest, coefficient, nest_of, without
+from sot.loopir.dependence import Dependence
+from sot.loopir.dots import Dot, moved, stride_along, with_prefixes_ahead
+from sot.loopir.nests import Axis, Nest, RunNest, coefficient, nest_of, without
+from sot.loopir.raising import allocations
 from sot.loopir.steps import Read, Ref, Write
 from sot.passes.rewriter import InsertionPoint, rewrite, when
 from sot.primitives import lowered
@@ -33,42 +35,8 @@ _LEAST_SIDE, _LEAST_TERMS = 12, 8192
 _TRIPS_AHEAD = 48
 
 
-class _Dot(NamedTuple):
-    """A nest that only multiplies two arrays, and sums along one axis."""
-
-    target: Ref
-    factors: tuple[Ref, Ref]
-    kept: list[Axis]
-    terms: Axis
-
-    @staticmethod
-    def of(nest: Nest) -> _Dot | None:
-        (write, *others), reduced = nest.writes, [axis for axis in nest.axes if axis.role is Role.REDUCED]
-        if others or write.factor is None or not write.is_rechecked or write.mask is not None or len(reduced) != 1:
-            return None
-        first, second = nest.steps[write.value], nest.steps[write.factor]
-        if (
-            not isinstance(first, Read)
-            or not isinstance(second, Read)
-            or first.args
-            or second.args
-            or write.resumes != 0
-        ):
-            return None
-        return _Dot(write.target, (first.ref, second.ref), [x for x in nest.axes if x not in reduced], reduced[0])
-
-    def by_columns(self, columns: Axis) -> tuple[Ref, Ref] | None:
-        """The factor that does not move along that axis, and the one that does."""
-        left, right = sorted(self.factors, key=lambda ref: _stride(ref, columns) != 0)
-        return (left, right) if _stride(left, columns) == 0 else None
-
-
-def _stride(ref: Ref, axis: Axis) -> Size:
-    return coefficient(ref.offset, axis.symbol)
-
-
 def _matrix(ref: Ref, axes: Sequence[Axis], nodes: list[Node]) -> Value:
-    shape, strides = tuple(axis.size for axis in axes), tuple(_stride(ref, axis) for axis in axes)
+    shape, strides = tuple(axis.size for axis in axes), tuple(stride_along(ref, axis) for axis in axes)
     view = Value(ArrayType(dtype_of(ref.array), shape, strides))
     nodes.append(Node(lowered.Strided(), (ref.array, without(ref.offset, {axis.symbol for axis in axes})), (view,)))
     return view
@@ -91,55 +59,56 @@ def _is_large(facts: Facts, rows: Size, columns: Size, terms: Size) -> bool:
 
 def block_products(graph: Graph, analyses: Analyses) -> bool:
     aliases = analyses.aliases
-    has_changed = rewrite(graph, _as_product, RunNest)
-    for region in graph.regions():
-        facts = entry_facts(graph)
-        for loop in [node for node in region.nodes if isinstance(node.op, p.For)]:
-            buffers = _compute_ahead(loop, aliases, facts.in_loop(loop.trip, loop.count))
-            region.nodes[region.nodes.index(loop) : region.nodes.index(loop)] = buffers
-            has_changed |= bool(buffers)
-    return has_changed
+
+    def ahead(at: InsertionPoint) -> list[Node] | None:
+        buffers = _compute_ahead(at.node, Dependence(aliases, at.facts.in_loop(at.node.trip, at.node.count)))
+        return [*allocations(buffers, at.node), at.node] if buffers else None
+
+    return rewrite(graph, _as_product, RunNest) | rewrite(graph, ahead, p.For)
 
 
 def _as_product(at: InsertionPoint) -> list[Node] | None:
     nest = nest_of(at.node)
-    if not nest or not (dot := _Dot.of(nest)) or len(dot.kept) != 2:
+    if not nest or not (dot := Dot.of(nest)) or len(dot.kept) != 2:
         return None
-    rows, columns = sorted(dot.kept, key=lambda axis: _stride(dot.target, axis) == 1)
+    rows, columns = sorted(dot.kept, key=lambda axis: stride_along(dot.target, axis) == 1)
     factors = dot.by_columns(columns)
     if (
         not factors
-        or _stride(factors[1], rows) != 0
+        or stride_along(factors[1], rows) != 0
         or not _is_large(at.facts, rows.size, columns.size, dot.terms.size)
     ):
         return None
     return _product((dot.target, *factors), (rows, columns, dot.terms), nest)
 
 
-def _compute_ahead(loop: Node, aliases: Aliases, facts: Facts) -> list[Node]:
-    """Gives the allocations that have to come before the loop."""
-    buffers: list[Node] = []
-    for node in [each for each in loop.body.nodes if nest_of(each) and loop.body.results is not None]:
-        nest = nest_of(node)
-        if not nest or not (dot := _Dot.of(nest)) or len(dot.kept) != 1 or not (ahead := _Ahead.of(loop, dot, facts)):
-            continue
-        if not aliases.clobbers(Writes([loop]), [ref.array for ref in dot.factors]):
-            position = loop.body.nodes.index(node)
-            loop.body.nodes[position : position + 1] = ahead.nodes(node, nest)
-            buffers.append(Node(p.Empty(), (), (ahead.buffer,), location=node.location))
-            aliases.add_fresh(ahead.buffer)
+def _compute_ahead(loop: Node, dependence: Dependence) -> list[Value]:
+    """Changes the loop's body, and gives the arrays that have to be made before it."""
+    buffers: list[Value] = []
+    nodes: list[Node] = []
+    for node in loop.body.nodes:
+        nest = nest_of(node) if loop.body.results is not None else None
+        dot, found = nest and Dot.of(nest), None
+        if nest and dot and len(dot.kept) == 1 and (ahead := _Ahead.of(loop, dot, dependence.facts)):
+            is_changed = dependence.aliases.clobbers(Writes([loop]), [ref.array for ref in dot.factors])
+            found = None if is_changed else (ahead.buffer, ahead.nodes(node, nest))
+        elif nest and dot:
+            found = with_prefixes_ahead(loop, nest, dot, dependence)
+        buffers += [found[0]] if found else []
+        nodes += found[1] if found else [node]
+    loop.body.nodes = nodes
     return buffers
 
 
 class _Ahead:
     """The right factor's columns are the same on each trip, but that it starts `shift` of them later on the next."""
 
-    def __init__(self, loop: Node, dot: _Dot, factors: tuple[Ref, Ref], shift: int, width: Size) -> None:
+    def __init__(self, loop: Node, dot: Dot, factors: tuple[Ref, Ref], shift: int, width: Size) -> None:
         self.loop, self.dot, self.factors, self.shift = loop, dot, factors, shift
         self.buffer = Value(ArrayType.dense(dtype_of(dot.target.array), (_TRIPS_AHEAD, width)))
 
     @staticmethod
-    def of(loop: Node, dot: _Dot, facts: Facts) -> _Ahead | None:
+    def of(loop: Node, dot: Dot, facts: Facts) -> _Ahead | None:
         (columns,), trip = dot.kept, loop.trip
         if not (factors := dot.by_columns(columns)) or not _is_large(facts, loop.count, columns.size, dot.terms.size):
             return None
@@ -168,8 +137,8 @@ class _Ahead:
         (down, step), (along, place) = new_index(), new_index()
         refs = (
             Ref(self.buffer, (step, place)),
-            _mapped(left, {loop.trip: trip + step}),
-            _mapped(right, {columns.symbol: start + place - self.shift * trip}),
+            moved(left, {loop.trip: trip + step}),
+            moved(right, {columns.symbol: start + place - self.shift * trip}),
         )
         has_flagged, flagged = Value(BOOL), Value(BOOL)
         product = _product(refs, (Axis(down, count), Axis(along, stop - start), self.dot.terms), nest, has_flagged)
@@ -184,13 +153,9 @@ class _Ahead:
         ]
 
 
-def _mapped(ref: Ref, mapping: dict[Value, Size]) -> Ref:
-    return Ref(ref.array, tuple(substitute(index, mapping) for index in ref.index))
-
-
 def _is_in_range(ref: Ref, columns: Axis, facts: Facts) -> bool:
     """On every trip, even one that has no columns, or that a check would not let the loop reach."""
-    first, beyond = (_mapped(ref, {columns.symbol: at}).index for at in (0, columns.size))
+    first, beyond = (moved(ref, {columns.symbol: at}).index for at in (0, columns.size))
     bounds = zip(first, beyond, shape_of(ref.array), strict=True)
     truths = [each for low, high, size in bounds for each in (at_least(low, 0), less(high, size + (low != high)))]
     return all(map(facts.proves, [at_least(columns.size, 0), *truths]))

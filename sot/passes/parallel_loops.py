@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from sot import primitives as p
@@ -12,17 +11,13 @@ from sot.analysis.ranges import facts_inside, likely_size
 from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
 from sot.ir.graph import Graph, Node, Region, Snapshot, Value, as_operand, new_index, replace_in, values_in
-from sot.ir.operands import arrays_of, base_of, shape_of, sizes_in, values_of, viewed
+from sot.ir.operands import base_of, values_of
 from sot.ir.sizes import SIZE_MAX, Size, derive, less
 from sot.ir.types import ScalarType
+from sot.loopir.accesses import accesses
 from sot.loopir.costs import BATCH_WORK, CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
 from sot.loopir.loops import Namer, divided_up, moved_poll, poll_of, trips_in
-from sot.loopir.lower_to_loops import element, new_point
-from sot.loopir.nests import RunNest
-from sot.loopir.steps import (
-    Ref,
-)
 from sot.passes.loop_totals import carries_only_totals, in_blocks
 from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
@@ -92,29 +87,12 @@ def is_worth_threads(loop: Node, at: InsertionPoint) -> bool:
     return is_enough and trips >= (_FEW_TRIPS if largest < 8 * least else _MANY_TRIPS)
 
 
-def _accesses(body: Region, varying: set[Value]) -> Iterator[tuple[Ref, bool]]:
-    """Each element that is touched, and whether it is written. The symbols that it adds go into `varying`."""
-    for node in body.walk():
-        if isinstance(node.op, RunNest):
-            nest = node.op.nest
-            varying.update(axis.symbol for axis in nest.axes)
-            yield from [*((ref, False) for ref in nest.reads), *((ref, True) for ref in nest.targets)]
-        elif isinstance(node.op, p.Load):
-            yield element(viewed(node), sizes_in(node.operands[1:])), False
-        elif isinstance(node.op, p.Store):
-            yield element(viewed(node), sizes_in(node.operands[2:])), True
-        elif isinstance(node.op, p.Product):
-            for position, array in enumerate(arrays_of(node.operands)):
-                symbols, index = new_point(shape_of(array))
-                varying.update(symbols.values())
-                yield element(array, index), position == 0
-
-
 def _is_free(loop: Node, aliases: Aliases) -> bool:
     body = loop.body
     inside = defined_in(body)
-    varying = set(inside)
-    shared = [(ref, is_written) for ref, is_written in _accesses(body, varying) if base_of(ref.array) not in inside]
+    touched = [each for each in accesses(body) if base_of(each.ref.array) not in inside]
+    varying = inside.union(axis.symbol for each in touched for axis in each.axes)
+    shared = [(each.ref, each.is_write) for each in touched]
     return all(
         target.array not in inside and meet_only_at_equal(loop.trip, varying, target, ref)
         for target, is_written in shared

@@ -136,6 +136,7 @@ class LoopWriter:
             f"{row()} = ({row()} - {row()}.max()) % 5",
             f"{row()} = {row()} @ {self.pick(ARRAYS)}[:m, :m] % 7",
             f"b[i, i:m] = a[:, i] @ {self.pick('ac')}[:, i:m] % 7",
+            f"{self.pick(numbers)} = {self.pick(['a[j, :j]', 'a[:j, j]', 'b[:j, j]'])} @ {self.pick('ab')}[i, :j] % 7",
             f"b[i, : i + 1] = {self.pick('ac')}[: i + 1] @ c[i] % 7",
         ]
         body = self.draw.sample(statements, self.pick([1, 1, 2]))

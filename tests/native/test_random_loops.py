@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sot
-from sot.loopir import rolling, time_tiling, unroll_and_jam
+from sot.loopir import dots, rolling, time_tiling, unroll_and_jam
 from sot.passes import blocked_products, time_loops, vectorise, versioning
 from tests.frontend.differential import observe
 from tests.native.random_loops import LoopWriter
@@ -23,6 +23,7 @@ def transform_everything(patch):
         vectorise: {"_LEAST_POINTS": 0, "_PRIVATE_BYTES": 4096, "BATCH_WORK": 50_000},
         time_loops: {"_LEAST_SWAPPED_BYTES": 0},
         versioning: {"_LEAST_TRIPS": 0},
+        dots: {"_LEAST_TERMS": {True: 0, False: 0}, "_TRIPS_AHEAD": 5},
         blocked_products: {"_LEAST_SIDE": 2, "_LEAST_TERMS": 0, "_TRIPS_AHEAD": 5},
         unroll_and_jam: {"_MANY_POINTS": 0, "_FEW_ROWS": 3},
         rolling: {"_LEAST_BYTES": 0, "_LEAST_ROW": 1, "_LEAST_ROWS": 4, "_CHUNK_ROWS": 3},

@@ -97,6 +97,15 @@ def test_blocked_products_take_a_nest_whole_and_a_recurrence_ahead():
     assert applied("blocked_products", recurrent, *given).added["matmul"] == 1
 
 
+@pytest.mark.parametrize(("written", "is_blocked"), [(0, True), (-1, False)])
+def test_blocked_products_take_the_prefix_that_later_trips_leave_alone(written, is_blocked):
+    def substitute(a, u):
+        for i in range(1, len(u)):
+            u[i + written] = a[i, :i] @ u[:i]
+
+    assert applied("blocked_products", substitute, np.ones((900, 900)), np.zeros(900)).has_changed == is_blocked
+
+
 def diffuse(u, steps):
     for _ in range(steps):
         old = u.copy()

@@ -12,9 +12,18 @@ import numpy as np
 from sot.backends.native.assembler import Int, Local, Register
 from sot.backends.native.kernels.divisors import FloatDivisor, IntegerDivisor
 from sot.backends.native.kernels.masks import StoredMask
-from sot.backends.native.kernels.memory import LONG_COPY_BYTES, Memory, copy_bytes, fill_bytes, hidden
+from sot.backends.native.kernels.memory import (
+    LONG_COPY_BYTES,
+    ROW_AHEAD_BYTES,
+    STREAM_AHEAD_BYTES,
+    Memory,
+    copy_bytes,
+    fill_bytes,
+    hidden,
+)
 from sot.backends.native.kernels.patterns import (
     copied_step,
+    distant_streams,
     invariant_divisors,
     loops_used,
     rotated_position,
@@ -234,7 +243,10 @@ class KernelWriter:
         size, c = self.number(self.kernel.loops[loop].size), self.c
 
         def body(index: Int, memory: Memory) -> None:
-            self.inside(depth + 1, replace(self.moved(point, loop, index), memory=memory))
+            inner = replace(self.moved(point, loop, index), memory=memory)
+            for stream, dtype in distant_streams(self.kernel, loop) if is_last and is_vector else ():
+                memory.prefetch(self.address(stream, dtype, inner), dtype, STREAM_AHEAD_BYTES)
+            self.inside(depth + 1, inner)
 
         is_last, is_vector = depth + 1 == len(self.schedule.order), loop == self.schedule.vector
         read = stored_mask(self.kernel, loop) if is_last and point.lanes.count == 1 else None
@@ -424,7 +436,7 @@ class KernelWriter:
         if not varying:
             value = memory.load(address, step.dtype, stride)
             if walks_down_columns(self.kernel, self.schedule, step):
-                memory.prefetch_along_row(address, step.dtype)
+                memory.prefetch(address, step.dtype, ROW_AHEAD_BYTES)
             return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
 
         def gathered() -> Vec:

@@ -15,7 +15,7 @@ from sot.ops.scalar_math import Vec, cast
 
 LONG_COPY_BYTES = 16384  # From here on, the C library copies and fills faster than vectors do.
 _BYTES = np.dtype(np.uint8)
-CACHE_LINE, _PREFETCH_BYTES = 64, 512
+CACHE_LINE, ROW_AHEAD_BYTES, STREAM_AHEAD_BYTES = 64, 512, 2048
 
 
 def lane_numbers(lanes: Lanes) -> Vec:
@@ -79,10 +79,10 @@ class Memory:
             return lanes.pack([lanes.with_count(1).load(pointer + step * lane, dtype) for lane in range(count)])
         return self.gather(pointer, dtype, self.real_lanes() * self.spread(stride))
 
-    def prefetch_along_row(self, pointer: Register, dtype: DType) -> None:
+    def prefetch(self, pointer: Register, dtype: DType, ahead: int) -> None:
         if self.mask is None:
             for line in range(0, self.lanes.count * dtype.itemsize, CACHE_LINE):
-                (pointer + (_PREFETCH_BYTES + line)).prefetch()
+                (pointer + (ahead + line)).prefetch()
 
     def spread(self, number: Int) -> Vec:
         one = self.lanes.with_count(1)

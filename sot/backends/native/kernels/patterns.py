@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from sot.backends.native import jit
-from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Position
+from sot.ir.types import DType
+from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Position, Stream
 from sot.loopir.nests import Role
 from sot.loopir.steps import (
     Apply,
@@ -29,6 +30,7 @@ MASK_WORD = 64
 _LIGHT_BODY = 14
 _MANY_DIVISIONS = 64
 _LONG_SCAN = 16
+_SAME_RUN = 64
 _ASSOCIATIVE = (np.add, np.maximum, np.minimum, np.fmax, np.fmin, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
 
@@ -61,6 +63,20 @@ def rotated_position(kernel: Kernel, load: Load, vector: int | None) -> Position
         return None
     position = kernel.steps[wrap.args[0]]
     return position if isinstance(position, Position) and position.form.strides[vector] == 1 else None
+
+
+def distant_streams(kernel: Kernel, vector: int) -> list[tuple[Stream, DType]]:
+    """One for each run of memory that an elementwise loop goes through. The CPU's prefetching stops at each page."""
+    if any(write.combine or write.mask is not None for write in kernel.writes):
+        return []
+    streams = [(load.stream, load.dtype) for load in kernel.loads]
+    streams += [(write.target, kernel.steps[write.value].dtype) for write in kernel.writes]
+    found = {}
+    for stream, dtype in streams:
+        if stream.is_distant and not stream.indirect and stream.offset.strides[vector] == 1:
+            start = stream.offset.start
+            found[stream.pointer, round(start / _SAME_RUN) if isinstance(start, int) else start] = stream, dtype
+    return list(found.values())
 
 
 def copied_step(kernel: Kernel) -> Step | None:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from sot import system
+
 MAX_THREADS = 256
 _MAX_LOG_LEVEL = 3
 _SWITCHES = {
@@ -124,8 +126,7 @@ def say_once(notice: str) -> None:
 
 
 def _default_cache_dir() -> Path | None:
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    candidates = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(usual))
+    candidates = (os.environ.get("XDG_CACHE_HOME", ""), system.cache_home())
     return next((Path(folder, "sot") for folder in candidates if os.path.isabs(folder)), None)
 
 

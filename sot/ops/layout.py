@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from sot import system
 from sot.ir.builder import Builder
 from sot.ir.operands import is_array
 from sot.ir.sizes import SIZE_MAX, Size, Truth, at_least, derive, equal, less, product, symbols_in
@@ -19,15 +18,7 @@ from sot.ops.registry import decline_unless
 
 Order = tuple[int, ...]
 MOST_MINIATURE_AXES = 20  # Each doubles a miniature's size.
-
-
-def _physical_memory() -> int:
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return SIZE_MAX
-
-
-_MEMORY = _physical_memory()
+_MEMORY = system.physical_memory() or SIZE_MAX
 
 
 def require_room(b: Builder, dtype: DType, shape: Sequence[Size]) -> None:

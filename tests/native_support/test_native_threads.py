@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sot.backends.native import jit
-from sot.backends.native.assembler import F64, I32, I64, PTR, VOID, Field, define
-from sot.backends.native.support import buffers, fpflags, gil, layout, pool
+from sot.backends.native.assembler import F64, I64, PTR, VOID, Field, define
+from sot.backends.native.support import buffers, fpflags, gil, layout, pool, system
 from tests.native_support.harness import box, builtin, run_python
 
 
@@ -73,7 +73,7 @@ def test_a_workers_flags_reach_the_caller(threads):
         data.atomic_update("add", Field(0), 1)
         with c.loop() as waiting:  # Only two threads can get past this.
             c.jump_if(data.atomic_load(Field(0)).eq(2), waiting)
-            c.call("sched_yield", I32)
+            system.yield_cpu(c)
         slot = data + 8 + begin * 8
         slot.store(c.binary("fdiv", c.constant(F64, 1), slot.load(F64)))
 

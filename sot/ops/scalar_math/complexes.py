@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sot.ops.scalar_math.casts import cast, truth
+from sot.ops.scalar_math.casts import truth
 from sot.ops.scalar_math.exponentials import normal_limit, reduced, small_expm1
 from sot.ops.scalar_math.floats import fma, is_finite, is_infinite, is_nan, libm, outlined, replaced
 from sot.ops.scalar_math.registry import LIBM_COST, body
@@ -143,22 +143,22 @@ def isfinite(z: Vec) -> Vec:
     return is_finite(z.real) & is_finite(z.imag)
 
 
-def in_libm(name: str, *values: Vec) -> Vec:
-    """Only double-precision complex numbers are passed the same way on every platform."""
-    return cast(values[0].lanes.libm(name, *(cast(z, np.complex128) for z in values)), values[0].dtype)
+def in_numpy(ufunc: np.ufunc, *values: Vec) -> Vec:
+    """Platforms differ in how C passes complex numbers, and on some NumPy replaces the C library's functions."""
+    return values[0].lanes.numpy_loop(ufunc, *values)
 
 
 @body(np.exp, "c", cost=60, flags=True)
 @outlined
 def complex_exp(z: Vec) -> Vec:
     if not z.lanes.has_fma:
-        return in_libm("cexp", z)
+        return in_numpy(np.exp, z)
     rare = ~(abs(z.real) <= normal_limit(z.real)) | is_large_angle(z.imag) | is_nan(z.imag)
     r, scale = reduced(replaced(z.real, rare))
     size = fma(small_expm1(r), scale, scale)
     turns, sine, cosine = in_quadrant(replaced(z.imag, rare))
     usual = pair(size * turned_sine(turns + 1, sine, cosine), size * turned_sine(turns, sine, cosine))
-    return z.lanes.patch("cexp", rare, usual, partial(in_libm, "cexp"), (z,))
+    return z.lanes.patch("cexp", rare, usual, partial(in_numpy, np.exp), (z,))
 
 
 def multiplied_power(z: Vec, count: Vec) -> Vec:
@@ -196,7 +196,7 @@ def lane_power(z: Vec, exponent: Vec) -> Vec:
         *((is_real & n.eq(count), partial(short_power, z, count)) for count in (1, 2, 3)),
         (is_real & (abs(n) <= LARGEST_MULTIPLIED_POWER) & n.call("rint").eq(n), multiplied),
     ]
-    result = partial(in_libm, "cpow", z, exponent)
+    result = partial(in_numpy, np.power, z, exponent)
     for applies, case in reversed(cases):
         result = partial(lanes.branch, applies, case, result)
     return result()
@@ -210,4 +210,4 @@ def power(z: Vec, exponent: Vec) -> Vec:
 
 
 for _ufunc in (np.sqrt, np.log, np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh):
-    body(_ufunc, "c", cost=2 * LIBM_COST, flags=True)(partial(in_libm, f"c{_ufunc.__name__}"))
+    body(_ufunc, "c", cost=2 * LIBM_COST, flags=True)(partial(in_numpy, _ufunc))

@@ -94,8 +94,8 @@ class Emitter(Protocol):
     def libm(self, name: str, *values: Vec) -> Vec:
         """The C library's function, lane by lane. `name` is that of its double-precision form."""
 
-    def numpy_loop(self, ufunc: np.ufunc, value: Vec) -> Vec:
-        """NumPy's own loop for a function of one float, on all lanes in one call. It must clear no flag."""
+    def numpy_loop(self, ufunc: np.ufunc, *values: Vec) -> Vec:
+        """NumPy's own loop for operands and a result of one dtype, on all lanes in one call. It must clear no flag."""
 
 
 @dataclass(slots=True, eq=False)

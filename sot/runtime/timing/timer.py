@@ -8,16 +8,14 @@ that of plain code does, samples of the stack divide it among them.
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 
 import numpy as np
 
+from sot import system
 from sot.ir.graph import Location
 from sot.report import profile
 from sot.report.times import Activity, Position, Times
@@ -27,10 +25,7 @@ from sot.runtime.timing.sampling import StackSample
 _LAST, _RUNNING, _IDLE = range(3)  # As `sot.primitives.lowered.Tick` describes. The idle meter runs outside the call.
 _MOST_METERS = 1 << 18
 
-# Native code reads the same clock. Where there is no such clock there is no native code either.
-now: Callable[[], int] = (
-    functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC) if os.name == "posix" else time.perf_counter_ns
-)
+now = system.nanoseconds  # Native code reads the same clock.
 
 
 @dataclass

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from sot import preemption
+from sot import preemption, system
 from sot.backends.native.assembler import Module
 from sot.backends.native.jit.machine import host
 
@@ -69,9 +69,9 @@ def optimised_ir(unit: Unit) -> str:
 
 @functools.cache
 def _target_machine(opt: Opt, seat: int) -> llvm.TargetMachine:
-    target = host()
+    target, linking = host(), system.LINKING
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.feature_string, opt=opt.value, reloc="pic", codemodel="small"
+        target.cpu, target.feature_string, opt.value, reloc=linking.relocation_model, codemodel=linking.code_model
     )
 
 

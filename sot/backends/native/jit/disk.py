@@ -14,6 +14,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import llvmlite
@@ -21,7 +22,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from guards import is_interruption
-from sot import settings
+from sot import settings, system
 from sot.backends.native.jit.codegen import ObjectCode
 from sot.backends.native.jit.machine import host
 
@@ -48,17 +49,16 @@ class _GivingUpOnFaults:
 def read(digest: str) -> ObjectCode | None:
     with _GivingUpOnFaults(), _private_folder(create=False) as folder:
         name = _entry_name(digest)
-        # A named pipe in the entry's place must not block us.
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        descriptor = system.open_private_file(folder, name)
         try:
             status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode) or not _is_private(status) or status.st_size > MAX_BYTES:
+            if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_BYTES:
                 return None
             content = os.read(descriptor, status.st_size)
-            with _GivingUpOnFaults():
-                os.utime(descriptor)  # Eviction takes the least recently used.
         finally:
             os.close(descriptor)
+        with _GivingUpOnFaults():
+            folder.touch(name)  # Eviction takes the least recently used.
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum == _checksum(name, payload):
             header, _, rest = payload.partition(b"\n")
@@ -74,32 +74,26 @@ def write(digest: str, code: ObjectCode) -> None:
         payload = header.encode() + b"\n" + code.metadata + code.image
         draft = f"{name}.{os.urandom(8).hex()}.tmp"
         try:
-            with open(draft, "xb", opener=functools.partial(os.open, mode=0o600, dir_fd=folder)) as file:
-                file.write(_checksum(name, payload) + payload)
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            folder.create(draft, _checksum(name, payload) + payload)
+            folder.rename(draft, name)
         except BaseException:
             with _GivingUpOnFaults():
-                os.unlink(draft, dir_fd=folder)
+                folder.remove(draft)
             raise
         _evict(folder, group=name[0])
 
 
 @contextlib.contextmanager
-def _private_folder(create: bool) -> Iterator[int]:
-    """The open cache folder. All access goes through it, so the folder that we check is the one we use."""
+def _private_folder(create: bool) -> Iterator[system.Folder]:
     path = settings.cache_dir()
     if path is None:
         raise FileNotFoundError("the cache is off")
-    if create:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        if not _is_private(os.fstat(folder)):
-            _report_shared(path)
-            raise PermissionError(path)
-        yield folder
-    finally:
-        os.close(folder)
+        with system.private_folder(path, create=create) as folder:
+            yield folder
+    except system.SharedFolderError:
+        _report_shared(path)
+        raise
 
 
 @functools.cache
@@ -107,24 +101,20 @@ def _report_shared(path: Path) -> None:
     _log.info("the cache folder %r is not used, because other users can write to it", str(path))
 
 
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
-def _evict(folder: int, group: str) -> None:
+def _evict(folder: system.Folder, group: str) -> None:
     """Drafts that a killed writer left behind age out with the entries."""
     files = []
-    for name in os.listdir(folder):
+    for name in folder.names():
         if name.startswith(group) and _OUR_FILES.fullmatch(name):
             with _GivingUpOnFaults():
-                status = os.lstat(name, dir_fd=folder)
+                status = folder.status(name)
                 files.append((status.st_mtime_ns, status.st_size, name))
     total = 0
     for rank, (_, size, name) in enumerate(sorted(files, reverse=True)):
         total += size
         if total > MAX_BYTES // _GROUPS or rank >= MAX_ENTRIES // _GROUPS:
             with _GivingUpOnFaults():
-                os.unlink(name, dir_fd=folder)
+                folder.remove(name)
 
 
 def _checksum(name: str, payload: bytes) -> bytes:
@@ -138,7 +128,7 @@ def _entry_name(digest: str) -> str:
 @functools.cache
 def _environment() -> bytes:
     """A hash of everything but the key that decides what code we generate."""
-    versions = (sys.version, sys.abiflags, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
+    versions = (sys.version, EXTENSION_SUFFIXES, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
     hasher = hashlib.sha256(repr((versions, host())).encode())
     package = os.path.dirname(settings.__file__)  # `pathlib` would take three times as long over these files.
     sources = sorted(f"{at}/{name}" for at, _, names in os.walk(package) for name in names if name.endswith(".py"))

@@ -1,25 +1,19 @@
 """Loads object code into this process, and resolves its symbols by name."""
 
 import collections
-import contextlib
-import ctypes
 import itertools
 import weakref
 from collections.abc import Callable, Mapping
 
 import llvmlite.binding as llvm
 
+from sot import system
+from sot.backends.native.jit import elf
 from sot.backends.native.jit.codegen import ObjectCode
 from sot.backends.native.jit.machine import host
 
 # An engine keeps 10 KB for each image that it ever loaded, and a new engine costs more than that.
 _IMAGES_PER_ENGINE = 32
-# LLVM calls these where the CPU lacks an instruction. They are not among the process's own symbols.
-_COMPILER_HELPERS = (
-    *("__extendhfsf2", "__extendhfdf2", "__truncsfhf2", "__truncdfhf2"),
-    *("__divti3", "__modti3", "__udivti3", "__umodti3", "__powisf2", "__powidf2"),
-    *("__floattidf", "__floattisf", "__floatuntidf", "__fixdfti", "__fixsfti"),
-)
 
 _providers: dict[str, Callable[[str], int]] = {}
 _serial_numbers = itertools.count()
@@ -44,7 +38,7 @@ class Image:
         global _engine
         _unload_unused()
         builder = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
-        for name, address in {**_provided(code, known), **_compiler_helpers(code), **known}.items():
+        for name, address in {**_provided(code, known), **_from_system(code), **known}.items():
             builder.import_symbol(name, address)
         for name in code.exports:
             builder.export_symbol(name)
@@ -52,8 +46,7 @@ class Image:
         serial_number = next(_serial_numbers)
         if _engine is None or serial_number % _IMAGES_PER_ENGINE == 0:
             host()
-            # JITLink places an image's sections together, which the small code model relies on.
-            _engine = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+            _engine = llvm.create_lljit_compiler(use_jit_link=system.LINKING.has_jitlink, suppress_errors=True)
         try:
             tracker = builder.link(_engine, f"image{serial_number}")
         except RuntimeError as error:
@@ -80,10 +73,7 @@ def _provided(code: ObjectCode, known: Mapping[str, int]) -> dict[str, int]:
     return addresses
 
 
-def _compiler_helpers(code: ObjectCode) -> dict[str, int]:
-    addresses = {}
-    for name in _COMPILER_HELPERS:
-        if name.encode() in code.image:
-            with contextlib.suppress(OSError, AttributeError):
-                addresses[name] = ctypes.cast(ctypes.CDLL("libgcc_s.so.1")[name], ctypes.c_void_p).value or 0
-    return addresses
+def _from_system(code: ObjectCode) -> dict[str, int]:
+    """LLVM searches the whole process for the rest."""
+    names = [name for name in elf.undefined_symbols(code.image) if not name.startswith("sot.")]
+    return {name: address for name in names if (address := system.find_symbol(name))}

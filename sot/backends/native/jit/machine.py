@@ -2,11 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
-_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+from sot import system
+
 _USUAL_CACHE_BYTES = {1: 32 << 10, 2: 512 << 10}
 
 
@@ -48,16 +48,6 @@ def host() -> Target:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # Some systems do not say. The CPU's name then implies them.
         features = ""
-    caches = _USUAL_CACHE_BYTES | _data_cache_bytes()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, caches[1], caches[2])
-
-
-def _data_cache_bytes() -> dict[int, int]:
-    try:
-        return {
-            int((cache / "level").read_text()): int((cache / "size").read_text().strip().rstrip("K")) << 10
-            for cache in _CACHES.glob("index*")
-            if (cache / "type").read_text().strip() != "Instruction"
-        }
-    except (OSError, ValueError):
-        return {}
+    caches = _USUAL_CACHE_BYTES | system.data_cache_bytes()
+    triple = llvm.get_process_triple() + system.LINKING.triple_suffix
+    return Target(triple, llvm.get_host_cpu_name(), features, caches[1], caches[2])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from sot.ops.scalar_math import Flags, Vec
 from sot.ops.scalar_math.value import Body, DType, Flag
 
 RARELY = 1, 2000
-EVERY_EXCEPTION = 0x1F  # Covers invalid, divide and overflow in fenv.h on both x86 and AArch64.
+EVERY_EXCEPTION = 0x1F  # Covers invalid, divide and overflow in fenv.h on every platform.
 RAISING_OPERATIONS = {"divide": ("/", 1, 0), "overflow": ("*", 1e300, 1e300), "invalid": ("/", 0, 0)}
 
 _result_dtypes: dict[str, DType] = {}  # Of the helper functions, whose names say what they take.
@@ -121,21 +120,22 @@ class Lanes(Instructions):
 
             return self._helper(f"libm.{name}", each_lane, values, Flags.WATCHED)
         dtype: DType = values[0].dtype
-        parts = itertools.chain(*((v.real, v.imag) if dtype.kind == "c" else (v,) for v in values))
         symbol = name + "f" * (dtype == np.float32)
-        return self.wrap(self._c_call(symbol, register_type(dtype), [part.raw for part in parts]), dtype)
+        return self.wrap(self._c_call(symbol, register_type(dtype), [value.raw for value in values]), dtype)
 
-    def numpy_loop(self, ufunc: np.ufunc, value: Vec) -> Vec:
-        def in_place(operand: Vec) -> Vec:
-            lanes, dtype = operand.lanes, operand.dtype
+    def numpy_loop(self, ufunc: np.ufunc, *values: Vec) -> Vec:
+        def through_memory(*operands: Vec) -> Vec:
+            lanes, dtype = operands[0].lanes, operands[0].dtype
             assert isinstance(lanes, Lanes)
-            buffer = lanes.builder.stack(operand.raw.type)
-            lanes.store(operand, buffer)
-            loop = ufuncs.numpy_loop(lanes.builder, ufunc, [dtype] * 2)
-            ufuncs.call_loop(lanes.builder, loop, [buffer] * 2, [lanes.count], [dtype.itemsize] * 2)
-            return lanes.load(buffer, dtype)
+            c, arity = lanes.builder, len(operands) + 1
+            *inputs, output = buffers = [c.stack(operands[0].raw.type) for _ in range(arity)]
+            for operand, buffer in zip(operands, inputs, strict=True):
+                lanes.store(operand, buffer)
+            loop = ufuncs.numpy_loop(c, ufunc, [dtype] * arity)
+            ufuncs.call_loop(c, loop, buffers, [lanes.count], [dtype.itemsize] * arity)
+            return lanes.load(output, dtype)
 
-        return self._helper(f"numpy.{ufunc.__name__}", in_place, [value], Flags.WATCHED, "noinline")
+        return self._helper(f"numpy.{ufunc.__name__}", through_memory, values, Flags.WATCHED, "noinline")
 
     def quietly(self, name: str, body: Body, values: Sequence[Vec]) -> Vec:
         if self.flags is Flags.IGNORED:

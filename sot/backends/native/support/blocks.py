@@ -5,13 +5,12 @@ size class. Large ones wait in one list for the whole process, newest first.
 """
 
 import ctypes
-import mmap
+import importlib
 import os
-import sys
 
 from sot.backends.native import jit
-from sot.backends.native.assembler import COLD, I1, I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
-from sot.backends.native.support import process
+from sot.backends.native.assembler import COLD, I1, I64, PTR, VOID, Code, Field, Int, Module, Register, define
+from sot.backends.native.support import process, system
 
 HEADER_BYTES = 64
 COUNT = Field(0)  # References to a live block. In a small block's waiting list: the bytes from here on.
@@ -34,7 +33,8 @@ _SMALL_BYTES = 64 << 10
 _SMALL_CLASSES = 37
 ARENA_BYTES = _ARENA_LISTS + 8 * _SMALL_CLASSES
 
-# The shared state is the first arena, then the list of large blocks.
+# The shared state is the first arena, then a setting, then the list of large blocks.
+_WANTS_HUGE_PAGES = Field(504)
 _LARGE_LOCK = Field(512)
 _LARGE_FIRST = Field(520, PTR)
 LARGE_KEPT = Field(528)
@@ -50,6 +50,8 @@ _HUGE_PAGE_BYTES = 4 << 20
 _IMPOSSIBLE_BYTES = 1 << 62
 
 _state = process.permanent_memory(_STATE_BYTES)
+# NumPy has read NUMPY_MADVISE_HUGEPAGE. Its answer lies in memory, since the code is cached for other processes.
+process.poke(_state, _WANTS_HUGE_PAGES, importlib.import_module("numpy._core.multiarray")._get_madvise_hugepage())
 _state_symbol = jit.provide_symbols("blocks", lambda _: _state)
 
 
@@ -129,10 +131,8 @@ def _write_take_uncached(module: Module) -> None:
             c.return_if(state.atomic_load(LARGE_KEPT).eq(0), c.null)
             trim(c, 0)
         block = _align(memory.get(), HEADER_BYTES)
-        if sys.platform == "linux":
-            with c.when(capacity >= _HUGE_PAGE_BYTES):  # As NumPy does.
-                pages = _align(block, mmap.PAGESIZE)
-                c.call("madvise", I32, pages, capacity - mmap.PAGESIZE, c.i32(mmap.MADV_HUGEPAGE))
+        with c.when((capacity >= _HUGE_PAGE_BYTES) & state[_WANTS_HUGE_PAGES].ne(0)):
+            system.advise_huge_pages(c, block, capacity)
         block[_MALLOC_ADDRESS] = memory.get()
         block[CAPACITY] = capacity
         block[_SIZE_CLASS] = size_class
@@ -147,7 +147,7 @@ def _lock_large(c: Code) -> Register:
     state = shared_state(c)
     with c.loop() as waiting:
         c.jump_if(state.atomic_update("xchg", _LARGE_LOCK, 1).eq(0), waiting)
-        c.call("sched_yield", I32)
+        system.yield_cpu(c)
     return state
 
 

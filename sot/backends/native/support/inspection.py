@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sot.backends.native.assembler import I1, I64, PTR, Code, Module, Register, define
+from sot.backends.native.assembler import I1, I32, I64, PTR, Code, Module, Register, define
 from sot.backends.native.support import arrays, layout, objects, process
 from sot.backends.native.support.routines import Routines
 
@@ -52,11 +52,11 @@ def _write(module: Module) -> None:
         c.ret(is_empty.get() | strides_fit.get())
 
     with define(module, "is_sequence", I1, PTR, I64) as (c, (obj, length)):
-        c.return_if((c.call("PyType_GetFlags", I64, obj[layout.OBJECT_TYPE]) & _LIST_OR_TUPLE).eq(0), False)
+        c.return_if((c.call("PyType_GetFlags", I32, obj[layout.OBJECT_TYPE]) & _LIST_OR_TUPLE).eq(0), False)
         c.ret(obj[layout.OBJECT_LENGTH].eq(length))
 
     with define(module, "item", PTR, PTR, I64) as (c, (obj, index)):
-        with c.when((c.call("PyType_GetFlags", I64, obj[layout.OBJECT_TYPE]) & _LIST).ne(0)):
+        with c.when((c.call("PyType_GetFlags", I32, obj[layout.OBJECT_TYPE]) & _LIST).ne(0)):
             c.ret(objects.list_item(obj, index))
         c.ret(objects.tuple_item(obj, index))
 

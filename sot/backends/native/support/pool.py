@@ -10,7 +10,6 @@ worker that wakes late sees either no chunks or a whole new job.
 
 import ctypes
 import os
-import signal
 
 from sot import settings
 from sot.backends.native import jit
@@ -41,7 +40,6 @@ _MAX_CHUNKS = 1 << 31
 _SPINS_PER_YIELD = 64
 _SPIN_NANOSECONDS = 200_000
 _STACK_BYTES = 8 << 20
-_OPAQUE_STRUCT_WORDS = 32  # Room for a pthread_attr_t or a sigset_t.
 
 _state = process.permanent_memory(_STATE_BYTES)
 
@@ -132,10 +130,10 @@ def _write_work(module: Module) -> None:
 
 def _spin_once(c: Code, spins: Register) -> Register:
     """Yield now and then: the core may be wanted by BLAS's workers, or by the thread that we wait for."""
-    system.pause(c)
+    c.assembly("pause" if jit.host().is_x86 else "isb", "", VOID)  # Tells the CPU that this loop spins.
     yields = (spins % _SPINS_PER_YIELD).eq(_SPINS_PER_YIELD - 1)
     with c.when(yields):
-        c.call("sched_yield", I32)
+        system.yield_cpu(c)
     return yields
 
 
@@ -176,32 +174,19 @@ def _write_start_and_stop(module: Module) -> None:
         state.atomic_store(_STOPPING, 1)
         c.call("_signal_workers", VOID)
         with c.range(1, state[_WORKERS] + 1) as thread:
-            c.call("pthread_join", I32, _share(state, thread)[_SHARE_THREAD], c.null)
+            system.join_thread(c, _share(state, thread)[_SHARE_THREAD])
         state[_WORKERS] = state[_STOPPING] = 0
         state.atomic_store(_IN_USE, 0)
 
     with define(module, "_start", VOID, I64) as (c, (threads,)):
         state = _shared_state(c)
         state[_STOP_FUNCTION] = c.symbol("_stop")
-        attributes, blocked, unblocked = (c.stack(I64, _OPAQUE_STRUCT_WORDS) for _ in range(3))
-        c.call("pthread_attr_init", I32, attributes)
-        c.call("pthread_attr_setstacksize", I32, attributes, _STACK_BYTES)
-        # Workers inherit this mask, so signals go to Python's threads. Faults must still be delivered.
-        c.call("sigfillset", I32, blocked)
-        for fault in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE):
-            c.call("sigdelset", I32, blocked, c.i32(int(fault)))
-        c.call("pthread_sigmask", I32, c.i32(int(signal.SIG_SETMASK)), blocked, unblocked)
-        with c.loop() as starting:
-            thread = state[_WORKERS] + 1
-            c.jump_if(thread >= threads, starting)
+        with c.range(state[_WORKERS] + 1, threads) as thread:
             handle = _share(state, thread) + _SHARE_THREAD.offset
-            error = c.call("pthread_create", I32, handle, attributes, c.symbol("_worker"), thread.to(PTR))
-            with c.when(error.ne(0)):
+            with c.when(~system.start_thread(c, handle, c.symbol("_worker"), thread.to(PTR), _STACK_BYTES)):
                 state.atomic_store(_THREADS, thread)  # Make do with those that we have.
-            c.jump_if(error.ne(0), starting)
+                c.ret()
             state[_WORKERS] = thread
-        c.call("pthread_sigmask", I32, c.i32(int(signal.SIG_SETMASK)), unblocked, c.null)
-        c.call("pthread_attr_destroy", I32, attributes)
 
 
 def _write_parallel_for(module: Module) -> None:

@@ -12,6 +12,7 @@ if sys.platform == "win32":
 else:
     from sot.system import posix as _this
 
+release = _this.release
 nanoseconds = _this.nanoseconds
 """The clock that generated code reads too."""
 physical_memory = _this.physical_memory
@@ -34,5 +35,5 @@ find_symbol = _this.find_symbol
 
 __all__ = [
     "LINKING", "Folder", "SharedFolderError", "cache_home", "data_cache_bytes", "find_symbol",
-    "nanoseconds", "open_private_file", "physical_memory", "private_folder", "stack_bottom",
+    "nanoseconds", "open_private_file", "physical_memory", "private_folder", "release", "stack_bottom",
 ]  # fmt: skip

@@ -23,6 +23,10 @@ _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 nanoseconds: Callable[[], int] = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
 
 
+def release() -> str:
+    return os.uname().release
+
+
 def physical_memory() -> int | None:
     with contextlib.suppress(ValueError, OSError):
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

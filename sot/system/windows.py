@@ -34,6 +34,10 @@ _kernel32.CreateFileW.restype = wintypes.HANDLE
 nanoseconds: Callable[[], int] = time.perf_counter_ns
 
 
+def release() -> str:
+    return str(sys.getwindowsversion().build)
+
+
 def physical_memory() -> int | None:
     status = ctypes.create_string_buffer(_MEMORY_STATUS.pack(_MEMORY_STATUS.size, 0))
     return int(_MEMORY_STATUS.unpack_from(status)[1]) if _kernel32.GlobalMemoryStatusEx(status) else None

@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sot.backends.native import jit
+from sot.backends.native import disk, jit
 from sot.backends.native.assembler import F64, Module, define
-from sot.backends.native.jit import disk, workers
+from sot.backends.native.jit import workers
 from sot.backends.native.jit.codegen import compile_object
 from tests.native_support.harness import run_python
 

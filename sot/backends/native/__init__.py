@@ -57,6 +57,10 @@ def _problem() -> str | None:
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         return "this is a free-threaded build of Python, and native code relies on the GIL"
     try:
+        from sot.backends.native import platforms
+
+        if problem := platforms.problem():
+            raise Unavailable(problem)
         from sot.backends.native.support.selftest import layout_problem
     except (ImportError, OSError) as error:
         pass_on_interruption(error)

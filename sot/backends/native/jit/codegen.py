@@ -1,24 +1,18 @@
 """From the text of an LLVM module to relocatable object code for the host."""
 
 import contextlib
-import ctypes
 import enum
 import functools
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
-from llvmlite.binding.newpassmanagers import NewPassManager
 
-from sot import preemption, system
+from sot import system
 from sot.backends.native.assembler import Module
+from sot.backends.native.jit import internals
 from sot.backends.native.jit.machine import host
-
-# llvmlite makes every call under one lock. These two take nearly all the time, and need none: each module has its own
-# context, and each seat its own target machine.
-_run_passes = ffi.lib.LLVMPY_RunNewModulePassManager._cfn
-_emit_to_memory = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 
 
 class Opt(enum.Enum):
@@ -51,14 +45,21 @@ class ObjectCode(NamedTuple):
     metadata: bytes
     permanent: bool
 
+    def to_bytes(self) -> bytes:
+        header = json.dumps([self.exports, self.imports, len(self.metadata), self.permanent])
+        return header.encode() + b"\n" + self.metadata + self.image
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "ObjectCode":
+        header, _, rest = content.partition(b"\n")
+        exports, imports, length, permanent = json.loads(header)
+        return cls(rest[length:], exports, imports, rest[:length], permanent)
+
 
 def compile_object(unit: Unit, seat: int) -> ObjectCode:
     machine = _target_machine(unit.opt, seat)
-    with _optimised(unit, machine) as module, ffi.OutputString() as error, preemption.without_gil():
-        if not (buffer := _emit_to_memory(machine, module, True, error)):
-            raise RuntimeError(str(error))
-    image = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    with _optimised(unit, machine) as module:
+        image = internals.emit_object(machine, module)
     return ObjectCode(image, unit.exports, unit.imports, unit.metadata, unit.permanent)
 
 
@@ -91,13 +92,7 @@ def _optimised(unit: Unit, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleR
             options.slp_vectorization = False  # It computes on unused lanes, which raises false flags.
             with llvm.create_pass_builder(machine, options) as builder:
                 passes = builder.getModulePassManager() if unit.opt is Opt.FULL else _few_passes(unit.opt)
-                try:
-                    with preemption.without_gil():
-                        _run_passes(passes, module, builder)
-                finally:
-                    # llvmlite's own close() misses this step, and leaks 50 KB for each module.
-                    NewPassManager._dispose(passes)
-                    passes.detach()
+                internals.run_and_free(passes, module, builder)
         yield module
 
 

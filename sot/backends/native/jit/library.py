@@ -8,10 +8,11 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import cast
 
+from sot.backends.native import disk
 from sot.backends.native.assembler import Module
-from sot.backends.native.jit import disk
 from sot.backends.native.jit.codegen import ObjectCode, Unit
 from sot.backends.native.jit.linker import Image, LinkError
+from sot.backends.native.jit.machine import host
 from sot.backends.native.jit.workers import Task
 from sot.backends.native.locks import llvm_lock
 
@@ -51,7 +52,7 @@ class Library:
             if not isinstance(self._state, Image):  # Or another thread has linked it meanwhile.
                 self._state = Image(code, known)
                 if isinstance(state, Task):
-                    disk.write(self._digest, code)
+                    disk.write(_disk_key(self._digest), code.to_bytes())
             return self._state
 
 
@@ -85,10 +86,14 @@ def _imported(code: ObjectCode) -> dict[str, list[str]]:
     return {symbol: symbol.removeprefix(_IMPORT_PREFIX).split(".", 1) for symbol in ours}
 
 
+def _disk_key(digest: str) -> str:
+    return f"{digest} {host()}"
+
+
 def _find(digest: str) -> Library | None:
-    if (library := _loaded.get(digest)) is not None or (code := disk.read(digest)) is None:
+    if (library := _loaded.get(digest)) is not None or (entry := disk.read(_disk_key(digest))) is None:
         return library
-    needs = {}
+    code, needs = ObjectCode.from_bytes(entry), {}
     for needed, _ in _imported(code).values():
         if (library := _find(needed)) is None:  # It has left the cache.
             return None

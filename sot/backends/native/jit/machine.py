@@ -17,6 +17,7 @@ class Target:
     feature_string: str  # As LLVM spells it, with the absent features too.
     l1_bytes: int
     l2_bytes: int
+    llvm_version: tuple[int, ...] = llvm.llvm_version_info
 
     @functools.cached_property
     def features(self) -> frozenset[str]:

@@ -4,7 +4,6 @@ import array
 import collections
 import ctypes
 import functools
-import platform
 import struct
 import sys
 import types
@@ -22,10 +21,6 @@ _WORD = Field(0)
 @functools.cache
 def layout_problem() -> str | None:
     """Why native code cannot run here, or None if it can."""
-    if sys.implementation.name != "cpython" or sys.platform not in ("linux", "darwin", "win32"):
-        return f"native code needs CPython on Linux or macOS, not {sys.implementation.name} on {sys.platform}"
-    if struct.calcsize("P") != 8:
-        return f"native code needs x86-64 or AArch64, not {platform.machine()}"
     # The checks are lazy and in order: a pointer is followed only once its neighbours have been found right.
     for checks in (_python_objects(), _containers(), _arrays(), _numbers(), _ufuncs()):
         for subject, is_right in checks:

@@ -1,13 +1,12 @@
-"""The disk cache of object code. Whatever goes wrong here costs a recompile and nothing else.
+"""The disk cache. Whatever goes wrong here costs a recompile and nothing else.
 
-An entry is a checksum, a line of JSON, the metadata and the object image. The checksum covers the entry's name too,
-so an entry that was copied over another is refused.
+An entry is a checksum and its content. The checksum covers the entry's name too, so an entry that was copied over
+another is refused.
 """
 
 import contextlib
 import functools
 import hashlib
-import json
 import logging
 import os
 import re
@@ -18,13 +17,10 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import llvmlite
-import llvmlite.binding as llvm
 import numpy as np
 
 from guards import is_interruption
 from sot import settings, system
-from sot.backends.native.jit.codegen import ObjectCode
-from sot.backends.native.jit.machine import host
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 4096
@@ -46,9 +42,9 @@ class _GivingUpOnFaults:
         return isinstance(error, OSError) and not is_interruption(error)
 
 
-def read(digest: str) -> ObjectCode | None:
+def read(key: str) -> bytes | None:
     with _GivingUpOnFaults(), _private_folder(create=False) as folder:
-        name = _entry_name(digest)
+        name = _entry_name(key)
         descriptor = system.open_private_file(folder, name)
         try:
             status = os.fstat(descriptor)
@@ -61,17 +57,13 @@ def read(digest: str) -> ObjectCode | None:
             folder.touch(name)  # Eviction takes the least recently used.
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum == _checksum(name, payload):
-            header, _, rest = payload.partition(b"\n")
-            exports, imports, length, permanent = json.loads(header)
-            return ObjectCode(rest[length:], exports, imports, rest[:length], permanent)
+            return payload
     return None
 
 
-def write(digest: str, code: ObjectCode) -> None:
+def write(key: str, payload: bytes) -> None:
     with _GivingUpOnFaults(), _private_folder(create=True) as folder:
-        name = _entry_name(digest)
-        header = json.dumps([code.exports, code.imports, len(code.metadata), code.permanent])
-        payload = header.encode() + b"\n" + code.metadata + code.image
+        name = _entry_name(key)
         draft = f"{name}.{os.urandom(8).hex()}.tmp"
         try:
             folder.create(draft, _checksum(name, payload) + payload)
@@ -121,15 +113,15 @@ def _checksum(name: str, payload: bytes) -> bytes:
     return hashlib.sha256(name.encode() + payload).digest()
 
 
-def _entry_name(digest: str) -> str:
-    return hashlib.sha256(_environment() + digest.encode()).hexdigest() + ".sot"
+def _entry_name(key: str) -> str:
+    return hashlib.sha256(_environment() + key.encode(errors="surrogatepass")).hexdigest() + ".sot"
 
 
 @functools.cache
 def _environment() -> bytes:
-    """A hash of everything but the key that decides what code we generate."""
-    versions = (sys.version, EXTENSION_SUFFIXES, np.__version__, llvmlite.__version__, llvm.llvm_version_info)
-    hasher = hashlib.sha256(repr((versions, host())).encode())
+    """A hash of the software on which every entry depends."""
+    versions = (sys.version, EXTENSION_SUFFIXES, np.__version__, llvmlite.__version__)
+    hasher = hashlib.sha256(repr(versions).encode())
     package = os.path.dirname(settings.__file__)  # `pathlib` would take three times as long over these files.
     sources = sorted(f"{at}/{name}" for at, _, names in os.walk(package) for name in names if name.endswith(".py"))
     if not sources:

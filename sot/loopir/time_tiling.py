@@ -36,6 +36,7 @@ from sot.primitives import lowered
 
 _L1_BYTES, _L2_BYTES, _LINE_BYTES = 32 << 10, 768 << 10, 64
 _LEAST_TRIPS = 2
+_UNPOLLED_TRIPS = 16  # However long they take, which is about what one or two take in NumPy.
 _LEAST_POINTS = 48  # Of one kernel's call.
 _LEVELS = {1: 256, 2: 32}  # In a band, by the nests' rank. More dimensions have larger rows.
 _FEWEST_LEVELS = 10
@@ -91,7 +92,7 @@ class TimeTiling:
         self.extent = self.name(derive("max", high - self.low, 1), 1)
         self.trip_work = self.name(self.fixed(sum(map(work, loop.nests))) + 1, 1)
         self.row_bytes = self.name(derive("max", self.bytes_at_one_position(), 1), 1)
-        self.band = loop.count if loop.poll is None else derive("max", BATCH_WORK // self.trip_work, 1)
+        self.band = loop.count if loop.poll is None else derive("max", BATCH_WORK // self.trip_work, _UNPOLLED_TRIPS)
         self.chunk: Size = 1
         self.wave: Size | None = None
         self.across_wave: Size = 1

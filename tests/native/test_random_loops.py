@@ -28,7 +28,7 @@ def transform_everything(patch):
         unroll_and_jam: {"_MANY_POINTS": 0, "_FEW_ROWS": 3},
         rolling: {"_LEAST_BYTES": 0, "_LEAST_ROW": 1, "_LEAST_ROWS": 4, "_CHUNK_ROWS": 3},
         time_tiling: {"_L1_BYTES": 256, "_L2_BYTES": 2048, "_LEAST_POINTS": 4, "_VECTOR": 1, "_WAVE_ROWS": 2}
-        | {"_LEVELS": {1: 8, 2: 4}, "_FEWEST_LEVELS": 3, "BATCH_WORK": 200_000},
+        | {"_LEVELS": {1: 8, 2: 4}, "_FEWEST_LEVELS": 3, "BATCH_WORK": 200_000, "_UNPOLLED_TRIPS": 2},
     }
     for module, settings in lowered.items():
         for name, value in settings.items():

@@ -14,6 +14,7 @@ from sot.loopir.steps import (
     counted_truths,
 )
 from sot.primitives import lowered
+from sot.primitives.rowwise import Rowwise, SortRows, Transform
 
 CYCLE = 64
 # By whether it is in a loop. Between trips the workers are still awake, so less work pays for using them.
@@ -26,6 +27,7 @@ _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike 
 _INSTRUCTIONS_PER_CYCLE = 2.5
 _ACCESS_INSTRUCTIONS = 2
 _CALL_WORK = 10 * CYCLE
+_ROWWISE_WORK = {Transform: 4 * CYCLE, SortRows: 10 * CYCLE}  # For each element.
 
 
 def is_tileable(rows: int, columns: int, stride: object) -> bool:
@@ -63,6 +65,8 @@ def node_work(node: Node) -> Size:
     if isinstance(node.op, lowered.MatMulInto):
         out, left, _ = node.operands
         return product([*shape_of(out), shape_of(left)[-1]]) * dtype_of(out).itemsize
+    if isinstance(node.op, Rowwise):
+        return product(shape_of(node.operands[0])) * _ROWWISE_WORK[type(node.op)]
     if isinstance(node.op, RunNest):
         return work(node.op.nest) + _CALL_WORK
     if isinstance(node.op, p.Zeros):

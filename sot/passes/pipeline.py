@@ -26,6 +26,7 @@ from sot.passes.gathering import index_chosen_rows
 from sot.passes.licm import hoist_invariants
 from sot.passes.manager import Pass, run_passes
 from sot.passes.materialisation import materialise_early
+from sot.passes.native_calls import make_calls_native
 from sot.passes.nest_runs import fuse_horizontally, outline_kernels, roll, tile
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
@@ -43,11 +44,12 @@ from sot.passes.versioning import version_loops
 from sot.passes.windows import lower_windows
 from sot.passes.zeros import fill_zeros_late
 from sot.primitives import lowered
+from sot.primitives.rowwise import Rowwise
 
 
 @dataclass(frozen=True)
 class Goals:
-    """`supports` says which dtypes native code can compute with.
+    """`supports` says which dtypes native code can compute with, and `has_routine` which work on rows it can do.
 
     Unless `inputs_overlap`, the result is right only where no input that is written shares memory with another.
     Unless it `is_frugal`, it may spend memory to save time, and then starts with an `Assume` about the inputs' sizes.
@@ -58,6 +60,7 @@ class Goals:
     inputs_overlap: bool = False
     may_abandon: bool = False
     is_frugal: bool = False
+    has_routine: Callable[[Rowwise], bool] = lambda op: False
 
 
 def pipeline(goals: Goals) -> list[Pass]:
@@ -77,6 +80,7 @@ def pipeline(goals: Goals) -> list[Pass]:
         Pass("predication", partial(predicate_selections, supports=goals.supports), p.Compress | p.Where),
         Pass("fallbacks", partial(call_numpy_for_the_rest, supports=goals.supports)),
         Pass("versioning", version_loops, p.For),
+        Pass("native_calls", partial(make_calls_native, has_routine=goals.has_routine), p.Call),
         Pass("windows", lower_windows, p.Stencil),
         Pass("zeros", fill_zeros_late, p.Zeros),
         Pass("gathering", index_chosen_rows, p.Assign | p.Compress | p.Place),

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from sot.ir.graph import Graph, Subroutine
 from sot.ir.primitive import READS, Effects, Inferred, Primitive
 from sot.ir.types import Type
+from sot.primitives.meanings import Meaning
 
 Nesting: TypeAlias = "int | tuple[Nesting, ...] | None"
 """What a call returns: something to ignore, the node's result at this position, or a sequence of that length."""
@@ -50,6 +51,7 @@ class Call(CallOut):
     function: Callable[..., object] = field(repr=False)
     is_fresh: bool = field(default=False, repr=False)  # Whether the function keeps no array that it returns.
     needs_frame: bool = field(default=True, repr=False)  # Whether it may warn, or look at its caller's frame.
+    meaning: Meaning | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from sot.ir.operands import base_of
 from sot.ir.types import ArrayType, ObjectType
 from sot.loopir.kernels import RunKernel
 from sot.primitives import lowered
+from sot.primitives.rowwise import Rowwise
 from sot.variables.libraries import is_users
 
 STOPWATCH = "sot.stopwatch"  # The name of the calls that profiling adds.
@@ -90,6 +91,7 @@ _KINDS: dict[type | UnionType, StepKind | None] = {
     p.Control | p.View | p.Empty | lowered.Constant: None,
     RunKernel: StepKind.KERNEL,
     p.Invoke: StepKind.LOOP,
+    p.Shortcut | Rowwise: StepKind.OPERATION,
     p.Intrinsic: StepKind.SCALAR,
     p.CallOut: StepKind.CALL_OUT,
     p.Product: StepKind.PRODUCT,

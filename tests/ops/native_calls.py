@@ -1,6 +1,7 @@
 """Helpers for the tests of calls that native code makes with no Python."""
 
 import re
+import sys
 
 import numpy as np
 
@@ -34,3 +35,17 @@ def calls_python(function, *args):
     observe(sot.symbolic_translate(function, backend=backend, fullgraph=True), args)
     unit, _ = entry_unit(optimised(graphs[0], Variant()), Variant())
     return any(re.search(r"\.(call|hold_first)$", name) for name in unit.imports)
+
+
+def python_calls(function, *args):
+    """How many call-outs a warm call makes through Python. Each has a frame in the function's own file."""
+    translated, frames = sot.symbolic_translate(function, fullgraph=True), []
+    translated(*args)
+    before = sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_filename))
+    try:
+        translated(*args)
+    finally:
+        sys.setprofile(before)
+    assert sot.stats(translated).side_exits == 0
+    return frames.count(function.__code__.co_filename)

@@ -20,6 +20,7 @@ from sot.ir.sizes import INT_MAX, INT_MIN
 from sot.ops.frames import call_from
 from sot.primitives import lowered
 from sot.primitives.lowered import Replay
+from sot.primitives.rowwise import Transform, fourier_ufunc
 
 _LIKELY_SOURCES = {
     fpflags.DIVIDE: ("divide", "log", "log2", "log10", "log1p", "reciprocal", "floor_divide", "remainder", "power"),
@@ -78,6 +79,9 @@ def _name_in_warnings(node: Node) -> str:
     op = node.op
     if isinstance(op, lowered.MatMulInto | lowered.Dot | p.Conv2d):
         return "matmul"
+    if isinstance(op, Transform):
+        length = node.operands[2]
+        return fourier_ufunc(op.kind, is_odd=isinstance(length, int) and length % 2 == 1).__name__
     if isinstance(op, p.Reduction):
         return "reduce" if isinstance(op, p.Reduce) else "accumulate"
     if isinstance(op, p.Ufunc):

@@ -16,6 +16,7 @@ from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array
 from sot.ops.arguments import Listed, Opaque, leaves, map_leaves
 from sot.ops.callouts.fake_inputs import GENERATORS
+from sot.ops.callouts.meanings import note_meaning
 from sot.ops.callouts.meta_eval import predict
 from sot.ops.callouts.nodes import add_call, arrays_in
 from sot.ops.callouts.plans import Complexity
@@ -183,6 +184,8 @@ def call_library(b: Builder, function: Any, name: str, args: Sequence[object], k
     if known is None:  # An `out` passed by position shows only by coming back.
         written += arrays_in(prediction.expected)
     effectful = library in _DRAWERS or any(isinstance(x, Opaque) for x in everything)
-    return add_call(
+    given = add_call(
         b, function, name, args, kwargs, prediction.expected, effectful=effectful, written=written, is_fresh=True
     )
+    note_meaning(b, b.region.nodes[-1], name, args, kwargs)
+    return given

@@ -11,6 +11,8 @@ from sot.backends.native.lowering import (
     memory,
     numbers,
     parallel,
+    rowwise,
+    shortcuts,
     ticks,
     twister,
     windows,
@@ -19,8 +21,8 @@ from sot.backends.native.lowering.entry import entry_unit, kernel_units, optimis
 
 # Importing a topic registers its lowerings.
 TOPICS = (
-    calls, compiled_calls, containers, control, draws, linalg, matrices, memory, numbers, parallel, ticks, twister,
-    windows,
+    calls, compiled_calls, containers, control, draws, linalg, matrices, memory, numbers, parallel, rowwise,
+    shortcuts, ticks, twister, windows,
 )  # fmt: skip
 
 __all__ = ["entry_unit", "kernel_units", "optimised"]

@@ -18,6 +18,7 @@ from sot.backends.native.lowering.exits import table_of
 from sot.backends.native.lowering.function import FunctionLowering, GraphLowering, lowers
 from sot.backends.native.lowering.memory import borrow
 from sot.backends.native.lowering.metering import flush_plain_time
+from sot.backends.native.lowering.rowwise import has_routine
 from sot.backends.native.lowering.subroutines import write_subroutine
 from sot.backends.native.support import buffers, frames, inspection, objects
 from sot.backends.native.support.frames import NativeFrame
@@ -43,7 +44,8 @@ _FOR_SUBROUTINES = Variant(inputs_overlap=True, is_frugal=True)
 
 
 def optimised(graph: Graph, variant: Variant) -> Graph:
-    return optimise(graph, Goals(is_native, variant.inputs_overlap, variant.may_abandon, variant.is_frugal))
+    goals = Goals(is_native, variant.inputs_overlap, variant.may_abandon, variant.is_frugal, has_routine)
+    return optimise(graph, goals)
 
 
 def kernel_units(graph: Graph) -> list[jit.Unit]:

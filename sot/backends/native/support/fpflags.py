@@ -48,6 +48,10 @@ def restore(c: Code, saved: Register) -> None:
 
 def pin(c: Code, value: Register) -> Register:
     """The same float or vector. What makes it stays before this point, and what uses it stays after."""
+    count = value.type.count
+    if count * value.type.element.width > 8 * jit.host().vector_bytes:  # LLVM ends the process if no register fits.
+        low, high = (pin(c, value.shuffled(range(first, first + count // 2))) for first in (0, count // 2))
+        return low.shuffled(range(count), high)
     return c.assembly("", "=x,0" if jit.host().is_x86 else "=w,0", value.type, value)
 
 

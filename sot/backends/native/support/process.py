@@ -15,6 +15,7 @@ _NUMPY_API = {
     "PyArray_NewFromDescr": ("_ARRAY_API", 94),
     "PyArray_SetBaseObject": ("_ARRAY_API", 282),
     "PyDataMem_GetHandler": ("_ARRAY_API", 305),
+    "_PyDataType_GetArrFuncs": ("_ARRAY_API", 365),
     "PyUFunc_GiveFloatingpointErrors": ("_UFUNC_API", 46),
 }
 _DTYPES = {str(np.dtype(char).num): np.dtype(char) for char in "?bBhHiIlLqQefdgFDG"}

@@ -13,6 +13,7 @@ from sot.backends.native import jit
 from sot.backends.native.assembler import PTR, VOID, Code, Field, Int, Register
 from sot.backends.native.support import layout, process
 
+_LINALG = "numpy.linalg._umath_linalg"
 # Loops that the linker gave out. Code points into these objects.
 _linked_loops: dict[str, bytes | None] = {}
 
@@ -39,8 +40,9 @@ def find_loop(ufunc: np.ufunc, dtypes: Sequence[np.dtype[Any]]) -> bytes | None:
 
 
 def numpy_ufunc(name: str) -> np.ufunc:
-    """One of NumPy's own, or of those behind `np.linalg`."""
-    ufunc: np.ufunc = getattr(np if hasattr(np, name) else importlib.import_module("numpy.linalg._umath_linalg"), name)
+    """One of NumPy's own, or of those behind `np.fft` or `np.linalg`."""
+    home = "numpy.fft._pocketfft_umath" if "fft" in name else "numpy" if hasattr(np, name) else _LINALG
+    ufunc: np.ufunc = getattr(importlib.import_module(home), name)
     return ufunc
 
 

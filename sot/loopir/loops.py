@@ -17,6 +17,7 @@ from sot.ir.types import INT, OBJECT
 from sot.loopir.dependence import Dependence
 from sot.loopir.nests import Nest, nest_of
 from sot.loopir.raising import NotANest, Raiser, allocations
+from sot.primitives import lowered
 
 _MOST_NODES, _MOST_NESTS = 400, 24
 
@@ -152,10 +153,11 @@ def _raised(loop: Node, dependence: Dependence) -> ImperfectNest:
     ):
         raise NotANest
     writes, raiser = Writes([loop]), Raiser(loop.trip, dependence)
+    counts = [node for node in body.nodes if isinstance(node.op, lowered.CountPlainTime)]
     scalars: list[Node] = []
     raised = {*arrays_of(loop.carried)}
     for node in body.nodes:
-        if node is poll:
+        if node is poll or node in counts:
             continue
         is_pure = isinstance(node.op, p.Scalar | p.Elementwise | p.Load | p.View) and raised.isdisjoint(node.uses())
         if is_pure and (is_view(node) or not dependence.aliases.clobbers(writes, node.operands)):
@@ -168,12 +170,13 @@ def _raised(loop: Node, dependence: Dependence) -> ImperfectNest:
     made = raised.difference(loop.carried, statements.private)
     named = [size for array in (*statements.private, *loop.carried) for size in values_in_type(array.type)]
     named += [x for x in values_of(poll.snapshot.values if poll and poll.snapshot else ()) if x not in body.params]
+    named += values_of(inner := [node.count for node in counts])
     if not inside.isdisjoint(named) or not made.isdisjoint(values_of(body.results)):
         raise NotANest
     if any(each.type == OBJECT for each in loop.carried) or len(statements.nests) > _MOST_NESTS:
         raise NotANest
     assert isinstance(loop.op, p.For)
     return ImperfectNest(
-        *(loop, loop.trip, loop.count, loop.op.plain_time, loop.carried, body.results[1:]),
+        *(loop, loop.trip, loop.count, loop.op.plain_time + sum(inner), loop.carried, body.results[1:]),
         *(poll, scalars, statements.private, statements.nests),
     )

@@ -3,6 +3,8 @@
 t = load(a, i)                       for one point:
 u = multiply(t, t)          =>           b[i] = a[i] * a[i]
 store(b, u, i)
+
+Each arm of a branch becomes nests of its own, which compute and write under a mask.
 """
 
 from __future__ import annotations
@@ -15,13 +17,14 @@ import numpy as np
 from sot import primitives as p
 from sot.ir.graph import Node, Operand, Value, values_in
 from sot.ir.operands import array_type, base_of, dtype_of, is_view, numeric_type, scalar_type, sizes_in
-from sot.ir.sizes import Expr
+from sot.ir.sizes import Condition, Expr, at_least, less
 from sot.ir.types import FLOAT, INT, ArrayType, DType, ScalarType
 from sot.loopir.dependence import Dependence
 from sot.loopir.lower_to_loops import converted, element, new_point
 from sot.loopir.nests import Axis, Nest, nest_of
 from sot.loopir.steps import (
     Apply,
+    Chosen,
     Convert,
     IndexValue,
     PythonArithmetic,
@@ -39,6 +42,11 @@ _FLOAT_ARITHMETIC = (
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, abs, float),
     *(operator.iadd, operator.isub, operator.imul, operator.itruediv),
 )
+
+
+_IN_ARMS = p.If | p.Load | p.Store | p.Scalar | p.Elementwise | p.View
+_BOOLS, _INT64 = np.dtype(np.bool_), np.dtype(np.int64)
+_RELATIONS: dict[str, np.ufunc] = {"==": np.equal, "!=": np.not_equal, ">=": np.greater_equal}
 
 
 class NotANest(Exception):
@@ -67,11 +75,15 @@ class Raiser:
         self._homes: dict[Value, tuple[Nest, int]] = {}  # Where the others are computed.
         self._views: set[Value] = set()
         self._open: Nest | None = None  # The nest of one point that scalar code goes into.
+        self._mask: Ref | None = None  # Where it is stored whether the current arm runs.
+        self._masks: dict[Nest, int] = {}
 
     def add(self, node: Node) -> None:
-        if node.snapshot or node.regions:
+        if node.snapshot or (self._mask and not isinstance(node.op, _IN_ARMS)):
             raise NotANest
-        if is_view(node):
+        if isinstance(node.op, p.If):
+            self._add_branch(node)
+        elif is_view(node):
             self._views.add(node.result)
         elif isinstance(node.op, p.Empty | p.Zeros):
             self._allocate(node)
@@ -81,7 +93,7 @@ class Raiser:
             array, value, *index = node.operands
             ref = self._element(array, index)
             self.store(ref, value, node)
-        elif len(node.results) == 1 and isinstance(node.result.type, ScalarType) and node.result.type != INT:
+        elif len(node.results) == 1 and _is_number(node.result):
             step = self._computed(node)
             self._homes[node.result] = self._nest_for(node), step
         else:
@@ -107,19 +119,59 @@ class Raiser:
 
     def store(self, target: Ref, operand: Operand, source: Node) -> None:
         value = self._step(operand, dtype_of(target.array), source)
-        self._nest_for(source).writes.append(Write(target, value))
+        self._write(self._nest_for(source), target, value)
 
     def pass_on(self, cell: Ref, operand: Operand, source: Node) -> None:
         """Writes a carried scalar's next value where it is computed, so that a running total is one statement."""
         if isinstance(operand, Value) and operand in self._homes:
             nest, step = self._homes[operand]
-            nest.writes.append(Write(cell, step))
+            self._write(nest, cell, step)
         else:
             self.store(cell, operand, source)
 
     def finished(self) -> Statements:
         self.statements.nests = [nest.with_writes(nest.writes) for nest in self.statements.nests if nest.writes]
         return self.statements
+
+    def _private_cell(self, dtype: DType) -> Ref:
+        cell = self.new_cell(dtype)
+        self.statements.private.append(cell.array)
+        return cell
+
+    def _write(self, nest: Nest, target: Ref, value: int) -> None:
+        nest.writes.append(Write(target, value, self._masks.get(nest)))
+
+    def _add_branch(self, node: Node) -> None:
+        if not all(map(_is_number, node.results)) or any(arm.results is None for arm in node.regions):
+            raise NotANest
+        outer, results = self._mask, [self._private_cell(dtype_of(each)) for each in node.results]
+        for arm, mask in zip(node.regions, self._masks_of_arms(node), strict=True):
+            self._open, self._mask = None, mask
+            for inner in arm.nodes:
+                self.add(inner)
+            for cell, operand in zip(results, arm.results or (), strict=True):
+                self.store(cell, operand, node)
+        self._open, self._mask = None, outer
+        self.cells.update(zip(node.results, results, strict=True))
+
+    def _masks_of_arms(self, node: Node) -> list[Ref]:
+        masks, outer, condition = [self._private_cell(_BOOLS) for _ in node.regions], self._mask, node.operands[0]
+        if outer:
+            self._open = self._mask = None
+        nest = self._nest_for(node)
+        if isinstance(condition, Condition):
+            sides = self._step(condition.expr, _INT64, node), self._step(0, _INT64, node)
+            holds = nest.add(Apply(_BOOLS, sides, _RELATIONS[condition.relation]))
+        else:
+            holds = self._step(condition, _BOOLS, node)
+        for mask, truth in zip(masks, (holds, nest.add(Apply(_BOOLS, (holds,), np.logical_not))), strict=True):
+            within = (nest.add(Read(_BOOLS, (), outer)), truth) if outer else ()
+            self._write(nest, mask, nest.add(Apply(_BOOLS, within, np.logical_and)) if outer else truth)
+        return masks
+
+    def _guarded(self, nest: Nest, step: int) -> int:
+        mask = self._masks.get(nest)
+        return step if mask is None else nest.add(Chosen(nest.steps[step].dtype, (step, mask)))
 
     def _allocate(self, node: Node) -> None:
         array, shape = node.result, array_type(node.result).shape
@@ -134,6 +186,8 @@ class Raiser:
         if self._open is None:
             self._open = Nest([], [])
             self.statements.nests.append(self._open)
+            if self._mask:
+                self._masks[self._open] = self._open.add(Read(_BOOLS, (), self._mask))
         if source not in self._open.sources:
             self._open.sources.append(source)
         return self._open
@@ -163,9 +217,8 @@ class Raiser:
     def _cell_of(self, value: Value) -> Ref:
         if value not in self.cells:
             nest, step = self._homes[value]
-            self.cells[value] = cell = self.new_cell(dtype_of(value))
-            self.statements.private.append(cell.array)
-            nest.writes.append(Write(cell, step))
+            self.cells[value] = cell = self._private_cell(dtype_of(value))
+            self._write(nest, cell, step)
         return self.cells[value]
 
     def _step(self, operand: Operand, dtype: DType, source: Node) -> int:
@@ -175,6 +228,7 @@ class Raiser:
         home, step = self._homes.get(operand, (None, 0)) if isinstance(operand, Value) else (None, 0)
         if home is not nest:
             step = nest.add(self._localised(Uniform.of(operand)))
+            step = self._guarded(nest, step) if values_in(operand) else step
         return step if nest.steps[step].dtype == dtype else nest.add(Convert(dtype, (step,)))
 
     def _load(self, node: Node) -> int:
@@ -185,7 +239,14 @@ class Raiser:
             if self.dependence.may_overlap(write.target, (), ref, ()):
                 self._open = None
                 break
-        return self._nest_for(node).add(Read(dtype_of(ref.array), (), ref))
+        if self._mask and not self._is_in_range(ref):  # It is read whether or not the arm runs.
+            raise NotANest
+        nest = self._nest_for(node)
+        return self._guarded(nest, nest.add(Read(dtype_of(ref.array), (), ref)))
+
+    def _is_in_range(self, ref: Ref) -> bool:
+        bounds = zip(ref.index, array_type(ref.array).shape, strict=True)
+        return all(self.dependence.facts.proves(x) for at, size in bounds for x in (at_least(at, 0), less(at, size)))
 
     def _computed(self, node: Node) -> int:
         op, dtype = node.op, numeric_type(node.result).dtype
@@ -198,13 +259,18 @@ class Raiser:
         if isinstance(op, p.Cast | p.Unwrap):
             return args(dtype)[0]
         if isinstance(op, p.Where):
-            return self._nest_for(node).add(Select(dtype, args(np.dtype(np.bool_), dtype, dtype)))
+            return self._nest_for(node).add(Select(dtype, args(_BOOLS, dtype, dtype)))
         if isinstance(op, p.Ufunc) and _is_as_on_arrays(node, op):
             return self._nest_for(node).add(Apply(dtype, args(*op.loop), op.ufunc))
         if isinstance(op, p.Number) and _is_float_arithmetic(node, op):
             given = args(*map(dtype_of, node.operands))
             return self._nest_for(node).add(PythonArithmetic(dtype, given, op.function))
         raise NotANest
+
+
+def _is_number(value: Value) -> bool:
+    """Leaving out Python's ints, which indices may name."""
+    return isinstance(value.type, ScalarType) and value.type != INT
 
 
 def _is_float_arithmetic(node: Node, op: p.Number) -> bool:

@@ -62,7 +62,8 @@ class _Replacement:
         private, span = total_bytes(trip.statements.private), count
         if upper_bound(private * count, facts) > _PRIVATE_BYTES:
             span = facts.minimum(_PRIVATE_BYTES // derive("max", private, 1), span)
-        if poll:
+        # Without a reduction, it is as long as an array operation, and those are not interrupted either.
+        if poll and (trip.totals or any(nest.has_role(Role.REDUCED) for nest in trip.statements.nests)):
             span = facts.minimum(BATCH_WORK // (sum(map(work, trip.statements.nests)) + 1), span)
         whole = self.in_strips(count, span, poll) if span != count else self.statements(0, count)
         counting = Node(lowered.CountPlainTime(), (count * trip.plain_time,), location=self.loop.location)

@@ -66,6 +66,11 @@ class LoopWriter:
                 body += (
                     ["s = np.float64(0)"] * total + self.scalar_loop(names, depth, scratch) + [f"{target} = s"] * total
                 )
+            elif self.chance(0.25):
+                tests = [f"{leaf()} > 0", f"{leaf()} < {leaf()}", f"{name} % 2", f"{name} > 5"]
+                arms = [[f"{target} = {self.formula(leaf)}"], [f"v = {leaf()}", f"{target} -= v if v > 1 else 1 / x"]]
+                for word in ["if {}:", "elif {}:", "else:"][: self.pick([1, 2, 3])]:
+                    body += [word.format(self.pick(tests)), *indented(self.pick(arms))]
             elif self.chance(0.15):
                 body += self.pick([[f"s += {leaf()}"], [f"if {leaf()} > 0:", "    count += 1"]])
             else:

@@ -51,6 +51,17 @@ def test_products_that_are_computed_ahead_warn_only_if_they_are_reached(last):
     agree(recurrence, (x, np.full((128, 128), 2.0), np.array([last])), backend="native")
 
 
+def test_an_arm_warns_only_where_it_runs():
+    def roots(x, y):
+        for i in range(len(x)):
+            if x[i] > 0:
+                y[i] = np.log(x[i]) * 0 + 1 / x[i] if x[i] > 1 else np.sqrt(x[i])
+            elif i > 0:
+                y[i] = 1 / (x[i] - x[i - 1] + 0.5)
+
+    agree(roots, (whole_numbers(203), np.zeros(203)), backend="native")
+
+
 def scale_some(u, counts, a, b):
     for i in range(counts[0]):
         u[i] = u[i] * (a / b) + i * a

@@ -1,8 +1,8 @@
 """States a loop's body as a sequence of nests. Scalar code becomes nests of one point.
 
-t = load(a, i)                       for one point:
-u = multiply(t, t)          =>           b[i] = a[i] * a[i]
-store(b, u, i)
+    t = load(a, i)                       for one point:
+    u = multiply(t, t)          =>           b[i] = a[i] * a[i]
+    store(b, u, i)
 
 Each arm of a branch becomes nests of its own, which compute and write under a mask.
 """

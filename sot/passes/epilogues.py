@@ -1,8 +1,10 @@
 """Runs the nest after a large product on each block of the result, while the block is in the cache.
 
-matmulinto(t, x, w)                        matmulinto(t, x, w)
-for i, j: y[i, j] = tanh(t[i, j])    =>      do top, bottom, left, right:
-                                               for i, j in that block: y[i, j] = tanh(t[i, j])
+    matmulinto(t, x, w)                        matmulinto(t, x, w)
+    for i, j: y[i, j] = tanh(t[i, j])    =>      do top, bottom, left, right:
+                                                   for i, j in that block: y[i, j] = tanh(t[i, j])
+
+The blocks are those into which the product is divided for the threads.
 """
 
 from __future__ import annotations

@@ -110,7 +110,9 @@ def _with_a_long_first_axis(nest: Nest, facts: Facts) -> Nest:
     if not nest.axes or nest.axes[0].role is not Role.REDUCED:
         return nest
     rows = likely_size(nest.axes[0].size, facts)
-    if rows >= _FEW_ROWS and _divisible_axes(nest):
+    width = product([axis.size for axis in nest.axes if axis.role is Role.FREE])
+    is_whole = all(array_type(write.target.array).size == width for write in nest.writes if write.combine)
+    if rows >= _FEW_ROWS and is_whole and _divisible_axes(nest):  # Each thread has a copy of the whole target.
         return nest
     kept = next((axis for axis in nest.axes if axis.role is Role.FREE), None)
     return nest if kept is None else replace(nest, axes=[kept, *(axis for axis in nest.axes if axis is not kept)])

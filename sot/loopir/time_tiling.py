@@ -138,7 +138,10 @@ class TimeTiling:
     def plan_blocks(self) -> list[Size]:
         """Sets the sizes, and gives what must not be negative for the tiles to pay."""
         points = self.points_at_one_position()
-        unit, fewest = _VECTOR if points == 1 else 1, divided_up(_LEAST_POINTS, points)
+        lines = zip(self.loop.nests, self.skew.alignment.lines, strict=True)
+        strides = [coefficient(x.offset, line.axis.symbol) for nest, line in lines if line.axis for x in nest.targets]
+        unit = _VECTOR if points == 1 or 1 in strides else 1
+        fewest = derive("max", divided_up(_LEAST_POINTS, points), 2 * unit if 1 in strides else 1)
         block = _least(derive("max", _L1_BYTES // self.row_bytes, fewest), divided_up(self.extent, 2))
         pairs = divided_up(self.extent, 2 * derive("max", block, 1))
         self.chunk = self.name(divided_up(divided_up(self.extent, 2 * pairs), unit) * unit, 1)
@@ -175,9 +178,8 @@ class TimeTiling:
         count = name(trips_in(band, self.band, loop.count))
         mapping = {loop.trip: first, **dict(zip(loop.carried, starts, strict=True))}
         nodes = [*([moved_poll(loop.poll, mapping)] if loop.poll else []), *name.nodes]
-        nodes.append(self.phases(first, count, starts))
-        advance = self.trips(first, count, starts, None)
-        body = Region((counter, *carried), [*nodes, advance], (True, *map(as_operand, advance.results)))
+        nodes += [self.phases(first, count, starts), *([self.trips(first, count, starts, None)] if carried else [])]
+        body = Region((counter, *carried), nodes, (True, *map(as_operand, nodes[-1].results)))
         operands, results = (divided_up(loop.count, self.band), *initial), tuple(each.twin() for each in carried)
         shared = allocations(loop.private, loop.origin) if self.skew.slope else []
         counting = Node(lowered.CountPlainTime(), (loop.count * loop.plain_time,), location=loop.origin.location)

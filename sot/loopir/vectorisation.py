@@ -25,6 +25,7 @@ from sot.ir.operands import array_type, dtype_of
 from sot.ir.sizes import Derived, Expr, Size, at_least, symbols_in
 from sot.ir.types import INT, ArrayType, ScalarType
 from sot.loopir.dependence import Dependence, has_distinct_elements
+from sot.loopir.forwarding import without_copies
 from sot.loopir.nests import Axis, Nest, Role, coefficient
 from sot.loopir.raising import NotANest, Raiser, Statements
 from sot.loopir.steps import Apply, IndexValue, Read, Ref, Write, needed_steps, step_can_flag
@@ -87,7 +88,7 @@ class Vectoriser:
                 raiser.add(node)
         for cell, following in zip(cells, body.results[1:], strict=True):
             raiser.pass_on(cell, following, loop)
-        statements = raiser.finished()
+        statements = without_copies(raiser.finished(), raiser.dependence)
         if (
             not 0 < len(statements.nests) <= _MOST_NESTS
             or polled_depth > 1

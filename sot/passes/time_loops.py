@@ -45,7 +45,9 @@ def tile_in_time(graph: Graph, analyses: Analyses) -> bool:
     aliases = analyses.aliases
 
     def tiled(at: InsertionPoint) -> list[Node] | None:
-        loop = ImperfectNest.of(at.node, aliases, at.facts)
+        assert isinstance(at.node.op, p.For)
+        is_users = at.node.op.plain_time != 0  # The strips of a vectorised loop are tiles already.
+        loop = ImperfectNest.of(at.node, aliases, at.facts) if is_users else None
         found = loop and with_fixed_arrays(loop, aliases)
         tiling = found and TimeTiling.of(found.loop, at.facts, at.in_loop)
         if not found or not tiling or not are_apart(found.loop.nests, aliases) or not _fits(found, at, analyses):

@@ -129,7 +129,18 @@ class StructureWriter(Writer):
             return [f"{name} = 0", header, f"    {name} += 1", *body]
         return suite(self.pick(LOOPS), True)
 
+    def body(self):
+        return self.block(2 + (self.below(8) == 7), 0, most=2)
+
     def function(self):
-        body = self.block(2 + (self.below(8) == 7), 0, most=2)
+        body = self.body()
         kept = [name for name in LIVE if self.below(3) < 2]
         return HEADER + "\n".join(body) + f"\n    return ({''.join(name + ', ' for name in kept)})\n"
+
+
+class StatementWriter(StructureWriter):
+    """One loop of one or two statements. It meets each feature more often than long programs do, which end early."""
+
+    def body(self):
+        statements = [f"        {self.simple(1)}" for _ in range(1 + (self.below(3) == 2))]
+        return [f"    {self.expand(self.pick(LOOPS), 0)}", *statements]

@@ -23,7 +23,7 @@ from tests.fuzz import world
 from tests.fuzz.formulas import FormulaWriter
 from tests.fuzz.grammar import PRELUDE, Writer
 from tests.fuzz.kernels import KernelWriter
-from tests.fuzz.structures import StructureWriter
+from tests.fuzz.structures import StatementWriter, StructureWriter
 from tests.ops.harness import bits_of, kind_of, moving_strides
 from tests.ops.samples import SPECIALS, Sample, laid_out
 
@@ -65,6 +65,7 @@ KINDS = {
     "kernel": (KernelWriter, KERNEL_OPTIONS),
     "formula": (FormulaWriter, FORMULA_OPTIONS),
     "structure": (StructureWriter, STRUCTURE_OPTIONS),
+    "statement": (StatementWriter, STRUCTURE_OPTIONS),
 }
 
 

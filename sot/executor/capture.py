@@ -12,6 +12,7 @@ import numpy as np
 from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTracker, Tracker, predicates
 from opcodes import UNBOUND, DecodedProgram, Instruction
 from sot import primitives as p
+from sot.autodiff.errors import GradientError
 from sot.executor import escapes, exits, subroutines
 from sot.executor.executor import OpcodeExecutor
 from sot.executor.exits import ExitState
@@ -28,7 +29,7 @@ from sot.variables.builtins.errstate import is_ordinary
 from sot.variables.builtins.iteration import sequence_iterator
 from sot.variables.builtins.ranges import range_iterator
 from sot.variables.cursors import Cursor
-from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Restart
+from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Refused, Restart
 from sot.variables.kinds.callables import UserDefinedFunctionVariable
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.sequences import TupleVariable
@@ -216,9 +217,6 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         body.nodes.pop()
         ending, body.results = last.state, last.values
     body.params = tuple(inputs.params)
-    guards = [*trace.guards, *_distinctness(trace), *inputs.array_guards()]
-    if trace.effects.uses_numpy:
-        guards.append(_errstate_guard())
     unrollable: dict[object, set[LoopKey]] = {}
     for node in body.walk() if tracer.loop_of else ():
         if (
@@ -231,6 +229,11 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         replace_uses(region, builder.renamed)
     subroutines.close(body, tracer.definitions)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
+    if trace.has_markers:
+        _differentiate(graph, trace)
+    guards = [*trace.guards, *_distinctness(trace), *inputs.array_guards()]
+    if trace.effects.uses_numpy:
+        guards.append(_errstate_guard())
     return Capture(
         graph,
         tuple(inputs.params.values()),
@@ -240,6 +243,15 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
         tracer.has_handlers,
         unrollable,
     )
+
+
+def _differentiate(graph: Graph, trace: Trace) -> None:
+    from sot.autodiff.expand import expand_derivatives  # Loads the rules and the passes.
+
+    try:
+        expand_derivatives(graph, trace.builder)
+    except GradientError as error:
+        raise Refused(error.with_traceback(None)) from None
 
 
 def _last_exit(body: Region) -> Snapshot | None:

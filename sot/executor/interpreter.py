@@ -266,6 +266,9 @@ class FrameInterpreter:
             raise GraphBreak(BreakKind.FRAME_ACCESS, "this needs a frame outside the traced function")
         return self.trace.read(self.frames[-1 - depth].function, "__globals__")
 
+    def first_arguments(self, code: CodeType) -> list[Variable]:
+        return [frame.slots[0] for frame in self.frames[1:] if frame.program.code is code]
+
     def is_referenced(self, variable: Mutable) -> bool:
         roots: list[Variable] = [x for frame in self.frames for x in (*frame.slots, *frame.stack, frame.function)]
         roots += older_than(self.frames[-1].born, self.trace.heap.objects)

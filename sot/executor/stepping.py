@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
 from sot import primitives as p
+from sot.autodiff.errors import refusal
 from sot.executor import escapes
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
@@ -29,6 +30,7 @@ from sot.variables.exceptions import (
     NeedsSplit,
     Raised,
     RealOnOnePath,
+    Refused,
     Restart,
     unsupported,
 )
@@ -313,6 +315,9 @@ class Stepper(Frame):
             cause.where = trace.interpreter.location()
         self.roll_back(point)
         self.tracer.last_cause = cause and cause.detached()
+        if cause is not None and trace.spans() and not trace.region_depth:
+            raise Refused(refusal(cause.where, cause.reason, cause.remedy))
+        trace.leaving = cause
         if trace.region_depth == 0:
             raise Stop(cause, list(self.frames))
         try:
@@ -324,5 +329,7 @@ class Stepper(Frame):
             if cause is None and self.is_inlined and trace.region_depth == self.region_depth:
                 raise WouldRaise from None
             raise cause or unsupported(str(error), error.remedy) from None
+        finally:
+            trace.leaving = None
         trace.builder.append(Node(p.Exit(), (), location=trace.interpreter.location(), snapshot=made))
         return Flow()

@@ -23,7 +23,7 @@ from sot.ir.types import ArrayType
 def clone_graph(graph: Graph) -> Graph:
     """A copy that shares no value, node or region with the original."""
     mapping: dict[Value, Operand] = {}
-    body = _clone_region(graph.body, mapping)
+    body = clone_region(graph.body, mapping)
     facts = (replace_in(fact, mapping) for fact in graph.facts if all(value in mapping for value in values_in(fact)))
     return Graph(graph.name, body, tuple(fact for fact in facts if isinstance(fact, Condition)))
 
@@ -43,7 +43,7 @@ def clone_nodes(nodes: Iterable[Node], mapping: dict[Value, Operand]) -> list[No
     for node in nodes:
         preemption.check()
         snapshot = node.snapshot and Snapshot(_mapped(node.snapshot.values, mapping), node.snapshot.state)
-        operands, regions = _mapped(node.operands, mapping), tuple(_clone_region(x, mapping) for x in node.regions)
+        operands, regions = _mapped(node.operands, mapping), tuple(clone_region(x, mapping) for x in node.regions)
         results = _clone_values(node.results, mapping)
         clones.append(Node(node.op, operands, results, regions, node.location, snapshot, node.sources, node.is_hidden))
     return clones
@@ -53,7 +53,9 @@ def _mapped(operands: Iterable[Operand], mapping: dict[Value, Operand]) -> tuple
     return tuple(replace_in(operand, mapping) for operand in operands)
 
 
-def _clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
+def clone_region(region: Region, mapping: dict[Value, Operand]) -> Region:
+    """A copy whose free values are mapped. The mapping gains each value that the region defines."""
+
     clone = Region(_clone_values(region.params, mapping), clone_nodes(region.nodes, mapping))
     clone.results = None if region.results is None else _mapped(region.results, mapping)
     return clone

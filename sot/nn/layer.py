@@ -165,6 +165,13 @@ class Layer:
         """An array that is shared comes once, under its first name."""
         return _distinct((key, array) for key, layer, name, array in self._arrays() if name not in layer._buffers)
 
+    def _parameters(self) -> Iterator[tuple[str, Layer, str, Array]]:
+        """As `_arrays`, for each place that holds a parameter. One that is shared has its first key in all."""
+        keys: dict[int, str] = {}
+        for key, layer, name, array in self._arrays():
+            if name not in layer._buffers:
+                yield keys.setdefault(id(array), key), layer, name, array
+
     def named_buffers(self) -> Iterator[tuple[str, Array]]:
         return _distinct((key, array) for key, layer, name, array in self._arrays() if name in layer._buffers)
 

@@ -107,3 +107,10 @@ class Abandon(Exception):
 
 class Restart(Exception):
     """Trace again from the start. Whoever raises this has first changed the trace's `SpeculationLog`."""
+
+
+class Refused(Exception):
+    """The call cannot be made at all, as when a derivative has no rule. `error` is for the user."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error

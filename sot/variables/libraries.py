@@ -44,6 +44,9 @@ _TRACED_OWN_MODULES = (
     "sot.wrapper",
     "sot.conventions",
     "sot.checks",
+    "sot.gradients",
+    "sot.autodiff.derivative",
+    "sot.autodiff.intrinsics",
 )
 _STANDARD_FOLDER = (getattr(weakref, "__file__", None) or "").rpartition("weakref")[0]
 

@@ -12,6 +12,7 @@ from sot.variables.builtins import (  # noqa: F401
     dicts,
     errstate,
     generator_methods,
+    gradients,
     in_place,
     inspection,
     iteration,

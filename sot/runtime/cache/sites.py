@@ -32,7 +32,7 @@ from sot.runtime.options import Options
 from sot.runtime.policy.contest import Sample
 from sot.runtime.policy.state import Policy
 from sot.variables import libraries, limits
-from sot.variables.exceptions import Abandon, BreakKind, GraphBreak
+from sot.variables.exceptions import Abandon, BreakKind, GraphBreak, Refused
 from sot.variables.state.speculation import Profile
 
 _WASTED_TRANSLATIONS = 128  # How many may be dropped without ever having been used twice.
@@ -155,7 +155,7 @@ class Site:
             return work()
         except Abandon as abandoned:
             self.refusal = self.event(abandoned.cause, is_fallback=True)
-        except UsersError as wrapped:
+        except (UsersError, Refused) as wrapped:
             errors.append(wrapped.error)
         except Exception as fault:
             if settings.strict() or is_interruption(fault):

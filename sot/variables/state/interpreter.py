@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from types import CodeType
 from typing import Protocol
 
 from sot.ir.graph import Location, Snapshot, Value
@@ -45,6 +46,9 @@ class Interpreter(Protocol):
 
     def is_referenced(self, variable: Mutable) -> bool:
         """Whether any frame, or any object from outside the current call, can reach the object."""
+
+    def first_arguments(self, code: CodeType) -> list[Variable]:
+        """What the first variable holds, in each inlined frame that runs the code."""
 
     def pause(self) -> None:
         """Enter the debugger before the next instruction."""

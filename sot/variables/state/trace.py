@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable, Sequence
 
 from guards import ConstTracker, Guard, Tracker, predicates
 from opcodes import UNBOUND, is_lazy_import
+from sot.autodiff.intrinsics import call_within
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
-from sot.ir.graph import Region, Value
+from sot.ir.graph import Operand, Region, Value
 from sot.ir.sizes import equal, negation, serials
 from sot.variables.base import (
     MISSING,
@@ -24,7 +25,7 @@ from sot.variables.base import (
     Variable,
     now,
 )
-from sot.variables.exceptions import NeedsSplit, unsupported
+from sot.variables.exceptions import GraphBreak, NeedsSplit, unsupported
 from sot.variables.immutables import is_immutable
 from sot.variables.state.checkpoint import Checkpoint, Knowledge
 from sot.variables.state.effects import EffectLog
@@ -74,6 +75,10 @@ class Trace(abc.ABC):
         self.is_resumed = False  # Whether the trace starts in the middle of a function.
         self.region_depth = 0  # How many branches and loops of the graph are open.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
+        self.has_markers = False  # Whether the graph has derivatives to expand.
+        self.is_in_reverse = 0  # How many backward functions of custom derivatives are being traced.
+        self.pullbacks: dict[Value, Sequence[Operand]] = {}  # The seeds of each that the graph makes.
+        self.leaving: GraphBreak | None = None  # Why, while a break's exit is being made.
         self.rollbacks = self.discarded_nodes = 0
         self._unread: dict[Tracker, Unread] = {}
         self._resolved: dict[Tracker, Variable] = {}
@@ -96,6 +101,10 @@ class Trace(abc.ABC):
             vars(variable).clear()
         for part in (self.inputs, self.builder, self.heap, self.effects, self.guards, self):
             vars(part).clear()
+
+    def spans(self) -> int:
+        """How many derivatives are being taken of the code that is being traced."""
+        return len(self.interpreter.first_arguments(call_within.__code__)) if self.has_markers else 0
 
     # Checkpoints.
 

@@ -1,0 +1,76 @@
+"""Restates the markers that are left once every span is expanded, in primitives that the back ends know."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+
+import numpy as np
+
+from sot import primitives as p
+from sot.analysis.cache import Analyses
+from sot.autodiff.emitter import Emitter
+from sot.autodiff.markers import Begin, Custom, Detach, ForeignCall, Library, Scale, Seed, ShadowCall, Span
+from sot.autodiff.terms import filled
+from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in, replace_uses
+from sot.ir.operands import dtype_of
+from sot.ir.types import ArrayType
+from sot.ops import api
+from sot.ops.arguments import leaves
+from sot.passes.dce import remove_dead_code
+
+
+def remove_seeds(body: Region, span: Span) -> None:
+    replaced: dict[Value, Operand] = {}
+    for region in Graph("", body).regions():
+        replaced.update((node.result, node.operands[0]) for node in region.nodes if node.op == Seed(span))
+        region.nodes = [node for node in region.nodes if node.op != Seed(span)]
+    replace_uses(body, replaced)
+
+
+def lower_markers(e: Emitter, graph: Graph) -> None:
+    replaced: dict[Value, Operand] = {}
+    _lower(e, graph.body, replaced)
+    replace_uses(graph.body, replaced)
+    remove_dead_code(graph, Analyses(graph, inputs_overlap=True))
+
+
+def _lower(e: Emitter, region: Region, replaced: dict[Value, Operand]) -> None:
+    nodes, region.nodes = region.nodes, []
+    with e.inside(region):
+        for node in nodes:
+            node.operands = tuple(replace_in(x, replaced) for x in node.operands)
+            with e.at(node):
+                _lower_node(e, node, replaced)
+
+
+def _lower_node(e: Emitter, node: Node, replaced: dict[Value, Operand]) -> None:
+    op = node.op
+    if isinstance(op, Seed | Detach) or (isinstance(op, Library) and op.is_made):
+        replaced.update(zip(node.results, node.operands[-len(node.results) :], strict=True))
+    elif isinstance(op, Custom):
+        for result, output in zip(node.results, node.operands[op.inputs :], strict=True):
+            if isinstance(result.type, ArrayType):
+                e.add_plain(p.Cast(), [output], [result])
+            else:
+                replaced[result] = output
+    elif isinstance(op, Library):
+        found = leaves(api.call(e, op.function, *filled(op, node.operands)))
+        replaced.update(zip(node.results, (x for x in found if isinstance(x, Value)), strict=True))
+    elif isinstance(op, Scale):
+        _lower_scale(e, node, op)
+    elif not isinstance(op, Begin):
+        if isinstance(op, ShadowCall | ForeignCall):
+            node.op = p.Call(**{each.name: getattr(op, each.name) for each in fields(p.Call)})
+        for inner in node.regions:
+            _lower(e, inner, replaced)
+        e.append(node)
+
+
+def _lower_scale(e: Emitter, node: Node, op: Scale) -> None:
+    """The factor is made harmless first, so that the product raises no flag either."""
+    (linear, factor), dtype = node.operands, dtype_of(node.result)
+    if op.is_symmetric:
+        linear = e.where(e.ufunc(np.equal, factor, 0), 0, linear)
+    factor = e.where(e.ufunc(np.equal, linear, 0), int(op.divides), factor)
+    product = p.Ufunc(np.divide if op.divides else np.multiply, (dtype, dtype), quiet=op.quiet)
+    e.add_plain(product, [linear, factor], node.results)

@@ -49,6 +49,8 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
         return False  # Only a kernel can be quiet, and such a node is not done by one alone.
     if isinstance(op, p.Reduce) and op.ufunc in (np.add, np.multiply) and types[-1].dtype == np.float16:
         return _rounds_once(array_type(node.operands[0]), op.axes)
+    if isinstance(op, p.Cast | p.Assign | p.Scatter) and _casts_unevenly(node):
+        return False
     if isinstance(op, p.Scatter) and op.ufunc:
         return scalar_math.has_body(op.ufunc, [types[0].dtype] * 2)
     if isinstance(op, p.Scatter) and not _has_indices_in_order(node):
@@ -67,6 +69,12 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     # NumPy often has vector code where our body calls the C library for each element.
     is_slow = loop[0].kind == "f" and scalar_math.cost(op.ufunc, loop) >= LIBM_COST
     return not is_slow or likely_size(product(types[-1].shape), Facts()) <= _FEW_ELEMENTS
+
+
+def _casts_unevenly(node: Node) -> bool:
+    """Only NumPy's own loop knows which elements its vector code would take."""
+    target, value = (node.result, node.operands[0]) if isinstance(node.op, p.Cast) else node.operands[:2]
+    return is_array(value) and scalar_math.cast_depends_on_place(dtype_of(value), dtype_of(target))
 
 
 def _has_indices_in_order(node: Node) -> bool:

@@ -10,11 +10,12 @@ import pytest
 
 from sot import primitives as p
 from sot.backends import native
-from sot.backends.native.support import pool, process
+from sot.backends.native.support import pool
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.types import ArrayType
 from sot.primitives import CallOut
 from tests.ops.harness import Case, Fate, Sizes
+from tests.systems import forbid_page
 
 
 def compiled(source, inputs, sizes=Sizes.CONSTANT):
@@ -135,8 +136,7 @@ def test_a_warning_names_the_operation_and_the_line():
 @pytest.mark.parametrize("dtype", ["i1", "f4", "c16"])
 def test_nothing_is_touched_past_the_end(dtype):
     memory = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
-    protect = process.python_function("mprotect", *[np.ctypeslib.as_ctypes_type(np.int64)] * 4)
-    assert protect(memory.ctypes.data + mmap.PAGESIZE, mmap.PAGESIZE, 0) & 0xFFFFFFFF == 0
+    forbid_page(memory.ctypes.data + mmap.PAGESIZE)
     page = memory[: mmap.PAGESIZE].view(dtype)
     case = compiled("x += 1; x.sum() + x[::3].sum()", {"x": page[-5:]}, Sizes.GUARDED)
     for size in range(2, 200):

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import signal
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from sot import primitives as p
 from sot.backends import native
 from tests.native.test_layouts import nodes_of, whole_numbers
 from tests.ops.harness import Case, Fate, Sizes
+from tests.systems import timeout_by_signal
 
 NEAREST = "((p[:, None] - c) ** 2).sum(axis=2).argmin(axis=1), p @ c.T"
 
@@ -59,19 +59,10 @@ TRIPLES = "np.abs(x[:, None, None] - x[:, None] * x).sum()"
 
 
 def test_a_signal_ends_a_huge_reduction():
-    def stop(number, frame):
-        raise TimeoutError
-
     case = compiled(TRIPLES, {"x": np.ones(9)}, may_abandon=True)
     assert case.compare(whole_numbers(x=(50,)), exact=True) is Fate.PRIMITIVES
-    earlier = signal.signal(signal.SIGVTALRM, stop)
-    try:
-        with pytest.raises(TimeoutError):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
-            case.call({"x": np.ones(12_000)})  # Minutes of work.
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, earlier)
+    with pytest.raises(TimeoutError), timeout_by_signal(0.1):
+        case.call({"x": np.ones(12_000)})  # Minutes of work.
 
 
 @pytest.mark.parametrize(

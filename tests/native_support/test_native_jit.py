@@ -16,6 +16,7 @@ from sot.backends.native.assembler import F64, Module, define
 from sot.backends.native.jit import workers
 from sot.backends.native.jit.codegen import compile_object
 from tests.native_support.harness import run_python
+from tests.systems import IS_WINDOWS, let_others, posix_only
 
 keys = (f"test {number}" for number in itertools.count())
 
@@ -152,7 +153,7 @@ def test_a_disk_hit_builds_nothing(cache):
     chain = Chain()
     assert chain.use() == ["outer", "inner"]
     assert chain.use() == []
-    assert [path.stat().st_mode & 0o077 for path in (cache, *cache.iterdir())] == [0, 0, 0]
+    assert IS_WINDOWS or [path.stat().st_mode & 0o077 for path in (cache, *cache.iterdir())] == [0, 0, 0]
 
 
 def test_another_process_uses_the_cache(cache):
@@ -184,8 +185,8 @@ def replace_with_pipe(path, _):
         lambda path, _: path.write_bytes(path.read_bytes()[:-1]),
         lambda path, _: path.write_bytes(path.read_bytes().replace(b"amount", b"Amount")),
         lambda path, other: path.write_bytes(other.read_bytes()),
-        lambda path, _: path.chmod(0o666),
-        replace_with_pipe,
+        lambda path, _: let_others(path, write=True),
+        pytest.param(replace_with_pipe, marks=posix_only),
     ],
 )
 def test_a_damaged_entry_costs_one_recompile(cache, damage, which):
@@ -207,7 +208,7 @@ def test_another_version_misses(cache, monkeypatch):
 def test_a_shared_folder_is_not_used(cache, caplog):
     chain = Chain()
     chain.use()
-    cache.chmod(0o777)
+    let_others(cache, write=True)
     with caplog.at_level(logging.INFO, "sot"):
         assert chain.use() == ["outer", "inner"]
     Chain().use()
@@ -221,6 +222,7 @@ def test_a_file_in_the_folders_place(cache):
     assert cache.read_text() == "mine"
 
 
+@posix_only
 def test_a_full_disk_leaves_nothing_behind(cache):
     run_python("""
         import resource

@@ -1,4 +1,3 @@
-import ctypes
 import itertools
 import math
 import mmap
@@ -10,6 +9,7 @@ from sot.backends.native import products
 from sot.backends.native.support import fpflags
 from tests.native_support.harness import run_python
 from tests.native_support.multiply import dot, prepare
+from tests.systems import forbid_page
 
 DTYPES = [np.dtype(char) for char in "fdFD?bHil"]
 LAYOUTS = ["rows", "columns", "spaced", "reversed", "padded"]
@@ -29,7 +29,7 @@ def fenced(shape, dtype, at_start):
     inside = -(-nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
     for fence in (0, page + inside):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+        forbid_page(memory.ctypes.data + fence)
     start = page if at_start else page + inside - nbytes
     return memory[start : start + nbytes].view(dtype).reshape(shape)
 

@@ -1,5 +1,4 @@
 import functools
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +8,7 @@ from sot.backends.native import jit
 from sot.backends.native.assembler import F64, I64, PTR, VOID, Field, define
 from sot.backends.native.support import buffers, fpflags, gil, layout, pool, system
 from tests.native_support.harness import box, builtin, run_python
+from tests.systems import posix_only, timeout_by_signal
 
 
 def parallel(write_kernel):
@@ -82,6 +82,7 @@ def test_a_workers_flags_reach_the_caller(threads):
     assert run(np.array([0.0, 1.0, 2.0]), 2, 1) == 0
 
 
+@posix_only
 def test_fork_and_exit(monkeypatch):
     monkeypatch.setenv("SOT_NUM_THREADS", "3")
     program = """
@@ -109,17 +110,9 @@ def test_a_signal_ends_a_native_loop(released):
         buffers.close_arena(c, arena)
         return c.null
 
-    def interrupt(*_):
-        raise TimeoutError
-
     spin = builtin(body)
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
-    try:
-        with pytest.raises(TimeoutError):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
-            spin()
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
+    with pytest.raises(TimeoutError), timeout_by_signal(0.03):
+        spin()
 
 
 def test_flags_of_a_division():

@@ -34,8 +34,8 @@ def clean(monkeypatch, tmp_path):
         ("SOT_CACHE_DIR", "", settings.cache_dir, None),
         ("SOT_CACHE_DIR", "off", settings.cache_dir, None),
         ("SOT_CACHE_DIR", "~/Code", settings.cache_dir, Path.home() / "Code"),
-        ("XDG_CACHE_HOME", "/caches", settings.cache_dir, Path("/caches/sot")),
-        ("SOT_PROFILE", "/traces/a.json", settings.profile_path, Path("/traces/a.json")),
+        ("XDG_CACHE_HOME", os.path.abspath("/caches"), settings.cache_dir, Path("/caches/sot").absolute()),
+        ("SOT_PROFILE", "/traces/a.json", settings.profile_path, Path("/traces/a.json").absolute()),
     ],
 )
 def test_good_values(monkeypatch, capsys, name, text, read, expected):

@@ -16,6 +16,7 @@ from tests.ops.harness import EXHAUSTIVE, Case, Fate, Sizes, assert_same
 from tests.ops.programs import PROGRAMS
 from tests.ops.samples import Sample
 from tests.safety.children import run_in_child
+from tests.systems import forbid_page
 
 SIZES = [(3, 7, 5), (9, 33, 2), (17, 15, 31), (5, 65, 9), (2, 1, 3)]
 DTYPES = ["f4", "f8", "i1", "i2", "c8", "?"]
@@ -30,7 +31,7 @@ def fenced(array, at_end):
     memory = mmap.mmap(-1, room + 2 * mmap.PAGESIZE)
     start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     for page in (start, start + mmap.PAGESIZE + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+        forbid_page(page)
     offset = mmap.PAGESIZE + (room - (high - low)) * at_end + array.ctypes.data - low
     copy = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
     copy[...] = array

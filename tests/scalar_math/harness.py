@@ -122,6 +122,16 @@ def by_element(function, *operands):
     return [np.array(column) for column in zip(*results, strict=True)], np.array(flags)
 
 
+def has_spurious_warning(ufunc, operands):
+    """Where some builds of NumPy warn of a result that is exact."""
+    if operands[0].dtype.kind != "f":
+        return False
+    if ufunc is np.remainder:  # On Windows it divides too.
+        with np.errstate(all="ignore"):
+            return np.isinf(np.divide(*operands)) & np.isfinite(operands[0]) & (operands[1] != 0)
+    return np.isinf(operands[-1]) & (ufunc is np.power)  # With AVX-512.
+
+
 def identical(got, want):
     """Element by element, with the sign of zero. Any NaN will do for another."""
     assert got.dtype == want.dtype

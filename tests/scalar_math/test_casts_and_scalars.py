@@ -16,12 +16,13 @@ from tests.scalar_math.harness import (
     close,
     combinations,
     compiled,
+    has_spurious_warning,
     identical,
     special_values,
     with_flags,
 )
 
-DTYPES = [np.dtype(code) for code in "?bBhHiIlLefdFD"]
+DTYPES = [np.dtype(code) for code in "?bBhHiIqQefdFD"]
 # The last two are just off a tie of float16's, where rounding to float32 first would go wrong.
 EDGES = [255.9, 65519, 65520, 2.0**31, 2.0**32, 2.0**63, 2.0**64, 1 + 2**-11 + 2**-30, 2**-25 + 2**-60]
 
@@ -48,14 +49,13 @@ def test_casts(source):
     compiled(loop for pair in loops.values() for loop in pair)
     for target, pair in loops.items():
         x = with_edges(source)
-        if target == np.uint32 and source.kind in "fc":  # Out of range, NumPy's own loops disagree.
-            wide = x.real.astype("d")
-            x = x[(wide > -(2.0**31)) & (wide < 2.0**32)]
         with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
             (want,), warned = by_element(lambda x, target=target: x.astype(target), x)
+            (alone,), warned_alone = by_element(lambda x, target=target: x[:1].astype(target), x)
+        is_settled = identical(want, alone) & (warned == warned_alone)  # Out of range, NumPy's own loops may disagree.
         assert scalar_math.cast_can_flag(source, target) or not warned.any()
         for loop in pair:
-            assert_matches(loop, [x], want, warned, label=str(target))
+            assert_matches(loop, [x[is_settled]], want[is_settled], warned[is_settled], label=str(target))
 
 
 def with_constant(apply, ufunc, dtype, number, **options):
@@ -116,13 +116,13 @@ def test_choices_with_constants(count):
 @pytest.mark.parametrize(
     ("ufunc", "function", "codes"),
     [
-        (np.add, operator.add, "?bBlLd"),
-        (np.subtract, operator.sub, "bBlL"),
-        (np.multiply, operator.mul, "bBilLD"),
-        (np.floor_divide, operator.floordiv, "bLd"),
-        (np.remainder, operator.mod, "bLd"),
-        (np.negative, operator.neg, "bBlL"),
-        (np.absolute, operator.abs, "bBlD"),
+        (np.add, operator.add, "?bBqQd"),
+        (np.subtract, operator.sub, "bBqQ"),
+        (np.multiply, operator.mul, "bBiqQD"),
+        (np.floor_divide, operator.floordiv, "bQd"),
+        (np.remainder, operator.mod, "bQd"),
+        (np.negative, operator.neg, "bBqQ"),
+        (np.absolute, operator.abs, "bBqD"),
         (np.power, operator.pow, "Bfd"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -133,7 +133,8 @@ def test_operators_of_numpy_scalars(ufunc, function, codes):
         operands = combinations(*(special_values(t, few=t.kind == "c" and ufunc.nin > 1) for t in loop.dtypes))
         want, warned = zip(*(with_flags(function, *row) for row in zip(*operands, strict=True)), strict=True)
         assert scalar_math.can_flag(ufunc, loop.dtypes, operator=True) or not any(warned)
-        assert_matches(loop, operands, np.array(want), np.array(warned))
+        is_spurious = ufunc is np.remainder and has_spurious_warning(ufunc, operands)
+        assert_matches(loop, operands, np.array(want), np.where(is_spurious, 0, warned))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -17,6 +17,7 @@ from tests.scalar_math.harness import (
     close,
     combinations,
     compiled,
+    has_spurious_warning,
     identical,
     special_values,
 )
@@ -88,8 +89,7 @@ def test_values_and_flags_are_numpys(ufunc):
         operands = operands_for(ufunc, dtypes)
         wanted, warned = by_element(ufunc, *operands)
         assert scalar_math.can_flag(ufunc, dtypes) or not warned.any(), dtypes
-        # With AVX-512, NumPy's power warns of results that are exact.
-        is_spurious = np.isinf(operands[-1]) & (ufunc is np.power and dtypes[0].kind == "f")
+        is_spurious = has_spurious_warning(ufunc, operands)
         mixed, _ = loops[0](*operands)
         for loop in loops:
             label = f"{dtypes} x{loop.count}"

@@ -16,7 +16,7 @@ from sot.ops.scalar_math import (
     powers,
     trigonometry,
 )
-from sot.ops.scalar_math.casts import cast, cast_can_flag
+from sot.ops.scalar_math.casts import cast, cast_can_flag, cast_depends_on_place
 from sot.ops.scalar_math.registry import apply, apply_all, apply_operator, can_flag, cost, has_body, has_operator_body
 from sot.ops.scalar_math.value import Emitter, Flags, Vec
 
@@ -33,6 +33,7 @@ __all__ = [
     "can_flag",
     "cast",
     "cast_can_flag",
+    "cast_depends_on_place",
     "cost",
     "has_body",
     "has_operator_body",

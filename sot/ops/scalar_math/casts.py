@@ -1,5 +1,6 @@
 """Conversions between dtypes, with the results and warnings of `astype`."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import DTypeLike
 
 from sot.ops.scalar_math.floats import bits
 from sot.ops.scalar_math.value import DType, Vec, where
+
+_VECTORS_AND_A_REST = 67
 
 
 def cast(value: Vec, dtype: DTypeLike) -> Vec:
@@ -24,6 +27,18 @@ def cast_can_flag(source: DTypeLike, target: DTypeLike) -> bool:
     if target.kind == "b" or np.can_cast(source, target):
         return False
     return source.kind in "fc" or target == np.float16
+
+
+@functools.cache
+def numpy_cast(number: float, source: DType, target: DType, length: int = 1) -> frozenset[int]:
+    """What this build of NumPy makes of an array of a float that an integer dtype cannot hold. C leaves that open."""
+    with np.errstate(all="ignore"):
+        return frozenset(np.full(length, number, source).astype(target).tolist())
+
+
+def cast_depends_on_place(source: DType, target: DType) -> bool:
+    """Whether NumPy's result for a negative float changes towards the end of an array, as it does on AArch64."""
+    return source.kind == "f" and target.kind == "u" and len(numpy_cast(-2, source, target, _VECTORS_AND_A_REST)) > 1
 
 
 def truth(value: Vec) -> Vec:

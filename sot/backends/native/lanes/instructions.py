@@ -6,6 +6,7 @@ signal on NaN. Its constrained intrinsics are the same instructions without thos
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from sot.backends.native.assembler import METADATA, Register, Type
 from sot.backends.native.lanes.registers import Registers
 from sot.backends.native.lanes.types import register_type
 from sot.ops.scalar_math import Flags, Vec
+from sot.ops.scalar_math.casts import numpy_cast
 from sot.ops.scalar_math.value import DType, where
 
 FLOAT_OPCODES = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -119,10 +121,21 @@ class Instructions(Registers):
             top = 1 << 8 * size - 1
             high = value >= float(top)
             low = self._truncated(value - where(high, float(top), value.like(0)), np.dtype(f"i{size}"))
-            return where(high, low ^ top, low).view(target)
-        is_signed = target.kind == "i" or self.cpu.x86
-        type_ = register_type(np.dtype(f"i{size}"), self.count)
-        name = f"{'fptosi' if is_signed else 'fptoui'}.{type_.suffix}.{value.raw.type.suffix}"
+            is_sticky = numpy_cast(math.inf, value.dtype, target) == {top}  # As with Microsoft's compiler.
+            return where(high, low | top if is_sticky else low ^ top, low).view(target)
+        is_signed = target.kind == "i" or numpy_cast(-2, value.dtype, target) != {0}
+        whole = np.dtype(f"{'i' if is_signed else 'u'}{size}")
+        if self.cpu.x86 or self.count == 1 or value.dtype.itemsize <= size:
+            return self.convert(self._by_instruction(value, whole), target)
+        # AArch64's vectors convert only within one width. Saturate as its scalars do.
+        wide = self._by_instruction(value, np.dtype(f"{whole.kind}8"))
+        low, high = wide.like(np.iinfo(whole).min), wide.like(np.iinfo(whole).max)
+        held = wide.call("smax", low).call("smin", high) if is_signed else wide.call("umin", high)
+        wide.lanes.signal("invalid", held.ne(wide))
+        return self.convert(held, target)
+
+    def _by_instruction(self, value: Vec, whole: DType) -> Vec:
+        type_ = register_type(whole, self.count)
+        name = f"{'fptosi' if whole.kind == 'i' else 'fptoui'}.{type_.suffix}.{value.raw.type.suffix}"
         mode = "fpexcept.ignore" if self.flags is Flags.IGNORED else "fpexcept.strict"
-        raw = self._constrained(name, type_, [self.intrinsic("arithmetic.fence", value)], [mode])
-        return self.convert(self.wrap(raw, f"i{size}"), target)
+        return self.wrap(self._constrained(name, type_, [self.intrinsic("arithmetic.fence", value)], [mode]), whole)

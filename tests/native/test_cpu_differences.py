@@ -1,0 +1,44 @@
+"""Where CPUs, C compilers and C libraries differ, native code follows this platform's NumPy."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import sot
+
+
+def assert_as_plain(function, *argument_lists):
+    captured = sot.symbolic_translate(function, backend="native", fullgraph=True)
+    for arguments in argument_lists:
+        outcomes = []
+        for each in (function, captured):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                outcomes.append((each(*arguments), {str(warning.message).split()[0] for warning in caught}))
+        (wanted, warned), (got, also_warned) = outcomes
+        assert also_warned == warned
+        for result, want in zip(got, wanted, strict=True):
+            np.testing.assert_array_equal(result, want, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_search_meets_nan_without_a_warning(dtype):
+    rows = np.where(np.eye(70), np.nan, 1).astype(dtype)
+    assert_as_plain(lambda x: (x.argmax(axis=1), x.argmin(axis=0)), [rows])
+
+
+@pytest.mark.parametrize(("source", "target"), [("f8", "u1"), ("f4", "u2"), ("f8", "u4"), ("f4", "u8")])
+def test_negative_floats_become_unsigned(source, target):
+    """On AArch64 they wrap, except towards the end of an array."""
+
+    def convert(x):
+        filled = np.empty(len(x), target)
+        filled[:] = x
+        return (x * 2).astype(target), filled, x[0].astype(target)
+
+    assert_as_plain(convert, *([np.linspace(-99, -2, length, dtype=source)] for length in (67, 3)))
+
+
+def test_complex_functions():
+    z = np.random.default_rng(0).normal(size=(37, 2)).view(np.complex128)
+    assert_as_plain(lambda z, w: (np.sqrt(z), np.log(w), z ** (z / 4)), [z, z.astype(np.complex64)])

@@ -71,18 +71,25 @@ class Instructions(Registers):
         if a.dtype.kind != "f":
             return self.wrap(self.builder.compare(symbol, a.raw, b.raw, "s" if a.dtype.kind == "i" else "u"), np.bool_)
         is_equality = symbol in ("==", "!=")
+        if a is b and is_equality and not self.cpu.x86 and self.flags is not Flags.IGNORED:
+            return self._is_nan_by_bits(a) if symbol == "!=" else ~self._is_nan_by_bits(a)
         if a is b:  # LLVM would test a square root for NaN by ordering its operand, which signals.
             a = b = self.opaque(a)
         # Vector equality and NaN tests are quiet as they are.
         if not quiet or self.flags is Flags.IGNORED or (is_equality and (self.count > 1 or a is b)):
             return self.wrap(self.builder.compare(symbol, a.raw, b.raw, "f"), np.bool_)
         if self.count > 1 and not self.cpu.quiet_vector_compare:
-            numbers = a.eq(self.opaque(a)) & b.eq(self.opaque(b))
+            numbers = a.eq(a) & b.eq(b)
             a, b = (self.opaque(where(numbers, side, 0)) for side in (a, b))
             return numbers & self.compare(symbol, a, b, quiet=False)
         name, mask = f"fcmp.{a.raw.type.suffix}", register_type(np.bool_, self.count)
         raw = self._constrained(name, mask, (a, b), (PREDICATES[symbol], "fpexcept.ignore"), "readnone")
         return self.wrap(raw, np.bool_)
+
+    def _is_nan_by_bits(self, value: Vec) -> Vec:
+        """LLVM would merge two tests for NaN into one comparison, which on AArch64's vectors signals."""
+        word = np.dtype(f"u{value.dtype.itemsize}")
+        return self.view(value, word) << 1 > int(np.array(np.inf, value.dtype).view(word)) << 1
 
     def view(self, value: Vec, dtype: DTypeLike) -> Vec:
         return self.wrap(value.raw.cast("bitcast", register_type(np.dtype(dtype), self.count)), dtype)

@@ -9,6 +9,7 @@ import sysconfig
 
 from setuptools import setup
 
+# The upper bound has its reasons in docs/native-backend.md.
 # Where markers can say it they do, so that a wheel built here suits those platforms too.
 LLVMLITE_WHEELS = {
     "llvmlite>=0.45,<0.51": (

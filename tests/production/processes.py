@@ -13,7 +13,8 @@ PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport sot\n"
 def start(folder, source, *, name="script.py", prelude=PRELUDE, **variables):
     script = Path(folder, name)
     script.write_text(prelude + textwrap.dedent(source))
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), **{key: str(value) for key, value in variables.items()}}
+    environment = {**os.environ, **{key: str(value) for key, value in variables.items()}}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, str(script)], cwd=folder, env=environment, text=True, **pipes)
 

@@ -1,5 +1,6 @@
 """The first use of native code on a platform that sot has never run on."""
 
+import re
 import sys
 
 import llvmlite
@@ -7,7 +8,7 @@ import pytest
 
 from sot import preemption
 from sot.backends.native import platforms, trial
-from tests.production.processes import run
+from tests.production.processes import ROOT, run
 
 pytestmark = pytest.mark.usefixtures("unknown_platform")
 
@@ -34,6 +35,12 @@ def test_a_known_platform_starts_no_child(monkeypatch):
     monkeypatch.setattr(llvmlite, "__version__", "0.50.0")
     monkeypatch.setattr(platforms, "EXTENSION_SUFFIXES", [".cpython-312-x86_64-linux-gnu.so"])
     assert problem_with(CRASHES) is None
+
+
+def test_exactly_the_versions_of_llvmlite_that_are_asked_for_are_known():
+    first, end = map(int, re.search(r"llvmlite>=0\.(\d+),<0\.(\d+)", (ROOT / "setup.py").read_text()).groups())
+    known = [minor for minor in range(100) if platforms._KNOWN_LLVMLITES.fullmatch(f"0.{minor}.1")]
+    assert known == list(range(first, end))
 
 
 @pytest.mark.parametrize("abi", [".cpython-312-darwin.so", ".cpython-316-x86_64-linux-gnu.so", ".cp312-win_arm64.pyd"])
@@ -96,5 +103,6 @@ WRONG_RESULTS = """from sot.backends.native.lanes import instructions; instructi
     ids=["sound", "wrong calls", "wrong results", "changed llvmlite"],
 )
 def test_a_program_gets_its_result_whatever_the_real_self_test_finds(tmp_path, fault, printed):
-    out, _ = run(tmp_path, PROGRAM, FAULT=fault)
+    out, err = run(tmp_path, PROGRAM, FAULT=fault)
     assert out.startswith(printed)
+    assert err.count("native code is off") == bool(fault)

@@ -60,7 +60,7 @@ def _problem() -> str | None:
         from sot.backends.native import platforms
 
         if problem := platforms.problem():
-            raise Unavailable(problem)
+            return problem
         from sot.backends.native.support.selftest import layout_problem
     except (ImportError, OSError) as error:
         pass_on_interruption(error)

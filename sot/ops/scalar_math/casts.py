@@ -1,6 +1,7 @@
 """Conversions between dtypes, with the results and warnings of `astype`."""
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -55,7 +56,16 @@ def _kept(constant: complex | None, target: DType) -> complex | None:
     return narrowed if narrowed == constant else None
 
 
+def _goes_through_int64(source: DType, target: DType) -> bool:
+    """x86 has no instruction from floats to uint32, and some of NumPy's loops take the low half of a wider result."""
+    if source.kind != "f" or target != np.uint32:
+        return False
+    return numpy_cast(-2, source, target) != {0} == numpy_cast(math.nan, source, target, _VECTORS_AND_A_REST)
+
+
 def _converted(value: Vec, target: DType) -> Vec:
+    if _goes_through_int64(value.dtype, target):
+        return cast(value, np.int64).to(target)
     if value.dtype == np.float16:
         return cast(value.to(np.float32), target)
     if target.kind == "b":

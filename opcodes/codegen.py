@@ -21,6 +21,7 @@ def resuming_code(
     ticks: tuple[int, ...],
     throws: bool,
     on_call: OnCall | None,
+    intercepts_in_loops: bool,
     returned: int,
 ) -> CodeType:
     encoding = program.encodings[pc]
@@ -35,7 +36,7 @@ def resuming_code(
     written = {program.instructions[at].arg for at in performed if program.instructions[at].opcode in WRITES_SLOT}
 
     emitter = StateEmitter(program, suspends=False, on_call=on_call, tickers=len(ticks))
-    emitter.intercepts_in_loops = False
+    emitter.intercepts_in_loops = intercepts_in_loops
     returned_layouts = {program.encodings[stop].layout for stop in (*stops, *ticks)}
     emitter.binds_methods |= any(METHOD_NULL in each for each in returned_layouts)
     emitter.real_iterators = {at for each in returned_layouts for at, entry in enumerate(each) if entry == INDEX}

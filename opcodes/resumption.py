@@ -26,12 +26,14 @@ def resume(
     ticks: Sequence[int] = (),
     throws: bool = False,
     on_call: Callable[[Any], Any] | None = None,
+    intercepts_in_loops: bool = False,
 ) -> Callable[[list[Any]], tuple[int, Any]]:
     """A function that empties a state into a real frame, and runs that from `pc`.
 
     It gives `(stop, state)` when control next arrives at one of `stops`, or `(RETURNED, value)`. With
     `throws`, the state ends with an exception, which the instruction at `pc` raises. `on_call` maps each
-    callee outside loops to what is called in its place. Reaching a YIELD is an error: see `revive`.
+    callee to what is called in its place, in loops only if `intercepts_in_loops`. Reaching a YIELD is an
+    error: see `revive`.
 
     With `ticks`, the state ends with a *ticker* for each of those pcs: an iterator of True. Each arrival
     there takes one item, and is a stop if there is none left.
@@ -43,7 +45,8 @@ def resume(
         raise ValueError("a state cannot end with both tickers and an exception")
     for at in (pc, *stops, *ticks):
         _check_resumable(program, at)
-    return _state_function(resuming_code(program, pc, stops, tuple(ticks), throws, on_call, RETURNED), globals)
+    code = resuming_code(program, pc, stops, tuple(ticks), throws, on_call, intercepts_in_loops, RETURNED)
+    return _state_function(code, globals)
 
 
 def revive(

@@ -9,8 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from guards import ConstTracker, FunctionTracker, GetAttrTracker, Guard, LocalTracker, Tracker, predicates
-from opcodes import UNBOUND, DecodedProgram, Instruction
+from guards import (
+    ConstTracker,
+    FunctionTracker,
+    GetAttrTracker,
+    GlobalTracker,
+    Guard,
+    LocalTracker,
+    Tracker,
+    predicates,
+)
+from opcodes import UNBOUND, DecodedProgram, Instruction, Opcode
 from sot import primitives as p
 from sot.autodiff.errors import GradientError
 from sot.executor import escapes, exits, subroutines
@@ -121,6 +130,8 @@ def _trace(tracer: Tracer, function: FunctionType, program: DecodedProgram, pc: 
     tracer.resumed_loops = {(program.code, loop.header) for loop in program.flow.loops_around(pc)} if pc else set()
     root = UserDefinedFunctionVariable(FunctionType, FunctionTracker(), function)
     values = [_initial(trace, program, pc, index, value) for index, value in enumerate(state)]
+    if trace.inputs.profile.ends_with_loops:
+        _expect_globals_to_vary(trace, program, pc)
     count = len(program.slot_names)
     frame = OpcodeExecutor(tracer, root, program, values[:count])
     frame.pc, frame.stack, frame.born = pc, values[count:], 0
@@ -164,6 +175,15 @@ def _initial(trace: Trace, program: DecodedProgram, pc: int, index: int, value: 
     return _from_fields(trace, trace.wrap(GetAttrTracker(tracker, "fields"), value.fields))
 
 
+def _expect_globals_to_vary(trace: Trace, program: DecodedProgram, pc: int) -> None:
+    """A script's loop counts in globals, and will have moved on by the time that its code is ready."""
+    namespace = GetAttrTracker(FunctionTracker(), "__globals__")
+    for loop in program.flow.loops_around(pc)[-1:]:
+        for instruction in (program.instructions[at] for at in loop.body):
+            if instruction.opcode is Opcode.STORE_GLOBAL:
+                trace.inputs.profile.declared.setdefault(GlobalTracker(namespace, instruction.arg), True)
+
+
 def _from_fields(trace: Trace, fields: Variable) -> Variable:
     def counter(part: Variable) -> Variable:
         if part.tracker is not None:  # It will be another on the next trip.
@@ -177,8 +197,8 @@ def _from_fields(trace: Trace, fields: Variable) -> Variable:
             if any(scalar_operand(number) is None for number in numbers):
                 raise Abandon(GraphBreak(BreakKind.LIMIT, "this loop's range has huge bounds", "use a `while` loop"))
             return range_iterator(trace, *map(size_of, numbers))
-        case "array":
-            iterator = sequence_iterator(trace, parts[0], type(iter(np.empty(0))))
+        case "array" | "list" as sequence:
+            iterator = sequence_iterator(trace, parts[0], type(iter([] if sequence == "list" else np.empty(0))))
             iterator.skip(trace, size_of(counter(parts[1])))
             return iterator
         case "enumerate":

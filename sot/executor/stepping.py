@@ -109,6 +109,10 @@ class Stepper(Frame):
             self.points.append(point)
         if not self.is_inlined and not self.trace.region_depth and self.pc in self.trace.speculation.certain_breaks:
             return self.leave(point, self.trace.speculation.certain_breaks[self.pc])
+        if not self.is_inlined and self.trace.inputs.profile.ends_with_loops and self._is_past_loops():
+            cause = GraphBreak(BreakKind.REQUESTED, "the hot loop has ended")
+            cause.is_quiet = True
+            return self.leave(point, cause)
         try:
             try:
                 flow = self._attempt(scope, action, point)
@@ -132,6 +136,9 @@ class Stepper(Frame):
             return flow
         self.enter(*next(iter(flow.paths.items())))
         return None
+
+    def _is_past_loops(self) -> bool:
+        return not self.program.flow.loops_around(self.pc) and self.program.resumable(self.pc)
 
     def _attempt(self, scope: Scope, action: Action, point: Point) -> Flow | None:
         outcome: Fork | Flow | None = None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from guards import Source
+if TYPE_CHECKING:
+    from guards import Source
 
 
 def hide_own_frames(error: BaseException) -> None:

@@ -31,8 +31,8 @@ def open_cursor(fields: tuple[Any, ...]) -> Iterator[Any]:
     match fields:
         case ("range", start, step, count):
             return iter(range(start, start + step * count, step or 1))
-        case ("array", array, position):
-            iterator = iter(array)
+        case ("array" | "list", sequence, position):
+            iterator = iter(sequence)
             iterator.__setstate__(position)
             return iterator  # type: ignore[no-any-return]
         case ("enumerate", source, number):

@@ -8,7 +8,7 @@ import types
 
 from guards import Guard, LocalTracker, predicates
 from guards.trackers import BuiltinTracker, GlobalTracker
-from opcodes import UNBOUND, Instruction, Opcode
+from opcodes import UNBOUND, Instruction, Opcode, is_lazy_import
 from sot import primitives as p
 from sot.executor.frame import Frame
 from sot.executor.handlers.registry import handles
@@ -156,6 +156,8 @@ def _global(frame: Frame, name: str) -> Variable:
         value = namespace[name] if name in namespace else vars(builtins)[name]
         if callable(value) or isinstance(value, types.ModuleType) or name.lstrip("_").isupper():
             return frame.trace.known(value)  # Our own constants need no guard.
+    if is_lazy_import(dict.get(namespace, name)) and not libraries.is_users(namespace):
+        eval(name, namespace)  # What the standard library imports for itself has no effect that a user could see.
     found = _namespace(frame, "__globals__").get(frame.trace, name, GlobalTracker)
     return found if found is not MISSING else _namespace(frame, "__builtins__").get(frame.trace, name, BuiltinTracker)
 

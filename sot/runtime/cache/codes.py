@@ -22,6 +22,7 @@ class CodeCache:
         self.program: DecodedProgram = decode(code)
         self.options, self.policy, self.account, self.on_call = options, policy, policy.account, on_call
         self.sites: dict[int, Site] = {}
+        self.ends_with_loops = False  # Whether the graphs of new sites end where the frame leaves its loops.
         self.start = self.site(0)
         self.arity = -1 if code.co_flags & _STARRED or code.co_kwonlyargcount else code.co_argcount
         self.blanks = (UNBOUND,) * (len(self.program.slot_names) - parameter_count(code) - len(code.co_freevars))
@@ -34,7 +35,7 @@ class CodeCache:
         if (known := self.sites.get(pc)) is not None:
             return known
         made = Site(self.program, pc, self.options, self.policy)
-        made.profile.on_call = self.on_call
+        made.profile.on_call, made.profile.ends_with_loops = self.on_call, self.ends_with_loops
         return self.sites.setdefault(pc, made)
 
     def state(self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> list[Any] | None:

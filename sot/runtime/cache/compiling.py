@@ -35,7 +35,7 @@ class Compiled:
 
 
 def _is_work(node: Node) -> bool:
-    if isinstance(node.op, p.Loop):
+    if isinstance(node.op, p.Loop | p.Invoke):
         return True
     values = (*node.operands, *node.results)
     is_bulk = not isinstance(node.op, p.View | p.Control | p.Scalar | p.Load | p.Store)

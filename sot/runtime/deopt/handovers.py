@@ -27,6 +27,9 @@ class Handovers:
         open_cursors(state, self._iterators)
         return self._to_end.within(function.__globals__)(state)
 
+    def run_past_loops(self, function: FunctionType, state: State) -> Stop:
+        return self.run_loop(self._loops[-1], function, state, {}) if self._loops else self.run_to_end(function, state)
+
     def run_to_header(self, function: FunctionType, state: State) -> Stop:
         return self._to_header.within(function.__globals__)(state)
 

@@ -21,10 +21,12 @@ from sot.runtime import switches
 from sot.runtime.cache.codes import CodeCache
 from sot.runtime.cache.sites import Obtained, Site, break_at
 from sot.runtime.cache.translation import Outcomes, Translation
+from sot.runtime.deopt.cursors import close_cursors, iterator_positions
 from sot.runtime.deopt.resuming import Departure, State, Stop
 from sot.runtime.dispatch.callbacks import call_diverting
-from sot.runtime.dispatch.callees import handed_functions, is_worth_translating
+from sot.runtime.dispatch.callees import handed_functions
 from sot.runtime.dispatch.interceptor import Interceptor
+from sot.runtime.eligibility import is_worth_translating
 from sot.runtime.options import Options
 from sot.runtime.policy.account import CompileAccount
 from sot.runtime.policy.loops import LoopJudge
@@ -231,7 +233,7 @@ class Driver:
             pc, state = self._depart(code, departure, frames, False)
             if departure.is_side_exit:
                 self._learn_from(code.start, departure)
-            return self._finish(code, frames[0], pc, state, departure.is_side_exit)
+            return self._advance(code, frames[0], pc, state, departure.is_side_exit)[1]
         finally:
             depth[0] -= 1
 
@@ -245,11 +247,26 @@ class Driver:
             return departure.step.within(frames[0].__globals__)(frames[1])
         return self._perform(departure, frames, 0, is_lenient or departure.is_side_exit)
 
-    def _finish(self, code: CodeCache, function: FunctionType, pc: int, state: Any, is_lenient: bool) -> Any:
-        """From anywhere in a frame to its end."""
+    def run_loops(self, function: FunctionType, pc: int, state: State) -> Stop:
+        """Takes over a frame that CPython has run to the top of a loop, until it is outside every loop."""
+        code, depth = self.code(function.__code__), _thread.depth
+        if libraries.is_disabled(function):
+            return code.site(pc).plain.run_past_loops(function, state)
+        code.ends_with_loops = True
+        close_cursors(state, iterator_positions(code.program, code.program.flow.loops_around(pc)), with_lists=True)
+        depth[0] += 1
+        try:
+            return self._advance(code, function, pc, state, False, only_loops=True)
+        finally:
+            depth[0] -= 1
+
+    def _advance(
+        self, code: CodeCache, function: FunctionType, pc: int, state: Any, is_lenient: bool, only_loops: bool = False
+    ) -> Stop:
+        """From anywhere in a frame to its end, or with `only_loops` to the first site that is in no loop."""
         account, judge = code.account, None
         try:
-            while pc != RETURNED:
+            while pc != RETURNED and (not only_loops or code.program.flow.loops_around(pc)):
                 site = code.sites.get(pc) or code.site(pc)
                 if site.loops and account.is_adaptive:
                     if judge is None:
@@ -269,13 +286,13 @@ class Driver:
                         judge.interrupt()
                     pc, state = self._wait(site, function, state)
                 elif outcome is None or outcome is Obtained.LATER:
-                    pc, state = site.plain.run_to_end(function, state)
+                    pc, state = (site.plain.run_past_loops if only_loops else site.plain.run_to_end)(function, state)
                 elif outcome[0] is None:
-                    return outcome[1]
+                    return RETURNED, outcome[1]
                 else:
                     pc, state = self._depart(code, outcome[0], outcome[1], is_lenient)
                     is_lenient = is_lenient or outcome[0].is_side_exit
-            return state
+            return pc, state
         finally:
             if judge is not None:
                 account.leave()
@@ -293,7 +310,7 @@ class Driver:
         depth = _thread.depth
         depth[0] += 1
         try:
-            return self._finish(code, function, *self._wait(code.start, function, state), False)
+            return self._advance(code, function, *self._wait(code.start, function, state), False)[1]
         finally:
             depth[0] -= 1
 
@@ -312,7 +329,7 @@ class Driver:
             try:
                 inner = self.code(departure.exit.frames[level + 1][0].code)
                 stop = self._perform(departure, frames, level + 1, is_lenient)
-                result, has_raised = [self._finish(inner, frames[2 * level + 2], *stop, is_lenient)], False
+                result, has_raised = [self._advance(inner, frames[2 * level + 2], *stop, is_lenient)[1]], False
             except BreakGraphError:
                 raise
             except BaseException as error:

@@ -20,9 +20,9 @@ from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.checks import check_call
 from sot.runtime.declarations import Declaration
 from sot.runtime.dispatch.ahead import Subject, compile_ahead, traced_form
-from sot.runtime.dispatch.callees import SUSPENDS
 from sot.runtime.dispatch.driver import Driver, call_plain
 from sot.runtime.dispatch.entries import LONGEST_LEASE, Lease, PlainEntry
+from sot.runtime.eligibility import SUSPENDS
 from sot.runtime.options import Options
 from sot.runtime.tracebacks import hide_own_frames
 from sot.variables import libraries

@@ -13,10 +13,11 @@ _LONGEST_STRIDE = 1 << 14
 
 def ticker_while(condition: Callable[[], bool]) -> Iterator[bool]:
     """Gives True while the condition holds. It asks only every so many trips, and runs no Python on the others."""
-    return itertools.chain.from_iterable(_strides(condition))
+    return itertools.chain.from_iterable(strides_while(condition))
 
 
-def _strides(condition: Callable[[], bool]) -> Iterator[Iterator[bool]]:
+def strides_while(condition: Callable[[], bool]) -> Iterator[Iterator[bool]]:
+    """The runs of True between two looks at the condition."""
     stride = 1
     while condition():
         start = clock.now()

@@ -58,6 +58,7 @@ class Profile:
     dynamic: bool | None = None
     may_break: bool = True  # Whether a break may be chosen merely to spare compile time.
     optimistic: bool = True  # Whether guards may be added merely to get simpler code.
+    ends_with_loops: bool = False  # Whether the graph ends where the root frame is outside every loop.
     has_seen_shapes_change: bool = False
     shapes_keep_changing: bool = False
     on_call: CallHook | None = None  # What a generator that escapes calls in place of each callee.

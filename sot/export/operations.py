@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -219,6 +220,26 @@ def _windows(op: p.Conv2d | p.MaxPool2d | p.AvgPool2d, v: Values, node: Node) ->
         pool = functools.partial(apply, "MaxPool", dilations=list(op.dilation), ceil_mode=int(op.ceil_mode))
         return _keeping_extremes(v.s, pool, inputs[0])
     return apply("AveragePool", *inputs, ceil_mode=int(op.ceil_mode), count_include_pad=int(op.count_include_pad))
+
+
+@rule.register
+def _argmax_pool(op: p.ArgMaxPool2d, v: Values, node: Node) -> Tensor:
+    x = v.s.widened(v.read(node.operands[0]))
+    window = {"kernel_shape": list(op.kernel), "strides": list(op.stride), "dilations": list(op.dilation)}
+    options: dict[str, Any] = {**window, "pads": list(op.padding) * 2, "ceil_mode": int(op.ceil_mode)}
+    return v.s.node("MaxPool", [x], [x.dtype, INT64], **options)[1]
+
+
+@rule.register
+def _filter_gradient(op: p.FilterGradient, v: Values, node: Node) -> Tensor:
+    """A convolution by the cotangent, in which images and channels swap roles, as do strides and dilations."""
+    s, (images, _, *sizes), channels = v.s, shape_of(node.operands[0]), shape_of(node.result)[1]
+    x, cotangent = (s.widened(v.read(each)) for each in node.operands)
+    x = s.op("Transpose", v.reshaped(x, [images, op.groups, channels, *sizes]), perm=[2, 1, 0, 3, 4])
+    inputs = v.reshaped(x, [channels, op.groups * images, *sizes]), s.op("Transpose", cotangent, perm=[1, 0, 2, 3])
+    steps: dict[str, Any] = {"strides": list(op.dilation), "dilations": list(op.stride), "pads": list(op.padding) * 2}
+    sums = s.op("Slice", s.op("Conv", *inputs, group=op.groups, **steps), [0, 0], list(op.kernel), [2, 3])
+    return s.op("Transpose", sums, perm=[1, 0, 2, 3])
 
 
 def _keeping_extremes(s: Scope, maximum: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ def has_native_code(node: Node, supports: Callable[[DType], bool]) -> bool:
     if isinstance(op, p.Scatter) and not _has_indices_in_order(node):
         return False
     if isinstance(op, p.Stencil):
-        return dtype_of(node.result).char in "fd"
+        return dtype_of(node.operands[0]).char in "fd"
     if isinstance(op, p.Concatenate) and _joins_many_arrays(node):
         return False
     if isinstance(op, (*_SIMPLE_OPS, *_CREATING_OPS)):

@@ -18,7 +18,15 @@ from sot.ir.sizes import Size, derive, product
 from sot.ir.types import ArrayType
 from sot.passes.rewriter import InsertionPoint, builder_for, rewrite
 from sot.primitives.windows.geometry import Pair, Window, windows
-from sot.primitives.windows.lowered import Convolve, EpilogueStep, Pool, Staging, Varies
+from sot.primitives.windows.lowered import (
+    AddFilterGradient,
+    Convolve,
+    EpilogueStep,
+    LocateMaxima,
+    Pool,
+    Staging,
+    Varies,
+)
 
 _STAGED_ELEMENTS = 256 << 10  # Small images are staged several at a time, up to this.
 _EPILOGUE_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)
@@ -33,7 +41,9 @@ def lower_windows(graph: Graph, analyses: Analyses) -> bool:
         node = at.node
         if not isinstance(node.op, p.Stencil):
             return absorbed.get(node)
-        if _covers_image(node):
+        if isinstance(node.op, p.FilterGradient):
+            return _filter_gradient(node)
+        if _covers_image(node) and not isinstance(node.op, p.ArgMaxPool2d):
             return _as_product(node) if isinstance(node.op, p.Conv2d) else _as_reduction(node)
         if not isinstance(node.op, p.Conv2d):
             return _pool(node)
@@ -89,13 +99,13 @@ def _dense(b: Builder, array: Operand) -> Operand:
 
 def _axes(node: Node) -> tuple[Window, Window]:
     op = node.op
-    assert isinstance(op, p.Conv2d | p.MaxPool2d | p.AvgPool2d)
+    assert isinstance(op, p.Conv2d | p.FilterGradient | p.MaxPool2d | p.ArgMaxPool2d | p.AvgPool2d)
     kernel = cast(Pair, shape_of(node.operands[1])[2:]) if isinstance(op, p.Conv2d) else op.kernel
     return windows(kernel, op.stride, op.padding, (1, 1) if isinstance(op, p.AvgPool2d) else op.dilation)
 
 
 def _groups(node: Node) -> int:
-    return node.op.groups if isinstance(node.op, p.Conv2d) else 1
+    return node.op.groups if isinstance(node.op, p.Conv2d | p.FilterGradient) else 1
 
 
 def _covers_image(node: Node) -> bool:
@@ -127,15 +137,32 @@ def _as_reduction(node: Node) -> list[Node]:
     return b.region.nodes
 
 
+def _scratch(
+    b: Builder, axes: tuple[Window, Window], images: Operand, out: Operand, depth: Size
+) -> tuple[Value, Value]:
+    """Room for a batch of staged images, and for the offset of each of a filter's weights."""
+    image: Size = Staging(*axes).channel(*shape_of(out)[2:]) * shape_of(images)[1]
+    at_once = derive("max", derive("min", shape_of(images)[0], derive("floordiv", _STAGED_ELEMENTS, image)), 1)
+    staged = b.emit(p.Empty(), [], ArrayType.dense(dtype_of(images), (at_once, image)))
+    return staged, b.emit(p.Empty(), [], ArrayType.dense(np.int64, (depth,)))
+
+
+def _filter_gradient(node: Node) -> list[Node]:
+    b, axes, depth = builder_for(node), _axes(node), product(shape_of(node.result)[1:])
+    images, cotangent = (_dense(b, each) for each in node.operands)
+    scratch = _scratch(b, axes, images, cotangent, depth)
+    op = AddFilterGradient(axes, _groups(node), work=array_type(cotangent).size * depth * dtype_of(images).itemsize)
+    b.add(p.Zeros(), [], node.results)
+    b.add(op, [node.result, images, cotangent, *scratch], []).sources = (node,)
+    return b.region.nodes
+
+
 def _convolve(chain: Sequence[Node]) -> list[Node]:
     first, out = chain[0], chain[-1].result
     b, axes, dtype = builder_for(first), _axes(first), dtype_of(out)
     images, filters = (_dense(b, each) for each in first.operands)
-    image: Size = Staging(*axes).channel(*shape_of(out)[2:]) * shape_of(images)[1]
-    at_once = derive("max", derive("min", shape_of(images)[0], derive("floordiv", _STAGED_ELEMENTS, image)), 1)
     depth = product(shape_of(filters)[1:])
-    staged = b.emit(p.Empty(), [], ArrayType.dense(dtype, (at_once, image)))
-    offsets = b.emit(p.Empty(), [], ArrayType.dense(np.int64, (depth,)))
+    staged, offsets = _scratch(b, axes, images, out, depth)
     found = [_as_step(node, before.result) for before, node in itertools.pairwise(chain)]
     steps = [step for step in found if step]
     b.add(p.Empty(), [], [out])
@@ -151,5 +178,6 @@ def _pool(node: Node) -> list[Node]:
     images = _dense(b, node.operands[0])
     work = array_type(node.result).size * axes[0].taps * axes[1].taps * dtype_of(images).itemsize * 4
     b.add(p.Empty(), [], node.results)
-    b.add(Pool(axes, margins, work=work), [node.result, images], []).sources = (node,)
+    pool = LocateMaxima(axes, work=work) if isinstance(op, p.ArgMaxPool2d) else Pool(axes, margins, work=work)
+    b.add(pool, [node.result, images], []).sources = (node,)
     return b.region.nodes

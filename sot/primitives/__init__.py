@@ -19,13 +19,14 @@ from sot.primitives.memory import Assign, Compress, Count, Gather, Load, Place, 
 from sot.primitives.native_calls import CompiledCall, Draw, Gufunc, NativeCall, Shortcut
 from sot.primitives.reductions import Accumulate, ArgMax, ArgMin, MatMul, Reduce, Search
 from sot.primitives.views import Broadcast, Diagonal, Part, Reinterpret, Reshape, Slice, Transpose, Windows
-from sot.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Stencil
+from sot.primitives.windows import ArgMaxPool2d, AvgPool2d, Conv2d, FilterGradient, MaxPool2d, Stencil
 
 __all__ = [
-    "Access", "Accumulate", "ArgMax", "ArgMin", "Assign", "AvgPool2d", "Broadcast", "Call", "CallOut", "Cast", "Check",
-    "CompiledCall", "Compress", "Concatenate", "Control", "Conv2d", "Count", "Creation", "Diagonal", "Draw",
-    "Elementwise", "Empty", "Exit", "For", "Gather", "Gufunc", "If", "Intrinsic", "Invoke", "Iota", "Literal", "Load",
-    "Loop", "MatMul", "MaxPool2d", "NativeCall", "Number", "ObjectOp", "Part", "Place", "Poll", "Primitive", "Product",
-    "Reduce", "Reduction", "Reinterpret", "Reshape", "Same", "Scalar", "Scatter", "Search", "Shortcut", "Slice",
-    "Stencil", "Store", "Transpose", "Ufunc", "Unwrap", "View", "Where", "While", "Windows", "Zeros",
+    "Access", "Accumulate", "ArgMax", "ArgMaxPool2d", "ArgMin", "Assign", "AvgPool2d", "Broadcast", "Call", "CallOut",
+    "Cast", "Check", "CompiledCall", "Compress", "Concatenate", "Control", "Conv2d", "Count", "Creation", "Diagonal",
+    "Draw", "Elementwise", "Empty", "Exit", "FilterGradient", "For", "Gather", "Gufunc", "If", "Intrinsic", "Invoke",
+    "Iota", "Literal", "Load", "Loop", "MatMul", "MaxPool2d", "NativeCall", "Number", "ObjectOp", "Part", "Place",
+    "Poll", "Primitive", "Product", "Reduce", "Reduction", "Reinterpret", "Reshape", "Same", "Scalar", "Scatter",
+    "Search", "Shortcut", "Slice", "Stencil", "Store", "Transpose", "Ufunc", "Unwrap", "View", "Where", "While",
+    "Windows", "Zeros",
 ]  # fmt: skip

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from sot.ir.primitive import Inferred, Product, expect
 from sot.ir.types import Array, ArrayType
 from sot.primitives.windows import eager
@@ -38,6 +40,23 @@ class Conv2d(Stencil):
 
 
 @dataclass(frozen=True)
+class FilterGradient(Stencil):
+    """The gradient of a `Conv2d` with respect to its filters, from its images and the cotangent of its result."""
+
+    dilation: Pair
+    groups: int
+    kernel: Pair
+    name = "filter_gradient"
+
+    def infer(self, images: ArrayType, cotangent: ArrayType) -> Inferred:  # type: ignore[override]
+        expect(images.ndim == cotangent.ndim == 4 and images.dtype == cotangent.dtype, "both are alike")
+        return Inferred(images.dtype, (cotangent.shape[1], None, *self.kernel))
+
+    def evaluate(self, result: ArrayType, images: Array, cotangent: Array) -> object:
+        return eager.filter_gradient(images, cotangent, **vars(self))
+
+
+@dataclass(frozen=True)
 class MaxPool2d(Stencil):
     """The largest element under each window."""
 
@@ -48,6 +67,26 @@ class MaxPool2d(Stencil):
 
     def evaluate(self, result: ArrayType, images: Array) -> object:
         return eager.max_pool2d(images, **vars(self))
+
+
+@dataclass(frozen=True)
+class ArgMaxPool2d(Stencil):
+    """Where `MaxPool2d` finds each of its floats, as an index into all the images in C order.
+
+    As in PyTorch, that is the window's last NaN, or else the first of its largest elements. A dilated window that
+    holds only padding gives some element of the same channel.
+    """
+
+    kernel: Pair
+    dilation: Pair
+    ceil_mode: bool
+    name = "argmax_pool2d"
+
+    def infer(self, images: ArrayType) -> Inferred:
+        return super().infer(images)._replace(dtype=np.dtype(np.int64))
+
+    def evaluate(self, result: ArrayType, images: Array) -> object:
+        return eager.argmax_pool2d(images, **vars(self))
 
 
 @dataclass(frozen=True)

@@ -52,16 +52,32 @@ def _padded(x: Any, axes: Sequence[Window], counts: Sequence[int], fill: float) 
     return padded
 
 
+def _taps(x: Any, axes: Sequence[Window], counts: Sequence[int], fill: float) -> Any:
+    """A view by image, channel, tap down, tap along, and the window's row and column."""
+    down, along = axes
+    spans = sliding_window_view(_padded(x, axes, counts, fill), (down.reach + 1, along.reach + 1), (2, 3))
+    return spans[:, :, :: down.stride, :: along.stride, :: down.dilation, :: along.dilation].transpose(0, 1, 4, 5, 2, 3)
+
+
 @_overridable
 def conv2d(x: Any, weight: Any, /, *, stride: Pair, padding: Pair, dilation: Pair, groups: int) -> Any:
     """Each image's windows become the columns of a matrix, so that BLAS does the work."""
-    axes = down, along = windows(weight.shape[2:], stride, padding, dilation)
+    axes = windows(weight.shape[2:], stride, padding, dilation)
     height, width = counts = _counts(x, axes)
-    spans = sliding_window_view(_padded(x, axes, counts, 0), (down.reach + 1, along.reach + 1), (2, 3))
-    taps = spans[:, :, :: down.stride, :: along.stride, :: down.dilation, :: along.dilation].transpose(0, 1, 4, 5, 2, 3)
     filters = weight.reshape(groups, len(weight) // groups, -1)
-    columns = taps.reshape(len(x), groups, filters.shape[2], height * width)
+    columns = _taps(x, axes, counts, 0).reshape(len(x), groups, filters.shape[2], height * width)
     return np.ascontiguousarray(filters @ columns).reshape(len(x), len(weight), height, width)
+
+
+def filter_gradient(
+    x: Any, cotangent: Any, /, *, stride: Pair, padding: Pair, dilation: Pair, groups: int, kernel: Pair
+) -> Any:
+    images, filters, height, width = cotangent.shape
+    taps, channels = _taps(x, windows(kernel, stride, padding, dilation), (height, width), 0), x.shape[1] // groups
+    columns = taps.reshape(images, groups, channels * kernel[0] * kernel[1], height * width)
+    rows = cotangent.reshape(images, groups, filters // groups, height * width)
+    sums = np.sum(rows @ columns.swapaxes(2, 3), axis=0)
+    return np.ascontiguousarray(sums).reshape(filters, channels, *kernel)
 
 
 def _pool(combine: np.ufunc, x: Any, axes: Sequence[Window], counts: Sequence[int], fill: float) -> Any:
@@ -82,6 +98,18 @@ def max_pool2d(x: Any, /, *, kernel: Pair, stride: Pair, padding: Pair, dilation
     axes = windows(kernel, stride, padding, dilation)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return _pool(np.maximum, x, axes, _counts(x, axes, ceil_mode), lowest)
+
+
+def argmax_pool2d(x: Any, /, *, kernel: Pair, stride: Pair, padding: Pair, dilation: Pair, ceil_mode: bool) -> Any:
+    axes = windows(kernel, stride, padding, dilation)
+    counts, indices = _counts(x, axes, ceil_mode), np.arange(x.size, dtype=np.int64).reshape(x.shape)
+    values, places = _taps(x, axes, counts, -np.inf), _taps(indices, axes, counts, -1)
+    best, found = values[:, :, 0, 0], places[:, :, 0, 0]
+    for tap in np.ndindex(kernel):
+        value, place = values[:, :, *tap], places[:, :, *tap]
+        wins = (value > best) | np.isnan(value) | (found < 0)
+        best, found = np.where(wins, value, best), np.where(wins, place, found)
+    return np.ascontiguousarray(np.where(found < 0, indices[:, :, -1:, -1:], found))
 
 
 @_overridable

@@ -93,3 +93,28 @@ class Pool(lowered.Bulk, p.Product):
 
     def infer(self, out: ArrayType, images: ArrayType) -> Inferred:
         return Inferred()
+
+
+@dataclass(frozen=True)
+class AddFilterGradient(lowered.Bulk, p.Product):
+    """Adds a `FilterGradient` to `out`. Its scratch is that of `Convolve`."""
+
+    axes: tuple[Window, Window]
+    groups: int
+    effects = WRITES_FIRST
+
+    def infer(
+        self, out: ArrayType, images: ArrayType, cotangent: ArrayType, staged: ArrayType, offsets: ArrayType
+    ) -> Inferred:
+        return Inferred()
+
+
+@dataclass(frozen=True)
+class LocateMaxima(lowered.Bulk, p.Product):
+    """An `ArgMaxPool2d` into `out`."""
+
+    axes: tuple[Window, Window]
+    effects = WRITES_FIRST
+
+    def infer(self, out: ArrayType, images: ArrayType) -> Inferred:
+        return Inferred()

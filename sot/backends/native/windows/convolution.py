@@ -1,5 +1,7 @@
 """Stages the images, and divides the output into blocks of filters by positions for the pool."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sot.backends.native.assembler import I64, PTR, VOID, Code, Int, Module, Register, define
@@ -30,38 +32,52 @@ class Convolution:
     staged: Register
     images_at_once: Int
     offsets: Register
-    epilogue: tuple[EpilogueStep, ...]
-    epilogue_args: Register
+
+    @property
+    def depth(self) -> int:
+        """The weights of one filter."""
+        return self.group_channels * self.staging.down.taps * self.staging.along.taps
+
+    def new_job(self, c: Code, out: Images, source: Images) -> Register:
+        shared = job.new_job(c, out, source)
+        shared[job.FILTERS], shared[job.STAGED], shared[job.OFFSETS] = self.filters, self.staged, self.offsets
+        shared[job.GROUPS], shared[job.GROUP_CHANNELS] = self.groups, self.group_channels
+        shared[job.GROUP_FILTERS], shared[job.DEPTH] = self.group_filters, self.depth
+        shared[job.CHANNEL_BYTES] = self.staging.channel(out.height, out.width) * self.dtype.itemsize
+        return shared
+
+    @contextlib.contextmanager
+    def staged_batches(self, c: Code, shared: Register, out: Images, source: Images) -> Iterator[Register]:
+        """The block runs for each batch of images, once it is staged, and is given their number."""
+        stage, size = Routines(write_staging, self.dtype, self.staging), self.dtype.itemsize
+        stage.call(c, "offsets", VOID, shared)
+        with c.range(0, source.count, self.images_at_once) as first:
+            images = c.min(self.images_at_once, source.count - first)
+            shared[job.FIRST_IMAGE] = first
+            shared[job.SOURCE] = source.data + first * source.channels * source.height * source.width * size
+            job.run_tasks(c, stage, shared, images * source.channels, self.staging.channel(out.height, out.width) // 4)
+            yield images
 
 
-def convolve(c: Code, plan: Convolution, out: Images, source: Images) -> None:
+def convolve(
+    c: Code, plan: Convolution, out: Images, source: Images, epilogue: tuple[EpilogueStep, ...], arguments: Register
+) -> None:
     """The GIL is not needed. Each sum is made in the same order however many threads there are."""
-    dtype, staging, size = plan.dtype, plan.staging, plan.dtype.itemsize
-    depth, positions = plan.group_channels * staging.down.taps * staging.along.taps, out.height * out.width
+    dtype, staging, positions = plan.dtype, plan.staging, out.height * out.width
     rows, whole = min(tiles.most_filters(), plan.group_filters), tiles.whole_positions(dtype)
-    position_bytes = plan.group_channels * staging.phases * staging.along.taps * size
+    position_bytes = plan.group_channels * staging.phases * staging.along.taps * dtype.itemsize
     block_positions, block_filters = max(_BLOCK_BYTES // (position_bytes * whole), 1) * whole, _BLOCK_TILES * rows
-    channel = staging.channel(out.height, out.width)
 
-    shared = job.new_job(c, out, source)
-    shared[job.FILTERS], shared[job.STAGED], shared[job.OFFSETS] = plan.filters, plan.staged, plan.offsets
-    shared[job.GROUPS], shared[job.GROUP_CHANNELS] = plan.groups, plan.group_channels
-    shared[job.GROUP_FILTERS], shared[job.DEPTH], shared[job.CHANNEL_BYTES] = plan.group_filters, depth, channel * size
+    shared = plan.new_job(c, out, source)
     shared[job.BLOCK_POSITIONS], shared[job.BLOCK_FILTERS] = block_positions, block_filters
-    shared[job.EPILOGUE], shared[job.EPILOGUE_ARGS] = epilogue_function(c, dtype, plan.epilogue), plan.epilogue_args
+    shared[job.EPILOGUE], shared[job.EPILOGUE_ARGS] = epilogue_function(c, dtype, epilogue), arguments
     shared[job.LAST_POSITIONS] = _choose_tiles(c, shared, dtype, rows, positions)
 
-    stage, multiply = Routines(write_staging, dtype, staging), Routines(_write_blocks, dtype, rows)
-    stage.call(c, "offsets", VOID, shared)
     across = _position_blocks(c, positions, block_positions, whole)
     blocks = across * (plan.groups * divide_up(plan.group_filters, block_filters))
-    cycles = positions * (plan.groups * plan.group_filters * depth) // (blocks * lanes_of(dtype))
-    with c.range(0, source.count, plan.images_at_once) as first:
-        images = c.min(plan.images_at_once, source.count - first)
-        shared[job.FIRST_IMAGE] = first
-        shared[job.SOURCE] = source.data + first * source.channels * source.height * source.width * size
-        job.run_tasks(c, stage, shared, images * source.channels, channel // 4)
-        job.run_tasks(c, multiply, shared, images * blocks, cycles)
+    cycles = positions * (plan.groups * plan.group_filters * plan.depth) // (blocks * lanes_of(dtype))
+    with plan.staged_batches(c, shared, out, source) as images:
+        job.run_tasks(c, Routines(_write_blocks, dtype, rows), shared, images * blocks, cycles)
 
 
 def _choose_tiles(c: Code, shared: Register, dtype: DType, rows: int, positions: Int) -> Int:

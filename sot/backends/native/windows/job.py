@@ -21,7 +21,7 @@ HEIGHT, WIDTH, OUT_HEIGHT, OUT_WIDTH = (_field() for _ in range(4))
 # The rest is for a convolution.
 FILTERS, STAGED, OFFSETS, EPILOGUE_ARGS = (_field(PTR) for _ in range(4))
 CHANNEL_BYTES, FIRST_IMAGE, BLOCK_POSITIONS, BLOCK_FILTERS, LAST_POSITIONS = (_field() for _ in range(5))
-GROUPS, GROUP_CHANNELS, GROUP_FILTERS, DEPTH = (_field() for _ in range(4))
+GROUPS, GROUP_CHANNELS, GROUP_FILTERS, DEPTH, IMAGES = (_field() for _ in range(5))
 WHOLE_TILE, LAST_TILE, EPILOGUE = (_field(PTR) for _ in range(3))
 _WORDS = next(_offsets) // 8
 

@@ -25,14 +25,20 @@ def _inside(c: Code, count: int, first: Register, width: Register) -> Register:
     return (end - begin).to(integer(count)).cast("bitcast", vector(I1, count))
 
 
+def read_adjacent(c: Code, row: Register, width: Register, first: Register, fill: Register) -> Register:
+    """A vector like `fill` of the elements from `first` on. Memory outside `range(width)` is not touched."""
+    kind, size = fill.type, fill.type.element.width // 8
+    mask = _inside(c, kind.count, first, width)
+    return c.call(f"llvm.masked.load.{kind.suffix}.p0", kind, row + first * size, c.i32(size), mask, fill)
+
+
 def read_row(c: Code, row: Register, width: Register, first: Register, step: int, fill: Vec) -> Vec:
     """Elements `first + lane * step`. Memory outside `range(width)` is not touched."""
     lanes: Any = fill.lanes
     size, kind = fill.dtype.itemsize, fill.raw.type
 
     def adjacent(start: Register) -> Register:
-        mask = _inside(c, lanes.count, start, width)
-        return c.call(f"llvm.masked.load.{kind.suffix}.p0", kind, row + start * size, c.i32(size), mask, fill.raw)
+        return read_adjacent(c, row, width, start, fill.raw)
 
     if step == 1:
         raw = adjacent(first)

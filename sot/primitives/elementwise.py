@@ -81,6 +81,10 @@ class Ufunc(Elementwise):
         return Cast().evaluate(result, computed)
 
 
+class Rectify(Ufunc):
+    """`maximum(x, 0)` as a ReLU. Its slope at 0 is 0, as in PyTorch, where that of `maximum` is a half."""
+
+
 class Cast(Elementwise):
     """The elements as `astype` converts them. It also serves as a copy, a fill, and to make a NumPy scalar.
 

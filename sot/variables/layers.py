@@ -6,19 +6,23 @@ translation serves every model of the same structure. Its weights are the graph'
 
 from __future__ import annotations
 
+import numpy as np
+
 from guards import Guard, Tracker
 from sot.compat.callers import called_by_sot, is_own_name
 from sot.nn.arguments import setting
 from sot.nn.containers import Container
+from sot.nn.functional.activations import rectified
 from sot.nn.layer import Layer
 from sot.nn.weights import new_weight
+from sot.primitives.elementwise import Rectify, Ufunc
 from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.kinds.callables import CallableVariable
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
-from sot.variables.semantics import attributes, factory
+from sot.variables.semantics import attributes, bridge, factory
 from sot.variables.semantics.constants import as_constant
 from sot.variables.semantics.conversions import truth
 from sot.variables.semantics.descriptors import call_special
@@ -89,6 +93,16 @@ def constant_setting(trace: Trace, value: Variable, /) -> Variable:
     value = trace.resolve(value)
     is_known = isinstance(value, SymbolicScalarVariable) and trace.builder.hint(value.operand) is not None
     return trace.literal(as_constant(trace, value, "a layer's setting")) if is_known else value
+
+
+@handles(rectified)
+def rectify(trace: Trace, array: Variable, out: Variable, /) -> Result:
+    first = len(trace.builder.region.nodes)
+    result = bridge.call(trace, np.maximum, [array, trace.literal(0)], {"out": out})
+    for node in trace.builder.region.nodes[first:]:
+        if isinstance(node.op, Ufunc) and node.op.ufunc is np.maximum:
+            node.op = Rectify(**vars(node.op))
+    return result
 
 
 @handles(new_weight)

@@ -1,5 +1,7 @@
 """The gradient of a convolution's filters: for each weight, the dot product of its staged run and the cotangent."""
 
+import itertools
+
 from sot.backends.native import jit
 from sot.backends.native.assembler import I64, PTR, VOID, Code, Module, Register, define
 from sot.backends.native.products.arithmetic import Packet, Parts, fold, lanes_of
@@ -41,12 +43,21 @@ def _write_tiles(module: Module, dtype: DType, rows: int, taps: int) -> None:
             # Past the end, the last filter or tap is used again, and its sums are dropped.
             chosen = [c.min(top + row, filters - 1) for row in range(rows)]
             offsets = [(shared[job.OFFSETS] + c.min(left + tap, depth - 1) * 8).load() for tap in range(taps)]
-            for n, value in enumerate(_sums(lanes, shared, group, chosen, offsets)):
+            for n, value in enumerate(_totals(lanes, _sums(lanes, shared, group, chosen, offsets))):
                 (kept + n * lanes.bytes).store(value)
             with c.range(0, c.min(rows, filters - top)) as row, c.range(0, c.min(taps, depth - left)) as tap:
-                total = lanes.total((kept + (row * taps + tap) * lanes.bytes).load(lanes.type))
+                total = one.load(kept + (row * taps + tap) * size)
                 target = shared[job.FILTERS] + ((group * filters + top + row) * depth + left + tap) * size
                 one.store(one.add(one.load(target), total), target)
+
+
+def _totals(lanes: Packet, vectors: Parts) -> Parts:
+    """The sum over the lanes of each vector, as the lanes of fewer vectors. Each round adds neighbouring lanes."""
+    even, odd = range(0, 2 * lanes.count, 2), range(1, 2 * lanes.count, 2)
+    for _ in range(lanes.count.bit_length() - 1):
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=lanes.zero)
+        vectors = [lanes.add(first.shuffled(even, second), first.shuffled(odd, second)) for first, second in pairs]
+    return vectors
 
 
 def _sums(lanes: Packet, shared: Register, group: Register, filters: Parts, offsets: Parts) -> Parts:

@@ -1,7 +1,18 @@
 """The built-in programs. Importing a module registers those it holds."""
 
 from benchmarks.program import BUILT_IN
-from benchmarks.programs import algorithms, images, learning, models, overhead, physics, serving, structures, vision
+from benchmarks.programs import (
+    algorithms,
+    images,
+    learning,
+    models,
+    overhead,
+    physics,
+    serving,
+    structures,
+    training,
+    vision,
+)
 
 __all__ = [
     "BUILT_IN",
@@ -13,5 +24,6 @@ __all__ = [
     "physics",
     "serving",
     "structures",
+    "training",
     "vision",
 ]

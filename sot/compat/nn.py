@@ -23,7 +23,7 @@ class Embedding(dense.Embedding):
     """A negative index is an error."""
 
     def forward(self, input: Any) -> Any:
-        output = functional.embedding(input, self.weight)
+        output = functional.embedding(input, self.weight, self.padding_idx)
         if np.any(np.less(input, 0)):
             raise IndexError(f"index {np.min(input)} is out of range for {self.num_embeddings} embeddings")
         return output

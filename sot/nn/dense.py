@@ -27,7 +27,7 @@ class Linear(Layer):
 
 
 class Embedding(Layer):
-    """The row at `padding_idx` starts as zeros. As in NumPy, a negative index counts from the end."""
+    """The row at `padding_idx` starts as zeros and has no gradient. A negative index counts from the end."""
 
     def __init__(
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, *, dtype: DTypeLike = np.float32
@@ -42,7 +42,7 @@ class Embedding(Layer):
             self.weight[padding_idx] = 0
 
     def forward(self, input: Any) -> Any:
-        return functional.embedding(input, self.weight)
+        return functional.embedding(input, self.weight, self.padding_idx)
 
 
 class Flatten(Layer):

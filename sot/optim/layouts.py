@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from sot.gradients.trees import children
 from sot.nn.layer import Array, Layer
 
 
@@ -34,9 +34,6 @@ Layout: TypeAlias = "Parameter | dict[Hashable, Layout] | None"
 
 
 def layout_of(model: Any, label: str = "") -> Layout:
-    if isinstance(model, Layer):
-        named = model.named_parameters()
-        return {key: layout_of(x, f"{label}[{key!r}]") if x.dtype.kind in "fc" else None for key, x in named}
     if isinstance(model, np.ndarray):
         if model.dtype.kind != "f":
             raise TypeError(f"model{label} holds {model.dtype}, and only floating-point arrays can be trained")
@@ -45,13 +42,12 @@ def layout_of(model: Any, label: str = "") -> Layout:
         except ValueError:
             raise ValueError(f"model{label} is read-only, so it cannot be updated in place") from None
         return Parameter(label, model)
-    if isinstance(model, (dict, list, tuple)):
-        items = model.items() if isinstance(model, dict) else enumerate(model)
-        return {key: layout_of(item, f"{label}[{key!r}]") for key, item in items}
-    if dataclasses.is_dataclass(model):
-        return {x.name: layout_of(getattr(model, x.name), f"{label}.{x.name}") for x in dataclasses.fields(model)}
     if model is None or isinstance(model, (int, str)):
         return None
+    if (parts := children(model)) is not None:
+        if isinstance(model, Layer):
+            parts = {key: array if array.dtype.kind in "fc" else None for key, array in parts.items()}
+        return {key: layout_of(part, f"{label}[{key!r}]") for key, part in parts.items()}
     raise TypeError(
         f"model{label} is a {type(model).__name__}, which cannot be updated in place: "
         "use a layer, an array (np.array(x) for a number), or lists, tuples, dicts and dataclasses of them"
@@ -72,22 +68,15 @@ def paired(layout: Layout, gradients: Any) -> list[tuple[Parameter, Array]]:
         return []
     if isinstance(layout, Parameter):
         return [(layout, _checked(layout, gradients))]
-    parts = _parts(gradients)
+    if (parts := children(gradients)) is None:
+        raise TypeError(
+            f"the gradients need the model's structure, and have a {type(gradients).__name__} for a container"
+        )
     missing = [key for key, part in layout.items() if key not in parts and part is not None]
     unexpected = [key for key in parts if key not in layout]
     if missing or unexpected:
         raise ValueError(f"the gradients do not match the model: missing keys {missing}, unexpected keys {unexpected}")
     return [pair for key, part in layout.items() for pair in paired(part, parts.get(key))]
-
-
-def _parts(gradients: Any) -> Mapping[Any, object]:
-    if isinstance(gradients, dict):
-        return gradients
-    if isinstance(gradients, (list, tuple)):
-        return dict(enumerate(gradients))
-    if dataclasses.is_dataclass(gradients):
-        return {field.name: getattr(gradients, field.name) for field in dataclasses.fields(gradients)}
-    raise TypeError(f"the gradients need the model's structure, and have a {type(gradients).__name__} for a container")
 
 
 def _checked(parameter: Parameter, given: Any) -> Array:

@@ -107,6 +107,8 @@ SAMPLES = {
     p.Reinterpret: lambda x, k: x.view(np.int32) + 1,
     p.Conv2d: lambda x, k: functional.conv2d(x[None, None], x[None, None, :2, :2]),
     p.MaxPool2d: lambda x, k: functional.max_pool2d(x[None, None], 2),
+    p.FilterGradient: lambda x, k: sot.grad(lambda w: functional.conv2d(x[None, None], w).sum())(x[None, None, :2, :2]),
+    p.ArgMaxPool2d: lambda x, k: sot.grad(lambda x: functional.max_pool2d(x[None, None], 2).sum())(x),
     p.AvgPool2d: lambda x, k: functional.avg_pool2d(x[None, None], 2),
 }
 FAMILIES = {

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sot.autodiff.intrinsics import detach
 from sot.nn import arguments
 from sot.nn.functional.precision import narrowed, widened
 from sot.ops.scalar_math.coefficients import ERF
@@ -53,8 +54,8 @@ def gelu(input: Any, approximate: str = "none") -> Any:
 
 
 def _below_top(scores: Any, dim: int) -> Any:
-    """Shifted so that `exp` cannot overflow."""
-    return scores - np.max(scores, axis=dim, keepdims=True)
+    """Shifted so that `exp` cannot overflow. The shift cancels, and so needs no derivative."""
+    return scores - detach(np.max(scores, axis=dim, keepdims=True))
 
 
 def softmax(input: Any, dim: int = -1) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sot.autodiff.intrinsics import detach
 from sot.nn import arguments
 from sot.nn.functional.precision import narrowed, widened
 
@@ -23,12 +24,16 @@ def linear(input: Any, weight: Any, bias: object = None) -> Any:
     return narrowed(output if bias is None else output + bias, input, weight, bias)
 
 
-def embedding(input: Any, weight: Any) -> Any:
-    """The rows of `weight`. As in NumPy, a negative index counts from the end."""
+def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Any:
+    """The rows of `weight`. As in NumPy, a negative index counts from the end. Row `padding_idx` has no gradient."""
     indices = np.asarray(input) if isinstance(input, (int, list, tuple)) else input
     if indices.dtype.kind not in "iu":
         raise TypeError(f"embedding needs integer indices, not {indices.dtype}")
-    return np.take(weight, indices, axis=0)
+    rows = np.take(weight, indices, axis=0)
+    if padding_idx is None:
+        return rows
+    index = padding_idx % weight.shape[0]
+    return np.where(np.expand_dims((indices == index) | (indices == index - weight.shape[0]), -1), detach(rows), rows)
 
 
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
@@ -47,7 +52,7 @@ def attention_weights(query: Any, key: Any, bias: object = None) -> Any:
     scores = (widened(query) * (1 / math.sqrt(query.shape[-1]))) @ np.swapaxes(widened(key), -1, -2)
     if bias is not None:
         scores = scores + bias
-    top = np.max(scores, axis=-1, keepdims=True)
+    top = detach(np.max(scores, axis=-1, keepdims=True))
     powers = np.exp(scores - np.where(top == -np.inf, 0, top))
     total = np.sum(powers, axis=-1, keepdims=True)
     return narrowed(powers / np.where(total == 0, 1, total), query, key, bias)

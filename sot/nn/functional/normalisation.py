@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sot.autodiff.intrinsics import detach
 from sot.nn import arguments
 from sot.nn.functional.precision import narrowed, widened
 
@@ -32,8 +33,10 @@ def batch_norm(
         x = x - mean.reshape(per_channel)
         variance = np.mean(x * x, axis=axes)
         if running_mean is not None:
-            running_mean[...] = widened(running_mean) * (1 - momentum) + mean * momentum
-            running_var[...] = widened(running_var) * (1 - momentum) + variance * (momentum * count / (count - 1))
+            running_mean[...] = widened(running_mean) * (1 - momentum) + detach(mean) * momentum
+            running_var[...] = widened(running_var) * (1 - momentum) + detach(variance) * (
+                momentum * count / (count - 1)
+            )
     scale = (1 if weight is None else weight) / np.sqrt((variance if training else widened(running_var)) + eps)
     shift = bias if training else (0 if bias is None else bias) - running_mean * scale
     output = x * scale.reshape(per_channel)

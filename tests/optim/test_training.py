@@ -1,0 +1,53 @@
+"""Whole training steps, against PyTorch's."""
+
+import numpy as np
+import pytest
+
+import sot
+from benchmarks.programs.training import perceptron
+from examples import train_cnn
+from sot import nn
+from tests.nn.checks import assert_matches, noise, to_torch
+
+
+def with_norms(layers):
+    return layers.Sequential(
+        *(
+            layers.Conv2d(1, 4, 3, 2, 1, bias=False),
+            layers.BatchNorm2d(4),
+            layers.ReLU(inplace=True),
+            layers.AvgPool2d(2),
+        ),
+        *(layers.Flatten(), layers.LayerNorm(196), layers.Linear(196, 10)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "options"),
+    [
+        (perceptron, "AdamW", {"eps": 1e-5}),
+        (train_cnn.make_network, "Adam", {"eps": 1e-5}),
+        (with_norms, "SGD", {"lr": 0.01, "momentum": 0.9}),
+    ],
+)
+def test_an_epoch_is_one_graph_and_agrees_with_pytorch(make, name, options):
+    torch = pytest.importorskip("torch")
+    np.random.seed(0)
+    ours, theirs, (inputs, labels) = make(nn), make(torch.nn), train_cnn.make_digits(48)
+    inputs, batches = noise(48, 64) if make is perceptron else inputs, np.arange(48).reshape(6, 8)
+    theirs.load_state_dict(to_torch(ours.state_dict()))
+    peer, losses = getattr(torch.optim, name)(theirs.parameters(), **options), []
+    for batch in batches:
+        peer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(theirs(to_torch(inputs[batch])), to_torch(labels[batch]))
+        loss.backward()
+        peer.step()
+        losses.append(loss.item())
+
+    mean = train_cnn.epoch(ours, getattr(sot.optim, name)(ours, **options), inputs, labels, batches)
+    assert mean == pytest.approx(np.mean(losses), rel=1e-5)
+    assert_matches(list(ours.state_dict().values()), list(theirs.state_dict().values()))
+
+
+def test_the_example_learns_to_read_digits():
+    assert train_cnn.main(count=1024, epochs=4) > 0.95

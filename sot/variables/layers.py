@@ -96,9 +96,9 @@ def constant_setting(trace: Trace, value: Variable, /) -> Variable:
 
 
 @handles(rectified)
-def rectify(trace: Trace, array: Variable, out: Variable, /) -> Result:
+def rectify(trace: Trace, array: Variable, out: Variable, /) -> Variable:
     first = len(trace.builder.region.nodes)
-    result = bridge.call(trace, np.maximum, [array, trace.literal(0)], {"out": out})
+    result = trace.force(bridge.call(trace, np.maximum, [array, trace.literal(0)], {"out": out}))
     for node in trace.builder.region.nodes[first:]:
         if isinstance(node.op, Ufunc) and node.op.ufunc is np.maximum:
             node.op = Rectify(**vars(node.op))

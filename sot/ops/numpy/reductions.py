@@ -84,7 +84,8 @@ def reduce(
         by_memory = (axis for axis in iteration_order(b, [x], len(shape)) if axis in axes)
         x = permuted(b, x, [next(by_memory) if axis in axes else axis for axis in range(len(shape))])
     if not axes:
-        decline_unless(ufunc is not np.add or dtype.kind not in "fc", "a sum over no axis")  # It loses -0.0.
+        if ufunc is np.add and dtype.kind in "fc":  # A sum starts from 0.0, and so loses -0.0.
+            return b.emit(p.Ufunc(np.add, (dtype, dtype)), [x, dtype.type(0)], result)
         return b.emit(p.Cast(), [x], result)
     return b.emit(p.Reduce(ufunc, tuple(axes), keepdims=keepdims), [x], result)
 

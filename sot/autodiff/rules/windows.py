@@ -111,7 +111,7 @@ def avg_pool(op: p.AvgPool2d, y: Term, images: Term) -> Formula:
 
 
 @transpose(p.AvgPool2d)
-def avg_pool_transposed(op: p.AvgPool2d, ct: Term, images: Term) -> Sequence[Formula]:
+def avg_pool_transposed(op: p.AvgPool2d, ct: Formula, images: Formula) -> Sequence[Formula]:
     """Each channel is an image of its own, convolved with ones and divided by the counts."""
     axes, counts = windows(op.kernel, op.stride, op.padding), []
     for axis, window in zip((2, 3), axes, strict=True):

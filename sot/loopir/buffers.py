@@ -119,11 +119,10 @@ def with_swapped_buffers(loop: ImperfectNest, aliases: Aliases) -> Unrolled | No
     others = {swap.array: _like(swap.array, aliases) for swap in swaps}
     copies: list[Nest] = []
     for swap in swaps:
-        writers = [nest for nest in nests if any(ref.array is swap.array for ref in nest.targets)]
-        if len(writers) == 1:  # The border never changes.
+        (at, _), *later = _writes_of(nests, swap.array)
+        if not later:  # The border never changes.
             copies += [each.substituted({swap.array: others[swap.array], swap.old: swap.array}) for each in swap.border]
         else:
-            at = nests.index(writers[0])
             nests = [*nests[:at], *swap.border, *nests[at:]]
     even: dict[Value, Operand] = {**{swap.old: swap.array for swap in swaps}, **others}
     odd: dict[Value, Operand] = {swap.old: others[swap.array] for swap in swaps}

@@ -166,6 +166,19 @@ def test_a_generator_with_effects_is_left_in_mid_step(numbers):
     return total, log
 
 
+@programs((np.arange(25).reshape(5, 5) % 7,))
+def test_the_least_is_taken_from_a_dict_whose_first_keys_are_constants(costs):
+    frontier, done = {12: 0}, {}
+    while frontier:
+        cell = min(frontier, key=lambda each: frontier[each])
+        done[cell] = frontier.pop(cell)
+        for step in (-6, -5, -4, -1, 1, 4, 5, 6):
+            near = (cell + step) % 25
+            if near not in done and costs[near // 5, near % 5] > 1:
+                frontier[near] = done[cell] + 1
+    return done
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:

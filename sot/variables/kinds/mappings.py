@@ -17,7 +17,7 @@ from sot.ir.graph import Held
 from sot.ir.sizes import Size, equal, negation
 from sot.primitives import objects
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
-from sot.variables.exceptions import unsupported
+from sot.variables.exceptions import NeedsReal, unsupported
 from sot.variables.immutables import is_immutable
 from sot.variables.kinds import real
 from sot.variables.kinds.instances import Member, ObjectVariable, may_be_missing
@@ -51,6 +51,7 @@ def is_plain_key(key: object) -> bool:
 
 
 _IDENTITY_HASHES = (object.__hash__, types.BuiltinFunctionType.__hash__)
+_UNCERTAIN_KEYS = 2
 
 
 def held(key: object) -> Any:
@@ -240,8 +241,16 @@ class DictVariable(ObjectVariable):
         trace.heap.write(self, self.ORDER, KeyOrder((), (added, removed)))
         trace.heap.write(self, Item(key), MISSING)
 
-    def keys(self, trace: Trace) -> list[Any]:
+    def _known_order(self, trace: Trace) -> tuple[tuple[Any, ...], frozenset[Any]]:
+        """Each key that only some paths have added doubles the paths from here on, so a few are the most."""
         added, removed = self._order(trace)
+        uncertain = sum(may_be_missing(trace.narrow(trace.heap.slots(self).get(Item(key), MISSING))) for key in added)
+        if uncertain > _UNCERTAIN_KEYS and trace.inputs.profile.may_choose_real and not self.is_namespace:
+            raise NeedsReal(self)
+        return added, removed
+
+    def keys(self, trace: Trace) -> list[Any]:
+        added, removed = self._known_order(trace)
         original = [key for key in guard_keys(trace, self) if key not in removed] if self.tracker else []
         return original + [key for key in added if self.get(trace, key) is not MISSING]
 
@@ -249,7 +258,7 @@ class DictVariable(ObjectVariable):
         return [(key, self.get(trace, key)) for key in self.keys(trace)]
 
     def length(self, trace: Trace) -> Size:
-        added, removed = self._order(trace)
+        added, removed = self._known_order(trace)
         change = sum(self.get(trace, key) is not MISSING for key in added) - len(removed)
         if self.tracker is None:
             return change

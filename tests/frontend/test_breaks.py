@@ -301,3 +301,21 @@ def test_a_callee_that_stacks_arrays_is_translated_and_one_that_reads_the_stack_
         return stacks(x), reads_the_stack()
 
     assert sot.symbolic_translate(caller, backend="numpy")(vector()) == (((2, 6), True), "caller")
+
+
+class Announced:
+    def __init__(self, x, result=None):
+        print("made")
+        self.total = 0.0
+        for item in x:
+            self.total += item
+        if result is not None:
+            return result
+
+
+def test_a_constructor_that_breaks_is_translated_too():
+    def make(x, result):
+        return Announced(x, result).total
+
+    agree(make, (vector(40), None), (vector(40), 1), breaks=None)
+    assert any("for(" in str(graph) for graph in sot.explain(make, vector(40), None).graphs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from types import FunctionType, GetSetDescriptorType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from sot.runtime.deopt.resuming import Departure, State
 from sot.runtime.eligibility import is_worth_translating
@@ -14,6 +14,16 @@ from sot.variables.immutables import is_builtin_class
 
 _DEEPEST_CALLBACK = 4  # Containers inside one another, as in `**{"constraints": [{"fun": f}]}`.
 _LONGEST_OPTIONS = 32  # A container with more items holds data.
+
+
+def initialiser_of(callee: object) -> FunctionType | None:
+    """The `__init__` of a class, if that is all the code that a call of it runs, and is worth translating."""
+    if not issubclass(type(callee), type) or _class_entry(type(callee), "__call__") is not vars(type)["__call__"]:
+        return None
+    cls = cast(type, callee)
+    initialise = _class_entry(cls, "__init__")
+    is_plain = _class_entry(cls, "__new__") is vars(object)["__new__"]
+    return initialise if is_plain and type(initialise) is FunctionType and is_worth_translating(initialise) else None
 
 
 def handed_functions(departure: Departure, state: State) -> list[FunctionType]:

@@ -24,7 +24,7 @@ from sot.runtime.cache.translation import Outcomes, Translation
 from sot.runtime.deopt.cursors import close_cursors, iterator_positions
 from sot.runtime.deopt.resuming import Departure, State, Stop
 from sot.runtime.dispatch.callbacks import call_diverting
-from sot.runtime.dispatch.callees import handed_functions
+from sot.runtime.dispatch.callees import handed_functions, initialiser_of
 from sot.runtime.dispatch.interceptor import Interceptor
 from sot.runtime.eligibility import is_worth_translating
 from sot.runtime.options import Options
@@ -366,9 +366,21 @@ class Driver:
             return functools.partial(self.translated(callee.func), *callee.args, **callee.keywords)
         if issubclass(cls, libraries.Decorated):
             return callee if self.journal.captured is None else self.translated(callee._inlined)
+        if initialise := initialiser_of(callee):
+            return functools.partial(self._construct, callee, initialise)
         method: Callable[..., Any] | None = next(
             (vars(b)["__call__"] for b in cls.__mro__ if "__call__" in vars(b)), None
         )
         if type(method) is FunctionType and is_worth_translating(method):
             return functools.partial(self.call, method, callee)
         return callee
+
+    def _construct(self, cls: type, initialise: FunctionType, /, *args: object, **kwargs: object) -> object:
+        try:
+            instance: object = object.__new__(cls)
+            if (result := self.call(initialise, instance, *args, **kwargs)) is not None:
+                raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+            return instance
+        except BaseException as error:
+            hide_own_frames(error)
+            raise

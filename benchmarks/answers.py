@@ -38,13 +38,36 @@ class Verdict:
         return self.grade != "wrong"
 
 
+def _badness(verdict: Verdict) -> tuple[int, float]:
+    return GRADES.index(verdict.grade), verdict.error
+
+
 def worst(*verdicts: Verdict) -> Verdict:
-    return max(verdicts, key=lambda verdict: (GRADES.index(verdict.grade), verdict.error), default=Verdict("exact"))
+    return max(verdicts, key=_badness, default=Verdict("exact"))
 
 
 def compare(expected: Any, actual: Any, *, norm_tolerance: float = 0.0, same_types: bool = True) -> Verdict:
     """Compare two values through containers and attributes. The verdict names the worst place."""
     return worst(*_Comparison(norm_tolerance, same_types).walk(expected, actual, ""))
+
+
+def compare_returned(result: Any, written: list[Any], returned: Any, norm_tolerance: float) -> Verdict:
+    """For a peer that returns, in an order of its own, what plain code returns or writes in place.
+
+    It has to give all of the result, or if there is none, at least one of the written arrays.
+    """
+
+    def best(expected: Any) -> Verdict:
+        found = (compare(expected, x, norm_tolerance=norm_tolerance, same_types=False) for x in _items(returned))
+        return min(found, key=_badness, default=_wrong("result", "nothing was returned"))
+
+    if result is not None:
+        return worst(*map(best, _items(result)))
+    return min(map(best, written), key=_badness, default=Verdict("exact"))
+
+
+def _items(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, tuple | list) else [value]
 
 
 class _Comparison:

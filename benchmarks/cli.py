@@ -15,7 +15,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import memory, modes, npbench, peers, summary, tables
+from benchmarks import machine, memory, modes, npbench, peers, rewrites, summary, tables
 from benchmarks.processes import Job, import_seconds
 from benchmarks.program import Row
 from benchmarks.programs import BUILT_IN
@@ -37,11 +37,13 @@ def main(argv: list[str] | None = None) -> int:
     except (UsageError, npbench.CheckoutError) as error:
         parser.error(str(error))
 
-    rivals = options.peers.split(",") if options.peers else []
+    rivals = _rivals(options)
     run: Row = {"mode": options.mode, "environment": _environment(options, rivals)}
+    if options.limits:
+        run["machine"] = machine.measure()
     text = sys.stderr if options.json == "-" else sys.stdout
     print(tables.preamble(run), end="\n\n", file=text, flush=True)
-    run["programs"] = _measure(options, groups, rivals)
+    run["programs"] = _measure(options, groups, rivals, run.get("machine"))
     run["summary"] = totals = summary.summarise(options.mode, run["programs"])
     if options.mode == "compile-time":
         totals["import_sot"] = import_seconds()
@@ -64,7 +66,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--preset", choices=["S", "M", "L", "paper"], help="NPBench's data size (default: S)")
     add("--backend", choices=["native", "numpy"], default="native")
     add("--quick", action="store_true", help="time briefly: a fast, noisier look")
-    add("--peers", nargs="?", const=",".join(peers.installed()), metavar="NAMES", help="also time numba,torch")
+    add("--peers", nargs="?", const="", metavar="NAMES", help=f"also time {','.join(peers.PEERS)} (default: all here)")
+    add("--peer-cache", type=Path, metavar="DIR", help="keep DaCe's compiled programs in this folder")
+    add("--limits", action="store_true", help="measure the machine, and give each program's share of its limit")
     add("--json", nargs="?", const="-", metavar="FILE", help="write every figure as JSON (default: to stdout)")
     add("--plot", nargs="?", const="benchmarks.png", metavar="FILE", help="draw the speed-ups (default: %(const)s)")
     for flag, default, meaning in (
@@ -115,11 +119,15 @@ def _validate(options: argparse.Namespace) -> None:
         raise UsageError("--preset needs --npbench")
     if options.mode == "scaling" and options.npbench:
         raise UsageError("--scaling runs the built-in programs only; NPBench's sizes are set by --preset")
-    if options.mode != "speed" and (options.plot or options.peers is not None):
-        raise UsageError("--plot and --peers go with a timed run only")
+    if options.mode != "speed" and (options.plot or options.limits or options.peers is not None):
+        raise UsageError("--limits, --plot and --peers go with a timed run only")
     if options.mode in ("memory", "scaling") and not memory.available():
         raise UsageError(f"--{options.mode} needs Linux's /proc/self/clear_refs")
-    if options.peers == "":
+    if options.peer_cache and not options.peer_cache.is_dir():
+        raise UsageError(f"--peer-cache {options.peer_cache} is not a folder")
+    if not options.npbench and (rewritten := rewrites.VARIANTS.keys() & _rivals(options)):
+        raise UsageError(f"--peers {','.join(sorted(rewritten))} needs --npbench, which has the rewrites that they run")
+    if options.peers == "" and not _rivals(options):
         print("No peer is installed: running without them.", file=sys.stderr)
     elif options.peers and not set(options.peers.split(",")) <= set(peers.installed()):
         raise UsageError(f"--peers {options.peers}: the installed peers are {', '.join(peers.installed()) or 'none'}")
@@ -131,6 +139,12 @@ def _validate(options: argparse.Namespace) -> None:
     for package in ("tqdm", "matplotlib") if options.plot else ("tqdm",):
         if not importlib.util.find_spec(package):
             raise UsageError(f'{package} is missing: pip install -e ".[bench]"')
+
+
+def _rivals(options: argparse.Namespace) -> list[str]:
+    if options.peers == "":
+        return [peer for peer in peers.installed() if options.npbench or peer not in rewrites.VARIANTS]
+    return options.peers.split(",") if options.peers else []
 
 
 def _environment(options: argparse.Namespace, rivals: list[str]) -> Row:
@@ -149,9 +163,9 @@ def _environment(options: argparse.Namespace, rivals: list[str]) -> Row:
     }
 
 
-def _measure(options: argparse.Namespace, groups: dict[str, str], rivals: list[str]) -> list[Row]:
+def _measure(options: argparse.Namespace, groups: dict[str, str], rivals: list[str], limits: Row | None) -> list[Row]:
     measures: dict[str, Callable[[Job], Row]] = {
-        "speed": partial(modes.speed, peers=rivals),
+        "speed": partial(modes.speed, peers=rivals, limits=limits),
         "check": modes.check,
         "compile-time": modes.compile_time,
         "memory": modes.memory,
@@ -170,6 +184,7 @@ def _measure(options: argparse.Namespace, groups: dict[str, str], rivals: list[s
                 plain_limit=options.plain_timeout,
                 limit=options.timeout,
                 peer_limit=options.peer_timeout,
+                peer_cache=str(options.peer_cache.absolute()) if options.peer_cache else None,
             )
             rows.append({"name": name, "group": groups[name]} | measures[options.mode](job))
             if progress.disable:  # A log gets lines in place of a bar.

@@ -4,25 +4,32 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks import machine, rewrites
 from benchmarks.processes import Job, run_job
 from benchmarks.program import Row
 
 SCALE = 10
+RUNTIMES = {"torch eager": ("over_torch_eager", "PyTorch eager"), "onnxruntime": ("over_onnxruntime", "ONNX Runtime")}
+"""The references that run a model in another library, each with the key of our time over theirs, and its title."""
 
 
-def speed(job: Job, peers: list[str]) -> Row:
+def speed(job: Job, peers: list[str], limits: Row | None = None) -> Row:
+    """With the machine's `limits`, the row also says how near the program comes to them."""
     row = run_job(replace(job, task="speed"))
     seconds = row.get("seconds")
     if row["status"] == "ok" and seconds:
         row["speedup"] = seconds["plain"] / seconds["captured"]
         if "products" in seconds:
             row["over_products"] = seconds["captured"] / seconds["products"]
-        if "torch eager" in seconds:
-            row["over_torch_eager"] = seconds["captured"] / seconds["torch eager"]
+        for name, (key, _) in RUNTIMES.items():
+            if name in seconds:
+                row[key] = seconds["captured"] / seconds[name]
         if "static" in seconds:
             row["static_over_captured"] = seconds["static"] / seconds["captured"]
         if "unbroken" in seconds:
             row["break_cost"] = seconds["captured"] - seconds["unbroken"] - seconds["breaking_call"]
+        if limits:
+            row["limit"] = _limit(job, limits, seconds["captured"])
     if peers and not seconds and row["status"] != "skipped":  # Our failure must not lower a peer's mean.
         seconds = run_job(replace(job, task="plain", side="plain")).get("seconds")
     if seconds:
@@ -30,8 +37,22 @@ def speed(job: Job, peers: list[str]) -> Row:
     return row
 
 
+def _limit(job: Job, limits: Row, seconds: float) -> Row:
+    row = run_job(replace(job, task="work"))
+    if row["status"] == "ok":
+        least = machine.least_seconds(limits, row["work"])
+        bound = max(least, key=least.__getitem__)
+        row |= {"bound": bound, "seconds": least[bound], "share": least[bound] / seconds}
+    return row
+
+
 def _peer(job: Job, peer: str, plain_seconds: float) -> Row:
-    row = run_job(replace(job, task="peer", side=peer))
+    jobs = (replace(job, task="peer", side=peer, variant=each) for each in rewrites.variants(job, peer))
+    return max((_peer_variant(each, plain_seconds) for each in jobs), key=lambda row: row.get("speedup", 0.0))
+
+
+def _peer_variant(job: Job, plain_seconds: float) -> Row:
+    row = run_job(job) | ({"variant": job.variant} if job.variant else {})
     if row["status"] == "ok":
         row["speedup"] = plain_seconds / row["seconds"]["peer"]
     elif row["status"] == "failed":

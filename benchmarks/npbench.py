@@ -5,11 +5,11 @@ import json
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.program import Program
+from benchmarks.program import Function, Program
 
 
 class CheckoutError(ValueError):
@@ -25,25 +25,44 @@ def program_names(checkout: Path) -> list[str]:
     return names
 
 
-def load(checkout: Path, name: str, preset: str) -> Program:
-    description = checkout / "bench_info" / f"{name}.json"
+class Description(NamedTuple):
+    """What `bench_info` says of a program. The names of its files start with `stem`."""
+
+    stem: Path
+    function_name: str
+    arguments: list[str]
+    presets: dict[str, dict[str, Any]]
+    init: dict[str, Any] | None
+    norm_tolerance: float
+
+    def source(self, version: str) -> Path:
+        return self.stem.with_name(f"{self.stem.name}_{version}.py")
+
+    def function(self, version: str) -> Function:
+        function: Function = getattr(_import_file(self.source(version)), self.function_name)
+        return function
+
+
+def describe(checkout: Path, name: str) -> Description:
+    file = checkout / "bench_info" / f"{name}.json"
     try:
-        info = json.loads(description.read_bytes())["benchmark"]
-        folder = checkout / "npbench" / "benchmarks" / info["relative_path"]
-        module, function, arguments = info["module_name"], info["func_name"], info["input_args"]
-        presets = info["parameters"]
+        info = json.loads(file.read_bytes())["benchmark"]
+        stem = checkout / "npbench" / "benchmarks" / info["relative_path"] / info["module_name"]
+        tolerance = max(info.get("norm_error", 0.0), info.get("rtol", 0.0))
+        return Description(stem, info["func_name"], info["input_args"], info["parameters"], info.get("init"), tolerance)
     except (ValueError, KeyError, TypeError) as error:
-        raise CheckoutError(f"{description} is not a benchmark description: {error!r}") from error
-    if preset not in presets:
-        raise CheckoutError(f"{name} has no preset {preset}; it has {', '.join(presets)}")
-    values = dict(presets[preset])
-    if info.get("init"):
-        values |= _initialise(_import_file(folder / f"{module}.py"), info["init"], values)
-    return Program(
-        getattr(_import_file(folder / f"{module}_numpy.py"), function),
-        tuple(values[argument] for argument in arguments),
-        norm_tolerance=max(info.get("norm_error", 0.0), info.get("rtol", 0.0)),
-    )
+        raise CheckoutError(f"{file} is not a benchmark description: {error!r}") from error
+
+
+def load(checkout: Path, name: str, preset: str) -> Program:
+    info = describe(checkout, name)
+    if preset not in info.presets:
+        raise CheckoutError(f"{name} has no preset {preset}; it has {', '.join(info.presets)}")
+    values = dict(info.presets[preset])
+    if info.init:
+        values |= _initialise(_import_file(Path(f"{info.stem}.py")), info.init, values)
+    args = tuple(values[argument] for argument in info.arguments)
+    return Program(info.function("numpy"), args, norm_tolerance=info.norm_tolerance)
 
 
 def _initialise(module: ModuleType, init: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Other compilers, given the same source."""
+"""Other compilers. Numba and PyTorch are given the same source, and the others have `rewrites`."""
 
 import importlib
 import importlib.util
@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.program import Function
 
-PEERS = ("numba", "torch")
+PEERS = ("numba", "torch", "dace", "jax")
 
 
 def installed() -> list[str]:

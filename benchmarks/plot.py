@@ -11,7 +11,12 @@ from benchmarks.program import Row
 from benchmarks.summary import peer_names
 from benchmarks.tables import factor
 
-_PEER_STYLES = {"numba": ("Numba", "D", "#E69F00"), "torch": ("torch.compile", "^", "#333333")}
+_PEER_STYLES = {
+    "numba": ("Numba", "D", "#E69F00"),
+    "torch": ("torch.compile", "^", "#333333"),
+    "dace": ("DaCe's rewrite", "o", "#009E73"),
+    "jax": ("JAX's rewrite", "v", "#CC79A7"),
+}
 _FASTER, _SLOWER = "#56A0D3", "#D55E00"
 
 

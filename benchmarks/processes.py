@@ -26,6 +26,7 @@ class Job:
     name: str
     task: str = "speed"
     side: str = "captured"  # Or "plain", or a peer's name.
+    variant: str = ""  # Of a peer's rewrite.
     npbench: str | None = None
     preset: str = "S"
     scale: int = 1
@@ -34,6 +35,7 @@ class Job:
     plain_limit: float = 60.0
     limit: float = 120.0  # For each stage but the plain call.
     peer_limit: float = 60.0
+    peer_cache: str | None = None  # A folder that keeps DaCe's compiled programs.
 
 
 def run_job(job: Job, cache: Path | None = None) -> Row:

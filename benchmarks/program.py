@@ -27,6 +27,8 @@ class Program:
     references: dict[str, Reference] = field(default_factory=dict)
     # The relative error in norm that a suite itself allows a program that amplifies rounding.
     norm_tolerance: float = 0.0
+    # The arguments of calls that come first in real use, so that the timed code is for sizes that vary.
+    earlier_calls: tuple[tuple[Any, ...], ...] = ()
 
 
 @dataclass(frozen=True)

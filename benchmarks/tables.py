@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 
 from benchmarks import answers
-from benchmarks.modes import SCALE, footprint
+from benchmarks.modes import RUNTIMES, SCALE, footprint
 from benchmarks.program import Row
 from benchmarks.summary import SLOWER, peer_names
 
@@ -16,6 +16,11 @@ _ALLOCATOR = (
 _MEMORY = (
     "Memory is resident size, with the allocator set to give freed blocks back. peak: how far a warm call rises. "
     "kept: what the first call left behind (buffers, compiled code), the compiler being loaded already. total: both."
+)
+_LIMITS = (
+    "limit: the time that the program's arithmetic would take at that peak, or that reading each byte that it touches "
+    "once would take, whichever is longer. share: the limit over the captured time. A + marks a program with "
+    "call-outs, whose arithmetic is not counted."
 )
 _METHODS = {
     "speed": f"{_ALLOCATOR} Each side is timed in its own blocks, with pauses between. Times are medians, and "
@@ -50,12 +55,21 @@ def preamble(run: Row) -> str:
     setting = ", ".join(f"{name} {value}" for name, value in run["environment"].items())
     isolation = "Each program runs in its own process, with SOT_STRICT=1."
     paragraphs = [setting, f"{isolation} {_METHODS[run['mode']]}", answers.EXPLANATION]
+    if "machine" in run:
+        paragraphs += [_machine(run["machine"]), _LIMITS]
     return "\n".join(textwrap.fill(paragraph, 118, subsequent_indent="  ") for paragraph in paragraphs)
+
+
+def _machine(machine: Row) -> str:
+    shown = machine["bandwidth"][::-3][::-1]
+    rates = ", ".join(f"{rate / 1e9:.3g} GB/s from {size / 2**20:.4g} MiB" for size, rate in shown)
+    peak = f"{machine['arithmetic'] / 8e9:.3g} billion float64 operations a second (a fused multiply-add is one)"
+    return f"With {machine['threads']} threads, this machine does {peak}, and reads {rates}."
 
 
 def render(run: Row) -> str:
     rows = run["programs"]
-    columns = _columns(run["mode"], peer_names(rows))
+    columns = _columns(run["mode"], peer_names(rows)) | (_LIMIT_COLUMNS if "machine" in run else {})
     cells = [
         [row["name"], *(str(cell(row)) for cell in columns.values())]
         if row["status"] == "ok"
@@ -108,6 +122,17 @@ def _columns(mode: str, peers: list[str]) -> Columns:
         "captured total, MiB": _growth("captured_memory", lambda size: f"{footprint(size['captured']) / 2**20:.1f}"),
         "compiling": _growth("compile_time", lambda size: duration(size["compile"]["compiling"])),
     }
+
+
+def _of_limit(cell: Callable[[Row], str]) -> Callable[[Row], str]:
+    return lambda row: cell(row["limit"]) if "share" in row["limit"] else "-"
+
+
+_LIMIT_COLUMNS: Columns = {
+    "limit": _of_limit(lambda limit: duration(limit["seconds"])),
+    "set by": _of_limit(lambda limit: str(limit["bound"])),
+    "share": _of_limit(lambda limit: f"{limit['share']:.0%}{'+' * bool(limit['work']['uncounted'])}"),
+}
 
 
 def _peer_columns(peer: str) -> Columns:
@@ -163,9 +188,11 @@ def _notes(row: Row, mode: str) -> Iterator[str]:
     if "static_over_captured" in row:
         static = duration(row["seconds"]["static"])
         yield f"{name}: as a static program it takes {static}, {row['static_over_captured']:.2f}x the captured time"
-    if "over_torch_eager" in row:
-        theirs = duration(row["seconds"]["torch eager"])
-        yield f"{name}: PyTorch eager takes {theirs}; captured takes {row['over_torch_eager']:.2f}x that"
+    for reference, (key, title) in RUNTIMES.items():
+        if key in row:
+            yield f"{name}: {title} takes {duration(row['seconds'][reference])}; captured takes {row[key]:.2f}x that"
+    if "problem" in row.get("limit", {}):
+        yield f"{name}: its work could not be counted: {row['limit']['problem']}"
     if "break_cost" in row and row["breaks"] and not row["fallbacks"]:
         yield (
             f"{name}: one warm break costs {row['break_cost'] * 1e6:.2f} µs "

@@ -5,6 +5,7 @@ import json
 import math
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from copy import deepcopy
@@ -15,7 +16,7 @@ from typing import Any, TextIO
 import numpy as np
 
 import sot
-from benchmarks import answers, memory, npbench, peers, timing
+from benchmarks import answers, memory, npbench, peers, rewrites, timing, work
 from benchmarks.processes import PLAIN_STAGE, Job
 from benchmarks.program import Function, Program
 from benchmarks.programs import BUILT_IN
@@ -59,7 +60,9 @@ class Trial:
         )
         return translated
 
-    def checked_call(self, stage: str, function: Function, limit: float | None = None) -> float:
+    def checked_call(
+        self, stage: str, function: Function, limit: float | None = None, *, returns_writes: bool = False
+    ) -> float:
         """Call on a copy of every argument, check the answer, and return the seconds that the call took."""
         args = deepcopy(self.program.args)
         self.stage(stage, limit)
@@ -68,12 +71,13 @@ class Trial:
         seconds = time.perf_counter() - start
         self.stage(f"checking the {stage}")
         is_peer = self.job.side in peers.PEERS
-        verdict = answers.compare(
-            self._expected,
-            {"result": result, "arguments": args},
-            norm_tolerance=max(self.program.norm_tolerance, answers.PEER_TOLERANCE if is_peer else 0.0),
-            same_types=not is_peer,
-        )
+        tolerance = max(self.program.norm_tolerance, answers.PEER_TOLERANCE if is_peer else 0.0)
+        if returns_writes:
+            written = [self._expected["arguments"][position] for position in sorted(self.plain.mutated)]
+            verdict = answers.compare_returned(self._expected["result"], written, result, tolerance)
+        else:
+            found = {"result": result, "arguments": args}
+            verdict = answers.compare(self._expected, found, norm_tolerance=tolerance, same_types=not is_peer)
         self._verdict = answers.worst(self._verdict, verdict)
         self.record(answer=self._verdict.grade, error=self._verdict.error)
         if not verdict.right:
@@ -129,7 +133,34 @@ def plain_speed(trial: Trial) -> None:
     trial.time({"plain": trial.plain})
 
 
+def count_work(trial: Trial) -> None:
+    trial.stage("counting")
+    trial.record(work=work.count(trial.program.function, trial.plain.fresh_args()))
+
+
+def rewrite(trial: Trial) -> None:
+    """Arguments are converted outside the timing."""
+    job, start = trial.job, time.perf_counter()
+    trial.stage("compiling", job.peer_limit)
+    with tempfile.TemporaryDirectory(prefix="sot-peer-") as scratch:
+        function, convert, returns_writes = rewrites.load(job, Path(job.peer_cache or scratch))
+        loading = time.perf_counter() - start
+
+        def checked(stage: str) -> float:
+            return trial.checked_call(
+                stage, lambda *args: function(*map(convert, args)), job.peer_limit, returns_writes=returns_writes
+            )
+
+        trial.record(first_call=loading + checked("first call"))
+        checked("warm call")
+        args = tuple(map(convert, trial.program.args))
+        trial.time({"peer": Call(function, args, frozenset() if returns_writes else trial.plain.mutated)})
+
+
 def peer(trial: Trial) -> None:
+    if trial.job.variant:
+        rewrite(trial)
+        return
     trial.stage("loading the peer")
     compiled = peers.compile_with(trial.job.side, trial.program.function)
     trial.record(first_call=trial.checked_call("first call", compiled, trial.job.peer_limit))
@@ -144,6 +175,7 @@ TASKS: dict[str, Callable[[Trial], None]] = {
     "memory": memory_use,
     "plain": plain_speed,
     "peer": peer,
+    "work": count_work,
 }
 
 
@@ -163,7 +195,12 @@ def _loads_the_compiler(x: Any) -> Any:
 
 def _checked_translation(trial: Trial) -> Function:
     captured = trial.translate()
-    trial.record(first_call=trial.checked_call("first call", captured))
+    trial.stage("earlier calls")
+    start = time.perf_counter()
+    for args in trial.program.earlier_calls:
+        captured(*args)
+    earlier = time.perf_counter() - start
+    trial.record(first_call=earlier + trial.checked_call("first call", captured))
     trial.checked_call("warm call", captured)
     return captured
 

@@ -3,6 +3,7 @@
 from benchmarks.program import BUILT_IN
 from benchmarks.programs import (
     algorithms,
+    decoding,
     images,
     learning,
     models,
@@ -17,6 +18,7 @@ from benchmarks.programs import (
 __all__ = [
     "BUILT_IN",
     "algorithms",
+    "decoding",
     "images",
     "learning",
     "models",

@@ -6,6 +6,8 @@ one that would take longer to check than NumPy takes to call.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sot.backends.native import jit
@@ -76,24 +78,31 @@ class _Table:
 
     def place_of(self, key: Register) -> Register:
         """The table is not empty. While the keys rise slowly, each is first looked for just after the one before."""
-        c, last = self.c, self._last.get()
+        c, last, found = self.c, self._last.get(), self.c.new_block()
+        with c.when(self._was_near.get() & (last > 0) & (last + 1 < self.size)):  # noqa: SIM117
+            with c.when(self._precedes(last - 1, key)):
+                c.jump_if(~self._precedes(last, key), found)
+                self._last.set(last + 1)
+                c.jump_if(~self._precedes(last + 1, key), found)
+        place = self._bisect(key)
+        self._was_near.set(c.compare("<=", place - last, 1, "u"))
+        self._last.set(place)
+        c.fall_into(found)
+        return self._last.get()
+
+    def _bisect(self, key: Register) -> Register:
+        c = self.c
         low, span = c.variable(0), c.variable(self.size)
-        with c.when(self._was_near.get() & (last > 0) & (last + 1 < self.size)):
-            is_near = self._precedes(last - 1, key) & ~self._precedes(last + 1, key)
-            with c.when(is_near):
-                low.set(last)
-                span.set(1)
         with c.loop() as halving:
             c.jump_if(span.get() <= 1, halving)
             half = span.get() >> 1
-            # A product keeps LLVM from making a branch, which would be mispredicted half the time.
-            step = c.assembly("", "=r,0", I64, self._precedes(low.get() + half, key).to(I64), has_effect=False) * half
-            low.set(low.get() + step)
+            for next_low in (low.get(), low.get() + half):
+                (self.start + (next_low + (half >> 1)) * self.dtype.itemsize).prefetch()
+            # Hiding the mask keeps LLVM from making a branch, which would be mispredicted half the time.
+            mask = self._precedes(low.get() + half, key).cast("sext", I64)
+            low.set(low.get() + (c.assembly("", "=r,0", I64, mask, has_effect=False) & half))
             span.set(span.get() - half)
-        place = low.get() + self._precedes(low.get(), key).to(I64)
-        self._was_near.set(c.compare("<=", place - last, 1, "u"))
-        self._last.set(place)
-        return place
+        return low.get() + self._precedes(low.get(), key).to(I64)
 
 
 def _write_search(module: Module, dtype: DType, keys_dtype: DType, common: DType, is_right: bool) -> None:
@@ -125,25 +134,38 @@ def _write_interpolation(module: Module, dtype: DType, keys_dtype: DType, values
                 x = _load(c, keys + index * step, keys_dtype, _FLOAT64)
                 first = c.min(c.max(table.place_of(x) - 1, 0), size - 2)
                 ends = [_load(c, values + each * values_step, values_dtype, _FLOAT64) for each in (first, first + 1)]
-                y = _on_segment(c, x, table[first], table[first + 1], *ends)
-                y = c.select(c.compare("<", x, table[first], "f"), below.load(F64), y)
-                y = c.select(c.compare(">", x, table[first + 1], "f"), above.load(F64), y)
+                y = _on_segment(c, x, (table[first], table[first + 1]), ends, (below, above))
                 (out + index * 8).store(y)
         outer.ret(True)
 
 
-def _on_segment(c: Code, x: Register, x0: Register, x1: Register, y0: Register, y1: Register) -> Register:
-    """NumPy's formula, which avoids the NaN that an infinite end would give where it can."""
+def _on_segment(
+    c: Code, x: Register, xs: Sequence[Register], ys: Sequence[Register], outside: Sequence[Register]
+) -> Register:
+    """NumPy's formula, which avoids the NaN that an infinite end would give where it can.
+
+    `outside` point to the values below and above the segment.
+    """
+    (x0, x1), (y0, y1) = xs, ys
     slope = c.binary("fdiv", c.binary("fsub", y1, y0), c.binary("fsub", x1, x0))
 
     def from_end(end: Register, value: Register) -> Register:
         return c.binary("fadd", c.binary("fmul", slope, c.binary("fsub", x, end)), value)
 
-    def is_nan(number: Register) -> Register:
-        return c.compare("!=", number, number, "f")
+    def holds(first: Register, relation: str, second: Register) -> Register:
+        return c.compare(relation, first, second, "f")
+
+    def from_far_end() -> None:
+        other = from_end(x1, y1)
+        y.set(c.select(holds(other, "!=", other) & holds(y0, "==", y1) & holds(x, "==", x), y0, other))
 
     y = c.variable(from_end(x0, y0))
-    with c.when(is_nan(y.get()) & ~is_nan(x), likely=False):
-        other = from_end(x1, y1)
-        y.set(c.select(is_nan(other) & c.compare("==", y0, y1, "f"), y0, other))
-    return c.select(c.compare("==", x, x1, "f"), y1, c.select(c.compare("==", x, x0, "f"), y0, y.get()))
+    with c.when(~(holds(x0, "<", x) & holds(x, "<", x1) & holds(y.get(), "==", y.get())), likely=False):
+        c.choose(
+            (holds(x, "==", x1), lambda: y.set(y1)),
+            (holds(x, "==", x0), lambda: y.set(y0)),
+            (holds(x, "<", x0), lambda: y.set(outside[0].load(F64))),
+            (holds(x, ">", x1), lambda: y.set(outside[1].load(F64))),
+            (True, from_far_end),
+        )
+    return y.get()

@@ -5,8 +5,7 @@ The matrix is an object that Python may change between any two products, so each
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from sot.backends.native import jit
 from sot.backends.native.assembler import I32, I64, PTR, VOID, Code, Int, Module, Register, define, integer
 from sot.backends.native.callouts.jobs import in_chunks
+from sot.backends.native.kernels.memory import Memory
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.support import arrays, buffers, gil, layout, objects, scalars
 from sot.backends.native.support.routines import Routines
@@ -26,6 +26,7 @@ ATTRIBUTES = ("_format", "_shape", "indptr", "indices", "data")
 
 _TERMS_PER_CHUNK, _TERMS_WITHOUT_GIL = 8192, 1 << 18
 _ROW_TERMS = 2  # Starting a row takes as long as so many terms.
+_SHORT_ROWS = range(1, 10)
 _VECTORS_PER_STRIP = 4
 _C_CONTIGUOUS = 1
 
@@ -152,50 +153,87 @@ class _Product(NamedTuple):
     def write(self, begin: Register, end: Register) -> None:
         c, form = self.c, self.form
         if not form.is_wide:
-            itemsize = form.dense.itemsize
-            c.choose(
-                (self.step.eq(itemsize), lambda: self._replace(step=c.wrap(itemsize))._narrow(begin, end)),
-                (True, lambda: self._narrow(begin, end)),
-            )
+            packed = self._replace(step=c.wrap(form.dense.itemsize))
+            is_packed = False if form.scatters else self.step.eq(packed.step)
+            c.choose((is_packed, lambda: packed._by_runs(begin, end)), (True, lambda: self._singly(begin, end)))
             return
-        lanes = jit.host().vector_bytes // form.result.itemsize
+        vector = Lanes(c, jit.host().vector_bytes // form.result.itemsize, Flags.IGNORED)
+        strip = Memory(vector.with_count(_VECTORS_PER_STRIP * vector.count))
+        whole = self.width & -strip.lanes.count
         with c.range(begin, end) as major:
-            done = c.wrap(0)
-            for count in dict.fromkeys((_VECTORS_PER_STRIP * lanes, lanes, 1)):
-                with c.range(done, done := self.width & -count, count) as column:
-                    self._strip(major, column, count, self.width)
+            with c.range(0, whole, strip.lanes.count) as column:
+                self._strip(major, column, strip, self.width)
+            with c.range(whole, self.width, vector.count) as column:
+                self._strip(major, column, Memory.first(vector, c.min(self.width - column, vector.count)), self.width)
 
-    def _narrow(self, begin: Register, end: Register) -> None:
+    @property
+    def _scalars(self) -> Memory:
+        return Memory(Lanes(self.c, 1, Flags.IGNORED))
+
+    def _singly(self, begin: Register, end: Register) -> None:
         with self.c.range(begin, end) as major:
-            self._strip(major, 0, 1, 1)
+            self._strip(major, 0, self._scalars, 1)
 
-    def _strip(self, major: Register, column: Int, count: int, width: Int) -> None:
-        """So many columns of the dense factor, from this one on."""
-        form, lanes = self.form, Lanes(self.c, count, Flags.IGNORED)
+    def _by_runs(self, begin: Register, end: Register) -> None:
+        """Neighbouring rows often have the same few terms, and then a loop with those written out takes them all."""
+        c, lanes = self.c, self._scalars.lanes
+        row, first = c.variable(begin), c.variable(self._start(begin))
 
-        def factor(row: Register) -> Vec:
-            address = self.dense + row * self.step + column * form.dense.itemsize
-            return scalar_math.cast(lanes.load(address, form.dense), form.result)
+        def run(length: int) -> None:
+            with c.loop() as running:
+                major, position, total = row.get(), first.get(), lanes.constant(0, self.form.result)
+                for minor, element in (self._term(position + n, lanes) for n in range(length)):
+                    total = _plus_product(lanes, total, element, self._factor(self._scalars, minor, 0))
+                lanes.store(total, self.out + major * self.form.result.itemsize)
+                row.set(major + 1)
+                first.set(position + length)
+                c.jump_if(row.get() >= end, running)
+                c.jump_if(self._start(major + 2).ne(first.get() + length), running)
+
+        def alone() -> None:
+            self._strip(row.get(), 0, self._scalars, 1)
+            row.set(row.get() + 1)
+            first.set(self._start(row.get()))
+
+        with c.loop() as rows:
+            c.jump_if(row.get() >= end, rows)
+            length = self._start(row.get() + 1) - first.get()
+            c.choose(*((length.eq(n), partial(run, n)) for n in _SHORT_ROWS), (True, alone))
+
+    def _start(self, major: Register) -> Register:
+        return _index(self.starts, major, self.index_bytes)
+
+    def _factor(self, memory: Memory, row: Register, column: Int) -> Vec:
+        address = self.dense + row * self.step + column * self.form.dense.itemsize
+        return scalar_math.cast(memory.load(address, self.form.dense, 1), self.form.result)
+
+    def _term(self, position: Register, lanes: Lanes) -> tuple[Register, Vec]:
+        """Its index along the other axis, and the matrix's element."""
+        form = self.form
+        element = lanes.with_count(1).load(self.data + position * form.data.itemsize, form.data)
+        return _index(self.indices, position, self.index_bytes), lanes.splat(scalar_math.cast(element, form.result))
+
+    def _strip(self, major: Register, column: Int, memory: Memory, width: Int) -> None:
+        """A vector of the dense factor's columns, from this one on."""
+        form, lanes = self.form, memory.lanes
 
         def target(row: Register) -> Register:
             return self.out + (row * width + column) * form.result.itemsize
 
+        terms = self.c.range(self._start(major), self._start(major + 1))
         if form.scatters:
-            x = factor(major)
-            with self._terms(major, lanes) as (minor, element):
-                lanes.store(_plus_product(lanes, lanes.load(target(minor), form.result), element, x), target(minor))
+            x = self._factor(memory, major, column)
+            with terms as position:
+                minor, element = self._term(position, lanes)
+                before = memory.load(target(minor), form.result, 1)
+                memory.store(_plus_product(lanes, before, element, x), target(minor), 1)
             return
         total = self.c.variable(lanes.constant(0, form.result).raw)
-        with self._terms(major, lanes) as (minor, element):
-            total.set(_plus_product(lanes, lanes.wrap(total.get(), form.result), element, factor(minor)).raw)
-        lanes.store(lanes.wrap(total.get(), form.result), target(major))
-
-    @contextmanager
-    def _terms(self, major: Register, lanes: Lanes) -> Iterator[tuple[Register, Vec]]:
-        form = self.form
-        with self.c.range(*(_index(self.starts, major + n, self.index_bytes) for n in (0, 1))) as position:
-            element = lanes.with_count(1).load(self.data + position * form.data.itemsize, form.data)
-            yield _index(self.indices, position, self.index_bytes), lanes.splat(scalar_math.cast(element, form.result))
+        with terms as position:
+            minor, element = self._term(position, lanes)
+            x = self._factor(memory, minor, column)
+            total.set(_plus_product(lanes, lanes.wrap(total.get(), form.result), element, x).raw)
+        memory.store(lanes.wrap(total.get(), form.result), target(major), 1)
 
 
 def _plus_product(lanes: Lanes, total: Vec, a: Vec, x: Vec) -> Vec:

@@ -15,6 +15,7 @@ from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
 from sot.ir.graph import Graph, Node, Region, Value
 from sot.ir.operands import values_of
+from sot.loopir.compaction import divide_compactions
 from sot.loopir.dependence import Dependence
 from sot.loopir.horizontal_fusion import merge_siblings
 from sot.loopir.kernels import as_kernel_call
@@ -38,6 +39,15 @@ def roll(graph: Graph, analyses: Analyses) -> bool:
 
 def tile(graph: Graph, analyses: Analyses) -> bool:
     return _rewrite_runs(graph, analyses, divide_into_blocks)
+
+
+def share_compactions(graph: Graph, analyses: Analyses) -> bool:
+    packs = any(isinstance(each.op, p.Compress) for node in graph.body.walk() for each in _sources(node))
+    return packs and _rewrite_runs(graph, analyses, divide_compactions)
+
+
+def _sources(node: Node) -> list[Node]:
+    return node.op.nest.sources if isinstance(node.op, RunNest) else []
 
 
 def outline_kernels(graph: Graph, analyses: Analyses) -> bool:

@@ -27,7 +27,7 @@ from sot.passes.licm import hoist_invariants
 from sot.passes.manager import Pass, run_passes
 from sot.passes.materialisation import materialise_early
 from sot.passes.native_calls import make_calls_native
-from sot.passes.nest_runs import fuse_horizontally, outline_kernels, roll, tile
+from sot.passes.nest_runs import fuse_horizontally, outline_kernels, roll, share_compactions, tile
 from sot.passes.parallel_loops import parallelise_loops
 from sot.passes.plain_time import estimate_plain_time
 from sot.passes.predication import predicate_selections
@@ -108,6 +108,7 @@ def pipeline(goals: Goals) -> list[Pass]:
         dce,
         Pass("epilogues", fuse_epilogues, lowered.MatMulInto),
         Pass("tiling", tile, RunNest),
+        Pass("compaction", share_compactions, RunNest),
         dce,
         Pass("concurrency", limit_concurrency, lowered.Parallel),
         *([Pass("safepoints", poll_long_kernels, lowered.Parallel)] if goals.may_abandon else []),

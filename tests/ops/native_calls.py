@@ -38,14 +38,16 @@ def calls_python(function, *args):
 
 
 def python_calls(function, *args):
-    """How many call-outs a warm call makes through Python. Each has a frame in the function's own file."""
+    """How many call-outs a warm call makes through Python. Each has a frame under the function's own name."""
     translated, frames = sot.symbolic_translate(function, fullgraph=True), []
     translated(*args)
     before = sys.getprofile()
-    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_filename))
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code))
     try:
         translated(*args)
     finally:
         sys.setprofile(before)
     assert sot.stats(translated).side_exits == 0
-    return frames.count(function.__code__.co_filename)
+    return sum(
+        (code.co_filename, code.co_name) == (function.__code__.co_filename, function.__name__) for code in frames
+    )

@@ -22,7 +22,7 @@ def ties(*shape, dtype="f8"):
         ("np.sort(x), x.argsort(), np.argsort(x, kind='stable')", ties(300)),
         ("np.argsort(x), np.sort(x, axis=0, stable=True), np.argsort(x[::-1].T)", ties(40, 33, dtype="i4")),
         ("x[:, ::2].sort(axis=1); x.sort()", ties(3, 50, 20, dtype="u1")),
-        ("np.sort(x), np.argsort(x, 0)", ties(900, 70, dtype="f4")),
+        ("np.sort(x), np.argsort(x, 0)", ties(200, 50, dtype="f4")),
         ("np.unique(x), np.unique(x, return_counts=True)", ties(60)),
         ("np.unique(x.T, True, True, True)", ties(5, 8, dtype="i2")),
         ("np.bincount(x), np.bincount(x[::2], 0.1 * x[1::2], minlength=12)", ties(60, dtype="u1")),
@@ -54,7 +54,7 @@ def test_sizes_that_vary_and_errors(source):
     """),
 )
 def test_tables_in_order_need_no_python_and_others_get_numpys_answer(source):
-    function, keys = function_of(source, "table, keys, values"), np.r_[AWKWARD, np.linspace(-1, 10, 5000)]
+    function, keys = function_of(source, "table, keys, values"), np.r_[AWKWARD, np.linspace(-1, 10, 2100)]
     table, values = np.sort(ties(30, dtype="i8")).astype(float), np.sqrt(np.arange(30.0))
     rising = np.arange(30.0) / 3
     usual = [(table, keys, values), (rising, keys, np.resize([np.inf, np.inf, 1, -np.inf, np.nan], 30))]

@@ -23,6 +23,10 @@ def matrix(rows, columns, cls=sp.csr_array, dtype="f8"):
     return cls(dense(rows, columns, dtype=dtype) * kept)
 
 
+def banded(side, bands):
+    return sp.diags_array(list(dense(bands)), offsets=[5 * n - 3 for n in range(bands)], shape=(side, side)).tocsr()
+
+
 def assert_same(translated, function, *args):
     assert observe(lambda: translated(*args), (), ROUNDING) == observe(lambda: function(*args), (), ROUNDING)
 
@@ -31,6 +35,8 @@ def assert_same(translated, function, *args):
     ("source", "a", "x"),
     [
         ("a @ x", matrix(400, 300), dense(300)),
+        ("a @ x", banded(9000, 5), dense(9000)),
+        ("x @ a", banded(70, 11).tocsc(), dense(70)),
         ("a.dot(x[::-2])", matrix(9, 20, sp.csc_array, "f4"), dense(40, dtype="f4")),
         ("x @ a", matrix(20, 9, dtype="c16"), dense(20)),
         ("x * a", matrix(20, 9, sp.csc_matrix, "?"), dense(20, dtype="c8")),

@@ -26,7 +26,7 @@ ATTRIBUTES = ("_format", "_shape", "indptr", "indices", "data")
 
 _TERMS_PER_CHUNK, _TERMS_WITHOUT_GIL = 8192, 1 << 18
 _ROW_TERMS = 2  # Starting a row takes as long as so many terms.
-_SHORT_ROWS = range(1, 10)
+_SHORT_ROWS, _SAMPLED_ROWS = range(1, 10), 16
 _VECTORS_PER_STRIP = 4
 _C_CONTIGUOUS = 1
 
@@ -154,17 +154,26 @@ class _Product(NamedTuple):
         c, form = self.c, self.form
         if not form.is_wide:
             packed = self._replace(step=c.wrap(form.dense.itemsize))
-            is_packed = False if form.scatters else self.step.eq(packed.step)
-            c.choose((is_packed, lambda: packed._by_runs(begin, end)), (True, lambda: self._singly(begin, end)))
+            is_packed = self.step.eq(packed.step)
+            c.choose(
+                (not form.scatters and is_packed & self._is_regular(begin, end), lambda: packed._by_runs(begin, end)),
+                (is_packed, lambda: packed._singly(begin, end)),
+                (True, lambda: self._singly(begin, end)),
+            )
             return
         vector = Lanes(c, jit.host().vector_bytes // form.result.itemsize, Flags.IGNORED)
         strip = Memory(vector.with_count(_VECTORS_PER_STRIP * vector.count))
-        whole = self.width & -strip.lanes.count
+        # A scatter soon reads back what it has stored, which is slow after a store under a mask.
+        narrower = (Memory(vector.with_count(vector.count >> n)) for n in range(vector.count.bit_length()))
         with c.range(begin, end) as major:
-            with c.range(0, whole, strip.lanes.count) as column:
-                self._strip(major, column, strip, self.width)
-            with c.range(whole, self.width, vector.count) as column:
-                self._strip(major, column, Memory.first(vector, c.min(self.width - column, vector.count)), self.width)
+            done = c.wrap(0)
+            for memory in (strip, *narrower) if form.scatters else (strip,):
+                with c.range(done, done := self.width & -memory.lanes.count, memory.lanes.count) as column:
+                    self._strip(major, column, memory, self.width)
+            if not form.scatters:
+                with c.range(done, self.width, vector.count) as column:
+                    rest = Memory.first(vector, c.min(self.width - column, vector.count))
+                    self._strip(major, column, rest, self.width)
 
     @property
     def _scalars(self) -> Memory:
@@ -173,6 +182,14 @@ class _Product(NamedTuple):
     def _singly(self, begin: Register, end: Register) -> None:
         with self.c.range(begin, end) as major:
             self._strip(major, 0, self._scalars, 1)
+
+    def _is_regular(self, begin: Register, end: Register) -> Register:
+        """Whether most of the first rows are as long as the next one. Otherwise looking for runs costs time."""
+        alike = self.c.variable(0)
+        with self.c.range(begin, self.c.min(begin + _SAMPLED_ROWS, end - 1)) as row:
+            first, second, third = (self._start(row + n) for n in range(3))
+            alike.set(alike.get() + (second - first).eq(third - second).to(I64))
+        return alike.get() * 4 >= 3 * _SAMPLED_ROWS
 
     def _by_runs(self, begin: Register, end: Register) -> None:
         """Neighbouring rows often have the same few terms, and then a loop with those written out takes them all."""

@@ -52,7 +52,9 @@ def _peer(job: Job, peer: str, plain_seconds: float) -> Row:
 
 
 def _peer_variant(job: Job, plain_seconds: float) -> Row:
-    row = run_job(job) | ({"variant": job.variant} if job.variant else {})
+    row = run_job(job)
+    if job.variant:
+        row["variant"] = job.variant
     if row["status"] == "ok":
         row["speedup"] = plain_seconds / row["seconds"]["peer"]
     elif row["status"] == "failed":

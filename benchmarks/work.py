@@ -33,10 +33,11 @@ def count(function: Function, args: Sequence[object]) -> Row:
         graph = clone_graph(traced._graph)
         ops = (node.op for node in graph.body.walk())
         uncounted.update(op.callee for op in ops if isinstance(op, p.CallOut) and not isinstance(op, p.ObjectOp))
-        compiled = native.compile_graph(_with_counters(graph))
+        compiled: Callable[..., tuple[Any, ...]] = native.compile_graph(_with_counters(graph))
 
         def run(*inputs: Any) -> tuple[Any, ...]:
-            counters, results = np.zeros(1 + len(inputs), np.int64), ()
+            counters = np.zeros(1 + len(inputs), np.int64)
+            results: tuple[Any, ...] = ()
             try:
                 results = compiled(*inputs, counters)
                 return results

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import sot
+from sot.backends import native
 
 
 def captured(function):
+    native.check_available()  # NumPy would run the graph otherwise, and agree.
     return sot.symbolic_translate(function, backend="native", fullgraph=True)
 
 

@@ -180,6 +180,35 @@ def loops(log):
                 return value, total
 
 
+class Countdown:
+    """It logs each request for its iterator, which itself cannot be asked for one."""
+
+    def __init__(self, log):
+        self.log = log
+
+    def __iter__(self):
+        self.log.append("iter")
+        return type("Bare", (), {"__next__": iter([2, 1]).__next__})()
+
+
+def iterators(log):
+    lazy = (n + len(log) for n in Countdown(log))
+    log.append("made")
+    for n in Countdown(log):
+        for letter in "ab":
+            log.append({m: {k for k in (n, m)} for m in [letter]})  # noqa: C416
+    return list(lazy), set(n for n in (b"ab" if log else ()))  # noqa: C401
+
+
+def singletons(log):
+    for value in (True, None, "", -1):
+        match value:
+            case True:
+                log.append("true")
+        if (same := value) is False or (same := value) is True:
+            log.append(same)
+
+
 def comprehensions(log):
     x = "kept"
     rows = [[x * y for x in range(y) if x] for y in range(3)]
@@ -336,6 +365,6 @@ def many_locals():
 CASES = [
     *(arithmetic, comparisons, truth_tests, containers, strings, attributes_and_globals, imports, calls),
     *(repeated_keyword, definitions, closures, loops, comprehensions, failing_comprehension, handlers),
-    failing_callees,
+    *(failing_callees, iterators, singletons),
     *(chained_error, groups, assertion, managers, not_a_manager, patterns, unbound_local, frame_readers),
 ]

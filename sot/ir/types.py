@@ -18,7 +18,8 @@ NUMERIC_DTYPES: frozenset[DType] = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 
 
 def is_numeric(dtype: DType) -> bool:
-    return dtype.kind in "biufc" and dtype.metadata is None and dtype in NUMERIC_DTYPES
+    """On Windows a long double equals a float64, but its scalars have another class."""
+    return dtype.kind in "biufc" and dtype.metadata is None and dtype in NUMERIC_DTYPES and dtype.char not in "gG"
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,3 +42,29 @@ def test_negative_floats_become_unsigned(source, target):
 def test_complex_functions():
     z = np.random.default_rng(0).normal(size=(37, 2)).view(np.complex128)
     assert_as_plain(lambda z, w: (np.sqrt(z), np.log(w), z ** (z / 4)), [z, z.astype(np.complex64)])
+
+
+def test_dtypes_that_may_equal_each_other():
+    """Which of C's types have the same width depends on the platform."""
+
+    def plain(x):
+        return (x + x).cumsum(), x[::-1] * x, x[0]
+
+    captured = sot.symbolic_translate(plain)
+    for char in "ilqdg":
+        x = np.arange(40).astype(char)
+        for result, want in zip(captured(x), plain(x), strict=True):
+            np.testing.assert_array_equal(result, want, strict=True)
+            assert (result.dtype.char == "g") == (char == "g")
+    assert sot.stats(captured).translations >= 3
+
+
+def test_draws_of_integers_have_the_platforms_width():
+    def draw(new, old):
+        picks = old.choice(2, 9, p=[0.5, 0.5]), old.choice(9, 3, replace=False), old.permutation(9)
+        return new.integers(9, size=30), old.randint(9, size=30), old.poisson(3, 9), old.geometric(0.1, 9), *picks
+
+    wanted = draw(np.random.default_rng(0), np.random.RandomState(0))
+    captured = sot.symbolic_translate(draw, fullgraph=True)
+    for result, want in zip(captured(np.random.default_rng(0), np.random.RandomState(0)), wanted, strict=True):
+        np.testing.assert_array_equal(result, want, strict=True)

@@ -14,7 +14,7 @@ import numpy as np
 from sot import primitives as p
 from sot.ir.builder import Builder
 from sot.ir.graph import Operand, Value, as_operand
-from sot.ir.operands import dtype_of, is_array, ndim_of
+from sot.ir.operands import dtype_of, is_array, ndim_of, scalar_type
 from sot.ir.primitive import Effects
 from sot.ir.sizes import Size, at_least, equal, product
 from sot.ir.types import BOOL, FLOAT, INT, Array, DType, ScalarType
@@ -88,6 +88,11 @@ class Source(NamedTuple):
     callee: str
     operand: Operand
     is_legacy: bool
+
+    @property
+    def integers(self) -> DType:
+        """A `RandomState` draws C's longs, which have 32 bits on Windows."""
+        return np.dtype(np.long) if self.is_legacy else INTP
 
 
 def _call_method(name: str, count: int, options: Mapping[str, object], generator: object, *operands: object) -> object:
@@ -170,7 +175,7 @@ def _from_distribution(name: str, b: Builder, source: Source, /, *args: object, 
     dtypes = [INTP if (name, key) == ("binomial", "n") else FLOAT64 for key in defaults]
     numbers = [_real(b, given[key], "bi" if d == INTP else "biuf") for key, d in zip(defaults, dtypes, strict=True)]
     options = {"dtype": as_dtype(given["dtype"], FLOAT64)} if "dtype" in given else {}
-    dtype = INTP if name in _OF_INTEGERS else options.get("dtype", FLOAT64)
+    dtype = source.integers if name in _OF_INTEGERS else options.get("dtype", FLOAT64)
     decline_unless(not options or dtype in (_FLOAT32, FLOAT64))
     numbers, shape = _with_shape(b, numbers, given.get("size"))
     parameters = [
@@ -178,7 +183,7 @@ def _from_distribution(name: str, b: Builder, source: Source, /, *args: object, 
         for x, wanted in zip(numbers, dtypes, strict=True)
     ]
     function = _method(name, len(parameters), **options)
-    return _draw(b, source, name, function, parameters, shape, dtype, INT if dtype == INTP else FLOAT)
+    return _draw(b, source, name, function, parameters, shape, dtype, INT if name in _OF_INTEGERS else FLOAT)
 
 
 def _declare_distribution(name: str, *spellings: str) -> None:
@@ -204,8 +209,8 @@ def randn(b: Builder, source: Source, /, *sizes: object) -> Operand:
 
 def _between(b: Builder, source: Source, bounds: Sequence[Size], shape: Shape, kind: object, closed: bool) -> Operand:
     """`kind` is the `dtype` as it was given, since Python's own classes ask for one of its numbers."""
-    dtype = as_dtype(kind)
-    decline_unless(dtype.kind in "biu" and dtype.char not in "qQ")
+    dtype = source.integers if kind is int else as_dtype(kind)
+    decline_unless(dtype.kind in "biu" and dtype.char == np.dtype(dtype.str).char)  # Not its twin of the same width.
     single = INT if kind is int else BOOL if kind is bool else ScalarType(dtype)
     options = {"dtype": kind} if source.is_legacy else {"dtype": kind, "endpoint": closed}
     function = _method("randint" if source.is_legacy else "integers", 2, **options)
@@ -260,9 +265,11 @@ def shuffle(b: Builder, source: Source, /, x: object, axis: object = ...) -> Non
     _shuffle_items(b, source, x)
 
 
-def _shuffled_range(b: Builder, source: Source, count: Size) -> Value:
-    require_room(b, INTP, [count])
-    _shuffle_items(b, source, order := copied(b, iota(b, [count])))
+def _shuffled_range(b: Builder, source: Source, count: Size, dtype: DType = INTP) -> Value:
+    require_room(b, dtype, [count])
+    if dtype != INTP:
+        b.require(at_least(np.iinfo(dtype).max, count))
+    _shuffle_items(b, source, order := copied(b, iota(b, [count]), dtype))
     return order
 
 
@@ -270,7 +277,8 @@ def _shuffled_range(b: Builder, source: Source, count: Size) -> Value:
 def permutation(b: Builder, source: Source, /, x: object) -> Value:
     if is_scalar(x):
         decline_unless(is_integer(x) and dtype_of(x) == INTP)  # type: ignore[arg-type]
-        return _shuffled_range(b, source, as_count(b, x))
+        is_python = scalar_type(x).python is not None  # type: ignore[arg-type]
+        return _shuffled_range(b, source, as_count(b, x), source.integers if is_python else INTP)
     items = as_array(b, x)
     if ndim_of(items) == 1:
         _shuffle_items(b, source, result := copied(b, items))
@@ -294,7 +302,7 @@ def _distinct_positions(b: Builder, source: Source, count: Size, shape: Shape) -
     b.require(at_least(count, product(shape)))
     if not source.is_legacy:
         return _draw(b, source, "distinct_choice", _method("choice", 1, replace=False), [count], shape, INTP, INT)
-    first = along(b, _shuffled_range(b, source, count), 0, Span(0, product(shape)))
+    first = along(b, _shuffled_range(b, source, count, source.integers), 0, Span(0, product(shape)))
     return reshaped_for_reading(b, first, shape)  # type: ignore[no-any-return]
 
 
@@ -304,7 +312,8 @@ def _positions(b: Builder, source: Source, count: Size, shape: Shape, replace: b
         return _distinct_positions(b, source, count, shape)
     if weights is None:
         return _between(b, source, [0, count], shape, int, closed=False)
-    return _draw(b, source, "weighted_choice", _call_choice, [_weights(b, weights, count)], shape, INTP, INT)
+    dtype = source.integers
+    return _draw(b, source, "weighted_choice", _call_choice, [_weights(b, weights, count)], shape, dtype, INT)
 
 
 @declare("Generator.choice", "RandomState.choice")

@@ -7,7 +7,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sot.backends.native.assembler import F64, I8, I32, I64, PTR, VOID, Block, Code, Int, Register, Type, vector
+from sot.backends.native.assembler import (
+    F64,
+    I8,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Block,
+    Code,
+    Int,
+    Register,
+    Type,
+    integer,
+    vector,
+)
 from sot.backends.native.draws.stream import Items, Request, Sampler, Stream
 from sot.ir.sizes import INT_MAX
 from sot.ops.operands import integer_range
@@ -128,14 +142,18 @@ def _weighted_choice(s: Stream, request: Request, refused: Block) -> None:
     def stored(position: Register) -> Vec:
         return s.lanes.load(sums + position * 8, np.float64)
 
+    def choose(position: Int, running_sum: Callable[[Register], Vec]) -> None:
+        chosen = _first_above(c, weights.count, running_sum, s.uniform())
+        (request.out + position * request.dtype.itemsize).store(chosen.to(integer(8 * request.dtype.itemsize)))
+
     with c.when(are_probabilities.raw, likely=True):
         if isinstance(request.count, int):  # One search looks at few of the sums, so only those are divided.
-            request.out.store(_first_above(c, weights.count, lambda at: stored(at) / total, s.uniform()))
+            choose(0, lambda at: stored(at) / total)
         else:
             with c.range(0, weights.count) as position:
                 s.lanes.store(stored(position) / total, sums + position * 8)
             with c.range(0, request.count) as position:
-                (request.out + position * 8).store(_first_above(c, weights.count, stored, s.uniform()))
+                choose(position, stored)
     with c.when(~is_short):
         c.call("free", VOID, allocated.get())
     c.require(are_probabilities.raw, refused)

@@ -83,6 +83,12 @@ _DOMAINS: dict[str, tuple[Domain, Sequence[Example]]] = {
     "weibull": (_unsigned, _ONE_SHAPE),
     "zipf": (lambda a: [a > 1.0], [(1.7,)]),
 }
+# Further conditions, under which every sample fits the 32 bits of a `RandomState`'s integers on Windows.
+_FITS_INT32: dict[str, Domain] = {
+    "binomial": lambda n, p: [n < 1 << 31],
+    "geometric": lambda p: [p >= 1e-7],
+    "poisson": lambda rate: [rate <= 2e9],
+}
 
 
 def _sample(s: Stream, name: str, dtype: DType, parameters: Sequence[Vec]) -> Vec:
@@ -95,7 +101,7 @@ def _sample(s: Stream, name: str, dtype: DType, parameters: Sequence[Vec]) -> Ve
         return s.sample(name, dtype, low, high - low)
     if name == "binomial":
         trials, chance = parameters
-        return s.lanes.wrap(s.call(name, I64, chance.raw, trials.raw, s.generator + s.layout.binomial), dtype)
+        return s.lanes.wrap(s.call(name, I64, chance.raw, trials.raw, s.generator + s.layout.binomial), np.int64)
     return s.sample(_STANDARD.get(name, name) + _suffix(dtype), dtype, *parameters)
 
 
@@ -131,11 +137,13 @@ def _fill(name: str, domain: Domain, s: Stream, request: Request, refused: Block
     varies = any(isinstance(each, Items) for each in request.parameters)
     if request.parameters:
         with _each_position(s, request.count if varies else 1) as position:
-            s.c.require(functools.reduce(operator.and_, domain(*_parameters_at(s, request, position))).raw, refused)
+            parameters = _parameters_at(s, request, position)
+            conditions = [*domain(*parameters), *(_FITS_INT32[name](*parameters) if request.dtype == np.int32 else ())]
+            s.c.require(functools.reduce(operator.and_, conditions).raw, refused)
     shared = None if varies else _prepared(s, name, request, 0)
     with _each_position(s, request.count) as position:
         draw = shared or _prepared(s, name, request, position)
-        s.lanes.store(draw(), request.out + position * request.dtype.itemsize)
+        s.lanes.store(draw().to(request.dtype), request.out + position * request.dtype.itemsize)
 
 
 SAMPLERS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,8 @@ from sot.ir.sizes import INT_MAX, INT_MIN, Size
 from sot.ir.types import ArrayType
 from sot.ops import scalar_math
 
-_TWINS = {"l": "q", "q": "l", "L": "Q", "Q": "L"}
+# C's long is a long long, or on Windows an int.
+_TWINS = {a: b for a, b in itertools.permutations("ilqILQ", 2) if np.dtype(a) == np.dtype(b)}
 
 
 def scalar(lanes: Lanes, obj: Register, value: Value, mismatch: Block) -> scalar_math.Vec:
@@ -39,4 +41,4 @@ def array_words(declared: ArrayType, size: Callable[[Size], Int]) -> list[Int]:
     flags = arrays.ALIGNED | arrays.WRITEABLE * declared.writeable
     axes = zip(declared.shape, declared.strides, strict=True)
     geometry = [size(each) for extent, stride in axes for each in (extent, stride * dtype.itemsize)]
-    return [declared.ndim, dtype.num, twin.num if twin == dtype else dtype.num, flags, *geometry]
+    return [declared.ndim, dtype.num, twin.num, flags, *geometry]

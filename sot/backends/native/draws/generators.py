@@ -51,8 +51,8 @@ def _is_locked(bits: np.random.BitGenerator) -> Field:
     free = _content(bits.lock)
     with bits.lock:
         held = _content(bits.lock)
-    words = zip(*(memoryview(state).cast("q") for state in (free, held, _content(bits.lock))), strict=True)
-    return [Field(8 * position) for position, history in enumerate(words) if history == (0, 1, 0)][-1]
+    words = zip(*(memoryview(state).cast("i") for state in (free, held, _content(bits.lock))), strict=True)
+    return [Field(4 * position, I32) for position, history in enumerate(words) if history == (0, 1, 0)][-1]
 
 
 def _spare_normal(state: np.random.RandomState) -> tuple[Field, Field]:

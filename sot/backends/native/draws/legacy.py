@@ -147,7 +147,7 @@ def _binomial_by_search(s: Stream, trials: Vec, chance: Vec) -> Callable[[], Vec
     def attempt() -> tuple[Vec, Sequence[Vec]]:
         state = c.variable(0), c.variable(s.uniform().raw), c.variable(of_none.raw)
         with c.loop() as found:
-            count, left, mass = (lanes.wrap(each.get(), dtype) for each, dtype in zip(state, "ldd", strict=True))
+            count, left, mass = map(lanes.wrap, [each.get() for each in state], (np.int64, np.float64, np.float64))
             c.require(((left > mass) & (count <= most)).raw, found)
             next_mass = (trials - count).to(np.float64) * chance * mass / ((count + 1).to(np.float64) * miss)
             for variable, value in zip(state, (count + 1, left - mass, next_mass), strict=True):
@@ -163,7 +163,7 @@ def binomial(s: Stream, trials: Vec, chance: Vec) -> Callable[[], Vec]:
     is_short, by_search = rarer * trials.to(np.float64) <= _MOST_SEARCHED_MEAN, _binomial_by_search(s, trials, rarer)
 
     def by_rejection() -> Vec:
-        raw = s.call("binomial_btpe", I64, trials.raw, rarer.raw, s.generator + s.layout.binomial)
+        raw = s.call("binomial", I64, rarer.raw, trials.raw, s.generator + s.layout.binomial)
         return s.lanes.wrap(raw, np.int64)
 
     def draw() -> Vec:

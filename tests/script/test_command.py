@@ -114,6 +114,26 @@ def test_nested_loops_are_compiled_and_reported(write, python, tmp_path):
     assert "<b>loops" not in page
 
 
+def test_a_long_script_is_divided_and_behaves_the_same(write, python):
+    filler = "".join(f"v{n} = len(str({n})) + abs({n})\n" for n in range(150))
+    ending = """
+        'Not the docstring.'
+        def total(n: Unknown):
+            s = 0
+            for i in range(n):
+                s += i
+                print(s)
+            return s
+        print(__doc__, v149 is 152, total(3), list(globals())[-3:])
+        total(None)
+    """
+    script = write("long.py", f"'Docstring.'\nfrom __future__ import annotations\n{filler}{textwrap.dedent(ending)}")
+    plain, (status, out, err) = python(script), python("-m", "sot", script, SOT_LOG="1")
+    warning, traceback = plain[2].split("Traceback")
+    assert (status, out) == plain[:2] and err.count(warning) == 1 and err.split("Traceback")[1] == traceback
+    assert "in total: graph break (output)" in err
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_pool_finds_the_scripts_functions(write, same, method):
     source = """

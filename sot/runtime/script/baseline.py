@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sot.runtime.script.compiler import Compiler
 
 _DEEPEST = 8  # Each level adds a frame of ours, and the recursion limit is the user's.
+_FEW_CALLS = 16  # Until then, a function whose loop is compiled is not worth compiling again from its start.
 _COPYING, _COPYING_SHARE = 0.1, 0.03  # Making copies may take so many seconds, and such a share of the run.
 
 Step = Callable[[list[Any]], tuple[int, Any]]
@@ -105,7 +106,7 @@ class Baseline:
         code = self._codes.get(key) or self._codes.setdefault(key, _Code(function.__code__, self._counters))
         self._depth += 1
         try:
-            heat = None if code.hot_nests else code.calls.heat
+            heat = None if code.hot_nests and code.calls.calls < _FEW_CALLS else code.calls.heat
             if heat is not None and (compiler := self._compiler_if_safe()) is not None:
                 return compiler.call(function, args, kwargs, waits=heat is Heat.BUSY)
             if heat is not None or (state := code.state(function, args, kwargs)) is None:

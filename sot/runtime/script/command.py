@@ -20,6 +20,7 @@ from sot.runtime.script.main_module import (
 )
 from sot.runtime.script.options import add_report_option
 from sot.runtime.script.ownership import Ownership
+from sot.runtime.script.statements import run_module
 from sot.runtime.tracebacks import hide_own_frames
 
 
@@ -72,7 +73,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def _run(main: MainModule, name: str, report: Path | None) -> None:
     if report is None:
-        Baseline(Ownership(main.home)).execute(main.code, main.namespace)
+        run_module(main.code, main.namespace, Ownership(main.home))
     else:
         from sot.runtime.script.compiler import Compiler
 

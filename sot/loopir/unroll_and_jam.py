@@ -91,8 +91,10 @@ def jammed(nest: Nest, facts: Facts) -> list[Nest]:
 
     row, groups = Expr.of(rows.symbol), derive("floordiv", rows.size, JAMMED_ROWS)
     together = Nest(with_rows(groups), nest.sources)
+    # The CPU fetches ahead along one run in each page. Rows that lie far apart make several runs, and long ones.
+    step, apart = (1, groups) if _shared_bytes(nest, facts) >= _LONG_ROW_BYTES else (JAMMED_ROWS, 1)
     for offset in range(JAMMED_ROWS):
-        together.append(nest.mapped(together.axes, {rows.symbol: row * JAMMED_ROWS + offset}))
+        together.append(nest.mapped(together.axes, {rows.symbol: row * step + offset * apart}))
     left = derive("mod", rows.size, JAMMED_ROWS)
     last = nest.mapped(with_rows(left), {rows.symbol: row + groups * JAMMED_ROWS})
     together.unjammed = last.unjammed = nest

@@ -75,13 +75,13 @@ def _transform(b: Builder, node: Node, form: meanings.Fourier, x: Value, *given:
         shape[step.axis] = derive("floordiv", length, 2) + 1 if step.kind == "rfft" else length
         types.append(ArrayType.dense(step.dtypes(step.working)[1], shape, array_type(result).dense_order()))
     give_sizes(b, node, result, shape)
-    data = x
+    data, may_be_huge = x, any(chosen is not None for chosen in given)
     for position, (step, length, made) in enumerate(zip(form.steps, lengths, types, strict=True)):
         out = source = cast(b, data, step.dtypes(step.working)[0])
         # Once the data has its final type, the steps work in the result itself.
         is_final = made.dtype == dtype_of(result) and all(later == made for later in types[position:])
         if source is not result and (is_final or source is x or array_type(source) != made):
-            out = b.add(p.Empty(), [], [result if is_final else Value(made)], can_fail=True).result
+            out = b.add(p.Empty(), [], [result if is_final else Value(made)], can_fail=may_be_huge).result
         op = Transform(step.axis, step.working, step.kind, form.quiet)
         b.add(op, [out, source, length, _factor(b, step, length)], [])
         data = out if step is form.steps[-1] else cast(b, out, step.dtypes(step.precision)[1])

@@ -23,8 +23,11 @@ def matrix(rows, columns, cls=sp.csr_array, dtype="f8"):
     return cls(dense(rows, columns, dtype=dtype) * kept)
 
 
-def banded(side, bands):
-    return sp.diags_array(list(dense(bands)), offsets=[5 * n - 3 for n in range(bands)], shape=(side, side)).tocsr()
+def banded(side, bands, dtype="f8"):
+    """The diagonals wrap round, and some elements are missing."""
+    rows, offsets = np.divmod(np.arange(side * bands), bands)
+    entries = np.stack([dense(side * bands), rows, (rows + 5 * offsets - 3) % side])[:, np.arange(len(rows)) % 401 > 0]
+    return sp.csr_array((entries[0].astype(dtype), tuple(entries[1:].astype(int))), shape=(side, side))
 
 
 def assert_same(translated, function, *args):
@@ -35,7 +38,8 @@ def assert_same(translated, function, *args):
     ("source", "a", "x"),
     [
         ("a @ x", matrix(400, 300), dense(300)),
-        ("a @ x", banded(9000, 5), dense(9000)),
+        ("a @ x", banded(3000, 5), dense(3000)),
+        ("a @ x", sp.block_diag([banded(90, n, "f4") for n in (3, 7, 2, 9)], "csr"), dense(360)),
         ("x @ a", banded(70, 11).tocsc(), dense(70)),
         ("a.dot(x[::-2])", matrix(9, 20, sp.csc_array, "f4"), dense(40, dtype="f4")),
         ("x @ a", matrix(20, 9, dtype="c16"), dense(20)),

@@ -102,6 +102,7 @@ def _recognise(
         decline_unless(length is None or isinstance(length, Expr) or (type(length) is int and 0 < length < 1 << 40))
         usual = length_of(kind if axis == places[-1] else "fft", b.shape_of(x)[axis])
         lengths.append(length if isinstance(length, int | Expr) else usual)
+    decline_unless(library == "numpy" or kind not in ("fft", "ifft") or dtype_of(x).kind == "c")  # SciPy mirrors reals.
     call, trial = _Call(library, kind, dtype_of(x), norm), _TRIAL_LENGTHS[: len(places)]
     decline_unless(call.agrees(trial, range(len(trial)), trial))
     steps = call.steps(places, lengths)

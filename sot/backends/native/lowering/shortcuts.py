@@ -6,7 +6,7 @@ import numpy as np
 
 from sot import primitives as p
 from sot.backends.native.assembler import I1, I64, PTR, Int, Register
-from sot.backends.native.callouts import searches, sparse
+from sot.backends.native.callouts import searches, sparse, sparse_loops
 from sot.backends.native.lowering.calls import call_python
 from sot.backends.native.lowering.function import FunctionLowering, lowers
 from sot.backends.native.lowering.memory import before_long_work
@@ -74,7 +74,9 @@ def _bind(f: FunctionLowering, node: Node, owner: Register, shape: list[Int]) ->
 def _multiply(f: FunctionLowering, node: Node, form: meanings.SparseProduct, matrix: Operand, dense: Value) -> Register:
     c, declared, result = f.c, array_type(dense), dtype_of(node.results[-1])
     scatters = (form.format == "csc") != form.is_transposed
-    routine = sparse.routine(sparse.Form(form.format, scatters, declared.ndim == 2, form.dtype, declared.dtype, result))
+    routine = sparse.routine(
+        sparse_loops.Form(form.format, scatters, declared.ndim == 2, form.dtype, declared.dtype, result)
+    )
     size, *columns = map(f.size, declared.shape)
     step, rows = f.size(declared.strides[0] * declared.dtype.itemsize), c.stack_array([0])
     factors = f.object_of(matrix), f.held(Held(sparse.ATTRIBUTES)), f.address(dense), size, step, *(columns or [1])

@@ -25,7 +25,7 @@ from sot.ops.numpy.conversion import cast
 from sot.ops.numpy.ufuncs import apply
 from sot.passes.counting import check, count_bins, find_unique, give_sizes
 from sot.passes.rewriter import InsertionPoint, builder_for, rewrite
-from sot.primitives import meanings
+from sot.primitives import lowered, meanings
 from sot.primitives.meanings import FourierStep, Meaning, OperandAt
 from sot.primitives.rowwise import Rowwise, SortRows, Transform
 
@@ -55,7 +55,7 @@ def _shortcut(b: Builder, node: Node, *_: object) -> None:
     call = node.op
     assert isinstance(call, p.Call)
     effects = replace(call.effects, barrier=False)
-    op = p.Shortcut(call.callee, call.nesting, effects, function=call.function, meaning=call.meaning)
+    op = lowered.Shortcut(call.callee, call.nesting, effects, function=call.function, meaning=call.meaning)
     b.append(replace(node, op=op))
 
 

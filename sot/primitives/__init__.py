@@ -16,7 +16,7 @@ from sot.primitives.calls import Call, CallOut, Intrinsic, Invoke, ObjectOp
 from sot.primitives.creation import Concatenate, Empty, Literal, Zeros
 from sot.primitives.elementwise import Cast, Iota, Number, Same, Ufunc, Where
 from sot.primitives.memory import Assign, Compress, Count, Gather, Load, Place, Scatter, Store
-from sot.primitives.native_calls import CompiledCall, Draw, Gufunc, NativeCall, Shortcut
+from sot.primitives.native_calls import CompiledCall, Draw, Gufunc, NativeCall
 from sot.primitives.reductions import Accumulate, ArgMax, ArgMin, MatMul, Reduce, Search
 from sot.primitives.views import Broadcast, Diagonal, Part, Reinterpret, Reshape, Slice, Transpose, Windows
 from sot.primitives.windows import ArgMaxPool2d, AvgPool2d, Conv2d, FilterGradient, MaxPool2d, Stencil
@@ -27,6 +27,6 @@ __all__ = [
     "Draw", "Elementwise", "Empty", "Exit", "FilterGradient", "For", "Gather", "Gufunc", "If", "Intrinsic", "Invoke",
     "Iota", "Literal", "Load", "Loop", "MatMul", "MaxPool2d", "NativeCall", "Number", "ObjectOp", "Part", "Place",
     "Poll", "Primitive", "Product", "Reduce", "Reduction", "Reinterpret", "Reshape", "Same", "Scalar", "Scatter",
-    "Search", "Shortcut", "Slice", "Stencil", "Store", "Transpose", "Ufunc", "Unwrap", "View", "Where", "While",
+    "Search", "Slice", "Stencil", "Store", "Transpose", "Ufunc", "Unwrap", "View", "Where", "While",
     "Windows", "Zeros",
 ]  # fmt: skip

@@ -23,8 +23,9 @@ from sot.ir.primitive import (
 )
 from sot.ir.sizes import Size
 from sot.ir.types import INT, Array, ArrayType, NumericType, ObjectType, ScalarType
-from sot.primitives.calls import CallOut
+from sot.primitives.calls import CallOut, Intrinsic
 from sot.primitives.creation import Concatenate
+from sot.primitives.native_calls import NativeCall
 from sot.primitives.reductions import MatMul, Reduce
 
 
@@ -53,6 +54,10 @@ class Fallback(CallOut):
     """A node that has no native code, as a graph of its own which NumPy runs on the operands."""
 
     graph: Graph = field(repr=False, kw_only=True)
+
+
+class Shortcut(NativeCall, Intrinsic):
+    """A call whose `meaning` native code carries out on the usual inputs. On others it calls the function after all."""
 
 
 class Chosen(Elementwise):

@@ -53,10 +53,6 @@ class Gufunc(NativeCall, Intrinsic):
         return self.ufunc in ("det", "slogdet")
 
 
-class Shortcut(NativeCall, Intrinsic):
-    """A call whose `meaning` native code carries out on the usual inputs. On others it calls the function after all."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class CompiledCall(NativeCall):
     """Calls machine code that another compiler made. It gives only scalars, and may have had effects when it raises.

@@ -91,7 +91,7 @@ _KINDS: dict[type | UnionType, StepKind | None] = {
     p.Control | p.View | p.Empty | lowered.Constant: None,
     RunKernel: StepKind.KERNEL,
     p.Invoke: StepKind.LOOP,
-    p.Shortcut | Rowwise: StepKind.OPERATION,
+    lowered.Shortcut | Rowwise: StepKind.OPERATION,
     p.Intrinsic: StepKind.SCALAR,
     p.CallOut: StepKind.CALL_OUT,
     p.Product: StepKind.PRODUCT,

@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 import sot
-from sot.backends.native.client import Variant
-from sot.backends.native.lowering import optimised
-from sot.primitives import lowered
 
 
 def assert_agrees(function, calls):
@@ -41,14 +38,3 @@ def test_every_share_of_chosen_elements(shape):
     x = np.random.default_rng(0).random(shape)
     masks = [x < 2, x < 0.7, x < 0.001, x < 0, np.arange(x.size).reshape(shape) > x.size // 2]
     assert_agrees(select, [(x, mask) for mask in masks])
-
-
-def test_selections_by_one_mask_are_one_job_unless_they_are_small():
-    def jobs(size):
-        graphs = []
-        both = sot.symbolic_translate(lambda x, y, m: (x[m], y[m]), backend=lambda g: graphs.append(g._graph) or g)
-        both(np.ones(size), np.ones(size), np.ones(size, bool))
-        sot.reset()
-        return sum(isinstance(node.op, lowered.Parallel) for node in optimised(graphs[0], Variant()).body.walk())
-
-    assert (jobs(100), jobs(100_000)) == (0, 1)

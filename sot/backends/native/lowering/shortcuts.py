@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from sot import primitives as p
 from sot.backends.native.assembler import I1, I64, PTR, Int, Register
 from sot.backends.native.callouts import searches, sparse, sparse_loops
 from sot.backends.native.lowering.calls import call_python
@@ -17,15 +16,15 @@ from sot.ir.operands import array_type, arrays_of, dtype_of, is_array, shape_of
 from sot.ir.sizes import Expr, equal, product
 from sot.loopir.costs import CYCLE
 from sot.passes.native_calls import arguments_of
-from sot.primitives import meanings
+from sot.primitives import lowered, meanings
 
 _FLOAT64 = np.dtype(np.float64)
 _KEY_WORK, _SPARSE_ROW_WORK, _LEAST_WORK = 20 * CYCLE, 200 * CYCLE, 500 * CYCLE
 
 
-@lowers(p.Shortcut)
+@lowers(lowered.Shortcut)
 def _shortcut(f: FunctionLowering, node: Node) -> None:
-    assert isinstance(node.op, p.Shortcut) and node.op.meaning is not None
+    assert isinstance(node.op, lowered.Shortcut) and node.op.meaning is not None
     form, arguments = node.op.meaning.form, arguments_of(node, node.op.meaning)
     if isinstance(form, meanings.SparseProduct):
         has_run = _multiply(f, node, form, *arguments)

@@ -54,6 +54,10 @@ def operands_for(ufunc, dtypes):
     columns = [np.append(column, drawn(column.dtype)) for column in columns]
     if ufunc is np.power and dtypes[0].kind == "i":
         columns = [column[columns[1] >= 0] for column in columns]
+    if ufunc is np.reciprocal and dtypes[0].kind in "iu":
+        with np.errstate(all="ignore"):
+            if np.ptp(np.reciprocal(np.zeros(67, dtypes[0]))):  # On AArch64, NumPy's own loops disagree.
+                columns = [column[column != 0] for column in columns]
     return columns
 
 

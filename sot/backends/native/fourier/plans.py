@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 import functools
 import math
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import numpy as np
 
 from sot.ir.types import Array
 
-_PI = np.longdouble("3.141592653589793238462643383279502884")
+_PI_DIGITS = "3.141592653589793238462643383279502884"
+_PI = np.longdouble(_PI_DIGITS)
+_TAYLOR_TERMS = 50
 
 
 class Stage(NamedTuple):
@@ -36,10 +39,13 @@ def stages(length: int, *, is_real: bool) -> list[Stage]:
     return [Stage(radix, math.prod(radices[:n]), math.prod(radices[n + 1 :])) for n, radix in enumerate(radices)]
 
 
+@functools.cache
 def rotation(turns: int, parts: int) -> complex:
-    """The root of unity, correctly rounded."""
-    angle = 2 * _PI * turns / parts
-    return complex(np.cos(angle), np.sin(angle))
+    """The root of unity, correctly rounded. A long double would not do, since on Windows it is only a double."""
+    with decimal.localcontext(decimal.Context(prec=40)):
+        angle = 2 * decimal.Decimal(_PI_DIGITS) * turns / parts
+        terms = [(-1) ** (n // 2) * angle**n / math.factorial(n) for n in range(_TAYLOR_TERMS)]
+        return complex(float(sum(terms[::2])), float(sum(terms[1::2])))
 
 
 @functools.lru_cache(maxsize=4)

@@ -40,15 +40,15 @@ class Adam(Optimizer):
 
     def _update(self, parameter: Parameter, gradient: Array, options: Options) -> None:
         weight, mean, square = parameter.array, parameter.buffer("exp_avg"), parameter.buffer("exp_avg_sq")
-        (beta1, beta2), decay = map(float, options["betas"]), float(options["weight_decay"])
+        (beta1, beta2), decay = map(float, options["betas"]), options["weight_decay"]
         parameter.steps[...] += 1
         steps, eps = float(parameter.steps), float(options["eps"])
         # Both means start at zero, and so are too small by a factor that is known.
         rate, correction = self.lr / (1 - beta1**steps), 1 / math.sqrt(1 - beta2**steps)
         if decay and options["decoupled_weight_decay"]:
-            weight *= 1 - self.lr * decay
+            weight *= 1 - self.lr * float(decay)
         elif decay:
-            gradient = gradient + decay * weight
+            gradient = gradient + float(decay) * weight
         mean += (1 - beta1) * (gradient - mean)
         square[...] = beta2 * square + (1 - beta2) * gradient * gradient
         if options["amsgrad"]:

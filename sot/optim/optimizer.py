@@ -13,6 +13,7 @@ from sot.nn.layer import Array
 from sot.optim.layouts import Parameter, layout_of, paired, parameters_in
 
 Options: TypeAlias = Mapping[str, Any]
+_SWITCHES = ("momentum", "dampening", "weight_decay")
 _LATER_OPTIONS = ("maximize", "decoupled_weight_decay")  # Checkpoints of older PyTorch releases lack these.
 
 
@@ -30,7 +31,8 @@ class Optimizer:
 
     def __init__(self, model: object, options: dict[str, Any]) -> None:
         self._check(options)
-        self.param_groups = [options]
+        # A trace takes an int as a constant and a float as data, so an option that is off leaves no branch behind.
+        self.param_groups = [{name: 0 if name in _SWITCHES and not x else x for name, x in options.items()}]
         self._is_flat = isinstance(model, Iterator)  # As `layer.parameters()` is.
         self._layout = layout_of(list(model) if isinstance(model, Iterator) else model)
         self._parameters = tuple(parameters_in(self._layout))

@@ -33,13 +33,13 @@ class SGD(Optimizer):
         return ("momentum_buffer",) if options["momentum"] else ()
 
     def _update(self, parameter: Parameter, gradient: Array, options: Options) -> None:
-        weight, momentum, dampening = parameter.array, float(options["momentum"]), float(options["dampening"])
+        weight, momentum, dampening = parameter.array, options["momentum"], options["dampening"]
         if options["weight_decay"]:
             gradient = gradient + float(options["weight_decay"]) * weight
         if momentum:
             velocity = parameter.buffer("momentum_buffer")
-            share = 1 - dampening if dampening and parameter.steps else 1.0
+            share = 1 - float(dampening) if dampening and parameter.steps else 1.0
             parameter.steps[...] += 1
-            velocity[...] = momentum * velocity + share * gradient
-            gradient = gradient + momentum * velocity if options["nesterov"] else velocity
+            velocity[...] = float(momentum) * velocity + share * gradient
+            gradient = gradient + float(momentum) * velocity if options["nesterov"] else velocity
         weight -= self.lr * gradient

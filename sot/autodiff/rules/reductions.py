@@ -11,7 +11,7 @@ from sot.autodiff.errors import NoDerivative
 from sot.autodiff.markers import blank_type
 from sot.autodiff.rules.registry import derivative, transpose
 from sot.autodiff.terms import Formula, Term, total, where
-from sot.ir.operands import numeric_type
+from sot.ir.operands import array_type, numeric_type
 from sot.ir.sizes import product
 
 _EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
@@ -113,4 +113,6 @@ def matmul_transposed(op: p.MatMul, ct: Formula, left: Formula, right: Formula) 
     if right.ndim == 2 and left.ndim > 2:  # One product sums over the stack too.
         rows = product(left.shape[:-1])
         return None, left.reshape([rows, left.shape[-1]]).H @ ct.reshape([rows, ct.shape[-1]])
+    if right.ndim == 2 and array_type(right.operand).dense_order() == (1, 0):  # As in `x @ w.T`: no copy is needed.
+        return None, (ct.mT @ left.conj()).mT
     return None, left.H @ ct

@@ -23,9 +23,8 @@ class Container(Layer):
         self._members, self._names = members, None if names is None else tuple(names)
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
-        for position, member in enumerate(self._members):
-            yield str(position) if self._names is None else self._names[position], member
-        yield from super().named_children()
+        names = map(str, range(len(self._members))) if self._names is None else self._names
+        return iter([*zip(names, self._members, strict=True), *super().named_children()])
 
     def __len__(self) -> int:
         return len(self._members)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from sot.deferred import Deferred
 from sot.nn import checkpoints
 
 Array: TypeAlias = NDArray[Any]
+T = TypeVar("T")
 
 
 class Buffer:
@@ -144,43 +145,48 @@ class Layer:
         return self.train(False)
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
-        for name, value in self.__dict__.items():
-            if isinstance(value, Layer):
-                yield name, value
+        return iter(attributes_of(self, Layer))
 
     def named_layers(self, prefix: str = "") -> Iterator[tuple[str, Layer]]:
         """This layer and all below it. One that is shared comes under each of its names."""
-        yield prefix, self
-        for name, child in self.named_children():
-            yield from child.named_layers(_joined(prefix, name))
+        return iter(self._add_layers(prefix, []))
 
-    def _arrays(self) -> Iterator[tuple[str, Layer, str, Array]]:
-        """Each parameter and buffer: its key, its layer, its name there, and the array."""
+    def _add_layers(self, prefix: str, found: list[tuple[str, Layer]]) -> list[tuple[str, Layer]]:
+        """A gradient traces these walks, and lists trace far faster than nested generators."""
+        found.append((prefix, self))
+        for name, child in self.named_children():
+            child._add_layers(f"{prefix}.{name}" if prefix else name, found)
+        return found
+
+    def _arrays(self, *, parameters: bool, buffers: bool) -> list[tuple[str, Layer, str, Array]]:
+        """For each: its key, its layer, its name there, and the array."""
+        found = []
         for prefix, layer in self.named_layers():
-            for name, value in layer.__dict__.items():
-                if isinstance(value, np.ndarray) and (name in layer._buffers or not name.startswith("_")):
-                    yield _joined(prefix, name), layer, name, value
+            for name, value in attributes_of(layer, np.ndarray):
+                if buffers if name in layer._buffers else parameters and name[:1] != "_":
+                    found.append((f"{prefix}.{name}" if prefix else name, layer, name, value))
+        return found
 
     def named_parameters(self) -> Iterator[tuple[str, Array]]:
         """An array that is shared comes once, under its first name."""
-        return _distinct((key, array) for key, layer, name, array in self._arrays() if name not in layer._buffers)
+        return _distinct(self._arrays(parameters=True, buffers=False))
 
-    def _parameters(self) -> Iterator[tuple[str, Layer, str, Array]]:
+    def _parameters(self) -> list[tuple[str, Layer, str, Array]]:
         """As `_arrays`, for each place that holds a parameter. One that is shared has its first key in all."""
         keys: dict[int, str] = {}
-        for key, layer, name, array in self._arrays():
-            if name not in layer._buffers:
-                yield keys.setdefault(id(array), key), layer, name, array
+        found = self._arrays(parameters=True, buffers=False)
+        return [(keys.setdefault(id(array), key), layer, name, array) for key, layer, name, array in found]
 
     def named_buffers(self) -> Iterator[tuple[str, Array]]:
-        return _distinct((key, array) for key, layer, name, array in self._arrays() if name in layer._buffers)
+        return _distinct(self._arrays(parameters=False, buffers=True))
 
     def parameters(self) -> Iterator[Array]:
         return (array for _, array in self.named_parameters())
 
     def state_dict(self) -> dict[str, Array]:
         """The parameters and the saved buffers themselves, not copies, by their dotted names."""
-        return {key: array for key, layer, name, array in self._arrays() if layer._buffers.get(name, True)}
+        found = self._arrays(parameters=True, buffers=True)
+        return {key: array for key, layer, name, array in found if layer._buffers.get(name, True)}
 
     def load_state_dict(self, state_dict: Mapping[str, object], strict: bool = True) -> checkpoints.Unmatched:
         """Copy a checkpoint into the weights, which keep their dtypes. If it does not fit, nothing changes.
@@ -229,9 +235,13 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def _distinct(named: Iterable[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
-    seen = set()
-    for key, array in named:
-        if id(array) not in seen:
-            seen.add(id(array))
-            yield key, array
+def attributes_of(layer: Layer, cls: type[T]) -> list[tuple[str, T]]:
+    """Its own attributes that hold an instance of the class. A trace finds them without simulating this loop."""
+    return [(name, value) for name, value in layer.__dict__.items() if isinstance(value, cls)]
+
+
+def _distinct(arrays: Iterable[tuple[str, Layer, str, Array]]) -> Iterator[tuple[str, Array]]:
+    first: dict[int, tuple[str, Array]] = {}
+    for key, _, _, array in arrays:
+        first.setdefault(id(array), (key, array))
+    return iter(first.values())

@@ -13,7 +13,7 @@ from sot.compat.callers import called_by_sot, is_own_name
 from sot.nn.arguments import setting
 from sot.nn.containers import Container
 from sot.nn.functional.activations import rectified
-from sot.nn.layer import Layer
+from sot.nn.layer import Layer, attributes_of
 from sot.nn.weights import new_weight
 from sot.primitives.elementwise import Rectify, Ufunc
 from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
@@ -21,6 +21,7 @@ from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.kinds.callables import CallableVariable
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.mappings import DictVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import FALSE, TRUE, ArrayVariable, SymbolicScalarVariable
 from sot.variables.semantics import attributes, bridge, factory
 from sot.variables.semantics.constants import as_constant
@@ -93,6 +94,23 @@ def constant_setting(trace: Trace, value: Variable, /) -> Variable:
     value = trace.resolve(value)
     is_known = isinstance(value, SymbolicScalarVariable) and trace.builder.hint(value.operand) is not None
     return trace.literal(as_constant(trace, value, "a layer's setting")) if is_known else value
+
+
+@handles(attributes_of)
+def typed_attributes(trace: Trace, layer: Variable, cls: Variable, /) -> Variable | None:
+    """A gradient walks its model several times, and most attributes are settings."""
+    wanted, namespace = (
+        as_constant(trace, cls, "a class"),
+        trace.resolve(trace.force(attributes.get(trace, layer, "__dict__"))),
+    )
+    if not isinstance(namespace, DictVariable):
+        return None
+    found = [
+        (name, value)
+        for name, value in namespace.entries(trace)
+        if type.__subclasscheck__(wanted, trace.class_of(value))
+    ]
+    return ListVariable.new(trace, [TupleVariable((trace.literal(name), value)) for name, value in found])
 
 
 @handles(rectified)

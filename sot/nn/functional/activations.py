@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sot.autodiff.intrinsics import detach
 from sot.nn import arguments
@@ -18,13 +17,13 @@ _ERF_SINGLE, _ERF_DOUBLE = ERF[32][::-1], ERF[64][::-1]
 _ROOT_HALF, _TANH_SCALE = math.sqrt(0.5), math.sqrt(2 / math.pi)
 
 
-def rectified(array: NDArray[Any], out: NDArray[Any] | None) -> Any:
+def rectified(input: Any, out: Any) -> Any:
     """A trace makes a `Rectify` of it, which has a derivative of its own."""
-    return np.maximum(array, 0, out=out)
+    return np.maximum(input, 0, out=out)
 
 
 def relu(input: Any, inplace: bool = False) -> Any:
-    if type(input) is np.ndarray:
+    if type(input) is np.ndarray or isinstance(input, (float, np.floating)):
         return rectified(input, input if inplace else None)
     return np.maximum(input, 0, out=input) if inplace else np.maximum(input, 0)
 

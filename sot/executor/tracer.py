@@ -98,6 +98,8 @@ class Tracer:
             return
         nodes = budget.nodes + self.trace.discarded_nodes + self.trace.builder.node_count
         allowed = min(limits.INSTRUCTIONS, limits.INSTRUCTIONS_WITHOUT_NODES + limits.INSTRUCTIONS_PER_NODE * nodes)
+        if self.trace.has_markers:  # A derivative cannot run plain, and walks its whole model before its first node.
+            allowed, budget.deadline = limits.INSTRUCTIONS, math.inf
         if self.trace.builder.node_count > limits.NODES:
             reason = f"the graph would have more than {limits.NODES} nodes"
         elif budget.instructions > allowed:

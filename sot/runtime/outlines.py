@@ -10,7 +10,8 @@ from guards import Tracker, read_values
 from opcodes import Instruction, Opcode
 from sot.executor import Capture, capture
 from sot.executor.frame import Frame
-from sot.ir.graph import Location, Region
+from sot.ir.graph import Location, Region, Value
+from sot.ops.arguments import map_leaves
 from sot.report.journal import Journal
 from sot.runtime.background import translating
 from sot.runtime.declarations import Declaration
@@ -22,6 +23,7 @@ from sot.variables.base import UnionVariable, Variable
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.sequences import Items, ListVariable, TupleVariable
 from sot.variables.kinds.values import ArrayVariable, ConstantVariable, SymbolicScalarVariable
+from sot.variables.recipes import Recipe
 from sot.variables.state.trace import Trace
 
 
@@ -91,6 +93,14 @@ def _described(trace: Trace, variable: Variable, depth: int = 0) -> Any:
     return Other(f"a `{variable.type_name}`")
 
 
+def _in_final_graph(result: object, captured: Capture) -> object:
+    """Expanding a derivative may put other values in the place of those that the trace returned."""
+    if not isinstance(captured.ending, Recipe):
+        return result
+    final = dict(zip(captured.ending.operands, captured.graph.body.results or (), strict=True))
+    return map_leaves(result, lambda leaf: final.get(leaf, leaf) if isinstance(leaf, Value) else leaf)
+
+
 def outlines(target: object, declaration: Declaration) -> Iterator[Outline]:
     """One for each way in which the declared sizes lead the code. Raises `Abandon` where it cannot be traced."""
     subject = Subject(polyfills.call, (target,), declaration)  # type: ignore[arg-type]
@@ -106,5 +116,5 @@ def outlines(target: object, declaration: Declaration) -> Iterator[Outline]:
                 captured = capture(subject.function, code.program, 0, state, code.start.profile, watcher)
             traced.append(captured)
             served.append(coverage(captured, subject.function))
-            result = watcher.result if watcher.region is captured.graph.body else _VARIES
+            result = _in_final_graph(watcher.result, captured) if watcher.region is captured.graph.body else _VARIES
             yield Outline(subject, captured, state, result, watcher.change, watcher.line)

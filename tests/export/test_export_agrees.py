@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.programs.models import random_gpt2
 from examples import gpt2, resnet
-from sot import InputSpec, export_onnx, nn
+from sot import InputSpec, export_onnx, grad, nn
 
 ROWS = InputSpec([None, 4])
 RNG = np.random.default_rng(0)
@@ -113,6 +113,16 @@ def test_windows_of_any_geometry_keep_nans_and_infinities(seed, tmp_path):
     with np.errstate(invalid="ignore"):
         expected = [layer(x) for layer in layers]
     Exported(lambda x: [layer(x) for layer in layers], tmp_path, [spec]).assert_gives(expected, x)
+
+
+def test_the_gradient_of_a_convolutional_network(tmp_path):
+    def loss(weight, x):
+        hidden = nn.functional.relu(nn.functional.conv2d(x, weight, None, (2, 1), 1, (1, 2), groups=2))
+        return np.mean(nn.functional.avg_pool2d(nn.functional.max_pool2d(hidden, 2, 2, 1, ceil_mode=True), 2) ** 2)
+
+    slopes, arrays = grad(loss, (0, 1)), (noise(4, 2, 3, 2), noise(3, 4, 10, 9))
+    exported = Exported(lambda weight, x: slopes(weight, x), tmp_path, [*map(InputSpec.from_numpy, arrays)])
+    exported.assert_gives(slopes(*arrays), *arrays)
 
 
 def test_attention(tmp_path):

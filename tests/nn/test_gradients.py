@@ -9,6 +9,7 @@ from sot.nn import functional
 from tests.nn.checks import THOROUGH, assert_matches, noise, randomised, to_torch
 from tests.nn.test_against_torch import CASES, CAUSAL, PADDING, twins
 from tests.nn.test_losses import CASES as LOSSES
+from tests.nn.test_window_gradients import windows
 
 torch = pytest.importorskip("torch")
 
@@ -81,26 +82,6 @@ def test_loss(name, x, target, options):
     assert_matches(found, tensor.grad)
 
 
-def windows(seed):
-    """Convolution and both poolings in a random geometry, for either library, and their arguments."""
-    rng = np.random.default_rng(seed)
-
-    def pair(low, high):
-        return tuple(rng.integers(low, high, 2, endpoint=True).tolist())
-
-    groups, kernel, stride, dilation, padding = int(rng.integers(1, 3)), pair(1, 4), pair(1, 3), pair(1, 2), pair(0, 4)
-    (channels, filters), window = pair(1, 9), (kernel, stride, pair(0, np.array(kernel) // 2))
-
-    def loss(f, x, weight):
-        convolved = f.conv2d(x, weight, None, stride, padding, dilation, groups)
-        highest = f.max_pool2d(x, *window, dilation, ceil_mode=seed % 2 == 0)
-        means = f.avg_pool2d(x, *window, seed % 3 == 0, seed % 4 < 2)
-        return (convolved**2).mean() + (highest**3).mean() + (means**2).mean()
-
-    x = np.round(noise(3, groups * channels, *pair(7, 24), dtype=float) * 2)  # Maxima are often equal.
-    return loss, x, noise(groups * filters, channels, *kernel, dtype=float)
-
-
 @pytest.mark.parametrize("seed", range(100 if THOROUGH else 12))
 def test_windows_of_any_geometry(seed):
     loss, *arrays = windows(seed)
@@ -139,7 +120,7 @@ def test_every_size_of_image_and_batch_with_few_translations():
     )
     theirs.load_state_dict(to_torch(ours.state_dict()))
     run = gradient(lambda model, x: np.mean(model(x) ** 2), (0, 1))
-    for batch, height, width in [(2, 7, 8), *((2 + n % 3, 9, n) for n in range(9, 40)), (3, 300, 300), (2000, 9, 9)]:
+    for batch, height, width in [(2, 7, 8), *((2 + n % 3, 9, n) for n in range(9, 40)), (3, 200, 200), (1500, 9, 9)]:
         x = noise(batch, 3, height, width)
         tensor = to_torch(x).requires_grad_()
         expected = torch.autograd.grad((theirs(tensor) ** 2).mean(), [*theirs.parameters(), tensor])

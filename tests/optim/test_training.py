@@ -49,5 +49,15 @@ def test_an_epoch_is_one_graph_and_agrees_with_pytorch(make, name, options):
     assert_matches(list(ours.state_dict().values()), list(theirs.state_dict().values()))
 
 
+def test_a_deep_model_is_traced_whole():
+    def block():
+        return nn.Sequential(*(nn.Dropout(0) for _ in range(8)), nn.Linear(2, 2, bias=False))
+
+    model, x = nn.Sequential(*(nn.Sequential(block(), block()) for _ in range(10))), noise(1, 2)
+    slopes = sot.symbolic_translate(sot.grad(lambda model: model(x).sum()), backend="numpy", fullgraph=True)(model)
+    assert list(slopes) == list(model.state_dict())
+    assert np.sum(slopes["3.1.8.weight"] * model[3][1][8].weight) == pytest.approx(model(x).sum(), rel=1e-4)
+
+
 def test_the_example_learns_to_read_digits():
     assert train_cnn.main(count=1024, epochs=4) > 0.95

@@ -130,7 +130,7 @@ def pull_in_graph(trace: Trace, residuals: Variable, cotangents: Variable, /) ->
 
 @handles(intrinsics.detach)
 def detach(trace: Trace, leaf: Variable, /) -> Variable:
-    value = trace.resolve(leaf) if trace.spans() else leaf
+    value = trace.resolve(leaf) if trace.spans() else None
     if not isinstance(value, GraphVariable) or not isinstance(value.operand, Value) or value.operand.type == OBJECT:
         return leaf
     trace.builder.add_infallible(Detach(), [value.operand], [result := value.operand.twin()])

@@ -23,7 +23,9 @@ def initialiser_of(callee: object) -> FunctionType | None:
     cls = cast(type, callee)
     initialise = _class_entry(cls, "__init__")
     is_plain = _class_entry(cls, "__new__") is vars(object)["__new__"]
-    return initialise if is_plain and type(initialise) is FunctionType and is_worth_translating(initialise) else None
+    if not is_plain or type(initialise) is not FunctionType or libraries.is_own_module(initialise.__globals__):
+        return None
+    return initialise if is_worth_translating(initialise) else None
 
 
 def handed_functions(departure: Departure, state: State) -> list[FunctionType]:

@@ -12,7 +12,7 @@ ANY_SIZE = -1
 
 
 class InputSpec:
-    """An array's shape, where `None` or -1 is any size, and its dtype. `stop_gradient` is only kept."""
+    """An array's shape, where `None` or -1 is any size, and its dtype. With `stop_gradient` it is a constant."""
 
     def __init__(
         self, shape: Sequence[Any], dtype: object = "float32", name: str | None = None, stop_gradient: bool = False

@@ -128,8 +128,8 @@ class Activity:
         return self.place(value) is self.place(self._outside)
 
     def leaks_into(self, node: Node) -> bool:
-        """Whether an earlier foreign call may have kept a varied value, which this one can give back."""
-        return isinstance(node.op, ForeignCall) and self.is_varied(self._world)
+        """Whether a foreign call can find a varied value by itself: in an object, or where another has kept it."""
+        return isinstance(node.op, ForeignCall) and (self.is_varied(self._world) or self.is_varied(self._outside))
 
     def _unite(self, *operands: Operand) -> None:
         places = [self.place(x) for x in operands if is_array(x) or is_object(x)]
@@ -176,7 +176,7 @@ class Activity:
         elif isinstance(op, ForeignCall):
             if not op.is_output:
                 self._flow(node.operands, [self._world, *node.results, *filter(is_object, node.operands)])
-                self._flow([self._world], node.results)
+                self._flow([self._world, self._outside], node.results)
         else:
             self._flow(inputs_of(node), [*node.results, *node.written])
 

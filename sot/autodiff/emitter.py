@@ -14,7 +14,7 @@ from sot import primitives as p
 from sot.autodiff.errors import NoDerivative, refusal
 from sot.autodiff.markers import Scale, blank_type
 from sot.ir.builder import Builder
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import Location, Node, Operand, Region, Snapshot, Value, as_operand, new_index
 from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of
 from sot.ir.primitive import Primitive
@@ -131,6 +131,8 @@ class Emitter(Builder):
             yield
         except NoDerivative as error:
             raise error.at(self.host.where) from None
+        except Unsupported as error:
+            raise refusal(self.host.where, f"its derivative cannot be captured: {error}") from None
         except WouldRaise:
             raise refusal(self.host.where, "its derivative does not cover these arguments") from None
         finally:

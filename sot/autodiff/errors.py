@@ -6,6 +6,7 @@ import linecache
 
 from sot.ir.graph import Location
 
+_OWN_FOLDER = __file__.rpartition("autodiff")[0]
 FOR_OPAQUE_CODE = (
     "write it with NumPy's operations, give it a derivative with `sot.custom_vjp`, "
     "or wrap its arguments in `sot.stop_gradient` if it should count as a constant"
@@ -20,7 +21,7 @@ class GradientError(Exception):
 
 def refusal(where: Location | None, reason: str, remedy: str = FOR_OPAQUE_CODE) -> GradientError:
     lines = ["cannot differentiate"]
-    if where is not None:
+    if where is not None and not where.filename.startswith(_OWN_FOLDER):
         lines = [f"{where.filename}:{where.line} in {where.function}: cannot differentiate"]
         source = linecache.getline(where.filename, where.line).strip()
         lines += [f"    {source}"] if source else []

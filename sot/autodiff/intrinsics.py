@@ -86,3 +86,22 @@ def attach(
 
 def is_traced() -> bool:
     return False
+
+
+def call_underived(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """The tracer knows by this function's frame to leave aside the derivative that the function is registered with."""
+    return function(*args, **kwargs)
+
+
+def detach_declared(value: Any, flags: Any) -> Any:
+    """Detaches the leaves whose flags are true, in a nest like that of an `input_spec`."""
+    if isinstance(flags, dict):
+        return {key: detach_declared(part, flags.get(key, False)) for key, part in value.items()}
+    if isinstance(flags, tuple):
+        parts = [detach_declared(part, flag) for part, flag in zip(value, flags, strict=True)]
+        return parts if isinstance(value, list) else tuple.__new__(type(value), tuple(parts))
+    return detach(value) if flags else value
+
+
+def is_differentiating() -> bool:
+    return False

@@ -20,7 +20,7 @@ from sot.autodiff.emitter import Emitter
 from sot.autodiff.errors import NoDerivative
 from sot.autodiff.heap import Heap
 from sot.autodiff.markers import Custom, CustomLinear, Detach, ForeignCall, Library, Seed, blank_type, is_inexact
-from sot.autodiff.rules.registry import DERIVATIVES
+from sot.autodiff.rules.registry import DERIVATIVES, RESTATEMENTS
 from sot.autodiff.terms import Formula, Term, filled, plain
 from sot.autodiff.views import irregular_layout, refuse_overlap, view_again, view_or_copy
 from sot.ir.cloning import clone_region
@@ -106,13 +106,15 @@ class Linearisation:
         op, e = node.op, self.e
         operands = [Term(e, x, self.tangent_of(x)) for x in inputs_of(node)]
         results = [Term(e, result) for result in node.results]
+        for each in results:
+            each.is_wanted = self.activity.is_active(each.operand)
         result = results[0] if len(results) == 1 else tuple(results) or None
         if isinstance(op, p.Call) and (joined := self.heap.joined(node)) is not None:
             return [joined if is_array(each) else None for each in node.results]
-        rule = DERIVATIVES.get(op.callee if isinstance(op, Library) else type(op))
-        if rule is None and not isinstance(op, Custom):
-            raise opaque.no_rule(node)
-        if any(map(self.activity.is_varied, filter(is_object, inputs_of(node)))):
+        key = op.callee if isinstance(op, Library) else type(op)
+        rule = DERIVATIVES.get(key) or RESTATEMENTS.get(key)
+        has_varied_object = any(map(self.activity.is_varied, filter(is_object, inputs_of(node))))
+        if has_varied_object or (rule is None and not isinstance(op, Custom)):
             raise opaque.no_rule(node)
         if not any(x.tangent for x in operands):
             return None
@@ -121,9 +123,23 @@ class Linearisation:
         if not isinstance(op, Library):
             return rule(op, result, *operands)
         args, kwargs = filled(op, operands)
-        if not accepts(rule, 1 + len(args), tuple(kwargs)):
+        if not accepts(rule, len(args) + (key in DERIVATIVES), tuple(kwargs)):
             raise NoDerivative(f"`{op.callee}` has no derivative with these arguments")
-        return rule(result, *args, **kwargs)
+        if key in DERIVATIVES:
+            return rule(result, *args, **kwargs)
+        with e.inside(Region()) as restated:
+            found = plain(rule(*args, **kwargs))
+        outputs = list(found) if isinstance(found, tuple) else [found]
+        tangents = self._through(restated.nodes, operands, outputs)
+        return [_trimmed(Term(e, t), y) if t is not None else None for t, y in zip(tangents, results, strict=True)]
+
+    def _through(self, nodes: Sequence[Node], given: Sequence[Term], outputs: Sequence[Operand]) -> list[Operand | None]:
+        """Adds nodes that the span does not have, with their derivatives."""
+        known = {x.operand: x.tangent.operand for x in given if x.tangent and isinstance(x.operand, Value)}
+        inner = Linearisation(self.e, Activity(nodes, list(known), outputs), {})
+        inner._tangents, inner._mutable = known, self._mutable
+        inner.run(nodes)
+        return [*map(inner.tangent_of, outputs)]
 
     def _custom(self, node: Node, operands: Sequence[Term]) -> list[Value]:
         varied = {position: x.tangent.operand for position, x in enumerate(operands) if x.tangent}
@@ -257,3 +273,8 @@ class Linearisation:
 def _is_pairing(first: np.dtype[np.generic], second: np.dtype[np.generic]) -> bool:
     """Whether one is the other, or its pairs."""
     return first.kind in "fc" and second.kind in "fc" and first.char.lower() == second.char.lower()
+
+
+def _trimmed(tangent: Term, result: Term) -> Formula:
+    """A result whose length depends on data may be shorter than its restatement, as the residuals of `lstsq` are."""
+    return tangent.along(0, 0, result.shape[0]) if result.ndim == 1 and tangent.shape != result.shape else tangent

@@ -10,7 +10,7 @@ from sot import primitives as p
 from sot.analysis.cache import Analyses
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.markers import Begin, Custom, Detach, ForeignCall, Library, Scale, Seed, ShadowCall, Span
-from sot.autodiff.terms import filled
+from sot.autodiff.terms import filled, name_of
 from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in, replace_uses
 from sot.ir.operands import dtype_of
 from sot.ir.types import ArrayType
@@ -29,8 +29,14 @@ def remove_seeds(body: Region, span: Span) -> None:
 
 def lower_markers(e: Emitter, graph: Graph) -> None:
     replaced: dict[Value, Operand] = {}
+    _drop_unused_calls(graph)
     _lower(e, graph.body, replaced)
     replace_uses(graph.body, replaced)
+    remove_dead_code(graph, Analyses(graph, inputs_overlap=True))
+
+
+def _drop_unused_calls(graph: Graph) -> None:
+    """While they are markers, and so are known to be needed for nothing but their results."""
     remove_dead_code(graph, Analyses(graph, inputs_overlap=True))
 
 
@@ -53,9 +59,15 @@ def _lower_node(e: Emitter, node: Node, replaced: dict[Value, Operand]) -> None:
                 e.add_plain(p.Cast(), [output], [result])
             else:
                 replaced[result] = output
+    elif isinstance(op, Library) and not name_of(op.function):
+        e.python(op.callee, op.function, node.operands, *node.results)
     elif isinstance(op, Library):
-        found = leaves(api.call(e, op.function, *filled(op, node.operands)))
-        replaced.update(zip(node.results, (x for x in found if isinstance(x, Value)), strict=True))
+        found = [x for x in leaves(api.call(e, op.function, *filled(op, node.operands))) if isinstance(x, Value)]
+        for result, x in zip(node.results, found, strict=True):
+            if x.type == result.type or not isinstance(result.type, ArrayType):
+                replaced[result] = x
+            else:  # Its operands have other layouts than when the call was first tried.
+                e.add_plain(p.Cast(), [x], [result])
     elif isinstance(op, Scale):
         _lower_scale(e, node, op)
     elif not isinstance(op, Begin):

@@ -131,10 +131,10 @@ class ShadowCall(p.Call):
 
 @dataclass(frozen=True, kw_only=True)
 class ForeignCall(p.Call):
-    """Has CPython perform an instruction that would have been a graph break. `reason` and `remedy` are the break's."""
+    """Has CPython perform an instruction that would have been a graph break. `reason` and `where` are the break's."""
 
     reason: str = field(repr=False)
-    remedy: str = field(repr=False)
+    where: Location | None = field(repr=False)
     is_output: bool = field(repr=False)  # Whether it only prints or logs, so that nothing it is given comes back.
 
 

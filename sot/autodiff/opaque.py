@@ -31,7 +31,7 @@ def add_foreign_call(e: Emitter, activity: Activity, node: Node) -> None:
     changed = {activity.place(x) for x in node.operands if is_object(x) and activity.is_active(x)}
     gives = any(map(activity.is_useful, node.results)) and (bool(sources) or activity.leaks_into(node))
     if not op.is_output and (gives or (changed and len(sources) > 1)):
-        raise NoDerivative(f"a differentiated value goes through code that is not captured: {op.reason}")
+        raise refusal(op.where, f"a differentiated value goes through code that is not captured: {op.reason}")
     watched = [n for n, x in enumerate(node.operands) if is_array(x) and (sources or activity.is_active(x))]
     watched = [n for n in watched if activity.is_useful(node.operands[n]) and not op.is_output]
     if watched:

@@ -11,9 +11,9 @@ import numpy as np
 from sot import primitives as p
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.errors import NoDerivative
-from sot.autodiff.markers import Library, Slot, blank_type
+from sot.autodiff.markers import Detach, Library, Slot, blank_type
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Operand, Region, Value
+from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of
 from sot.ir.sizes import Condition, Expr, Size
 from sot.ir.types import ArrayType, DType, ScalarType, broadcast_shape
@@ -35,6 +35,11 @@ class Term:
     def __init__(self, emitter: Emitter, operand: Operand, tangent: Operand | None = None) -> None:
         self.emitter, self.operand = emitter, operand
         self.tangent: Formula = None if tangent is None else Term(emitter, tangent)
+        self.is_wanted = True  # For one of several results: whether anything needs its tangent.
+
+    def detached(self) -> Formula:
+        """As a constant."""
+        return self.wrap(self.emitter.emit(Detach(), [self.operand], numeric_type(self.operand)))
 
     def wrap(self, operand: Operand) -> Formula:
         return Term(self.emitter, operand)
@@ -230,6 +235,10 @@ def filled(op: Library, operands: Sequence[Formula]) -> tuple[Formula, Formula]:
     return map_leaves(op.args, fill), map_leaves(op.kwargs, fill)
 
 
+def has_call_out(nodes: Sequence[Node]) -> bool:
+    return any(isinstance(inner.op, p.CallOut) and inner.results for node in nodes for inner in node.walk())
+
+
 def name_of(function: object) -> str:
     return catalogue.python_name(function) or catalogue.library_name(function) or ""
 
@@ -238,11 +247,8 @@ def call(e: Emitter, function: Callable[..., object], *args: object, **kwargs: o
     """Calls one of a library's functions. One that is a call-out stays a single node, so that it can be derived."""
     given, named = plain(args), plain(kwargs)
     with e.inside(Region()) as trial:
-        try:
-            found = api.call(e, function, given, named)
-        except Unsupported as error:
-            raise NoDerivative(f"its derivative cannot be captured: {error}") from None
-    if any(isinstance(node.op, p.CallOut) and node.results for node in trial.walk()) or function is operator.matmul:
+        found = api.call(e, function, given, named)
+    if has_call_out(trial.nodes):
         template, keywords, operands = with_slots(given, named)
         twins = {each: each.twin() for each in leaves(found) if isinstance(each, Value)}
         e.add(Library(name_of(function), function, template, keywords, is_made=False), operands, [*twins.values()])

@@ -22,7 +22,7 @@ from guards import (
 from opcodes import UNBOUND, DecodedProgram, Instruction, Opcode
 from sot import primitives as p
 from sot.autodiff.errors import GradientError
-from sot.executor import escapes, exits, subroutines
+from sot.executor import escapes, exits, foreign, subroutines
 from sot.executor.executor import OpcodeExecutor
 from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
@@ -229,6 +229,7 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     trace = tracer.trace
     builder, inputs = trace.builder, trace.inputs
     body = builder.region
+    foreign.settle_exposed(trace)
     escapes.settle_aliases(trace, [body, *(each.body for each in tracer.definitions)])
     ending: Any = recipe
     if recipe is not None:
@@ -268,6 +269,8 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
 def _differentiate(graph: Graph, trace: Trace) -> None:
     from sot.autodiff.expand import expand_derivatives  # Loads the rules and the passes.
 
+    if trace.restart is not None:
+        foreign.restart_on_surprises(graph, trace.restart)
     try:
         expand_derivatives(graph, trace.builder)
     except GradientError as error:

@@ -37,6 +37,7 @@ class ExitKind(enum.Enum):
     SIDE = enum.auto()  # A check failed or the code raises. CPython performs the instruction.
     BREAK = enum.auto()  # The same, for an instruction that cannot be captured.
     FALLBACK = enum.auto()  # The frame finishes in CPython.
+    RESTART = enum.auto()  # A derivative's call starts again, with a new translation.
 
 
 @dataclass(frozen=True, eq=False)

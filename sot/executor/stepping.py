@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from opcodes import RETURNED, DecodedProgram, NaturalLoop, Opcode
 from sot import primitives as p
-from sot.autodiff.errors import refusal
-from sot.executor import escapes
+from sot.autodiff.errors import FOR_OPAQUE_CODE, refusal
+from sot.autodiff.intrinsics import call_within
+from sot.executor import escapes, foreign
 from sot.executor.branches import Arm, or_exit, two_arms
 from sot.executor.frame import Fork, Frame, Point
 from sot.executor.handlers import HANDLERS
@@ -126,12 +127,12 @@ class Stepper(Frame):
             return self.leave(point, None)
         except NeedsConstant as error:
             self.trace.interpreter.learn_constant(error.values)
-            return self.leave(point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error), error.remedy))
+            return self._break(scope, action, point, GraphBreak(BreakKind.DATA_DEPENDENT, str(error), error.remedy))
         except Unsupported as error:
-            return self.leave(point, unsupported(str(error), error.remedy))
+            return self._break(scope, action, point, unsupported(str(error), error.remedy))
         except GraphBreak as cause:
             # The frame that raised it may name it, and that cycle would hold every caller's locals.
-            return self.leave(point, cause.with_traceback(None))
+            return self._break(scope, action, point, cause.with_traceback(None))
         if flow is None or len(flow.paths) != 1:
             return flow
         self.enter(*next(iter(flow.paths.items())))
@@ -139,6 +140,22 @@ class Stepper(Frame):
 
     def _is_past_loops(self) -> bool:
         return not self.program.flow.loops_around(self.pc) and self.program.resumable(self.pc)
+
+    def _break(self, scope: Scope, action: Action, point: Point, cause: GraphBreak) -> Flow | None:
+        """Where a derivative is being taken, CPython performs the instruction, or else the call that led to it."""
+        trace = self.trace
+        if not trace.spans() or self._is_about_to_raise(point.pc):
+            return self.leave(point, cause)
+        self.tracer.regret_choices(cause)
+        cause.where = cause.where or trace.interpreter.location()
+        if self.program.code is call_within.__code__:
+            raise Refused(refusal(cause.where, f"this is not captured: {cause.reason}", f"{cause.remedy}. Or {FOR_OPAQUE_CODE}"))
+        self.roll_back(point)
+        if action == self.perform and foreign.can_perform(self.program.instructions[point.pc], cause):
+            return self.step(scope, functools.partial(foreign.perform, self, cause))
+        if trace.region_depth == self.region_depth:
+            raise cause
+        return self.leave(point, cause)
 
     def _attempt(self, scope: Scope, action: Action, point: Point) -> Flow | None:
         outcome: Fork | Flow | None = None
@@ -322,8 +339,6 @@ class Stepper(Frame):
             cause.where = trace.interpreter.location()
         self.roll_back(point)
         self.tracer.last_cause = cause and cause.detached()
-        if cause is not None and trace.spans() and not trace.region_depth:
-            raise Refused(refusal(cause.where, cause.reason, cause.remedy))
         trace.leaving = cause
         if trace.region_depth == 0:
             raise Stop(cause, list(self.frames))

@@ -96,6 +96,23 @@ class custom_vjp:
         return given
 
 
+_rules: dict[tuple[int, int], custom_vjp] = {}  # Each keeps the two functions of its key alive.
+
+
+def rule_of(function: Callable[..., Tree], vjp: Callable[..., Sequence[Tree]]) -> custom_vjp:
+    """What stands for a function that `register_op` has given a derivative."""
+    if (key := (id(function), id(vjp))) not in _rules:
+        rule = _rules[key] = custom_vjp(function)
+        rule.fun = functools.partial(intrinsics.call_underived, function)
+
+        def forward(*args: Tree) -> tuple[Tree, Tree]:
+            result = rule(*args)
+            return result, (result, *args)
+
+        rule.defvjp(forward, lambda saved, cotangent: vjp(cotangent, *saved))
+    return _rules[key]
+
+
 _REQUIRED: Any = inspect.Parameter.empty
 
 

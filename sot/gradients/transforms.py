@@ -206,7 +206,7 @@ def _vjp(
     if span is None:
         return call_compiled(_vjp, name, fn, argnums, has_aux, args, kwargs)  # type: ignore[no-any-return]
     positions = _positions(name, range(len(args)), args)
-    blanks = _blanks(args, positions, ())
+    blanks = tuple([trees.map_leaves(primal, lambda leaf: type(leaf) is float) for primal in args])
     result, aux = _run(name, span, fn, positions, has_aux, args, kwargs)
     outputs = _outputs(name, result)
     (residuals,) = intrinsics.end(span, "PULLBACK", outputs)
@@ -218,4 +218,5 @@ def _pull_back(residuals: intrinsics.Residuals, result: Tree, blanks: Tree, cota
     pairs = zip(trees.leaves(result), trees.matching(result, cotangent, "sot.vjp: the cotangent"), strict=True)
     given = [_like(output, leaf) for output, leaf in pairs]
     found = intrinsics.pull_in_graph(residuals, given)
-    return trees.filled(blanks, iter(run_pullback(residuals, given) if found is None else found))
+    each = iter(run_pullback(residuals, given) if found is None else found)
+    return trees.map_leaves(blanks, lambda is_float: float(next(each)) if is_float else next(each))

@@ -10,6 +10,8 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
 from sot import settings
+from sot.autodiff.derivative import Derivative
+from sot.runtime.derivatives import driver_for, forget_derivatives
 from sot.report.events import Stats
 from sot.report.explain import Report
 from sot.report.journal import Journal
@@ -101,6 +103,8 @@ def stats(translated: Callable[..., Any], /) -> Stats:
     if record := classes.record_of(translated):
         counts = [dataclasses.astuple(stats(method)) for method in record.methods()]
         return Stats(*map(sum, zip(*counts, strict=True)))
+    if isinstance(translated, Derivative):
+        return driver_for(translated.name, translated.fn, translated.argnums, translated.has_aux).journal.stats()
     found = _translated(translated)
     if found is None:
         raise TypeError(f"stats needs what symbolic_translate returned, not a {type(translated).__name__}")
@@ -127,6 +131,7 @@ def explain(function: Callable[..., Any], /, *args: object, **kwargs: object) ->
 def reset() -> None:
     """Forget every translation, and set all counts to zero."""
     with translating:
+        forget_derivatives()
         for translated in all_alive():
             translated._start_afresh()
 

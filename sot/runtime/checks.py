@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from guards import Source
+from sot.autodiff import intrinsics
 from sot.runtime.declarations import Argument, Declaration, Path, declares, is_leaf, items_of
 from sot.specs import InputSpec, declared_shape, is_tensor
 
@@ -104,6 +105,14 @@ def quick_test(entries: Sequence[object]) -> Callable[..., bool]:
     return source.define("fits", ", ".join(names))
 
 
+def _stop_flags(entry: Any) -> object:
+    """A nest like the entry, with the `stop_gradient` of each spec. False if none has it."""
+    if isinstance(entry, InputSpec):
+        return bool(entry.stop_gradient)
+    flags = {key: _stop_flags(item) for key, item in items_of(entry)} if declares(entry) and not is_leaf(entry) else {}
+    return any(flags.values()) and (flags if isinstance(entry, dict) else tuple(flags.values()))
+
+
 def checked(declaration: Declaration, route: object) -> Callable[..., Any]:
     """A function that checks a call, and passes it to `route.entry`. The tracer can follow it."""
     source = Source(__name__="sot.checks", route=route, absent=_ABSENT)
@@ -116,5 +125,13 @@ def checked(declaration: Declaration, route: object) -> Callable[..., Any]:
         tests = " and ".join(_quick_tests(source, "value", argument.entry))
         in_full = source.constant(functools.partial(_check_argument, declaration.name, argument))
         source.write(f"value = {found}", f"if not ({tests}) and value is not absent: {in_full}(value)")
+        if flags := _stop_flags(argument.entry):
+            detached, place = source.constant(intrinsics.detach_declared), argument.position
+            with source.block(f"if {source.constant(intrinsics.is_differentiating)}() and value is not absent and value is not None:"):
+                source.write(f"value = {detached}(value, {source.constant(flags)})")
+                if place is not None:
+                    source.write(f"if len(args) > {place}: args = (*args[:{place}], value, *args[{place + 1}:])")
+                keyword = source.constant(argument.keyword)
+                source.write(f"if {keyword} in kwargs: kwargs[{keyword}] = value")
     source.write("return route.entry(*args, **kwargs)")
     return source.define("checked", "*args, **kwargs")

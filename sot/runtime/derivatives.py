@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from sot.autodiff import attempts
 from sot.autodiff.derivative import Derivative
 from sot.autodiff.errors import refusal
 from sot.autodiff.intrinsics import Leaf, Residuals
-from sot.executor import Capture
+from sot.executor import Capture, ExitKind
 from sot.ir.graph import Graph, Location
 from sot.ir.operands import array_type
 from sot.primitives.creation import allocate
@@ -32,6 +33,7 @@ from sot.runtime.tracebacks import hide_own_frames
 from sot.variables import libraries, limits
 
 _OPTIONS = Options(budget=math.inf)
+_MOST_ATTEMPTS = 64
 _drivers: weakref.WeakKeyDictionary[object, dict[Hashable, Driver]] = weakref.WeakKeyDictionary()
 
 
@@ -70,12 +72,21 @@ def call_compiled(
     code = driver.code(transform.__code__)
     state = [name, fn, argnums, has_aux, args, kwargs, *code.blanks]
     driver.journal.calls += 1
+    token = attempts.current.set(made := attempts.Attempts())
     try:
-        outcome = _run(driver, code, transform, state)
-        return outcome[1] if outcome[0] is None else driver.go_on(code, outcome)
+        for _ in range(_MOST_ATTEMPTS):
+            departure, result = outcome = _run(driver, code, transform, state)
+            if departure is None:
+                return result
+            if departure.exit.kind is not ExitKind.RESTART:
+                return driver.go_on(code, outcome)
+            made.start_again()
+        raise refusal(None, "the objects that the function reads keep changing their types", "pass in arrays instead")
     except BaseException as error:
         hide_own_frames(error)
         raise
+    finally:
+        attempts.current.reset(token)
 
 
 def _run(driver: Driver, code: CodeCache, transform: FunctionType, state: list[object]) -> Outcomes:
@@ -89,6 +100,7 @@ def _run(driver: Driver, code: CodeCache, transform: FunctionType, state: list[o
         with translating:
             if site.translations is tried:
                 site.translations = tried[: limits.TRANSLATIONS - 1]
+                site.profile.is_derivative = True
                 site.translate(transform, state, driver.journal, is_strict=False)
                 if (event := site.refusal) is not None:
                     site.refusal = None

@@ -13,8 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
-from sot.autodiff.terms import Formula
+from sot.autodiff.terms import Formula, Term
 from sot.ir.primitive import Primitive
+from sot.ops.arguments import map_leaves
 
 Rule: TypeAlias = Callable[..., Formula]
 R = TypeVar("R", bound=Rule)
@@ -22,6 +23,7 @@ Key: TypeAlias = type[Primitive] | str
 
 DERIVATIVES: dict[Key, Rule] = {}
 TRANSPOSES: dict[Key, Rule] = {}
+RESTATEMENTS: dict[Key, Rule] = {}
 
 
 def _registrar(table: dict[Key, Rule], keys: tuple[Key, ...]) -> Callable[[R], R]:
@@ -48,6 +50,16 @@ def transpose(*keys: Key) -> Callable[[R], R]:
     For a library's function, which is linear in one argument, `rule(cotangent, *arguments)`, which gives one term.
     """
     return _registrar(TRANSPOSES, keys)
+
+
+def restatement(*names: str) -> Callable[[R], R]:
+    """For a library's function, `rule(*arguments)`: a formula in simpler operations that has the same derivative."""
+    return _registrar(RESTATEMENTS, names)
+
+
+def constant(option: Formula) -> Formula:
+    """An axis, a flag or their like, as it is in this call. A guard sees to it that it stays so."""
+    return map_leaves(option, lambda x: x.emitter.constant(x.operand, "this option") if isinstance(x, Term) else x)
 
 
 def tangent_of(argument: Formula) -> Formula:

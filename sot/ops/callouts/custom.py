@@ -36,6 +36,7 @@ class CustomOp:
     infer: Callable[..., Any]
     writes: tuple[tuple[int | None, str | None], ...]  # Each parameter's position and name, as far as they are known.
     pure: bool
+    vjp: Callable[..., Any] | None = None
 
 
 _registered: dict[object, CustomOp] = {}
@@ -60,30 +61,35 @@ def name_if_impure(function: object) -> str | None:
 
 
 @overload
-def register_op(fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> F: ...
+def register_op(fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> F: ...
 @overload
-def register_op(*, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> Callable[[F], F]: ...
-def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False) -> Any:
+def register_op(*, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> Callable[[F], F]: ...
+def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> Any:
     """Keep calls to `fn` in the graph, where they would break it. Gives `fn` back, and also works as a decorator.
 
     `infer` takes the same arguments as `fn`, with blank arrays in place of the real ones, and says what comes back:
     an array like the result (`np.empty_like(x)`), a `(shape, dtype)` pair in which None is a size that depends on
     the data, a scalar's class (`float`), None, or a tuple of these. `writes` names the parameters whose arrays `fn`
     changes. `pure=True` promises that `fn` has no effect, so that a call may be repeated or moved out of a loop.
+    `vjp(cotangent, result, *args)` is its derivative: a tuple with a cotangent, or None, for each argument.
     """
     if not callable(infer):
         raise TypeError(f"register_op: `infer` must be a function such as `lambda x: np.empty_like(x)`, not {infer!r}")
     if type(pure) is not bool:
         raise TypeError(f"register_op: `pure` must be True or False, not {pure!r}")
+    if vjp is not None and not callable(vjp):
+        raise TypeError(f"register_op: `vjp` must be a function of the cotangent, the result and the arguments, not {vjp!r}")
     if fn is ...:
-        return functools.partial(register_op, infer=infer, writes=writes, pure=pure)
+        return functools.partial(register_op, infer=infer, writes=writes, pure=pure, vjp=vjp)
     if not callable(fn):
         raise TypeError(f"register_op: `fn` must be callable, not {type(fn).__name__}")
     name = str(getattr(fn, "__name__", type(fn).__name__))
     entries = list(writes) if isinstance(writes, Iterable) and not isinstance(writes, str) else [writes]
     if pure and entries:
         raise ValueError(f"register_op: `{name}` cannot both be `pure` and have `writes`")
-    _registered[_key(fn)] = CustomOp(fn, name, infer, tuple(_parameter(fn, name, entry) for entry in entries), pure)
+    if vjp and entries:
+        raise ValueError(f"register_op: `{name}` cannot both have a `vjp` and have `writes`")
+    _registered[_key(fn)] = CustomOp(fn, name, infer, tuple(_parameter(fn, name, entry) for entry in entries), pure, vjp)
     return fn
 
 

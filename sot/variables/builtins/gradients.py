@@ -35,7 +35,6 @@ class SpanVariable(Variable):
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.span = trace, Span(trace.interpreter.location())
-        self.seeds: list[Value] = []
 
     def rebuild(self, out: Rebuilder) -> Term:
         cause, where = self.trace.leaving, self.trace.interpreter.location()
@@ -76,6 +75,10 @@ def _span(trace: Trace, variable: Variable) -> SpanVariable:
 
 @handles(intrinsics.begin)
 def begin(trace: Trace, /) -> Variable:
+    if trace.speculation.calls_derivatives:
+        return NONE
+    if trace.inputs.profile.is_derivative and not trace.has_markers:
+        trace.restart = trace.interpreter.snapshot()
     made, trace.has_markers = SpanVariable(trace), True
     trace.builder.add_infallible(Begin(made.span), [], [])
     return made
@@ -166,7 +169,6 @@ def _trace_backward(trace: Trace, callee: str, backward: Variable, cotangents: S
     """It runs later, in the reverse sweep, so it leaves the trace's state as it is."""
     before, where, rule = trace.checkpoint(), trace.interpreter.location(), Region(tuple(cotangents))
     trace.builder.region, problem = rule, None
-    trace.is_in_reverse += 1
     try:
         found = [*map(trace.resolve, unpack(trace, trace.call(backward, [_listed(trace, cotangents)])))]
         rule.results = tuple(UNDEFINED if each.cls is type(None) else _operand(trace, each) for each in found)
@@ -176,8 +178,6 @@ def _trace_backward(trace: Trace, callee: str, backward: Variable, cotangents: S
         where, problem = cause.where or where, f"is not captured: {cause.reason}"
     except (Exited, WouldRaise):
         problem = "raises an error"
-    finally:
-        trace.is_in_reverse -= 1
     if problem:
         remedy = "write it as a pure function in NumPy, or declare what it calls with `sot.register_op`"
         raise Refused(refusal(where, f"the backward function of `{callee}` {problem}", remedy))
@@ -188,3 +188,8 @@ def _trace_backward(trace: Trace, callee: str, backward: Variable, cotangents: S
 @handles(intrinsics.is_traced)
 def is_traced(trace: Trace, /) -> Variable:
     return TRUE
+
+
+@handles(intrinsics.is_differentiating)
+def is_differentiating(trace: Trace, /) -> Variable:
+    return TRUE if trace.spans() else FALSE

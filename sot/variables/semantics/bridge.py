@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from sot import primitives as p
+from sot.autodiff.intrinsics import call_underived
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.sizes import Condition, Expr
 from sot.ops import api
 from sot.ops.arguments import Opaque, SymbolicRange
-from sot.ops.callouts.custom import name_if_impure
+from sot.ops.callouts.custom import find, name_if_impure
 from sot.variables import limits
 from sot.variables.base import Arguments, GraphVariable, Keywords, Mutable, Result, Tail, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak, unsupported
@@ -180,9 +182,23 @@ def _not_for_mapped(name: str) -> GraphBreak:
     )
 
 
+def _operations(trace: Trace) -> ModuleType:
+    """What builds a call. Where a derivative is being taken, it also marks those that have rules."""
+    if not trace.spans():
+        return api
+    from sot.autodiff import calls  # Loads the rules.
+
+    return calls
+
+
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Result:
     if (extended := _extended(trace, function, args, kwargs)) is not None:
         return extended
+    op = find(function)
+    if op and op.vjp and trace.spans() and not trace.interpreter.first_arguments(call_underived.__code__):
+        from sot.gradients.custom import rule_of  # It is traced like the user's code, which this layer serves.
+
+        return trace.delegate(rule_of(op.function, op.vjp), *args, **kwargs)
     given = [*args, *kwargs.values()]
     if (
         api.is_foldable(function)
@@ -195,7 +211,7 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Resu
 
     def run() -> Variable:
         conversion = _Conversion(trace, name_if_impure(function))
-        result = conversion.run(lambda a, k: api.call(trace.builder, function, a, k), args, kwargs)
+        result = conversion.run(lambda a, k: _operations(trace).call(trace.builder, function, a, k), args, kwargs)
         if not conversion.has_mapped:
             return result
         name = getattr(function, "__name__", "this function")
@@ -221,7 +237,7 @@ def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kw
             return listed
         conversion = _Conversion(trace)
         given = [receiver, *args]
-        result = conversion.run(lambda a, k: api.call_method(trace.builder, a[0], name, a[1:], k), given, kwargs)
+        result = conversion.run(lambda a, k: _operations(trace).call_method(trace.builder, a[0], name, a[1:], k), given, kwargs)
         if not conversion.has_mapped or name in _MAPPED_METHODS:
             return result
         if name in _MAPPED_VIEWS and not kwargs:

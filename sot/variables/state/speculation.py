@@ -48,6 +48,7 @@ class SpeculationLog:
     simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
     real_iterations: set[Hashable] = field(default_factory=set)  # Where iteration starts over a deque that changes.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
+    calls_derivatives: bool = False  # Whether derivatives are left to translations of their own.
     enters_generators: bool = False  # Whether an exit may leave a generator between two of its `yield`s.
 
 
@@ -57,6 +58,7 @@ class Profile:
 
     dynamic: bool | None = None
     may_break: bool = True  # Whether a break may be chosen merely to spare compile time.
+    is_derivative: bool = False  # Whether the site is that of a derivative which plain Python has called.
     optimistic: bool = True  # Whether guards may be added merely to get simpler code.
     ends_with_loops: bool = False  # Whether the graph ends where the root frame is outside every loop.
     has_seen_shapes_change: bool = False

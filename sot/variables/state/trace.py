@@ -10,7 +10,7 @@ from opcodes import UNBOUND, is_lazy_import
 from sot.autodiff.intrinsics import call_within
 from sot.ir.builder import Builder
 from sot.ir.errors import NeedsConstant, WouldRaise
-from sot.ir.graph import Operand, Region, Value
+from sot.ir.graph import Operand, Region, Snapshot, Value
 from sot.ir.sizes import equal, negation, serials
 from sot.variables.base import (
     MISSING,
@@ -76,7 +76,9 @@ class Trace(abc.ABC):
         self.region_depth = 0  # How many branches and loops of the graph are open.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
         self.has_markers = False  # Whether the graph has derivatives to expand.
-        self.is_in_reverse = 0  # How many backward functions of custom derivatives are being traced.
+        self.restart: Snapshot | None = None  # The exit from before a derivative that plain Python has called.
+        self.exposed: dict[int, object] = {}  # What foreign calls can reach, by `id`.
+        self.exposed_globals: set[tuple[int, str]] = set()
         self.pullbacks: dict[Value, Sequence[Operand]] = {}  # The seeds of each that the graph makes.
         self.leaving: GraphBreak | None = None  # Why, while a break's exit is being made.
         self.rollbacks = self.discarded_nodes = 0

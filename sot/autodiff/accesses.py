@@ -76,7 +76,9 @@ def reverse_write(adjoints: Adjoints, node: Node) -> None:
                 ct = e.where(choice[0], ct, 0)
             elif isinstance(op, p.Scatter) and is_overwritten and not op.distinct:
                 ct = e.where(_is_last_write(memory, choice).operand, ct, 0)
-        if is_overwritten:
+        if is_overwritten and isinstance(op, p.Assign) and not choice:
+            adjoints.clear_later(array, memory.operand)
+        elif is_overwritten:
             e.add_plain(op, [memory.operand, memory.dtype.type(0), *choice], [])
     if increment is None:
         adjoints.add(value, ct)

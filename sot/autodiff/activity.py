@@ -6,7 +6,7 @@ It does not follow the order of the nodes. Arrays and objects that may be the sa
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TypeGuard
 
 from sot import primitives as p
@@ -48,6 +48,11 @@ def inputs_of(node: Node) -> Sequence[Operand]:
     return () if isinstance(node.op, Detach) else node.operands
 
 
+def holders_of(node: Node, op: ForeignCall) -> list[Value]:
+    """The objects in which a foreign call could leave a value for the graph to find."""
+    return [x for position, x in enumerate(node.operands) if is_object(x) and position not in op.tracked]
+
+
 def written_by(node: Node) -> list[Value]:
     """A subroutine's own nodes answer for it, and a foreign call is made to leave what matters alone."""
     return [] if isinstance(node.op, p.Invoke | ForeignCall) else node.written
@@ -67,7 +72,8 @@ class Activity:
     def __init__(self, nodes: Sequence[Node], seeds: Sequence[Value], outputs: Sequence[Operand]) -> None:
         self._leader: dict[Value, Value] = {}
         self._flows: list[tuple[Value, Value]] = []
-        self._world, self._bits, self._outside = Value(OBJECT), Value(OBJECT), Value(OBJECT)
+        self._bits, self._outside = Value(OBJECT), Value(OBJECT)
+        self._stores: dict[Hashable, Value] = defaultdict(lambda: Value(OBJECT))  # For foreign calls' places.
         self._merges: set[Value] = set()
         self._shared: list[Value] = []  # Arrays that go through objects or into subroutines.
         self.subroutines: dict[Subroutine, Node] = {}  # Each with its first call.
@@ -129,7 +135,11 @@ class Activity:
 
     def leaks_into(self, node: Node) -> bool:
         """Whether a foreign call can find a varied value by itself: in an object, or where another has kept it."""
-        return isinstance(node.op, ForeignCall) and (self.is_varied(self._world) or self.is_varied(self._outside))
+        return isinstance(node.op, ForeignCall) and any(map(self.is_varied, self._within_reach(node.op)))
+
+    def _within_reach(self, op: ForeignCall) -> list[Value]:
+        has_objects = any(not isinstance(place, str) for place in op.places)
+        return [*(self._stores[place] for place in op.places), *[self._outside] * has_objects]
 
     def _unite(self, *operands: Operand) -> None:
         places = [self.place(x) for x in operands if is_array(x) or is_object(x)]
@@ -175,8 +185,11 @@ class Activity:
             self._connect_objects(node)
         elif isinstance(op, ForeignCall):
             if not op.is_output:
-                self._flow(node.operands, [self._world, *node.results, *filter(is_object, node.operands)])
-                self._flow([self._world, self._outside], node.results)
+                self._flow(
+                    node.operands,
+                    [*map(self._stores.__getitem__, op.places), *node.results, *holders_of(node, op)],
+                )
+                self._flow(self._within_reach(op), node.results)
         else:
             self._flow(inputs_of(node), [*node.results, *node.written])
 
@@ -196,7 +209,8 @@ class Activity:
         objects = [
             x for node in self.nodes for x in _operands_and_ends(node) if is_object(x) and x not in self._defined
         ]
-        objects += [x for node in self.nodes if isinstance(node.op, ForeignCall) for x in node.results]
+        calls = [node for node in self.nodes if isinstance(node.op, ForeignCall) and holders_of(node, node.op)]
+        objects += [x for node in calls for x in node.results]
         opened = {self.place(x) for node in reaching for x in node.operands if is_object(x)}
         self._unite(self._outside, *(x for x in objects if self.place(x) in opened))
         loaded = [x for node in reaching for x in arrays_of(node.results) if is_inexact(x.type)]

@@ -7,19 +7,21 @@ a region inside its own adds to it. Its views are then taken of that buffer, so 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from sot import primitives as p
 from sot.autodiff import objects
+from sot.autodiff.patches import Patch, add_patches, entries_of
 from sot.autodiff.residuals import Residuals
 from sot.autodiff.terms import Formula, Term
 from sot.autodiff.views import UNWRITABLE, irregular_layout, view_again
-from sot.ir.graph import Node, Operand, Value
-from sot.ir.operands import array_type, base_of, dtype_of, is_array, is_view, ndim_of, shape_of, viewed
+from sot.ir.graph import Node, Operand, Value, values_in_type
+from sot.ir.operands import array_type, base_of, dtype_of, is_array, is_view, ndim_of, shape_of, sizes_in, viewed
 from sot.ir.sizes import Size
-from sot.ir.types import OBJECT, ScalarType
+from sot.ir.types import OBJECT, ArrayType, ScalarType
 from sot.ops.numpy.views import inverse
 from sot.ops.operands import is_constant
 from sot.primitives.objects import box
@@ -29,6 +31,9 @@ class Adjoints:
     def __init__(self, residuals: Residuals, written: set[Value]) -> None:
         """`written` has the bases of the linear arrays that are written."""
         self.residuals, self.e, self.written = residuals, residuals.e, written
+        # Work on buffers that is put off, so that it takes fewer passes. Each one's clearing comes first.
+        self._patches: dict[Value, list[Patch]] = {}
+        self._clearings: dict[Value, Value] = {}
 
     def is_root(self, array: Value) -> bool:
         """Whether it has an adjoint of its own. A view whose elements overlap has, unless the array may change."""
@@ -57,9 +62,52 @@ class Adjoints:
         term = Term(e, cotangent).astype(dtype_of(value)).broadcast_to(shape)
         if self.is_root(value) and self.is_local(value):
             self._add_whole(value, term.operand)
-        elif self.is_root(value) or not self.add_to_viewed(value, term):
+        elif self.is_root(value) or not (self.add_to_viewed(value, term) or self._add_later(value, term)):
             with self.memory(value) as memory:
                 memory.assign(memory + term)
+
+    def _add_later(self, array: Value, ct: Term) -> bool:
+        view = array.node
+        if (
+            view is None
+            or not isinstance(view.op, p.Slice)
+            or array in self.e.shadows
+            or not self.is_root(viewed(view))
+        ):
+            return False
+        numbers, shape = (sizes_in([*map(self.residuals.operand, x)]) for x in (view.operands[1:], shape_of(array)))
+        self._patches.setdefault(viewed(view), []).append(
+            Patch(entries_of(view.op.pattern, numbers, shape), ct.operand)
+        )
+        return True
+
+    def clear_later(self, array: Value, memory: Value) -> None:
+        """What was copied from the memory can then be fused into its readers."""
+        if array in self.e.shadows:
+            self._clear(memory)
+        else:
+            self._clearings[base_of(array)] = memory
+
+    def _clear(self, memory: Value) -> None:
+        self.e.add_plain(p.Assign(), [memory, dtype_of(memory).type(0)], [])
+
+    def catch_up(self, *roots: Value) -> None:
+        """Does what was put off for these, or for all, as it must be before a region starts or ends."""
+        for root in roots or [*self._patches, *self._clearings]:
+            if root in self._clearings:
+                self._clear(self._clearings.pop(root))
+            if patches := self._patches.pop(root, None):
+                add_patches(self.e, patches, functools.partial(self._buffer, root), self._zeros)
+
+    def _zeros(self, declared: ArrayType) -> Value:
+        """Made outside all loops, if its shape is known there."""
+        scope = self.residuals.scope
+        while scope.parent is not None and all(
+            size in self.e.hints and not size.node for size in values_in_type(declared)
+        ):
+            scope = scope.parent
+        with self.e.inside(scope.reverse):
+            return self.e.emit(p.Zeros(), [], declared)
 
     def _add_whole(self, value: Value, cotangent: Operand) -> None:
         pending = self.residuals.scope.pending
@@ -69,6 +117,7 @@ class Adjoints:
         """As `add`, for a dense array that nothing else reads, and so can serve as the value's buffer."""
         scope = self.residuals.scope
         if is_array(value) and self.e.is_linear(value) and self.is_root(value) and self.is_local(value):
+            self.catch_up(value)
             is_alike = array_type(buffer).dense_order() == array_type(value).dense_order()
             if value not in scope.buffers and is_alike and _has_same_ones(shape_of(buffer), shape_of(value)):
                 scope.buffers[value] = buffer
@@ -78,10 +127,14 @@ class Adjoints:
     def take(self, value: Value) -> Operand | None:
         """The whole cotangent of a value of this region, which then has none. None stands for zero."""
         scope = self.residuals.scope
+        self.catch_up(value)
         pending, buffer = scope.pending.pop(value, None), scope.buffers.pop(value, None)
         if pending is None or buffer is None:
             return buffer if pending is None else pending
         return self.e.ufunc(np.add, buffer, pending)
+
+    def has_buffer(self, value: Value) -> bool:
+        return value in self._patches or value in self.residuals.scope.buffers
 
     def take_buffer(self, value: Value) -> Value:
         """As `take`, in a dense array that the caller may write."""
@@ -97,6 +150,7 @@ class Adjoints:
             held = residuals.capture(lambda: objects.object_op(e, box, [root], OBJECT))
             objects.unboxed(e, held, made := Value(residuals.type(root.type)))
             return made
+        self.catch_up(root)
         pending, declared = scope.pending.pop(root, None), residuals.blank_type(root)
         with e.inside(scope.reverse):
             if root not in scope.buffers:

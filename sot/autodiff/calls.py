@@ -14,10 +14,10 @@ from sot.autodiff.terms import Formula, has_call_out, name_of, with_slots
 from sot.ir.builder import Builder
 from sot.ir.graph import Value
 from sot.ir.operands import is_array, ndim_of
-from sot.ops.numpy.conversion import iota
-from sot.ops.numpy.views import flattened
 from sot.ops import api
 from sot.ops.arguments import Listed, Opaque, leaves, map_leaves
+from sot.ops.numpy.conversion import iota
+from sot.ops.numpy.views import flattened
 
 
 def call(b: Builder, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> Formula:
@@ -30,7 +30,8 @@ def call(b: Builder, function: Callable[..., object], args: Sequence[object], kw
     if name not in DERIVATIVES and name not in RESTATEMENTS:
         return api.call(b, function, args, kwargs)
     args, kwargs = map_leaves(
-        (args, dict(kwargs)), lambda x: api.call(b, np.asarray, [x], {}) if isinstance(x, Listed) and name != "numpy.block" else x
+        (args, dict(kwargs)),
+        lambda x: api.call(b, np.asarray, [x], {}) if isinstance(x, Listed) and name != "numpy.block" else x,
     )
     first = len(b.region.nodes)
     found = api.call(b, function, args, kwargs)
@@ -54,7 +55,9 @@ def _fill_diagonal(b: Builder, array: Formula, values: Formula) -> Formula:
     return api.call(b, operator.setitem, [array, (index, index), chosen], {})
 
 
-def call_method(b: Builder, receiver: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Formula:
+def call_method(
+    b: Builder, receiver: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Formula:
     """As `sot.ops.api.call_method`."""
     if isinstance(receiver, Opaque) and name == "dot" and len(args) == 1 and is_array(args[0]):
         return call(b, operator.matmul, [receiver, *args], kwargs)

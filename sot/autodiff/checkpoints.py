@@ -25,6 +25,7 @@ from sot.ir.types import BOOL, ArrayType
 
 TAPE_BYTES = 256 << 20  # By an estimate that errs on the high side.
 _SEGMENT_BYTES = 32 << 20  # Shorter segments would save little.
+_LEAST_SAVING = 2  # As a factor on the memory.
 _LIKELY_TRIPS, _LIKELY_SIZE = 10_000, 32  # Of a loop at the top that has no count, and of anything else unknown.
 
 
@@ -93,7 +94,7 @@ class Checkpoints:
         state = {*loop.carried, *(base for base in map(base_of, written) if base not in local)} - e.tangents
         each, trips, held = max(e.hint(each), 1), e.hint(trips), e.hint(sum(map(self._bytes, state)))
         length = max(math.isqrt(trips * held // each), _SEGMENT_BYTES // each, 1)
-        return length if 2 * (length * each + trips // length * held) < trips * each else None
+        return length if _LEAST_SAVING * (length * each + trips // length * held) < trips * each else None
 
     def _twins(self, values: Sequence[Value]) -> tuple[Value, ...]:
         twins = tuple(value.twin() for value in values)

@@ -78,6 +78,9 @@ class _Expansion:
                 self._give(self.end.results, jacobian(e, nodes, span, self.outputs, activity))
             else:
                 pullback = self._pullback(nodes, seeds)
+        for node in made.walk():
+            if isinstance(node.op, p.Poll):  # An interrupt abandons the whole call, and so needs none of its values.
+                node.op, node.snapshot = p.Poll(may_pause=False), region.nodes[start].snapshot
         region.nodes[start : stop + 1] = made.nodes
         graphs = self._use_pullback(pullback, made.nodes[-1]) if pullback else []
         replace_uses(self.graph.body, self._replaced)

@@ -105,3 +105,8 @@ def detach_declared(value: Any, flags: Any) -> Any:
 
 def is_differentiating() -> bool:
     return False
+
+
+def is_always_int(value: object) -> bool:
+    """While tracing, it is false for a value that is a float on other paths."""
+    return type(value) is int

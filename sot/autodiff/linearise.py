@@ -133,7 +133,9 @@ class Linearisation:
         tangents = self._through(restated.nodes, operands, outputs)
         return [_trimmed(Term(e, t), y) if t is not None else None for t, y in zip(tangents, results, strict=True)]
 
-    def _through(self, nodes: Sequence[Node], given: Sequence[Term], outputs: Sequence[Operand]) -> list[Operand | None]:
+    def _through(
+        self, nodes: Sequence[Node], given: Sequence[Term], outputs: Sequence[Operand]
+    ) -> list[Operand | None]:
         """Adds nodes that the span does not have, with their derivatives."""
         known = {x.operand: x.tangent.operand for x in given if x.tangent and isinstance(x.operand, Value)}
         inner = Linearisation(self.e, Activity(nodes, list(known), outputs), {})

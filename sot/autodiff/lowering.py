@@ -7,7 +7,6 @@ from dataclasses import fields
 import numpy as np
 
 from sot import primitives as p
-from sot.analysis.cache import Analyses
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.markers import Begin, Custom, Detach, ForeignCall, Library, Scale, Seed, ShadowCall, Span
 from sot.autodiff.terms import filled, name_of
@@ -16,7 +15,7 @@ from sot.ir.operands import dtype_of
 from sot.ir.types import ArrayType
 from sot.ops import api
 from sot.ops.arguments import leaves
-from sot.passes.dce import remove_dead_code
+from sot.passes.dce import remove_dead_writes
 
 
 def remove_seeds(body: Region, span: Span) -> None:
@@ -28,16 +27,11 @@ def remove_seeds(body: Region, span: Span) -> None:
 
 
 def lower_markers(e: Emitter, graph: Graph) -> None:
+    """A gradient often needs little of the forward sweep. A rule's calls can be dropped while they are markers."""
     replaced: dict[Value, Operand] = {}
-    _drop_unused_calls(graph)
+    remove_dead_writes(graph)
     _lower(e, graph.body, replaced)
     replace_uses(graph.body, replaced)
-    remove_dead_code(graph, Analyses(graph, inputs_overlap=True))
-
-
-def _drop_unused_calls(graph: Graph) -> None:
-    """While they are markers, and so are known to be needed for nothing but their results."""
-    remove_dead_code(graph, Analyses(graph, inputs_overlap=True))
 
 
 def _lower(e: Emitter, region: Region, replaced: dict[Value, Operand]) -> None:

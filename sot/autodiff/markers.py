@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from sot import primitives as p
@@ -21,7 +21,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Begin(Primitive):
-    """The span's first node."""
+    """The span's first node. Its snapshot, if it has one, serves for interrupts."""
 
     span: Span
 
@@ -136,6 +136,8 @@ class ForeignCall(p.Call):
     reason: str = field(repr=False)
     where: Location | None = field(repr=False)
     is_output: bool = field(repr=False)  # Whether it only prints or logs, so that nothing it is given comes back.
+    tracked: range = field(repr=False)  # The operands that come straight from outside, such as the callee.
+    places: frozenset[Hashable] = field(repr=False)  # Objects, globals and, as strings, libraries that it can reach.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sot import primitives as p
-from sot.autodiff.activity import Activity, is_object, root_of
+from sot.autodiff.activity import Activity, holders_of, root_of
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.errors import FOR_OPAQUE_CODE, NoDerivative, refusal
 from sot.autodiff.markers import ForeignCall, Library, Seed
@@ -28,9 +28,9 @@ def add_foreign_call(e: Emitter, activity: Activity, node: Node) -> None:
     op = node.op
     assert isinstance(op, ForeignCall)
     sources = {activity.place(x) for x in node.operands if isinstance(x, Value) and activity.is_varied(x)}
-    changed = {activity.place(x) for x in node.operands if is_object(x) and activity.is_active(x)}
+    changed = {activity.place(x) for x in holders_of(node, op) if activity.is_active(x)}
     gives = any(map(activity.is_useful, node.results)) and (bool(sources) or activity.leaks_into(node))
-    if not op.is_output and (gives or (changed and len(sources) > 1)):
+    if not op.is_output and (gives or (changed and len(sources | changed) > 1)):
         raise refusal(op.where, f"a differentiated value goes through code that is not captured: {op.reason}")
     watched = [n for n, x in enumerate(node.operands) if is_array(x) and (sources or activity.is_active(x))]
     watched = [n for n in watched if activity.is_useful(node.operands[n]) and not op.is_output]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -10,9 +9,7 @@ import numpy as np
 
 from sot import primitives as p
 from sot.autodiff.emitter import Emitter
-from sot.autodiff.errors import NoDerivative
 from sot.autodiff.markers import Detach, Library, Slot, blank_type
-from sot.ir.errors import Unsupported
 from sot.ir.graph import Node, Operand, Region, Value
 from sot.ir.operands import array_type, dtype_of, is_array, ndim_of, numeric_type, shape_of
 from sot.ir.sizes import Condition, Expr, Size

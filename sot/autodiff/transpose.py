@@ -82,12 +82,14 @@ class Transposition:
             scope.node = node
             with self.e.at(node):
                 self._node(node)
+        self.adjoints.catch_up()
 
     def _node(self, node: Node) -> None:
         op, adjoints = node.op, self.adjoints
         if isinstance(op, p.If | p.Loop | p.Invoke):
             if not self._has_work(node):
                 return
+            adjoints.catch_up()
             reverse = self._branch if isinstance(op, p.If) else self._invoke if isinstance(op, p.Invoke) else self._loop
             (self._segment if isinstance(op, Segment) else reverse)(node)
         elif self.residuals.scope.plan.undoes(node):
@@ -103,7 +105,7 @@ class Transposition:
                 adjoints.add_to_viewed(node.result, Term(self.e, ct))
         elif isinstance(op, CustomLinear):
             self._custom(node, op)
-        elif node.result in self.residuals.scope.buffers and _is_copy(node):
+        elif _is_copy(node) and adjoints.has_buffer(node.result):
             adjoints.give(node.operands[0], adjoints.take_buffer(node.result))
         elif (ct := adjoints.take(node.result)) is not None and any(map(self.e.is_linear, node.operands)):
             self._by_rule(node, Term(self.e, ct))
@@ -238,7 +240,7 @@ class Transposition:
 
         initial = passed([*(node.results[position] for position in positions), *scalars])
         (sizes, params), (trip, index) = declared(), new_index(SIZE_MAX)
-        tape = LoopTape(e, node, residuals.scope.before(), local.__contains__)
+        tape: LoopTape = LoopTape(e, node, residuals.scope.before(), lambda x: residuals.owner(x).tape is tape)
         reverse = Region((trip, *sizes, *params))
         assert body.results is not None
         with self._scope(body, reverse, tape) as scope:

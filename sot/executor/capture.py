@@ -27,6 +27,7 @@ from sot.executor.executor import OpcodeExecutor
 from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
 from sot.executor.interpreter import FrameInterpreter
+from sot.executor.restarts import restart_on_surprises
 from sot.executor.stepping import Stop, everywhere
 from sot.executor.tracer import Budget, Tracer, too_big
 from sot.ir.graph import Graph, Node, Region, Snapshot, replace_uses, values_in
@@ -270,7 +271,7 @@ def _differentiate(graph: Graph, trace: Trace) -> None:
     from sot.autodiff.expand import expand_derivatives  # Loads the rules and the passes.
 
     if trace.restart is not None:
-        foreign.restart_on_surprises(graph, trace.restart)
+        restart_on_surprises(graph, trace.restart, trace.inputs.examples)
     try:
         expand_derivatives(graph, trace.builder)
     except GradientError as error:

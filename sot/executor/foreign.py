@@ -11,32 +11,29 @@ import gc
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 
-import numpy as np
-
+from guards import Tracker
 from opcodes import Instruction, Opcode
-from sot import primitives as p
-from sot.analysis.aliases import Aliases
 from sot.autodiff import attempts
 from sot.autodiff.markers import ForeignCall
-from sot.executor.exits import ExitKind, ExitState
+from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
 from sot.ir.errors import Unsupported
-from sot.ir.graph import Graph, Held, Node, Operand, Snapshot, Value
+from sot.ir.graph import Node, Value
 from sot.ir.operands import is_array
 from sot.ir.primitive import ANY_EFFECT
 from sot.ir.types import OBJECT
 from sot.variables import libraries
 from sot.variables.base import Variable
 from sot.variables.exceptions import BreakKind, GraphBreak, NeedsReal, Restart
+from sot.variables.immutables import is_immutable
 from sot.variables.kinds import boxing, real
 from sot.variables.kinds.instances import CellVariable, ObjectVariable
 from sot.variables.kinds.mappings import DictVariable, Item
-from sot.variables.kinds.values import NONE, ConstantVariable
+from sot.variables.kinds.values import NONE, ConstantVariable, from_operand
 from sot.variables.rebuild import Rebuilder
 from sot.variables.state import sampling
-from sot.variables.state.effects import age_of
 from sot.variables.state.trace import Trace
 
 _PERFORMED = frozenset(
@@ -54,7 +51,9 @@ def _call(names: Sequence[str], callee: Callable[..., object], *values: object) 
     return callee(*values[:split], **dict(zip(names, values[split:], strict=True)))
 
 
-def _call_unpacked(callee: Callable[..., object], args: Sequence[object], kwargs: dict[str, object] | None = None) -> object:
+def _call_unpacked(
+    callee: Callable[..., object], args: Sequence[object], kwargs: dict[str, object] | None = None
+) -> object:
     return callee(*args, **kwargs or {})
 
 
@@ -88,17 +87,19 @@ def perform(frame: Frame, cause: GraphBreak) -> None:
     function, given = _operation(frame, instruction)
     out, is_output = Rebuilder(trace.heap.objects), cause.kind is BreakKind.OUTPUT
     recipe = out.finish(out.call(function, *out.items(given)))
-    reached = [] if is_output else _share(trace, [*given, *out.built])
-    operands = [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers), *reached]
-    run = functools.partial(_first, recipe.compile(), len(operands) - len(reached))
+    places = set() if is_output else _share(trace, [*given, *out.built])
+    operands = [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers)]
+    run = functools.partial(_first, recipe.compile(), len(operands))
     op = ForeignCall(
         "python",
         0 if is_used else None,
-        replace(ANY_EFFECT, writes=() if is_output else tuple(n for n, x in enumerate(operands) if is_array(x))),
-        function=functools.partial(attempts.once, run) if trace.inputs.profile.is_derivative else run,
+        ANY_EFFECT,
+        function=functools.partial(attempts.once, run, is_output) if trace.inputs.profile.is_derivative else run,
         reason=cause.reason,
         where=cause.where,
         is_output=is_output,
+        tracked=range(len(recipe.operands), len(operands)),
+        places=frozenset(places),
     )
     node = Node(op, tuple(operands), (Value(OBJECT),) * is_used, location=trace.interpreter.location())
     try:
@@ -109,26 +110,31 @@ def perform(frame: Frame, cause: GraphBreak) -> None:
     trace.builder.append(node)
     trace.effects.record(node)
     form = trace.forms.place("foreign", trace.interpreter.origin())
-    frame.push(real.load(trace, node.result, form) if is_used else NONE)
+    frame.push(from_operand(node.result) if is_used else NONE)
+    if is_used:
+        frame.mark()  # The checks of its result cannot leave by a state from before the call.
+        frame.stack[-1] = real.load(trace, node.result, form)
 
 
 def _first(function: Callable[..., object], count: int, *operands: object) -> object:
     return function(*operands[:count])
 
 
-def _share(trace: Trace, given: Sequence[Variable]) -> list[Value]:
-    """Makes real what both the graph and the call can see. Gives the graph's arrays that it can reach by itself."""
+def _share(trace: Trace, given: Sequence[Variable]) -> set[Hashable]:
+    """Makes real what both the graph and the call can see. Gives the places in which the call could keep a value."""
     for variable in given:
-        if isinstance(variable, ObjectVariable) and not variable.tracker:
-            if boxing.can_be_real(trace, variable) and trace.interpreter.is_referenced(variable):
-                raise NeedsReal(variable)
+        if not isinstance(variable, ObjectVariable) or variable.tracker or not boxing.can_be_real(trace, variable):
+            continue
+        if trace.interpreter.is_referenced(variable):
+            raise NeedsReal(variable)
     waiting = [getattr(variable, "value", None) for variable in given if variable.tracker]
-    for _ in range(_SEARCHED):
-        if waiting and id(found := waiting.pop(0)) not in trace.exposed:
+    seen, places = set[int](), set[Hashable]()
+    while waiting and len(seen) < _SEARCHED:
+        if id(found := waiting.pop(0)) not in seen:
+            seen.add(id(found))
             trace.exposed[id(found)] = found
-            waiting += _referents(trace, found)
-    examples = trace.inputs.examples
-    return [param for param, example in examples.items() if is_array(param) and id(example) in trace.exposed]
+            waiting += _referents(trace, found, places)
+    return places
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -137,25 +143,34 @@ def _names_in(code: CodeType) -> Iterator[str]:
         yield from _names_in(constant) if isinstance(constant, CodeType) else ()
 
 
-def _referents(trace: Trace, value: object) -> list[object]:
-    """It runs none of the user's code."""
-    if type(value) is FunctionType:
-        if libraries.is_library_module(libraries.module_of(value)):
-            return []
-        names = [name for name in _names_in(value.__code__) if name in value.__globals__]
-        trace.exposed_globals.update((id(value.__globals__), name) for name in names)
-        return [*(value.__closure__ or ()), *(dict.get(value.__globals__, name) for name in names)]
+def _referents(trace: Trace, value: object, places: set[Hashable]) -> list[object]:
+    """It runs none of the user's code. A library counts as one place, for its files and its state."""
+    cls = type(value)
+    if type(value) is BuiltinFunctionType or type(value) is FunctionType:
+        module = value.__module__ if type(value.__module__) is str else "builtins"
+        if type(value) is not FunctionType or libraries.is_library_module(module):
+            places.update([module.partition(".")[0]] if module not in ("builtins", "math") else [])
+            return [getattr(value, "__self__", None)]
+        named = {name: value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__}
+        data = {
+            (id(value.__globals__), name) for name, x in named.items() if not callable(x) and type(x) is not ModuleType
+        }
+        trace.exposed_globals |= data
+        places |= data
+        return [*(value.__closure__ or ()), *named.values()]
     if type(value) is MethodType:
         return [value.__func__, value.__self__]
-    cls = type(value)
-    is_open = sampling.is_container_class(cls) or cls is tuple or sampling.is_instance_class(cls)
-    return [x for x in gc.get_referents(value)[:_SEARCHED] if not isinstance(x, type)] if is_open else []
+    is_mutable = sampling.is_container_class(cls) or sampling.is_instance_class(cls)
+    places.update([] if is_immutable(value) or cls is ModuleType or callable(value) else [id(value)])
+    parts = gc.get_referents(value)[:_SEARCHED] if is_mutable or cls is tuple else []
+    return [part for part in parts if not issubclass(type(part), type)]
 
 
 def settle_exposed(trace: Trace) -> None:
     """An object that a foreign call can reach is not simulated, as either might miss what the other changes."""
-    found: set[Hashable] = set()
+    found: set[Tracker | tuple[Tracker, Hashable]] = set()
     for key, owner in trace.heap.tracked.items():
+        assert owner.tracker is not None
         is_written = owner in trace.heap.written
         if isinstance(owner, DictVariable) and owner.is_namespace:
             written = (slot.key for slot in trace.heap.objects.get(owner, ()) if isinstance(slot, Item))
@@ -168,46 +183,8 @@ def settle_exposed(trace: Trace) -> None:
     if not trace.forms.real.issuperset(found):
         trace.forms.real.update(found)
         raise Restart
-
-
-def restart_on_surprises(graph: Graph, start: Snapshot) -> None:
-    """Where an object is not of the kind expected, has the derivative's call start again, if that can be done."""
-    assert isinstance(start.state, ExitState)
-    again = Snapshot(start.values, replace(start.state, kind=ExitKind.RESTART))
-    aliases, changed = Aliases(graph, inputs_overlap=False), dict[Operand, None]()
-    needed: list[Operand] = []
-    for statement in graph.body.nodes:
-        nodes = statement.walk()
-        if not all(_can_undo(node, aliases, changed) for node in nodes if node.has_effect):
-            break
-        for node in nodes:
-            reports = (x.value for x in node.operands if isinstance(x, Held) and type(x.value) is functools.partial)
-            if node.snapshot and any(report.func is sampling.report_surprise for report in reports):
-                node.snapshot, needed = again, [*changed]
-    if needed:
-        graph.body.nodes.insert(0, Node(p.Call("remember", None, ANY_EFFECT, function=attempts.remember), tuple(needed)))
-
-
-def _can_undo(node: Node, aliases: Aliases, changed: dict[Operand, None]) -> bool:
-    """Notes the inputs that it changes."""
-    op = node.op
-    if isinstance(op, ForeignCall):
-        return True
-    if isinstance(op, p.Call) and op.callee == "errstate.enter":
-        changed[Held(np.errstate)] = None
-    if isinstance(op, p.Call) and op.callee.startswith("errstate."):
-        return True
-    if isinstance(op, p.Call) and op.callee == "psdb.print":
-        node.op = replace(op, function=functools.partial(attempts.once, op.function))
-        return True
-    if isinstance(op, p.Draw):
-        changed[node.operands[0]] = None
-        if isinstance(node.operands[0], Value) and node.operands[0] not in aliases.inputs:
-            return False
-    elif isinstance(op, p.ObjectOp):
-        return op.callee == "box" or age_of(node.operands[0]) >= 0
-    elif op.effects.escapes and type(op) is not p.Intrinsic:
-        return False
-    origins = {origin for array in node.written for origin in aliases.origins(array)}
-    changed.update(dict.fromkeys(origins & aliases.inputs))
-    return not any(map(aliases.is_foreign, origins))
+    for node in trace.builder.region.walk() if trace.exposed else ():
+        if isinstance(op := node.op, ForeignCall):  # What it can reach by itself counts among its operands.
+            node.operands += tuple(param for param, x in trace.inputs.examples.items() if id(x) in op.places)
+            writes = tuple(n for n, x in enumerate(node.operands) if is_array(x) and not op.is_output)
+            node.op = replace(op, effects=replace(op.effects, writes=writes))

@@ -149,7 +149,9 @@ class Stepper(Frame):
         self.tracer.regret_choices(cause)
         cause.where = cause.where or trace.interpreter.location()
         if self.program.code is call_within.__code__:
-            raise Refused(refusal(cause.where, f"this is not captured: {cause.reason}", f"{cause.remedy}. Or {FOR_OPAQUE_CODE}"))
+            raise Refused(
+                refusal(cause.where, f"this is not captured: {cause.reason}", f"{cause.remedy}. Or {FOR_OPAQUE_CODE}")
+            )
         self.roll_back(point)
         if action == self.perform and foreign.can_perform(self.program.instructions[point.pc], cause):
             return self.step(scope, functools.partial(foreign.perform, self, cause))

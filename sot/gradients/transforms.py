@@ -129,8 +129,9 @@ def _outputs(name: str, result: Tree) -> list[Leaf]:
 
 
 def _real_scalar(name: str, result: Tree) -> np.float64:
+    is_number = not intrinsics.is_always_int(result) and (type(result) is float or type(result) is int)
     is_numpy = isinstance(result, (np.ndarray, np.generic))
-    if type(result) is float or type(result) is int or (is_numpy and result.dtype.kind == "f" and result.ndim == 0):
+    if is_number or (is_numpy and result.dtype.kind == "f" and result.ndim == 0):
         return np.float64(result)
     if isinstance(result, (tuple, list)):
         advice = "pass `has_aux=True` if it is `(result, aux)`, or use `sot.jacobian`"

@@ -68,11 +68,15 @@ class Exit(Control):
         return Inferred()
 
 
+@dataclass(frozen=True)
 class Poll(Control):
     """A safepoint, where signal handlers may run. A back end uses enough of these to answer promptly.
 
     What a handler raises leaves as a RAISED side exit, or as it is where the node has no snapshot.
+    Only if it `may_pause` can CPython go on with the loop from that snapshot.
     """
+
+    may_pause: bool = field(default=True, repr=False)
 
     def infer(self) -> Inferred:
         return Inferred()

@@ -9,7 +9,7 @@ from sot import preemption
 from sot import primitives as p
 from sot.analysis.cache import Analyses
 from sot.ir.graph import Graph, Node, Operand, Region, Value, values_in_type
-from sot.ir.operands import values_of
+from sot.ir.operands import base_of, values_of
 
 T = TypeVar("T")
 
@@ -26,8 +26,21 @@ def _carried(node: Node, position: int) -> list[Operand]:
     return [*linked, node.carried[position]] if isinstance(node.op, p.Loop) else linked
 
 
+def remove_dead_writes(graph: Graph) -> None:
+    """As `remove_dead_code`, and also drops the writes to fresh arrays that nothing needs, with their warnings."""
+    writes: dict[Value, list[Node]] = {}
+    for node in graph.body.walk():
+        if isinstance(node.op, p.Access) and node.written and not node.snapshot:
+            base = base_of(node.written[0])
+            if base.node is not None and isinstance(base.node.op, p.Creation | p.Elementwise | p.Product):
+                writes.setdefault(base, []).append(node)
+    _Liveness(graph, writes).sweep(graph.body)
+
+
 class _Liveness:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, optional_writes: dict[Value, list[Node]] | None = None) -> None:
+        self.optional_writes = optional_writes or {}
+        optional = {node for nodes in self.optional_writes.values() for node in nodes}
         self.has_changed = False
         self.values: set[Value] = set()
         self.nodes: set[Node] = set()
@@ -41,7 +54,8 @@ class _Liveness:
                 for values in (node.results, region.params[1:]) if isinstance(node.op, p.If | p.Loop) else ():
                     self.slots.update((value, (node, position)) for position, value in enumerate(values))
         for node in nodes:
-            if isinstance(node.op, p.While | p.CallOut) or node.has_effect or (node.snapshot and not node.regions):
+            has_effect = node.has_effect and node not in optional
+            if isinstance(node.op, p.While | p.CallOut) or has_effect or (node.snapshot and not node.regions):
                 self.keep(node)
         while self.waiting:
             preemption.check()
@@ -67,6 +81,8 @@ class _Liveness:
             return
         self.values.add(value)
         self.waiting += values_in_type(value.type)
+        for write in self.optional_writes.get(value, ()):
+            self.keep(write)
         if value in self.slots:
             node, position = self.slots[value]
             self.keep(node)

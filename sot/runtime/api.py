@@ -11,13 +11,13 @@ from typing import Any, TypeVar, overload
 
 from sot import settings
 from sot.autodiff.derivative import Derivative
-from sot.runtime.derivatives import driver_for, forget_derivatives
 from sot.report.events import Stats
 from sot.report.explain import Report
 from sot.report.journal import Journal
 from sot.runtime import classes, switches
 from sot.runtime.background import translating
 from sot.runtime.checks import check_call
+from sot.runtime.derivatives import driver_for, forget_derivatives
 from sot.runtime.dispatch.runner import Runner
 from sot.runtime.options import Options
 from sot.runtime.timing.timer import Timer

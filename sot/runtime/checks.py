@@ -127,7 +127,9 @@ def checked(declaration: Declaration, route: object) -> Callable[..., Any]:
         source.write(f"value = {found}", f"if not ({tests}) and value is not absent: {in_full}(value)")
         if flags := _stop_flags(argument.entry):
             detached, place = source.constant(intrinsics.detach_declared), argument.position
-            with source.block(f"if {source.constant(intrinsics.is_differentiating)}() and value is not absent and value is not None:"):
+            with source.block(
+                f"if {source.constant(intrinsics.is_differentiating)}() and value is not absent and value is not None:"
+            ):
                 source.write(f"value = {detached}(value, {source.constant(flags)})")
                 if place is not None:
                     source.write(f"if len(args) > {place}: args = (*args[:{place}], value, *args[{place + 1}:])")

@@ -80,12 +80,13 @@ def test_a_foreign_call_and_the_graph_see_each_others_changes():
     @sot.disable
     def add():
         seen.append(len(seen) + 2.0)
+        return len(seen)
 
     def loss(x):
-        add()
-        return x * seen[-1]
+        seen.append(0.0)
+        return x * add() * seen[-1]
 
-    assert [sot.grad(loss)(1.0), sot.grad(loss)(1.0), seen] == [2.0, 3.0, [2.0, 3.0]]
+    assert [sot.grad(loss)(1.0), sot.grad(loss)(1.0), seen] == [6, 20, [0, 3, 0, 5]]
 
 
 @dataclasses.dataclass
@@ -131,6 +132,19 @@ def through_an_object(x):
     return peek() + x[0]
 
 
+KEPT = [1.0]
+
+
+@sot.disable
+def keep(x):
+    KEPT.append(x * 2)
+
+
+def through_a_list(x):
+    keep(x[0])
+    return KEPT[-1] + x[0]
+
+
 def through_a_write(x):
     y = x + 1
     double_in_place(y)
@@ -141,7 +155,7 @@ def through_a_write(x):
 def test_there_is_never_a_silent_zero(function):
     with pytest.raises(sot.GradientError, match=rf"test_breaks.py:\d+ in {function.__name__}(.|\n)*remedy: ") as caught:
         sot.grad(function)(X)
-    assert "return" in str(caught.value) or "double_in_place(y)" in str(caught.value)
+    assert any(text in str(caught.value) for text in ("    return ", "double_in_place(y)", "keep(x[0])"))
 
 
 def test_what_does_not_reach_the_result_needs_no_derivative():

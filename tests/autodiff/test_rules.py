@@ -27,7 +27,11 @@ INDEX = np.array([2, 0, 2, -1])
 SPARSE = scipy.sparse.random(4, 4, 0.6, "csr", random_state=0)
 UFUNCS = sorted({f for f in vars(np).values() if isinstance(f, np.ufunc)}, key=lambda f: f.__name__)
 REAL_UFUNCS = [f for f in UFUNCS if not f.signature and f.nout == 1 and "d" * f.nin + "->d" in f.types]
-NUMBERS = {(f, types) for (f, types), rule in rules.RULES.items() if rule.result in (float, complex) and {float, complex} & {*types}}
+NUMBERS = {
+    (f, types)
+    for (f, types), rule in rules.RULES.items()
+    if rule.result in (float, complex) and {float, complex} & {*types}
+}
 
 
 def spd(x):
@@ -59,9 +63,21 @@ ARRAYS = {
     "extremes": lambda x: (x.max() ** 2, x.min(1), np.maximum.accumulate(x, 1), x.clip(0.4, x[0, 0])),
     "logaddexp": lambda x: np.logaddexp.accumulate(x),
     "matmul": lambda x: (x @ x, x[0] @ x, x @ x[0], x[0] @ x[1]),
-    "stacks": lambda x: (x.reshape(2, 2, 4) @ x, x @ x.reshape(2, 4, 2), x[0] @ x.reshape(2, 4, 2), x.reshape(2, 2, 4) @ x[0]),
+    "stacks": lambda x: (
+        x.reshape(2, 2, 4) @ x,
+        x @ x.reshape(2, 4, 2),
+        x[0] @ x.reshape(2, 4, 2),
+        x.reshape(2, 2, 4) @ x[0],
+    ),
     "einsum": lambda x: (np.einsum("ij,kj,k->i", x, x, x[0]), np.trace(x @ x), np.outer(x[0], x[1])),
-    "complex": lambda x: (np.exp(z(x)) / z(x.T), abs(z(x)), z(x) @ z(x).conj(), np.angle(z(x)), z(x).imag, np.sign(z(x))),
+    "complex": lambda x: (
+        np.exp(z(x)) / z(x.T),
+        abs(z(x)),
+        z(x) @ z(x).conj(),
+        np.angle(z(x)),
+        z(x).imag,
+        np.sign(z(x)),
+    ),
     "pairs": lambda x: x.view(complex) ** 2,
     "assign": written(lambda y, x: operator.setitem(y, np.s_[1:], y[:-1] * x[0])),
     "repeats": written(lambda y, x: operator.setitem(y, INDEX, x)),
@@ -92,10 +108,31 @@ CALLS = {
         sl.solve_triangular(spd(z(x)), x, "T", True),
         sl.solve_triangular(z(x), x, trans="C", unit_diagonal=True),
     ),
-    "fft": lambda x: (np.fft.fft(x) ** 2, np.fft.ifft(z(x), 6, 0), np.fft.fft2(x, (3, 5), norm="ortho"), scipy.fft.ifftn(x)),
-    "rfft": lambda x: (np.fft.rfft(x, 5) ** 2, np.fft.irfft(z(x)), np.fft.irfft(z(x), 5), np.fft.irfft2(z(x)), np.fft.rfftn(x)),
-    "filters": lambda x: (scipy.fft.dct(x, norm="ortho"), scipy.ndimage.gaussian_filter(x, 1.5) ** 2, scipy.ndimage.laplace(x)),
-    "sort": lambda x: (np.sort(x) ** 2, np.sort(x, None), np.partition(x, 1), np.median(x, 0), np.percentile(x, [10, 75])),
+    "fft": lambda x: (
+        np.fft.fft(x) ** 2,
+        np.fft.ifft(z(x), 6, 0),
+        np.fft.fft2(x, (3, 5), norm="ortho"),
+        scipy.fft.ifftn(x),
+    ),
+    "rfft": lambda x: (
+        np.fft.rfft(x, 5) ** 2,
+        np.fft.irfft(z(x)),
+        np.fft.irfft(z(x), 5),
+        np.fft.irfft2(z(x)),
+        np.fft.rfftn(x),
+    ),
+    "filters": lambda x: (
+        scipy.fft.dct(x, norm="ortho"),
+        scipy.ndimage.gaussian_filter(x, 1.5) ** 2,
+        scipy.ndimage.laplace(x),
+    ),
+    "sort": lambda x: (
+        np.sort(x) ** 2,
+        np.sort(x, None),
+        np.partition(x, 1),
+        np.median(x, 0),
+        np.percentile(x, [10, 75]),
+    ),
     "interp": lambda x: (np.interp(x, x[0].cumsum() - 0.33, x[1]), np.interp(x[2, 2], [0, 1], x[0, :2])),
     "sparse": lambda x: ((SPARSE @ x[0]) ** 2, x @ SPARSE, SPARSE.dot(x), SPARSE.T @ x[1], SPARSE * x[2]),
     "rearranging": lambda x: (
@@ -108,7 +145,11 @@ CALLS = {
         np.diagflat(x[1]),
     ),
     "statistics": lambda x: (np.cov(x), np.corrcoef(x[0], x[1]), np.bincount(abs(INDEX), x[0]) ** 2),
-    "nans": lambda x: (np.nansum(x + np.where(x > 0.7, np.nan, 0)), np.nanstd(np.where(x > 0.8, np.nan, x), 1), np.nanmax(x)),
+    "nans": lambda x: (
+        np.nansum(x + np.where(x > 0.7, np.nan, 0)),
+        np.nanstd(np.where(x > 0.8, np.nan, x), 1),
+        np.nanmax(x),
+    ),
     "logsumexp": lambda x: (sp.logsumexp(x), sp.logsumexp(x, 1, x), sp.log_softmax(x, 0), sp.softmax(x)),
     "polynomials": lambda x: (np.kron(x[:2], x[0]), np.vander(x[0]), np.sinc(x), la.multi_dot([x, x, x])),
     "convolve": lambda x: (
@@ -140,7 +181,9 @@ def test_ufuncs(ufunc):
     check(lambda x: np.sum(ufunc(*x) ** 2), x, backend="numpy")
 
 
-@pytest.mark.parametrize("ufunc", sampled([f for f in REAL_UFUNCS if "D" * f.nin + "->D" in f.types], 4), ids=lambda f: f.__name__)
+@pytest.mark.parametrize(
+    "ufunc", sampled([f for f in REAL_UFUNCS if "D" * f.nin + "->D" in f.types], 4), ids=lambda f: f.__name__
+)
 def test_complex_ufuncs(ufunc):
     check(weighted(lambda x: ufunc(*z(x - 0.6))), data(ufunc.nin, 3), backend="numpy")
 
@@ -154,7 +197,13 @@ def test_scipy_ufuncs(name):
 
 @pytest.mark.parametrize(
     ("function", "count"),
-    sampled(sorted({(f, len(types)) for f, types in NUMBERS if float in types and f.__module__ != rules.__name__}, key=lambda pair: (pair[0].__name__, pair[1])), 3),
+    sampled(
+        sorted(
+            {(f, len(types)) for f, types in NUMBERS if float in types and f.__module__ != rules.__name__},
+            key=lambda pair: (pair[0].__name__, pair[1]),
+        ),
+        3,
+    ),
 )
 def test_python_numbers(function, count):
     x = data(count) + (function is math.acosh)

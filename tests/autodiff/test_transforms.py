@@ -38,7 +38,7 @@ def test_a_gradient_has_its_arguments_structure_and_dtypes():
 
 def test_other_names_for_an_argument_are_constants():
     x = data(3)
-    assert_allclose(sot.grad(lambda a, b: np.sum(a[0] * b[0] * x))(*[[x]] * 2), x * x)
+    assert_allclose(sot.grad(lambda a, b: np.sum(a[0] * b[0] * x))(*[[x]] * 2)[0], x * x)
 
 
 def test_writes_to_arguments_happen_once():

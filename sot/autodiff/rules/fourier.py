@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,12 +36,26 @@ class _Transform(NamedTuple):
     default_axes: Sequence[int] | None
 
     def of_one_axis(
-        self, ct: Formula, x: Formula, n: object = None, axis: Formula = -1, norm: str | None = None, *, workers: object = None
+        self,
+        ct: Formula,
+        x: Formula,
+        n: object = None,
+        axis: Formula = -1,
+        norm: str | None = None,
+        *,
+        workers: object = None,
     ) -> Formula:
         return self.of_axes(ct, x, None if n is None else [n], [axis], norm)
 
     def of_axes(
-        self, ct: Formula, x: Formula, s: Formula = None, axes: Formula = None, norm: str | None = None, *, workers: object = None
+        self,
+        ct: Formula,
+        x: Formula,
+        s: Formula = None,
+        axes: Formula = None,
+        norm: str | None = None,
+        *,
+        workers: object = None,
     ) -> Formula:
         """The adjoint is the inverse with the other scaling. Half of a spectrum also stands for the other half."""
         given = constant(axes) or self.default_axes or range(-(x.ndim if s is None else len(s)), 0)

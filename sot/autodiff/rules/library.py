@@ -47,7 +47,9 @@ def _declare_rearranging(module: str, name: str) -> None:
 
         def numbered(x: Formula) -> Formula:
             if not isinstance(x, Term) or x.tangent is None:
-                is_inexact = x.dtype.kind in "fc" if isinstance(x, Term) else isinstance(x, float | complex | np.inexact)
+                is_inexact = (
+                    x.dtype.kind in "fc" if isinstance(x, Term) else isinstance(x, float | complex | np.inexact)
+                )
                 return (e.zeros(ArrayType.dense(float, x.shape)) if getattr(x, "ndim", 0) else 0.0) if is_inexact else x
             start: Size = sum(each.shape[0] for each in tangents)
             tangents.append(_flat(x.tangent))
@@ -209,7 +211,7 @@ def convolve(a: Formula, v: Formula, mode: str = "full") -> Formula:
     if not a.emitter.decide(at_least(a.shape[0], v.shape[0]), "the derivative of `convolve`"):
         a, v = v, a
     (length,), (width,) = a.shape, v.shape
-    padded = np.concatenate([a.zeros([width - 1]), a, a.zeros([width - 1])])
+    padded: Formula = np.concatenate([a.zeros([width - 1]), a, a.zeros([width - 1])])
     full = (a.wrap(slid(a.emitter, padded.operand, [0], [width])) * v.flip(0)).sum(1)
     if mode == "same":
         return full.along(0, derive("floordiv", width - 1, 2), length)

@@ -81,7 +81,9 @@ def solve_transposed(ct: Formula, a: Formula, b: Formula) -> Formula:
 def scipy_solve(
     a: Formula, b: Formula, lower: Formula = False, check_finite: object = True, assume_a: str | None = None
 ) -> Formula:
-    if assume_a in ("pos", "positive definite", "her", "hermitian") or (assume_a in ("sym", "symmetric") and not a.is_complex):
+    if assume_a in ("pos", "positive definite", "her", "hermitian") or (
+        assume_a in ("sym", "symmetric") and not a.is_complex
+    ):
         a = _hermitian(a, constant(lower))
     elif assume_a not in (None, "gen", "general"):
         raise NoDerivative(f"`scipy.linalg.solve` has no derivative with assume_a={assume_a!r}", "leave that out")
@@ -104,7 +106,9 @@ def solve_triangular(
     check_finite: object = True,
 ) -> Formula:
     options = {"trans": constant(trans), "lower": constant(lower), "unit_diagonal": constant(unit_diagonal)}
-    da = a.tangent and _transposed_as((_strict if options["unit_diagonal"] else _triangle)(a.tangent, options["lower"]), trans)
+    da = a.tangent and _transposed_as(
+        (_strict if options["unit_diagonal"] else _triangle)(a.tangent, options["lower"]), trans
+    )
     return _like_right_side(_scipy("solve_triangular", a, _residual(y, da, b), check_finite=False, **options), b)
 
 
@@ -159,7 +163,9 @@ def adjugate(y: Formula, a: Formula, det: Formula) -> None:
     e = y.emitter
     count = np.equal(det, 0).astype(np.dtype(np.intp)).sum(*range(det.ndim))
     is_regular = e.emit(p.Unwrap(), [np.equal(count, 0).operand], BOOL)
-    e.fail_unless(is_regular, "`det` has no second derivative here, as the matrix is singular", "write the determinant out")
+    e.fail_unless(
+        is_regular, "`det` has no second derivative here, as the matrix is singular", "write the determinant out"
+    )
 
 
 @derivative("numpy.linalg.slogdet")
@@ -264,7 +270,9 @@ def norm(x: Formula, ord: Formula = None, axis: Formula = None, keepdims: Formul
         return np.sum(np.abs(x) ** order, axes, keepdims=keepdims) ** (1 / order) if order else None
     matrices = np.moveaxis(x, axes, (-2, -1))
     is_spectral = order in ("nuc", 2, -2)
-    found = extreme(_numpy("svdvals", matrices) if is_spectral else np.sum(np.abs(matrices), -2 if abs(order) == 1 else -1), -1)
+    found = extreme(
+        _numpy("svdvals", matrices) if is_spectral else np.sum(np.abs(matrices), -2 if abs(order) == 1 else -1), -1
+    )
     return found.expand(*axes) if constant(keepdims) else found
 
 

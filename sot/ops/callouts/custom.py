@@ -61,10 +61,21 @@ def name_if_impure(function: object) -> str | None:
 
 
 @overload
-def register_op(fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> F: ...
+def register_op(
+    fn: F, *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None
+) -> F: ...
 @overload
-def register_op(*, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> Callable[[F], F]: ...
-def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None) -> Any:
+def register_op(
+    *, infer: Callable[..., Any], writes: Writes = (), pure: bool = False, vjp: Callable[..., Any] | None = None
+) -> Callable[[F], F]: ...
+def register_op(
+    fn: object = ...,
+    *,
+    infer: Callable[..., Any],
+    writes: Writes = (),
+    pure: bool = False,
+    vjp: Callable[..., Any] | None = None,
+) -> Any:
     """Keep calls to `fn` in the graph, where they would break it. Gives `fn` back, and also works as a decorator.
 
     `infer` takes the same arguments as `fn`, with blank arrays in place of the real ones, and says what comes back:
@@ -78,7 +89,9 @@ def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes =
     if type(pure) is not bool:
         raise TypeError(f"register_op: `pure` must be True or False, not {pure!r}")
     if vjp is not None and not callable(vjp):
-        raise TypeError(f"register_op: `vjp` must be a function of the cotangent, the result and the arguments, not {vjp!r}")
+        raise TypeError(
+            f"register_op: `vjp` must be a function of the cotangent, the result and the arguments, not {vjp!r}"
+        )
     if fn is ...:
         return functools.partial(register_op, infer=infer, writes=writes, pure=pure, vjp=vjp)
     if not callable(fn):
@@ -89,7 +102,9 @@ def register_op(fn: object = ..., *, infer: Callable[..., Any], writes: Writes =
         raise ValueError(f"register_op: `{name}` cannot both be `pure` and have `writes`")
     if vjp and entries:
         raise ValueError(f"register_op: `{name}` cannot both have a `vjp` and have `writes`")
-    _registered[_key(fn)] = CustomOp(fn, name, infer, tuple(_parameter(fn, name, entry) for entry in entries), pure, vjp)
+    _registered[_key(fn)] = CustomOp(
+        fn, name, infer, tuple(_parameter(fn, name, entry) for entry in entries), pure, vjp
+    )
     return fn
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from sot.autodiff import intrinsics
 from sot.autodiff.errors import refusal
 from sot.autodiff.markers import Begin, Custom, Detach, End, Mode, PullBack, Seed, Span, blank_type
-from sot.ir.errors import WouldRaise
+from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value, type_of
 from sot.ir.operands import dtype_of, numeric_type, shape_of
 from sot.ir.types import OBJECT, ArrayType, NumericType, ScalarType
-from sot.variables.base import GraphVariable, Variable
+from sot.ops.numpy.conversion import cast
+from sot.variables.base import GraphVariable, UnionVariable, Variable
 from sot.variables.exceptions import Exited, GraphBreak, Refused
+from sot.variables.kinds.boxing import for_each_alternative
 from sot.variables.kinds.sequences import ListVariable
 from sot.variables.kinds.values import FALSE, NONE, TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand
 from sot.variables.rebuild import Rebuilder
@@ -56,6 +59,23 @@ def _operands(trace: Trace, leaves: Variable) -> list[Operand]:
     return [_operand(trace, leaf) for leaf in unpack(trace, leaves)]
 
 
+def _outputs(trace: Trace, leaves: Variable) -> list[Operand]:
+    """A span has one end, so a number whose type depends on data is given the widest."""
+
+    def widened(leaf: Variable) -> Variable:
+        number = scalar_operand(leaf)
+        return (
+            leaf
+            if number is None
+            else from_operand(cast(trace.builder, number, np.result_type(dtype_of(number), float)))
+        )
+
+    given = map(trace.narrow, unpack(trace, leaves))
+    return [
+        _operand(trace, for_each_alternative(trace, x, widened) if isinstance(x, UnionVariable) else x) for x in given
+    ]
+
+
 def _like(x: Operand) -> Value:
     """A value for its derivative, which is one of Python's numbers if it is."""
     declared = numeric_type(x)
@@ -77,10 +97,14 @@ def _span(trace: Trace, variable: Variable) -> SpanVariable:
 def begin(trace: Trace, /) -> Variable:
     if trace.speculation.calls_derivatives:
         return NONE
+    before = None
+    with contextlib.suppress(Unsupported):
+        before = trace.interpreter.snapshot()
     if trace.inputs.profile.is_derivative and not trace.has_markers:
-        trace.restart = trace.interpreter.snapshot()
+        trace.restart = before
     made, trace.has_markers = SpanVariable(trace), True
-    trace.builder.add_infallible(Begin(made.span), [], [])
+    is_exact = before is not None and getattr(before.state, "is_exact", False)
+    trace.builder.append(Node(Begin(made.span), (), snapshot=before if is_exact else None))
     return made
 
 
@@ -107,7 +131,7 @@ def _block_type(output: Operand, seeded: Operand) -> NumericType:
 def end(
     trace: Trace, span: Variable, mode: Variable, outputs: Variable, tangents: Variable | None = None, /
 ) -> Variable:
-    opened, given = _span(trace, span), _operands(trace, outputs)
+    opened, given = _span(trace, span), _outputs(trace, outputs)
     op, seeds = End(opened.span, Mode[as_constant(trace, mode, "the mode")], len(given)), _seeds(trace, opened.span)
     if op.mode is Mode.JACOBIAN:
         results = [Value(_block_type(output, seeded)) for output in given for seeded in seeds]
@@ -193,3 +217,10 @@ def is_traced(trace: Trace, /) -> Variable:
 @handles(intrinsics.is_differentiating)
 def is_differentiating(trace: Trace, /) -> Variable:
     return TRUE if trace.spans() else FALSE
+
+
+@handles(intrinsics.is_always_int)
+def is_always_int(trace: Trace, value: Variable, /) -> Variable:
+    value = trace.narrow(value)
+    kinds = value.alternatives.values() if isinstance(value, UnionVariable) else [value]
+    return TRUE if all(trace.class_of(each) is int for each in kinds) else FALSE

@@ -237,7 +237,9 @@ def call_method(trace: Trace, receiver: Variable, name: str, args: Arguments, kw
             return listed
         conversion = _Conversion(trace)
         given = [receiver, *args]
-        result = conversion.run(lambda a, k: _operations(trace).call_method(trace.builder, a[0], name, a[1:], k), given, kwargs)
+        result = conversion.run(
+            lambda a, k: _operations(trace).call_method(trace.builder, a[0], name, a[1:], k), given, kwargs
+        )
         if not conversion.has_mapped or name in _MAPPED_METHODS:
             return result
         if name in _MAPPED_VIEWS and not kwargs:

@@ -34,7 +34,7 @@ class Watch:
 
     def at(self, node: Node) -> None:
         f = self._f
-        if not isinstance(node.op, p.Poll) or node.snapshot is None:
+        if not isinstance(node.op, p.Poll) or node.snapshot is None or not node.op.may_pause:
             return
         with f.c.when(f.call_outs.get() >= _CALL_OUTS_PER_WATCH, likely=False), f.scope():
             trip, last, meter = f.scalars[self._body.params[0]].raw, self._last_trip.get(), _meter(f)

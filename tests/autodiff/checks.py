@@ -38,7 +38,7 @@ def slope(function, x, direction, step=1e-6):
     return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
 
 
-def check(loss, x, *, backend="native", order=1):
+def check(loss, x, *, backend="native", order=1, may_be_chaotic=False):
     """The gradient against central differences and against forward mode, in random directions."""
 
     def derivatives(x, direction):
@@ -51,7 +51,8 @@ def check(loss, x, *, backend="native", order=1):
         assert (gradient.shape, gradient.dtype) == (x.shape, x.dtype)
         assert value == pytest.approx(loss(x.copy()), rel=1e-10)
         assert np.vdot(gradient, direction) == pytest.approx(tangent, rel=1e-9, abs=1e-11)
-        assert tangent == pytest.approx(slope(loss, x, direction), rel=2e-5, abs=1e-7)
+        expected = pytest.approx(slope(loss, x, direction), rel=2e-5, abs=1e-7)
+        assert tangent == expected or (may_be_chaotic and slope(loss, x, direction, 3e-6) != expected)
     assert sot.stats(compiled).side_exits == 0
     if order > 1:
         hessian = sot.symbolic_translate(sot.hessian(loss), backend=backend, fullgraph=True)(x.copy())

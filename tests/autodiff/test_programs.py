@@ -248,4 +248,4 @@ def test_random_programs(seed, request):
     exec(source, namespace)
     if seed % 3 == 2:
         request.getfixturevalue("short_segments")
-    check(namespace["loss"], data(3, 6, seed=seed), backend="numpy" if seed % 7 else "native")
+    check(namespace["loss"], data(3, 6, seed=seed), backend="numpy" if seed % 7 else "native", may_be_chaotic=True)

@@ -71,7 +71,7 @@ def _long_loop(function: Callable[[float, int], float], steps: int) -> str:
     gradient = sot.grad(function)
     tenth, whole = (_seconds(gradient, lambda count=count: (0.1, count), 1) for count in (steps // 10, steps))  # type: ignore[misc]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
-    return f"{function.__name__:26} {steps:9,} steps: {peak:4.0f} MiB, {whole:6.2f} s, {whole / tenth:4.1f}× a tenth of them"
+    return f"{function.__name__:26} {steps:,} steps: {peak:4.0f} MiB, {whole:6.2f} s, {whole / tenth:4.1f}x a tenth's"
 
 
 def memory() -> None:
@@ -127,8 +127,8 @@ def against_jax(root: Path, names: Sequence[str]) -> None:
                 print(f"{name:26} left out: {type(error).__name__}", flush=True)
             else:
                 ratios.append(future.result())
-                print(f"{name:26} {ratios[-1]:7.2f}× as fast as JAX", flush=True)
-    print(f"{len(ratios)} programs: {statistics.geometric_mean(ratios):.2f}× as fast as JAX")
+                print(f"{name:26} {ratios[-1]:7.2f}x as fast as JAX", flush=True)
+    print(f"{len(ratios)} programs: {statistics.geometric_mean(ratios):.2f}x as fast as JAX")
 
 
 if __name__ == "__main__":

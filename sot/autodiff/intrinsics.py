@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -110,3 +110,19 @@ def is_differentiating() -> bool:
 def is_always_int(value: object) -> bool:
     """While tracing, it is false for a value that is a float on other paths."""
     return type(value) is int
+
+
+def items_of(sequence: Sequence[T]) -> tuple[T, ...]:
+    """While tracing, even a long list of numbers is read item by item."""
+    return tuple(sequence)
+
+
+def stepped(iterable: Iterable[T]) -> Iterator[T]:
+    """Goes through a library's iterable by calls, each of which can be a foreign call."""
+    iterator: Iterator[Any] = iter(iterable)
+    while (item := next(iterator, _End)) is not _End:
+        yield item
+
+
+class _End:
+    pass

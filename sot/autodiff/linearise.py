@@ -29,6 +29,8 @@ from sot.ir.operands import array_type, base_of, dtype_of, is_array, numeric_typ
 from sot.ir.types import ArrayType, NumericType, ScalarType
 from sot.ops.registry import accepts
 
+_OF_MATH = ("gamma", "lgamma", "round")  # Calls of one number, which are not marked as a library's are.
+
 
 class Linearisation:
     """It changes the nodes in place, so their values stay what they were for the rest of the graph."""
@@ -111,7 +113,7 @@ class Linearisation:
         result = results[0] if len(results) == 1 else tuple(results) or None
         if isinstance(op, p.Call) and (joined := self.heap.joined(node)) is not None:
             return [joined if is_array(each) else None for each in node.results]
-        key = op.callee if isinstance(op, Library) else type(op)
+        key = op.callee if isinstance(op, Library) or (type(op) is p.Call and op.callee in _OF_MATH) else type(op)
         rule = DERIVATIVES.get(key) or RESTATEMENTS.get(key)
         has_varied_object = any(map(self.activity.is_varied, filter(is_object, inputs_of(node))))
         if has_varied_object or (rule is None and not isinstance(op, Custom)):

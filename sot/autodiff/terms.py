@@ -186,6 +186,7 @@ class Term:
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, is_reflected=True)
     __lt__, __le__, __gt__, __ge__ = map(_operator, (np.less, np.less_equal, np.greater, np.greater_equal))
     __and__, __or__, __invert__ = map(_operator, (np.logical_and, np.logical_or, np.logical_not))
+    __rpow__ = _operator(np.power, is_reflected=True)
     __neg__, __pow__ = _operator(np.negative), _operator(np.power)
 
 

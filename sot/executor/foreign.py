@@ -15,7 +15,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 
 from guards import Tracker
 from opcodes import Instruction, Opcode
-from sot.autodiff import attempts
+from sot.autodiff import attempts, intrinsics
 from sot.autodiff.markers import ForeignCall
 from sot.executor.exits import ExitState
 from sot.executor.frame import Frame
@@ -43,7 +43,9 @@ _SEARCHED = 300  # Objects, of those that a foreign call can reach.
 
 
 def can_perform(instruction: Instruction, cause: GraphBreak) -> bool:
-    return instruction.opcode in _PERFORMED and cause.kind is not BreakKind.FRAME_ACCESS
+    return (
+        instruction.opcode in _PERFORMED or instruction.opcode is Opcode.GET_ITER
+    ) and cause.kind is not BreakKind.FRAME_ACCESS
 
 
 def _call(names: Sequence[str], callee: Callable[..., object], *values: object) -> object:
@@ -80,6 +82,9 @@ def _operation(frame: Frame, instruction: Instruction) -> tuple[Callable[..., ob
 def perform(frame: Frame, cause: GraphBreak) -> None:
     trace, instruction = frame.trace, frame.program.instructions[frame.pc]
     frame.pc += 1
+    if instruction.opcode is Opcode.GET_ITER:
+        frame.push(trace.apply(intrinsics.stepped, frame.pop()))
+        return
     is_used = frame.program.instructions[frame.pc].opcode is not Opcode.POP
     if is_used and not trace.inputs.profile.is_derivative:  # Only a derivative's own call can start again.
         trace.speculation.calls_derivatives = True

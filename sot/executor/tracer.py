@@ -102,6 +102,8 @@ class Tracer:
             allowed, budget.deadline = limits.INSTRUCTIONS, math.inf
         if self.trace.builder.node_count > limits.NODES:
             reason = f"the graph would have more than {limits.NODES} nodes"
+        elif self.trace.has_markers and budget.instructions <= limits.DERIVATIVE_INSTRUCTIONS:
+            return  # There is no plain code to fall back on.
         elif budget.instructions > allowed:
             reason = f"tracing would simulate more than {allowed} instructions"
         elif time.thread_time() > budget.deadline:

@@ -46,6 +46,8 @@ class UnrollingPolicy:
         if frame.generator and any(frame.program.instructions[pc].opcode is Opcode.YIELD for pc in self.loop.body):
             return self._run_yielding()
         iterator, count = self.traced.iterator(), self.traced.count()
+        if self.trace.has_markers and self._goes_over_leaves():
+            return self._unroll(limits.CONTAINER_ITEMS)
         if isinstance(count, int) and (count <= 1 or (iterator and not self._takes_at_run_time(iterator))):
             return self._unroll_container(count)
         if self.key in speculation.unrolled:
@@ -58,6 +60,12 @@ class UnrollingPolicy:
         if not isinstance(count, Expr) and (flow := self._unroll_if_short(count)):
             return flow
         return self._capture_somehow(may_peel=True)
+
+    def _goes_over_leaves(self) -> bool:
+        """Whether `sot.gradients` is behind the loop. Each leaf of its arguments has to be a value of its own."""
+        modules = (str(frame.function.real_globals.get("__name__")) for frame in reversed(self.frame.frames))
+        callers = (name for name in modules if not name.startswith(("sot.variables.", "sot.nn.layer")))
+        return next(callers, "").startswith("sot.gradients.")
 
     def _takes_at_run_time(self, iterator: IteratorVariable) -> bool:
         speculation = self.trace.speculation
@@ -135,7 +143,7 @@ class UnrollingPolicy:
         if is_large and (rolled := self._roll_over_objects(containers, point, resumable)):
             return rolled
         most = limits.CONTAINER_NODES if count >= limits.MANY_ITEMS else limits.NODES
-        if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break:
+        if whole > most and count > _SAMPLED_TRIPS and trace.inputs.profile.may_break and not trace.spans():
             trace.speculation.stepped.add(self.key)
             raise Restart
         return self._unroll(limits.CONTAINER_ITEMS, flow=flow)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sot.autodiff.intrinsics import Leaf, is_same
+from sot.autodiff.intrinsics import Leaf, is_same, items_of
 from sot.nn.layer import Layer
 
 Tree: TypeAlias = Any
@@ -30,7 +30,7 @@ def children(tree: Tree) -> dict[Any, Tree] | None:
     if isinstance(tree, (np.ndarray, np.generic, float)):
         return None
     if isinstance(tree, (list, tuple)):
-        return dict(enumerate(tree))
+        return dict(enumerate(items_of(tree)))
     if isinstance(tree, dict):
         return dict(tree.items())
     if isinstance(tree, Layer):

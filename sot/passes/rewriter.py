@@ -128,9 +128,25 @@ class _Rewriting:
         raise AssertionError("a pass has no hints")
 
 
+class _InfallibleBuilder(Builder):
+    """For a node that has no exit because it is known to succeed, as in a derivative. So do its checks."""
+
+    def add(
+        self,
+        op: Primitive,
+        operands: Sequence[Operand],
+        results: Sequence[Value],
+        *,
+        can_fail: bool = False,
+        is_check: bool = False,
+    ) -> Node:
+        return Node(op, tuple(operands)) if isinstance(op, p.Check) else super().add(op, operands, results)
+
+
 def builder_for(node: Node) -> Builder:
     """Its `region.nodes` are to replace the node."""
-    return Builder(_Rewriting(node), optimistic=False)
+    is_sure = node.snapshot is None and isinstance(node.op, p.CallOut)
+    return (_InfallibleBuilder if is_sure else Builder)(_Rewriting(node), optimistic=False)
 
 
 def when(condition: Operand, then: Sequence[Node], otherwise: Sequence[Node] = (), *, at: Location | None) -> Node:

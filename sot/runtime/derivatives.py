@@ -100,7 +100,7 @@ def _run(driver: Driver, code: CodeCache, transform: FunctionType, state: list[o
         with translating:
             if site.translations is tried:
                 site.translations = tried[: limits.TRANSLATIONS - 1]
-                site.profile.is_derivative = True
+                site.profile.is_derivative, site.profile.may_break = True, False
                 site.translate(transform, state, driver.journal, is_strict=False)
                 if (event := site.refusal) is not None:
                     site.refusal = None

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 import scipy.integrate
+from tqdm import tqdm
 
 import sot
 
@@ -59,6 +60,15 @@ def test_results_of_foreign_calls_are_constants_and_effects_happen_once(capsys):
     for call, noise in enumerate(np.random.default_rng(0).normal(size=3), 1):
         np.testing.assert_allclose(gradients[call - 1](X, counts, rng), np.full(3, (first + call) * 5 * noise))
         assert (capsys.readouterr().out, counts[0], draws) == ("start\ntook True\n", call, first + call)
+
+
+def test_a_progress_bar():
+    def loss(x):
+        for _ in tqdm(range(30), disable=True):
+            x = x * 1.5
+        return x.sum()
+
+    np.testing.assert_allclose(sot.grad(loss)(X), 1.5**30)
 
 
 def test_a_helper_that_cannot_be_traced_runs_whole(tmp_path):

@@ -21,6 +21,7 @@ from sot.autodiff.rules.elementwise import PARTIALS, partials_of_number
 from sot.autodiff.rules.registry import DERIVATIVES
 from sot.autodiff.rules.special import special_partials
 from sot.ops.scalar_math.python import rules
+from sot.primitives.windows import ArgMaxPool2d
 from tests.autodiff.checks import by_name, check, data, sampled, weighted
 
 INDEX = np.array([2, 0, 2, -1])
@@ -152,6 +153,8 @@ CALLS = {
     ),
     "logsumexp": lambda x: (sp.logsumexp(x), sp.logsumexp(x, 1, x), sp.log_softmax(x, 0), sp.softmax(x)),
     "polynomials": lambda x: (np.kron(x[:2], x[0]), np.vander(x[0]), np.sinc(x), la.multi_dot([x, x, x])),
+    "fits": lambda x: (np.polyfit(x[0], x[1], 2), np.polynomial.polynomial.polyval(x, x[0]), np.logspace(*x[0, :2], 3)),
+    "vectors": lambda x: (la.vecdot(z(x), x), la.vector_norm(x, axis=0), math.lgamma(x[0, 0]), math.gamma(-x[1, 1])),
     "convolve": lambda x: (
         np.convolve(z(x).ravel(), x[0], "same"),
         np.correlate(x[0], z(x).ravel(), "same"),
@@ -212,7 +215,7 @@ def test_python_numbers(function, count):
 
 def test_every_operation_has_a_derivative():
     by_structure = (p.View, p.Control, p.CallOut, p.Empty, p.Zeros, p.Literal)
-    whole_numbers = (p.Search, p.Count, p.Iota, p.Same)
+    whole_numbers = (p.Search, p.Count, p.Iota, p.Same, ArgMaxPool2d)
     classes = [cls for cls in map(vars(p).get, p.__all__) if not inspect.isabstract(cls)]
     concrete = [cls for cls in classes if cls.evaluate is not p.Primitive.evaluate]
     missing = [cls for cls in concrete if cls not in DERIVATIVES and not issubclass(cls, by_structure + whole_numbers)]

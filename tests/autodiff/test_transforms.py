@@ -36,6 +36,10 @@ def test_a_gradient_has_its_arguments_structure_and_dtypes():
     assert (type(third["list"][0]), third["list"]) == (np.ndarray, [4, None])
 
 
+def test_a_long_list_of_floats():
+    assert sot.grad(lambda items: np.sum(np.array(items) ** 2))([*map(float, range(40))]) == [*range(0, 80, 2)]
+
+
 def test_other_names_for_an_argument_are_constants():
     x = data(3)
     assert_allclose(sot.grad(lambda a, b: np.sum(a[0] * b[0] * x))(*[[x]] * 2)[0], x * x)

@@ -258,3 +258,51 @@ def draw(op: p.Draw, y: Formula, generator: Formula, *operands: Formula) -> Form
         mean, sigma = operands[:2]
         return total(mean.tangent, sigma.tangent and sigma.tangent * ((np.log(y) - mean) / sigma)) * y
     raise NoDerivative(f"`{op.callee}` has no derivative", "draw with constant parameters, and transform the samples")
+
+
+def _digamma(x: Formula) -> Formula:
+    """By its asymptotic series, ten steps further from the poles, and by reflection for a negative argument."""
+    is_reflected, z = x < 0, where(x < 0, 1 - x, x)
+    series, inverse_square = 0, 1 / (z + 10) ** 2
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) * inverse_square
+    found = np.log(z + 10) - 0.5 / (z + 10) - series - total(*(1 / (z + step) for step in range(10)))
+    return found - where(is_reflected, math.pi / np.tan(math.pi * where(is_reflected, x, 0.25)), 0)
+
+
+@derivative("gamma", "lgamma", "round")
+def of_one_number(op: p.Call, y: Formula, x: Formula, *digits: Formula) -> Formula:
+    return None if op.callee == "round" else x.tangent * (_digamma(x) * (y if op.callee == "gamma" else 1))
+
+
+@restatement("numpy.vecdot", "numpy.linalg.vecdot")
+def vecdot(x1: Formula, x2: Formula, *, axis: Formula = -1) -> Formula:
+    x1, x2 = (np.moveaxis(x, axis, -1) for x in _arrays(x1, x2))
+    return (x1.conj() * x2).sum(-1)
+
+
+@restatement("numpy.linalg.vector_norm")
+def vector_norm(x: Formula, *, axis: Formula = None, keepdims: Formula = False) -> Formula:
+    return np.sqrt(np.sum(np.abs(x) ** 2, axis, keepdims=keepdims))
+
+
+@restatement("numpy.logspace")
+def logspace(
+    start: Formula, stop: Formula, num: Formula = 50, endpoint: Formula = True, base: Formula = 10.0
+) -> Formula:
+    return base ** call(_arrays(start, stop, base)[0].emitter, np.linspace, start, stop, num, endpoint)
+
+
+@restatement("numpy.polynomial.polynomial.polyval")
+def polyval(x: Formula, c: Formula) -> Formula:
+    x, c = _arrays(x, c)
+    if c.ndim != 1:
+        raise NoDerivative("`polyval` has a derivative only for a vector of coefficients")
+    return (x.expand(-1) ** c.iota(0) * c).sum(-1)
+
+
+@restatement("numpy.polyfit")
+def polyfit(x: Formula, y: Formula, deg: Formula) -> Formula:
+    x, y = _arrays(x, y)
+    q, r = np.linalg.qr(vander(x, constant(deg) + 1))
+    return np.linalg.solve(r, q.H @ y)

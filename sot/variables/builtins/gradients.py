@@ -18,7 +18,7 @@ from sot.ops.numpy.conversion import cast
 from sot.variables.base import GraphVariable, UnionVariable, Variable
 from sot.variables.exceptions import Exited, GraphBreak, Refused
 from sot.variables.kinds.boxing import for_each_alternative
-from sot.variables.kinds.sequences import ListVariable
+from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import FALSE, NONE, TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand
 from sot.variables.rebuild import Rebuilder
 from sot.variables.recipes import Term
@@ -224,3 +224,9 @@ def is_always_int(trace: Trace, value: Variable, /) -> Variable:
     value = trace.narrow(value)
     kinds = value.alternatives.values() if isinstance(value, UnionVariable) else [value]
     return TRUE if all(trace.class_of(each) is int for each in kinds) else FALSE
+
+
+@handles(intrinsics.items_of)
+def items_of(trace: Trace, sequence: Variable, /) -> Variable:
+    sequence = trace.resolve(sequence)
+    return TupleVariable(sequence.items(trace) if isinstance(sequence, ListVariable) else unpack(trace, sequence))

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -44,9 +44,17 @@ def can_save(example: object) -> bool:
     )
 
 
+class _Made(NamedTuple):
+    """A foreign call: where in the code it is, its result, and what puts its operands as it left them."""
+
+    site: Hashable
+    result: object
+    changes: Sequence[Restore]
+
+
 class Attempts:
     def __init__(self) -> None:
-        self._calls: list[tuple[object, list[Restore]]] = []  # Each one's result, and what it left its operands as.
+        self._calls: list[_Made] = []
         self._position = 0
         self._undo: dict[int, Restore] = {}
 
@@ -55,24 +63,21 @@ class Attempts:
             restore()
         self._position = 0
 
-    def once(self, function: Callable[..., object], operands: tuple[object, ...], is_output: bool) -> object:
-        self._position += 1
-        if self._position <= len(self._calls):
-            result, changes = self._calls[self._position - 1]
-            for redo in changes:
+    def once(
+        self, site: Hashable, function: Callable[..., object], operands: Sequence[object], is_output: bool
+    ) -> object:
+        position, self._position = self._position, self._position + 1
+        if position < len(self._calls) and self._calls[position].site == site:
+            for redo in self._calls[position].changes:
                 redo()
-            return _own(result)
-        self._calls.append(_NOTHING)
+            return _own(self._calls[position].result)
         result = function(*operands)
-        changes = [] if is_output else [_saved(each) for each in operands if id(each) in self._undo]
-        self._calls[self._position - 1] = (_own(result), changes) if changes or result is not None else _NOTHING
+        changes = () if is_output else [_saved(each) for each in operands if id(each) in self._undo]
+        self._calls[position:] = [_Made(site, _own(result), changes)]
         return result
 
     def remember(self, changed: object) -> None:
         self._undo[id(changed)] = _saved(changed)
-
-
-_NOTHING: tuple[object, list[Restore]] = None, []
 
 
 def _own(result: object) -> object:
@@ -83,8 +88,8 @@ def _own(result: object) -> object:
 current: contextvars.ContextVar[Attempts] = contextvars.ContextVar("attempts")
 
 
-def once(function: Callable[..., object], is_output: bool, *operands: object) -> object:
-    return current.get().once(function, operands, is_output)
+def once(site: Hashable, function: Callable[..., object], is_output: bool, *operands: object) -> object:
+    return current.get().once(site, function, operands, is_output)
 
 
 def remember(*changed: object) -> None:

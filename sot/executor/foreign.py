@@ -42,10 +42,11 @@ _PERFORMED = frozenset(
 _SEARCHED = 300  # Objects, of those that a foreign call can reach.
 
 
-def can_perform(instruction: Instruction, cause: GraphBreak) -> bool:
-    return (
-        instruction.opcode in _PERFORMED or instruction.opcode is Opcode.GET_ITER
-    ) and cause.kind is not BreakKind.FRAME_ACCESS
+def can_perform(frame: Frame, cause: GraphBreak) -> bool:
+    """What a `with` enters would be a break again at once, so its function had better be called whole."""
+    first, *following = (each.opcode for each in frame.program.instructions[frame.pc : frame.pc + 3])
+    is_known = first in _PERFORMED or first is Opcode.GET_ITER
+    return is_known and Opcode.LOAD_SPECIAL not in following and cause.kind is not BreakKind.FRAME_ACCESS
 
 
 def _call(names: Sequence[str], callee: Callable[..., object], *values: object) -> object:
@@ -95,11 +96,12 @@ def perform(frame: Frame, cause: GraphBreak) -> None:
     places = set() if is_output else _share(trace, [*given, *out.built])
     operands = [*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers)]
     run = functools.partial(_first, recipe.compile(), len(operands))
+    site = trace.interpreter.origin()
     op = ForeignCall(
         "python",
         0 if is_used else None,
         ANY_EFFECT,
-        function=functools.partial(attempts.once, run, is_output) if trace.inputs.profile.is_derivative else run,
+        function=functools.partial(attempts.once, site, run, is_output) if trace.inputs.profile.is_derivative else run,
         reason=cause.reason,
         where=cause.where,
         is_output=is_output,
@@ -114,7 +116,7 @@ def perform(frame: Frame, cause: GraphBreak) -> None:
         pass
     trace.builder.append(node)
     trace.effects.record(node)
-    form = trace.forms.place("foreign", trace.interpreter.origin())
+    form = trace.forms.place("foreign", site)
     frame.push(from_operand(node.result) if is_used else NONE)
     if is_used:
         frame.mark()  # The checks of its result cannot leave by a state from before the call.

@@ -49,7 +49,7 @@ def _can_undo(node: Node, aliases: Aliases, examples: Mapping[Value, object], ch
     if isinstance(op, p.Call) and op.callee.startswith("errstate."):
         return True
     if isinstance(op, p.Call) and op.callee == "psdb.print":
-        node.op = replace(op, function=functools.partial(attempts.once, op.function, True))
+        node.op = replace(op, function=functools.partial(attempts.once, op.callee, op.function, True))
         return True
     if isinstance(op, p.Draw):
         changed[node.operands[0]] = None

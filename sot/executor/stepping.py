@@ -153,7 +153,7 @@ class Stepper(Frame):
                 refusal(cause.where, f"this is not captured: {cause.reason}", f"{cause.remedy}. Or {FOR_OPAQUE_CODE}")
             )
         self.roll_back(point)
-        if action == self.perform and foreign.can_perform(self.program.instructions[point.pc], cause):
+        if action == self.perform and foreign.can_perform(self, cause):
             return self.step(scope, functools.partial(foreign.perform, self, cause))
         if trace.region_depth == self.region_depth:
             raise cause

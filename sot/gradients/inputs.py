@@ -38,23 +38,25 @@ class Seeding:
         self.lent: list[tuple[Layer, str, Leaf, Leaf]] = []
 
     def seeded(self, tree: Tree) -> Tree:
+        if isinstance(tree, Layer):
+            return self._lend(tree)
         parts = trees.children(tree)
         if parts is None:
             return intrinsics.seed(self.span, tree)
         parts = {key: self.seeded(part) for key, part in parts.items()}
-        if isinstance(tree, Layer):
-            self._lend(tree, parts)
-            return tree
         copy = trees.rebuilt(tree, dict(parts))
         if tree is not None and not isinstance(tree, tuple):
             self.copies.append((tree, copy, parts))
         return copy
 
-    def _lend(self, model: Layer, marked: dict[str, Leaf]) -> None:
-        for key, layer, name, array in model._parameters():
+    def _lend(self, model: Layer) -> Layer:
+        marked: dict[str, Leaf] = {}
+        for key, layer, name, array in list(model._parameters()):
+            if key not in marked:
+                marked[key] = intrinsics.seed(self.span, array)
             self.lent.append((layer, name, array, marked[key]))
-        for layer, name, _, leaf in self.lent:
-            object.__setattr__(layer, name, leaf)
+            object.__setattr__(layer, name, marked[key])
+        return model
 
     def call(self, function: Callable[..., Tree], args: Sequence[object], kwargs: Mapping[str, object]) -> Tree:
         result = intrinsics.call_within(function, args, kwargs)

@@ -84,8 +84,6 @@ def _positions(name: str, argnums: Positions, args: Sequence[Tree]) -> list[int]
     found = [position % len(args) for position in found]
     if len(set(found)) < len(found):
         raise ValueError(f"sot.{name}: `argnums` names an argument twice")
-    for position in found:
-        inputs.check(name, position, args[position])
     return found
 
 
@@ -112,9 +110,11 @@ def _run(
     return result[0], result[1]
 
 
-def _blanks(args: Sequence[Tree], positions: Sequence[int], argnums: Positions) -> Tree:
-    """The structure of the differentiated arguments, as it is before the call."""
-    found = tuple([trees.map_leaves(args[position], lambda _: 0.0) for position in positions])
+def _checked(name: str, args: Sequence[Tree], positions: Sequence[int], argnums: Positions) -> Tree:
+    """The differentiated arguments in containers of their own, which the call cannot change. A layer is a dict."""
+    found = tuple([trees.map_leaves(args[position], lambda leaf: leaf) for position in positions])
+    for position, tree in zip(positions, found, strict=True):
+        inputs.check(name, position, tree)
     return found[0] if isinstance(argnums, int) else found
 
 
@@ -151,9 +151,9 @@ def _gradient(
     if span is None:
         return call_compiled(_gradient, name, fn, argnums, has_aux, args, kwargs)
     positions = _positions(name, argnums, args)
-    blanks = _blanks(args, positions, argnums)
+    primals = _checked(name, args, positions, argnums)
     result, aux = _run(name, span, fn, positions, has_aux, args, kwargs)
-    gradient = trees.filled(blanks, iter(intrinsics.end(span, "GRADIENT", [_real_scalar(name, result)])))
+    gradient = trees.filled(primals, iter(intrinsics.end(span, "GRADIENT", [_real_scalar(name, result)])))
     if name == "value_and_grad":
         return (result, aux) if has_aux else result, gradient
     return (gradient, aux) if has_aux else gradient
@@ -166,14 +166,14 @@ def _jacobian(
     if span is None:
         return call_compiled(_jacobian, name, fn, argnums, has_aux, args, kwargs)
     positions = _positions(name, argnums, args)
-    blanks, primals = _blanks(args, positions, argnums), trees.leaves([args[position] for position in positions])
+    primals = _checked(name, args, positions, argnums)
     result, aux = _run(name, span, fn, positions, has_aux, args, kwargs)
     outputs = _outputs(name, result)
-    for leaf in primals + outputs:
+    for leaf in trees.leaves(primals) + outputs:
         if isinstance(leaf, complex) or (not isinstance(leaf, float) and leaf.dtype.kind == "c"):
             raise TypeError(f"sot.{name} needs real arguments and results: split the complex ones, or use `sot.jvp`")
     blocks = iter(intrinsics.end(span, "JACOBIAN", outputs))
-    found = trees.map_leaves(result, lambda _: trees.filled(blanks, blocks))
+    found = trees.map_leaves(result, lambda _: trees.filled(primals, blocks))
     return (found, aux) if has_aux else found
 
 
@@ -190,7 +190,8 @@ def _jvp(
 ) -> tuple[Tree, ...]:
     primals = args[0]
     positions = _positions(name, range(len(primals)), primals)
-    pairs = zip(trees.leaves(primals), trees.matching(primals, args[1], "sot.jvp: the tangent"), strict=True)
+    model = _checked(name, primals, positions, ())
+    pairs = zip(trees.leaves(model), trees.matching(model, args[1], "sot.jvp: the tangent"), strict=True)
     tangents = [_like(primal, tangent) for primal, tangent in pairs]
     span = intrinsics.begin()
     if span is None:
@@ -207,7 +208,7 @@ def _vjp(
     if span is None:
         return call_compiled(_vjp, name, fn, argnums, has_aux, args, kwargs)  # type: ignore[no-any-return]
     positions = _positions(name, range(len(args)), args)
-    blanks = tuple([trees.map_leaves(primal, lambda leaf: type(leaf) is float) for primal in args])
+    blanks = trees.map_leaves(_checked(name, args, positions, ()), lambda leaf: type(leaf) is float)
     result, aux = _run(name, span, fn, positions, has_aux, args, kwargs)
     outputs = _outputs(name, result)
     (residuals,) = intrinsics.end(span, "PULLBACK", outputs)

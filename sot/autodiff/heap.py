@@ -48,7 +48,9 @@ class Heap:
         for node in filter(moves_objects, self.activity.nodes):
             values = [x for x in (*node.operands, *node.results) if isinstance(x, Value)]
             for held in filter(self.activity.is_active, filter(is_object, values)):
-                found = (dtype_of(x) if is_array(x) else _widest(dtype_of(x)) for x in values if is_inexact(x.type))
+                is_listing = isinstance(node.op, p.Call) and node.op.callee == "ndarray.tolist"
+                inexact = (x for x in values if is_inexact(x.type))
+                found = (dtype_of(x) if is_array(x) and not is_listing else _widest(dtype_of(x)) for x in inexact)
                 self._dtypes.setdefault(self.activity.place(held), set()).update(found)
         if self._dtypes or any(map(self._is_active_table_call, self.activity.nodes)):
             self.operands = (self._call(Shadows, [], Value(OBJECT))[0],)

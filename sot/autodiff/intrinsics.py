@@ -117,9 +117,9 @@ def items_of(sequence: Sequence[T]) -> tuple[T, ...]:
     return tuple(sequence)
 
 
-def stepped(iterable: Iterable[T]) -> Iterator[T]:
+def stepped(iterable: Iterable[object]) -> Iterator[object]:
     """Goes through a library's iterable by calls, each of which can be a foreign call."""
-    iterator: Iterator[Any] = iter(iterable)
+    iterator = iter(iterable)
     while (item := next(iterator, _End)) is not _End:
         yield item
 

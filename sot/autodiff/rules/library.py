@@ -304,5 +304,5 @@ def polyval(x: Formula, c: Formula) -> Formula:
 @restatement("numpy.polyfit")
 def polyfit(x: Formula, y: Formula, deg: Formula) -> Formula:
     x, y = _arrays(x, y)
-    q, r = np.linalg.qr(vander(x, constant(deg) + 1))
+    q, r = call(x.emitter, np.linalg.qr, vander(x, constant(deg) + 1))
     return np.linalg.solve(r, q.H @ y)

@@ -173,9 +173,9 @@ class Layer:
 
     def _parameters(self) -> list[tuple[str, Layer, str, Array]]:
         """As `_arrays`, for each place that holds a parameter. One that is shared has its first key in all."""
-        keys: dict[int, str] = {}
         found = self._arrays(parameters=True, buffers=False)
-        return [(keys.setdefault(id(array), key), layer, name, array) for key, layer, name, array in found]
+        firsts = first_positions([each[3] for each in found])
+        return [(found[first][0], *each[1:]) for first, each in zip(firsts, found, strict=True)]
 
     def named_buffers(self) -> Iterator[tuple[str, Array]]:
         return _distinct(self._arrays(parameters=False, buffers=True))
@@ -240,8 +240,12 @@ def attributes_of(layer: Layer, cls: type[T]) -> list[tuple[str, T]]:
     return [(name, value) for name, value in layer.__dict__.items() if isinstance(value, cls)]
 
 
-def _distinct(arrays: Iterable[tuple[str, Layer, str, Array]]) -> Iterator[tuple[str, Array]]:
-    first: dict[int, tuple[str, Array]] = {}
-    for key, _, _, array in arrays:
-        first.setdefault(id(array), (key, array))
-    return iter(first.values())
+def first_positions(arrays: list[Array]) -> list[int]:
+    """Where each first appears. A trace guards only which are the same object, where `id` would pin each one."""
+    first: dict[int, int] = {}
+    return [first.setdefault(id(array), position) for position, array in enumerate(arrays)]
+
+
+def _distinct(found: list[tuple[str, Layer, str, Array]]) -> Iterator[tuple[str, Array]]:
+    firsts = first_positions([each[3] for each in found])
+    return iter([(found[n][0], found[n][3]) for n, first in enumerate(firsts) if n == first])

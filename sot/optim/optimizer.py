@@ -9,7 +9,7 @@ import numpy as np
 
 from sot.nn import checkpoints
 from sot.nn.checkpoints import CheckpointError
-from sot.nn.layer import Array
+from sot.nn.layer import Array, first_positions
 from sot.optim.layouts import Parameter, layout_of, paired, parameters_in
 
 Options: TypeAlias = Mapping[str, Any]
@@ -38,7 +38,7 @@ class Optimizer:
         self._parameters = tuple(parameters_in(self._layout))
         if not self._parameters:
             raise ValueError("the model has no arrays to train")
-        if len({id(parameter.array) for parameter in self._parameters}) < len(self._parameters):
+        if len(set(first_positions([parameter.array for parameter in self._parameters]))) < len(self._parameters):
             raise ValueError("an array appears twice in the model: give it once, or put what shares it in one layer")
         for parameter in self._parameters:  # Now, so that the first step is the same code as all later ones.
             for name in self._buffer_names(options):

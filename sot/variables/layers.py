@@ -13,7 +13,7 @@ from sot.compat.callers import called_by_sot, is_own_name
 from sot.nn.arguments import setting
 from sot.nn.containers import Container
 from sot.nn.functional.activations import rectified
-from sot.nn.layer import Layer, attributes_of
+from sot.nn.layer import Layer, attributes_of, first_positions
 from sot.nn.weights import new_weight
 from sot.primitives.elementwise import Rectify, Ufunc
 from sot.variables.base import MISSING, Arguments, Keywords, Result, Variable
@@ -111,6 +111,26 @@ def typed_attributes(trace: Trace, layer: Variable, cls: Variable, /) -> Variabl
         if type.__subclasscheck__(wanted, trace.class_of(value))
     ]
     return ListVariable.new(trace, [TupleVariable((trace.literal(name), value)) for name, value in found])
+
+
+@handles(first_positions)
+def guarded_sharing(trace: Trace, arrays: Variable, /) -> Variable:
+    positions: dict[object, int] = {}
+    trackers: dict[int, Tracker] = {}
+    found = []
+    for position, array in enumerate(map(trace.resolve, unpack(trace, arrays))):
+        if not isinstance(array, ArrayVariable):
+            first = positions.setdefault(as_constant(trace, trace.apply(id, array), "a weight's identity"), position)
+        elif array.tracker is None:
+            first = positions.setdefault(array.operand, position)
+        else:
+            first = positions.setdefault(id(trace.inputs.examples[array.operand]), position)
+            if trackers.setdefault(first, array.tracker) != array.tracker:
+                trace.guards.add(Guard.aliases(trackers[first], array.tracker, same=True))
+        found.append(trace.literal(first))
+    if len(trackers) > 1:
+        trace.guards.add(Guard.distinct([*trackers.values()]))
+    return ListVariable.new(trace, found)
 
 
 @handles(rectified)

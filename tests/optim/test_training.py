@@ -49,6 +49,23 @@ def test_an_epoch_is_one_graph_and_agrees_with_pytorch(make, name, options):
     assert_matches(list(ours.state_dict().values()), list(theirs.state_dict().values()))
 
 
+def test_models_of_equal_structure_share_a_translation_unless_they_tie_other_weights():
+    def train(model, x):
+        gradients = sot.grad(lambda model: model(x).sum())(model)
+        sot.optim.SGD(model, lr=1).step(gradients)
+        return gradients
+
+    run, x = sot.symbolic_translate(train, backend="numpy", fullgraph=True), np.ones(1)
+    for is_tied, translations in [(False, 1), (False, 1), (True, 2), (True, 2), (False, 2)]:
+        model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+        model[0].weight[...], model[1].weight[...] = 2, 3
+        if is_tied:
+            model[1].weight = model[0].weight
+        assert run(model, x) == ({"0.weight": 4} if is_tied else {"0.weight": 3, "1.weight": 2})
+        assert [layer.weight for layer in model] == ([-2, -2] if is_tied else [-1, 1])
+        assert sot.stats(run).translations == translations
+
+
 def test_a_deep_model_is_traced_whole():
     def block():
         return nn.Sequential(*(nn.Dropout(0) for _ in range(8)), nn.Linear(2, 2, bias=False))

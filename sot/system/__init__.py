@@ -19,6 +19,8 @@ physical_memory = _this.physical_memory
 """In bytes, or None if the system does not say."""
 data_cache_bytes = _this.data_cache_bytes
 """The size of each level of a core's data caches, as far as the system says."""
+USUAL_STACK_BYTES = _this.USUAL_STACK_BYTES
+"""The size of a Python thread's stack, unless the user has chosen another."""
 stack_bottom = _this.stack_bottom
 """The lowest address of this thread's stack, or None if the system does not say."""
 
@@ -34,6 +36,6 @@ find_symbol = _this.find_symbol
 """The address of a C symbol that a search of the whole process would miss or mistake, or else None."""
 
 __all__ = [
-    "LINKING", "Folder", "SharedFolderError", "cache_home", "data_cache_bytes", "find_symbol",
+    "LINKING", "USUAL_STACK_BYTES", "Folder", "SharedFolderError", "cache_home", "data_cache_bytes", "find_symbol",
     "nanoseconds", "open_private_file", "physical_memory", "private_folder", "release", "stack_bottom",
 ]  # fmt: skip

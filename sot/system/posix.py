@@ -17,6 +17,7 @@ assert sys.platform != "win32"
 
 # JITLink places an image's sections together, which the small code model relies on.
 LINKING = Linking("", "small", "pic", has_jitlink=True)
+USUAL_STACK_BYTES = 8 << 20
 
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 

@@ -21,6 +21,7 @@ assert sys.platform == "win32"
 # The older linker handles ELF best, and may put an image's sections any distance apart. The code still has Windows'
 # calling convention and stack probes.
 LINKING = Linking("-elf", "large", "static", has_jitlink=False)
+USUAL_STACK_BYTES = 2_000_000
 
 _GENERIC_READ, _SHARE_READ_AND_WRITE, _SHARE_DELETE, _OPEN_EXISTING = 0x80000000, 0x3, 0x4, 3
 _MAY_BE_FOLDER, _DO_NOT_FOLLOW = 0x02000000, 0x00200000

@@ -87,6 +87,21 @@ def test_endless_recursion_raises_and_spares_the_stack():
     assert run_python(program).split() == ["50", "100", "0", "raised"]
 
 
+def test_the_deepest_recursion_that_callbacks_allow_fits_the_stack():
+    """While callbacks are diverted on Python 3.11, each Python call takes room on the C stack."""
+    program = """
+        import sys
+        from sot.backends.native import diversions
+        def down(n):
+            return 0 if n == 0 else down(n - 1) + 1
+        diverter = diversions.Diverter()
+        sys.setrecursionlimit(diversions._DEEPEST_ON_C_STACK)
+        diverter.allow(10**6)
+        print(down(sys.getrecursionlimit() - 20) > 1000, diverter.is_slowing)
+    """
+    assert run_python(program) == f"True {sys.version_info < (3, 12)}"
+
+
 def test_python_and_native_code_read_one_clock():
     now = builtin(lambda c, a: box(c, native_system.nanoseconds(c)))
     readings = [system.nanoseconds(), now(), system.nanoseconds()]

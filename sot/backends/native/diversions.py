@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import cast
 
+from sot import system
 from sot.backends.native.assembler import I32, I64, PTR, VOID, Field, Module, define
 from sot.backends.native.support import process
 from sot.backends.native.support.routines import Routines
@@ -19,7 +20,7 @@ from sot.backends.native.support.routines import Routines
 Routes = dict[FunctionType, Callable[..., object]]
 
 _VECTORCALL_OFFSET = Field(56)  # In a type object.
-_DEEPEST_ON_C_STACK = 4000  # Python frames.
+_DEEPEST_ON_C_STACK = min(4000, system.USUAL_STACK_BYTES // 1500)  # Python frames.
 
 
 class _Shared(ctypes.Structure):

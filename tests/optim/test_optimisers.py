@@ -27,8 +27,9 @@ def weights(seed=0):
 
 class Peer:
     def __init__(self, name, arrays, **options):
+        torch = pytest.importorskip("torch")
         self.weights = to_torch(arrays)
-        self.optimiser = getattr(pytest.importorskip("torch").optim, name)(self.weights, **options)
+        self.optimiser = getattr(torch.optim, name)(self.weights, **options)
 
     def step(self, gradients):
         for weight, gradient in zip(self.weights, to_torch(gradients), strict=True):

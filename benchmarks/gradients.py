@@ -29,7 +29,7 @@ def scalar_loop(rate: float, steps: int) -> float:
 
 
 def stencil_in_place(rate: float, steps: int) -> float:
-    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256))
+    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256)) ** 2
     for _ in range(steps):
         u[1:-1, 1:-1] += (
             rate * u[1:-1, 1:-1] * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
@@ -38,7 +38,7 @@ def stencil_in_place(rate: float, steps: int) -> float:
 
 
 def stencil_with_new_arrays(rate: float, steps: int) -> float:
-    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256))
+    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256)) ** 2
     for _ in range(steps):
         u = (
             u
@@ -49,7 +49,7 @@ def stencil_with_new_arrays(rate: float, steps: int) -> float:
 
 
 def stencil_with_two_buffers(rate: float, steps: int) -> float:
-    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256))
+    u = np.outer(np.linspace(0, 1, 256), np.linspace(1, 0, 256)) ** 2
     v = u.copy()
     for _ in range(steps):
         v[1:-1, 1:-1] = np.tanh(u[1:-1, 1:-1]) + rate * (u[2:, 1:-1] + u[:-2, 1:-1] - 2 * u[1:-1, 1:-1])

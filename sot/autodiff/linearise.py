@@ -20,6 +20,7 @@ from sot.autodiff.emitter import Emitter
 from sot.autodiff.errors import NoDerivative
 from sot.autodiff.heap import Heap
 from sot.autodiff.markers import Custom, CustomLinear, Detach, ForeignCall, Library, Seed, blank_type, is_inexact
+from sot.autodiff.replay import without_exits
 from sot.autodiff.rules.registry import DERIVATIVES, RESTATEMENTS
 from sot.autodiff.terms import Formula, Term, filled, plain
 from sot.autodiff.views import irregular_layout, refuse_overlap, view_again, view_or_copy
@@ -150,6 +151,7 @@ class Linearisation:
         results = [Value(blank_type(numeric_type(result))) for result in node.results]
         made = self.e.add(CustomLinear(tuple(varied)), [*varied.values()], results)
         made.regions = (clone_region(node.regions[0], {}),)
+        without_exits(self.e, made.regions[0], is_first_run=True)
         return results
 
     def _bind(self, value: Value, tangent: Operand | None, *, is_outside: bool = False) -> None:

@@ -19,8 +19,9 @@ from sot.autodiff.adjoints import Adjoints
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.errors import NoDerivative
 from sot.autodiff.markers import CustomLinear, Library, Segment
+from sot.autodiff.planning import Plan
 from sot.autodiff.replay import replayed
-from sot.autodiff.residuals import Plan, Residuals, Scope, defined_by
+from sot.autodiff.residuals import Residuals, Scope, defined_by
 from sot.autodiff.rules.registry import TRANSPOSES
 from sot.autodiff.stripping import strip
 from sot.autodiff.tapes import ArmTape, CallTape, LoopTape, Tape

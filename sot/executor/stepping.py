@@ -146,6 +146,8 @@ class Stepper(Frame):
         trace = self.trace
         if not trace.spans() or self._is_about_to_raise(point.pc):
             return self.leave(point, cause)
+        if trace.is_in_backward:
+            raise cause
         self.tracer.regret_choices(cause)
         cause.where = cause.where or trace.interpreter.location()
         if self.program.code is call_within.__code__:

@@ -166,6 +166,22 @@ def test_custom_vjp():
         sot.jvp(clipped, (1.0,), (1.0,))
 
 
+def test_a_custom_vjp_whose_functions_are_not_captured():
+    seen = []
+
+    @sot.custom_vjp
+    def root(a, unused):
+        return scipy.optimize.brentq(lambda y: y**3 - a.sum(), 0, 10)
+
+    def backward(y, g):
+        seen.append(g)
+        return np.full(2, json.loads(str(g / (3 * y * y)))), None
+
+    root.defvjp(lambda a, unused: (root(a, unused),) * 2, backward)
+    assert_allclose(sot.grad(lambda a: 6 * root(a, a[0]))(np.array([3.0, 5.0])), [0.5, 0.5])
+    assert seen == [6]
+
+
 def test_a_registered_op():
     def cube(x, scale):
         return np.array([scale * each**3 for each in json.loads(json.dumps(x.tolist()))])

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from sot import primitives as p
 from sot.autodiff import intrinsics
 from sot.autodiff.errors import refusal
 from sot.autodiff.markers import Begin, Custom, Detach, End, Mode, PullBack, Seed, Span, blank_type
 from sot.ir.errors import Unsupported, WouldRaise
 from sot.ir.graph import UNDEFINED, Node, Operand, Region, Value, type_of
 from sot.ir.operands import dtype_of, numeric_type, shape_of
+from sot.ir.primitive import ANY_EFFECT
 from sot.ir.types import OBJECT, ArrayType, NumericType, ScalarType
 from sot.ops.numpy.conversion import cast
 from sot.variables.base import GraphVariable, UnionVariable, Variable
-from sot.variables.exceptions import Exited, GraphBreak, Refused
+from sot.variables.exceptions import Exited, GraphBreak, NeedsSplit, Raised, Refused
 from sot.variables.kinds.boxing import for_each_alternative
 from sot.variables.kinds.sequences import ListVariable, TupleVariable
 from sot.variables.kinds.values import FALSE, NONE, TRUE, ArrayVariable, ConstantVariable, from_operand, scalar_operand
@@ -27,8 +31,8 @@ from sot.variables.semantics.dispatcher import handles
 from sot.variables.semantics.iterables import unpack
 from sot.variables.state.trace import Trace
 
-_LEFT = "the compiled function had to hand over to CPython here, for a value that native code does not cover"
-_FOR_LEAVING = "avoid the rare case, such as an int past 64 bits or a value of another type than before"
+_LEFT = "CPython had to take over here, for an error that is then caught or a value that native code does not cover"
+_FOR_LEAVING = "test for the case with `if` in place of `try`, and keep ints within 64 bits"
 
 
 class SpanVariable(Variable):
@@ -182,31 +186,52 @@ def open_rules(trace: Trace, custom: Variable, /) -> Variable:
 @handles(intrinsics.attach)
 def attach(trace: Trace, name: Variable, inputs: Variable, outputs: Variable, backward: Variable, /) -> Variable:
     callee, given, made = as_constant(trace, name, "the name"), _operands(trace, inputs), _operands(trace, outputs)
-    rule = _trace_backward(trace, callee, backward, [Value(blank_type(numeric_type(x))) for x in made])
+    cotangents = [Value(blank_type(numeric_type(x))) for x in made]
+    rule = _trace_backward(trace, backward, cotangents) or _call_backward(trace, backward, cotangents, given)
     results = [*map(_like, made)]
     node = Node(Custom(callee, len(given)), (*given, *made), tuple(results), (rule,), trace.interpreter.location())
     trace.builder.append(node)
     return _listed(trace, results)
 
 
-def _trace_backward(trace: Trace, callee: str, backward: Variable, cotangents: Sequence[Value]) -> Region:
-    """It runs later, in the reverse sweep, so it leaves the trace's state as it is."""
-    before, where, rule = trace.checkpoint(), trace.interpreter.location(), Region(tuple(cotangents))
-    trace.builder.region, problem = rule, None
+def _trace_backward(trace: Trace, backward: Variable, cotangents: Sequence[Value]) -> Region | None:
+    """It runs later, in the reverse sweep, so it has to leave the trace's state as it is. None if it does not."""
+    before, rule = trace.checkpoint(), Region(tuple(cotangents))
+    outer, trace.is_in_backward, trace.builder.region = trace.is_in_backward, True, rule
+    trace.region_depth += 1
     try:
         found = [*map(trace.resolve, unpack(trace, trace.call(backward, [_listed(trace, cotangents)])))]
         rule.results = tuple(UNDEFINED if each.cls is type(None) else _operand(trace, each) for each in found)
-        if any(owner.born < before.time for owner, _ in trace.heap.changed_since(before.heap)):
-            problem = "changes an object from outside it"
-    except GraphBreak as cause:
-        where, problem = cause.where or where, f"is not captured: {cause.reason}"
-    except (Exited, WouldRaise):
-        problem = "raises an error"
-    if problem:
-        remedy = "write it as a pure function in NumPy, or declare what it calls with `sot.register_op`"
-        raise Refused(refusal(where, f"the backward function of `{callee}` {problem}", remedy))
+    except (GraphBreak, Unsupported, Exited, WouldRaise, Raised, NeedsSplit):
+        pass
+    finally:
+        trace.is_in_backward = outer
+        trace.region_depth -= 1
+    is_pure = all(owner.born > before.time for owner, _ in trace.heap.changed_since(before.heap))
+    needs_python = any(isinstance(node.op, p.Exit | p.ObjectOp) for node in rule.walk())
     trace.roll_back(before)
-    return rule
+    return rule if rule.results is not None and is_pure and not needs_python else None
+
+
+def _call_backward(trace: Trace, backward: Variable, cotangents: Sequence[Value], inputs: Sequence[Operand]) -> Region:
+    """As `_trace_backward`, by a call-out."""
+    out, results = Rebuilder(trace.heap.objects), tuple(Value(blank_type(numeric_type(x))) for x in inputs)
+    models = [(x.type.dtype, x.type.dense_order()) if isinstance(x.type, ArrayType) else dtype_of(x) for x in results]
+    shapes = out.display(list, [out.display(tuple, [*map(out.operand, shape_of(x))]) for x in inputs])
+    found = out.call(operator.call, out.build(backward), out.display(list, [*map(out.operand, cotangents)]))
+    recipe = out.finish(out.call(_as_declared, found, shapes, out.constant(tuple(models))))
+    operands = (*recipe.operands, *(trace.inputs.object(tracker, None) for tracker in recipe.trackers))
+    op = p.Call("a backward function", tuple(range(len(results))), ANY_EFFECT, function=recipe.compile())
+    return Region(tuple(cotangents), [Node(op, operands, results, location=trace.interpreter.location())], results)
+
+
+def _as_declared(found: Sequence[Any], shapes: Sequence[tuple[int, ...]], models: Sequence[Any]) -> tuple[object, ...]:
+    """Each model is a scalar's dtype, or an array's dtype and order."""
+    given = zip((0 if x is None else x for x in found), shapes, models, strict=True)
+    return tuple(
+        p.Cast().evaluate(ArrayType.dense(model[0], shape, model[1]) if type(model) is tuple else ScalarType(model), x)
+        for x, shape, model in given
+    )
 
 
 @handles(intrinsics.is_traced)

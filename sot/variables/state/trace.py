@@ -76,6 +76,7 @@ class Trace(abc.ABC):
         self.region_depth = 0  # How many branches and loops of the graph are open.
         self.in_tail = False  # Whether the work under way gives the current instruction's result.
         self.has_markers = False  # Whether the graph has derivatives to expand.
+        self.is_in_backward = False  # Whether the backward function of a custom derivative is being traced.
         self.restart: Snapshot | None = None  # The exit from before a derivative that plain Python has called.
         self.exposed: dict[int, object] = {}  # What foreign calls can reach, by `id`.
         self.exposed_globals: set[tuple[int, str]] = set()

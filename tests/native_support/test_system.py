@@ -137,15 +137,21 @@ def test_a_thread_sleeps_until_it_is_woken_and_is_then_joined():
 @pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage") or IS_WINDOWS, reason="needs huge pages")
 def test_huge_pages_follow_numpys_setting_even_in_cached_code(monkeypatch, tmp_path):
     program = """
-        from tests.native_support.test_native_buffers import allocator
-        before = open("/proc/self/smaps").read().count(" hg")
-        large = allocator()(40 << 20)
-        print(open("/proc/self/smaps").read().count(" hg") - before)
+        from tests.native_support.test_native_buffers import allocator, np
+        advised = lambda: open("/proc/self/smaps").read().count(" hg")
+        for allocate in (np.empty, allocator()):
+            before = advised()
+            large = allocate(40 << 20)
+            print(advised() - before)
+            del large
     """
     monkeypatch.setenv("SOT_CACHE_DIR", str(tmp_path / "cache"))
-    for setting in ("1", "0"):
-        monkeypatch.setenv("NUMPY_MADVISE_HUGEPAGE", setting)
-        assert run_python(program) == setting
+    monkeypatch.setenv("NUMPY_MADVISE_HUGEPAGE", "1")
+    numpys, ours = run_python(program).split()
+    if numpys == "0":
+        pytest.skip("this kernel or emulator drops the advice")
+    monkeypatch.setenv("NUMPY_MADVISE_HUGEPAGE", "0")
+    assert (ours, run_python(program).split()) == ("1", ["0", "0"])
 
 
 def test_sizes_of_memory_are_plausible():

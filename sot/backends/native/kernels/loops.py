@@ -2,66 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
-from sot.backends.native.assembler import Int, Local, Register
-from sot.backends.native.kernels.divisors import FloatDivisor, IntegerDivisor
+from sot.backends.native.assembler import Int, Register
 from sot.backends.native.kernels.masks import StoredMask
 from sot.backends.native.kernels.memory import (
     LONG_COPY_BYTES,
-    ROW_AHEAD_BYTES,
     STREAM_AHEAD_BYTES,
     Memory,
     copy_bytes,
     fill_bytes,
-    hidden,
 )
 from sot.backends.native.kernels.patterns import (
     copied_step,
     distant_streams,
-    invariant_divisors,
-    loops_used,
-    rotated_position,
-    running_total,
     searches_position,
     stored_mask,
     tallied_step,
 )
+from sot.backends.native.kernels.points import Point, PointWriter
 from sot.backends.native.kernels.reductions import (
     Accumulator,
     DotProduct,
     FloatExtremum,
     SequentialTotal,
     Tally,
-    prefix_totals,
 )
-from sot.backends.native.kernels.schedule import plan, walks_down_columns
 from sot.backends.native.kernels.searching import TRIPS_PER_STRETCH, PositionSearch, Visit, run_until_decided
-from sot.backends.native.lanes import Flags, Lanes, settled
-from sot.ir.types import DType
-from sot.loopir.kernels import Affine, Argument, Kernel, KernelWrite, Load, Number, Parameter, Position, Stream
+from sot.backends.native.lanes import Flags, Lanes
+from sot.loopir.kernels import Kernel, KernelWrite, Load, Position
 from sot.loopir.nests import Role
 from sot.loopir.steps import (
-    Apply,
-    Chosen,
-    Convert,
-    Cursor,
     Extreme,
-    PythonArithmetic,
-    Select,
-    Step,
-    Wrap,
     deciding_truth,
-    guarded_steps,
     needed_steps,
     step_cost,
 )
-from sot.ops import numbers, scalar_math
 from sot.ops.scalar_math import Vec
 from sot.ops.scalar_math.comparisons import ZEROS_ARE_ORDERED
 
@@ -69,30 +49,13 @@ _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
 _TRIPS_PER_PUSH = 32
 
 
-@dataclass(frozen=True)
-class _Point:
-    """What is known inside some of the loops. `offsets` has the sum so far for each tuple of strides."""
-
-    memory: Memory
-    values: dict[int, Vec]
-    offsets: dict[tuple[Number, ...], Int]
-    totals: dict[int, Accumulator] = field(default_factory=dict)
-    trips: Local | None = None  # Since the pairwise sums were last pushed.
-
-    @property
-    def lanes(self) -> Lanes:
-        return self.memory.lanes
-
-
-class KernelWriter:
-    """Writes the kernel at the builder's position. An argument is a pointer or a scalar in a register."""
+class KernelWriter(PointWriter):
+    """Writes the kernel at the builder's position."""
 
     def __init__(self, lanes: Lanes, kernel: Kernel, arguments: Sequence[Register]) -> None:
-        self.c, self.one, self.kernel, self.arguments = lanes.builder, lanes, kernel, arguments
-        self.schedule = schedule = plan(kernel)
-        self.used = loops_used(kernel)
+        super().__init__(lanes, kernel, arguments)
+        schedule = self.schedule
         depths = {loop: depth + 1 for depth, loop in enumerate(schedule.order)}
-        self.guarded = guarded_steps(kernel.steps)
         self.by_depth: list[list[int]] = [[] for _ in range(len(depths) + 1)]
         for position, loops in enumerate(self.used):
             if position not in self.guarded:
@@ -101,11 +64,7 @@ class KernelWriter:
         self.cost = sum(1 + step_cost(step, kernel.steps) for step in kernel.steps)
         is_ordered = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.packs = is_ordered and not schedule.scans
-        self.cursors = {n: self.c.variable(0) for n, step in enumerate(kernel.steps) if isinstance(step, Cursor)}
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
-        self.running = running_total(kernel, None if schedule.scans else schedule.vector)
-        self.divisions = invariant_divisors(kernel, schedule.order, schedule.vector)
-        self.divisors: dict[int, IntegerDivisor | FloatDivisor] = {}
 
     def write(self) -> None:
         kernel = self.kernel
@@ -113,7 +72,7 @@ class KernelWriter:
             s.form for s in kernel.steps if isinstance(s, Position)
         ]
         forms += [write.target.offset for write in kernel.writes]
-        point = _Point(Memory(self.one), {}, {form.strides: 0 for form in forms})
+        point = Point(Memory(self.one), {}, {form.strides: 0 for form in forms})
         sizes = [self.number(loop.size) for loop in kernel.loops[: self.kept]]
         if any(isinstance(size, int) and size <= 0 for size in sizes):
             return
@@ -126,10 +85,7 @@ class KernelWriter:
         with self.c.when(tests[0], likely=True):
             self.inside(0, point)
 
-    def number(self, number: Number) -> Int:
-        return number if isinstance(number, int) else self.c.operand(self.arguments[number.position])
-
-    def inside(self, depth: int, point: _Point) -> None:
+    def inside(self, depth: int, point: Point) -> None:
         """The code within the first `depth` loops."""
         if depth == self.kept and searches_position(self.kernel, self.schedule.vector):
             self.find_position(point)
@@ -148,7 +104,7 @@ class KernelWriter:
             for position, total in point.totals.items():
                 self.finish_reduction(self.kernel.writes[position], total, point)
 
-    def start_reductions(self, point: _Point) -> _Point:
+    def start_reductions(self, point: Point) -> Point:
         kernel, schedule = self.kernel, self.schedule
         lanes, counts = point.lanes, [point.lanes.count]
         if schedule.vector is not None and kernel.loops[schedule.vector].role is Role.REDUCED:
@@ -161,7 +117,7 @@ class KernelWriter:
         is_pairwise = any(total.is_pairwise for total in totals.values())
         return replace(point, totals=totals, trips=self.c.variable(0) if is_pairwise else None)
 
-    def sequential_total(self, write: KernelWrite, point: _Point) -> Accumulator:
+    def sequential_total(self, write: KernelWrite, point: Point) -> Accumulator:
         assert write.combine is not None
         dtype, stride = self.kernel.steps[write.value].dtype, self.vector_stride(write.target.offset, point)
         start = point.memory.load(self.address(write.target, dtype, point), dtype, stride)
@@ -181,7 +137,7 @@ class KernelWriter:
             return FloatExtremum(lanes, counts, write.combine, dtype)
         return Accumulator(lanes, counts, write.combine, dtype, kernel.has_long_reduction)
 
-    def finish_reduction(self, write: KernelWrite, total: Accumulator, point: _Point) -> None:
+    def finish_reduction(self, write: KernelWrite, total: Accumulator, point: Point) -> None:
         value, stride = total.result(point.lanes.count), self.vector_stride(write.target.offset, point)
         address, resumes = self.address(write.target, value.dtype, point), self.number(write.resumes)
         if isinstance(resumes, Register):
@@ -192,7 +148,7 @@ class KernelWriter:
             value = point.lanes.wrap(slot.load(value.raw.type), value.dtype)
         point.memory.store(value, address, stride)
 
-    def find_position(self, point: _Point) -> None:
+    def find_position(self, point: Point) -> None:
         (write,), loop, schedule = self.kernel.writes, self.kept, self.schedule
         self.evaluate(self.by_depth[loop], point)
 
@@ -210,14 +166,14 @@ class KernelWriter:
         position = search.find(self.number(self.kernel.loops[loop].size), self.kernel.steps[write.value].dtype)
         point.memory.store(position, self.address(write.target, position.dtype, point), 0)
 
-    def moved(self, point: _Point, loop: int, index: Int) -> _Point:
+    def moved(self, point: Point, loop: int, index: Int) -> Point:
         offsets = {
             strides: offset if strides[loop] == 0 else index * self.number(strides[loop]) + offset
             for strides, offset in point.offsets.items()
         }
         return replace(point, values=dict(point.values), offsets=offsets)
 
-    def scan(self, running: int, point: _Point) -> None:
+    def scan(self, running: int, point: Point) -> None:
         """The innermost loop, with the total in a register: reading it back takes longer than adding to it."""
         load, last = self.kernel.steps[running], len(self.kernel.loops) - 1
         assert isinstance(load, Load)
@@ -238,7 +194,7 @@ class KernelWriter:
             with self.c.range(0, size) as index:
                 body(index, point.memory)
 
-    def loop(self, depth: int, point: _Point) -> None:
+    def loop(self, depth: int, point: Point) -> None:
         loop = self.schedule.order[depth]
         size, c = self.number(self.kernel.loops[loop].size), self.c
 
@@ -273,7 +229,7 @@ class KernelWriter:
         else:
             run(0, size)
 
-    def sum_pairwise(self, size: Int, width: int, point: _Point, run: Callable[[Int, Int], None]) -> None:
+    def sum_pairwise(self, size: Int, width: int, point: Point, run: Callable[[Int, Int], None]) -> None:
         """Run a chunk at a time, and push the sums between chunks."""
         c = self.c
         is_one_chunk = isinstance(size, int) and size <= width * _TRIPS_PER_PUSH
@@ -295,7 +251,7 @@ class KernelWriter:
             with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
                 chunk(start)
 
-    def as_library_call(self, loop: int, point: _Point) -> Callable[[Int], None] | None:
+    def as_library_call(self, loop: int, point: Point) -> Callable[[Int], None] | None:
         """The loop as a `memmove` or `memset` of so many bytes. Those need not read the lines that they overwrite."""
         step, write = copied_step(self.kernel), self.kernel.writes[0]
         if step is None or write.target.offset.strides[loop] != 1 or any(loop in self.used[n] for n in write.args):
@@ -309,7 +265,7 @@ class KernelWriter:
         source = self.address(step.stream, step.dtype, point, [point.values[arg] for arg in step.args])
         return partial(copy_bytes, target, source)
 
-    def search(self, size: Int, width: int, point: _Point, run: Callable[[Int, Int], None]) -> None:
+    def search(self, size: Int, width: int, point: Point, run: Callable[[Int, Int], None]) -> None:
         """Stop once some lane has seen the truth that decides, or each has where each has a result of its own."""
         lanes = self.one.with_count(max(width, point.lanes.count))
 
@@ -364,102 +320,7 @@ class KernelWriter:
         else:
             self.repeat(middle, stop, lanes.count, partly)
 
-    def vector_stride(self, form: Affine, point: _Point) -> Int:
-        vector = self.schedule.vector
-        return 0 if vector is None or point.lanes.count == 1 else self.number(form.strides[vector])
-
-    def address(self, access: Stream, dtype: DType, point: _Point, indices: Sequence[Vec] = ()) -> Register:
-        """Of the first lane, leaving out indirect indices that differ from lane to lane."""
-        offset = point.offsets[access.offset.strides]
-        for index, stride in zip(indices, access.indirect, strict=False):
-            if index.lanes.count == 1:
-                offset = index.raw * self.number(stride) + offset
-        start = self.c.wrap(self.arguments[access.pointer.position])
-        return start + offset * dtype.itemsize + self.number(access.offset.start) * dtype.itemsize
-
-    def evaluate(self, positions: Iterable[int], point: _Point, flags: Flags | None = None) -> None:
-        for position in positions:
-            if position == self.running:
-                continue
-            memory = point.memory if self.schedule.vector in self.used[position] else Memory(self.one)
-            if flags is not None and memory.lanes.flags is not Flags.IGNORED:
-                memory = replace(memory, lanes=memory.lanes.with_flags(flags))
-            inner = point if memory is point.memory else replace(point, memory=memory)
-            point.values[position] = self.step(position, self.kernel.steps[position], inner)
-            if position in self.divisions.values():
-                make = FloatDivisor if point.values[position].dtype.kind == "f" else IntegerDivisor
-                self.divisors[position] = make(self.one, point.values[position])
-
-    def operand(self, position: int, point: _Point) -> Vec:
-        value, lanes = point.values[position], point.lanes
-        return value.under(lanes) if value.lanes.count == lanes.count else lanes.splat(value)
-
-    def step(self, position: int, step: Step, point: _Point) -> Vec:
-        lanes, memory = point.lanes, point.memory
-        if isinstance(step, Load):
-            return self.read(step, point)
-        if isinstance(step, Argument):
-            if isinstance(step.value, Parameter):
-                return replace(lanes.wrap(self.arguments[step.value.position], step.dtype), uniform=True)
-            return lanes.constant(cast(complex, step.value), step.dtype)
-        if isinstance(step, Position):
-            start = point.offsets[step.form.strides] + self.number(step.form.start)
-            if lanes.count == 1:
-                return lanes.wrap(self.c.wrap(start), step.dtype)
-            first = memory.spread(hidden(self.c, start) if isinstance(start, int) else start)
-            return first + memory.real_lanes() * memory.spread(self.vector_stride(step.form, point))
-        args = [self.operand(arg, point) for arg in step.args]
-        if isinstance(step, Apply):
-            if position in self.divisions:
-                return self.divisors[self.divisions[position]].apply(step.ufunc, lanes, args[0])
-            if self.schedule.scans and position == self.kernel.writes[0].value:
-                args[1] = prefix_totals(lanes, step.ufunc, args[1])
-            return settled(scalar_math.apply(step.ufunc, args))
-        if isinstance(step, PythonArithmetic):
-            return settled(numbers.apply(step.function, args)[0])
-        if isinstance(step, Convert):
-            return settled(scalar_math.cast(args[0], step.dtype))
-        if isinstance(step, Select):
-            return settled(lanes.select(*args))
-        if isinstance(step, Wrap):
-            return lanes.select(args[0] < args[1], args[0], args[0] - args[1])
-        if isinstance(step, Chosen):
-            return memory.first_chosen(*args)
-        count = self.cursors[position].get()
-        self.cursors[position].set(count + memory.count_chosen(args[0]))
-        return self.one.wrap(count, step.dtype)
-
-    def read(self, step: Load, point: _Point) -> Vec:
-        memory, access, indices = point.memory, step.stream, [point.values[arg] for arg in step.args]
-        address, stride = self.address(access, step.dtype, point, indices), self.vector_stride(access.offset, point)
-        varying = [(index, each) for index, each in zip(indices, access.indirect, strict=True) if index.lanes.count > 1]
-        if not varying:
-            value = memory.load(address, step.dtype, stride)
-            if walks_down_columns(self.kernel, self.schedule, step):
-                memory.prefetch(address, step.dtype, ROW_AHEAD_BYTES)
-            return replace(value, uniform=not indices and not any(access.offset.strides) and bool(self.kernel.loops))
-
-        def gathered() -> Vec:
-            offsets = memory.real_lanes() * memory.spread(stride)
-            for index, each in varying:
-                offsets = offsets + index * memory.spread(self.number(each))
-            return memory.gather(address, step.dtype, offsets)
-
-        if not (position := rotated_position(self.kernel, step, self.schedule.vector)):
-            return gathered()
-        # Only the vector in which the index wraps round has to be gathered.
-        form, length = position.form, point.values[self.kernel.steps[step.args[0]].args[1]].raw
-        first = self.c.wrap(point.offsets[form.strides] + self.number(form.start))
-        first = self.c.select(first < length, first, first - length)
-        wraps = self.one.wrap(
-            first + (point.lanes.count if memory.active is None else memory.active) > length, np.bool_
-        )
-        run = self.number(access.indirect[0])
-        start = address + first * run * step.dtype.itemsize
-        chosen = self.one.branch(wraps, gathered, lambda: memory.load(start, step.dtype, run + stride))
-        return point.lanes.wrap(chosen.raw, step.dtype)
-
-    def perform(self, write: KernelWrite, total: Accumulator | None, point: _Point) -> None:
+    def perform(self, write: KernelWrite, total: Accumulator | None, point: Point) -> None:
         mask = None if write.mask is None else self.operand(write.mask, point)
         if mask is not None and write.value in self.guarded:
             with self.c.when(point.lanes.any(mask)):
@@ -472,7 +333,7 @@ class KernelWriter:
     def guarded_inputs(self, last: int) -> list[int]:
         return [position for position in needed_steps(self.kernel.steps, [last]) if position in self.guarded]
 
-    def deliver(self, write: KernelWrite, total: Accumulator | None, point: _Point, mask: Vec | None) -> None:
+    def deliver(self, write: KernelWrite, total: Accumulator | None, point: Point, mask: Vec | None) -> None:
         tallied = tallied_step(self.kernel, write, self.schedule.vector)
         value, memory = self.operand(write.value if tallied is None else tallied, point), point.memory
         if total is None:

@@ -7,11 +7,14 @@ import sot
 from sot import nn
 from sot.nn import functional
 from tests.nn.checks import THOROUGH, assert_matches, noise, randomised, to_torch
+
+pytest.importorskip("torch")  # The modules below are left half made without it.
+
+import torch
+
 from tests.nn.test_against_torch import CASES, CAUSAL, PADDING, twins
 from tests.nn.test_losses import CASES as LOSSES
 from tests.nn.test_window_gradients import windows
-
-torch = pytest.importorskip("torch")
 
 
 def gradient(function, argnums, backend="native"):

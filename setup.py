@@ -23,7 +23,7 @@ LLVMLITE_WHEELS = {
 is_free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 is_musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
 
-requirements = ["numpy>=2.3,<3", "bytecode>=0.17", "bytecode>=0.19; python_version >= '3.15'"]
+requirements = ["numpy>=2.3.2,<3", "bytecode>=0.17", "bytecode>=0.19; python_version >= '3.15'"]
 if is_free_threaded and sys.version_info < (3, 14):
     requirements.append("numpy<2.5")  # The later ones have no wheel for it.
 if not is_free_threaded and not is_musl:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sot.ops.registry import numpy_is_at_least
 from tests.native.test_copies_and_divisors import telling_numbers
 from tests.native.test_kernels import compiled
 from tests.ops.harness import Fate, Sizes
@@ -41,6 +42,9 @@ def test_common_divisors_and_multiples(dtype):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("rare", [np.nan, np.inf, 0, -2])
 def test_rare_values_among_usual_ones(dtype, rare):
+    if dtype is np.float16 and rare == -2 and not numpy_is_at_least("2.4"):
+        pytest.skip("NumPy's own loops for AVX512-FP16 forget the warning for a negative number's logarithm")
+
     def make():
         x = np.linspace(0.1, 9, 203).astype(dtype)
         x[::7], x[3::31] = rare, np.nan

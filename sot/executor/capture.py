@@ -252,6 +252,8 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
     subroutines.close(body, tracer.definitions)
     graph = Graph(program.code.co_name, body, tuple(builder.guarded))
     if trace.has_markers:
+        if trace.restart is not None:
+            restart_on_surprises(graph, trace, unrollable)
         _differentiate(graph, trace)
     guards = [*trace.guards, *_distinctness(trace), *inputs.array_guards()]
     if trace.effects.uses_numpy:
@@ -270,8 +272,6 @@ def _finish(tracer: Tracer, program: DecodedProgram, recipe: Recipe | None) -> C
 def _differentiate(graph: Graph, trace: Trace) -> None:
     from sot.autodiff.expand import expand_derivatives  # Loads the rules and the passes.
 
-    if trace.restart is not None:
-        restart_on_surprises(graph, trace.restart, trace.inputs.examples)
     try:
         expand_derivatives(graph, trace.builder)
     except GradientError as error:

@@ -18,7 +18,7 @@ from sot.autodiff import attempts
 from sot.autodiff.derivative import Derivative
 from sot.autodiff.errors import refusal
 from sot.autodiff.intrinsics import Leaf, Residuals
-from sot.executor import Capture, ExitKind
+from sot.executor import Capture, ExitKind, ExitState
 from sot.ir.graph import Graph, Location
 from sot.ir.operands import array_type
 from sot.primitives.creation import allocate
@@ -26,6 +26,7 @@ from sot.report.journal import Journal
 from sot.runtime.background import translating
 from sot.runtime.cache.codes import CodeCache
 from sot.runtime.cache.compiling import compile_capture
+from sot.runtime.cache.sites import Site
 from sot.runtime.cache.translation import Outcomes
 from sot.runtime.dispatch.driver import Driver
 from sot.runtime.options import Options
@@ -80,6 +81,7 @@ def call_compiled(
                 return result
             if departure.exit.kind is not ExitKind.RESTART:
                 return driver.go_on(code, outcome)
+            _learn(code.start, departure.exit)
             made.start_again()
         raise refusal(None, "the objects that the function reads keep changing their types", "pass in arrays instead")
     except BaseException as error:
@@ -87,6 +89,14 @@ def call_compiled(
         raise
     finally:
         attempts.current.reset(token)
+
+
+def _learn(site: Site, exit: ExitState) -> None:
+    """A surprising object has already been reported, and fails the translation's guard."""
+    for translation in site.translations:
+        if loops := translation.captured.unrollable.get(exit):
+            site.profile.unrolled |= loops
+            site.translations = tuple(each for each in site.translations if each is not translation)
 
 
 def _run(driver: Driver, code: CodeCache, transform: FunctionType, state: list[object]) -> Outcomes:

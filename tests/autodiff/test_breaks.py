@@ -62,6 +62,15 @@ def test_results_of_foreign_calls_are_constants_and_effects_happen_once(capsys):
         assert (capsys.readouterr().out, counts[0], draws) == ("start\ntook True\n", call, first + call)
 
 
+def test_sizes_that_only_unrolling_can_tell(capsys):
+    def loss(x):
+        print("once")
+        return sum([np.sum(x[: 1 + 2 * (step % 2)] * x) for step in range(20)])
+
+    np.testing.assert_allclose(sot.grad(loss)(X), 10 * (2 * X + X[0] + [X.sum(), 0, 0]))
+    assert capsys.readouterr().out == "once\n"
+
+
 def test_a_progress_bar():
     def loss(x):
         for _ in tqdm(range(30), disable=True):

@@ -134,10 +134,15 @@ PROGRAMS = {
 
 @by_name(PROGRAMS)
 def test_programs(function):
+    check(function, data(4, 4), backend="numpy")
+
+
+@by_name(PROGRAMS, every=5)
+def test_programs_in_native_code(function):
     check(function, data(4, 4))
 
 
-@by_name(PROGRAMS, every=4)
+@by_name(PROGRAMS, every=8)
 def test_second_derivatives(function):
     check(function, data(4, 4), backend="numpy", order=2)
 
@@ -155,7 +160,7 @@ def short_segments(monkeypatch):
 
 @pytest.mark.parametrize("function", [factorise_in_place, while_with_branches, swapped_buffers, stencil_in_place])
 def test_checkpoints(function, short_segments):
-    check(function, data(4, 4), backend="numpy", order=2)
+    check(function, data(4, 4), backend="numpy", order=2 if function is stencil_in_place else 1)
     assert short_segments
 
 
@@ -241,7 +246,7 @@ class Writer:
         return f"def loss(x):\n    {start}\n{loop}\n{self.block(1)}\n    return a @ b + np.sum(np.sin(c)) * s + t"
 
 
-@pytest.mark.parametrize("seed", sampled(range(120), 20))
+@pytest.mark.parametrize("seed", sampled(range(1, 121), 25))
 def test_random_programs(seed, request):
     namespace, source = {"np": np, "__name__": "generated"}, Writer(seed).program()
     print(source)

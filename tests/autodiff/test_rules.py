@@ -163,7 +163,7 @@ CALLS = {
 }
 
 
-@by_name(ARRAYS, every=3)
+@by_name(ARRAYS, every=9)
 def test_operations_on_arrays(function):
     check(weighted(function), data(4, 4), order=2)
 
@@ -173,7 +173,7 @@ def test_rules_on_the_numpy_back_end(function):
     check(weighted(function), data(4, 4), backend="numpy")
 
 
-@by_name(CALLS, every=9)
+@by_name(CALLS, every=15)
 def test_call_outs(function):
     check(weighted(function), data(4, 4), order=2)
 

@@ -42,8 +42,8 @@ def test_common_divisors_and_multiples(dtype):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("rare", [np.nan, np.inf, 0, -2])
 def test_rare_values_among_usual_ones(dtype, rare):
-    if dtype is np.float16 and rare == -2 and not numpy_is_at_least("2.4"):
-        pytest.skip("NumPy's own loops for AVX512-FP16 forget the warning for a negative number's logarithm")
+    if dtype is np.float16 and not np.isnan(rare) and not numpy_is_at_least("2.4"):
+        pytest.skip("NumPy's own loops for AVX512-FP16 give no warnings before 2.4")
 
     def make():
         x = np.linspace(0.1, 9, 203).astype(dtype)

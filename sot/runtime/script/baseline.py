@@ -94,7 +94,11 @@ class Baseline:
     def _follows(self, function: FunctionType) -> bool:
         self._counters.calls += 1
         code = function.__code__
-        if self._depth >= _DEEPEST or not self._ownership.owns(code) or not is_worth_translating(function):
+        if self._depth >= _DEEPEST:
+            if id(code) in self._codes and function.__name__ in code.co_names:
+                self._codes[id(code)].calls.is_deep = True
+            return False
+        if not self._ownership.owns(code) or not is_worth_translating(function):
             return False
         return id(code) in self._codes or (self._may_copy() and _is_small_enough(code))
 

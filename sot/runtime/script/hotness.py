@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import enum
 import operator
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -96,6 +97,7 @@ class CallCounter:
     calls: int = 0
     seconds: float = 0.0
     events: int = 0
+    is_deep: bool = False  # Whether it recurses past where calls are counted. It is then taken to make many.
 
     def record(self, start: Reading) -> None:
         seconds, events = self.counters.read()
@@ -105,4 +107,5 @@ class CallCounter:
 
     @property
     def heat(self) -> Heat | None:
-        return self.counters.heat(self.seconds, self.events, _PATIENCE_FOR_CALLS) if self.calls > 1 else None
+        events = sys.maxsize if self.is_deep else self.events
+        return self.counters.heat(self.seconds, events, _PATIENCE_FOR_CALLS) if self.calls > 1 else None

@@ -99,11 +99,9 @@ class Tracer:
         nodes = budget.nodes + self.trace.discarded_nodes + self.trace.builder.node_count
         allowed = min(limits.INSTRUCTIONS, limits.INSTRUCTIONS_WITHOUT_NODES + limits.INSTRUCTIONS_PER_NODE * nodes)
         if self.trace.has_markers:  # A derivative cannot run plain, and walks its whole model before its first node.
-            allowed, budget.deadline = limits.INSTRUCTIONS, math.inf
+            allowed, budget.deadline = limits.DERIVATIVE_INSTRUCTIONS, math.inf
         if self.trace.builder.node_count > limits.NODES:
             reason = f"the graph would have more than {limits.NODES} nodes"
-        elif self.trace.has_markers and budget.instructions <= limits.DERIVATIVE_INSTRUCTIONS:
-            return  # There is no plain code to fall back on.
         elif budget.instructions > allowed:
             reason = f"tracing would simulate more than {allowed} instructions"
         elif time.thread_time() > budget.deadline:

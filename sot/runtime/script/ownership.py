@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import traceback
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _NOT_OWN = (os.path.dirname(os.__file__) + os.sep, "<frozen ", "<sot ")
@@ -50,8 +50,15 @@ class Ownership:
         """Whether its code may run on another thread, or for a signal, in the middle of this thread's."""
         timers = (each.function for each in threading.enumerate() if isinstance(each, threading.Timer))
         handlers = map(signal.getsignal, _USUAL_SIGNALS)
-        codes = [getattr(each, "__code__", None) for each in (*timers, *handlers)]
+        codes = (getattr(each, "__code__", None) for each in (*timers, *handlers))
+        files: list[object] = [code.co_filename for code in codes if isinstance(code, CodeType)]
         for thread, innermost in sys._current_frames().items():
             if thread != threading.get_ident():
-                codes += [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
-        return any(isinstance(code, CodeType) and self.owns(code) for code in codes)
+                files += [_file_of(frame) for frame, _ in traceback.walk_stack(innermost)]
+        return any(isinstance(file, str) and self._owns_file(file) for file in files)
+
+
+def _file_of(frame: FrameType) -> object:
+    """Generated code, such as a dataclass's methods, belongs to the module whose globals it has."""
+    file = frame.f_code.co_filename
+    return frame.f_globals.get("__file__") if file == "<string>" else file

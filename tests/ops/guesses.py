@@ -9,6 +9,7 @@ import sot.ops
 
 GUESSES = {
     "ask": "a layout, or a size of 1, that no guard can check",
+    "_require_likely_order": "strides that no guard can check lie in the order in which they were first seen",
     "broadcast": "a size that no guard can check is not stretched from 1",
     "fitted": "a size that no guard can check is not stretched from 1",
     "truncated": "a float's whole part fits 64 bits",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -10,9 +12,9 @@ from sot import primitives as p
 from sot.autodiff.emitter import Emitter
 from sot.autodiff.markers import Begin, Custom, Detach, ForeignCall, Library, Scale, Seed, ShadowCall, Span
 from sot.autodiff.terms import filled, name_of
-from sot.ir.graph import Graph, Node, Operand, Region, Value, replace_in, replace_uses
+from sot.ir.graph import Graph, Node, Operand, Region, Unforeseen, Value, replace_in, replace_uses
 from sot.ir.operands import dtype_of
-from sot.ir.types import ArrayType
+from sot.ir.types import ArrayType, DType
 from sot.ops import api
 from sot.ops.arguments import leaves
 from sot.passes.dce import remove_dead_writes
@@ -56,7 +58,10 @@ def _lower_node(e: Emitter, node: Node, replaced: dict[Value, Operand]) -> None:
     elif isinstance(op, Library) and not name_of(op.function):
         e.python(op.callee, op.function, node.operands, *node.results)
     elif isinstance(op, Library):
+        first = len(e.region.nodes)
         found = [x for x in leaves(api.call(e, op.function, *filled(op, node.operands))) if isinstance(x, Value)]
+        for made in e.region.nodes[first:] if op.callee.startswith("scipy.linalg.") else ():
+            _fix_layout(made)
         for result, x in zip(node.results, found, strict=True):
             if x.type == result.type or not isinstance(result.type, ArrayType):
                 replaced[result] = x
@@ -70,6 +75,21 @@ def _lower_node(e: Emitter, node: Node, replaced: dict[Value, Operand]) -> None:
         for inner in node.regions:
             _lower(e, inner, replaced)
         e.append(node)
+
+
+def _fix_layout(call: Node) -> None:
+    """SciPy's choice of algorithm can change its result's layout, and here there is no side exit to take then."""
+    op = call.op
+    if type(op) is p.Call and op.nesting == 0 and isinstance(declared := call.result.type, ArrayType):
+        call.op = replace(
+            op, function=functools.partial(_laid_out, op.function, declared.dtype, declared.dense_order())
+        )
+
+
+def _laid_out(function: Callable[..., object], dtype: DType, order: Sequence[int] | None, *operands: object) -> object:
+    found = function(*operands)
+    array = np.asarray(found.value if isinstance(found, Unforeseen) else found)
+    return p.Cast().evaluate(ArrayType.dense(dtype, array.shape, order), array)
 
 
 def _lower_scale(e: Emitter, node: Node, op: Scale) -> None:

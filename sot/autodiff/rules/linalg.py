@@ -230,6 +230,8 @@ def svd(y: Formula, a: Formula, full_matrices: Formula = True, compute_uv: objec
     if not isinstance(y, tuple):
         return svdvals(y, a)
     (u, s, vh), count = y, y[1].shape[-1]
+    if not u.is_wanted and not vh.is_wanted and u.shape != vh.shape:
+        return None, svdvals(s, a), None
     for vectors, size in zip((u, vh), a.shape[-2:], strict=True):
         if vectors.is_wanted and constant(full_matrices):
             reason = "the singular vectors that only complete a basis have no derivative"

@@ -124,7 +124,7 @@ def against_jax(root: Path, names: Sequence[str]) -> None:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for name in names or sorted(path.stem for path in (root / "bench_info").glob("*.json")):
             if error := (future := pool.submit(_against_jax, root, name)).exception():
-                print(f"{name:26} left out: {type(error).__name__}", flush=True)
+                print(f"{name:26} left out: {error!r:.120}", flush=True)
             else:
                 ratios.append(future.result())
                 print(f"{name:26} {ratios[-1]:7.2f}x as fast as JAX", flush=True)

@@ -6,6 +6,8 @@ os.environ["SOT_STRICT"] = "1"
 os.environ.setdefault("SOT_CACHE_DIR", "")
 # What is captured must not depend on the machine's load. The policy's own tests turn this on, with a clock of theirs.
 os.environ.setdefault("SOT_ADAPTIVE", "0")
+# Without cached bytecode, each test that starts a process would compile sot again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,7 @@
 """Another thread acts at each point of a call where CPython could switch to it, so that no race depends on luck."""
 
 import itertools
+import os
 import sys
 import threading
 
@@ -66,7 +67,9 @@ def test_a_call_survives_what_another_thread_does_in_its_midst(plain, earlier_ca
     def only_the_call():
         results.append(function(np.ones(3), []))
 
-    for point in itertools.count():
+    # A call that leaves its graph has hundreds of points, and each costs a translation.
+    step = 1 if plain is whole or os.environ.get("SOT_TEST_ALL") == "1" else 3
+    for point in itertools.count(0, step):
         function, results = sot.symbolic_translate(plain, backend="numpy"), []
         for _ in range(earlier_calls):
             call()

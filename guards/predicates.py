@@ -53,6 +53,7 @@ LENGTH_IS = Predicate(GuardKind.STRUCTURE, "{0} == {length}")
 KEYS_ARE = Predicate(GuardKind.STRUCTURE, "{same}({0}, {keys})", "the keys of {0} are {keys}")
 HAS_KEY = Predicate(GuardKind.STRUCTURE, "{key} in {0}")
 LACKS_KEY = Predicate(GuardKind.STRUCTURE, "{key} not in {0}")
+LOOKUP_IS_PURE = Predicate(GuardKind.STRUCTURE, "{is_pure}({layout}, {0})", "no key of {0} has its own `__eq__`")
 
 # For a subclass of a container, these ask its built-in base, `layout`, so that no method of the user's runs.
 BASE_KEYS_ARE = Predicate(GuardKind.STRUCTURE, "{same}({layout}.__iter__({0}), {keys})", KEYS_ARE.phrase)

@@ -120,6 +120,30 @@ def test_guards_run_no_user_code():
     assert log == ["value"]
 
 
+@pytest.mark.parametrize("look", [lambda table: 1 in table, lambda table: (1 in table, 0 in table, "" in table)])
+@pytest.mark.parametrize("make", [dict.fromkeys, set])
+def test_guards_ask_no_key_that_collides(look, make):
+    asked = []
+
+    class Colliding:
+        def __init__(self, code):
+            self.code = code
+
+        def __hash__(self):
+            return self.code
+
+        def __eq__(self, other):
+            asked.append(other)
+            return False
+
+    translated = sot.symbolic_translate(look, backend="numpy")
+    for table in make([5]), make([Colliding(0), Colliding(1)]), make([1]), make([Colliding(1), 1]):
+        asked.clear()
+        assert translated(table) == look(table)
+        assert asked[: len(asked) // 2] == asked[len(asked) // 2 :]
+    assert sot.stats(translated).translations
+
+
 @BACKENDS
 def test_changing_numbers_and_sizes_settle(backend):
     def step(x, rate, count):

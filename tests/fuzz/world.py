@@ -40,7 +40,7 @@ class Slotted:
 
 
 class Key:
-    """Equal to many others, and counts how often it is asked about one of its own class."""
+    """Equal to many others, and counts how often it is asked."""
 
     asked = 0
 
@@ -54,7 +54,7 @@ class Key:
         return hash(self.value % 3)
 
     def __eq__(self, other):
-        Key.asked += isinstance(other, Key)
+        Key.asked += 1
         return isinstance(other, Key) and self.value % 6 == other.value % 6
 
 

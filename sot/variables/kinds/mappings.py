@@ -16,9 +16,10 @@ from opcodes import UNBOUND
 from sot.ir.graph import Held
 from sot.ir.sizes import Size, equal, negation
 from sot.primitives import objects
+from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
 from sot.variables.exceptions import NeedsReal, unsupported
-from sot.variables.immutables import is_immutable
+from sot.variables.immutables import ATOMIC_TYPES, is_immutable
 from sot.variables.kinds import real
 from sot.variables.kinds.instances import Member, ObjectVariable, may_be_missing
 from sot.variables.kinds.sequences import check_length, item_tracker, length_tracker
@@ -91,10 +92,27 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     return keys
 
 
+def _is_lookup_pure(layout: Any, table: object) -> bool:
+    if layout.__len__(table) > limits.INSPECTED_KEYS:
+        return True
+    return ATOMIC_TYPES.issuperset(map(type, layout.__iter__(table))) or all(map(is_plain_key, layout.__iter__(table)))
+
+
+def _guard_pure_lookup(trace: Trace, owner: ObjectVariable, key: object) -> None:
+    """A lookup asks the `__eq__` of each key with the same hash, and guards must run no code of the user's."""
+    assert owner.tracker is not None
+    if type(key) is str and key:  # Its hash is random, and names are looked up far too often to pay for this.
+        return
+    if not _is_lookup_pure(owner.layout, owner.value):
+        raise NeedsReal(owner)
+    trace.guards.add(Guard(predicates.LOOKUP_IS_PURE, owner.tracker, is_pure=_is_lookup_pure, layout=owner.layout))
+
+
 def guard_membership(trace: Trace, owner: ObjectVariable, key: object) -> bool:
     assert owner.tracker is not None
     if any(local_keys(key)):
         return False
+    _guard_pure_lookup(trace, owner, key)
     layout: Any = owner.layout
     present = bool(layout.__contains__(owner.value, key))
     if owner.cls is layout:
@@ -183,6 +201,7 @@ class DictVariable(ObjectVariable):
 
     def _original(self, trace: Trace, key: Any, tracker_class: type[GetItemTracker] | None) -> Variable:
         assert self.tracker is not None
+        _guard_pure_lookup(trace, self, key)
         if not dict.__contains__(self.value, key):
             guard_membership(trace, self, key)
             return MISSING

@@ -64,7 +64,7 @@ class Affine(NamedTuple):
 class Stream(NamedTuple):
     """Elements from a pointer. `is_rewritten`: an earlier point of the same kernel may have written it.
 
-    `is_distant`: the array is too large for the nearest cache.
+    `is_distant`: the array is too large for the nearest cache, and no tiling keeps this part of it there.
     """
 
     pointer: Parameter
@@ -141,7 +141,7 @@ def as_kernel_call(node: Node, facts: Facts) -> Node:
     """The call of a kernel that does what a nest's node does."""
     assert isinstance(node.op, RunNest)
     nest = with_few_rows_jammed(_forwards(with_bools_moved_as_bytes(node.op.nest)), facts)
-    return _Outliner(nest, facts).node(node)
+    return _Outliner(nest, facts, is_cached=node.op.nest.is_tile).node(node)
 
 
 def _forwards(nest: Nest) -> Nest:
@@ -160,8 +160,8 @@ def _forwards(nest: Nest) -> Nest:
 
 
 class _Outliner:
-    def __init__(self, nest: Nest, facts: Facts) -> None:
-        self.nest, self.facts = nest, facts
+    def __init__(self, nest: Nest, facts: Facts, *, is_cached: bool) -> None:
+        self.nest, self.facts, self.is_cached = nest, facts, is_cached
         self.symbols = {axis.symbol for axis in nest.axes}
         self.parameters: list[DType | None] = []
         self.operands: list[Operand] = []
@@ -209,7 +209,7 @@ class _Outliner:
         indirect = tuple(self.scalar(array_type(ref.array).strides[dimension]) for dimension in ref.indirect)
         is_rewritten = self.nest.has_role(Role.ORDERED) and any(ref.array is each.array for each in self.nest.targets)
         offset = Affine(fixed - origin, self.strides(self.offsets[ref]))
-        is_distant = likely_size(bytes_of(ref.array), self.facts) >= _DISTANT_BYTES
+        is_distant = not self.is_cached and likely_size(bytes_of(ref.array), self.facts) >= _DISTANT_BYTES
         return Stream(pointer, offset, indirect, is_rewritten, is_distant)
 
     def step(self, position: int, step: Step) -> Step:

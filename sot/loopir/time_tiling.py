@@ -98,7 +98,10 @@ class TimeTiling:
         self.across_wave: Size = 1
         margins = self.plan_skewed() if self.skew.slope else self.plan_blocks()
         self.band = self.name(derive("max", self.band, 1), 1)
-        enough = _least(self.band, loop.count, 1 << 16) * self.trip_work - 2 * LEAST_PARALLEL_WORK[in_loop]
+        # Trips that sweep through an array use each element once, which hardly pays for moving it to another core.
+        sweeps = any(coefficient(ref.offset, loop.trip) != 0 for nest in loop.nests for ref in nest.targets)
+        least_work = 2 * LEAST_PARALLEL_WORK[in_loop and not sweeps]
+        enough = _least(self.band, loop.count, 1 << 16) * self.trip_work - least_work
         self.pays: Truth = facts.settle(at_least(_least(enough, loop.count - _LEAST_TRIPS, *margins), 0))
 
     @staticmethod

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sot.backends.native.jit.machine import Target
 from tests.frontend.differential import agree
 
 GENERATOR = np.random.default_rng(0)
@@ -13,7 +14,8 @@ def whole_numbers(*shape):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_division_by_one_number_has_the_bits_and_warnings_of_numpys(dtype):
+def test_a_division_by_one_number_has_the_bits_and_warnings_of_numpys(dtype, monkeypatch):
+    monkeypatch.setattr(Target, "divides_slowly", Target.has_fma)
     limits, word = np.finfo(dtype), f"u{np.dtype(dtype).itemsize}"
     anything = GENERATOR.integers(0, np.iinfo(word).max, 4096, word).view(dtype)
     usual = np.append(GENERATOR.normal(size=60_000) * 10.0 ** GENERATOR.integers(-9, 9, 60_000), [0.0, -0.0] * 8)

@@ -32,6 +32,11 @@ class Target:
         return not self.is_x86 or "fma" in self.features
 
     @property
+    def divides_slowly(self) -> bool:
+        """Whether a vector's division takes longer than a dozen other instructions, as on Intel's widest vectors."""
+        return "avx512f" in self.features and not self.cpu.startswith("znver")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
 

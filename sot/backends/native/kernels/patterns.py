@@ -106,7 +106,7 @@ def _has_quicker_division(step: Apply, divisor: Step) -> bool:
     constant = divisor.value if isinstance(divisor, Argument) else None
     if step.ufunc is np.divide and step.dtype.char in "fd" and divisor.dtype == step.dtype:
         is_exact = isinstance(constant, float | np.floating) and abs(math.frexp(constant)[0]) == 0.5
-        return jit.host().is_x86 and jit.host().has_fma and not is_exact
+        return jit.host().divides_slowly and not is_exact
     is_left = isinstance(constant, int | np.integer) and (step.dtype.itemsize < 8 or int(constant).bit_count() == 1)
     return step.ufunc in (np.floor_divide, np.remainder) and step.dtype.kind in "iu" and not is_left
 

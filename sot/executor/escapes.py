@@ -10,7 +10,7 @@ from sot import primitives as p
 from sot.ir.graph import Held, Node, Region
 from sot.primitives import objects
 from sot.variables.base import Mutable
-from sot.variables.exceptions import Restart
+from sot.variables.exceptions import NeedsReal, NeedsSplit, Restart
 from sot.variables.kinds import boxing
 from sot.variables.kinds.instances import INSTANCE_DICT, ObjectVariable
 from sot.variables.kinds.real import RealVariable
@@ -27,7 +27,14 @@ def make_real(trace: Trace, owners: Iterable[Mutable], since: int) -> list[RealV
     young = {owner.origin for owner in owners if owner.born > since and owner.origin not in (None, INSTANCE_DICT)}
     able = [owner for owner in owners if owner.born < since and boxing.can_be_real(trace, owner)]
     _restart_if_new(trace, [owner.tracker for owner in able if owner.tracker])
-    made = [boxing.make_real(trace, owner) for owner in able if not owner.tracker and boxing.can_be_real(trace, owner)]
+    try:
+        made = [boxing.make_real(trace, each) for each in able if not each.tracker and boxing.can_be_real(trace, each)]
+    except (NeedsReal, NeedsSplit) as needed:  # What one of them holds differs between the paths that led here.
+        known = len(trace.speculation.real_origins)
+        expect_real(trace, [*able, needed.owner] if isinstance(needed, NeedsReal) else able)
+        if len(trace.speculation.real_origins) > known:
+            raise Restart from None
+        raise unsupported("an object whose contents depend on data is needed as a real one") from None
     if not made and not young <= trace.speculation.real_origins:
         trace.speculation.real_origins |= young
         raise Restart

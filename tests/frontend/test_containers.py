@@ -179,6 +179,20 @@ def test_the_least_is_taken_from_a_dict_whose_first_keys_are_constants(costs):
     return done
 
 
+@programs((KEYS[:5],), (KEYS[5:10],))
+def test_keys_that_only_some_paths_add_are_needed_in_a_real_dict(keys):
+    one, many, inner = {}, {}, {}
+    outer = [inner]
+    if keys[0] > 5:
+        one["a"] = 1
+    for name, position in zip("abcd", range(4), strict=True):
+        if keys[position] > 5:
+            many[name] = inner[name] = position
+    one[int(keys[1])] = 2
+    outer.insert(int(keys[2]), {})
+    return one, list(many.values()), outer
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:

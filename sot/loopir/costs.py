@@ -6,6 +6,7 @@ from sot import primitives as p
 from sot.ir.graph import Node
 from sot.ir.operands import dtype_of, shape_of
 from sot.ir.sizes import Size, product
+from sot.loopir.contractions import is_contraction
 from sot.loopir.nests import Nest, Role, RunNest, coefficient
 from sot.loopir.steps import (
     Read,
@@ -25,6 +26,7 @@ TILE_SIDE = 32
 _LEAST_TILE, _LEAST_TILED_POINTS = 16, 2048
 _VECTOR_BYTES = 32  # The same on every machine, so that sums are divided alike everywhere.
 _INSTRUCTIONS_PER_CYCLE = 2.5
+_FMAS_PER_CYCLE = 1.5
 _ACCESS_INSTRUCTIONS = 2
 _CALL_WORK = 10 * CYCLE
 _ROWWISE_WORK = {Transform: 4 * CYCLE, SortRows: 10 * CYCLE}  # For each element.
@@ -42,6 +44,8 @@ def point_cost(nest: Nest) -> int:
 
 
 def _point_cost(nest: Nest) -> int:
+    if is_contraction(nest):  # Its loads are shared, which leaves one instruction.
+        return max(1, round(CYCLE * nest.steps[0].dtype.itemsize / _VECTOR_BYTES / _FMAS_PER_CYCLE))
     is_count = nest.axes and nest.axes[-1].role is Role.REDUCED
     counts = {w.value for w in nest.writes if is_count and counted_truths(nest.steps, w) is not None}
     widest = max(step.dtype.itemsize for position, step in enumerate(nest.steps) if position not in counts)

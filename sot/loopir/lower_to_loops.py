@@ -285,7 +285,8 @@ class StageBuilder:
         mask = stage.value(*masks[0], _BOOLS) if masks else None
         nest = stage.write(target, stage.value(*data, dtype_of(node.result)), mask, combine=op.ufunc)
         term = nest.steps[nest.writes[0].value]
-        if not isinstance(op, lowered.Dot) or not applies(term, np.multiply) or op.was_half:
+        was_half = isinstance(op, lowered.Dot) and op.was_half
+        if not isinstance(op, lowered.Contract) or not applies(term, np.multiply) or was_half:
             return nest
         write = nest.writes[0]._replace(is_rechecked=warns_as_blas(node) and not guarded_steps(nest.steps))
         is_real = term.dtype.kind == "f"

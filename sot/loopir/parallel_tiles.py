@@ -12,6 +12,7 @@ from sot.ir.graph import Node, Region, Value, new_index
 from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, Size, derive, product
 from sot.ir.types import ArrayType
+from sot.loopir.contractions import in_target_order
 from sot.loopir.costs import CYCLE, SEGMENT_WORK, TILE_SIDE, is_tileable, point_cost, work
 from sot.loopir.loops import Namer, divided_up, trips_in
 from sot.loopir.nests import Axis, Nest, Role, coefficient
@@ -25,6 +26,7 @@ from sot.primitives import lowered
 
 _BLOCK_WORK = 6_000 * CYCLE
 _LEAST_POINTS, _MOST_POINTS = 256, 16384
+_CONTRACTED_POINTS = 1 << 16
 _FEW_BLOCKS = 32
 _ROWS_PER_PASS = 8  # A sum of rows updates its total once for at least this many.
 _LEAST_SEGMENTS, _PARTIAL_ELEMENTS = 16, 1 << 14
@@ -62,15 +64,18 @@ def _has_columns_along(nest: Nest, position: int) -> bool:
 class Division:
     """The shared axes before the last go one index at a time, and the last goes a block at a time."""
 
-    def __init__(self, nests: list[Nest], shared_axes: int, temporaries: list[Value], facts: Facts) -> None:
-        self.nests, self.temporaries, self.facts = nests, temporaries, facts
+    def __init__(
+        self, nests: list[Nest], shared_axes: int, temporaries: list[Value], facts: Facts, unit: int | None = None
+    ) -> None:
+        """With a `unit`, all the shared axes are divided, and a block is a multiple of it."""
+        self.nests, self.temporaries, self.facts, self.unit = nests, temporaries, facts, unit
         self.largest = max(self.nests, key=lambda nest: likely_size(work(nest), facts))
         sizes = [axis.size for axis in self.largest.axes]
         cost = sum(point_cost(nest) for nest in self.nests if len(nest.axes) >= len(sizes))
         points = min(max(_BLOCK_WORK // cost, _LEAST_POINTS), _MOST_POINTS)
         is_chain = len(self.nests) > 1 and all(nest.axes[0].role is Role.FREE for nest in self.nests)
-        self.chunk = max(points // _CACHED_POINTS, 1) if is_chain else 1
-        depth = 1
+        self.chunk = max(points // _CACHED_POINTS, 1) if is_chain and unit is None else 1
+        depth = 1 if unit is None else shared_axes
         while depth < shared_axes and (_known_part(sizes[depth:]) > 4 * points or product(sizes[:depth]) in (2, 3)):
             if self.is_tiled(depth):
                 break
@@ -85,6 +90,8 @@ class Division:
         return any(_is_tiled_along(nest, depth - 1, self.facts) for nest in self.nests)
 
     def block_length(self, points: int, row: Size) -> Size:
+        if self.unit is not None:
+            return divided_up(derive("max", _CONTRACTED_POINTS // derive("max", row, 1), 1), self.unit) * self.unit
         least = _ROWS_PER_PASS if any(nest.has_role(Role.FREE) for nest in self.reducing) else 1
         unit = JAMMED_ROWS if any(rows_to_jam(x, self.facts) == x.axes[self.depth - 1] for x in self.nests) else 1
         if self.is_tiled(self.depth) or any(_has_columns_along(nest, self.depth - 1) for nest in self.nests):
@@ -148,6 +155,8 @@ class Division:
             axes = [*([] if count == 1 else [Axis(symbol, count, blocked.role)]), *nest.axes[self.depth :]]
             mapping = {axis.symbol: at for axis, at in zip(shared, [*outer, begin + local], strict=True)}
             part = nest.mapped(axes, mapping, move)
+            if self.unit is not None and all(axis.role is Role.FREE for axis in axes):
+                part.axes = in_target_order(axes, part.targets[0], self.facts)
             if blocked.role is Role.REDUCED:
                 part.writes = [write._replace(resumes=resumes) if write.combine else write for write in part.writes]
             nodes += [each.as_node() for each in jammed(part, self.facts)]

@@ -8,6 +8,7 @@ Blocks depend only on sizes, so a sum has the same bits for any number of thread
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sot import preemption
@@ -17,6 +18,7 @@ from sot.ir.facts import Facts
 from sot.ir.graph import Node, Region, Value
 from sot.ir.operands import array_type
 from sot.ir.sizes import Expr, at_least, product
+from sot.loopir.contractions import Contraction, aligned
 from sot.loopir.costs import LEAST_PARALLEL_WORK, work
 from sot.loopir.dependence import Dependence, has_distinct_elements, meet_only_at_equal
 from sot.loopir.nests import Nest, Role
@@ -53,7 +55,7 @@ def divide_into_blocks(run: Run) -> list[Node]:
         if len(group.nests) == 1 and has_wide_rows(group.nests[0]):
             divided, temporaries = [in_strips(group.nests[0])], []
         else:
-            division = Division(group.nests, group.depth, temporaries, facts)
+            division = Division(group.nests, group.depth, temporaries, facts, group.unit)
             divided = division.nodes()
             divided[:0] = division.named.nodes
         if low >= least or not run.in_loop:
@@ -79,29 +81,57 @@ def _undivided(nests: list[Nest], facts: Facts) -> list[Node]:
 
 @dataclass
 class _Group:
-    """Nests whose first `depth` axes can be shared. If one of them reduces its first axis, that is the only one."""
+    """Nests whose first `depth` axes can be shared. If one of them reduces its first axis, that is the only one.
+
+    With a contraction among them, all those axes are divided, and the last of them into multiples of `unit`.
+    """
 
     nests: list[Nest]
     depth: int
+    unit: int | None = None
+
+    @staticmethod
+    def of(nest: Nest, facts: Facts) -> _Group:
+        if contraction := Contraction.of(nest, facts):
+            axes, depth, unit = contraction.division(facts)
+            return _Group([replace(nest, axes=axes)], depth, unit)
+        nest = _with_a_long_first_axis(nest, facts)
+        return _Group([nest], _divisible_axes(nest))
+
+    def can_wait_for(self, nest: Nest, dependence: Dependence) -> bool:
+        """Whether a small nest may go first, so that it does not part a contraction from its epilogue."""
+        if self.unit is None or likely_size(work(nest), dependence.facts) >= LEAST_PARALLEL_WORK[True]:
+            return False
+        pairs = (pair for earlier in self.nests for pair in _crossings(earlier, nest))
+        return not any(dependence.aliases.may_alias(one.array, other.array) for one, other in pairs)
+
+    def joined(self, other: _Group, dependence: Dependence) -> _Group | None:
+        (nest,), shared = other.nests, min(self.depth, other.depth)
+        if len(self.nests) >= _MAX_NESTS or not share_an_array(self.nests, nest):
+            return None
+        is_epilogue = self.unit is not None and other.unit is None
+        nest = aligned(nest, self.nests[-1]) if is_epilogue else nest
+        for earlier in self.nests:
+            shared = _common_axes(earlier, nest, shared, dependence)
+        tasks = likely_size(product([axis.size for axis in nest.axes[:shared]]), dependence.facts)
+        is_whole = shared == (self.depth if is_epilogue else max(self.depth, other.depth))
+        if not shared or not (is_whole or tasks >= _LEAST_TASKS):
+            return None
+        units = [each.unit if each.depth == shared else 1 for each in (self, other) if each.unit is not None]
+        return _Group([*self.nests, nest], shared, max(units, default=None))
 
 
 def _groups(run: Run) -> list[_Group]:
     groups: list[_Group] = []
     for nest in run.nests:
         preemption.check()
-        nest = _with_a_long_first_axis(nest, run.dependence.facts)
-        depth = _divisible_axes(nest)
-        last = groups[-1] if groups else None
-        if last and len(last.nests) < _MAX_NESTS and share_an_array(last.nests, nest):
-            shared = min(last.depth, depth)
-            for earlier in last.nests:
-                shared = _common_axes(earlier, nest, shared, run.dependence)
-            tasks = likely_size(product([axis.size for axis in nest.axes[:shared]]), run.dependence.facts)
-            if shared and (shared == max(last.depth, depth) or tasks >= _LEAST_TASKS):
-                last.nests.append(nest)
-                last.depth = shared
-                continue
-        groups.append(_Group([nest], depth))
+        group = _Group.of(nest, run.dependence.facts)
+        if groups and (joined := groups[-1].joined(group, run.dependence)):
+            groups[-1] = joined
+        elif groups and groups[-1].can_wait_for(nest, run.dependence):
+            groups.insert(-1, group)
+        else:
+            groups.append(group)
     return groups
 
 
@@ -129,6 +159,12 @@ def _divisible_axes(nest: Nest) -> int:
     return len(list(itertools.takewhile(lambda axis: axis.role is Role.FREE, nest.axes)))
 
 
+def _crossings(first: Nest, second: Nest) -> Iterator[tuple[Ref, Ref]]:
+    """The pairs of an access by each, of which at least one is a write."""
+    yield from itertools.product(first.targets, second.reads + second.targets)
+    yield from itertools.product(first.reads, second.targets)
+
+
 def _common_axes(first: Nest, second: Nest, depth: int, dependence: Dependence) -> int:
     pairs = list(
         itertools.takewhile(lambda p: p[0].size == p[1].size, zip(first.axes, second.axes[:depth], strict=False))
@@ -138,10 +174,7 @@ def _common_axes(first: Nest, second: Nest, depth: int, dependence: Dependence) 
     axes = [theirs._replace(symbol=mine.symbol) for mine, theirs in pairs] + second.axes[len(pairs) :]
     second = second.mapped(axes, {theirs.symbol: Expr.of(mine.symbol) for mine, theirs in pairs})
     varying, depth = {axis.symbol for axis in first.axes + axes}, len(pairs)
-    crossings = itertools.chain(
-        itertools.product(first.targets, second.reads + second.targets), itertools.product(first.reads, second.targets)
-    )
-    for one, other in crossings:
+    for one, other in _crossings(first, second):
         if depth and dependence.may_overlap(one, first.axes, other, axes):
             meets = [meet_only_at_equal(axis.symbol, varying, one, other) for axis in axes[:depth]]
             depth = [*meets, False].index(False)

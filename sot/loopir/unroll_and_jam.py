@@ -8,6 +8,7 @@ from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
 from sot.ir.operands import dtype_of
 from sot.ir.sizes import Expr, Size, derive, product
+from sot.loopir.contractions import Contraction
 from sot.loopir.nests import Axis, Nest, Role, coefficient
 from sot.loopir.steps import (
     body_cost,
@@ -72,10 +73,13 @@ def with_few_rows_jammed(nest: Nest, facts: Facts) -> Nest:
         nest = replace(nest, axes=nest.axes[::-1])
     elif _shared_bytes(nest, facts) < _SHORT_ROW_BYTES:
         return nest
-    *outer, rows, columns = nest.axes
+    return _written_out(nest, nest.axes[-2])
+
+
+def _written_out(nest: Nest, rows: Axis) -> Nest:
     if not isinstance(rows.size, int) or not 0 < rows.size <= _FEW_ROWS:
         return nest
-    together = Nest([*outer, columns], nest.sources)
+    together = Nest([axis for axis in nest.axes if axis != rows], nest.sources)
     for row in range(rows.size):
         together.append(nest.mapped(together.axes, {rows.symbol: row}))
     return together
@@ -83,7 +87,13 @@ def with_few_rows_jammed(nest: Nest, facts: Facts) -> Nest:
 
 def jammed(nest: Nest, facts: Facts) -> list[Nest]:
     """A nest for the whole groups of rows, and one for those that are left. Or else just the nest."""
-    if (rows := rows_to_jam(nest, facts)) is None:
+    if contraction := Contraction.of(nest, facts):
+        nest = contraction.in_strips()
+        whole = [axis for axis in contraction.rows if axis.size in range(_FEW_ROWS)]
+        rows = next((axis for axis in reversed(contraction.rows) if axis not in whole), None)
+        if rows is None:
+            return [_written_out(nest, max(whole, key=lambda axis: likely_size(axis.size, facts)))]
+    elif (rows := rows_to_jam(nest, facts)) is None:
         return [nest]
 
     def with_rows(count: Size) -> list[Axis]:

@@ -97,8 +97,12 @@ class Rotate(Access):
         return Concatenate(self.axis).evaluate(result, *np.split(array, [start], self.axis)[::-1])
 
 
+class Contract(Reduce):
+    """A sum of products, each of which it may add without rounding it first."""
+
+
 @dataclass(frozen=True)
-class Dot(Reduce):
+class Dot(Contract):
     """The sum that a matrix product has become, which still warns as the product does."""
 
     was_half: bool = False

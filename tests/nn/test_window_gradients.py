@@ -8,7 +8,7 @@ from sot import nn
 from sot import primitives as p
 from sot.nn import functional
 from tests.nn.checks import THOROUGH, assert_matches, in_mode, noise
-from tests.nn.test_window_kernels import compiled
+from tests.nn.test_window_kernels import blocks, compiled
 
 
 def windows(seed):
@@ -38,7 +38,7 @@ def test_any_geometry_is_native_and_agrees_with_central_differences(seed):
     run, described = compiled(sot.grad(lambda x, weight: loss(functional, x, weight), (0, 1)))
     slopes = run(x, weight)
     for position, slope in enumerate(slopes):
-        step = [noise(*each.shape, dtype=float, seed=2) * 1e-6 * (n == position) for n, each in enumerate(slopes)]
+        step = [noise(*each.shape, dtype=float, seed=2) * 1e-7 * (n == position) for n, each in enumerate(slopes)]
         above, below = (loss(functional, x + sign * step[0], weight + sign * step[1]) for sign in (1, -1))
         assert np.sum(slope * step[position]) == pytest.approx((above - below) / 2, rel=1e-5)
     assert described and not any(isinstance(n.op, p.CallOut) for each in described for n in each.graph.body.walk())
@@ -52,7 +52,7 @@ def test_a_window_chooses_its_last_nan_or_else_its_first_maximum(backend):
 
 
 def test_a_relu_has_no_slope_at_zero_and_stays_in_the_epilogue():
-    layer, x = nn.Conv2d(2, 2, 1, bias=False), np.zeros((1, 2, 4, 4), np.float32)
+    layer, x = nn.Conv2d(8, 8, 1, bias=False), np.zeros((16, 8, 40, 40), np.float32)
     run, described = compiled(sot.grad(lambda x: functional.relu(layer(x)).sum()))
     assert_matches(run(x), x)
-    assert ["conv2d", "maximum"] in [[each.op.name for each in n.origins] for n in described[0].graph.body.walk()]
+    assert ["sum", "where"] in [names[:2] for names in blocks(described[0])]

@@ -11,6 +11,7 @@ from sot import primitives as p
 from sot.backends import native
 from sot.loopir.kernels import RunKernel
 from sot.nn import functional
+from sot.primitives.lowered import Parallel
 from tests.nn.checks import THOROUGH, assert_matches, in_mode, noise, operations, randomised
 
 
@@ -26,9 +27,10 @@ def compiled(function, **options):
     return sot.symbolic_translate(function, backend=backend, fullgraph=True, **options), described
 
 
-def fused(description):
-    kernels = (node for node in description.graph.body.walk() if isinstance(node.op, RunKernel | p.Product))
-    return [[node.op.name for node in fused] for fused in dict.fromkeys(tuple(node.origins) for node in kernels)]
+def blocks(description):
+    """For each loop over blocks, the last operation of each of its kernels."""
+    loops = (node for node in description.graph.body.walk() if isinstance(node.op, Parallel))
+    return [[each.origins[-1].op.name for each in loop.walk() if isinstance(each.op, RunKernel)] for loop in loops]
 
 
 @pytest.mark.parametrize("seed", range(200 if THOROUGH else 8))
@@ -71,6 +73,20 @@ def test_every_size_of_output_with_few_translations():
 def test_deep_filters_in_blocks(shape):
     layer, x = nn.Conv2d(130, 20, 3, padding=1), noise(shape[0], 130, *shape[1:])
     assert_matches(in_mode("native", layer)(x), layer(x))
+
+
+@pytest.mark.parametrize(
+    ("images", "channels", "size", "filters"), [(1, 5, 70, 10), (2, 40, 9, 70), (9, 1, 40, 6)], ids=["y", "f", "n"]
+)
+def test_each_axis_that_the_threads_divide(images, channels, size, filters):
+    def both(x, weight):
+        y, pull = sot.vjp(lambda weight: functional.conv2d(x, weight, padding=1), weight)
+        return np.maximum(y, 0), *pull(y)
+
+    x, weight = noise(images, channels, size, size, dtype=float), noise(filters, channels, 3, 3, dtype=float)
+    run, described = compiled(both)
+    assert_matches(run(x, weight), in_mode("numpy", both)(x, weight))
+    assert any("sum" in names for names in blocks(described[0]))
 
 
 def test_a_window_that_is_the_whole_image():
@@ -120,9 +136,9 @@ def test_norm_shortcut_and_activation_are_the_epilogue():
     def block(x, limit):
         return np.minimum(limit, functional.relu(x - norm(convolution(x))))
 
-    (run, described), x = compiled(block), noise(2, 8, 9, 9)
+    (run, described), x = compiled(block), noise(16, 8, 30, 30)
     result = run(x, 0.75)
-    assert ["conv2d", "add", "multiply", "add", "subtract", "maximum", "minimum"] in fused(described[0])
+    assert [names[-2:] for names in blocks(described[0]) if "sum" in names] == [["sum", "minimum"]]
     assert_matches(result, block(x, 0.75))
     # Fusing changes no bit: the steps are rounded one by one.
     convolved = in_mode("native", convolution)(x)

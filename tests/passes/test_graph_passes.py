@@ -1,6 +1,7 @@
 """The passes that run while the graph is still made of the primitives that were traced."""
 
 import numpy as np
+import pytest
 from scipy.special import struve
 
 from sot import primitives as p
@@ -123,13 +124,10 @@ def test_fallbacks_call_numpy_for_a_ufunc_with_no_body():
     assert [node.op.callee for node in result.nodes("call")] == ["struve"] and result.after["multiply"] == 1
 
 
-def test_windows_take_the_arithmetic_after_a_convolution():
-
-    def f(images, filters, bias):
-        return np.maximum(functional.conv2d(images, filters, bias), 0)
-
-    (node,) = applied("windows", f, np.ones((1, 2, 8, 8)), np.ones((3, 2, 3, 3)), np.ones(3)).nodes("convolve")
-    assert [step.ufunc for step in node.op.epilogue] == ["add", "maximum"]
+@pytest.mark.parametrize(("filters", "kernel", "copies"), [(8, 3, 1), (2, 3, 0), (8, 1, 0)])
+def test_windows_are_sums_over_a_view_or_over_a_copy_that_many_filters_read(filters, kernel, copies):
+    result = applied("windows", functional.conv2d, np.ones((1, 2, 8, 8)), np.ones((filters, 2, kernel, kernel)))
+    assert (result.after["conv2d"], result.after["sum"], result.after["assign"]) == (0, 1, copies)
 
 
 def test_zeros_are_filled_late_only_where_much_is_written():

@@ -77,7 +77,7 @@ class _Leaving:
 
 def _name_in_warnings(node: Node) -> str:
     op = node.op
-    if isinstance(op, lowered.MatMulInto | lowered.Dot | p.Conv2d | p.FilterGradient):
+    if isinstance(op, lowered.MatMulInto | lowered.Contract):
         return "matmul"
     if isinstance(op, Transform):
         length = node.operands[2]

@@ -20,6 +20,7 @@ from sot.backends.native.kernels.memory import (
 from sot.backends.native.kernels.patterns import (
     copied_step,
     distant_streams,
+    is_contraction,
     searches_position,
     stored_mask,
     tallied_step,
@@ -47,6 +48,7 @@ from sot.ops.scalar_math.comparisons import ZEROS_ARE_ORDERED
 
 _UNROLLED_TRIPS, _UNROLLED_COST = 4, 256
 _TRIPS_PER_PUSH = 32
+_TERMS_PER_PUSH = 256  # For a contraction, as in BLAS.
 
 
 class KernelWriter(PointWriter):
@@ -65,6 +67,18 @@ class KernelWriter(PointWriter):
         is_ordered = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.packs = is_ordered and not schedule.scans
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
+        self.is_contraction = is_contraction(kernel, schedule.vector)
+        self.pairwise_depth, self.trips_per_push = self.pairwise_loop()
+
+    def pairwise_loop(self) -> tuple[int, int]:
+        """The depth of the loop between whose trips sums are pushed, and how many trips they wait for."""
+        depth = len(self.schedule.order) - 1
+        if not self.is_contraction:
+            return depth, _TRIPS_PER_PUSH
+        trips = _TERMS_PER_PUSH
+        while depth > self.kept and isinstance(size := self.kernel.loops[depth].size, int) and 0 < size <= trips:
+            depth, trips = depth - 1, trips // size
+        return depth, trips
 
     def write(self) -> None:
         kernel = self.kernel
@@ -211,16 +225,19 @@ class KernelWriter(PointWriter):
         def run(start: Int, stop: Int) -> None:
             if is_vector:
                 self.in_vectors(start, stop, body, None if self.packs else mask)
+            elif self.is_contraction and depth <= self.pairwise_depth and depth < len(self.schedule.order) - 1:
+                with c.range(start, stop) as index:  # Unrolled, it would repeat all the code of the totals.
+                    body(index, point.memory)
             else:
                 self.repeat(start, stop, 1, lambda index: body(index, point.memory))
 
         width = self.schedule.wide if is_vector else 1
-        if not is_last:
+        if point.trips is not None and depth == self.pairwise_depth:
+            self.sum_pairwise(size, width, point, run)
+        elif not is_last:
             run(0, size)
         elif self.deciding is not None and self.kernel.loops[loop].role is Role.REDUCED:
             self.search(size, width, point, run)
-        elif point.trips is not None:
-            self.sum_pairwise(size, width, point, run)
         elif mask and (self.packs or not is_vector):
             mask.each_point(size, lambda index: body(index, point.memory), run if self.packs else None)
         elif is_vector and (library_call := self.as_library_call(loop, point)):
@@ -231,24 +248,24 @@ class KernelWriter(PointWriter):
 
     def sum_pairwise(self, size: Int, width: int, point: Point, run: Callable[[Int, Int], None]) -> None:
         """Run a chunk at a time, and push the sums between chunks."""
-        c = self.c
-        is_one_chunk = isinstance(size, int) and size <= width * _TRIPS_PER_PUSH
+        c, most = self.c, width * self.trips_per_push
+        is_one_chunk = isinstance(size, int) and size <= most
 
         def chunk(start: Int) -> None:
             assert point.trips is not None
-            with c.when(point.trips.get() >= width * _TRIPS_PER_PUSH, likely=False):
+            with c.when(point.trips.get() >= most, likely=False):
                 for total in point.totals.values():
                     if total.is_pairwise:
                         total.push()
                 point.trips.set(0)
-            length = size if is_one_chunk else c.min(size - start, width * _TRIPS_PER_PUSH)
+            length = size if is_one_chunk else c.min(size - start, most)
             point.trips.set(point.trips.get() + length)
             run(start, start + length)
 
         if is_one_chunk:
             chunk(0)
         else:
-            with c.range(0, size, width * _TRIPS_PER_PUSH) as start:
+            with c.range(0, size, most) as start:
                 chunk(start)
 
     def as_library_call(self, loop: int, point: Point) -> Callable[[Int], None] | None:

@@ -57,6 +57,13 @@ def is_light(kernel: Kernel) -> bool:
     return body_cost(kernel.steps) <= _LIGHT_BODY
 
 
+def is_contraction(kernel: Kernel, vector: int | None) -> bool:
+    """Whether it makes several sums of products in each lane, from the same vectors."""
+    is_kept = vector is not None and kernel.loops[vector].role is Role.FREE
+    is_dot = all(write.factor is not None and not write.is_rechecked for write in kernel.writes)
+    return is_kept and is_dot and len(kernel.writes) > 1
+
+
 def rotated_position(kernel: Kernel, load: Load, vector: int | None) -> Position | None:
     """What the load's one computed index is before it wraps round, if that counts up along the loop."""
     if vector is None or len(load.args) != 1 or not isinstance(wrap := kernel.steps[load.args[0]], Wrap):

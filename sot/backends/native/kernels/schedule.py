@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sot.backends.native import jit
 from sot.backends.native.kernels.patterns import (
+    is_contraction,
     is_integer_scan,
     is_light,
     loops_used,
@@ -74,7 +75,9 @@ def plan(kernel: Kernel) -> Schedule:
         return Schedule(order, None)
     role, lanes = kernel.loops[vector].role, _lanes(kernel, used, vector)
     inside = [loop for loop in order[vector + 1 :] if kernel.loops[loop].role is not Role.REDUCED]
-    if role is Role.REDUCED or any(kernel.loops[loop].likely > _SHORT_LOOP for loop in inside):
+    if role is Role.REDUCED or any(
+        kernel.loops[n].likely > _SHORT_LOOP for n in inside if not _shares(kernel, vector, n)
+    ):
         last = order[-1] if role is Role.REDUCED else inside[-1]
         order = (*order[:vector], *order[vector + 1 : last + 1], vector, *order[last + 1 :])
     wide = lanes
@@ -92,6 +95,12 @@ def plan(kernel: Kernel) -> Schedule:
             wide *= 2  # A store of a few bytes costs as much as one of many.
     ends_singly = role is Role.FREE and is_light(kernel) and _has_gathers(kernel, used, vector)
     return Schedule(order, vector, lanes, wide, ends_singly)
+
+
+def _shares(kernel: Kernel, vector: int, loop: int) -> bool:
+    """Whether it is a sum of products in which the trips of that loop all read the same vectors."""
+    strides = [load.stream.offset.strides for load in kernel.loads]
+    return is_contraction(kernel, vector) and all(each[loop] == 0 for each in strides if each[vector] != 0)
 
 
 def _is_unmasked_bool(kernel: Kernel, write: KernelWrite) -> bool:
@@ -121,6 +130,8 @@ def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Load) -> bool:
     """Whether the innermost loop takes a piece of each of several long rows, which the CPU is slow to foresee."""
     vector, last, strides = schedule.vector, schedule.order[-1:], read.stream.offset.strides
     if vector is None or vector == last[0] or kernel.loops[last[0]].role is not Role.REDUCED:
+        return False
+    if is_contraction(kernel, vector):
         return False
     is_long = kernel.loops[vector].likely * read.dtype.itemsize >= _LONG_ROW_BYTES
     sizes = [loop.size for loop in kernel.loops if isinstance(loop.size, int)]

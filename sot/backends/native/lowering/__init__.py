@@ -15,14 +15,13 @@ from sot.backends.native.lowering import (
     shortcuts,
     ticks,
     twister,
-    windows,
 )
 from sot.backends.native.lowering.entry import entry_unit, kernel_units, optimised
 
 # Importing a topic registers its lowerings.
 TOPICS = (
     calls, compiled_calls, containers, control, draws, linalg, matrices, memory, numbers, parallel, rowwise,
-    shortcuts, ticks, twister, windows,
+    shortcuts, ticks, twister,
 )  # fmt: skip
 
 __all__ = ["entry_unit", "kernel_units", "optimised"]

@@ -5,11 +5,10 @@
 """
 
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 
-from sot.backends.native.assembler import I32, I64, PTR, Code, Int, Module, Register, bytes_literal, define
+from sot.backends.native.assembler import I32, I64, PTR, Code, Module, Register, bytes_literal, define
 from sot.backends.native.support import blocks, buffers, layout, objects, process
 from sot.backends.native.support.routines import Routines
 
@@ -19,17 +18,6 @@ SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 _HANDLER_NAME_BYTES = 127
 _HANDLER_VERSION = 1
 _HANDLER_FUNCTIONS = "handler_malloc", "handler_calloc", "handler_realloc", "handler_free"
-
-
-@dataclass(frozen=True)
-class Images:
-    """An array in C order."""
-
-    data: Register
-    count: Int
-    channels: Int
-    height: Int
-    width: Int
 
 
 def _new_array(

@@ -10,7 +10,7 @@ from sot import primitives as p
 from sot.ir.graph import Held, Node, Region
 from sot.primitives import objects
 from sot.variables.base import Mutable
-from sot.variables.exceptions import NeedsReal, NeedsSplit, Restart
+from sot.variables.exceptions import NeedsReal, NeedsSplit, Restart, unsupported
 from sot.variables.kinds import boxing
 from sot.variables.kinds.instances import INSTANCE_DICT, ObjectVariable
 from sot.variables.kinds.real import RealVariable

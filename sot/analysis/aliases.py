@@ -136,9 +136,13 @@ class Aliases:
             elif later in self.inputs:
                 if self.inputs_overlap:
                     return True
-            elif self.is_foreign(later) and any(map(self._is_visible, self.origins(earlier))):
+            elif self.is_foreign(later) and self.may_be_seen(earlier):
                 return True
         return False
+
+    def may_be_seen(self, array: Value) -> bool:
+        """Whether some object of Python's may hold its memory."""
+        return any(map(self._is_visible, self.origins(array)))
 
     def _is_visible(self, origin: Value) -> bool:
         return (

@@ -125,8 +125,11 @@ class Division:
 
     def loop(self, tasks: Size, task: Value, body: list[Node]) -> Node:
         region = Region((task,), body, ())
-        op = lowered.Parallel(work=sum(map(work, self.nests)))
+        op = lowered.Parallel(work=self.work())
         return Node(op, (tasks, self.chunk), regions=(region,), location=body[-1].location)
+
+    def work(self) -> Size:
+        return sum(map(work, self.nests))
 
     def one_block(
         self, block: Size, outer: list[Size], partials: dict[Value, Ref], resumes: Size

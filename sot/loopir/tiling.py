@@ -96,7 +96,7 @@ class _Group:
             axes, depth, unit = contraction.division(facts)
             return _Group([replace(nest, axes=axes)], depth, unit)
         nest = _with_a_long_first_axis(nest, facts)
-        return _Group([nest], _divisible_axes(nest))
+        return _Group([nest], divisible_axes(nest))
 
     def can_wait_for(self, nest: Nest, dependence: Dependence) -> bool:
         """Whether a small nest may go first, so that it does not part a contraction from its epilogue."""
@@ -142,13 +142,13 @@ def _with_a_long_first_axis(nest: Nest, facts: Facts) -> Nest:
     rows = likely_size(nest.axes[0].size, facts)
     width = product([axis.size for axis in nest.axes if axis.role is Role.FREE])
     is_whole = all(array_type(write.target.array).size == width for write in nest.writes if write.combine)
-    if rows >= _FEW_ROWS and is_whole and _divisible_axes(nest):  # Each thread has a copy of the whole target.
+    if rows >= _FEW_ROWS and is_whole and divisible_axes(nest):  # Each thread has a copy of the whole target.
         return nest
     kept = next((axis for axis in nest.axes if axis.role is Role.FREE), None)
     return nest if kept is None else replace(nest, axes=[kept, *(axis for axis in nest.axes if axis is not kept)])
 
 
-def _divisible_axes(nest: Nest) -> int:
+def divisible_axes(nest: Nest) -> int:
     if not nest.axes or not all(has_distinct_elements(ref.array) for ref in nest.targets):
         return 0
     is_bare = all(isinstance(step, Read | Convert) for step in nest.steps)

@@ -36,6 +36,7 @@ from sot.passes.quiet_kernels import silence_quiet_nests
 from sot.passes.rechecks import recheck_products
 from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
 from sot.passes.sinking import sink_allocations
+from sot.passes.sparse_epilogues import fuse_sparse_epilogues
 from sot.passes.time_loops import swap_buffers, tile_in_time
 from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
@@ -107,6 +108,7 @@ def pipeline(goals: Goals) -> list[Pass]:
         Pass("buffer_reuse", reuse_buffers, RunNest),
         dce,
         Pass("epilogues", fuse_epilogues, lowered.MatMulInto),
+        Pass("sparse_epilogues", fuse_sparse_epilogues, lowered.Shortcut),
         Pass("tiling", tile, RunNest),
         Pass("compaction", share_compactions, RunNest),
         dce,

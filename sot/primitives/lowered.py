@@ -60,6 +60,23 @@ class Shortcut(NativeCall, Intrinsic):
     """A call whose `meaning` native code carries out on the usual inputs. On others it calls the function after all."""
 
 
+class StartProduct(Shortcut):
+    """The `Shortcut` of a sparse product, with a number of rows as one more operand, and a job as one more result.
+
+    If the product has so many rows, it may leave them all to `ProductRows`.
+    """
+
+
+class ProductRows(Access):
+    """Makes those of so many rows from `first` on that the job has left. It needs no GIL, and raises no flag."""
+
+    name = "product_rows"
+    effects = WRITES_FIRST
+
+    def infer(self, out: ArrayType, dense: ArrayType, job: ArrayType, first: ScalarType, count: ScalarType) -> Inferred:
+        return Inferred()
+
+
 class Chosen(Elementwise):
     """The value where the mask is true, cast to the result's dtype.
 

@@ -98,3 +98,8 @@ class SparseProduct(Form):
     format: Literal["csr", "csc"]
     dtype: DType
     is_transposed: bool
+
+    @property
+    def scatters(self) -> bool:
+        """Whether the compressed axis is the one that is summed over."""
+        return (self.format == "csc") != self.is_transposed

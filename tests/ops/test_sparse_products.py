@@ -1,11 +1,16 @@
 """Products with SciPy's compressed matrices add their terms in SciPy's order, with no Python on the usual inputs."""
 
+import sys
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import sot
+from sot.backends import native
 from sot.backends.native import jit
+from sot.primitives.lowered import ProductRows
 from tests.frontend.differential import observe
 from tests.ops.native_calls import function_of, python_calls
 
@@ -91,3 +96,57 @@ def test_sees_writes_to_the_matrix_from_the_same_graph():
     ours, theirs, x = matrix(30, 30), matrix(30, 30), dense(30)
     translated = sot.symbolic_translate(scaled, fullgraph=True)
     np.testing.assert_allclose(translated(ours, ours.data, x), scaled(theirs, theirs.data, x), rtol=1e-14)
+
+
+def _updated(a, x):
+    x += a @ x
+    return x
+
+
+def _into_the_matrix(a, x, data):
+    data += a @ x
+    return data
+
+
+EPILOGUES = {
+    "x @ (a @ x)": (lambda a, x: x @ (a @ x), True),
+    "x - 0.5 * (a @ x)": (lambda a, x: x - 0.5 * (a @ x), True),
+    "abs(a @ x).max()": (lambda a, x: abs(a @ x).max(), True),
+    "a shifted read": (lambda a, x: np.diff(a @ x), False),
+    "a write to the vector": (_updated, False),
+}
+
+
+def fusing(function):
+    """The translated function, and the list that says of each graph whether it has an epilogue."""
+    found = []
+
+    def backend(graph):
+        run = native.compile_graph(graph._graph)
+        found.append(any(isinstance(node.op, ProductRows) for node in native.describe(run).graph.body.walk()))
+        return run
+
+    return sot.symbolic_translate(function, backend=backend), found
+
+
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_the_nest_after_a_product_is_its_epilogue(name):
+    (function, is_fused), usual, x = EPILOGUES[name], banded(9001, 5), np.round(dense(9001))
+    usual.data = np.round(usual.data)  # Sums of whole numbers are the same in any order.
+    translated, found = fusing(function)
+    wide, strided = usual.copy(), usual.copy()
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    strided.data = np.repeat(strided.data, 2)[::2]
+    references = sys.getrefcount(usual.data)
+    for a in usual, wide, strided, usual[:-1], usual:
+        assert observe(partial(translated, a), (x,)) == observe(partial(function, a), (x,))
+    leaked = sys.getrefcount(usual.data) - references
+    assert found[0] == is_fused and not leaked
+
+
+def test_an_epilogue_cannot_write_what_the_matrix_may_hold():
+    results = []
+    for function in _into_the_matrix, fusing(_into_the_matrix)[0]:
+        a = sp.csr_array((np.arange(9000.0), np.arange(9000)[::-1], np.arange(9001)))
+        results.append(function(a, np.ones(9000), a.data[::-1]))
+    np.testing.assert_array_equal(*results)

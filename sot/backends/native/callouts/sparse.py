@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from sot.backends.native.assembler import I32, I64, PTR, VOID, Code, Module, Register, define
-from sot.backends.native.callouts.jobs import in_chunks
+from sot.backends.native.assembler import I32, I64, PTR, VOID, Code, Field, Int, Module, Register, define
 from sot.backends.native.callouts.sparse_loops import Form, Product, index_at
-from sot.backends.native.support import arrays, buffers, gil, layout, objects, scalars
+from sot.backends.native.support import arrays, buffers, gil, layout, objects, pool, scalars
+from sot.backends.native.support.quiet import flags_dropped
 from sot.backends.native.support.routines import Routines
 from sot.ir.types import DType
 
@@ -19,16 +19,33 @@ ATTRIBUTES = ("_format", "_shape", "indptr", "indices", "data")
 
 _TERMS_PER_CHUNK, _TERMS_WITHOUT_GIL = 8192, 1 << 18
 _ROW_TERMS = 2  # Starting a row takes as long as so many terms.
+_SHORT_ROW = 64  # Longer ones need finer blocks than an epilogue's, and gain nothing from one.
 _C_CONTIGUOUS = 1
+
+# A job. `OWNER` keeps the matrix's arrays alive while rows are waiting.
+ROWS, OWNER, _WAITING = Field(0), Field(8, PTR), Field(16, PTR)
+_FACTORS = [Field(24 + 8 * position, kind) for position, kind in enumerate([PTR] * 5 + [I64] * 2)]
 
 
 def routine(form: Form) -> Routines:
-    """`multiply(arena, matrix, names, dense, size, step, width, rows)`, which needs the GIL and may release it.
+    """`multiply(arena, matrix, names, dense, size, step, width, job)`, which needs the GIL and may release it.
 
     The dense factor has `size` rows of `width` elements, `step` bytes apart. It gives the owner of the result, and
-    stores its number of `rows`. It gives NULL, with no exception, if the matrix is not as expected or memory is out.
+    stores its `ROWS` in the job. It gives NULL, with no exception, if the matrix is not as expected or memory is out.
     """
     return Routines(_write, form)
+
+
+def new_job(c: Code, rows: Int = -1) -> Register:
+    """If the result has so many rows, `multiply` may leave them to `finish_rows`."""
+    job = c.stack(I64, 3 + len(_FACTORS))
+    job[ROWS], job[OWNER], job[_WAITING] = rows, c.null, c.null
+    return job
+
+
+def finish_rows(c: Code, job: Register, begin: Int, end: Int) -> None:
+    with c.when(~job[_WAITING].is_null), flags_dropped(c):
+        c.call(job[_WAITING], VOID, job, begin, end)
 
 
 def _write(module: Module, form: Form) -> None:
@@ -81,7 +98,7 @@ def _sizes(c: Code, shape: Register) -> list[Register]:
 
 def _write_checked(module: Module, form: Form) -> None:
     with define(module, "_checked", PTR, *[PTR] * 7, I64, I64, I64, PTR) as (c, arguments):
-        arena, format, shape, *parts, dense, size, step, width, rows = arguments
+        arena, format, shape, *parts, dense, size, step, width, job = arguments
         c.return_if(~objects.has_type(c, format, str), c.null)
         expected = c.data(form.format.encode() + b"\0")
         c.return_if(c.call("PyUnicode_CompareWithASCIIString", I32, format, expected).ne(0), c.null)
@@ -93,20 +110,40 @@ def _write_checked(module: Module, form: Form) -> None:
         fits = depth.eq(size) & bounds.eq(major + 1) & _is_dtype(data_type, form.data) & starts_type.eq(index_type)
         is_narrow = _is_dtype(index_type, np.dtype(np.int32))
         c.return_if(~(fits & (is_narrow | _is_dtype(index_type, np.dtype(np.int64)))), c.null)
-        for index_bytes, applies in ((4, is_narrow), (8, ~is_narrow)):
-            with c.when(applies):
-                terms = index_at(starts, major, index_bytes)
-                c.return_if((terms > c.min(listed, stored)), c.null)
-                nbytes = buffers.byte_count(c, form.result.itemsize, [count, width])
-                owner = buffers.allocate(c, arena, nbytes, zeroed=form.scatters)
-                c.return_if(owner.is_null, c.null)
-                rows.store(count)
-                work = (terms + major * _ROW_TERMS) * (width // 4 + 1)
-                with c.when(work >= _TERMS_WITHOUT_GIL):
-                    gil.release_gil(c, arena)
-                # Where terms are scattered, threads would change their order.
-                chunk = major if form.scatters else major // (work // _TERMS_PER_CHUNK + 1) + 1
-                factors = buffers.memory(c, owner), starts, indices, data, dense, step, width
-                with in_chunks(c, major, chunk, *factors) as (inner, begin, end, captured):
-                    Product(inner, form, index_bytes, *captured).write(begin, end)
+        terms = c.variable(0)
+        c.choose(
+            (is_narrow, lambda: terms.set(index_at(starts, major, 4))),
+            (True, lambda: terms.set(index_at(starts, major, 8))),
+        )
+        c.return_if((terms.get() > c.min(listed, stored)), c.null)
+        nbytes = buffers.byte_count(c, form.result.itemsize, [count, width])
+        owner = buffers.allocate(c, arena, nbytes, zeroed=form.scatters)
+        c.return_if(owner.is_null, c.null)
+        for field, factor in zip(
+            _FACTORS, (buffers.memory(c, owner), starts, indices, data, dense, step, width), strict=True
+        ):
+            job[field] = factor
+        rows = c.select(is_narrow, c.symbol("_rows4"), c.symbol("_rows8"))
+        may_wait = count.eq(job[ROWS]) & (terms.get() <= count * _SHORT_ROW)
+        job[ROWS] = count
+        with c.when(may_wait):
+            packed = c.call("PyTuple_New", PTR, len(parts))
+            job[OWNER] = buffers.hold(c, arena, packed)
+            c.call("PyErr_Clear", VOID)
+            with c.when(~job[OWNER].is_null):
+                for position, part in enumerate(parts):
+                    objects.incref(c, part)
+                    c.call("PyTuple_SetItem", I32, packed, position, part)
+                job[_WAITING] = rows
                 c.ret(owner)
+        work = (terms.get() + major * _ROW_TERMS) * (width // 4 + 1)
+        with c.when(work >= _TERMS_WITHOUT_GIL):
+            gil.release_gil(c, arena)
+        # Where terms are scattered, threads would change their order.
+        chunk = major if form.scatters else major // (work // _TERMS_PER_CHUNK + 1) + 1
+        with flags_dropped(c):
+            pool.parallel_for(c, rows, job, major, chunk)
+        c.ret(owner)
+    for index_bytes in (4, 8):
+        with define(module, f"_rows{index_bytes}", VOID, PTR, I64, I64) as (c, (job, begin, end)):
+            Product(c, form, index_bytes, *(job[field] for field in _FACTORS)).write(begin, end)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from sot.backends.native.assembler import I1, I64, PTR, Int, Register
@@ -27,7 +29,7 @@ def _shortcut(f: FunctionLowering, node: Node) -> None:
     assert isinstance(node.op, lowered.Shortcut) and node.op.meaning is not None
     form, arguments = node.op.meaning.form, arguments_of(node, node.op.meaning)
     if isinstance(form, meanings.SparseProduct):
-        has_run = _multiply(f, node, form, *arguments)
+        has_run = _multiply(f, node, sparse.new_job(f.c))
     elif isinstance(form, meanings.SortedSearch):
         table, keys = arguments
         routine = searches.search(dtype_of(table), dtype_of(keys), form.dtype, form.is_right)
@@ -35,6 +37,20 @@ def _shortcut(f: FunctionLowering, node: Node) -> None:
     else:
         has_run = _interpolate(f, node, *arguments)
     _unless_run_call_python(f, node, has_run)
+
+
+@lowers(lowered.StartProduct)
+def _start_product(f: FunctionLowering, node: Node) -> None:
+    (*operands, rows), (*results, waiting) = node.operands, node.results
+    call, job = replace(node, operands=tuple(operands), results=tuple(results)), sparse.new_job(f.c, f.size(rows))
+    _unless_run_call_python(f, call, _multiply(f, call, job))
+    f.data[waiting], f.owners[waiting] = job, job[sparse.OWNER]
+
+
+@lowers(lowered.ProductRows)
+def _product_rows(f: FunctionLowering, node: Node) -> None:
+    job, first, count = node.operands[2:]
+    sparse.finish_rows(f.c, f.address(job), f.size(first), f.size(first) + f.size(count))
 
 
 def _unless_run_call_python(f: FunctionLowering, node: Node, has_run: Register) -> None:
@@ -70,19 +86,21 @@ def _bind(f: FunctionLowering, node: Node, owner: Register, shape: list[Int]) ->
     return fits
 
 
-def _multiply(f: FunctionLowering, node: Node, form: meanings.SparseProduct, matrix: Operand, dense: Value) -> Register:
+def _multiply(f: FunctionLowering, node: Node, job: Register) -> Register:
+    assert isinstance(node.op, lowered.Shortcut) and node.op.meaning is not None
+    form, (matrix, dense) = node.op.meaning.form, arguments_of(node, node.op.meaning)
+    assert isinstance(form, meanings.SparseProduct)
     c, declared, result = f.c, array_type(dense), dtype_of(node.results[-1])
-    scatters = (form.format == "csc") != form.is_transposed
     routine = sparse.routine(
-        sparse_loops.Form(form.format, scatters, declared.ndim == 2, form.dtype, declared.dtype, result)
+        sparse_loops.Form(form.format, form.scatters, declared.ndim == 2, form.dtype, declared.dtype, result)
     )
     size, *columns = map(f.size, declared.shape)
-    step, rows = f.size(declared.strides[0] * declared.dtype.itemsize), c.stack_array([0])
+    step = f.size(declared.strides[0] * declared.dtype.itemsize)
     factors = f.object_of(matrix), f.held(Held(sparse.ATTRIBUTES)), f.address(dense), size, step, *(columns or [1])
-    owner = routine.call(c, "multiply", PTR, f.arena, *factors, rows)
+    owner = routine.call(c, "multiply", PTR, f.arena, *factors, job)
     f.may_lack_gil = True
     f.spend(declared.size * _SPARSE_ROW_WORK + _LEAST_WORK)
-    return _bind(f, node, owner, [rows.load(), *columns])
+    return _bind(f, node, owner, [job[sparse.ROWS], *columns])
 
 
 def _in_memory(f: FunctionLowering, x: Operand | None, dtype: np.dtype[np.generic] | None = None) -> Register:

@@ -29,7 +29,7 @@ def copy_of(target: Value, source: Value, box: Box, sources: list[Node]) -> Nest
     return nest
 
 
-def _whole(array: Value) -> Box:
+def whole(array: Value) -> Box:
     return [(0, size) for size in shape_of(array)]
 
 
@@ -83,7 +83,7 @@ def with_fixed_arrays(loop: ImperfectNest, aliases: Aliases) -> Unrolled | None:
     for _ in range(period):
         bodies.append((loop.nests, state))
         state = {slot: state[source] for slot, source in sources.items()}
-    copies = [copy_of(buffers[x], initial[x], _whole(x), loop.nests[0].sources[-1:]) for x in copied]
+    copies = [copy_of(buffers[x], initial[x], whole(x), loop.nests[0].sources[-1:]) for x in copied]
     return Unrolled(loop.unrolled(bodies), period, list(buffers.values()), copies, state)
 
 
@@ -95,7 +95,23 @@ def _followed(first: Value, sources: dict[Value, Value]) -> Iterator[Value]:
         slot = None if sources.get(slot) is first else sources.get(slot)
 
 
-def with_swapped_buffers(loop: ImperfectNest, aliases: Aliases) -> Unrolled | None:
+@dataclass
+class Swapping:
+    """Trips run the `nests` on the `even` and the `odd` arrays in turn. After an even one, arrays are in `others`."""
+
+    loop: ImperfectNest
+    nests: list[Nest]
+    even: dict[Value, Operand]
+    odd: dict[Value, Operand]
+    others: dict[Value, Value]
+    copies: list[Nest]
+
+    def unrolled(self) -> Unrolled:
+        pairs = self.loop.unrolled([(self.nests, self.even), (self.nests, self.odd)])
+        return Unrolled(pairs, 2, list(self.others.values()), self.copies, {})
+
+
+def with_swapped_buffers(loop: ImperfectNest, aliases: Aliases) -> Swapping | None:
     """For a loop that copies an array on each trip, so as to overwrite most of it. Two buffers then take turns.
 
         old = u.copy()                       other[1:-1] = f(u)          And each time, the border
@@ -128,7 +144,20 @@ def with_swapped_buffers(loop: ImperfectNest, aliases: Aliases) -> Unrolled | No
     odd: dict[Value, Operand] = {swap.old: others[swap.array] for swap in swaps}
     named = {ref.array for nest in nests for ref in nest.reads + nest.targets}
     kept = replace(loop, private=[array for array in loop.private if array in named])
-    return Unrolled(kept.unrolled([(nests, even), (nests, odd)]), 2, list(others.values()), copies, {})
+    return Swapping(kept, nests, even, odd, others, copies)
+
+
+def without_overwritten(first: Nest, second: Nest, aliases: Aliases) -> list[Nest] | None:
+    """Only the border of a copy, where the next nest overwrites the rest: `new = u.copy(); new[1:-1] = f(u)`."""
+    if len(first.writes) != 1 or len(first.steps) != 1 or not first.reads:
+        return None
+    (read,), (target,), overwrites = first.reads, first.targets, _writes_of([second], first.targets[0].array)
+    if read.index != target.index or read.indirect or not covers_whole(first, first.writes[0]) or len(overwrites) != 1:
+        return None
+    box = _box_of(second, overwrites[0][1])
+    if box is None or any(aliases.may_alias(ref.array, target.array) for ref in (read, *second.reads)):
+        return None
+    return _Swap(target.array, read.array, box, first.sources).border
 
 
 @dataclass
@@ -143,11 +172,11 @@ class _Swap:
     @property
     def border(self) -> list[Nest]:
         """Copy what lies outside the box."""
-        nests, whole = [], _whole(self.array)
+        nests, every = [], whole(self.array)
         for n, ((start, count), size) in enumerate(zip(self.box, shape_of(self.array), strict=True)):
             for part in (0, start), (start + count, size - start - count):
                 if part[1] != 0:
-                    nests.append(copy_of(self.array, self.old, [*self.box[:n], part, *whole[n + 1 :]], self.sources))
+                    nests.append(copy_of(self.array, self.old, [*self.box[:n], part, *every[n + 1 :]], self.sources))
         return nests
 
 
@@ -179,7 +208,7 @@ def _box_of(nest: Nest, write: Write) -> Box | None:
 
 
 def covers_whole(nest: Nest, write: Write) -> bool:
-    return _box_of(nest, write) == _whole(write.target.array)
+    return _box_of(nest, write) == whole(write.target.array)
 
 
 def _writes_of(nests: list[Nest], array: Value) -> list[tuple[int, Write]]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from sot import primitives as p
 from sot.analysis.aliases import Aliases, Writes
-from sot.analysis.uses import defined_in
+from sot.analysis.uses import defined_in, free_values
 from sot.ir.cloning import clone_nodes
 from sot.ir.facts import Facts
 from sot.ir.graph import Node, Operand, Region, Snapshot, Value, as_operand, new_index, replace_in, values_in_type
 from sot.ir.operands import arrays_of, is_array, is_view, values_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, derive
-from sot.ir.types import INT, OBJECT
+from sot.ir.types import INT, OBJECT, ScalarType
 from sot.loopir.dependence import Dependence
 from sot.loopir.nests import Nest, nest_of
 from sot.loopir.raising import NotANest, Raiser, allocations
@@ -50,6 +50,16 @@ def trips_in(strip: Size, span: Size, count: Size) -> Size:
 
 def poll_of(loop: Node) -> Node | None:
     return next((node for node in loop.body.nodes if isinstance(node.op, p.Poll)), None)
+
+
+def is_arithmetic(node: Node) -> bool:
+    """Whether it computes scalars from scalars, and cannot fail."""
+    return all(
+        isinstance(each.op, p.Scalar | p.Elementwise | p.If)
+        and not each.snapshot
+        and all(isinstance(value.type, ScalarType) for value in (*each.uses(), *each.results))
+        for each in node.walk()
+    )
 
 
 def moved_poll(poll: Node, mapping: Mapping[Value, Operand]) -> Node:
@@ -149,7 +159,7 @@ def _raised(loop: Node, dependence: Dependence) -> ImperfectNest:
     if body.results is None or body.results[0] is not True or len(body.nodes) > _MOST_NODES:
         raise NotANest
     if not any(map(nest_of, body.nodes)) or any(
-        node.regions or (node.snapshot and node is not poll) for node in body.nodes
+        (node.regions and not is_arithmetic(node)) or (node.snapshot and node is not poll) for node in body.nodes
     ):
         raise NotANest
     writes, raiser = Writes([loop]), Raiser(loop.trip, dependence)
@@ -159,7 +169,10 @@ def _raised(loop: Node, dependence: Dependence) -> ImperfectNest:
     for node in body.nodes:
         if node is poll or node in counts:
             continue
-        is_pure = isinstance(node.op, p.Scalar | p.Elementwise | p.Load | p.View) and raised.isdisjoint(node.uses())
+        is_pure = isinstance(node.op, p.Scalar | p.Elementwise | p.If | p.Load | p.View)
+        is_pure &= raised.isdisjoint(free_values([node]) if node.regions else node.uses())
+        if node.regions and not is_pure:
+            raise NotANest
         if is_pure and (is_view(node) or not dependence.aliases.clobbers(writes, node.operands)):
             scalars.append(node)
             raiser.keep(node)

@@ -37,7 +37,8 @@ from sot.passes.rechecks import recheck_products
 from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
 from sot.passes.sinking import sink_allocations
 from sot.passes.sparse_epilogues import fuse_sparse_epilogues
-from sot.passes.time_loops import swap_buffers, tile_in_time
+from sot.passes.time_loops import swap_buffers, tile_in_time, trim_copies
+from sot.passes.trip_counts import count_trips
 from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
 from sot.passes.vectorise import vectorise_loops
@@ -101,9 +102,11 @@ def pipeline(goals: Goals) -> list[Pass]:
         merging._replace(needs=lowered.CountPlainTime),
         dce,
         Pass("blocked_products", block_products, p.For | lowered.CountPlainTime),
-        Pass("buffer_swapping", swap_buffers, p.For),
+        Pass("trip_counts", count_trips, p.While),
+        Pass("buffer_swapping", swap_buffers, p.Loop),
         Pass("parallel_loops", parallelise_loops, p.For),
         Pass("time_tiling", tile_in_time, p.For),
+        Pass("copy_trimming", trim_copies, p.Loop),
         Pass("rolling_buffers", roll, RunNest),
         Pass("buffer_reuse", reuse_buffers, RunNest),
         dce,

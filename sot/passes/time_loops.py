@@ -16,29 +16,49 @@ from sot.ir.operands import is_array
 from sot.ir.sizes import Expr, Size, Truth, at_least
 from sot.ir.types import INT
 from sot.loopir.alignment import are_apart
-from sot.loopir.buffers import Unrolled, with_fixed_arrays, with_swapped_buffers
+from sot.loopir.buffers import Unrolled, with_fixed_arrays, with_swapped_buffers, without_overwritten
+from sot.loopir.convergence import Converging
 from sot.loopir.loops import ImperfectNest, last_trips
+from sot.loopir.nests import RunNest, nest_of
 from sot.loopir.raising import allocations
 from sot.loopir.time_tiling import TimeTiling
 from sot.passes.rewriter import InsertionPoint, rewrite
 
 _LEAST_SWAPPED_TRIPS, _LEAST_SWAPPED_BYTES = 4, 2048
+_LEAST_TRIMMED_POINTS = 4096
 
 
 def swap_buffers(graph: Graph, analyses: Analyses) -> bool:
     aliases = analyses.aliases
 
     def swapped(at: InsertionPoint) -> list[Node] | None:
-        loop = ImperfectNest.of(at.node, aliases, at.facts)
-        found = loop and with_swapped_buffers(loop, aliases)
-        if not found or likely_size(total_bytes(found.buffers), at.facts) < _LEAST_SWAPPED_BYTES:
+        is_counted = isinstance(at.node.op, p.For)
+        pays = not is_counted or at.facts.settle(at_least(at.node.count, _LEAST_SWAPPED_TRIPS))
+        loop = ImperfectNest.of(at.node, aliases, at.facts) if is_counted else None
+        converging = None if loop else Converging.of(at.node, aliases, at.facts)
+        loop = converging.head if converging else loop
+        if pays is False or not loop or not (swapping := with_swapped_buffers(loop, aliases)):
             return None
-        pays = at.facts.settle(at_least(at.node.count, _LEAST_SWAPPED_TRIPS))
-        if pays is False or not _fits(found, at, analyses):
+        found = swapping.unrolled()
+        is_large = likely_size(total_bytes(found.buffers), at.facts) >= _LEAST_SWAPPED_BYTES
+        if not is_large or not _fits(found, at, analyses):
             return None
+        if converging:
+            return converging.with_swaps(swapping)
         return _in_groups(at.node, found, pays, lambda initial: [found.loop.as_node(initial)])
 
-    return rewrite(graph, swapped, p.For)
+    return rewrite(graph, swapped, p.Loop)
+
+
+def trim_copies(graph: Graph, analyses: Analyses) -> bool:
+    def trimmed(at: InsertionPoint) -> list[Node] | None:
+        first, second = nest_of(at.node), nest_of(at.later[0]) if at.later else None
+        if not at.in_loop or not first or not second or likely_size(first.points, at.facts) < _LEAST_TRIMMED_POINTS:
+            return None
+        border = None if first.is_tile else without_overwritten(first, second, analyses.aliases)
+        return None if border is None else [nest.as_node() for nest in border]
+
+    return rewrite(graph, trimmed, RunNest)
 
 
 def tile_in_time(graph: Graph, analyses: Analyses) -> bool:

@@ -101,12 +101,36 @@ class LoopWriter:
             elif kind < 0.35:
                 here, there = self.pick([(0, 1), (-1, -2), (0, -2), (1, 0)])
                 body.append(f"{array}{edge(here)} = {self.pick(['t', self.pick(ARRAYS) + edge(there)])}")
+            elif kind < 0.42 and margin:
+                body += [f"new = {array}.copy()", f"new{inner} = {self.formula(leaf)}", f"{array} = new"]
             elif kind < 0.45 and not margin:
                 body.append(f"{array} = {self.formula(leaf)} + 1")
             else:
                 body.append(f"{array}{inner} {self.pick(['=', '=', '+='])} {self.formula(leaf)}")
-        endings = ["a, b = b, a", "a, b, c = b, c, a", "a, b = b, a * 0.5", "t += x", "t += x", "pass", "pass", "pass"]
-        return ["for step in range(steps):", *indented([*body, self.pick(endings)])]
+        endings = [
+            "a, b = b, a",
+            "a, b, c = b, c, a",
+            "a, b = b, a * 0.5",
+            "t += x",
+            "t += x if t < 4 else -1",
+            *["pass"] * 3,
+        ]
+        return self.repeated([*body, self.pick(endings)], names[-1])
+
+    def repeated(self, body, other):
+        """Under `for` or `while`, with an end that a count, a clock or the arrays decide."""
+        change = f"np.abs({self.pick(ARRAYS)} - {other}).max()"
+        counted = "for step in range(steps):"
+        header, last = self.pick(
+            [(counted, [])] * 3
+            + [
+                (counted, [f"if {change} % 3 < 0.5:", "    break", "count += 1"]),
+                ("while step < steps:", ["step += 1"]),
+                ("while s < steps:", [f"s += {self.pick(['abs(x)', 'np.float64(0.75)'])}"]),
+                ("while s > 0.3 and step < steps:", [f"s = {change} % 3", "step += 1"]),
+            ]
+        )
+        return ["step = 0", header, *indented([*body, *last])]
 
     def chain(self):
         lines, names = [], ["a", "b"]

@@ -117,6 +117,47 @@ def test_buffer_swapping_copies_only_the_border():
     assert loop.count == 10 and [node.op.nest.points for node in loop.body.nodes if node.written] == [1022 * 512] * 2
 
 
+def test_buffer_swapping_copies_back_only_after_the_last_trip():
+    def relax(u):
+        change = 1.0
+        while change > 1e-3:
+            old = u.copy()
+            u[1:-1] = (old[2:] + old[:-2]) / 2
+            change = abs(u - old).max()
+
+    (loop,) = applied("buffer_swapping", relax, large.copy()).nodes("while")
+    stencil, total, whole = 1022 * 512, 1024 * 512, 1024 * 512
+    points = [[node.op.nest.points for node in part.nodes if node.written] for part in loop.body.nodes[-1].regions]
+    assert points == [[stencil, total], [whole]]
+
+
+def test_trips_that_a_clock_decides_are_counted_and_tiled():
+    def until(u, dt):
+        t = 0.0
+        while t < 1:
+            u[1:-1] += dt * (u[2:] + u[:-2])
+            t += dt if t < 0.5 else 2 * dt
+
+    def until_warm(u, dt):
+        while u[5, 5] < 9:
+            u[1:-1] += dt * (u[2:] + u[:-2])
+
+    assert applied("time_tiling", until, large.copy(), 0.01).added["parallel"] == 1
+    assert not applied("trip_counts", until_warm, large.copy(), 0.01).has_changed
+
+
+def test_copy_trimming_leaves_the_border():
+    def relax(u):
+        while u.max() > 1:
+            new = u.copy()
+            new[1:-1] = (u[2:] + u[:-2]) / 2
+            u = new
+        return u
+
+    nests = applied("copy_trimming", relax, large).nodes("nest")
+    assert [node.op.nest.points for node in nests][1:4] == [512, 512, 1022 * 512]
+
+
 def test_time_tiling_needs_dependences_to_be_near():
     def periodic(u, v):
         for _ in range(20):

@@ -287,7 +287,7 @@ class Joiner:
         operand = self.carrier.carry(a, b, OBJECT)
         is_same = one is real and operand is real.operand
         if isinstance(real, RealVariable):
-            return self._join_real(real, operand, right if real is left else None)
+            return self._join_real(real, operand, right if real is left and isinstance(right, RealVariable) else None)
         return one if is_same else RuntimeObjectVariable(operand, real.cls, example=real.example)
 
     @staticmethod

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 
 from sot import primitives as p
 from sot.analysis.cache import Analyses
-from sot.analysis.ranges import likely_size
+from sot.analysis.ranges import likely_size, upper_bound
 from sot.ir.footprint import bytes_of, total_bytes
 from sot.ir.graph import Graph, Node, Operand, Region, Value, as_operand
 from sot.ir.operands import is_array
-from sot.ir.sizes import Expr, Size, Truth, at_least
+from sot.ir.sizes import Expr, Size, Truth, at_least, derive
 from sot.ir.types import INT
 from sot.loopir.alignment import are_apart
 from sot.loopir.buffers import Unrolled, with_fixed_arrays, with_swapped_buffers, without_overwritten
@@ -45,7 +45,7 @@ def swap_buffers(graph: Graph, analyses: Analyses) -> bool:
             return None
         if converging:
             return converging.with_swaps(swapping)
-        return _in_groups(at.node, found, pays, lambda initial: [found.loop.as_node(initial)])
+        return _in_groups(at.node, found, pays, lambda initial: [found.loop.as_node(initial)], _LEAST_SWAPPED_TRIPS - 1)
 
     return rewrite(graph, swapped, p.Loop)
 
@@ -67,7 +67,8 @@ def tile_in_time(graph: Graph, analyses: Analyses) -> bool:
     def tiled(at: InsertionPoint) -> list[Node] | None:
         assert isinstance(at.node.op, p.For)
         is_users = at.node.op.plain_time != 0  # The strips of a vectorised loop are tiles already.
-        loop = ImperfectNest.of(at.node, aliases, at.facts) if is_users else None
+        is_long = upper_bound(at.node.count, at.facts) >= _LEAST_SWAPPED_TRIPS or isinstance(at.node.count, int)
+        loop = ImperfectNest.of(at.node, aliases, at.facts) if is_users and is_long else None
         found = loop and with_fixed_arrays(loop, aliases)
         tiling = found and TimeTiling.of(found.loop, at.facts, at.in_loop)
         if not found or not tiling or not are_apart(found.loop.nests, aliases) or not _fits(found, at, analyses):
@@ -83,7 +84,14 @@ def _fits(found: Unrolled, at: InsertionPoint, analyses: Analyses) -> bool:
     return analyses.headroom.fits(sum(sizes[: -2 - len(found.copies) * bool(found.state)]))
 
 
-def _in_groups(loop: Node, found: Unrolled, pays: Truth, run: Callable[[Sequence[Operand]], list[Node]]) -> list[Node]:
+def _in_groups(
+    loop: Node,
+    found: Unrolled,
+    pays: Truth,
+    run: Callable[[Sequence[Operand]], list[Node]],
+    most_left: int | None = None,
+) -> list[Node]:
+    """`most_left` bounds the trips that the groups leave, which spares those any further transformation."""
     numbers = [x for x, slot in zip(loop.initial, loop.carried, strict=True) if not is_array(slot)]
     nodes = [*allocations(found.buffers, loop), *(nest.as_node() for nest in found.copies), *run(numbers)]
     results = map(as_operand, nodes[-1].results)
@@ -100,4 +108,7 @@ def _in_groups(loop: Node, found: Unrolled, pays: Truth, run: Callable[[Sequence
         # A branch that is always taken gives the results their values, and no code is made for a trip.
         arms = Region((), [], tuple(state)), Region((), [], tuple(state))
         return [*nodes, Node(p.If(), (True,), loop.results, arms, loop.location)]
-    return [*nodes, last_trips(loop, done, state)]
+    rest = last_trips(loop, done, state)
+    if most_left is not None:
+        rest.operands = derive("min", rest.count, most_left), *rest.initial
+    return [*nodes, rest]

@@ -193,6 +193,13 @@ def test_keys_that_only_some_paths_add_are_needed_in_a_real_dict(keys):
     return one, list(many.values()), outer
 
 
+@programs((KEYS,), (KEYS[::-1].copy(),))
+def test_a_frozenset_is_a_constant_on_one_path(keys):
+    first = frozenset(keys.tolist()) if keys[0] > 5 else frozenset()
+    second = frozenset([1.5]) if keys[0] > 5 else frozenset(keys.tolist())
+    return len({first, second}), sum(first), sum(second)
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:

@@ -34,7 +34,16 @@ class Target:
     @property
     def divides_slowly(self) -> bool:
         """Whether a vector's division takes longer than a dozen other instructions, as on Intel's widest vectors."""
-        return "avx512f" in self.features and not self.cpu.startswith("znver")
+        return "avx512f" in self.features and not self._is_zen
+
+    @property
+    def needs_prefetches(self) -> bool:
+        """Whether a loop that streams through memory gains by asking ahead. On AMD's Zen that only costs time."""
+        return not self._is_zen
+
+    @property
+    def _is_zen(self) -> bool:
+        return self.cpu.startswith("znver")
 
     @property
     def vector_bytes(self) -> int:

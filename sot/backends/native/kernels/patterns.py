@@ -74,7 +74,7 @@ def rotated_position(kernel: Kernel, load: Load, vector: int | None) -> Position
 
 def distant_streams(kernel: Kernel, vector: int) -> list[tuple[Stream, DType]]:
     """One for each run of memory that an elementwise loop goes through. The CPU's prefetching stops at each page."""
-    if any(write.combine or write.mask is not None for write in kernel.writes):
+    if not jit.host().needs_prefetches or any(write.combine or write.mask is not None for write in kernel.writes):
         return []
     streams = [(load.stream, load.dtype) for load in kernel.loads]
     streams += [(write.target, kernel.steps[write.value].dtype) for write in kernel.writes]

@@ -22,6 +22,11 @@ def is_numeric(dtype: DType) -> bool:
     return dtype.kind in "biufc" and dtype.metadata is None and dtype in NUMERIC_DTYPES and dtype.char not in "gG"
 
 
+def is_same_class(one: DType, other: DType) -> bool:
+    """Two C types of one size, such as `long` and `long long`, have equal dtypes, but scalars of different classes."""
+    return one == other and one.char == other.char
+
+
 @dataclass(frozen=True, slots=True)
 class ArrayType:
     """An aligned `np.ndarray`, of any rank including 0.

@@ -68,3 +68,16 @@ def test_draws_of_integers_have_the_platforms_width():
     captured = sot.symbolic_translate(draw, fullgraph=True)
     for result, want in zip(captured(np.random.default_rng(0), np.random.RandomState(0)), wanted, strict=True):
         np.testing.assert_array_equal(result, want, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize(
+    "source",
+    ["(a + a) // 2", "np.concatenate([b, a])", "np.array([b[0], a[0]])", "b.dtype.type(a[0])", "np.arange(a[2])"],
+)
+def test_two_integer_classes_of_one_size_stay_apart(source, backend):
+    """Those are `long long` and `long` on Linux, and `int` and `long` on Windows."""
+    twin = next(code for code in "qi" if np.dtype(code) == np.dtype("l"))
+    function, a, b = eval(f"lambda a, b: {source}"), np.array([1, 2, 3], twin), np.array([1, 2, 3], "l")
+    translated = sot.symbolic_translate(function, backend=backend, fullgraph=True)
+    assert [translated(*x).dtype.type for x in ((a, b), (b, a))] == [function(*x).dtype.type for x in ((a, b), (b, a))]

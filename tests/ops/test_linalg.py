@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import sot
-from sot.ops.registry import numpy_is_at_least
 from tests.frontend.differential import BACKENDS, agree
 from tests.ops.native_calls import calls_python, function_of
 
@@ -50,7 +49,7 @@ def test_agrees_with_numpy_and_calls_no_python(call, side, dtype, stack, order):
     is_ours = call in POWERS or (call in WITH_KERNELS and side <= 4 and dtype != "c16")
     for backend in ("numpy", "native"):
         agree(function, given, backend=backend, rounding=32 if is_ours else 0)
-    assert calls_python(function, *given) == (call.startswith(("svd", "qr")) and not numpy_is_at_least("2.1"))
+    assert not calls_python(function, *given)
 
 
 @BACKENDS

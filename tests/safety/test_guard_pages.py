@@ -79,5 +79,5 @@ def test_loops_stay_inside_their_arrays():
 
 
 def test_the_fence_does_stop_a_stray_read():
-    with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error"):
+    with pytest.raises(AssertionError, match=r"Segmentation fault|Bus error|access violation"):
         run_in_child(read_past_the_end)

@@ -14,7 +14,7 @@ from sot.backends.numpy.source import Listing
 from sot.ir.graph import Node
 from sot.ir.operands import array_type, arrays_of, dtype_of, fills_result, ndim_of, numeric_type, shape_of, sizes_in
 from sot.ir.primitive import Primitive
-from sot.ir.types import ArrayType, DType, NumericType, ScalarType
+from sot.ir.types import ArrayType, DType, NumericType, ScalarType, is_same_class
 from sot.ops.operands import python_class
 from sot.primitives import lowered
 from sot.primitives.views import span
@@ -110,7 +110,7 @@ def _promotes_to_loop(op: p.Ufunc, node: Node) -> bool:
     if not any(isinstance(entry, np.dtype) for entry in given):
         given = list(map(dtype_of, node.operands))
     try:
-        return op.ufunc.resolve_dtypes((*given, None))[:-1] == op.loop
+        return all(map(is_same_class, op.ufunc.resolve_dtypes((*given, None)), op.loop))
     except TypeError:
         return False
 

@@ -10,8 +10,8 @@ from sot import primitives as p
 from sot.backends.numpy.expressions import laid_out, ufunc_call
 from sot.backends.numpy.source import Listing
 from sot.ir.graph import Graph, Node, Value, type_of, values_in
-from sot.ir.operands import array_type, fills_result, ndim_of
-from sot.ir.types import ArrayType
+from sot.ir.operands import array_type, dtype_of, fills_result, ndim_of
+from sot.ir.types import ArrayType, is_same_class
 from sot.ops.operands import is_fresh
 
 _MOST_EINSUM_AXES = 32
@@ -57,7 +57,8 @@ class Temporaries:
         """A temporary that a ufunc may overwrite with its result."""
         if node.snapshot or not isinstance(node.result.type, ArrayType):
             return None
-        alike = (x for x in dead if x is not node.result and x.type == node.result.type)
+        alike = [x for x in dead if x is not node.result and x.type == node.result.type]
+        alike = [x for x in alike if is_same_class(dtype_of(x), dtype_of(node.result))]
         return next((x for x in alike if _has_own_memory(x) and x not in self.shared), None)
 
     def as_one_statement(self, node: Node, following: Node) -> str | None:

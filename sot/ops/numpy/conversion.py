@@ -13,7 +13,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Held, Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import INT_MAX, INT_MIN, Expr, Size, at_least, equal
-from sot.ir.types import INT, ArrayType, DType, ScalarType, is_numeric
+from sot.ir.types import INT, ArrayType, DType, ScalarType, is_numeric, is_same_class
 from sot.ops.arguments import Listed, SymbolicRange
 from sot.ops.layout import dense, require_room
 from sot.ops.numpy.views import copied, with_new_axes
@@ -23,7 +23,7 @@ from sot.ops.registry import Declined, decline_unless
 
 def cast(b: Builder, x: Any, dtype: DType) -> Any:
     """As `astype` converts, for reading: a scalar stays a scalar, and what has the dtype already is not copied."""
-    if dtype_of(x) == dtype and not python_class(x):
+    if is_same_class(dtype_of(x), dtype) and not python_class(x):
         return x
     if is_array(x):
         return copied(b, x, dtype)
@@ -144,7 +144,7 @@ def from_sequence(b: Builder, x: object, dtype: DType | None = None) -> Value:
             raise WouldRaise from None
     if dtype is None:
         items = [as_strong(b, item) for item in x]
-        dtype = np.result_type(*{dtype_of(item) for item in items})
+        dtype = np.result_type(*{dtype_of(item).char for item in items})
     else:
         items = [as_element(b, item, dtype) if is_scalar(item) else as_array(b, item, dtype) for item in x]
     shape = b.shape_of(items[0])

@@ -14,7 +14,7 @@ from sot.ir.errors import WouldRaise
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, is_array, ndim_of
 from sot.ir.sizes import Size, at_least, derive
-from sot.ir.types import DType
+from sot.ir.types import DType, is_same_class
 from sot.ops.layout import chosen_order, dense, is_contiguous, require_room
 from sot.ops.numpy.conversion import (
     as_array,
@@ -137,6 +137,12 @@ def array(
 ) -> Any:
     wanted = None if dtype is None else as_dtype(dtype)
     copy, order = None if copy is None else as_flag(b, copy), "K" if order is None else order
+    # NumPy gives a view where only the class of the scalars changes.
+    decline_unless(
+        wanted is None
+        or not is_array(object)
+        or is_same_class(wanted, dtype_of(object)) == (wanted == dtype_of(object))
+    )
     if not is_array(object):
         if copy is False:
             raise WouldRaise

@@ -33,19 +33,18 @@ from sot.ops.operands import (
     python_class,
     unwrap,
 )
-from sot.ops.registry import declare, decline_unless, numpy_is_at_least
+from sot.ops.registry import declare, decline_unless
 
 _CLIP: np.ufunc = importlib.import_module("numpy._core.umath").clip
 _EXACT_POWERS_OF_TEN = 22
 _MOST_TERMS = 32
-_HAS_STANDARD_CLIP = numpy_is_at_least("2.1")
 
 
 @declare("ndarray.clip")
 def clip(b: Builder, x: object, /, min: object = None, max: object = None, out: object = None) -> Any:
     x = as_strong(b, x)
     decline_unless(min is not None or max is not None)
-    if dtype_of(x).kind in "iu" and _HAS_STANDARD_CLIP:
+    if dtype_of(x).kind in "iu":
         low, high = integer_range(dtype_of(x))
         min, max = (low if type(min) is int and min < low else min), (high if type(max) is int and max > high else max)
     if min is None or max is None:
@@ -57,7 +56,7 @@ def clip(b: Builder, x: object, /, min: object = None, max: object = None, out: 
 def clip_function(
     b: Builder, /, a: object, a_min: object = ..., a_max: object = ..., out: object = None, **bounds: object
 ) -> Any:
-    if a_min is ... and a_max is ... and _HAS_STANDARD_CLIP:
+    if a_min is ... and a_max is ...:
         a_min, a_max = bounds.pop("min", None), bounds.pop("max", None)
     decline_unless(not bounds and a_min is not ... and a_max is not ...)
     return clip(b, a, a_min, a_max, out)

@@ -38,7 +38,7 @@ def joined(
             b.require(number == axis or equal(want, have))
     shape = list(b.shape_of(arrays[0]))
     shape[axis] = sum(b.shape_of(x)[axis] for x in arrays)
-    dtype = np.result_type(*{dtype_of(x) for x in arrays}) if dtype is None else dtype
+    dtype = np.result_type(*{dtype_of(x).char for x in arrays}) if dtype is None else dtype
     return b.emit(p.Concatenate(axis), arrays, dense(dtype, shape, order or joined_order(b, arrays)))
 
 

@@ -29,7 +29,7 @@ _COMPLEX128 = np.dtype(np.complex128)
 _LARGEST_SIDE = 64  # From here on, the cost of a call through Python is lost in LAPACK's.
 _LARGEST_EXPONENT = 1 << 10
 
-# What this module takes their signatures to be. NumPy 2.0 has other functions for `svd` and `qr`.
+# What this module takes their signatures to be. They are private, so another NumPy may differ.
 _SIGNATURES = {
     **dict.fromkeys(("inv", "cholesky_lo", "cholesky_up"), "(m,m)->(m,m)"),
     **dict.fromkeys(("eigh_lo", "eigh_up"), "(m,m)->(m),(m,m)"),

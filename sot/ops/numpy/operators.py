@@ -22,12 +22,11 @@ from sot.ops.operands import (
     is_constant,
     is_integer,
     is_scalar,
-    promoted,
     python_class,
     require_writable,
     unwrap,
 )
-from sot.ops.registry import declare, decline_unless, numpy_is_at_least
+from sot.ops.registry import declare, decline_unless
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -57,7 +56,6 @@ _QUICK_POWERS: dict[tuple[type, float], np.ufunc] = {
     (int, -1): np.reciprocal,
     (float, 0.5): np.sqrt,
 }
-_QUICK_POWERS_KEEP_DTYPE = not numpy_is_at_least("2.3")  # Even where the exponent is a wider NumPy scalar.
 _LARGEST_PINNED_POWER = 8
 _OPERATORS_OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal)
 
@@ -65,8 +63,6 @@ _OPERATORS_OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, 
 def _power(b: Builder, base: object, exponent: Any) -> tuple[np.ufunc, list[Any]]:
     """The ufunc that `array ** number` runs, and its inputs."""
     cls = python_class(exponent)
-    if _QUICK_POWERS_KEEP_DTYPE and is_array(base) and not cls and not ndim_of(exponent):
-        decline_unless(promoted(base, exponent) == dtype_of(base))
     if not is_array(base) or cls not in (int, float):
         return np.power, [base, exponent]
     likely = b.hint(exponent)

@@ -22,9 +22,7 @@ from sot.ops.numpy.shapes import diagonal, imaginary_part, real_part
 from sot.ops.numpy.ufuncs import apply, call_ufunc, resolve, unwarned
 from sot.ops.numpy.views import Span, along, broadcast, copied, flattened, permuted, reshaped_for_reading, with_new_axes
 from sot.ops.operands import FLOAT64, as_axes, as_constant, as_flag, as_int, is_integer, is_scalar
-from sot.ops.registry import declare, decline_unless, numpy_is_at_least
-
-_DOT_WARNS = numpy_is_at_least("2.3")
+from sot.ops.registry import declare, decline_unless
 
 
 @declare("operator.matmul", "numpy.linalg.matmul")
@@ -95,11 +93,10 @@ def _product_over(b: Builder, left: object, right: object, right_axis: int) -> A
         return apply(b, np.multiply, left, right)
     right_axis = max(0, ndim_of(right) + right_axis)
     if ndim_of(left) <= 2 and ndim_of(right) <= 2:
-        with unwarned(b, not _DOT_WARNS):
-            is_for_blas = np.result_type(dtype_of(left), dtype_of(right)).char in "fdFD"
-            if is_for_blas and {*b.shape_of(left), *b.shape_of(right)} == {1}:
-                return _lone_product(b, left, right)
-            return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
+        is_for_blas = np.result_type(dtype_of(left), dtype_of(right)).char in "fdFD"
+        if is_for_blas and {*b.shape_of(left), *b.shape_of(right)} == {1}:
+            return _lone_product(b, left, right)
+        return multiply_matrices(b, left, permuted(b, right, [1, 0]) if right_axis else right)
     with unwarned(b):
         return contract(b, left, right, [ndim_of(left) - 1], [right_axis])
 
@@ -169,13 +166,12 @@ def _euclidean_length(b: Builder, x: Any) -> Any:
     order = b.array_type(x).dense_order()
     x = flattened(b, permuted(b, x, order)) if order is not None else x
     parts = [real_part(b, x), imaginary_part(b, x)] if dtype_of(x).kind == "c" else [x]
-    with unwarned(b, not _DOT_WARNS):
-        squares = [
-            multiply_matrices(b, part, part)
-            if ndim_of(part) == 1
-            else reduce(b, np.add, squared_modulus(b, part), range(ndim_of(part)))
-            for part in parts
-        ]
+    squares = [
+        multiply_matrices(b, part, part)
+        if ndim_of(part) == 1
+        else reduce(b, np.add, squared_modulus(b, part), range(ndim_of(part)))
+        for part in parts
+    ]
     return apply(b, np.sqrt, squares[0] if len(squares) == 1 else apply(b, np.add, *squares))
 
 

@@ -28,12 +28,11 @@ from sot.ops.operands import (
     as_dtype,
     as_flag,
     as_offset,
-    as_size,
     is_constant,
     is_scalar,
     python_class,
 )
-from sot.ops.registry import Declined, declare, decline_unless, numpy_is_at_least
+from sot.ops.registry import Declined, declare, decline_unless
 from sot.primitives.reductions import depends_on_order
 
 _REORDERABLE = frozenset(
@@ -321,9 +320,7 @@ def peak_to_peak(b: Builder, /, a: object, axis: object = None, out: object = No
 
 @declare("numpy.count_nonzero")
 def count_nonzero(b: Builder, /, a: object, axis: object = None, *, keepdims: object = False) -> Any:
-    count = reduce_with(b, np.add, cast(b, as_strong(b, a), BOOLS), axis, INTP, keepdims=keepdims)
-    gives_python_int = not numpy_is_at_least("2.3") and axis is None and not as_flag(b, keepdims)
-    return as_size(b, count) if gives_python_int else count
+    return reduce_with(b, np.add, cast(b, as_strong(b, a), BOOLS), axis, INTP, keepdims=keepdims)
 
 
 def everywhere(b: Builder, bools: object) -> Any:

@@ -1,5 +1,6 @@
 """Bit operations, division, powers and overflow warnings of integers."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -169,8 +170,26 @@ def warning_of_overflow(symbol: str, a: Vec, b: Vec) -> Vec:
     return result
 
 
-for _ufunc, _symbol in ((np.add, "+"), (np.subtract, "-"), (np.multiply, "*")):
+for _ufunc, _symbol in ((np.add, "+"), (np.subtract, "-")):
     body(_ufunc, "i u", flags=True, operator=True)(partial(warning_of_overflow, _symbol))
+
+
+@functools.cache
+def _compares_magnitudes(dtype: np.dtype[np.integer]) -> bool:
+    """Whether NumPy finds an overflow by `abs`, which misjudges the smallest int. It does with Microsoft's compiler."""
+    raised = []
+    with np.errstate(all="call", call=lambda *flag: raised.append(flag)):
+        dtype.type(2) * dtype.type(np.iinfo(dtype).min)
+    return dtype.kind == "i" and not raised
+
+
+@body(np.multiply, "i u", flags=True, operator=True)
+def scalar_product(a: Vec, b: Vec) -> Vec:
+    result, wrapped = a.lanes.overflowing("*", a, b)
+    a.lanes.signal(
+        "overflow", (wrapped | is_smallest(result)) & ~is_smallest(b) if _compares_magnitudes(a.dtype) else wrapped
+    )
+    return result
 
 
 @body(np.negative, "i u", flags=True, operator=True)

@@ -67,10 +67,14 @@ def _is_plain_number(dtype: DType) -> bool:
     return dtype.char in "?bBhHiIlLqQefdFD" and dtype.isnative
 
 
-@functools.lru_cache(1024)
 def _find(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool = False) -> Definition | None:
-    if len(dtypes) != ufunc.nin or not all(map(_is_plain_number, dtypes)):
-        return None
+    """Where a long double equals a float64, a cache would not tell them apart."""
+    is_plain = len(dtypes) == ufunc.nin and all(map(_is_plain_number, dtypes))
+    return _find_for_numbers(ufunc, dtypes, operator) if is_plain else None
+
+
+@functools.lru_cache(1024)
+def _find_for_numbers(ufunc: np.ufunc, dtypes: tuple[DType, ...], operator: bool) -> Definition | None:
     first = dtypes[0]
     kinds = first.kind if all(d == first for d in dtypes) else "".join(d.kind for d in dtypes)
     if all(d == np.float16 for d in dtypes) and (own := UFUNC_BODIES.get((_key(ufunc), "e"))):

@@ -110,13 +110,17 @@ class Instructions(Registers):
 
     def _resized(self, value: Vec, target: DType) -> Vec:
         type_ = register_type(target, self.count)
+        suffixes, is_half = f"{type_.suffix}.{value.raw.type.suffix}", np.float16 in (target, value.dtype)
+        # x86 converts at least four float16s, and pads fewer with zeros only if it has to be strict.
+        is_padded = is_half and self.cpu.x86 and self.count < 4 and self.flags is not Flags.IGNORED
         # The fences keep LLVM from merging two conversions of float16 into one that the CPU lacks.
         if target.itemsize > value.dtype.itemsize:
+            if is_padded:
+                return self.wrap(self._constrained(f"fpext.{suffixes}", type_, [value], ROUNDED_STRICTLY[1:]), target)
             wide = self.wrap(value.raw.cast("fpext", type_), target)
-            return self.intrinsic("arithmetic.fence", wide) if value.dtype == np.float16 else wide
-        if self._must_be_strict(value):
-            name = f"fptrunc.{type_.suffix}.{value.raw.type.suffix}"
-            return self.wrap(self._constrained(name, type_, [value], ROUNDED_STRICTLY), target)
+            return self.intrinsic("arithmetic.fence", wide) if is_half else wide
+        if is_padded or self._must_be_strict(value):
+            return self.wrap(self._constrained(f"fptrunc.{suffixes}", type_, [value], ROUNDED_STRICTLY), target)
         if target == np.float16:
             value = self.intrinsic("arithmetic.fence", value)
         return self.wrap(value.raw.cast("fptrunc", type_), target)

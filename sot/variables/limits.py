@@ -14,7 +14,6 @@ UNROLLED_TRIPS = 512
 UNROLLED_NODES = 4000
 MANY_ITEMS, CONTAINER_NODES = 16, 6000  # Past both, a loop over a container is not unrolled.
 COPIED_OBJECTS = 64  # Each is checked against the others for being the same object.
-INSPECTED_KEYS = 256  # Each call looks at them all, so a larger table is taken on trust.
 NESTING = 16
 ALTERNATIVES = 6
 TRANSLATIONS = 16

@@ -32,6 +32,16 @@ def test_native_calls_keep_a_sparse_product_in_order_but_not_as_a_barrier():
     assert isinstance(call.op, lowered.Shortcut) and call.op.effects.escapes and not call.op.effects.barrier
 
 
+def test_sparse_epilogues_need_many_rows():
+    def energy(a, x):
+        return x @ (a @ x)
+
+    large, small = (
+        applied("sparse_epilogues", energy, scipy.sparse.eye_array(n).tocsr(), np.ones(n)) for n in (9000, 9)
+    )
+    assert (large.added["parallel"], large.added["product_rows"], small.added) == (1, 1, {})
+
+
 def test_compaction_makes_one_job_of_the_large_selections_by_one_mask():
     def both(x, y, mask):
         return x[mask], y[mask]

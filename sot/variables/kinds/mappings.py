@@ -16,7 +16,6 @@ from opcodes import UNBOUND
 from sot.ir.graph import Held
 from sot.ir.sizes import Size, equal, negation
 from sot.primitives import objects
-from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Slots, UnionVariable, Variable
 from sot.variables.exceptions import NeedsReal, unsupported
 from sot.variables.immutables import ATOMIC_TYPES, is_immutable
@@ -53,6 +52,7 @@ def is_plain_key(key: object) -> bool:
 
 _IDENTITY_HASHES = (object.__hash__, types.BuiltinFunctionType.__hash__)
 _UNCERTAIN_KEYS = 2
+_INSPECTED_KEYS = 256  # Each call looks at them all, so a larger table is taken on trust.
 
 
 def held(key: object) -> Any:
@@ -93,7 +93,7 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
 
 
 def _is_lookup_pure(layout: Any, table: object) -> bool:
-    if layout.__len__(table) > limits.INSPECTED_KEYS:
+    if layout.__len__(table) > _INSPECTED_KEYS:
         return True
     return ATOMIC_TYPES.issuperset(map(type, layout.__iter__(table))) or all(map(is_plain_key, layout.__iter__(table)))
 

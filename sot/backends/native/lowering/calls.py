@@ -76,7 +76,8 @@ def take_results(
                     f.scalars[size.atom] = f.lanes.wrap((obj[layout.ARRAY_SHAPE] + 8 * axis).load(), np.int64)
     for value, obj in found.items():
         if isinstance(value.type, ArrayType):
-            c.require(inspection.has_layout(c, obj, f.words(checks.array_words(value.type, f.size)), c.null), mismatch)
+            expected = f.words(checks.array_words(value.type, f.size, is_exact=False))
+            c.require(inspection.has_layout(c, obj, expected, c.null), mismatch)
             f.data[value] = obj[layout.ARRAY_DATA]
     _keep(f, owner, {value: obj for value, obj in found.items() if not isinstance(value.type, ScalarType)}, node.op)
 

@@ -34,10 +34,10 @@ def scalar(lanes: Lanes, obj: Register, value: Value, mismatch: Block) -> scalar
     return lanes.wrap(number, declared.dtype)
 
 
-def array_words(declared: ArrayType, size: Callable[[Size], Int]) -> list[Int]:
-    """What `has_layout` compares an array with."""
+def array_words(declared: ArrayType, size: Callable[[Size], Int], *, is_exact: bool) -> list[Int]:
+    """What `has_layout` compares an array with. Unless it `is_exact`, an equal dtype of another class will do."""
     dtype = declared.dtype
-    twin = np.dtype(_TWINS.get(dtype.char, dtype.char))  # Equal dtypes with another number.
+    twin = dtype if is_exact else np.dtype(_TWINS.get(dtype.char, dtype.char))
     flags = arrays.ALIGNED | arrays.WRITEABLE * declared.writeable
     axes = zip(declared.shape, declared.strides, strict=True)
     geometry = [size(each) for extent, stride in axes for each in (extent, stride * dtype.itemsize)]

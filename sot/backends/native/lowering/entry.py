@@ -137,7 +137,8 @@ def _read_inputs(f: FunctionLowering, graph: Graph, builtin_self: Register, args
     memmap = objects.tuple_item(builtin_self, frames.MEMMAP)
     for param, obj in given.items():
         if isinstance(param.type, ArrayType):
-            c.require(inspection.has_layout(c, obj, f.words(checks.array_words(param.type, f.size)), memmap), mismatch)
+            expected = f.words(checks.array_words(param.type, f.size, is_exact=True))
+            c.require(inspection.has_layout(c, obj, expected, memmap), mismatch)
         if not isinstance(param.type, ScalarType):
             borrow(f, param, obj)
 

@@ -38,6 +38,7 @@ from sot.passes.safepoints import drop_needless_polls, poll_long_kernels
 from sot.passes.sinking import sink_allocations
 from sot.passes.sparse_epilogues import fuse_sparse_epilogues
 from sot.passes.time_loops import swap_buffers, tile_in_time, trim_copies
+from sot.passes.transposition import transpose_gathered
 from sot.passes.trip_counts import count_trips
 from sot.passes.unguarded_writes import call_numpy_for_unguarded_writes
 from sot.passes.unions import merge_tagged_arms
@@ -102,6 +103,7 @@ def pipeline(goals: Goals) -> list[Pass]:
         merging._replace(needs=lowered.CountPlainTime),
         dce,
         Pass("blocked_products", block_products, p.For | lowered.CountPlainTime),
+        Pass("transposition", transpose_gathered, RunNest),
         Pass("trip_counts", count_trips, p.While),
         Pass("buffer_swapping", swap_buffers, p.Loop),
         Pass("parallel_loops", parallelise_loops, p.For),

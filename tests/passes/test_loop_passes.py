@@ -106,6 +106,16 @@ def test_blocked_products_take_the_prefix_that_later_trips_leave_alone(written, 
     assert applied("blocked_products", substitute, np.ones((900, 900)), np.zeros(900)).has_changed == is_blocked
 
 
+@pytest.mark.parametrize(("rows", "is_copied"), [(40, True), (2, False)])
+def test_transposition_needs_many_reads(rows, is_copied):
+    def update(c, a):
+        for i in range(rows):
+            for k in range(64):
+                c[i, :40] += a[i, k] * a[:, k]
+
+    assert applied("transposition", update, x.copy(), y).has_changed == is_copied
+
+
 def diffuse(u, steps):
     for _ in range(steps):
         old = u.copy()

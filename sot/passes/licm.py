@@ -1,6 +1,7 @@
 """Moves what a loop does not change to before the loop.
 
 An array that is moved stays alive across the loop, so it moves only while there is headroom for it.
+Python's arithmetic on floats moves although it can fail, as `dt / dx**2` can. It then leaves at the top of the loop.
 """
 
 from __future__ import annotations
@@ -15,12 +16,14 @@ from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, arrays_used
 from sot.analysis.ranges import entry_facts, facts_after, facts_inside
+from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
-from sot.ir.graph import UNDEFINED, Graph, Node, Region, Value, as_operand, type_of, values_in_type
+from sot.ir.graph import UNDEFINED, Graph, Node, Region, Snapshot, Value, as_operand, type_of, values_in_type
 from sot.ir.operands import arrays_of, base_of, is_array, is_view, shape_of, values_of
 from sot.ir.sizes import Expr, Size, at_least, equal, substitute
-from sot.ir.types import OBJECT, ArrayType, ScalarType
+from sot.ir.types import FLOAT, OBJECT, ArrayType, ScalarType
+from sot.loopir.loops import moved_poll, poll_of
 from sot.loopir.lower_to_loops import is_indexable
 
 
@@ -74,11 +77,14 @@ class _Ledger:
 def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger) -> list[Node]:
     body = loop.body
     writes = Writes([loop])
-    invariant = _affordable_invariants(body, writes, aliases, ledger)
+    entry = _state_at_entry(loop)
+    invariant = _affordable_invariants(body, writes, aliases, ledger, may_fail=entry is not None)
     _remember_calls(loop, set(invariant), writes, aliases, ledger)
     if all(map(is_view, invariant)):
         return [loop]
     moved = set(invariant)
+    for node in invariant:
+        node.snapshot = node.snapshot and entry
     body.nodes = [node for node in body.nodes if node not in moved]
     runs = True if isinstance(loop.op, p.While) else facts.settle(at_least(loop.count, 1))
     if runs is True:
@@ -92,6 +98,16 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
             result.type = result.type.map_sizes(lambda size: substitute(size, renamed))
     arms = Region((), [*invariant, loop], tuple(renamed.values())), Region((), [], loop.initial)
     return [Node(p.If(), (runs,), results, regions=arms, location=loop.location)]
+
+
+def _state_at_entry(loop: Node) -> Snapshot | None:
+    """From which CPython can run the whole loop."""
+    poll = poll_of(loop)
+    if poll is None or poll.snapshot is None or poll.op != p.Poll(may_pause=True):
+        return None
+    if not defined_in(loop.body).difference(loop.body.params).isdisjoint(values_of(poll.snapshot.values)):
+        return None
+    return moved_poll(poll, {loop.trip: 0, **dict(zip(loop.carried, loop.initial, strict=True))}).snapshot
 
 
 def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: Aliases, ledger: _Ledger) -> None:
@@ -119,11 +135,13 @@ def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: A
         body.nodes[position] = Node(p.If(), (is_first,), node.results, regions=arms, location=node.location)
 
 
-def _affordable_invariants(body: Region, writes: Writes, aliases: Aliases, ledger: _Ledger) -> list[Node]:
+def _affordable_invariants(
+    body: Region, writes: Writes, aliases: Aliases, ledger: _Ledger, may_fail: bool
+) -> list[Node]:
     """An array for which there is no room stays in the loop. So does all that is computed from it."""
     refused: set[Node] = set()
     while True:
-        found, count = _invariants(body, writes, aliases, refused), len(refused)
+        found, count = _invariants(body, writes, aliases, refused, may_fail), len(refused)
         moving = set(found)
         needed = {array for node in body.nodes if node not in moving for array in arrays_used(node)}
         needed.update(map(base_of, arrays_of(body.results or ())))
@@ -137,12 +155,15 @@ def _affordable_invariants(body: Region, writes: Writes, aliases: Aliases, ledge
             return found
 
 
-def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Node]) -> list[Node]:
+def _invariants(body: Region, writes: Writes, aliases: Aliases, refused: set[Node], may_fail: bool) -> list[Node]:
     varying, found = set(body.params), []
     for node in body.nodes:
         if _may_protect(node):
             break
-        is_invariant = node not in refused and _can_move(node, aliases) and varying.isdisjoint(node.uses())
+        if may_fail and isinstance(node.op, p.Number) and node.result.type == FLOAT:
+            is_invariant = varying.isdisjoint(values_of(node.operands))
+        else:
+            is_invariant = node not in refused and _can_move(node, aliases) and varying.isdisjoint(node.uses())
         if is_invariant and (is_view(node) or not aliases.clobbers(writes, node.operands)):
             found.append(node)
         else:

@@ -26,6 +26,21 @@ def test_a_division_by_one_number_has_the_bits_and_warnings_of_numpys(dtype, mon
     agree(lambda x, by: x / by, *[(x, by) for x in numbers for by in divisors], backend="native")
 
 
+@pytest.mark.parametrize("steps", [0, 30])
+def test_arithmetic_that_has_left_a_loop_fails_after_the_effects_before_it(steps):
+    def heat(u, steps, dt, dx):
+        for _ in range(steps):
+            u[0] += 1
+            for _ in range(steps):
+                u[1] += 1
+                u[2:] += abs(dt / dx**1.5)
+        return u
+
+    agree(
+        heat, *[(np.zeros(50), steps, 0.5, dx) for dx in (4.0, 0.0, 1e300, -4.0, 16.0)], backend="native", breaks=None
+    )
+
+
 @pytest.mark.parametrize("size", [1.0, 1e300])
 def test_an_epilogue_warns_as_the_steps_alone_would(size):
     given = whole_numbers(300, 40), whole_numbers(40, 200), whole_numbers(200) * size

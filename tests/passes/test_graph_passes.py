@@ -88,6 +88,16 @@ def test_licm_moves_only_what_the_loop_leaves_alone():
     assert {"max", "sum"} & set(names(loop.body.walk())) == {"sum"}
 
 
+def test_licm_moves_arithmetic_that_can_fail_out_of_both_loops():
+    def f(x, dt, dx):
+        while x.max() < 9:
+            for i in range(len(x)):
+                x[i] += dt / dx**2
+
+    (loop,) = applied("licm", f, x.copy(), 0.5, 0.25).nodes("while")
+    assert {node.op.name for node in loop.body.walk() if node.snapshot} == {"poll"}
+
+
 def test_unguarded_writes_go_to_numpy():
     def spread(v):
         v[::2] = v[:50]

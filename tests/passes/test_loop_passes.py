@@ -43,11 +43,11 @@ def test_safepoint_elimination_keeps_the_poll_of_a_loop_that_may_be_long():
 def test_versioning_gives_a_loop_a_copy_with_no_exit():
     def scale(u, a, b):
         for i in range(len(u)):
-            u[i] = u[i] * (a / b)
+            u[i] = u[i] * int(a / b)
 
     (branch,) = applied("versioning", scale, np.ones(100), 1.0, 3.0).nodes("if")
     exits = [[node.op.name for node in arm.walk() if node.snapshot] for arm in branch.regions]
-    assert exits == [["poll"], ["poll", "py.truediv"]]
+    assert exits == [["poll"], ["poll", "py.int"]]
 
 
 def test_privatisation_needs_each_trip_to_fill_the_scratch_first():

@@ -83,7 +83,7 @@ def plan(kernel: Kernel) -> Schedule:
     wide = lanes
     totals = sum(bool(write.combine) for write in kernel.writes)
     is_dense = _is_dense(kernel, used, vector)
-    if is_light(kernel) and is_dense and totals:
+    if is_light(kernel) and totals and all(stride in (-1, 0, 1) for stride in _vector_strides(kernel, used, vector)):
         most = min(min(_ACCUMULATORS, max(2 * _ACCUMULATORS // totals, 1)) * lanes, 64)
         loop = kernel.loops[vector]
         if role is Role.FREE and isinstance(loop.size, int) and lanes < loop.size < most:

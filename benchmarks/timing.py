@@ -78,8 +78,8 @@ def _agree(blocks: list[list[float]]) -> bool:
 
 def _time_block(call: Call, seconds: float) -> list[float]:
     first = call.seconds()
-    if first > 1.0:  # Waking threads and filling caches is lost in a call this long.
-        return [first]
+    if first > 1.0:  # Warming up is lost in a call this long, but one may be `sot`'s own trial of the plain code.
+        return [min(first, call.seconds())]
     deadline = time.perf_counter() + seconds
     batch = 1
     while not call.mutated and call.seconds(batch) * batch < _SHORTEST_SAMPLE:

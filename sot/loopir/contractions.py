@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 from sot.analysis.ranges import likely_size
 from sot.ir.facts import Facts
+from sot.ir.operands import array_type
 from sot.ir.sizes import product
+from sot.loopir.dependence import has_distinct_elements
 from sot.loopir.nests import Axis, Nest, Role, coefficient
 from sot.loopir.steps import Ref
 
@@ -42,9 +44,11 @@ class Contraction(NamedTuple):
 
     @staticmethod
     def of(nest: Nest, facts: Facts) -> Contraction | None:
-        if not is_contraction(nest) or len(nest.writes) > 1:
+        if not is_contraction(nest) or len(nest.writes) > 1 or nest.has_role(Role.ORDERED):
             return None
         target = nest.writes[0].target
+        if not has_distinct_elements(target.array):
+            return None
         kept = in_target_order([axis for axis in nest.axes if axis.role is Role.FREE], target, facts)
         left, right = sorted(nest.reads, key=lambda ref: coefficient(ref.offset, kept[-1].symbol) != 0)
         if [coefficient(ref.offset, kept[-1].symbol) for ref in (target, left, right)] != [1, 0, 1]:
@@ -64,7 +68,8 @@ class Contraction(NamedTuple):
             return max(likely_size(product([axis.size for axis in axes]), facts), 1)
 
         is_deep = likely(self.terms) >= max(_MANY_TERMS, 4 * likely(self.kept[:-1]))
-        if is_deep and likely(self.terms[:1]) >= _MANY_BLOCKS:
+        is_whole = array_type(self.nest.targets[0].array).size == product([axis.size for axis in self.kept])
+        if is_deep and is_whole and likely(self.terms[:1]) >= _MANY_BLOCKS:  # Each thread has a copy of the target.
             unit = max(_MANY_TERMS // 4 // likely(self.terms[1:]), 1)
             return Blocks([self.terms[0], *self.kept, *self.terms[1:]], 1, unit)
         first = self.kept.index(self.rows[0])

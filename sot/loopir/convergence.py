@@ -64,22 +64,19 @@ class Converging(NamedTuple):
         nodes = [moved_poll(head.poll, self._mapping(2 * pair, starts))] if head.poll else []
         first, (again, *passed) = self._trip(swapping.nests, swapping.even, 2 * pair, starts)
         nodes += [*allocations(head.private, loop), *first]
+        counts = []
         if isinstance(loop.op, p.For):
             arms = Region((), [], (less(2 * pair + 1, loop.count),)), Region((), [], (False,))
-            nodes.append(Node(p.If(), (again,), (again := Value(BOOL),), arms, loop.location))
+            nodes.append(Node(p.If(), (again,), (Value(BOOL),), arms, loop.location))
+            again, counts = nodes[-1].result, [(loop.count + 1) // 2]
         sources = swapping.nests[0].sources[-1:]
         back = [copy_of(array, other, whole(array), sources).as_node() for array, other in swapping.others.items()]
-        arms = (
-            Region((), *self._trip(swapping.nests, swapping.odd, 2 * pair + 1, passed)),
-            Region((), back, (False, *passed)),
-        )
+        second, results = self._trip(swapping.nests, swapping.odd, 2 * pair + 1, passed)
+        arms = Region((), second, results), Region((), back, (False, *passed))
         nodes.append(Node(p.If(), (again,), (Value(BOOL), *(each.twin() for each in carried)), arms, loop.location))
         body = Region((trip, *carried), nodes, tuple(map(as_operand, nodes[-1].results)))
         assert isinstance(loop.op, p.Loop)
-        op, counts = (
-            replace(loop.op, plain_time=2 * head.plain_time),
-            [(loop.count + 1) // 2] if isinstance(loop.op, p.For) else [],
-        )
+        op = replace(loop.op, plain_time=2 * head.plain_time)
         before = [*allocations([*swapping.others.values()], loop), *(nest.as_node() for nest in swapping.copies)]
         return [*before, Node(op, (*counts, *loop.initial), loop.results, (body,), loop.location)]
 

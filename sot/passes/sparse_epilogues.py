@@ -69,9 +69,9 @@ def _is_epilogue(nest: Nest, result: Value, dense: Value, aliases: Aliases) -> b
     """Later blocks read all of the vector and of the matrix, which may hold any array that Python can see."""
     if len(nest.axes) != 1 or not divisible_axes(nest):
         return False
-    own = {ref for ref in nest.reads if aliases.may_alias(ref.array, result)}
-    return own == {Ref(result, (Expr.of(nest.axes[0].symbol),))} and not any(
-        aliases.may_be_seen(ref.array) or aliases.may_alias(ref.array, dense) for ref in nest.targets
+    own = Ref(result, (Expr.of(nest.axes[0].symbol),))
+    return {ref for ref in nest.reads if aliases.may_alias(ref.array, result)} == {own} and not any(
+        aliases.may_be_seen(ref.array) or aliases.may_alias(ref.array, dense) for ref in nest.targets if ref != own
     )
 
 
@@ -81,12 +81,9 @@ def _rows_to_expect(call: Node, dense: Value, nest: Nest, between: list[Node], f
     is_own = not set(call.results).isdisjoint(values_in(covered))
     rows = shape_of(dense)[0] if is_own else covered
     mapping = dict.fromkeys(call.results[:-1], rows)
-    conditions = [
-        equal(length, covered),
-        *(node.operands[0] if isinstance(node.op, p.Check) else False for node in between if node.snapshot),
-    ]
-    facts = facts.assuming(at_least(rows, 1))  # No rows are always whole.
-    settled = (replace_in(condition, mapping) for condition in conditions)
+    checks = [node.operands[0] if isinstance(node.op, p.Check) else False for node in between if node.snapshot]
+    facts = facts.assuming(at_least(rows, 1))  # An empty result is never put off.
+    settled = (replace_in(condition, mapping) for condition in (equal(length, covered), *checks))
     return rows if all(isinstance(each, bool | Condition) and facts.proves(each) for each in settled) else None
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import sot
 from sot.loopir import dots, rolling, time_tiling, unroll_and_jam
-from sot.passes import blocked_products, time_loops, trip_counts, vectorise, versioning
+from sot.passes import blocked_products, time_loops, transposition, trip_counts, vectorise, versioning
 from tests.frontend.differential import observe
 from tests.native.random_loops import LoopWriter
 from tests.native.test_random_graphs import divide_everything
@@ -22,6 +22,7 @@ def transform_everything(patch):
     lowered = {
         vectorise: {"_LEAST_POINTS": 0, "_PRIVATE_BYTES": 4096, "BATCH_WORK": 50_000},
         time_loops: {"_LEAST_SWAPPED_BYTES": 0, "_LEAST_TRIMMED_POINTS": 0},
+        transposition: {"_LEAST_READS": 1, "_LEAST_LANES": 2},
         trip_counts: {"_LEAST_WORK": 1, "_MOST_TRIPS": 11},
         versioning: {"_LEAST_TRIPS": 0},
         dots: {"_LEAST_TERMS": {True: 0, False: 0}, "_TRIPS_AHEAD": 5},

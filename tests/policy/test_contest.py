@@ -60,3 +60,14 @@ def test_the_verdict_follows_the_data(before, after):
     assert contest.is_plain == (before > 1)
     play(contest, 50 if after > 1 else 4000, captured=after * 1e-2, plain=1e-2)
     assert contest.is_plain == (after > 1)
+
+
+def test_threads_that_plain_code_leaves_spinning_do_not_decide():
+    contest, spinning = Contest(), 0.0
+    for _ in range(300):
+        is_plain = contest.wants_plain
+        seconds = 0.05 if is_plain else 0.06 if spinning > 0 else 0.04
+        spinning = 0.1 if is_plain else spinning - seconds
+        contest.record(Sample(is_plain, seconds))
+        assert not contest.is_plain
+    assert contest.verdict is not None

@@ -17,6 +17,8 @@ _TIE = 0.97  # Compiled code has to take less than this share of the plain time.
 _SHORTEST_BOUT, _MOST_SHORT_PAIRS = 1e-3, 25  # The first few runs of brief code are cold.
 _MOST_PAIRS = 7
 _LONG_SAMPLE = 0.25  # Seconds. So long a sample is trusted, and costly to repeat.
+# BLAS's threads spin for a while after a plain sample, and would slow the next compiled one, though never the first.
+_THREADED_SAMPLE, _SETTLING = 1e-3, 0.15
 _SURPRISE = 2  # A winner that takes this many times the loser's time has met other data.
 
 
@@ -112,6 +114,9 @@ class Contest:
         else:
             needed = 1 if is_plain == self.is_plain or is_long else 2
         if len(pairs) < needed:
+            first, second = pairs[0]
+            if not self.is_plain and first.each < _TIE * second.each and second.each > _THREADED_SAMPLE:
+                self.rest = _SETTLING
             return None
         captured, plain = (statistics.median(pair[side].each for pair in pairs) for side in (0, 1))
         self._lost += abs(captured - plain) * sum(pair[not is_plain].units for pair in pairs)

@@ -91,7 +91,8 @@ def _concatenate(b: Builder, node: Node) -> bool:
     assert isinstance(node.op, p.Concatenate)
     axis = node.op.axis
     if rotation := _as_rotation(node, axis):
-        b.add(lowered.Rotate(axis), rotation, node.results)
+        is_still = rotation[1] in (0, shape_of(node.result)[axis])
+        b.add(p.Cast() if is_still else lowered.Rotate(axis), rotation[: 1 if is_still else 2], node.results)
         return True
     b.add(p.Empty(), [], node.results)
     start: Size = 0

@@ -69,7 +69,7 @@ class Goals:
 def pipeline(goals: Goals) -> list[Pass]:
     dce, cse = Pass("dce", remove_dead_code), Pass("cse", share_values)
     # The checks of indices are often the same, and so are the counts of masks, until each becomes a sum.
-    cse_of_indices = cse._replace(needs=p.Gather | p.Scatter)
+    cse_of_indices = cse._replace(needs=p.Gather | p.Scatter | lowered.Rotate)
     merging = Pass("horizontal_fusion", fuse_horizontally, RunNest)
     return [
         Pass("plain_time", estimate_plain_time),

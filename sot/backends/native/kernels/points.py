@@ -8,11 +8,12 @@ from typing import cast
 
 import numpy as np
 
-from sot.backends.native.assembler import Int, Local, Register
+from sot.backends.native.assembler import I8, Int, Local, Register
 from sot.backends.native.kernels.divisors import FloatDivisor, IntegerDivisor
 from sot.backends.native.kernels.memory import (
     ROW_AHEAD_BYTES,
     Memory,
+    copy_bytes,
     hidden,
 )
 from sot.backends.native.kernels.patterns import (
@@ -42,6 +43,8 @@ from sot.loopir.steps import (
 )
 from sot.ops import numbers, scalar_math
 from sot.ops.scalar_math import Vec
+
+_MANY_LANES = 8
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ class PointWriter:
 
         if not (position := rotated_position(self.kernel, step, self.schedule.vector)):
             return gathered()
-        # Only the vector in which the index wraps round has to be gathered.
+        # Only the vector in which the index wraps round has to be pieced together.
         form, length = position.form, point.values[self.kernel.steps[step.args[0]].args[1]].raw
         first = self.c.wrap(point.offsets[form.strides] + self.number(form.start))
         first = self.c.select(first < length, first, first - length)
@@ -167,5 +170,20 @@ class PointWriter:
         )
         run = self.number(access.indirect[0])
         start = address + first * run * step.dtype.itemsize
-        chosen = self.one.branch(wraps, gathered, lambda: memory.load(start, step.dtype, run + stride))
+        count, size = point.lanes.count, step.dtype.itemsize
+
+        def from_both_ends() -> Vec:
+            room = self.c.stack(I8, 2 * count * size)
+            copy_bytes(room, address + (length - count) * size, count * size)
+            copy_bytes(room + count * size, address, count * size)
+            return memory.load(room + (first - length + count) * size, step.dtype, 1)
+
+        def pieced() -> Vec:
+            if count < _MANY_LANES or not (
+                isinstance(run, int) and isinstance(stride, int) and (run, stride) == (1, 0)
+            ):
+                return gathered()
+            return self.one.branch(self.one.wrap(length < count, np.bool_), gathered, from_both_ends)
+
+        chosen = self.one.branch(wraps, pieced, lambda: memory.load(start, step.dtype, run + stride))
         return point.lanes.wrap(chosen.raw, step.dtype)

@@ -200,6 +200,15 @@ def test_a_frozenset_is_a_constant_on_one_path(keys):
     return len({first, second}), sum(first), sum(second)
 
 
+@programs((KEYS[:2],))
+def test_numpy_scalars_and_tuples_are_keys_of_one_dict(keys):
+    table = {np.float64(2.5): 1, (0, 4): 2, (1, 1): 3}
+    del table[0, 4]
+    table[0, 4] = keys[0]
+    del table[np.float64(2.5)]
+    return table
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:

@@ -80,6 +80,12 @@ def _same_key(first: Any, second: Any) -> bool:
     return first is second or (is_immutable(first) and bool(first == second) and repr(first) == repr(second))
 
 
+def _without(keys: tuple[Hashable, ...], key: Hashable) -> tuple[Hashable, ...]:
+    """As a dict does, it compares only keys of equal hash. A NumPy scalar and a tuple would compare as arrays."""
+    dropped = {key}
+    return tuple(other for other in keys if other not in dropped)
+
+
 def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     assert owner.tracker is not None
     layout: Any = owner.layout
@@ -244,7 +250,7 @@ class DictVariable(ObjectVariable):
         if not is_last and self.get(trace, key) is MISSING:
             check_length(len(added), "dict")
             if Item(key) in trace.heap.slots(self):
-                added = tuple(other for other in added if other != key)
+                added = _without(added, key)
             trace.heap.write(self, self.ORDER, KeyOrder((), ((*added, key), removed)))
         trace.heap.write(self, Item(key), value)
 
@@ -253,8 +259,8 @@ class DictVariable(ObjectVariable):
         if self.real_entry(trace, key):
             raise unsupported("a name that a recursive function assigns is deleted")
         added, removed = self._order(trace)
-        if key in added:
-            added = tuple(other for other in added if other != key)
+        if key in frozenset(added):
+            added = _without(added, key)
         else:
             removed |= {key}
         trace.heap.write(self, self.ORDER, KeyOrder((), (added, removed)))

@@ -157,7 +157,7 @@ class Joiner:
         if isinstance(left, Items) and isinstance(right, Items) and left.form != right.form:
             assert isinstance(owner, ListVariable)
             left, right = (owner.written_out(self.trace, side) for side in (left, right))
-        self.changed_objects |= isinstance(left, KeyOrder) and left.form != right.form
+        self.changed_objects |= isinstance(left, KeyOrder) and isinstance(right, KeyOrder) and not left.is_like(right)
         if not self._have_one_form(left, right):
             what = "keys" if isinstance(left, KeyOrder) else "items"
             remedy = f"give it the same {what} on every path and trip, or keep the data in an array"

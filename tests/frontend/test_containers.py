@@ -200,6 +200,18 @@ def test_a_frozenset_is_a_constant_on_one_path(keys):
     return len({first, second}), sum(first), sum(second)
 
 
+@programs((KEYS[:2],), (KEYS[1::-1].copy(),))
+def test_equal_members_of_other_classes_stay_apart_on_two_paths(keys):
+    numbers, others = set(), set()
+    if keys[0] > keys[1]:
+        numbers.add(1)
+        others.add(np.float64(2.5))
+    else:
+        numbers.add(1.0)
+        others.add((0, 4))
+    return list(numbers), list(others)
+
+
 @programs((KEYS[:2],))
 def test_numpy_scalars_and_tuples_are_keys_of_one_dict(keys):
     table = {np.float64(2.5): 1, (0, 4): 2, (1, 1): 3}

@@ -138,6 +138,9 @@ class KeyOrder(Composite):
     is_structure = True
     form: tuple[tuple[Any, ...], frozenset[Any]]
 
+    def is_like(self, other: Self) -> bool:
+        return same_keys(self.form[0], other.form[0]) and self.form[1] == other.form[1]
+
     def common_form(self, other: Self) -> Self | None:
         shorter, longer = (other, self) if len(other.form[0]) <= len(self.form[0]) else (self, other)
         is_prefix = same_keys(longer.form[0][: len(shorter.form[0])], shorter.form[0])
@@ -334,6 +337,12 @@ class SetEdits(Composite):
 
     is_structure = True
     form: tuple[tuple[str, Any], ...]
+
+    def common_form(self, other: Self) -> Self | None:
+        def spelled(edits: SetEdits) -> tuple[object, ...]:
+            return tuple((method, tuple(given) if method == "update" else given) for method, given in edits.form)
+
+        return self if same_keys(spelled(self), spelled(other)) else None
 
 
 class SetVariable(ObjectVariable):

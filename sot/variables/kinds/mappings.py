@@ -90,6 +90,8 @@ def guard_keys(trace: Trace, owner: ObjectVariable) -> tuple[Any, ...]:
     assert owner.tracker is not None
     layout: Any = owner.layout
     check_length(layout.__len__(owner.value), layout.__name__)
+    if layout is collections.OrderedDict:  # It looks each key up as it iterates.
+        _guard_pure_lookup(trace, owner, None)
     keys = tuple(layout.__iter__(owner.value))
     if not all(map(is_plain_key, keys)):
         raise unsupported(f"a {layout.__name__} has keys with their own `__hash__` or `__eq__`")
@@ -109,9 +111,10 @@ def _guard_pure_lookup(trace: Trace, owner: ObjectVariable, key: object) -> None
     assert owner.tracker is not None
     if type(key) is str and key:  # Its hash is random, and names are looked up far too often to pay for this.
         return
-    if not _is_lookup_pure(owner.layout, owner.value):
+    layout = dict if issubclass(owner.layout, dict) else owner.layout
+    if not _is_lookup_pure(layout, owner.value):
         raise NeedsReal(owner)
-    trace.guards.add(Guard(predicates.LOOKUP_IS_PURE, owner.tracker, is_pure=_is_lookup_pure, layout=owner.layout))
+    trace.guards.add(Guard(predicates.LOOKUP_IS_PURE, owner.tracker, is_pure=_is_lookup_pure, layout=layout))
 
 
 def guard_membership(trace: Trace, owner: ObjectVariable, key: object) -> bool:

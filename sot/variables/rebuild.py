@@ -77,7 +77,7 @@ class Rebuilder:
         before, self.in_alternative = self.in_alternative, True
         terms = {code: self.build(value) for code, value in alternatives.items()}
         self.in_alternative = before
-        return ChoiceTerm(self.operand(tag), terms)
+        return ChoiceTerm(self.operand(tag), terms, is_nested=before)
 
     # Variables.
 

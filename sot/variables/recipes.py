@@ -50,10 +50,11 @@ class DisplayTerm:
 
 @dataclass(slots=True, eq=False)
 class ChoiceTerm:
-    """The alternative that `tag` names."""
+    """The alternative that `tag` names. Inside an alternative that is not chosen, the tag may name none."""
 
     tag: Term
     alternatives: Mapping[int, Term]
+    is_nested: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -131,8 +132,8 @@ class _Renderer:
                 return f"*{self.spell(sequence)}"
             case DisplayTerm(cls, items):
                 return f"[{', '.join(map(self.spell, items))}]" if cls is list else tuple_of(map(self.spell, items))
-            case ChoiceTerm(tag, alternatives):
-                return f"{self._dict(alternatives)}[{self.spell(tag)}]"
+            case ChoiceTerm(tag, alternatives, is_nested):
+                return ("{}.get({})" if is_nested else "{}[{}]").format(self._dict(alternatives), self.spell(tag))
         assert isinstance(term, CallTerm)
         arguments = [*map(self.spell, term.arguments)]
         if term.keywords:

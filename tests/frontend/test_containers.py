@@ -221,6 +221,14 @@ def test_numpy_scalars_and_tuples_are_keys_of_one_dict(keys):
     return table
 
 
+@programs(*[(np.array(pair),) for pair in itertools.product([0, 1], repeat=2)])
+def test_a_value_of_several_kinds_is_inside_what_is_not_returned(flags):
+    found = None if flags[0] else "one" if flags[1] else 1.5
+    if found is None:
+        return 5
+    return found, 2
+
+
 def grows_a_dict(numbers):
     table = dict(enumerate(numbers))
     for key in table:

@@ -14,10 +14,11 @@ _BACK_OFF = 4
 _REST_PER_LOSS = 40  # A rest is this many times as long as the time that its bout lost.
 _CLEAR = 1.5  # A ratio that noise seldom makes.
 _TIE = 0.97  # Compiled code has to take less than this share of the plain time.
+_WIN = 0.9  # Two such ratios in a row end a bout.
 _SHORTEST_BOUT, _MOST_SHORT_PAIRS = 1e-3, 25  # The first few runs of brief code are cold.
 _MOST_PAIRS = 7
 _LONG_SAMPLE = 0.25  # Seconds. So long a sample is trusted, and costly to repeat.
-# BLAS's threads spin for a while after a plain sample, and would slow the next compiled one, though never the first.
+# BLAS's threads spin for a while after a plain sample, and would slow the next compiled one.
 _THREADED_SAMPLE, _SETTLING = 1e-3, 0.15
 _SURPRISE = 2  # A winner that takes this many times the loser's time has met other data.
 
@@ -41,6 +42,10 @@ class Verdict(NamedTuple):
     is_plain: bool
     captured: float
     plain: float
+
+
+def _is_sure_win(captured: Sample, plain: Sample) -> bool:
+    return _THREADED_SAMPLE < captured.each < _WIN * plain.each
 
 
 class Contest:
@@ -109,13 +114,15 @@ class Contest:
         is_long = total > _LONG_SAMPLE * len(pairs)
         if total < _SHORTEST_BOUT:
             needed = _MOST_SHORT_PAIRS
+        elif not self.is_plain and len(pairs) > 1 and all(_is_sure_win(*pair) for pair in pairs):
+            needed = 2
         elif 1 / _CLEAR < ratio < _CLEAR:
             needed = _MOST_PAIRS // 2 if is_long else _MOST_PAIRS
         else:
             needed = 1 if is_plain == self.is_plain or is_long else 2
         if len(pairs) < needed:
             first, second = pairs[0]
-            if not self.is_plain and first.each < _TIE * second.each and second.each > _THREADED_SAMPLE:
+            if not self.is_plain and first.each < _CLEAR * second.each and second.each > _THREADED_SAMPLE:
                 self.rest = _SETTLING
             return None
         captured, plain = (statistics.median(pair[side].each for pair in pairs) for side in (0, 1))

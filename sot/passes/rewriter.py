@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from types import UnionType
@@ -54,15 +53,6 @@ class InsertionPoint:
                 self._since_effect.add(each)
         self._effects_until = len(self.earlier)
         return node if node in self._since_effect else None
-
-    def consumer(self, value: Value, after: int = 0) -> int | None:
-        """The position in `later` of the next node that takes the value, if no effect and no region comes first."""
-        for position, node in enumerate(itertools.islice(self.later, after, None), after):
-            if node.has_effect or node.regions:
-                return None
-            if any(operand is value for operand in node.operands):
-                return position
-        return None
 
     def inside(self, region: Region) -> InsertionPoint:
         in_loop = self.in_loop or isinstance(self.node.op, p.Loop | lowered.Parallel)

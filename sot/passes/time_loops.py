@@ -34,10 +34,12 @@ def swap_buffers(graph: Graph, analyses: Analyses) -> bool:
     def swapped(at: InsertionPoint) -> list[Node] | None:
         is_counted = isinstance(at.node.op, p.For)
         pays = not is_counted or at.facts.settle(at_least(at.node.count, _LEAST_SWAPPED_TRIPS))
+        if pays is False:
+            return None
         loop = ImperfectNest.of(at.node, aliases, at.facts) if is_counted else None
         converging = None if loop else Converging.of(at.node, aliases, at.facts)
         loop = converging.head if converging else loop
-        if pays is False or not loop or not (swapping := with_swapped_buffers(loop, aliases)):
+        if not loop or not (swapping := with_swapped_buffers(loop, aliases)):
             return None
         found = swapping.unrolled()
         is_large = likely_size(total_bytes(found.buffers), at.facts) >= _LEAST_SWAPPED_BYTES

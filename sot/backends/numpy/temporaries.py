@@ -57,9 +57,9 @@ class Temporaries:
         """A temporary that a ufunc may overwrite with its result."""
         if node.snapshot or not isinstance(node.result.type, ArrayType):
             return None
-        alike = [x for x in dead if x is not node.result and x.type == node.result.type]
-        alike = [x for x in alike if is_same_class(dtype_of(x), dtype_of(node.result))]
-        return next((x for x in alike if _has_own_memory(x) and x not in self.shared), None)
+        result = node.result
+        alike = (x for x in dead if x.type == result.type and is_same_class(dtype_of(x), dtype_of(result)))
+        return next((x for x in alike if x is not result and _has_own_memory(x) and x not in self.shared), None)
 
     def as_one_statement(self, node: Node, following: Node) -> str | None:
         """Both nodes, if only the second needs the first's array and NumPy can do without it."""

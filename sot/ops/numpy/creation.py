@@ -137,12 +137,8 @@ def array(
 ) -> Any:
     wanted = None if dtype is None else as_dtype(dtype)
     copy, order = None if copy is None else as_flag(b, copy), "K" if order is None else order
-    # NumPy gives a view where only the class of the scalars changes.
-    decline_unless(
-        wanted is None
-        or not is_array(object)
-        or is_same_class(wanted, dtype_of(object)) == (wanted == dtype_of(object))
-    )
+    if wanted is not None and is_array(object) and wanted == dtype_of(object):
+        decline_unless(is_same_class(wanted, dtype_of(object)))  # NumPy gives a view where only the class changes.
     if not is_array(object):
         if copy is False:
             raise WouldRaise

@@ -17,7 +17,7 @@ from sot.ir.errors import Unsupported
 from sot.ir.graph import Value
 from sot.ir.operands import dtype_of, ndim_of
 from sot.ir.sizes import equal
-from sot.ir.types import ArrayType, DType
+from sot.ir.types import ArrayType, DType, is_same_class
 from sot.ops.numpy.views import Span, along, with_new_axes
 
 WIDEST_WORD = 8
@@ -31,7 +31,7 @@ def word(*byte_counts: int) -> DType:
 def reinterpreted(b: Builder, words: Value, dtype: DType) -> Value:
     """The last axis as another dtype. Its size has to divide that axis and the other strides."""
     base = b.array_type(words)
-    if base.dtype == dtype and base.dtype.char == dtype.char:
+    if is_same_class(base.dtype, dtype):
         return words
     if base.shape[-1] != 1 and base.strides[-1] != 1:
         raise Unsupported("records in this memory order are not captured")

@@ -179,9 +179,8 @@ class PointWriter:
             return memory.load(room + (first - length + count) * size, step.dtype, 1)
 
         def pieced() -> Vec:
-            if count < _MANY_LANES or not (
-                isinstance(run, int) and isinstance(stride, int) and (run, stride) == (1, 0)
-            ):
+            is_contiguous = isinstance(run, int) and isinstance(stride, int) and (run, stride) == (1, 0)
+            if count < _MANY_LANES or not is_contiguous:
                 return gathered()
             return self.one.branch(self.one.wrap(length < count, np.bool_), gathered, from_both_ends)
 

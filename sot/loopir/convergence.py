@@ -24,7 +24,7 @@ from sot.ir.operands import arrays_of, ndim_of
 from sot.ir.sizes import SIZE_MAX, Size, less
 from sot.ir.types import BOOL
 from sot.loopir.buffers import Swapping, copy_of, whole
-from sot.loopir.loops import ImperfectNest, moved_poll
+from sot.loopir.loops import ImperfectNest, at_trip, moved_poll
 from sot.loopir.nests import Nest, nest_of
 from sot.loopir.raising import allocations
 
@@ -61,7 +61,7 @@ class Converging(NamedTuple):
         loop, head = self.origin, swapping.loop
         (trip, pair), carried = new_index(SIZE_MAX), tuple(each.twin() for each in loop.carried)
         starts = list(map(as_operand, carried))
-        nodes = [moved_poll(head.poll, self._mapping(2 * pair, starts))] if head.poll else []
+        nodes = [moved_poll(head.poll, at_trip(loop, 2 * pair, starts))] if head.poll else []
         first, (again, *passed) = self._trip(swapping.nests, swapping.even, 2 * pair, starts)
         nodes += [*allocations(head.private, loop), *first]
         counts = []
@@ -80,13 +80,10 @@ class Converging(NamedTuple):
         before = [*allocations([*swapping.others.values()], loop), *(nest.as_node() for nest in swapping.copies)]
         return [*before, Node(op, (*counts, *loop.initial), loop.results, (body,), loop.location)]
 
-    def _mapping(self, number: Size, starts: Sequence[Operand]) -> dict[Value, Operand]:
-        return {self.origin.trip: number, **dict(zip(self.origin.carried, starts, strict=True))}
-
     def _trip(
         self, nests: list[Nest], arrays: Mapping[Value, Operand], number: Size, starts: Sequence[Operand]
     ) -> tuple[list[Node], tuple[Operand, ...]]:
-        mapping = {**self._mapping(number, starts), **arrays}
+        mapping = {**at_trip(self.origin, number, starts), **arrays}
         nodes = clone_nodes(self.head.scalars, mapping)
         nodes += [*(nest.substituted(mapping).as_node() for nest in nests), *clone_nodes(self.test, mapping)]
         return nodes, tuple(replace_in(x, mapping) for x in self.origin.body.results or ())

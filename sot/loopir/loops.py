@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sot import primitives as p
@@ -52,6 +52,12 @@ def poll_of(loop: Node) -> Node | None:
     return next((node for node in loop.body.nodes if isinstance(node.op, p.Poll)), None)
 
 
+def can_move(poll: Node, loop: Node) -> bool:
+    """Whether the state that the poll hands to CPython holds nothing that a trip computes."""
+    made = defined_in(loop.body).difference(loop.body.params)
+    return poll.snapshot is not None and made.isdisjoint(values_of(poll.snapshot.values))
+
+
 def is_arithmetic(node: Node) -> bool:
     """Whether it computes scalars from scalars, and cannot fail."""
     return all(
@@ -78,14 +84,21 @@ def copied(nodes: Sequence[Node], mapping: dict[Value, Operand]) -> list[Node]:
     return clones
 
 
+def at_trip(loop: Node | ImperfectNest, number: Size, carried: Iterable[Operand]) -> dict[Value, Operand]:
+    """The mapping under which a copy of the loop's body makes the trip of that number."""
+    return {loop.trip: number, **dict(zip(loop.carried, carried, strict=True))}
+
+
+def body_after(loop: Node, done: Size, most: int, nodes: Sequence[Node], results: Sequence[Operand]) -> Region:
+    """A body for up to `most` of the trips that follow the first `done`, copied from those nodes and results."""
+    (trip, step), carried = new_index(most), tuple(each.twin() for each in loop.carried)
+    mapping = at_trip(loop, done + step, map(as_operand, carried))
+    return Region((trip, *carried), copied(nodes, mapping), tuple(replace_in(x, mapping) for x in results))
+
+
 def last_trips(loop: Node, done: Size, initial: Sequence[Operand]) -> Node:
     """The loop from that trip on, with the same results."""
-    trip, step = new_index(loop.trip.high)
-    carried = tuple(each.twin() for each in loop.carried)
-    mapping: dict[Value, Operand] = {loop.trip: done + step}
-    mapping.update(zip(loop.carried, map(as_operand, carried), strict=True))
-    nodes = copied(loop.body.nodes, mapping)
-    body = Region((trip, *carried), nodes, tuple(replace_in(x, mapping) for x in loop.body.results or ()))
+    body = body_after(loop, done, loop.trip.high, loop.body.nodes, loop.body.results or ())
     return Node(loop.op, (loop.count - done, *initial), loop.results, (body,), loop.location)
 
 

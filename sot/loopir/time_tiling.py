@@ -28,7 +28,7 @@ from sot.ir.sizes import INT_MIN, SIZE_MAX, Expr, Size, Truth, at_least, derive,
 from sot.ir.types import ArrayType
 from sot.loopir.alignment import Alignment, Line, alignments
 from sot.loopir.costs import BATCH_WORK, LEAST_PARALLEL_WORK, work
-from sot.loopir.loops import ImperfectNest, Namer, divided_up, moved_poll, trips_in
+from sot.loopir.loops import ImperfectNest, Namer, at_trip, divided_up, moved_poll, trips_in
 from sot.loopir.nests import Nest, coefficient
 from sot.loopir.raising import allocations
 from sot.loopir.steps import Ref
@@ -179,7 +179,7 @@ class TimeTiling:
         starts, first = list(map(as_operand, carried)), band * self.band
         name = Namer(self.facts)
         count = name(trips_in(band, self.band, loop.count))
-        mapping = {loop.trip: first, **dict(zip(loop.carried, starts, strict=True))}
+        mapping = at_trip(loop, first, starts)
         nodes = [*([moved_poll(loop.poll, mapping)] if loop.poll else []), *name.nodes]
         nodes += [self.phases(first, count, starts), *([self.trips(first, count, starts, None)] if carried else [])]
         body = Region((counter, *carried), nodes, (True, *map(as_operand, nodes[-1].results)))
@@ -208,7 +208,7 @@ class TimeTiling:
         """A band's trips on one tile, or with no tile, just their scalars."""
         loop, (counter, step) = self.loop, new_index(SIZE_MAX)
         carried = tuple(each.twin() for each in loop.carried)
-        mapping = {loop.trip: first + step, **dict(zip(loop.carried, map(as_operand, carried), strict=True))}
+        mapping = at_trip(loop, first + step, map(as_operand, carried))
         nodes = clone_nodes(loop.scalars, mapping)
         for number, nest in enumerate(loop.nests if tile else ()):
             nodes += tile.part_of(nest.substituted(mapping), number, step) if tile else []

@@ -16,14 +16,13 @@ from sot.analysis.cache import Analyses
 from sot.analysis.headroom import Headroom
 from sot.analysis.liveness import arrays_made, arrays_used
 from sot.analysis.ranges import entry_facts, facts_after, facts_inside
-from sot.analysis.uses import defined_in
 from sot.ir.facts import Facts
 from sot.ir.footprint import total_bytes
 from sot.ir.graph import UNDEFINED, Graph, Node, Region, Snapshot, Value, as_operand, type_of, values_in_type
 from sot.ir.operands import arrays_of, base_of, is_array, is_view, shape_of, values_of
 from sot.ir.sizes import Expr, Size, at_least, equal, substitute
 from sot.ir.types import FLOAT, OBJECT, ArrayType, ScalarType
-from sot.loopir.loops import moved_poll, poll_of
+from sot.loopir.loops import at_trip, can_move, moved_poll, poll_of
 from sot.loopir.lower_to_loops import is_indexable
 
 
@@ -103,11 +102,9 @@ def _with_preheader(loop: Node, facts: Facts, aliases: Aliases, ledger: _Ledger)
 def _state_at_entry(loop: Node) -> Snapshot | None:
     """From which CPython can run the whole loop."""
     poll = poll_of(loop)
-    if poll is None or poll.snapshot is None or poll.op != p.Poll(may_pause=True):
+    if poll is None or poll.op != p.Poll(may_pause=True) or not can_move(poll, loop):
         return None
-    if not defined_in(loop.body).difference(loop.body.params).isdisjoint(values_of(poll.snapshot.values)):
-        return None
-    return moved_poll(poll, {loop.trip: 0, **dict(zip(loop.carried, loop.initial, strict=True))}).snapshot
+    return moved_poll(poll, at_trip(loop, 0, loop.initial)).snapshot
 
 
 def _remember_calls(loop: Node, invariant: set[Node], writes: Writes, aliases: Aliases, ledger: _Ledger) -> None:

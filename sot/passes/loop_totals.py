@@ -19,7 +19,7 @@ from sot.ir.graph import Node, Operand, Region, Value, as_operand, new_index, re
 from sot.ir.operands import sizes_in, values_of
 from sot.ir.sizes import SIZE_MAX, Expr, Size, symbols_in
 from sot.ir.types import INT, ArrayType, ScalarType
-from sot.loopir.loops import copied, divided_up, poll_of, trips_in
+from sot.loopir.loops import at_trip, copied, divided_up, poll_of, trips_in
 from sot.loopir.nests import coefficient
 
 _INT64 = np.dtype(np.int64)
@@ -83,7 +83,7 @@ def in_blocks(loop: Node, first: Size, count: Size, span: Size, initial: Sequenc
     partial = Value(ArrayType.dense(_INT64, (blocks, len(loop.carried))))
     (outer, block), (inner, step) = new_index(SIZE_MAX), new_index(loop.trip.high)
     carried, results = (tuple(Value(INT) for _ in loop.carried) for _ in range(2))
-    mapping = {loop.trip: first + block * span + step, **dict(zip(loop.carried, map(as_operand, carried), strict=True))}
+    mapping = at_trip(loop, first + block * span + step, map(as_operand, carried))
     nodes = copied([node for node in loop.body.nodes if node is not poll_of(loop)], mapping)
     body = Region((inner, *carried), nodes, tuple(replace_in(x, mapping) for x in loop.body.results or ()))
     filling = [Node(loop.op, (trips_in(block, span, count), *[0] * len(carried)), results, (body,), where)]

@@ -17,7 +17,7 @@ from sot.ir.types import ScalarType
 from sot.loopir.accesses import accesses
 from sot.loopir.costs import BATCH_WORK, CYCLE, LEAST_PARALLEL_WORK, node_work
 from sot.loopir.dependence import meet_only_at_equal
-from sot.loopir.loops import Namer, divided_up, moved_poll, poll_of, trips_in
+from sot.loopir.loops import Namer, at_trip, can_move, divided_up, moved_poll, poll_of, trips_in
 from sot.passes.loop_totals import carries_only_totals, in_blocks
 from sot.passes.rewriter import InsertionPoint, rewrite
 from sot.primitives import lowered
@@ -48,8 +48,7 @@ def _is_plain(loop: Node) -> bool:
         return False
     for node in body.walk():
         if isinstance(node.op, p.Poll):
-            made = defined_in(body).difference(body.params)
-            if node not in body.nodes or not node.snapshot or not made.isdisjoint(values_of(node.snapshot.values)):
+            if node not in body.nodes or not can_move(node, loop):
                 return False
         elif (
             node.snapshot
@@ -125,7 +124,7 @@ def _with_totals(loop: Node, facts: Facts) -> list[Node]:
     (counter, number), carried = new_index(SIZE_MAX), tuple(each.twin() for each in loop.carried)
     totals = list(map(as_operand, carried))
     partial, filling, summing = in_blocks(loop, number * batch, trips_in(number, batch, count), span, totals)
-    mapping = {loop.trip: number * batch, **dict(zip(loop.carried, totals, strict=True))}
+    mapping = at_trip(loop, number * batch, totals)
     nodes = [*([moved_poll(poll, mapping)] if poll else []), partial, on_threads(filling, facts), summing]
     body = Region((counter, *carried), nodes, (True, *map(as_operand, summing.results)))
     return [*name.nodes, Node(p.For(), (divided_up(count, batch), *loop.initial), loop.results, (body,), loop.location)]

@@ -20,7 +20,7 @@ from sot.ir.operands import values_of
 from sot.ir.sizes import SIZE_MAX, Size
 from sot.ir.types import BOOL
 from sot.loopir.costs import CYCLE, node_work
-from sot.loopir.loops import ImperfectNest, copied, is_arithmetic
+from sot.loopir.loops import ImperfectNest, body_after, is_arithmetic
 from sot.loopir.nests import nest_of
 from sot.passes.rewriter import InsertionPoint, rewrite
 
@@ -89,12 +89,8 @@ def _counting(loop: Node, nodes: list[Node], slots: list[int], done: Size, start
 
 def _trips(loop: Node, count: Operand, done: Size, starts: Sequence[Value]) -> Node:
     assert loop.body.results is not None and isinstance(loop.op, p.While)
-    (trip, step), carried = new_index(_MOST_TRIPS), tuple(each.twin() for each in loop.carried)
-    mapping: dict[Value, Operand] = {loop.trip: done + step}
-    mapping.update(zip(loop.carried, map(as_operand, carried), strict=True))
     passed, effects = loop.body.results[1:], [node for node in loop.body.nodes if not is_arithmetic(node)]
     needed = {*effects, *_needed_for([*passed, *free_values(effects)], loop.body.nodes)}
-    nodes = copied([node for node in loop.body.nodes if node in needed], mapping)
-    body = Region((trip, *carried), nodes, (True, *(replace_in(x, mapping) for x in passed)))
-    operands, results = (count, *map(as_operand, starts)), tuple(each.twin() for each in carried)
+    body = body_after(loop, done, _MOST_TRIPS, [node for node in loop.body.nodes if node in needed], (True, *passed))
+    operands, results = (count, *map(as_operand, starts)), tuple(each.twin() for each in loop.carried)
     return Node(p.For(loop.op.plain_time), operands, results, (body,), loop.location)

@@ -1,5 +1,6 @@
 """Whatever a translation assumed is checked on the next call, and ordinary change needs few translations."""
 
+import collections
 import inspect
 import types
 import warnings
@@ -141,6 +142,30 @@ def test_guards_ask_no_key_that_collides(look, make):
         asked.clear()
         assert translated(table) == look(table)
         assert asked[: len(asked) // 2] == asked[len(asked) // 2 :]
+    assert sot.stats(translated).translations
+
+
+def test_guards_ask_no_key_of_an_ordered_dict():
+    asked = []
+
+    class Colliding:
+        def __hash__(self):
+            return 1
+
+        def __eq__(self, other):
+            asked.append(other)
+            return False
+
+    def total(table):
+        return sum(table.values()) + len(table)
+
+    translated = sot.symbolic_translate(total, backend="numpy")
+    for keys in [5, 6], [Colliding(), Colliding()]:
+        table = collections.OrderedDict.fromkeys(keys, 2)
+        asked.clear()
+        want, plain = total(table), len(asked)
+        assert translated(table) == want
+        assert len(asked) == 2 * plain
     assert sot.stats(translated).translations
 
 

@@ -252,6 +252,11 @@ class InstructionBuilder:
     def assembly(self, text: str, constraints: str, returns: Type, *args: Int, has_effect: bool = True) -> Register:
         return self._call(f'asm {"sideeffect " * has_effect}"{text}", "{constraints}"', returns, map(self.wrap, args))
 
+    def opaque(self, value: Int) -> Register:
+        """The same integer or pointer, about which LLVM knows nothing."""
+        value = self.wrap(value)
+        return self.assembly("", "=r,0", value.type, value, has_effect=False)
+
     def _call(self, target: str, returns: Type, values: Iterable[Register], attributes: str = "") -> Register:
         text = f"call {returns.text} {target}({', '.join(map(str, values))}) {attributes}"
         if returns is not VOID:

@@ -100,7 +100,7 @@ class _Table:
                 (self.start + (next_low + (half >> 1)) * self.dtype.itemsize).prefetch()
             # Hiding the mask keeps LLVM from making a branch, which would be mispredicted half the time.
             mask = self._precedes(low.get() + half, key).cast("sext", I64)
-            low.set(low.get() + (c.assembly("", "=r,0", I64, mask, has_effect=False) & half))
+            low.set(low.get() + (c.opaque(mask) & half))
             span.set(span.get() - half)
         return low.get() + self._precedes(low.get(), key).to(I64)
 

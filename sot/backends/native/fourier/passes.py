@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot.backends.native.assembler import PTR, Int, Register
+from sot.backends.native.assembler import Int, Register
 from sot.backends.native.fourier.butterflies import HALF_ROOT, butterfly, cosine_terms, sine_terms
 from sot.backends.native.fourier.plans import Stage
 from sot.backends.native.fourier.vectors import Buffer, Complex, Real
@@ -42,7 +42,7 @@ def complex_pass(
     factors[0] = complex(math.nan, math.nan)  # A span's first point is not turned, and a NaN raises no flag for it.
     table = source.constants(factors.reshape(span, packed, -1).transpose(0, 2, 1))
     if packed > 1:  # If LLVM could see the NaN, it would put any number in that lane.
-        table = replace(table, start=c.assembly("", "=r,0", PTR, table.start, has_effect=False))
+        table = replace(table, start=c.opaque(table.start))
     with _sequences(stage._replace(count=stage.count // rows), 2 * span, source, out) as (before, after):
 
         def point(index: Int) -> None:

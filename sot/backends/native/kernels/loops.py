@@ -20,7 +20,7 @@ from sot.backends.native.kernels.memory import (
 from sot.backends.native.kernels.patterns import (
     copied_step,
     distant_streams,
-    is_contraction,
+    is_microkernel,
     searches_position,
     stored_mask,
     tallied_step,
@@ -67,13 +67,13 @@ class KernelWriter(PointWriter):
         is_ordered = schedule.vector is not None and kernel.loops[schedule.vector].role is Role.ORDERED
         self.packs = is_ordered and not schedule.scans
         self.deciding = deciding_truth(kernel.steps, kernel.writes)
-        self.is_contraction = is_contraction(kernel, schedule.vector)
+        self.is_microkernel = is_microkernel(kernel, schedule.vector)
         self.pairwise_depth, self.trips_per_push = self.pairwise_loop()
 
     def pairwise_loop(self) -> tuple[int, int]:
         """The depth of the loop between whose trips sums are pushed, and how many trips they wait for."""
         depth = len(self.schedule.order) - 1
-        if not self.is_contraction:
+        if not self.is_microkernel:
             return depth, _TRIPS_PER_PUSH
         trips = _TERMS_PER_PUSH
         while depth > self.kept and isinstance(size := self.kernel.loops[depth].size, int) and 0 < size <= trips:
@@ -225,7 +225,7 @@ class KernelWriter(PointWriter):
         def run(start: Int, stop: Int) -> None:
             if is_vector:
                 self.in_vectors(start, stop, body, None if self.packs else mask)
-            elif self.is_contraction and depth <= self.pairwise_depth and depth < len(self.schedule.order) - 1:
+            elif self.is_microkernel and depth <= self.pairwise_depth and depth < len(self.schedule.order) - 1:
                 with c.range(start, stop) as index:  # Unrolled, it would repeat all the code of the totals.
                     body(index, point.memory)
             else:

@@ -32,7 +32,7 @@ def hidden(c: Code, number: Int) -> Register:
     It fills the lanes that a constant mask leaves out with anything, which raises false flags. LLVM 22 also
     forgets to narrow a store of one lane, and overwrites its neighbours.
     """
-    return c.assembly("", "=r,0", I64, number, has_effect=False)
+    return c.opaque(number)
 
 
 def copy_bytes(target: Register, source: Register, count: Int) -> None:

@@ -57,7 +57,7 @@ def is_light(kernel: Kernel) -> bool:
     return body_cost(kernel.steps) <= _LIGHT_BODY
 
 
-def is_contraction(kernel: Kernel, vector: int | None) -> bool:
+def is_microkernel(kernel: Kernel, vector: int | None) -> bool:
     """Whether it makes several sums of products in each lane, from the same vectors."""
     is_kept = vector is not None and kernel.loops[vector].role is Role.FREE
     is_dot = all(write.factor is not None and not write.is_rechecked for write in kernel.writes)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from sot.backends.native import jit
 from sot.backends.native.kernels.patterns import (
-    is_contraction,
     is_integer_scan,
     is_light,
+    is_microkernel,
     loops_used,
     rotated_position,
     searches_position,
@@ -100,7 +100,7 @@ def plan(kernel: Kernel) -> Schedule:
 def _shares(kernel: Kernel, vector: int, loop: int) -> bool:
     """Whether it is a sum of products in which the trips of that loop all read the same vectors."""
     strides = [load.stream.offset.strides for load in kernel.loads]
-    return is_contraction(kernel, vector) and all(each[loop] == 0 for each in strides if each[vector] != 0)
+    return is_microkernel(kernel, vector) and all(each[loop] == 0 for each in strides if each[vector] != 0)
 
 
 def _is_unmasked_bool(kernel: Kernel, write: KernelWrite) -> bool:
@@ -131,7 +131,7 @@ def walks_down_columns(kernel: Kernel, schedule: Schedule, read: Load) -> bool:
     vector, last, strides = schedule.vector, schedule.order[-1:], read.stream.offset.strides
     if vector is None or vector == last[0] or kernel.loops[last[0]].role is not Role.REDUCED:
         return False
-    if is_contraction(kernel, vector):
+    if is_microkernel(kernel, vector):
         return False
     is_long = kernel.loops[vector].likely * read.dtype.itemsize >= _LONG_ROW_BYTES
     sizes = [loop.size for loop in kernel.loops if isinstance(loop.size, int)]

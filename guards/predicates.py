@@ -40,6 +40,8 @@ DIFFERENT_OBJECTS = Predicate(GuardKind.ALIAS, "{0} is not {1}")
 
 EQUALS = Predicate(GuardKind.VALUE, "{0} == {value}")
 SAME_NUMBER = Predicate(GuardKind.VALUE, "{same}({0}, {value})", "{0} == {value}")
+IS_NAN = Predicate(GuardKind.VALUE, "{0} != {0}", "{0} is a NaN")
+IS_NOT_NAN = Predicate(GuardKind.VALUE, "{0} == {0}", "{0} is not a NaN")
 SAME_DTYPE = Predicate(GuardKind.VALUE, "{0} == {value} and {0}.metadata is None", "{0} == {value}")
 DTYPE_IS = Predicate(GuardKind.VALUE, "{same}({0}, {value})", "{0} == {value}")
 SAME_MEMBERS = Predicate(GuardKind.VALUE, "{same}({0}, {keys})", "the keys of {0} are {keys}")

@@ -147,7 +147,8 @@ def _recipe(
     is_rare: bool,
     all_locals: bool,
 ) -> Recipe:
-    out = Rebuilder(objects, is_rare=is_rare, scope=trace.subroutine)
+    boxes = None if is_rare else trace.boxes  # To keep them for every check would slow the loops down.
+    out = Rebuilder(objects, is_rare=is_rare, scope=trace.subroutine, boxes=boxes)
     states: list[list[Term]] = []
     iterators: list[tuple[list[Term], int, IteratorVariable]] = []  # Each with its place in a state.
     running = {
@@ -209,7 +210,7 @@ def finish(trace: Trace, out: Rebuilder, result: Term) -> Recipe:
 
 
 def result_recipe(trace: Trace, result: Variable) -> Recipe:
-    out = Rebuilder(trace.heap.objects)
+    out = Rebuilder(trace.heap.objects, boxes=trace.boxes)
     name = out.build(result)
     out.apply_effects(trace.heap.written)
     return finish(trace, out, name)

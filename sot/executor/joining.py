@@ -14,6 +14,7 @@ from sot.ir.types import OBJECT, ArrayType
 from sot.variables import limits
 from sot.variables.base import MISSING, Composite, Mutable, Slots, UnionVariable, Unread, Variable
 from sot.variables.exceptions import CannotMerge, RealOnOnePath
+from sot.variables.kinds import nans
 from sot.variables.kinds.errors import ExceptionVariable
 from sot.variables.kinds.generators import check_dropped
 from sot.variables.kinds.mappings import KeyOrder, same_keys
@@ -235,6 +236,8 @@ class Joiner:
             return True
         if left.cls is not right.cls:
             return False
+        if nans.are_kept(self.trace) and (nans.is_nan(left) or nans.is_nan(right)):
+            return isinstance(left, ConstantVariable) and scalar_operand(left) is scalar_operand(right)
         if scalar_operand(left) is not None and scalar_operand(right) is not None:
             return True
         match left, right:

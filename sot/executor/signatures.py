@@ -12,7 +12,7 @@ from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT, OBJECT, ScalarType
 from sot.primitives.objects import BY_CLASS, BY_IDENTITY
 from sot.variables.base import GraphVariable, Mutable, Slots, UnionVariable, Variable
-from sot.variables.kinds import boxing, real
+from sot.variables.kinds import boxing, nans, real
 from sot.variables.kinds.sequences import TupleVariable, tuple_items
 from sot.variables.kinds.values import ConstantVariable, RuntimeObjectVariable, Unknown, from_operand, scalar_operand
 from sot.variables.state.forms import Form, Kind
@@ -88,7 +88,9 @@ class Passing:
         code = next((code for code, own in enumerate(self._kinds) if kind and own.covers(kind)), len(self._kinds))
         own = self._kinds[code] if code < len(self._kinds) else None
         scalar = own and _scalar_type(own)
-        flat = [variable if each == scalar else ConstantVariable(each.cls(0)) for each in self._numbers]
+        flat = [
+            nans.unboxed(trace, variable) if each == scalar else ConstantVariable(each.cls(0)) for each in self._numbers
+        ]
         if self._has_object:
             is_object = own is None or not (scalar or own.test == BY_IDENTITY)
             flat.append(_carrying(boxing.as_object(trace, variable) if is_object else Held(None)))

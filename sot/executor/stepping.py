@@ -21,6 +21,7 @@ from sot.executor.tracer import Tracer
 from sot.ir.errors import NeedsConstant, Unsupported, WouldRaise
 from sot.ir.graph import Node, Value, values_in
 from sot.ir.sizes import Condition, equal
+from sot.variables import limits
 from sot.variables.base import Mutable, UnionVariable, Variable
 from sot.variables.exceptions import (
     BreakKind,
@@ -61,6 +62,10 @@ class Stop(Exception):
         self.cause, self.frames = cause, frames
 
 
+class TooManySplits(Exception):
+    """It ends all the branches into which an instruction has been split."""
+
+
 class Stepper(Frame):
     """A `scope` says which pcs belong to the stretch of code that is being traced."""
 
@@ -69,6 +74,7 @@ class Stepper(Frame):
     ) -> None:
         super().__init__(tracer.trace, tracer.frames, function, program, slots)
         self.tracer = tracer
+        self._splits = 0  # How often the current instruction has been split.
 
     def run(self, scope: Scope, first: Action | None = None) -> Flow:
         """Until every path has left the scope. The first instruction may be replaced, and need not be in it."""
@@ -186,7 +192,7 @@ class Stepper(Frame):
 
     def _split_and_settle(self, scope: Scope, action: Action, point: Point, union: UnionVariable) -> Flow | None:
         try:
-            return self.settle(self._split(union, action), scope)
+            return self.settle(self._limited_split(union, action), scope)
         except CannotMerge as error:
             return self._repaired(scope, action, point, error, None)
 
@@ -256,6 +262,21 @@ class Stepper(Frame):
         flow = self.program.flow
         first = flow.order(entry)
         return lambda pc: scope(pc) and first < flow.order(pc) < limit and flow.dominates(entry, pc)
+
+    def _limited_split(self, union: UnionVariable, action: Action) -> Flow:
+        """Each operand whose type depends on data doubles the branches."""
+        self._splits += 1
+        if self._splits > limits.SPLITS:
+            raise TooManySplits
+        if self._splits > 1:
+            return self._split(union, action)
+        try:
+            return self._split(union, action)
+        except TooManySplits:
+            reason = "this operation meets too many values whose types depend on data"
+            raise unsupported(reason, "give them one type on every path, as by writing 0.0 for 0") from None
+        finally:
+            self._splits = 0
 
     def _split(self, union: UnionVariable, action: Action) -> Flow:
         """Trace the instruction for one alternative, and for the rest."""

@@ -16,6 +16,7 @@ MANY_ITEMS, CONTAINER_NODES = 16, 6000  # Past both, a loop over a container is 
 COPIED_OBJECTS = 64  # Each is checked against the others for being the same object.
 NESTING = 16
 ALTERNATIVES = 6
+SPLITS = 256  # The branches into which one instruction may be split by the types of its operands.
 TRANSLATIONS = 16
 
 # A longer list of numbers is data: it is read at run time, and not guarded item by item.

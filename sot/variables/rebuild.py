@@ -29,10 +29,20 @@ from sot.variables.state.scope import EXPORTS, Scope
 
 
 class Rebuilder:
-    """Objects are made empty and filled afterwards, so identity, sharing and cycles survive."""
+    """Objects are made empty and filled afterwards, so identity, sharing and cycles survive.
 
-    def __init__(self, objects: Objects, *, is_rare: bool = False, scope: Scope | None = None) -> None:
-        self.objects, self._scope = objects, scope
+    `boxes` has the objects that some values were loaded from, which are given back in place of copies.
+    """
+
+    def __init__(
+        self,
+        objects: Objects,
+        *,
+        is_rare: bool = False,
+        scope: Scope | None = None,
+        boxes: Mapping[Variable, Operand] | None = None,
+    ) -> None:
+        self.objects, self._scope, self._boxes = objects, scope, boxes or {}
         self.is_rare = is_rare  # On a rare path, a generator may stand in for one of Python's built-in iterators.
         self.built: dict[Variable, Term] = {}
         self.in_alternative = False  # Whether what is being built may turn out not to exist, and hold placeholders.
@@ -94,6 +104,8 @@ class Rebuilder:
             return term
         if variable.tracker is not None:
             return self._tracked(variable.tracker)
+        if variable in self._boxes:
+            return self.operand(self._boxes[variable])
         if self._scope and isinstance(variable, Mutable) and variable.born < self._scope.born:
             self._scope.imports[variable] = None
             return self.call(operator.getitem, self._tracked(EXPORTS), ConstantTerm(variable.born))

@@ -17,6 +17,8 @@ from sot.ir.types import INT
 from sot.ops.arguments import leaves
 from sot.ops.callouts.fake_inputs import StandIns
 from sot.passes.pipeline import Goals, optimise
+from sot.variables import limits
+from tests.frontend.differential import agree
 from tests.ops.harness import assert_same
 
 MOST_WORK = 300_000
@@ -104,6 +106,26 @@ def test_a_later_step_costs_what_an_earlier_one_does(program):
 
 def test_nested_loops_do_not_multiply_their_passes():
     assert work(*nested_loops(10)) <= 8 * work(*nested_loops(5))
+
+
+def clamped(use, n):
+    """Each item is the int 0 or a float."""
+    function = generated("def f(x):", " items = [0 if v < 0.5 else v for v in x.tolist()]", f" return {use}")
+    return function, (np.linspace(1, 0, n),)
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["sum(items)", "min(*items)", "items.count(0)", "items == items[::-1]", "sorted(items)", "f'{items}'"],
+)
+def test_items_of_two_types_do_not_multiply_the_branches(use):
+    assert work(*clamped(use, 12)) <= 6 * work(*clamped(use, 6))  # A branch for each combination would give 64.
+
+
+def test_an_operation_on_too_many_combinations_of_types_is_a_break(monkeypatch):
+    monkeypatch.setattr(limits, "SPLITS", 8)
+    for n, breaks in (3, 0), (12, 1):
+        agree(*clamped("np.array(items)", n), breaks=breaks)
 
 
 def test_equal_forms_are_one_object():

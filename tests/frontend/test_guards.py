@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import itertools
 import types
 import warnings
 from types import FunctionType
@@ -121,9 +122,24 @@ def test_guards_run_no_user_code():
     assert log == ["value"]
 
 
-@pytest.mark.parametrize("look", [lambda table: 1 in table, lambda table: (1 in table, 0 in table, "" in table)])
-@pytest.mark.parametrize("make", [dict.fromkeys, set])
-def test_guards_ask_no_key_that_collides(look, make):
+def look_up_several(table):
+    return 1 in table, 0 in table, "" in table
+
+
+def add_again_and_again(table):
+    for _ in range(3):
+        table.add(1)
+
+
+@pytest.mark.parametrize(
+    ("use", "make"),
+    [
+        *itertools.product([lambda table: 1 in table, look_up_several], [dict.fromkeys, set]),
+        (lambda table: len([*table.values()]), collections.OrderedDict.fromkeys),
+        (add_again_and_again, set),
+    ],
+)
+def test_a_key_that_collides_is_asked_as_python_asks_it(use, make):
     asked = []
 
     class Colliding:
@@ -137,35 +153,14 @@ def test_guards_ask_no_key_that_collides(look, make):
             asked.append(other)
             return False
 
-    translated = sot.symbolic_translate(look, backend="numpy")
-    for table in make([5]), make([Colliding(0), Colliding(1)]), make([1]), make([Colliding(1), 1]):
+    def observed(function, keys):
+        table = make(keys)
         asked.clear()
-        assert translated(table) == look(table)
-        assert asked[: len(asked) // 2] == asked[len(asked) // 2 :]
-    assert sot.stats(translated).translations
+        return function(table), list(map(id, asked))
 
-
-def test_guards_ask_no_key_of_an_ordered_dict():
-    asked = []
-
-    class Colliding:
-        def __hash__(self):
-            return 1
-
-        def __eq__(self, other):
-            asked.append(other)
-            return False
-
-    def total(table):
-        return sum(table.values()) + len(table)
-
-    translated = sot.symbolic_translate(total, backend="numpy")
-    for keys in [5, 6], [Colliding(), Colliding()]:
-        table = collections.OrderedDict.fromkeys(keys, 2)
-        asked.clear()
-        want, plain = total(table), len(asked)
-        assert translated(table) == want
-        assert len(asked) == 2 * plain
+    translated = sot.symbolic_translate(use, backend="numpy")
+    for keys in [5], [Colliding(0), Colliding(1), Colliding(1)], [1], [Colliding(1), 1]:
+        assert observed(translated, keys) == observed(use, keys)
     assert sot.stats(translated).translations
 
 

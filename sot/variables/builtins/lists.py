@@ -7,14 +7,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Held, Operand, values_in
 from sot.ir.sizes import Expr
 from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Mutable, Result, Unread, Variable
-from sot.variables.kinds import boxing, real, runtime_lists
+from sot.variables.kinds import boxing, nans, real, runtime_lists
 from sot.variables.kinds.errors import python_error
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import (
@@ -375,9 +373,10 @@ def same_or_equal(trace: Trace, first: Variable, second: Variable, /) -> Result:
         return trace.apply(operator.eq, first, second)  # Each is equal to itself.
     if first is second or any(isinstance(each, Mutable | ArrayVariable | RealVariable) for each in (first, second)):
         return trace.delegate(polyfills.same_or_equal_objects, first, second)
-    if first.cls is second.cls and issubclass(first.cls, float | complex | np.inexact):
+    if first.cls is second.cls and nans.can_be_nan(first.cls):
         is_nan = [trace.apply(bool, trace.apply(operator.ne, each, each)) for each in (first, second)]
         if not any(isinstance(each, ConstantVariable) and not each.value for each in is_nan):
+            nans.keep(trace)
             trace.builder.require(truth(trace, trace.apply(operator.not_, trace.apply(operator.and_, *is_nan))))
     return trace.apply(operator.eq, first, second)
 

@@ -39,11 +39,12 @@ def _register_extreme(function: object) -> None:
     def extreme(
         trace: Trace, /, *args: Variable, key: Variable = NONE, default: Variable | None = None
     ) -> Result | None:
-        given, has_key = [trace.resolve(arg) for arg in args], not is_none(trace.resolve(key))
+        given = [*map(trace.resolve, args)] if len(args) <= 2 else args
+        has_key = not is_none(trace.resolve(key))
         if not given or (len(given) > 1 and default) or (default and trace.class_of(default) is types.EllipsisType):
             return None
         if not has_key and not default:
-            if folding.is_foldable(trace, *given):
+            if folding.is_foldable(trace, TupleVariable(given)):
                 return None
             if len(given) == 1 and given[0].cls is np.ndarray:
                 return bridge.call(trace, function, given, {})

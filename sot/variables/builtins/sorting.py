@@ -33,7 +33,9 @@ def _order(keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
 
 def _are_too_unlike(trace: Trace, items: Sequence[Variable]) -> bool:
     """Whether a choice among them would have too many alternatives."""
-    return len(items) > limits.ALTERNATIVES and any(isinstance(trace.resolve(item), Mutable) for item in items)
+    return len(items) > limits.ALTERNATIVES and any(
+        not folding.is_undecided(trace, item) and isinstance(trace.resolve(item), Mutable) for item in items
+    )
 
 
 def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], reverse: bool) -> list[Variable]:
@@ -41,7 +43,7 @@ def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], 
     if (
         len(items) > limits.SHORT_LIST
         or _are_too_unlike(trace, items)
-        or not all(folding.is_plain(trace, key) for key in keys)
+        or not folding.is_plain(trace, TupleVariable(keys))
     ):
         raise NeedsConstant("the order depends on data", ())
     function, operands = folding.packed_call(trace, _order, [TupleVariable(keys), ConstantVariable(reverse)], {})
@@ -52,6 +54,8 @@ def _by_data(trace: Trace, items: Sequence[Variable], keys: Sequence[Variable], 
 
 
 def _leads_with_data(trace: Trace, key: Variable) -> bool:
+    if folding.is_undecided(trace, key):
+        return True
     key = trace.resolve(key)
     if isinstance(key, TupleVariable) and key.children:
         return _leads_with_data(trace, key.children[0])

@@ -21,7 +21,7 @@ from sot.primitives import objects
 from sot.variables import limits
 from sot.variables.base import MISSING, Mutable, UnionVariable, Unread, Variable
 from sot.variables.exceptions import NeedsReal, Restart, unsupported
-from sot.variables.kinds import real
+from sot.variables.kinds import nans, real
 from sot.variables.kinds.callables import BuiltinVariable, UserDefinedFunctionVariable
 from sot.variables.kinds.instances import INSTANCE_DICT, CellVariable, Member, ObjectVariable, may_be_missing
 from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, SetVariable
@@ -113,8 +113,8 @@ def for_each_alternative(trace: Trace, variable: Variable, use: Callable[[Variab
 
 def boxed(trace: Trace, variable: Variable) -> Operand:
     """An object, or a number that stands for one."""
-    if (number := scalar_operand(variable)) is not None:
-        return number  # type: ignore[no-any-return]
+    if (number := _number_for(trace, variable)) is not None:
+        return number
     if variable in trace.boxes:
         return trace.boxes[variable]
     if isinstance(trace.narrow(variable), UnionVariable):
@@ -125,6 +125,13 @@ def boxed(trace: Trace, variable: Variable) -> Operand:
     return _boxed(trace, variable if isinstance(variable, Unread) else _settled(trace, variable))
 
 
+def _number_for(trace: Trace, variable: Variable) -> Operand | None:
+    """What may be a NaN is stored as the object that it is, where that is known."""
+    if (number := scalar_operand(variable)) is not None and nans.can_be_nan(variable.cls):
+        return trace.boxes.get(variable) or (None if nans.is_nan(variable) else number)
+    return number  # type: ignore[no-any-return]
+
+
 def as_object(trace: Trace, variable: Variable) -> Value:
     operand = trace.boxes.get(variable) or boxed(trace, variable)
     is_object = isinstance(operand, Value) and operand.type == OBJECT
@@ -132,8 +139,8 @@ def as_object(trace: Trace, variable: Variable) -> Value:
 
 
 def _boxed(trace: Trace, variable: Variable) -> Operand:
-    if (number := scalar_operand(variable)) is not None:
-        return number  # type: ignore[no-any-return]
+    if (number := _number_for(trace, variable)) is not None:
+        return number
     match variable:
         case RuntimeObjectVariable():
             if isinstance(variable, RealVariable) and variable.view_of:

@@ -24,10 +24,13 @@ def code_points(text: str) -> Any:
 
 
 def column(items: list[Any], cls: type) -> Any:
-    """Raises, which fails the guards, unless every item is of that very class and fits."""
+    """Raises, which fails the guards, unless each item is of that very class, fits, and is no NaN with an identity."""
     if operator.countOf(map(type, items), cls) != len(items):
         raise TypeError
-    return np.fromiter(items, np.dtype(cls), len(items))
+    array = np.fromiter(items, np.dtype(cls), len(items))
+    if array.dtype.kind in "fc" and np.isnan(array).any():
+        raise TypeError
+    return array
 
 
 def _input(trace: Trace, tracker: Tracker, example: Any, length: Size) -> Value:

@@ -368,6 +368,8 @@ class SetVariable(ObjectVariable):
 
     def edit(self, trace: Trace, method: str, argument: object) -> None:
         edits = self.edits(trace)
+        if self.tracker:  # The edits are made later, and a repeated one only once.
+            _guard_pure_lookup(trace, self, argument)
         if method == "add" and self._edited_membership(trace, argument):
             return
         check_length(len(edits), "set")

@@ -24,6 +24,7 @@ from sot.primitives.objects import BY_CLASS, BY_IDENTITY
 from sot.variables.base import MISSING, GraphVariable, Mutable, UnionVariable, Variable
 from sot.variables.exceptions import Exited, NeedsReal
 from sot.variables.immutables import is_builtin_class
+from sot.variables.kinds import nans
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import (
     NONE,
@@ -213,7 +214,8 @@ def alternative(trace: Trace, operand: Value, form: Form, kind: Kind, is_chosen:
     cls: Any = kind.witness.get()
     report = _reporter(trace, form)
     if kind.test == BY_CLASS and (scalar := scalar_type_for(cls)):
-        return from_operand(compute(trace, objects.unbox_if, operand, Held(cls), gives=scalar, can_fail=cls is int))
+        number = compute(trace, objects.unbox_if, operand, Held(cls), gives=scalar, can_fail=cls is int)
+        return nans.unboxed(trace, from_operand(number))
     if kind.test == BY_IDENTITY or (kind.test == BY_CLASS and kind.layout is None):
         return _unpacked(trace, operand, kind, report, depth)
     either = trace.interpreter.branch(is_chosen, lambda: _unpacked(trace, operand, kind, report, depth), lambda: NONE)
@@ -240,7 +242,8 @@ def _unpacked(trace: Trace, operand: Value, kind: Kind, report: Held, depth: int
             [load(trace, item, part, depth=depth + 1) for item, part in zip(items, kind.parts, strict=True)], cls
         )
     if scalar := scalar_type_for(cls):
-        return from_operand(compute(trace, objects.unbox, operand, gives=scalar, can_fail=cls is int))
+        number = compute(trace, objects.unbox, operand, gives=scalar, can_fail=cls is int)
+        return nans.unboxed(trace, from_operand(number))
     if cls is np.ndarray:
         return from_operand(_array(trace, operand, kind, report))
     if cls is array.array:

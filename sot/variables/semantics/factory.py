@@ -20,7 +20,7 @@ from sot.ir.types import scalar_type_of
 from sot.ops import api
 from sot.variables.base import MISSING, Mutable, Variable
 from sot.variables.immutables import SINGLETON_TYPES, is_builtin_class, is_immutable
-from sot.variables.kinds import callables
+from sot.variables.kinds import callables, nans
 from sot.variables.kinds.classes import ClassVariable
 from sot.variables.kinds.instances import CellVariable, ModuleVariable, ObjectVariable
 from sot.variables.kinds.mappings import DictVariable, OrderedDictVariable, SetVariable, same_keys
@@ -123,7 +123,11 @@ def numbers(trace: Trace, tracker: Tracker, value: object) -> Variable | None:
             return ConstantVariable(value)
     trace.guards.pin_type(tracker, value)
     if type(value) is not int:
-        return SymbolicScalarVariable(trace.inputs.add(tracker, value, scalar), type(value), tracker)
+        kind = SymbolicScalarVariable
+        if nans.are_kept(trace) and nans.can_be_nan(type(value)):
+            trace.guards.add(Guard(predicates.IS_NOT_NAN if value == value else predicates.IS_NAN, tracker))
+            kind = kind if value == value else nans.NanVariable
+        return kind(trace.inputs.add(tracker, value, scalar), type(value), tracker)
     if INT_MIN <= value <= INT_MAX:
         size = trace.inputs.integer(tracker, value)
         return SymbolicScalarVariable(size, int, tracker) if isinstance(size, Expr) else ConstantVariable(value)

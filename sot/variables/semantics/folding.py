@@ -18,7 +18,7 @@ from sot.ir.errors import NeedsConstant, WouldRaise
 from sot.ir.graph import Value, type_of
 from sot.ir.types import BOOL, INT, OBJECT, Type, scalar_type_of
 from sot.variables import limits
-from sot.variables.base import Arguments, Keywords, Variable
+from sot.variables.base import Arguments, Keywords, UnionVariable, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak
 from sot.variables.immutables import is_immutable
 from sot.variables.kinds import runtime_lists
@@ -94,19 +94,31 @@ def is_plain(trace: Trace, variable: Variable, *, arrays: bool = False, depth: i
             return all(map(is_immutable, variable.members(trace, ordered=True)))
         case _:
             return False
-    return all(is_plain(trace, part, arrays=arrays, depth=depth + 1) for part in parts)
+    return all(is_undecided(trace, part) or is_plain(trace, part, arrays=arrays, depth=depth + 1) for part in parts)
+
+
+def is_undecided(trace: Trace, item: Variable) -> bool:
+    """Whether it is one of several numbers or constants. To ask which, of each item, would take 2**n branches."""
+    item = trace.narrow(item)
+    return isinstance(item, UnionVariable) and all(
+        isinstance(each, ConstantVariable | SymbolicScalarVariable) for each in item.alternatives.values()
+    )
 
 
 def is_constant(trace: Trace, variable: Variable) -> bool:
     """For a plain variable: whether folding it needs no new guard on a number."""
     variable = trace.resolve(variable)
-    if isinstance(variable, TupleVariable | SliceVariable | RangeVariable):
-        return all(is_constant(trace, part) for part in variable.children)
-    if isinstance(variable, ListVariable):
-        return all(is_constant(trace, part) for part in variable.items(trace))
-    if isinstance(variable, DictVariable):
-        return all(is_constant(trace, part) for _, part in variable.entries(trace))
-    return isinstance(variable, ConstantVariable | ClassVariable | SetVariable)
+    parts: Arguments
+    match variable:
+        case TupleVariable() | SliceVariable() | RangeVariable():
+            parts = variable.children
+        case ListVariable():
+            parts = variable.items(trace)
+        case DictVariable():
+            parts = [value for _, value in variable.entries(trace)]
+        case _:
+            return isinstance(variable, ConstantVariable | ClassVariable | SetVariable)
+    return all(not is_undecided(trace, part) and is_constant(trace, part) for part in parts)
 
 
 def is_foldable(trace: Trace, *given: Variable) -> bool:
@@ -238,6 +250,8 @@ def packed_call(
 
 def copied(trace: Trace, variable: Variable) -> Variable:
     """An equal plain value in which nothing is tracked."""
+    if is_undecided(trace, variable) and isinstance(union := trace.narrow(variable), UnionVariable):
+        return UnionVariable(union.tag, {code: copied(trace, each) for code, each in union.alternatives.items()})
     variable = trace.resolve(variable)
     if isinstance(variable, TupleVariable | SliceVariable | RangeVariable):
         return variable.with_children([copied(trace, part) for part in variable.children])

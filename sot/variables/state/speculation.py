@@ -69,6 +69,7 @@ class Profile:
     breaks: dict[int, int] = field(default_factory=dict)  # How many translations ended in a break, by its pc.
     forms: Forms = field(default_factory=Forms)
     may_choose_real: bool = True  # Whether real objects and subroutines may be used where unrolling would do.
+    keeps_nans: bool = False  # Whether the code looks a float up, and so can notice which object a NaN is.
     seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     declared: dict[Hashable, bool] = field(default_factory=dict)  # Sizes that are known to vary, or not to.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import operator
-
 from sot.ir.errors import WouldRaise
 from sot.ir.graph import Operand
 from sot.primitives.objects import BY_CLASS
@@ -11,20 +9,19 @@ from sot.variables.base import Mutable, Variable
 from sot.variables.builtins.in_place import ordering
 from sot.variables.exceptions import GraphBreak, unsupported
 from sot.variables.immutables import is_builtin_class
-from sot.variables.kinds import boxing, real
+from sot.variables.kinds import boxing, nans, real
 from sot.variables.kinds.mappings import is_plain_key
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import (
     IdentityVariable,
 )
-from sot.variables.semantics.conversions import truth
 from sot.variables.state.forms import Form
 from sot.variables.state.trace import Trace
 
 
 def _check_key(trace: Trace, key: Variable) -> None:
-    """Hashing it must have no effect. A NaN is found by its identity, which the graph does not keep."""
+    """Hashing it must have no effect."""
     key = trace.resolve(key)
     cls = trace.class_of(key)
     if cls.__hash__ is None:
@@ -39,8 +36,9 @@ def _check_key(trace: Trace, key: Variable) -> None:
     if isinstance(key, TupleVariable):
         for part in key.children:
             _check_key(trace, part)
-    elif (scalar := real.scalar_type_for(cls)) and scalar.dtype.kind in "fc":
-        trace.builder.require(truth(trace, trace.apply(operator.eq, key, key)))
+    elif real.scalar_type_for(cls) and nans.can_be_nan(cls):
+        nans.keep(trace)
+        nans.exclude(trace, key)
     elif isinstance(key, IdentityVariable):
         raise unsupported("the `id` of an object that the graph does not make is a key that depends on data")
 

@@ -215,6 +215,9 @@ class FrameInterpreter:
             if throws:
                 raise Raised(sent)
             return EXHAUSTED
+        if generator.outlives_errors and self._is_seen_by_a_handler(generator):
+            self.trace.speculation.real_stand_ins.add(generator.cls)
+            raise Restart
         function = self.trace.resolve(self.trace.read(generator, "function"))
         assert isinstance(function, UserDefinedFunctionVariable)
         count = len(decode(generator.code).slot_names)
@@ -238,6 +241,14 @@ class FrameInterpreter:
                 raise WouldRaise from None
             self.trace.heap.write(generator, "frame", FINISHED)
             raise
+
+    def _is_seen_by_a_handler(self, iterator: Mutable) -> bool:
+        """Whether code that catches an error from here could go on with it."""
+        catching = [n for n, frame in enumerate(self.frames) if frame.program.catches(frame.instruction_pc)]
+        if not catching or not self.trace.inputs.profile.may_break:
+            return False
+        named = [each for frame in self.frames[: catching[-1] + 1] for each in frame.slots]
+        return iterator in reachable(named, self.trace.heap.objects)
 
     def _is_next_trip(self, generator: Mutable, program: DecodedProgram) -> bool:
         """Whether a `for` over the generator is taking an item, which CPython could finish by asking again."""

@@ -206,7 +206,11 @@ def backwards(sequence: Any, length: int) -> Iterator[Any]:
 
 def filtered(keep: Any, iterator: Any, wanted: bool) -> Iterator[Any]:
     for item in iterator:
-        if bool(item if keep is None else keep(item)) is wanted:
+        try:
+            is_kept = bool(item if keep is None else keep(item))
+        except StopIteration:  # It ends a built-in iterator, but is an error in a generator.
+            return
+        if is_kept is wanted:
             yield item
 
 
@@ -249,7 +253,10 @@ def accumulate(iterator: Any, function: Any, initial: Any) -> Iterator[Any]:
             return
     yield total
     for item in iterator:
-        total = total + item if function is None else function(total, item)
+        try:
+            total = total + item if function is None else function(total, item)
+        except StopIteration:
+            return
         yield total
 
 
@@ -288,30 +295,47 @@ def product(pools: Any) -> Iterator[Any]:
 
 def starmap(function: Any, iterator: Any) -> Iterator[Any]:
     for args in iterator:
-        yield function(*args)
+        try:
+            item = function(*args)
+        except StopIteration:
+            return
+        yield item
 
 
 def takewhile(keep: Any, iterator: Any) -> Iterator[Any]:
     for item in iterator:
-        if not keep(item):
+        try:
+            if not keep(item):
+                return
+        except StopIteration:
             return
         yield item
 
 
 def dropwhile(drop: Any, iterator: Any) -> Iterator[Any]:
     for item in iterator:
-        if not drop(item):
-            yield item
-            break
+        try:
+            if drop(item):
+                continue
+        except StopIteration:
+            return
+        yield item
+        break
     for item in iterator:
         yield item
 
 
-def set_members(owner: Any, members: tuple[Any, ...], size: int) -> Iterator[Any]:
+def set_members(owner: Any, members: tuple[Any, ...], start: object) -> Iterator[Any]:
     for member in members:
+        check_set(owner, len(members), start)
         yield member
-        if len(owner) != size:
-            raise RuntimeError("Set changed size during iteration")
+    check_set(owner, len(members), start)
+
+
+def check_set(owner: Any, size: int, start: object) -> None:
+    """`start` is for the tracer, which has a stricter test."""
+    if len(owner) != size:
+        raise RuntimeError("Set changed size during iteration")
 
 
 def call(target: Any, /, *args: Any, **kwargs: Any) -> Any:

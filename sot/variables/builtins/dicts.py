@@ -13,7 +13,7 @@ from sot.variables.base import MISSING, Result, Variable
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
-from sot.variables.kinds.iterators import DictIterator, IteratorVariable, KeysAtStart
+from sot.variables.kinds.iterators import DictIterator, IteratorVariable, KeysAtStart, Start
 from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, DictViewVariable
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.real_iterators import RealIterator
@@ -242,8 +242,12 @@ def _iterator(trace: Trace, owner: Variable, kind: str) -> Variable:
     if isinstance(owner, RealVariable):
         return RealIterator.over(trace, owner, kind)
     assert isinstance(owner, DictVariable)
-    keys = KeysAtStart(tuple(owner.keys(trace)), kind, trace.heap.slots(owner).get(owner.ORDER))
-    cls = type(iter(getattr(owner.layout(), kind)()))
+    return _simulated_iterator(trace, owner, kind, iter)
+
+
+def _simulated_iterator(trace: Trace, owner: DictVariable, kind: str, start: Start) -> Variable:
+    keys = KeysAtStart(tuple(start(owner.keys(trace))), kind, trace.heap.slots(owner).get(owner.ORDER), start)
+    cls = type(start(getattr(owner.layout(), kind)()))
     return DictIterator.new(trace, cls, owner=owner, keys=keys, position=ConstantVariable(0))
 
 
@@ -269,11 +273,11 @@ def iterate_view(trace: Trace, view: DictViewVariable, /) -> Variable:
 
 
 @DISPATCHER.methods(DictVariable | DictViewVariable, dict, collections.OrderedDict, *_VIEWS)("__reversed__")
-def backwards(trace: Trace, variable: Variable, /) -> Variable:
-    items = TupleVariable(unpack(trace, variable))
-    generator = trace.apply(polyfills.backwards, items, ConstantVariable(len(items.children)))
-    generator.cls = type(reversed({}))
-    return generator
+def backwards(trace: Trace, variable: Variable, /) -> Variable | None:
+    owner, kind = (
+        (_owner(trace, variable), variable.form) if isinstance(variable, DictViewVariable) else (variable, "keys")
+    )
+    return _simulated_iterator(trace, owner, kind, reversed) if isinstance(owner, DictVariable) else None
 
 
 @_of_views("__len__")

@@ -12,6 +12,7 @@ from sot.variables.builtins.generator_methods import stop_iteration
 from sot.variables.exceptions import NeedsReal
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds.arrays import EncodedVariable
+from sot.variables.kinds.generators import BY_INDEX
 from sot.variables.kinds.iterators import DequeIterator, IteratorVariable, ReversedIterator, SequenceIterator
 from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.real import RealVariable
@@ -67,29 +68,22 @@ def iterate(trace: Trace, iterable: Variable, /) -> Result:
     if isinstance(iterable, ArrayVariable):
         if not iterable.type.ndim:
             raise WouldRaise
-        return sequence_iterator(trace, iterable, _BY_INDEX)
+        return sequence_iterator(trace, iterable, BY_INDEX)
     if isinstance(iterable, EncodedVariable):
         length_of(trace, iterable)  # It raises for what cannot be iterated.
-        return sequence_iterator(trace, iterable, _BY_INDEX)
+        return sequence_iterator(trace, iterable, BY_INDEX)
     cls = trace.class_of(iterable)
     if iterable.tracker and is_builtin_class(cls) and hasattr(cls, "__next__"):
         return iterable
     method = special_method(trace, iterable, "__iter__")
     if method is None:
         if not is_builtin_class(cls) and lookup(trace, cls, "__getitem__"):
-            return stand_in(trace, _BY_INDEX, polyfills.by_index, iterable)
+            return stand_in(trace, BY_INDEX, polyfills.by_index, iterable)
         raise WouldRaise
     iterator = trace.call(method, [])
     if not lookup(trace, trace.class_of(iterator), "__next__"):
         raise WouldRaise
     return iterator
-
-
-class _Indexed:
-    def __getitem__(self, index: int) -> None: ...
-
-
-_BY_INDEX: type = type(iter(_Indexed()))
 
 
 @handles(next)

@@ -264,12 +264,10 @@ def pop(trace: Trace, owner: ListVariable, key: Variable = LAST, /) -> Variable:
 
 @_of_mutable("append")
 def append(trace: Trace, owner: ListVariable, item: Variable, /) -> Variable:
-    contents = owner.contents(trace)
     if isinstance(owner, DequeVariable) and owner.maxlen is not None:
         _edit(trace, owner, "append", item)
     else:
-        check_length(len(contents.children) + 1, "list")
-        trace.heap.write(owner, owner.ITEMS, contents.with_children([*contents.children, item]))
+        owner.append(trace, item)
     return NONE
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sot.ir.errors import NeedsConstant
 from sot.variables import limits, polyfills, polyfills_containers
 from sot.variables.base import Result, Variable
-from sot.variables.exceptions import TooMany
+from sot.variables.exceptions import NeedsReal, Restart, TooMany
 from sot.variables.immutables import is_immutable
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
@@ -149,9 +149,25 @@ def iterate(trace: Trace, owner: Variable, /) -> Variable:
     is_long = isinstance(owner, SetVariable) and owner.tracker and set.__len__(owner.value) > limits.SHORT_LIST
     if is_long and isinstance(owner, SetVariable) and runtime_lists.may_choose_real(trace, owner):
         return trace.apply(set.__iter__, boxing.in_place(trace, owner))
+    if (place := trace.interpreter.origin()) in trace.speculation.real_iterations and isinstance(owner, SetVariable):
+        raise NeedsReal(owner)
     items = TupleVariable([trace.literal(member) for member in members(trace, owner, ordered=True)])
-    size = from_operand(len(items.children))
-    return stand_in(trace, type(iter(set())), polyfills.set_members, owner, items, size)
+    start = ConstantVariable((place, _edit_count(trace, owner)))
+    return stand_in(trace, type(iter(set())), polyfills.set_members, owner, items, start)
+
+
+def _edit_count(trace: Trace, owner: Variable) -> int | None:
+    return len(owner.edits(trace)) if isinstance(owner := trace.resolve(owner), SetVariable) else None
+
+
+@handles(polyfills.check_set)
+def check_unchanged(trace: Trace, owner: Variable, size: Variable, start: ConstantVariable, /) -> Variable:
+    """Only CPython's own iterator knows which members come after a change."""
+    place, count = start.value
+    if _edit_count(trace, owner) != count:
+        trace.speculation.real_iterations.add(place)
+        raise Restart
+    return NONE
 
 
 def _register_query(name: str) -> None:

@@ -32,6 +32,7 @@ from sot.variables.kinds.callables import (
     UserDefinedFunctionVariable,
     is_placeholder,
 )
+from sot.variables.kinds.generators import UNTIL_SENTINEL
 from sot.variables.kinds.instances import ObjectVariable
 from sot.variables.kinds.iterators import GridIterator
 from sot.variables.kinds.mappings import DictVariable
@@ -311,7 +312,7 @@ def count_elements(trace: Trace, counts: Variable, iterable: Variable, /) -> Res
 def until(trace: Trace, function: Variable, sentinel: Variable, /) -> Variable | None:
     if truth(trace, trace.apply(callable, function)) is not True:
         return None
-    return stand_in(trace, type(iter(int, 0)), polyfills.until, function, sentinel)
+    return stand_in(trace, UNTIL_SENTINEL, polyfills.until, function, sentinel)
 
 
 @handles(itertools.compress)

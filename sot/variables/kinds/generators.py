@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Callable, Generator, Hashable, Iterable
 from typing import Any
@@ -19,6 +20,18 @@ from sot.variables.state.trace import Trace
 
 FINISHED = Marker(False)
 RUNNING = Marker(True)
+
+
+class _Indexed:
+    def __getitem__(self, index: int) -> None: ...
+
+
+BY_INDEX: type = type(iter(_Indexed()))
+UNTIL_SENTINEL = type(iter(int, 0))
+_OUTLIVE_ERRORS = {
+    *(filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile, itertools.compress, itertools.starmap),
+    *(itertools.accumulate, itertools.chain, itertools.cycle, BY_INDEX, UNTIL_SENTINEL),
+}
 
 
 class Suspended(Composite):
@@ -53,6 +66,11 @@ class UserDefinedGeneratorVariable(IteratorVariable):
     @property
     def is_real_kind(self) -> bool:
         return self.cls is types.GeneratorType
+
+    @property
+    def outlives_errors(self) -> bool:
+        """Whether the built-in iterator that it stands in for can go on after an error, which no generator can."""
+        return self.cls in _OUTLIVE_ERRORS
 
     def next(self, trace: Trace) -> Variable:
         return trace.interpreter.resume(self, NONE)

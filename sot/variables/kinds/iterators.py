@@ -6,8 +6,8 @@ import contextlib
 import copy
 import itertools
 import operator
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Self, TypeAlias
 
 from sot.ir.errors import WouldRaise
 from sot.ir.sizes import Size, at_least, equal, less
@@ -250,11 +250,14 @@ class DequeIterator(SequenceIterator):
         sequence, changes = (trace.resolve(trace.read(self, key)) for key in ("sequence", "changes"))
         assert isinstance(changes, ConstantVariable)
         place, count = changes.value
-        is_exhausted = isinstance(sequence, TupleVariable)
-        if not is_exhausted and (not isinstance(sequence, DequeVariable) or sequence.changes != count):
+        if not isinstance(sequence, DequeVariable) or sequence.changes != count:
             trace.speculation.real_iterations.add(place)
             raise Restart
         return super().remaining(trace)
+
+    def finish(self, trace: Trace) -> Variable:
+        """It goes on watching the deque."""
+        return EXHAUSTED
 
 
 class ReversedIterator(SequenceIterator):
@@ -298,7 +301,11 @@ def _reversed_from(sequence: Any, length: int, position: int) -> Iterator[Any]:
 
 
 class DictIterator(IteratorVariable):
-    """Slots: owner, keys (as they were at the start) and position."""
+    """Slots: owner, keys (as they were at the start) and position, which is past the end once it is exhausted."""
+
+    def finish(self, trace: Trace) -> Variable:
+        self.skip(trace, 1)
+        return EXHAUSTED
 
     def remaining(self, trace: Trace) -> Size:
         owner = trace.resolve(trace.read(self, "owner"))
@@ -330,12 +337,15 @@ class DictIterator(IteratorVariable):
         ).get(owner.ORDER):
             raise unsupported("a dict changes while it is iterated")
         view = out.call(getattr(owner.layout, keys.kind), out.build_whole(owner))
-        return out.call(_advanced, view, out.build(slots["position"]))
+        return out.call(_advanced, out.call(keys.start, view), out.build(slots["position"]))
+
+
+Start: TypeAlias = Callable[[Any], Iterator[Any]]  # `iter` or `reversed`.
 
 
 class KeysAtStart(Variable):
-    def __init__(self, keys: tuple[Any, ...], kind: str, order: Variable | None) -> None:
-        self.keys, self.kind, self.order = keys, kind, order
+    def __init__(self, keys: tuple[Any, ...], kind: str, order: Variable | None, start: Start) -> None:
+        self.keys, self.kind, self.order, self.start = keys, kind, order, start
 
 
 def _advanced(iterable: Iterable[object], count: int) -> Iterator[Any]:

@@ -146,7 +146,16 @@ class ListVariable(ObjectVariable):
 
     def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
         check_length(len(items), "list")
-        trace.heap.write(self, self.ITEMS, Items(items, False))
+        self._write(trace, Items(items, False))
+
+    def append(self, trace: Trace, item: Variable) -> None:
+        """The items from before the trace stay unread."""
+        contents = self.contents(trace)
+        check_length(len(contents.children) + 1, "list")
+        self._write(trace, contents.with_children([*contents.children, item]))
+
+    def _write(self, trace: Trace, contents: Items) -> None:
+        trace.heap.write(self, self.ITEMS, contents)
 
     def create(self, out: Rebuilder, slots: Slots) -> Term:
         return out.display(list, ()) if self.cls is list else super().create(out, slots)
@@ -167,9 +176,9 @@ class DequeVariable(ListVariable):
     maxlen: int | None = None
     changes = 0  # On any path that has been traced.
 
-    def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+    def _write(self, trace: Trace, contents: Items) -> None:
         self.changes += 1
-        super().set_items(trace, items)
+        super()._write(trace, contents)
 
     @property
     def form(self) -> Hashable:

@@ -12,7 +12,7 @@ from sot.ir.sizes import Truth, equal, negation
 from sot.variables import limits
 from sot.variables.base import EXHAUSTED, UnionVariable, Variable
 from sot.variables.cursors import Cursor
-from sot.variables.exceptions import BreakKind, GraphBreak, Raised, TooMany
+from sot.variables.exceptions import BreakKind, GraphBreak, Raised, TooMany, unsupported
 from sot.variables.kinds import runtime_lists
 from sot.variables.kinds.generators import UserDefinedGeneratorVariable
 from sot.variables.kinds.iterators import IteratorVariable
@@ -27,6 +27,9 @@ from sot.variables.state.trace import Trace
 
 def stand_in(trace: Trace, cls: type, polyfill: Any, *args: Variable) -> Variable:
     """An iterator of a built-in class, simulated as a generator."""
+    if cls in trace.speculation.real_stand_ins:
+        reason = f"a `{cls.__name__}` iterator is advanced inside a `try` or `with`, and may be used after an error"
+        raise unsupported(reason, "write it as a generator expression")
     generator = trace.apply(polyfill, *args)
     assert isinstance(generator, UserDefinedGeneratorVariable)
     generator.cls = cls

@@ -46,8 +46,9 @@ class SpeculationLog:
     real_in_loops: dict[LoopKey, set[Hashable]] = field(default_factory=dict)  # The origins of what each needs real.
     read_in_place: set[Tracker] = field(default_factory=set)  # Short lists that are too costly to unroll over.
     simulated: set[Hashable] = field(default_factory=set)  # The containers that served worse as real ones.
-    real_iterations: set[Hashable] = field(default_factory=set)  # Where iteration starts over a deque that changes.
+    real_iterations: set[Hashable] = field(default_factory=set)  # Where iteration starts over what then changes.
     real_generators: set[CodeType] = field(default_factory=set)  # Generators that only CPython can finalise.
+    real_stand_ins: set[type] = field(default_factory=set)  # Built-in iterators that may be used after their errors.
     calls_derivatives: bool = False  # Whether derivatives are left to translations of their own.
     enters_generators: bool = False  # Whether an exit may leave a generator between two of its `yield`s.
 

@@ -105,6 +105,21 @@ def test_finaliser_runs_in_order(x):
     return [*log, "after"]
 
 
+@programs((4,), breaks=None)
+def test_finaliser_runs_when_the_next_trip_replaces_its_object(count):
+    log = []
+
+    class Noisy:
+        def __del__(self):
+            log.append("gone")
+
+    for trip in range(count):
+        thing = Noisy()
+        log.append(trip)
+    del thing
+    return log
+
+
 @programs((np.ma.masked_less(vector(), 0),), (np.array(["a", "b"], dtype=object),), breaks=None)
 def test_other_arrays_keep_their_behaviour(x):
     return (x * 2).tolist()

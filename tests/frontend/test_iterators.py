@@ -112,3 +112,30 @@ def test_an_adapter_that_no_handler_can_see_is_captured(adapt):
             return None
 
     agree(guarded, ([1, 2, 9],), ([1, 0, 9],))
+
+
+def numbers_its_keys(items):
+    table = {}
+    table.update((item, len(table)) for item in items)
+    return table
+
+
+def keeps_the_entries_before_an_error(items):
+    table = {}
+    try:
+        table.update((item, 6 // item) for item in items)
+    except ZeroDivisionError:
+        table["failed"] = True
+    return table
+
+
+def stops_at_the_item_that_decides(items):
+    first, second = iter(items), iter(items)
+    return {0}.isdisjoint(first), {1}.issuperset(second), list(first), list(second)
+
+
+@pytest.mark.parametrize(
+    "program", [numbers_its_keys, keeps_the_entries_before_an_error, stops_at_the_item_that_decides]
+)
+def test_a_method_takes_items_only_as_it_needs_them(program):
+    agree(program, ((1, 0, 2),))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 import types
+from typing import TypeGuard
 
 from guards import Guard, LocalTracker, predicates
 from guards.trackers import BuiltinTracker, GlobalTracker
@@ -38,9 +39,13 @@ def nothing(frame: Frame, instr: Instruction) -> None:
     pass
 
 
+def _is_from_before_a_break(variable: Variable, frame: Frame) -> TypeGuard[Unread]:
+    return frame.trace.is_resumed and isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker)
+
+
 def release(frame: Frame, variable: Variable) -> None:
     """An object from before a break may have its last reference here, and CPython must finalise it at this moment."""
-    if not (frame.trace.is_resumed and isinstance(variable, Unread) and isinstance(variable.tracker, LocalTracker)):
+    if not _is_from_before_a_break(variable, frame):
         return
     is_held = any(variable in each.slots or variable in each.stack for each in frame.frames)
     if not is_held and is_noticed_when_freed(variable.value):
@@ -85,7 +90,9 @@ def load_local(frame: Frame, instr: Instruction) -> None:
 
 @handles(Opcode.STORE_LOCAL)
 def store_local(frame: Frame, instr: Instruction) -> None:
-    replaced, frame.slots[instr.arg] = frame.slots[instr.arg], frame.pop()
+    replaced, frame.slots[instr.arg] = frame.slots[instr.arg], (value := frame.pop())
+    if isinstance(replaced, Unread) and _is_from_before_a_break(value, frame) and is_noticed_when_freed(value.value):
+        frame.trace.class_of(replaced)  # On a loop's next trip, what is replaced will have a finaliser too.
     release(frame, replaced)
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 import itertools
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 from sot.ir.errors import WouldRaise
 from sot.variables import limits, polyfills
 from sot.variables.base import MISSING, Result, Variable
+from sot.variables.exceptions import NeedsReal
 from sot.variables.immutables import is_builtin_class
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
@@ -24,7 +26,7 @@ from sot.variables.semantics.constants import as_constant, as_key
 from sot.variables.semantics.conversions import truth
 from sot.variables.semantics.descriptors import special_method
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
-from sot.variables.semantics.iterables import iterates_as, unpack
+from sot.variables.semantics.iterables import iterates_as, unpack, unpack_lazily
 from sot.variables.semantics.mro import definer_of
 from sot.variables.state import sampling
 from sot.variables.state.trace import Trace
@@ -118,21 +120,21 @@ def set_default(trace: Trace, owner: DictVariable, key: Variable, default: Varia
     return default if found is MISSING else found
 
 
-def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> list[tuple[Any, Variable]]:
-    """What `dict.update` takes from it. Without `pairs`, it must be a mapping."""
+def entries_of(trace: Trace, source: Variable, *, pairs: bool) -> Iterator[tuple[Any, Variable]]:
+    """What `dict.update` takes from it, and as lazily. Without `pairs`, it must be a mapping."""
     source = trace.resolve(source)
     if isinstance(source, DictVariable) and (is_builtin_class(source.cls) or iterates_as(trace, source, dict)):
-        return source.entries(trace)
-    keys = attributes.get_or(trace, source, "keys", MISSING)
-    if keys is not MISSING:
-        return [
-            (as_key(trace, key), trace.apply(operator.getitem, source, key))
-            for key in unpack(trace, trace.call(keys, []))
-        ]
-    entries = [unpack(trace, pair) for pair in unpack(trace, source)] if pairs else [()]
-    if any(len(pair) != 2 for pair in entries):
+        yield from source.entries(trace)
+    elif (keys := attributes.get_or(trace, source, "keys", MISSING)) is not MISSING:
+        for key in unpack(trace, trace.call(keys, [])):
+            yield as_key(trace, key), trace.apply(operator.getitem, source, key)
+    elif not pairs:
         raise WouldRaise
-    return [(as_key(trace, pair[0]), pair[1]) for pair in entries]
+    else:
+        for item in unpack_lazily(trace, source):
+            if len(pair := unpack(trace, item)) != 2:
+                raise WouldRaise
+            yield as_key(trace, pair[0]), pair[1]
 
 
 @_of_dicts("update", "__init__")
@@ -141,7 +143,9 @@ def update(trace: Trace, owner: DictVariable, source: Variable | None = None, /,
         return None
     if source and not named and owner.layout is dict and (pairs := _pairs_at_run_time(trace, trace.resolve(source))):
         return trace.delegate(polyfills.update, owner, pairs)
-    for key, value in [*(entries_of(trace, source, pairs=True) if source else ()), *named.items()]:
+    for key, value in itertools.chain(entries_of(trace, source, pairs=True) if source else (), named.items()):
+        if trace.resolve(owner) is not owner:  # A generator that reads it has made it real.
+            raise NeedsReal(owner)
         owner.set(trace, key, value)
     return NONE
 

@@ -19,7 +19,7 @@ from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ConstantVariable, 
 from sot.variables.semantics import folding
 from sot.variables.semantics.constants import as_key
 from sot.variables.semantics.dispatcher import DISPATCHER, handles
-from sot.variables.semantics.iterables import stand_in, unpack
+from sot.variables.semantics.iterables import stand_in, unpack, unpack_lazily
 from sot.variables.state.trace import Trace
 
 _of_sets = DISPATCHER.methods(SetVariable, set)
@@ -176,6 +176,11 @@ def _register_query(name: str) -> None:
         real = members(trace, other, ordered=False)
         if real is None and name.startswith("__"):
             return NOT_IMPLEMENTED
+        if real is None and name in ("issuperset", "isdisjoint"):  # These stop at the first item that decides.
+            found = (
+                as_key(trace, item) in members(trace, owner, ordered=False) for item in unpack_lazily(trace, other)
+            )
+            return ConstantVariable(all(found) if name == "issuperset" else not any(found))
         real = {as_key(trace, item) for item in unpack(trace, other)} if real is None else real
         return ConstantVariable(getattr(set(members(trace, owner, ordered=False)), name)(real))
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from guards import LocalTracker
@@ -82,7 +83,7 @@ def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequen
         return iterable.children
     if isinstance(iterable, ListVariable) and iterable.cls is list and not runtime_lists.is_data(trace, iterable):
         return iterable.items(trace)
-    iterator, items = trace.resolve(trace.apply(iter, iterable)), list[Variable]()
+    iterator = trace.resolve(trace.apply(iter, iterable))
     count = iterator.remaining(trace) if isinstance(iterator, IteratorVariable) else None
     if count is not None and not isinstance(count, int):
         if limit is not None:
@@ -92,15 +93,24 @@ def unpack(trace: Trace, iterable: Variable, limit: int | None = None) -> Sequen
         count = trace.builder.constant(count, "the number of items")
     if count is not None and limit is None:
         check_length(count, "sequence")
-    while limit is None or len(items) < limit:
+    return list(itertools.islice(_advancing(trace, iterator), limit))
+
+
+def _advancing(trace: Trace, iterator: Variable) -> Iterator[Variable]:
+    for count in itertools.count(1):
         has_item, item = split_exhausted(trace, advance(trace, iterator))
         if not isinstance(has_item, bool):
             raise NeedsConstant("the number of items is known only at run time", values_in(has_item))
         if not has_item:
-            break
-        items.append(item)
-        check_length(len(items), "sequence")
-    return items
+            return
+        check_length(count, "sequence")
+        yield item
+
+
+def unpack_lazily(trace: Trace, iterable: Variable) -> Iterable[Variable]:
+    """As `unpack`, for a caller that uses each item before an iterator makes the next, or that may stop early."""
+    is_iterator = lookup(trace, trace.class_of(iterable), "__next__") is not None
+    return _advancing(trace, trace.apply(iter, iterable)) if is_iterator else unpack(trace, iterable)
 
 
 def known_items(trace: Trace, iterable: Variable) -> Sequence[Variable] | None:

@@ -12,6 +12,7 @@ from sot.ir.sizes import Expr, equal
 from sot.ir.types import INT, OBJECT, ScalarType
 from sot.primitives.objects import BY_CLASS, BY_IDENTITY
 from sot.variables.base import GraphVariable, Mutable, Slots, UnionVariable, Variable
+from sot.variables.exceptions import unsupported
 from sot.variables.kinds import boxing, nans, real
 from sot.variables.kinds.sequences import TupleVariable, tuple_items
 from sot.variables.kinds.values import ConstantVariable, RuntimeObjectVariable, Unknown, from_operand, scalar_operand
@@ -84,13 +85,13 @@ class Passing:
         if self._parts is not None:
             items = zip(self._parts, tuple_items(trace, variable), strict=True)
             return [_carrying(operand) for part, item in items for operand in part.send(trace, item)]
+        if nans.are_kept(trace) and nans.is_nan(variable):
+            raise unsupported("a NaN that may be looked up goes through a recursion", "use `None` for what is missing")
         kind = boxing.kind_of_variable(variable)
         code = next((code for code, own in enumerate(self._kinds) if kind and own.covers(kind)), len(self._kinds))
         own = self._kinds[code] if code < len(self._kinds) else None
         scalar = own and _scalar_type(own)
-        flat = [
-            nans.unboxed(trace, variable) if each == scalar else ConstantVariable(each.cls(0)) for each in self._numbers
-        ]
+        flat = [variable if each == scalar else ConstantVariable(each.cls(0)) for each in self._numbers]
         if self._has_object:
             is_object = own is None or not (scalar or own.test == BY_IDENTITY)
             flat.append(_carrying(boxing.as_object(trace, variable) if is_object else Held(None)))

@@ -75,6 +75,16 @@ def passed_down(values, missing):
     return depth_of(values[2], values, 0) + depth_of(missing, values, 1)
 
 
+def last_of(values, position):
+    if position == len(values):
+        return np.nan if values[0] == 1 else 0.0
+    return last_of(values, position + (values[position] in values))
+
+
+def passed_up(values, missing):
+    return [np.nan].count(last_of(values, 0))
+
+
 def across_a_break(values, missing):
     seen = set()
     for position in range(len(values)):
@@ -94,7 +104,7 @@ def with_gaps(missing, repeats):
     "program",
     [
         *(tally, counted, distinct, distinct_pairs, in_order, repeats, equals_its_copy, filled_with_an_argument),
-        *(filled_with_a_constant, carried, passed_down, across_a_break),
+        *(filled_with_a_constant, carried, passed_down, passed_up, across_a_break),
     ],
 )
 def test_a_nan_is_found_as_python_finds_it(program, backend):

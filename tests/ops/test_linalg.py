@@ -143,3 +143,12 @@ def test_our_kernels_are_as_accurate_as_lapack(side):
 
     ours = sot.symbolic_translate(results, fullgraph=True)(a, right, positive)
     assert (errors(*ours) <= 1.1 * errors(*results(a, right, positive))).all()  # The margin is for the samples' noise.
+
+
+@pytest.mark.parametrize("factor", [3.0, 10.0, 23.0])
+def test_terms_cancel_where_they_do_in_lapack(factor):
+    def zeros_of_the_solution(a, right):
+        return np.linalg.solve(a, right) == 0
+
+    a, right = np.array([[1, 1 / factor], [0, 1]]), np.array([[1, 2, 4], [factor, 2 * factor, 1]])
+    agree(zeros_of_the_solution, (a, right), backend="native")

@@ -10,6 +10,8 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from sot.ops.scalar_math.value import Vec, where
 
 Matrix = list[list[Vec]]
@@ -22,9 +24,20 @@ def _product(values: Iterable[Vec]) -> Vec:
     return functools.reduce(operator.mul, values)
 
 
+@functools.cache
+def lapack_fuses() -> bool:
+    """Whether NumPy's LAPACK leaves a product unrounded when it subtracts it. That depends on the CPU.
+
+    Doing likewise keeps the zeros where terms cancel, and so the pattern of a sparse matrix made of the results.
+    """
+    solution = np.linalg.solve([[1.0, 0.1], [0.0, 1.0]], [[1.0] * 3, [10.0] * 3])
+    return bool(solution[0, 0])  # It is 1 - 0.1 * 10.
+
+
 def _less_products(total: Vec, pairs: Iterable[tuple[Vec, Vec]]) -> Vec:
     for left, right in pairs:
-        total = (-left).call("fma", right, total) if total.lanes.has_fma else total - left * right
+        is_fused = total.lanes.has_fma and lapack_fuses()
+        total = (-left).call("fma", right, total) if is_fused else total - left * right
     return total
 
 

@@ -136,6 +136,27 @@ def test_an_error_in_a_loop_comes_after_the_write_and_only_once(backend, verify)
     assert observe(sot.symbolic_translate(count_up, backend=backend, verify=verify), given) == expected
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(
+    "odd",
+    [{}, {50: 0.0}, {50: np.nan, 60: 0.0}, {40: 0.0, 50: 1e308, 60: -1.0}, {40: -1.0, 50: 7.0}, {40: 1e308, 50: 7.0}],
+)
+def test_a_loop_of_calls_warns_of_its_own_arithmetic_alone(odd, is_nested):
+    def logarithms(v, out):
+        for i in range(len(v)):
+            out[i] = logarithm(v[i]) + v[i] * 4 + 1 // (int(v[i] == 7) - 1)
+
+    def in_rounds(v, out):
+        for _ in range(100):
+            logarithms(v, out)
+            out = out + 1 / (out[0] - 3)
+
+    v, function = np.ones(100), in_rounds if is_nested else logarithms
+    v[list(odd)] = list(odd.values())
+    logarithm(1.0)
+    agree(function, (v, np.zeros(100)), backend="native")
+
+
 @BACKENDS
 def test_numba_compiles_only_for_calls_that_happen(backend):
     used, unused = numba.njit(lambda a: a * a), numba.njit(lambda a: -a)

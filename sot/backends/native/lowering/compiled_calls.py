@@ -24,7 +24,7 @@ def _compiled_call(f: FunctionLowering, node: Node) -> None:
     size = p.CompiledCall.RESULT_BYTES
     results = f.c.stack(I8, size * max(len(node.results), 1), align=size)
     words = f.c.stack_array([word for argument in arguments for word in _words(f, argument)])
-    if f.lanes.flags is Flags.IGNORED:
+    if f.lanes.flags is Flags.IGNORED or f.kept_flags is not None:
         status = f.c.call(entry, I32, words, results)
     else:
         status = Routines(_write).call(f.c, "call_quietly", I32, entry, words, results)

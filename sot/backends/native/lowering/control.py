@@ -14,6 +14,7 @@ from sot.backends.native.lowering.borrowing import borrowed_in
 from sot.backends.native.lowering.exits import leave, leave_if
 from sot.backends.native.lowering.function import FunctionLowering, lowering_of, lowers
 from sot.backends.native.lowering.metering import Watch
+from sot.backends.native.lowering.muting import muted_if_due
 from sot.backends.native.support import buffers, fpflags, gil, objects
 from sot.backends.native.support.frames import UNWATCHED
 from sot.ir.graph import Node, Operand, Region, Value
@@ -100,7 +101,8 @@ def write_region(
         if watch is not None:
             watch.at(node)
         if isinstance(node.op, p.Loop):
-            dead = _write_loop(f, node, dead)
+            with muted_if_due(f, node):
+                dead = _write_loop(f, node, dead)
         elif isinstance(node.op, p.If):
             dead = _write_branch(f, node, dead)
         else:

@@ -27,6 +27,7 @@ def table_of(f: FunctionLowering, operands: Sequence[Operand], *, is_cold: bool 
 
 def leave(f: FunctionLowering, node: Node, returned: Register | None = None) -> None:
     """Ends the block. With no snapshot, an exception must be set."""
+    f.unmute()
     if node.snapshot:
         with f.scope():
             table = table_of(f, node.snapshot.values, is_cold=True)
@@ -36,7 +37,7 @@ def leave(f: FunctionLowering, node: Node, returned: Register | None = None) -> 
 
 def exit_of(f: FunctionLowering, node: Node) -> Block:
     """Checks that share a snapshot share the code that leaves by it."""
-    key = node.snapshot and (node.snapshot.state, node.snapshot.values, has_run(node))
+    key = f.kept_flags, node.snapshot and (node.snapshot.state, node.snapshot.values, has_run(node))
     if key not in f.exit_blocks:
         with f.c.aside() as block:
             leave(f, node)

@@ -34,7 +34,7 @@ from sot.backends.native.assembler import (
 from sot.backends.native.constants import Constants
 from sot.backends.native.lanes import Flags, Lanes
 from sot.backends.native.lowering.references import References
-from sot.backends.native.support import gil, layout, objects
+from sot.backends.native.support import fpflags, gil, layout, objects
 from sot.backends.native.support.frames import NativeFrame
 from sot.ir import sizes
 from sot.ir.graph import UNDEFINED, Node, Operand, Subroutine, Value
@@ -127,6 +127,7 @@ class FunctionLowering:
         self.in_loop = False
         self.needs_gil = False  # Whether the outermost loop calls Python.
         self.site: Node | None = None
+        self.kept_flags: Local | None = None  # The floating-point flags that count, inside a muted loop.
         self.stack_bytes = 0
         self.exit_blocks: dict[object, Block] = {}
         self._sizes: ChainMap[object, Int] = ChainMap()
@@ -136,6 +137,10 @@ class FunctionLowering:
         self._frame, self._arena = frame, frame.arena
         if self.program.holds_gil:
             self.hints = frame.constant(self.program.constants.hints())[layout.ARRAY_DATA]
+
+    def unmute(self) -> None:
+        if self.kept_flags is not None:
+            fpflags.restore(self.c, self.kept_flags.get())
 
     @property
     def frame(self) -> NativeFrame:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from sot import primitives as p
@@ -10,6 +12,7 @@ from sot.backends.native.assembler import Register
 from sot.backends.native.lanes import settled
 from sot.backends.native.lowering.exits import leave_if
 from sot.backends.native.lowering.function import FunctionLowering, lowers
+from sot.backends.native.lowering.muting import keep_flags
 from sot.backends.native.support import blocks, objects
 from sot.ir.graph import Node, Operand, Value, type_of
 from sot.ir.operands import dtype_of
@@ -73,6 +76,11 @@ def _numpy_scalar(f: FunctionLowering, node: Node) -> None:
         inputs = [f.scalar(operand, wanted) for operand, wanted in zip(node.operands, node.op.loop, strict=True)]
         pairs = zip(inputs, node.operands, strict=True)
         inputs = [settled(x) if dtype_of(given).kind == "b" else x for x, given in pairs]
-        value = (scalar_math.apply_operator if node.op.operator else scalar_math.apply)(node.op.ufunc, inputs)
+        compute = functools.partial(
+            scalar_math.apply_operator if node.op.operator else scalar_math.apply, node.op.ufunc
+        )
+        value = compute(inputs)
+        if f.kept_flags is not None and can_flag(node):
+            keep_flags(f, value, compute, inputs)
     is_plain = can_flag(node) or (isinstance(node.op, p.Cast) and dtype_of(node.operands[0]).kind != "b")
     f.scalars[node.result] = value if is_plain else settled(value)

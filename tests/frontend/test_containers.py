@@ -318,3 +318,16 @@ def test_verifying_changes_each_container_once():
 
     captured = sot.symbolic_translate(tally, verify=True, fullgraph=True)
     assert observe(captured, (KEYS, {}, [])) == observe(tally, (KEYS, {}, []))
+
+
+@pytest.mark.parametrize("odd", [0.5, np.float64(0.5), 0, np.nan, None])
+def test_a_deep_heap_has_pythons_order(odd):
+    def drained(keys):
+        heap = []
+        for position, key in enumerate(keys):
+            heapq.heappush(heap, (key, position))
+        return [heapq.heappop(heap)[1] for _ in range(150)], heap
+
+    keys = np.random.default_rng(0).random(200).round(2).tolist()
+    keys[70::50] = [odd] * 3
+    agree(drained, (keys,), backend="native")

@@ -1,8 +1,10 @@
 """Whatever a translation assumed is checked on the next call, and ordinary change needs few translations."""
 
 import collections
+import gc
 import inspect
 import itertools
+import sys
 import types
 import warnings
 from types import FunctionType
@@ -295,3 +297,18 @@ def test_huge_function_runs_plain():
     exec("def f(v0):\n" + "".join(f"    v{n + 1} = v{n} + 1\n" for n in range(600)) + "    return v600", namespace)
     report = sot.explain(namespace["f"], 0)
     assert report.result == 600 and "512 variables" in report.breaks[0].reason
+
+
+def test_a_key_without_weak_references_is_not_kept():
+    class Slotted:
+        __slots__ = ()
+
+    def mark(table, key):
+        table[key] = 1
+
+    translated, table, key = sot.symbolic_translate(mark, backend="numpy", fullgraph=True), {}, Slotted()
+    before = sys.getrefcount(key)
+    translated(table, key)
+    assert table.pop(key) == 1
+    gc.collect()
+    assert sys.getrefcount(key) == before

@@ -71,6 +71,8 @@ def as_key(trace: Trace, variable: Variable) -> Hashable:
     if is_container and variable.cls.__hash__ is None:
         raise WouldRaise
     if isinstance(variable, Mutable) and variable.tracker and is_plain_key(variable.value):
+        if is_instance_class(variable.cls) and not variable.cls.__weakrefoffset__:  # A guard would keep it alive.
+            raise NeedsConstant(f"a `{variable.type_name}` is a key, and has no weak references", ())
         pinned: Hashable = trace.guards.pin_identity(variable)
         return pinned
     if isinstance(variable, IdentityVariable) and isinstance(owner := trace.resolve(variable.children[0]), Mutable):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sot.backends.native.assembler import F64, I1, I32, I64, PTR, Code, Module, Register, define
+from sot.backends.native.assembler import F64, I1, I32, I64, PTR, Code, Local, Module, Register, define
 from sot.backends.native.support import layout, objects, scalars
 from sot.backends.native.support.routines import Routines
 
@@ -81,6 +81,40 @@ def _is_less(c: Code, left: Register, right: Register) -> Register:
     return order.get().eq(_LESS)
 
 
+def _descend_by_two_levels(c: Code, heap: Register, position: Local) -> None:
+    """For as long as the items are tuples that start with different floats of one class.
+
+    Each level waits for the loads of the one above, so the children of both children are compared meanwhile.
+    """
+    done = c.new_block()
+
+    def first_of(index: Register) -> Register:
+        item = objects.list_item(heap, index)
+        c.require(objects.has_type(c, item, tuple), done)
+        c.require(item[layout.OBJECT_LENGTH] > 0, done)
+        return objects.tuple_item(item, 0)
+
+    def key_of(index: Register) -> Register:
+        c.require((first := first_of(index))[layout.OBJECT_TYPE].eq(cls), done)
+        return (first + layout.SCALAR_VALUE).load(F64)
+
+    def is_right_less(left: Register) -> Register:
+        x, y = key_of(left), key_of(left + 1)
+        c.require(c.assign(I1, f"fcmp one {x}, {y.name}"), done)
+        return c.compare(">", x, y, "f")
+
+    model = first_of(position.get())
+    cls, end = model[layout.OBJECT_TYPE], heap[layout.OBJECT_LENGTH]
+    c.require(objects.has_type(c, model, float) | objects.has_type(c, model, np.float64), done)
+    with c.loop() as near_leaves:
+        child = position.get() * 2 + 1
+        c.jump_if((grandchild := child * 2 + 1) + 3 >= end, near_leaves)
+        upper, left, right = map(is_right_less, (child, grandchild, grandchild + 2))
+        position.set(grandchild + c.select(upper, right.to(I64) + 2, left.to(I64)))
+    c.jump(done)
+    c.block = done
+
+
 def _write(module: Module) -> None:
     _write_comparison(module)
     with define(module, "rise", I1, PTR, I64, I64) as (c, (heap, top, start)):
@@ -103,6 +137,7 @@ def _write(module: Module) -> None:
     with define(module, "sink", I1, PTR, I64) as (c, (heap, top)):
         end, items, position = heap[layout.OBJECT_LENGTH], heap[layout.LIST_ITEMS], c.variable(top)
         c.return_if((top < 0) | (top >= end), True)
+        _descend_by_two_levels(c, heap, position)
         with c.loop() as leaf:
             c.jump_if((child := position.get() * 2 + 1) >= end, leaf)
             position.set(child)

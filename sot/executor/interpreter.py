@@ -245,10 +245,7 @@ class FrameInterpreter:
     def _is_seen_by_a_handler(self, iterator: Mutable) -> bool:
         """Whether code that catches an error from here could go on with it."""
         catching = [n for n, frame in enumerate(self.frames) if frame.program.catches(frame.instruction_pc)]
-        if not catching or not self.trace.inputs.profile.may_break:
-            return False
-        named = [each for frame in self.frames[: catching[-1] + 1] for each in frame.slots]
-        return iterator in reachable(named, self.trace.heap.objects)
+        return bool(catching) and self.trace.inputs.profile.may_break and self.is_named(iterator, catching[-1] + 1)
 
     def _is_next_trip(self, generator: Mutable, program: DecodedProgram) -> bool:
         """Whether a `for` over the generator is taking an item, which CPython could finish by asking again."""
@@ -279,6 +276,10 @@ class FrameInterpreter:
 
     def first_arguments(self, code: CodeType) -> list[Variable]:
         return [frame.slots[0] for frame in self.frames[1:] if frame.program.code is code]
+
+    def is_named(self, variable: Mutable, depth: int | None = None) -> bool:
+        named = [each for frame in self.frames[:depth] for each in frame.slots]
+        return variable in reachable(named, self.trace.heap.objects)
 
     def is_referenced(self, variable: Mutable) -> bool:
         roots: list[Variable] = [x for frame in self.frames for x in (*frame.slots, *frame.stack, frame.function)]

@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+import sot
 from tests.frontend.differential import agree
 
 
@@ -59,16 +60,34 @@ def feeds_a_deque_after_its_iterator_ends(table):
     return seen, next(source, None)
 
 
+def grows_a_list_after_its_adapters_end(table):
+    items = []
+    sources = zip(table, items, strict=False), enumerate(items), iter(items)
+    seen = [list(source) for source in sources]
+    items.append(1)
+    return seen, [next(source, None) for source in sources], sources[2]
+
+
 @pytest.mark.parametrize(
     "program",
     [
         *(grows_a_reversed_dict, changes_values_ahead_of_a_reversed_dict, grows_a_dict_after_its_iterator_ends),
         *(grows_a_set_before_the_first_member, replaces_members),
-        *(feeds_an_unbounded_deque, feeds_a_deque_after_its_iterator_ends),
+        *(feeds_an_unbounded_deque, feeds_a_deque_after_its_iterator_ends, grows_a_list_after_its_adapters_end),
     ],
 )
 def test_a_short_container_that_changes_under_its_iterator(program):
     agree(program, ({1: 10, 2: 20, 3: 30},))
+
+
+def test_replacing_an_item_of_a_deque_is_no_change_to_its_iterator():
+    def replace_first(waiting):
+        waiting[0] += 1
+
+    translated, waiting = sot.symbolic_translate(replace_first, fullgraph=True), collections.deque([1, 2, 3])
+    for _ in waiting:
+        translated(waiting)
+    assert list(waiting) == [4, 2, 3]
 
 
 ADAPTERS = pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from sot.ir.errors import WouldRaise
-from sot.ir.sizes import Size, equal
+from sot.ir.sizes import Size, equal, less
 from sot.variables import polyfills
 from sot.variables.base import EXHAUSTED, Mutable, Slots, Variable
 from sot.variables.immutables import is_builtin_class
@@ -71,6 +71,20 @@ class WrappingIterator(IteratorVariable):
     def skip(self, trace: Trace, count: Size) -> None:
         for source in self._countable(trace):
             source.skip(trace, count)
+
+    def finish(self, trace: Trace) -> Variable:
+        """The first source that has no item is exhausted too. Only a name can bring the iterator back to ask again."""
+        sources = self._countable(trace) if trace.interpreter.is_named(self) else []
+
+        def finish_from(position: int) -> Variable:
+            source = sources[position]
+            if source is sources[-1] or (remaining := source.remaining(trace)) is None:
+                return source.finish(trace)
+            return trace.interpreter.branch(
+                less(0, remaining), lambda: finish_from(position + 1), lambda: source.finish(trace)
+            )
+
+        return finish_from(0) if sources else EXHAUSTED
 
     def combine(self, trace: Trace, items: list[Variable]) -> Variable:
         raise NotImplementedError

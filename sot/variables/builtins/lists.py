@@ -228,7 +228,7 @@ def _edit(trace: Trace, owner: ListVariable, method: str, *args: object) -> Any:
         raise python_error(trace, IndexError) from None
     except (ValueError, TypeError):
         raise WouldRaise from None
-    owner.set_items(trace, list(items))
+    (owner.replace_items if method == "__setitem__" else owner.set_items)(trace, list(items))
     return result
 
 
@@ -247,7 +247,11 @@ def _position(trace: Trace, owner: ListVariable, key: Variable) -> int | slice:
 @_of_mutable("__setitem__")
 def set_item(trace: Trace, owner: ListVariable, key: Variable, value: Variable, /) -> Variable:
     position = _position(trace, owner, key)
-    _edit(trace, owner, "__setitem__", position, list(unpack(trace, value)) if isinstance(position, slice) else value)
+    length = owner.length(trace)
+    given = list(unpack(trace, value)) if isinstance(position, slice) else value
+    if owner.length(trace) != length:  # Which length the slice then refers to depends on the version of Python.
+        raise WouldRaise
+    _edit(trace, owner, "__setitem__", position, given)
     return NONE
 
 

@@ -197,8 +197,9 @@ class SequenceIterator(IteratorVariable):
         sequence = slots["sequence"]
         if isinstance(sequence, ListVariable) and sequence.layout is not list:
             raise unsupported("an iterator over a deque is needed as a real object")
-        start = list.__iter__ if isinstance(sequence, ListVariable) else _iterate
-        return out.call(start, out.build(sequence))
+        if isinstance(sequence, ListVariable):
+            return out.call(list.__iter__, out.build(sequence))
+        return out.call(_iterate, out.build(sequence), out.constant(self.cls is type(iter([]))))
 
     def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         out.emit_last(_place, name, out.build(slots["sequence"]), out.build(slots["position"]))
@@ -237,9 +238,9 @@ def _number_kinds(trace: Trace, item: Variable) -> Hashable:
     return None if item.cls is not tuple or None in kinds else kinds
 
 
-def _iterate(sequence: Any) -> Iterator[Any]:
-    if isinstance(sequence, tuple):
-        return tuple.__iter__(sequence)
+def _iterate(sequence: Any, is_over_list: bool) -> Iterator[Any]:
+    if isinstance(sequence, tuple):  # An empty one takes the place of a list once that is exhausted.
+        return iter(list(sequence)) if is_over_list else tuple.__iter__(sequence)
     return iter(() if sequence is None else sequence)  # None: it is in an alternative that was not chosen.
 
 

@@ -148,6 +148,10 @@ class ListVariable(ObjectVariable):
         check_length(len(items), "list")
         self._write(trace, Items(items, False))
 
+    def replace_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+        """After an assignment to an item or a slice."""
+        self.set_items(trace, items)
+
     def append(self, trace: Trace, item: Variable) -> None:
         """The items from before the trace stay unread."""
         contents = self.contents(trace)
@@ -162,19 +166,31 @@ class ListVariable(ObjectVariable):
 
     def fill(self, out: Rebuilder, name: Term, slots: Slots) -> None:
         super().fill(out, name, slots)
-        contents = slots.get(self.ITEMS)
-        if isinstance(contents, Items):
-            items = out.display(tuple, out.items(contents.children))
-            if self.tracker and not contents.form:
-                out.emit(self.layout.clear, name)
-            if contents.children:
-                out.emit(self.layout.extend, name, items)
+        if isinstance(contents := slots.get(self.ITEMS), Items):
+            self._fill_items(out, name, contents)
+
+    def _fill_items(self, out: Rebuilder, name: Term, contents: Items) -> None:
+        items = out.display(tuple, out.items(contents.children))
+        if self.tracker and not contents.form:
+            out.emit(self.layout.clear, name)
+        if contents.children:
+            out.emit(self.layout.extend, name, items)
 
 
 class DequeVariable(ListVariable):
     layout = collections.deque
     maxlen: int | None = None
-    changes = 0  # On any path that has been traced.
+    changes = 0  # Those that its iterators refuse, on any path that has been traced.
+
+    def replace_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+        super()._write(trace, Items(items, False))
+
+    def _fill_items(self, out: Rebuilder, name: Term, contents: Items) -> None:
+        if self.changes or not self.tracker:
+            super()._fill_items(out, name, contents)
+            return
+        for position, item in enumerate(out.items(contents.children)):
+            out.emit(collections.deque.__setitem__, name, out.constant(position), item)
 
     def _write(self, trace: Trace, contents: Items) -> None:
         self.changes += 1

@@ -44,6 +44,9 @@ class Interpreter(Protocol):
     def caller_globals(self, depth: int) -> Variable:
         """The globals of the current frame, or of the one `depth` calls out."""
 
+    def is_named(self, variable: Mutable, depth: int | None = None) -> bool:
+        """Whether a local of any frame, or of the outermost `depth`, can reach the object."""
+
     def is_referenced(self, variable: Mutable) -> bool:
         """Whether any frame, or any object from outside the current call, can reach the object."""
 

@@ -7,7 +7,7 @@ In a production, `<V>` is a vector of length n, `<M>` an m by n matrix, `<U>` a 
 import re
 
 PRELUDE = """\
-import bisect, collections, copy, heapq, itertools, math, random, zlib
+import bisect, collections, copy, dataclasses, functools, heapq, itertools, math, random, zlib
 import numpy as np
 from sot import psdb
 

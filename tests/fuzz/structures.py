@@ -7,6 +7,7 @@ here. In a statement that starts with a symbol and a colon, each `@` is that one
 
 import re
 
+from tests.fuzz import library
 from tests.fuzz.grammar import Writer, table
 
 HEADER = """\
@@ -98,6 +99,9 @@ _ := for <o> in along(<Q>): ## for t in lazy: ## for word in <T>: ## for i in w.
 _ := for (i, j), <o> in w.cells.items(): ## for row in w.rows: ## for record in w.records: ## for t in sorted(<l>):
 _ := for t in told(<l>, log): ## for t in path: ## for t in (y.value for z in <n> for y in along(z)):
 """)["_"]
+BRANCHES = {symbol: choices + library.EXPRESSIONS.get(symbol, []) for symbol, choices in BRANCHES.items()}
+SIMPLE += library.STATEMENTS + ["<s> = <S>", "j = <I>", "word = <T>", "<o> = <O>", "t = <C>"] * 6
+LOOPS += library.LOOP_HEADERS
 LIVE = ("s", "t", "i", "j", "word", "path", "u", "v", "best", "ns", "xs", "d", "e", "q", "h", "next(lazy, None)")
 
 

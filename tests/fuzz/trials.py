@@ -178,6 +178,8 @@ def _parts(value):
         return [str(value.dtype), value.shape, repr(value.tolist()), getattr(value, "tag", None)]
     if isinstance(value, dict):  # Some keys are hashed by their address, but a dict's order does not depend on that.
         return list(value.items())
+    if isinstance(value, set) and "nan" in repr(value):  # A NaN is hashed by its address, and so has no one place.
+        return sorted(value, key=repr)
     if isinstance(value, list | set | collections.deque | bytearray | arrays.array):
         return list(value)
     if isinstance(value, np.random.Generator | random.Random):

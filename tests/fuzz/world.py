@@ -158,7 +158,7 @@ class World:
         self.queue = collections.deque(self.numbers, maxlen=[None, 30][seed % 2])
         self.heap = sorted((number(), n) for n in range(size))
         self.counts, self.groups = collections.Counter("abca"), collections.defaultdict(list)
-        self.keyed = {Key(n): n for n in range(size)}
+        self.keyed, self.marks = {Key(n): n for n in range(size)}, {}
         self.recent = collections.OrderedDict(self.table)
         self.text = "".join(draw.choices("abc\u00e9\u20ac" if mix else "abc", k=size))
         self.raw, self.packed = bytearray(n % 256 for n in range(size)), array.array("id"[seed % 2], range(size))

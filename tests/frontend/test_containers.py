@@ -331,3 +331,14 @@ def test_a_deep_heap_has_pythons_order(odd):
     keys = np.random.default_rng(0).random(200).round(2).tolist()
     keys[70::50] = [odd] * 3
     agree(drained, (keys,), backend="native")
+
+
+@programs((dict.fromkeys([8, 36, 4, 16, 7, 31, 28, 30, 24, 13, 6, 1, 27, 38, 0, 17, 14, 20, 35, 39, 44]),))
+def test_a_set_of_a_dicts_keys_has_pythons_order(table):
+    few = dict.fromkeys([33, 17, 9, 1, 49, 25])
+    return set(few), list(set(few)), list(frozenset(few)), list({*few, 5}), list(set(table))
+
+
+@programs((collections.OrderedDict({1: "one", 2: "two"}),))
+def test_a_key_that_moves_stays_itself(table):
+    table.move_to_end(True)

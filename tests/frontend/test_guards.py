@@ -299,16 +299,17 @@ def test_huge_function_runs_plain():
     assert report.result == 600 and "512 variables" in report.breaks[0].reason
 
 
-def test_a_key_without_weak_references_is_not_kept():
+@pytest.mark.parametrize("name_of", [lambda key: key, id])
+def test_a_key_without_weak_references_is_not_kept(name_of):
     class Slotted:
         __slots__ = ()
 
     def mark(table, key):
-        table[key] = 1
+        table[name_of(key)] = 1
 
     translated, table, key = sot.symbolic_translate(mark, backend="numpy", fullgraph=True), {}, Slotted()
     before = sys.getrefcount(key)
     translated(table, key)
-    assert table.pop(key) == 1
+    assert table.pop(name_of(key)) == 1
     gc.collect()
     assert sys.getrefcount(key) == before

@@ -158,3 +158,14 @@ def stops_at_the_item_that_decides(items):
 )
 def test_a_method_takes_items_only_as_it_needs_them(program):
     agree(program, ((1, 0, 2),))
+
+
+def test_an_item_is_not_lost_when_a_method_starts_again_on_a_real_dict():
+    def register(table, rounds):
+        waiting = []
+        for _ in range(20):
+            table.update((key, len(table)) for key in waiting[:5])
+            while len(waiting) < rounds:
+                waiting = [2] * (len(waiting) + 1)
+
+    agree(register, ({1: 1}, 0.5))

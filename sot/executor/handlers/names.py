@@ -92,7 +92,7 @@ def load_local(frame: Frame, instr: Instruction) -> None:
 def store_local(frame: Frame, instr: Instruction) -> None:
     replaced, frame.slots[instr.arg] = frame.slots[instr.arg], (value := frame.pop())
     if isinstance(replaced, Unread) and _is_from_before_a_break(value, frame) and is_noticed_when_freed(value.value):
-        frame.trace.class_of(replaced)  # On a loop's next trip, what is replaced will have a finaliser too.
+        frame.trace.resolve(replaced)  # This guards it, since on a loop's next trip it will have a finaliser too.
     release(frame, replaced)
 
 

@@ -223,6 +223,8 @@ def pop_end(trace: Trace, owner: DictVariable, /, last: Variable = TRUE) -> Vari
 
 @_of_ordered("move_to_end")
 def move_to_end(trace: Trace, owner: DictVariable, /, key: Variable) -> Variable:
+    if type(given := as_key(trace, key)) is not str:  # The key that it has stays, as 1 does for `True`.
+        key = trace.literal(next((own for own in owner.keys(trace) if own in {given}), given))
     return set_item(trace, owner, key, _take(trace, owner, key, None))
 
 

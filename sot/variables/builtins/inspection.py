@@ -7,7 +7,7 @@ import functools
 import operator
 import types
 
-from guards import DerivedTracker, Guard, predicates
+from guards import DerivedTracker, Guard, Tracker, predicates
 from guards.guard import hold
 from sot import primitives as p
 from sot.ir.errors import WouldRaise
@@ -153,14 +153,18 @@ def type_of(trace: Trace, variable: Variable, /) -> Variable:
 def identity_number(trace: Trace, variable: Variable, /) -> Variable | None:
     variable = trace.resolve(variable)
     if isinstance(variable, Mutable) and variable.tracker:
-        return ConstantVariable(id(trace.guards.pin_identity(variable)))
+        return _guarded_id(trace, variable.tracker, variable.value)
     if isinstance(variable, RealVariable):
         return from_operand(real.count(trace, id, variable.operand, most=2**62))
     if isinstance(variable, ArrayVariable) and variable.tracker:
-        array = trace.inputs.examples[variable.operand]
-        trace.guards.add(Guard.identity(variable.tracker, array))
-        return ConstantVariable(id(array))
+        return _guarded_id(trace, variable.tracker, trace.inputs.examples[variable.operand])
     return IdentityVariable([variable]) if isinstance(variable, Mutable) else None
+
+
+def _guarded_id(trace: Trace, tracker: Tracker, value: object) -> Variable:
+    """A guard on the object itself would keep it alive, unless it has weak references."""
+    trace.guards.add(Guard.equals(DerivedTracker("id({0})", tracker), id(value)))
+    return ConstantVariable(id(value))
 
 
 @handles(callable)

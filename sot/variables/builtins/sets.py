@@ -12,7 +12,7 @@ from sot.variables.exceptions import NeedsReal, Restart, TooMany
 from sot.variables.immutables import is_immutable
 from sot.variables.kinds import boxing, runtime_lists
 from sot.variables.kinds.errors import python_error
-from sot.variables.kinds.mappings import DictViewVariable, SetVariable
+from sot.variables.kinds.mappings import DictVariable, DictViewVariable, SetVariable
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import TupleVariable
 from sot.variables.kinds.values import NONE, NOT_IMPLEMENTED, ConstantVariable, SymbolicScalarVariable, from_operand
@@ -76,6 +76,8 @@ def update(trace: Trace, owner: SetVariable, /, *sources: Variable) -> Result | 
                     owner.edit(trace, "add", member)
         elif isinstance(source, RealVariable) and source.cls in (set, frozenset, dict):
             raise NeedsConstant("which members a set gets is known only at run time", [source.operand])
+        elif isinstance(source, DictVariable) and source.cls is dict and is_immutable(keys := (*source.keys(trace),)):
+            owner.edit(trace, "update", keys)
         elif source.cls in (set, dict):
             for item in unpack(trace, source):
                 add(trace, owner, item)
@@ -96,7 +98,10 @@ def freeze(trace: Trace, source: Variable, /) -> Result | None:
     before = trace.checkpoint()
     try:
         real = members(trace, source, ordered=True)
-        frozen = frozenset(as_key(trace, item) for item in unpack(trace, source)) if real is None else frozenset(real)
+        if real is None:
+            real = [as_key(trace, item) for item in unpack(trace, source)]
+            real = dict.fromkeys(real) if trace.class_of(source) is dict else real
+        frozen = frozenset(real)
     except (NeedsConstant, TooMany) as error:
         if isinstance(error, NeedsConstant):
             trace.interpreter.learn_constant(error.values, if_short=True)

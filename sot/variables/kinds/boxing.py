@@ -24,7 +24,7 @@ from sot.variables.exceptions import NeedsReal, Restart, unsupported
 from sot.variables.kinds import nans, real
 from sot.variables.kinds.callables import BuiltinVariable, UserDefinedFunctionVariable
 from sot.variables.kinds.instances import INSTANCE_DICT, CellVariable, Member, ObjectVariable, may_be_missing
-from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, SetVariable
+from sot.variables.kinds.mappings import DEFAULT_FACTORY, DictVariable, SetVariable, update_source
 from sot.variables.kinds.real import RealVariable
 from sot.variables.kinds.sequences import DequeVariable, ListVariable, TupleVariable, is_list_of_warnings
 from sot.variables.kinds.values import (
@@ -281,7 +281,7 @@ def _make_set(trace: Trace, owner: SetVariable, kind: Kind) -> RealVariable:
             trace,
             getattr(set, method),
             made,
-            Held(argument) if method == "update" else boxed(trace, trace.literal(argument)),
+            Held(update_source(argument)) if method == "update" else boxed(trace, trace.literal(argument)),
         )
     return made
 

@@ -336,16 +336,26 @@ class DictViewVariable(Composite):
 
 
 class SetEdits(Composite):
-    """`form` lists (method, argument) calls. Replaying them, unlike storing the members, keeps the real order."""
+    """`form` lists (method, argument) calls. Replaying them, unlike storing the members, keeps the real order.
+
+    The argument of "update" is a frozenset, or a tuple that stands for a dict with those keys.
+    """
 
     is_structure = True
     form: tuple[tuple[str, Any], ...]
 
     def common_form(self, other: Self) -> Self | None:
         def spelled(edits: SetEdits) -> tuple[object, ...]:
-            return tuple((method, tuple(given) if method == "update" else given) for method, given in edits.form)
+            return tuple(
+                (method, type(given), tuple(given) if method == "update" else given) for method, given in edits.form
+            )
 
         return self if same_keys(spelled(self), spelled(other)) else None
+
+
+def update_source(argument: Any) -> Any:
+    """CPython makes room for all the keys of a dict at once, which decides the order."""
+    return dict.fromkeys(argument) if type(argument) is tuple else argument
 
 
 class SetVariable(ObjectVariable):
@@ -377,7 +387,7 @@ class SetVariable(ObjectVariable):
 
     def _edited_membership(self, trace: Trace, key: object) -> bool | None:
         for method, argument in reversed(self.edits(trace)):
-            if key in (argument if method == "update" else {argument}):
+            if key in (update_source(argument) if method == "update" else {argument}):
                 return bool(method != "discard")
         return None
 
@@ -395,7 +405,7 @@ class SetVariable(ObjectVariable):
             return original
         members = set(original)
         for method, argument in edits:
-            getattr(members, method)(argument)
+            getattr(members, method)(update_source(argument) if method == "update" else argument)
         return members
 
     def length(self, trace: Trace) -> Size:
@@ -409,4 +419,5 @@ class SetVariable(ObjectVariable):
         super().fill(out, name, slots)
         edits = slots.get(self.EDITS)
         for method, argument in edits.form if isinstance(edits, SetEdits) else ():
-            out.emit(getattr(set, method), name, out.known(argument))
+            given = out.known(argument)
+            out.emit(getattr(set, method), name, out.call(update_source, given) if method == "update" else given)

@@ -63,6 +63,7 @@ class Dispatcher:
             fits = receiver is object or (bool(args) and isinstance(trace.resolve(args[0]), receiver))
             if fits and accepts(handler, 1 + len(args), tuple(kwargs)) and "trace" not in kwargs:
                 given = args if receiver is object else [trace.resolve(args[0]), *args[1:]]
+                before = trace.checkpoint() if receiver is not object and len(args) > 1 else None
                 try:
                     result = handler(trace, *given, **kwargs)
                 except (NeedsConstant, TooMany) as error:
@@ -70,6 +71,8 @@ class Dispatcher:
                         raise
                     if isinstance(error, NeedsConstant):
                         trace.interpreter.learn_constant(error.values, if_short=True)
+                    if before:  # The handler may have taken items from an argument.
+                        trace.roll_back(before)
                     return self._attempt_for_real(trace, function, args, kwargs)
                 if result is not None:
                     return result

@@ -3,6 +3,7 @@
 import collections
 import itertools
 
+import numpy as np
 import pytest
 
 import sot
@@ -83,11 +84,22 @@ def test_a_short_container_that_changes_under_its_iterator(program):
 def test_replacing_an_item_of_a_deque_is_no_change_to_its_iterator():
     def replace_first(waiting):
         waiting[0] += 1
+        waiting.reverse()
 
     translated, waiting = sot.symbolic_translate(replace_first, fullgraph=True), collections.deque([1, 2, 3])
     for _ in waiting:
         translated(waiting)
     assert list(waiting) == [4, 2, 3]
+
+
+def test_an_iterator_over_either_of_two_sets():
+    def total(x):
+        found = 0
+        for member in {1, 2} if x.sum() > 0 else {3, 4}:
+            found += member
+        return found
+
+    agree(total, (np.ones(2),), (-np.ones(2),))
 
 
 ADAPTERS = pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sot.ir.errors import NeedsConstant, WouldRaise
@@ -222,14 +222,26 @@ def _edit(trace: Trace, owner: ListVariable, method: str, *args: object) -> Any:
     items: Any = list(owner.items(trace))
     if isinstance(owner, DequeVariable):
         items = collections.deque(items, owner.maxlen)
+    watcher = iter(items)
     try:
         result = getattr(items, method)(*args)
     except IndexError:
         raise python_error(trace, IndexError) from None
     except (ValueError, TypeError):
         raise WouldRaise from None
-    (owner.replace_items if method == "__setitem__" else owner.set_items)(trace, list(items))
+    if isinstance(owner, DequeVariable) and _goes_on(watcher):
+        owner.replace_items(trace, list(items))
+    else:
+        owner.set_items(trace, list(items))
     return result
+
+
+def _goes_on(iterator: Iterator[Variable]) -> bool:
+    try:
+        next(iterator, None)
+    except RuntimeError:
+        return False
+    return True
 
 
 def _position(trace: Trace, owner: ListVariable, key: Variable) -> int | slice:

@@ -166,8 +166,10 @@ def _edit_count(trace: Trace, owner: Variable) -> int | None:
 
 
 @handles(polyfills.check_set)
-def check_unchanged(trace: Trace, owner: Variable, size: Variable, start: ConstantVariable, /) -> Variable:
+def check_unchanged(trace: Trace, owner: Variable, size: Variable, start: Variable, /) -> Variable:
     """Only CPython's own iterator knows which members come after a change."""
+    start = trace.resolve(start)
+    assert isinstance(start, ConstantVariable)
     place, count = start.value
     if _edit_count(trace, owner) != count:
         trace.speculation.real_iterations.add(place)

@@ -148,10 +148,6 @@ class ListVariable(ObjectVariable):
         check_length(len(items), "list")
         self._write(trace, Items(items, False))
 
-    def replace_items(self, trace: Trace, items: Sequence[Variable]) -> None:
-        """After an assignment to an item or a slice."""
-        self.set_items(trace, items)
-
     def append(self, trace: Trace, item: Variable) -> None:
         """The items from before the trace stay unread."""
         contents = self.contents(trace)
@@ -183,6 +179,7 @@ class DequeVariable(ListVariable):
     changes = 0  # Those that its iterators refuse, on any path that has been traced.
 
     def replace_items(self, trace: Trace, items: Sequence[Variable]) -> None:
+        """For a change that its iterators allow."""
         super()._write(trace, Items(items, False))
 
     def _fill_items(self, out: Rebuilder, name: Term, contents: Items) -> None:

@@ -27,7 +27,7 @@ I := len(set(<n>)) ## len({id(y) for y in <n>}) ## <n>.count(<O>)
 I := int((w.days[<I>] - w.days[0]) // np.timedelta64(1, "D")) ## bisect.bisect_left(<n>, <S>, key=lambda y: y.value)
 I := len(w.groups) ## len(w.recent) ## int(<S>) ## sum(1 for _ in itertools.product(<l>[:3], <T>[:2]))
 I := sum(1 for _ in itertools.zip_longest(<l>, <n>)) ## sum(1 for _ in itertools.takewhile(bool, <l>))
-T := <T>.replace("a", "cc")[:9] ## (<T> * (<I> % 3))[:9] ## f"{<I>}" ## str(<S>) ## chr(97 + <I> % 3)
+T := <T>.replace("a", "cc")[:9] ## (<T> * (<I> % 3))[:9] ## f"{i}{j}" ## str(<S>) ## chr(97 + <I> % 3)
 T := "".join(sorted(<T>)) ## <T>.strip("a") ## min(<T>, <T>) ## type(<O>).__name__
 K := max(<d>, key=<d>.get) ## next(iter(<d>)) ## next(reversed(<d>)) ## (<S>, <T>) ## <C> ## tuple(<l>[:2])
 K := next(iter(w.recent))

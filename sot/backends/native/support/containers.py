@@ -17,7 +17,7 @@ def _adjusted(c: Code, owner: Register, start: Register, stop: Register, step: R
     )
     span, pace = c.select(step < 0, first - last, last - first), c.select(step < 0, 0 - step, step)
     count = c.variable(c.max(span, 0))
-    with c.when(pace.ne(1)):
+    with c.when(pace.ne(1), likely=False):
         count.set((count.get() + pace - 1) // pace)
     return first, count.get()
 
@@ -34,14 +34,16 @@ def _slice_object(c: Code, bounds: list[Register]) -> Register:
 
 def _write_slices(module: Module) -> None:
     with define(module, "sliced", PTR, PTR, I64, I64, I64) as (c, (owner, *bounds)):
-        first, count = _adjusted(c, owner, *bounds)
         with c.when(objects.has_type(c, owner, list)):
-            c.return_if((made := c.call("PyList_New", PTR, count)).is_null, c.null)
-            first, count_now = _adjusted(c, owner, *bounds)  # A collection may have run finalisers.
-            made[layout.OBJECT_LENGTH] = kept = c.min(count, count_now)
-            with c.range(0, kept) as index:
-                item = objects.list_item(owner, first + index * bounds[2])
-                (made[layout.LIST_ITEMS] + index * 8).store(objects.retain(c, item))
+            c.return_if((made := c.call("PyList_New", PTR, 0)).is_null, c.null)
+            first, count = _adjusted(c, owner, *bounds)  # Only now, as a collection may have run finalisers.
+            c.return_if(count.eq(0), made)
+            with c.when((items := c.call("PyMem_Malloc", PTR, count * 8)).is_null, likely=False):
+                objects.release(c, made)
+                c.ret(c.call("PyErr_NoMemory", PTR))
+            with c.range(0, count) as index:
+                (items + index * 8).store(objects.retain(c, objects.list_item(owner, first + index * bounds[2])))
+            made[layout.LIST_ITEMS], made[layout.OBJECT_LENGTH], made[layout.LIST_CAPACITY] = items, count, count
             c.ret(made)
         first, count = _adjusted(c, owner, *bounds)
         with c.when(objects.has_type(c, owner, str) & bounds[2].eq(1)):
@@ -65,13 +67,17 @@ def _write_slices(module: Module) -> None:
 
 
 def _replace_items(c: Code, items: Register, source: Register, count: Register) -> None:
-    """The old ones are dropped once the list is whole again."""
-    dropped = c.stack(PTR, _SHORT_SLICE)
+    """The old ones that nothing else holds are dropped once the list is whole again, as that may run any code."""
+    dying, dying_count = c.stack(PTR, _SHORT_SLICE), c.variable(0)
     with c.range(0, count) as index:
-        (dropped + index * 8).store((items + index * 8).load(PTR))
+        old = (items + index * 8).load(PTR)
         (items + index * 8).store(objects.retain(c, objects.list_item(source, index)))
-    with c.range(0, count) as index:
-        objects.release(c, (dropped + index * 8).load(PTR))
+        with c.when(old[layout.OBJECT_COUNT].eq(1), likely=False):
+            (dying + dying_count.get() * 8).store(objects.retain(c, old))
+            dying_count.set(dying_count.get() + 1)
+        objects.release(c, old)
+    with c.range(0, dying_count.get()) as index:
+        objects.release(c, (dying + index * 8).load(PTR))
 
 
 def _write_lists(module: Module) -> None:

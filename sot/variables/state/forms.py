@@ -126,7 +126,8 @@ class Form:
     def _add_any_tuple(self, tuples: list[Kind], pending: list[tuple[Form, Form]]) -> Kind:
         """Tuples of many lengths, or of any, become one kind."""
         self._kinds = {key: each for key, each in self._kinds.items() if not each.is_tuple or each.test == BY_CLASS}
-        made = Kind(Weak(tuple), parts=(Form(),))
+        # With a new form for the items each time, uniting the forms of tuples that hold tuples would never end.
+        made = Kind(Weak(tuple), parts=next((each.parts for each in tuples if each.test == BY_CLASS), (Form(),)))
         own = self._kinds.setdefault(made.key, made)
         for each in tuples:
             if each.test != BY_CLASS:

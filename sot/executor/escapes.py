@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-from guards import Guard, GuardKind, Predicate, Tracker
+from guards import ConstTracker, GetAttrTracker, Guard, GuardKind, Predicate, Tracker
 from sot import primitives as p
 from sot.ir.graph import Held, Node, Region
 from sot.primitives import objects
@@ -13,6 +13,7 @@ from sot.variables.base import Mutable
 from sot.variables.exceptions import NeedsReal, NeedsSplit, Restart, unsupported
 from sot.variables.kinds import boxing
 from sot.variables.kinds.instances import INSTANCE_DICT, ObjectVariable
+from sot.variables.kinds.mappings import DictVariable
 from sot.variables.kinds.real import RealVariable
 from sot.variables.state import sampling
 from sot.variables.state.forms import Forms
@@ -61,6 +62,27 @@ def _is_written(trace: Trace, owner: Mutable) -> bool:
     return owner in trace.heap.written or trace.heap.tracked.get(id(attributes)) in trace.heap.written
 
 
+def _may_hold_real_fields(trace: Trace, owner: Mutable) -> bool:
+    """Whether it may be what `vars` gave for a real instance, with a name that one side changes and the other uses."""
+    if not isinstance(owner, DictVariable) or owner.cls is not dict or not boxing.can_be_real(trace, owner):
+        return False
+    log = trace.objects
+    names = log.fields_set | log.fields_read if owner in trace.heap.written else log.fields_set
+    return not names.isdisjoint(owner.names_asked_for)
+
+
+def _holds_attributes(owner: Mutable) -> bool:
+    """Whether it is the `__dict__` of a simulated instance. A module is a constant."""
+    holder = owner.tracker and _holder_of(owner.tracker)
+    return owner.cls is dict and holder is not owner.tracker and not isinstance(holder, ConstTracker)
+
+
+def _holder_of(tracker: Tracker) -> Tracker:
+    """A `__dict__` becomes real with its object."""
+    is_attributes = isinstance(tracker, GetAttrTracker) and tracker.name == INSTANCE_DICT
+    return holder if is_attributes and isinstance(holder := tracker.inputs[0], Tracker) else tracker
+
+
 def settle_aliases(trace: Trace, regions: Sequence[Region]) -> None:
     """An object from outside that is simulated might also be reached at run time, and a change would then be missed.
 
@@ -71,9 +93,10 @@ def settle_aliases(trace: Trace, regions: Sequence[Region]) -> None:
         id(each.cls) for same in log.inputs.values() for each in same if not sampling.is_container_class(each.cls)
     }
     due = [owner for owner in log.views if owner in trace.heap.written]
+    due += [owner for owner in trace.heap.tracked.values() if _may_hold_real_fields(trace, owner)]
     shadowed: dict[int, list[Mutable]] = {}
     for owner in list(trace.heap.tracked.values()):
-        if id(owner.cls) not in reached or not boxing.can_be_real(trace, owner):
+        if id(owner.cls) not in reached or not (boxing.can_be_real(trace, owner) or _holds_attributes(owner)):
             continue
         if not (is_written := _is_written(trace, owner)) and id(owner.cls) not in log.changed:
             continue
@@ -85,7 +108,7 @@ def settle_aliases(trace: Trace, regions: Sequence[Region]) -> None:
             due.append(owner)
         else:
             shadowed.setdefault(id(owner.cls), []).append(owner)
-    _restart_if_new(trace, [owner.tracker for owner in due if owner.tracker])
+    _restart_if_new(trace, [_holder_of(owner.tracker) for owner in due if owner.tracker])
     if log.is_outdated:
         raise Restart
     if log.relied_on:
@@ -110,4 +133,4 @@ def _complete_checks(trace: Trace, region: Region, shadowed: dict[int, list[Muta
 
 
 def _report_alias(forms: Forms, trackers: Sequence[Tracker], value: object) -> None:
-    forms.surprises.append(functools.partial(forms.real.update, trackers))
+    forms.surprises.append(functools.partial(forms.real.update, [*map(_holder_of, trackers)]))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frontend.differential import BACKENDS, agree, programs
+from tests.frontend.differential import BACKENDS, Box, agree, programs
 
 
 class Body:
@@ -170,3 +170,57 @@ def test_cycles_that_a_long_loop_drops_are_collected_meanwhile():
     finally:
         gc.callbacks.pop()
     assert sum(map(bool, collections)) > 1 and gc.isenabled()
+
+
+def writes_through_vars(boxes, attributes, first, all_attributes):
+    attributes["value"] = 77
+    return sum(box.value for box in boxes)
+
+
+def reads_through_vars(boxes, attributes, first, all_attributes):
+    for box in boxes:
+        box.value += 1
+    return attributes["value"]
+
+
+def writes_through_many_vars(boxes, attributes, first, all_attributes):
+    total = 0
+    for each in all_attributes:
+        each["value"] += 1
+        total += first.value
+    return total
+
+
+def interleaves_both(boxes, attributes, first, all_attributes):
+    total = 0
+    for box in boxes:
+        total += box.value
+        attributes["value"] += 1
+        total += box.value
+    return total
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    "program", [writes_through_vars, reads_through_vars, writes_through_many_vars, interleaves_both]
+)
+def test_an_instance_and_its_dict_are_one_state(program, backend):
+    def outcome(function):
+        boxes = [Box(n) for n in range(40)]
+        return function(boxes, vars(boxes[3]), boxes[0], [*map(vars, boxes)]), boxes
+
+    translated = sot.symbolic_translate(program, backend=backend, fullgraph=True)
+    for _ in range(3):
+        assert outcome(translated) == outcome(program)
+
+
+def test_tuples_that_nest_without_bound():
+    def nest(rows):
+        path = ()
+        for row in rows:
+            path = tuple(row[:4])
+        for _ in rows[:6]:
+            path += (path,)
+        return path
+
+    agree(nest, ([[1, (2, 3), 4]] * 20,), breaks=None)

@@ -7,7 +7,7 @@ import enum
 import functools
 import operator
 import types
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -206,6 +206,11 @@ class DictVariable(ObjectVariable):
         if key not in self._originals:
             self._originals[key] = self._original(trace, key, tracker_class)
         return self._originals[key]
+
+    @property
+    def names_asked_for(self) -> Collection[str]:
+        """The strings that have been looked up or stored in a dict from outside, on any path."""
+        return self._originals.keys()
 
     @functools.cached_property
     def _originals(self) -> dict[str, Variable]:

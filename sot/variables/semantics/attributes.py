@@ -176,6 +176,7 @@ def get_ordinary(trace: Trace, owner: Variable, name: str, if_absent: Callable[[
 
 
 def _field(trace: Trace, owner: RealVariable, name: str, otherwise: Callable[[], Result] | None) -> Result:
+    trace.objects.fields_read.add(name)
     operand = real.compute(trace, objects.field, owner.operand, Held(sys.intern(name)))
     own = real.load(trace, operand, trace.forms.field(owner.cls, name), may_be_missing=otherwise is not None)
     if otherwise is None:
@@ -237,6 +238,7 @@ def put_ordinary(trace: Trace, owner: Variable, name: str, value: Variable) -> R
     if found and is_data_descriptor(trace, found, for_reading=False):
         return put_through_descriptor(trace, trace.resolve(found), owner, value)
     if isinstance(owner, RealVariable) and owner.cls.__dictoffset__ and value is not MISSING:
+        trace.objects.fields_set.add(name)
         boxing.set_field(trace, owner, name, value)
         return NONE
     own = instance_dict(trace, owner)

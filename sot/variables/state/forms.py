@@ -183,6 +183,8 @@ class ObjectLog:
         self.is_used = False
         self.loaded: set[int] = set()  # The classes of the objects that are reached at run time.
         self.changed: set[int] = set()  # The classes of those that are changed in place, unless the graph made them.
+        self.fields_read: set[str] = set()  # The attributes that are loaded from real instances.
+        self.fields_set: set[str] = set()  # Those that are assigned to.
         self.read_whole = False  # Whether Python reads lists that are inside real ones, which no check sees.
         self.escaped: set[int] = set()  # The `id`s of simulated objects from outside that were put in real ones.
         self.views: dict[Mutable, Variable] = {}  # Those that are read in place, with the Variables for that.

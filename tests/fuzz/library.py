@@ -3,7 +3,7 @@
 from tests.fuzz.grammar import table
 
 EXPRESSIONS = table("""
-S := <l>.pop(<I>) ## max(<l>, key=abs) ## min(<l>) ## sum(<l>, 0.5) ## math.fsum(<l>) ## math.prod(<l>[:6])
+S := <l>.pop(<I>) ## max(<l>, key=abs) ## min(<l>) ## sum(<l>, 0.5) ## math.fsum(<l>) ## (math.prod(<l>[:6]) % 97)
 S := sum(map(abs, <l>)) ## functools.reduce(lambda p, r: p + r, <l>) ## sum(filter(None, <l>)) ## np.array(<l>)[<I>]
 S := sum(itertools.accumulate(<l>)) ## sum(itertools.chain(<l>, <q>)) ## sum(itertools.islice(lazy, 3))
 S := sum(p - r for p, r in itertools.pairwise(<l>)) ## max(<d>.values()) ## next(iter(<d>.values()))
@@ -55,7 +55,7 @@ _ := <e>.difference_update(<l>) ## e = {<K>, <K>} ## <q>.extend(<l>[:2]) ## <q>.
 _ := q = collections.deque(<l>, maxlen=<I>) ## <q>.remove(<S>) ## <q>.reverse() ## q = w.queue ## del <q>[<I>]
 _ := <q>.insert(<I>, <S>) ## h = sorted(<h>) ## h = list(zip(<l>, range(9))) ## <h>.sort() ## h = w.heap
 _ := <n>.remove(<O>) ## w.draws.shuffle(<n>) ## w.generator.shuffle(<l>) ## np.random.shuffle(w.rows[<I>])
-_ := if len(w.raw) < 90: w.raw.append(<I>) ## w.raw[<I> : <I>] = b"ab" ## del w.raw[<I>]
+_ := if len(w.raw) < 90: w.raw.append(<I>) ## if len(w.raw) < 90: w.raw[<I> : <I>] = b"ab" ## del w.raw[<I>]
 _ := if len(w.packed) < 90: w.packed.append(<S>) ## w.packed[<I>] += 1 ## w.raw.reverse() ## setattr(<O>, "extra", <S>)
 _ := <O>.__dict__["value"] = <S> ## <O>.__class__ = Heavy ## del <O>.value ## <O>.value, <O>.value = <S>, <S>
 _ := <O>.value += <S> ## Node.extra = <S> ## <O>.link = <l> ## lazy.close() ## lazy = (y for y in <l>)
@@ -64,7 +64,7 @@ _ := lazy = reversed(<l>) ## lazy = iter(<q>) ## w.records[<I>] = (<I>, <S>) ## 
 _ := w.days[<I>] = w.days[<I>] ## log.append(w.records[<I>]) ## log.append(w.days[<I>]) ## w.tagged += 1
 _ := w.grid.append(w.grid.pop(0)) ## w.grid.sort() ## w.grid[0], w.grid[<I>] = w.grid[<I>], w.grid[0]
 _ := w.rows.append(w.rows.pop(<I>)) ## w.rows[<I>] = w.rows[<I>] ## w.grid[<I>][<I>] += <S> ## s, t = <l>[:2]
-_ := (s, j), *_ = <h> ## *xs, t = <q> ## s, t = Pair(<S>, <S>) ## path += (<K>,) ## w.draws.seed(<I>)
+_ := (s, j), *_ = <h> ## *xs, t = <q> ## s, t = Pair(<S>, <S>) ## if len(path) < 9: path += (<K>,) ## w.draws.seed(<I>)
 _ := w.draws.setstate(w.draws.getstate()) ## w.table = <d> ## w.text = <T>
 _ := <d>.update((y, len(w.table)) for y in <l>[:5]) ## lazy = filter(lambda y: 6 // y, <l>) ## lazy = iter(<e>)
 _ := lazy = itertools.accumulate(<l>)

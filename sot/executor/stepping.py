@@ -87,10 +87,18 @@ class Stepper(Frame):
             loop = (
                 self.program.flow.loop_at(self.pc) if first is None and self.pc in self.program.loop_headers else None
             )
-            flow = self.step(scope, functools.partial(self._run_loop, loop) if loop else first or self.perform)
+            flow = self.step(scope, functools.partial(self._enter_loop, loop) if loop else first or self.perform)
             if flow is not None or not scope(self.pc):
                 return flow
             first = None
+
+    def _enter_loop(self, loop: NaturalLoop) -> Flow:
+        """A loop may be split as one instruction is, but the instructions in it count their own splits."""
+        outer, self._splits = self._splits, 0
+        try:
+            return self._run_loop(loop)
+        finally:
+            self._splits = outer
 
     def _run_loop(self, loop: NaturalLoop) -> Flow:
         """From the header, until every path has left the loop."""

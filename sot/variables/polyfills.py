@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -332,7 +332,7 @@ def set_members(owner: Any, members: tuple[Any, ...], start: object) -> Iterator
     check_set(owner, len(members), start)
 
 
-def check_set(owner: Any, size: int, start: object) -> None:
+def check_set(owner: Sized, size: int, start: object) -> None:
     """`start` is for the tracer, which has a stricter test."""
     if len(owner) != size:
         raise RuntimeError("Set changed size during iteration")

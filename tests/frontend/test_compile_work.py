@@ -128,6 +128,19 @@ def test_an_operation_on_too_many_combinations_of_types_is_a_break(monkeypatch):
         agree(*clamped("np.array(items)", n), breaks=breaks)
 
 
+def test_a_loop_over_either_of_two_iterators_is_not_one_operation(monkeypatch):
+    def total(x):
+        found = 0.0
+        for n in iter(range(6)) if x[0] > 0 else iter((0, 1, 2, 3, 4, 5)):
+            found += 0 if x[n] < 0.5 else x[n]
+            found *= 1 if x[n] < 0.7 else x[n]
+            found -= 2 if x[n] < 0.9 else x[n]
+        return found
+
+    monkeypatch.setattr(limits, "SPLITS", 3)
+    agree(total, (np.linspace(1, 0, 6),))
+
+
 def test_equal_forms_are_one_object():
     a, b = (Expr.of(Value(INT)) for _ in range(2))
     assert (a + b) * (a - b) is a * a - b * b

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Reversible
 from typing import Any, Self, TypeAlias
 
 from sot.ir.errors import WouldRaise
@@ -341,7 +341,7 @@ class DictIterator(IteratorVariable):
         return out.call(_advanced, out.call(keys.start, view), out.build(slots["position"]))
 
 
-Start: TypeAlias = Callable[[Any], Iterator[Any]]  # `iter` or `reversed`.
+Start: TypeAlias = Callable[[Reversible[object]], Iterator[object]]  # `iter` or `reversed`.
 
 
 class KeysAtStart(Variable):

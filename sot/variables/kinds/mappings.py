@@ -358,7 +358,7 @@ class SetEdits(Composite):
         return self if same_keys(spelled(self), spelled(other)) else None
 
 
-def update_source(argument: Any) -> Any:
+def update_source(argument: Collection[Hashable]) -> Collection[Hashable]:
     """CPython makes room for all the keys of a dict at once, which decides the order."""
     return dict.fromkeys(argument) if type(argument) is tuple else argument
 

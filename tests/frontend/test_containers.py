@@ -342,3 +342,11 @@ def test_a_set_of_a_dicts_keys_has_pythons_order(table):
 @programs((collections.OrderedDict({1: "one", 2: "two"}),))
 def test_a_key_that_moves_stays_itself(table):
     table.move_to_end(True)
+
+
+@programs(*[([None] * length,) for length in (1, 0, 2, 7, 3, 9)])
+def test_a_list_is_read_on_a_path_that_its_first_lengths_do_not_take(items):
+    found = [()]
+    for _ in range(len(items) - 2):
+        found[0] = tuple(items)
+    return found

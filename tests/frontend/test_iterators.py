@@ -181,3 +181,13 @@ def test_an_item_is_not_lost_when_a_method_starts_again_on_a_real_dict():
                 waiting = [2] * (len(waiting) + 1)
 
     agree(register, ({1: 1}, 0.5))
+
+
+@pytest.mark.parametrize("misuse", [lambda source: source.close(), len])
+def test_an_adapter_is_no_generator_after_a_side_exit(misuse):
+    def misused(items):
+        source = itertools.accumulate(items)
+        next(source)
+        return misuse(source)
+
+    agree(misused, ([1, 2],), breaks=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import types
 from collections.abc import Callable, Generator, Hashable, Iterable
@@ -90,7 +91,15 @@ class UserDefinedGeneratorVariable(IteratorVariable):
         if out.in_alternative and any(map(program.catches, waits)):
             raise unsupported("a generator inside a `try` exists on some paths only")
         function, frame = out.build(slots["function"]), out.build(slots["frame"])
-        return out.call(_revived, function, out.constant(self.code), frame, out.constant(self.on_call))
+        generator = out.call(_revived, function, out.constant(self.code), frame, out.constant(self.on_call))
+        return generator if self.is_real_kind else out.call(_namesake(self.cls), generator)
+
+
+@functools.cache
+def _namesake(cls: type) -> type:
+    """A class of iterators that hide a generator's methods, and have the built-in class's name in error messages."""
+    name = cls.__name__ if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__name__}"
+    return type(name, (itertools.chain,), {"__slots__": ()})
 
 
 def renewed(trace: Trace, held: Variable) -> Variable:

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 from guards import DerivedTracker, GetItemTracker, Guard, Tracker, predicates
-from sot.ir.sizes import Size, equal, less
+from sot.ir.errors import WouldRaise
+from sot.ir.sizes import Condition, Size, equal, less
 from sot.variables import limits
 from sot.variables.base import Composite, Mutable, Slots, Variable
 from sot.variables.exceptions import BreakKind, GraphBreak, TooMany
@@ -141,7 +142,11 @@ class ListVariable(ObjectVariable):
             return contents
         length = self.layout.__len__(self.value)
         check_length(length, "list")
-        trace.builder.decide(equal(self.original_length(trace), length), "the list's length")
+        is_as_long = equal(self.original_length(trace), length)
+        if not trace.builder.decide(is_as_long, "the list's length"):
+            assert isinstance(is_as_long, Condition)
+            trace.builder.host.guard(is_as_long)  # Only a list of another length takes this path.
+            raise WouldRaise
         return Items([*(self.original_item(trace, index) for index in range(length)), *contents.children], False)
 
     def set_items(self, trace: Trace, items: Sequence[Variable]) -> None:
